@@ -1,0 +1,18 @@
+#include "model/decisions.h"
+
+#include <array>
+
+namespace muster::model {
+
+std::string_view nameOf(Blocker blocker) {
+  static constexpr std::array kNames{"None",       "MissingMembers", "Queue",         "Quota",        "FairShare",
+                                     "Constraint", "Capacity",       "Fragmentation", "SearchBudget", "HeldRoom"};
+  return kNames[static_cast<size_t>(blocker)];
+}
+
+std::string_view nameOf(EvictionCause cause) {
+  static constexpr std::array kNames{"Preempted", "Reclaimed", "Consolidated", "StaleGang", "HalfBoundGang"};
+  return kNames[static_cast<size_t>(cause)];
+}
+
+}  // namespace muster::model

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "base/symbol.h"
+#include "base/time.h"
+
+namespace muster::model {
+
+// Keeps a subgroup's pods close. A domain of level i is the nodes that agree on the labels of levels 0 to i.
+struct TopologyConstraint {
+  // Node labels, widest first.
+  std::vector<Symbol> levels;
+  // Indices into levels, or -1.
+  int required = -1;
+  int preferred = -1;
+
+  bool operator==(const TopologyConstraint&) const = default;
+};
+
+inline constexpr int kAllChildren = -1;
+
+// Satisfied when it has minPods pods beneath it and minChildren satisfied children. Pods belong to leaves.
+struct Subgroup {
+  std::string name;
+  // An earlier index; -1 for the root.
+  int parent = -1;
+  int minPods = 0;
+  int minChildren = kAllChildren;
+  TopologyConstraint topology;
+
+  bool operator==(const Subgroup&) const = default;
+};
+
+struct Gang {
+  // For messages and to break ties: "namespace/name".
+  std::string name;
+  // The root comes first.
+  std::vector<Subgroup> subgroups{{.minPods = 1}};
+  // The id of a leaf queue; empty for the default queue. A gang in any other queue waits, and is never evicted.
+  Symbol queue;
+  int priority = 0;
+  // Its place in line.
+  Time created = 0;
+  // If false it is no victim, and runs only within its queue's quota.
+  bool preemptible = true;
+  bool mayPreempt = true;
+  // It evicts nobody until this long after its creation or its own last eviction.
+  Duration preemptionDelay = 0;
+  // How long it may stay below its minimum, having run, before the rest is evicted.
+  Duration releaseWhenShortFor = kNever;
+  // Its definition is missing or invalid: it neither starts nor loses a pod.
+  bool frozen = false;
+
+  bool operator==(const Gang&) const = default;
+};
+
+}  // namespace muster::model

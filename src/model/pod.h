@@ -1,0 +1,64 @@
+#pragma once
+
+#include "base/time.h"
+#include "model/needs.h"
+
+namespace muster::model {
+
+// Handles that the engine gives out. It reuses them after removal.
+using PodId = int32_t;
+using GangId = int32_t;
+using BudgetId = int32_t;
+inline constexpr int32_t kNone = -1;
+
+// A failed pod is simply removed.
+enum class PodState {
+  Pending,
+  // Pending, but not to be placed or counted yet: it has a scheduling gate, or a need that cannot be honoured.
+  Gated,
+  Bound,
+  // Holds its room until it is removed, and no longer counts for its gang.
+  Terminating,
+  // Holds no room, and still counts towards its gang's minimum.
+  Succeeded,
+};
+
+struct Pod {
+  Symbol namespaceName;
+  // Breaks ties. Among a gang's members it gives the rank: "w-2" comes before "w-10".
+  std::string name;
+  // Null for none.
+  std::shared_ptr<const Labels> labels;
+  SharedNeeds needs;
+  // kNone for another scheduler's pod: it takes room, is never evicted and is charged to no queue.
+  GangId gang = kNone;
+  // Index of a leaf in the gang's subgroups.
+  int subgroup = 0;
+  // Within its gang, higher is placed first and evicted last.
+  int taskPriority = 0;
+  PodState state = PodState::Pending;
+  // Where it is bound. For a pending pod, where room was being held for it, as found after a restart.
+  Symbol node;
+  // The devices under a bound pod's GPU share. The engine chooses where this is empty.
+  std::vector<int> gpus;
+  Time created = 0;
+  // When it was bound.
+  Time started = 0;
+  // Whether `started` is muster's own record, which is what marks a half-bound gang.
+  bool boundByMuster = false;
+  // When a terminating pod's grace period ends.
+  Time goneBy = 0;
+  Duration gracePeriod = 30 * kSecond;
+  // The declared limit on its running time.
+  Duration timeLimit = kNever;
+  bool neverEnds = false;
+  bool evictable = true;
+  // Whether an owner replaces it once evicted.
+  bool recreated = false;
+  // The disruption budget that its eviction draws on. A pod under two is not evictable.
+  BudgetId budget = kNone;
+
+  bool operator==(const Pod&) const = default;
+};
+
+}  // namespace muster::model

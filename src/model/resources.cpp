@@ -1,0 +1,34 @@
+#include "model/resources.h"
+
+#include <fmt/core.h>
+
+#include <cmath>
+
+#include "base/quantity.h"
+
+namespace muster::model {
+
+int64_t amountOf(const Resources& resources, std::string_view resource) {
+  for (const Amount& amount : resources) {
+    if (amount.resource.view() == resource) return amount.value;
+  }
+  return 0;
+}
+
+int64_t& amountFor(Resources& resources, const Symbol& resource) {
+  for (Amount& amount : resources) {
+    if (amount.resource == resource) return amount.value;
+  }
+  resources.push_back({resource});
+  return resources.back().value;
+}
+
+std::string formatAmount(std::string_view resource, double value) {
+  if (std::isinf(value)) return "unlimited";
+  if (resource == kMemory || resource == "ephemeral-storage" || resource.starts_with("hugepages-")) {
+    return formatBytes(value);
+  }
+  return fmt::format("{}", std::round(resource == kCpu ? value : value * 1000) / 1000);
+}
+
+}  // namespace muster::model

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/symbol.h"
+
+namespace muster::model {
+
+inline constexpr std::string_view kCpu = "cpu";
+inline constexpr std::string_view kMemory = "memory";
+inline constexpr std::string_view kPods = "pods";
+inline constexpr std::string_view kGpu = "nvidia.com/gpu";
+inline constexpr std::string_view kAmdGpu = "amd.com/gpu";
+// Shares of a device are counted in thousandths.
+inline constexpr int kWholeDevice = 1000;
+
+struct Amount {
+  Symbol resource;
+  // Thousandths for cpu, whole units for everything else.
+  int64_t value = 0;
+
+  bool operator==(const Amount&) const = default;
+};
+
+// Each resource at most once.
+using Resources = std::vector<Amount>;
+
+int64_t amountOf(const Resources& resources, std::string_view resource);
+// The entry to write to, added as 0 if absent.
+int64_t& amountFor(Resources& resources, const Symbol& resource);
+// For people, from the units of Amount: "1.5" CPUs, "16Gi" of memory.
+std::string formatAmount(std::string_view resource, double value);
+
+}  // namespace muster::model
