@@ -1,0 +1,44 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "fleet/spec.h"
+#include "kube/client.h"
+
+// Making and removing fleets. Every call blocks.
+namespace muster::fleet {
+
+// Whether the cluster has nodes that are not fake. If so, and that is not allowed, throws InputError naming
+// --allow-real-cluster.
+bool checkForRealNodes(kube::Client& client, bool allowed);
+
+struct NodeChanges {
+  int created = 0;
+  int updated = 0;
+  int unchanged = 0;
+  int removed = 0;
+};
+
+// Makes the fleet's nodes match the spec, and starts no controller. Nodes are born Ready. Checks for real nodes first.
+NodeChanges convergeNodes(kube::Client& client, const Spec& spec, bool dryRun = false);
+
+// Runs a fleet's controllers somewhere other than in Deployments.
+class ControllerHost {
+ public:
+  virtual ~ControllerHost() = default;
+  // Afterwards exactly the spec's controllers run.
+  virtual void converge(const Spec& spec) = 0;
+  virtual void stopAll(const std::string& fleet) = 0;
+  // Why that group's controller is not running, or empty.
+  virtual std::string problemOf(const Spec& spec, int group) const = 0;
+};
+
+// Settings, controllers and nodes. Returns when every controller is ready and every node has a live lease.
+NodeChanges createFleet(kube::Client& client, const Spec& spec, ControllerHost* host = nullptr, bool dryRun = false);
+
+// Removes what the named fleet made, and nothing else. Returns "kind/name" of each.
+std::vector<std::string> deleteFleet(kube::Client& client, const std::string& name, ControllerHost* host = nullptr,
+                                     bool dryRun = false);
+
+}  // namespace muster::fleet
