@@ -1,0 +1,22 @@
+#pragma once
+
+#include "cli/command.h"
+#include "model/decisions.h"
+
+namespace muster::cli {
+
+// --actions, --policy, --reserve-after and --usage-half-life. It must live until the command has run.
+class EngineFlags {
+ public:
+  void addTo(Command command);
+  // Throws InputError.
+  model::Settings settings() const;
+
+ private:
+  std::vector<std::string> actions_{"allocate", "reserve", "preempt", "reclaim"};
+  std::string policy_ = "fragmentation";
+  Duration reserveAfter_ = model::Settings().reserveAfter;
+  Duration usageHalfLife_ = 0;
+};
+
+}  // namespace muster::cli

@@ -1,0 +1,96 @@
+#pragma once
+
+#include <memory>
+
+#include "control/writes.h"
+#include "dialect/core/pod.h"
+#include "model/queue.h"
+
+namespace muster::control {
+
+struct Options {
+  model::Settings settings;
+  // The pods to schedule. With no name, all of them.
+  std::vector<std::string> schedulerNames;
+  // In a live cluster, a pod waits until its owners have been looked for, disruption budgets follow their status, and
+  // reports are kept. Offline, what is absent does not exist, and budgets are worked out from their spec.
+  bool live = false;
+  // Steady nanoseconds, for engineSeconds(). May be null.
+  int64_t (*stopwatch)() = nullptr;
+};
+
+struct Step {
+  // Answer each with settle(). Until then, and until the object shows it, the controller counts it as done.
+  std::vector<Write> writes;
+  // Each is given once, when it arises.
+  std::vector<Problem> problems;
+  // Live only. Answer each with setOwner() or ownerUnreadable().
+  std::vector<OwnerRequest> wantedOwners;
+};
+
+struct Membership {
+  // The PodGroup's name, or that of the workload or pod that stands for one. Empty for another scheduler's pod.
+  std::string group;
+  // As its users know it; "default" for the default queue.
+  std::string queue;
+  // As in QueueState.
+  Symbol queueId;
+};
+
+// Turns objects and the time into writes. It does no I/O, and its work follows what changed.
+// Give it every change of an instant, in any order, then call step().
+class Controller {
+ public:
+  explicit Controller(Options options);
+  ~Controller();
+
+  // Adds or replaces an object. One without a creationTimestamp counts as created at `arrival`.
+  // A malformed one throws InputError with its line, after being recorded as unusable: the caller may carry on.
+  void apply(const Kind& kind, const manifest::Value& object, Time arrival = 0);
+  void remove(const Kind& kind, std::string_view namespaceName, std::string_view name);
+
+  // The same, for objects that are decoded already.
+  void setPod(dialect::Pod pod);
+  void removePod(const Symbol& namespaceName, std::string_view name);
+  void setNode(model::Node node);
+  void removeNode(const Symbol& name);
+
+  // An owner of a kind that kinds() does not list. It needs apiVersion and kind.
+  void setOwner(const manifest::Value& object, Time arrival = 0);
+  void ownerUnreadable(const OwnerRequest& request);
+  bool awaitsOwner(const OwnerRequest& request) const;
+
+  Step step(Time now);
+  void settle(WriteId id, Outcome outcome, std::string_view detail = {});
+  // When step() should next run if nothing changes. It may be in the past; kNever once at rest.
+  Time nextStep() const;
+
+  // Live only: up to about `limit` reports, the latest word on each object. They are worked out only when taken.
+  std::vector<Report> takeReports(Time now, size_t limit);
+  // When takeReports() next has something, or kNever.
+  Time nextReport() const;
+  // The report did not arrive. It comes again later, if it still holds.
+  void reportFailed(const Report& report);
+
+  // These describe the state as of the last step(). An unknown pod gives empty answers.
+  Membership membership(const Symbol& namespaceName, std::string_view pod) const;
+  model::Explanation explain(const Symbol& namespaceName, std::string_view pod);
+  model::Advice advise(const Symbol& namespaceName, std::string_view pod);
+  // The names, in order, of the pods of a PodGroup or beneath a workload.
+  std::vector<std::string> podsOf(const Kind& kind, const Symbol& namespaceName, std::string_view name) const;
+  // Null if unknown. Valid until the next change.
+  const dialect::Pod* findPod(const Symbol& namespaceName, std::string_view name) const;
+  std::vector<model::QueueState> queues();
+  // Wall time spent inside the engine on changes and decisions.
+  double engineSeconds() const;
+
+  // Past use, to be kept across a restart. Restoring throws InputError.
+  manifest::Value usageHistory() const;
+  void restoreUsageHistory(const manifest::Value& stored);
+
+ private:
+  struct Parts;
+  std::unique_ptr<Parts> parts_;
+};
+
+}  // namespace muster::control

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <span>
+#include <string_view>
+
+namespace muster::control {
+
+enum class Role {
+  Pod,
+  Node,
+  Namespace,
+  PriorityClass,
+  DisruptionBudget,
+  // A workload, which groups its pods.
+  Owner,
+  KaiPodGroup,
+  KaiQueue,
+  KaiTopology,
+  VolcanoPodGroup,
+  VolcanoQueue,
+  HyperNode,
+  CoschedulingPodGroup,
+  KueueTopology,
+};
+
+// A kind of object that the controller reads.
+struct Kind {
+  // Empty for the core group.
+  std::string_view group;
+  // The version to ask for. Any other that the server prefers reads alike.
+  std::string_view version;
+  std::string_view name;
+  std::string_view plural;
+  Role role = Role::Owner;
+  bool namespaced = true;
+  // It exists only where its CRD is installed.
+  bool custom = false;
+};
+
+std::span<const Kind> kinds();
+// By "group/version" and kind; the version plays no part. Null if the controller does not read it.
+const Kind* findKind(std::string_view apiVersion, std::string_view name);
+// The first kind in that role.
+const Kind& kindFor(Role role);
+
+}  // namespace muster::control

@@ -1,0 +1,118 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "control/kinds.h"
+#include "manifest/value.h"
+#include "model/decisions.h"
+
+namespace muster::control {
+
+// On a Job or JobSet that muster has suspended, and must resume.
+inline constexpr std::string_view kSuspendedAnnotation = "muster.dev/suspended-for-eviction";
+
+struct ObjectRef {
+  const Kind* kind = nullptr;
+  Symbol namespaceName;
+  std::string name;
+  std::string uid;
+};
+
+// The pod must come back with its node, `started` = at, boundByMuster and these devices.
+struct Bind {
+  ObjectRef pod;
+  Symbol node;
+  Time at = 0;
+  // The devices under its GPU share; empty for whole GPUs.
+  std::vector<int> gpus;
+};
+
+// The pod gets its full grace period.
+struct Evict {
+  ObjectRef pod;
+  model::EvictionCause cause = model::EvictionCause::Preempted;
+  std::string message;
+  // Its Job must not count it as a failure.
+  bool uncounted = false;
+  // Part of its gang is gone already, so no disruption budget may stop it.
+  bool force = false;
+};
+
+// Sets spec.suspend and kSuspendedAnnotation on a Job or JobSet, whose controller then deletes all its pods.
+struct Suspend {
+  ObjectRef workload;
+  model::EvictionCause cause = model::EvictionCause::Preempted;
+  std::string message;
+  // The victims under a disruption budget. It is refused if their eviction would be.
+  std::vector<ObjectRef> guarded;
+};
+
+// Clears both.
+struct Resume {
+  ObjectRef workload;
+};
+
+// Sets status.nominatedNodeName, or clears it.
+struct Nominate {
+  ObjectRef pod;
+  Symbol node;
+};
+
+using WriteId = uint64_t;
+
+struct Write {
+  WriteId id = 0;
+  std::variant<Bind, Evict, Suspend, Resume, Nominate> action;
+};
+
+// What is known to have happened. A driver that lost the reply finds out before it answers.
+enum class Outcome {
+  Done,
+  // The object is gone, or is no longer what the write assumed.
+  Obsolete,
+  // Nothing changed: a disruption budget, a webhook or the server said no.
+  Refused,
+};
+
+struct Event {
+  ObjectRef object;
+  bool warning = false;
+  std::string reason;
+  std::string message;
+};
+
+// Sets PodScheduled=False with reason Unschedulable.
+struct MarkUnschedulable {
+  ObjectRef pod;
+  std::string message;
+  // It has no such condition yet.
+  bool transition = true;
+};
+
+struct PatchStatus {
+  ObjectRef object;
+  // A merge patch for the whole object.
+  manifest::Value patch;
+  bool subresource = true;
+};
+
+// For people and other controllers. No decision depends on one.
+using Report = std::variant<Event, MarkUnschedulable, PatchStatus>;
+
+// An object that is well formed, but cannot be used: a queue whose parent is missing, a fraction above 1.
+struct Problem {
+  ObjectRef object;
+  std::string message;
+};
+
+struct OwnerRequest {
+  Symbol apiVersion;
+  Symbol kind;
+  Symbol namespaceName;
+  Symbol name;
+};
+
+}  // namespace muster::control

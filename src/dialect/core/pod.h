@@ -1,0 +1,90 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/time.h"
+#include "manifest/value.h"
+#include "model/needs.h"
+
+namespace muster::dialect {
+
+// Both are set through the Binding: the time of the bind, and the devices under a GPU share, such as "0,3".
+inline constexpr std::string_view kBoundAtAnnotation = "muster.dev/bound-at";
+inline constexpr std::string_view kGpusAnnotation = "muster.dev/gpus";
+
+struct OwnerReference {
+  Symbol apiVersion;
+  Symbol kind;
+  Symbol name;
+  // May be empty in a simulation.
+  Symbol uid;
+
+  bool operator==(const OwnerReference&) const = default;
+};
+
+// What pods made from one template have in common.
+struct PodSpec {
+  model::SharedNeeds needs;
+  // Only those that bear on scheduling.
+  model::Labels annotations;
+  Symbol schedulerName;
+  Symbol priorityClassName;
+  // The API server copies these two from the PriorityClass. Where they are absent, the class decides.
+  std::optional<int> priority;
+  std::optional<bool> mayPreempt;
+  Duration gracePeriod = 30 * kSecond;
+  // activeDeadlineSeconds.
+  Duration timeLimit = kNever;
+  bool restartsAlways = true;
+  // It has a scheduling gate, which `obstacle` names.
+  bool gated = false;
+  // The obstacle is a mistake in the pod, rather than something that muster lacks.
+  bool invalid = false;
+  // Why it cannot be placed anywhere, naming the field; empty if it can.
+  std::string obstacle;
+
+  bool operator==(const PodSpec&) const = default;
+};
+
+enum class PodPhase { Pending, Running, Succeeded, Failed };
+
+// Cheap to copy: decode a template once, then give each copy its name, owner and times.
+struct Pod {
+  Symbol namespaceName;
+  std::string name;
+  // Tells a pod from an earlier one of the same name. May be empty where the earlier one is always removed first.
+  std::string uid;
+  // Null for none.
+  std::shared_ptr<const model::Labels> labels;
+  std::shared_ptr<const PodSpec> spec;
+  // Its controller. The kind is empty for a bare pod.
+  OwnerReference owner;
+  Time created = 0;
+
+  Symbol node;
+  PodPhase phase = PodPhase::Pending;
+  // When it was bound, and whether that is muster's own record.
+  Time started = 0;
+  bool boundByMuster = false;
+  std::vector<int> gpus;
+  // metadata.deletionTimestamp: the end of its grace period.
+  Time goneBy = kNever;
+  Symbol nominatedNode;
+  // The message of its PodScheduled=False condition.
+  Symbol unschedulableMessage;
+
+  bool terminating() const { return goneBy != kNever; }
+  bool finished() const { return phase == PodPhase::Succeeded || phase == PodPhase::Failed; }
+  bool operator==(const Pod&) const = default;
+};
+
+// Applies the API server's defaults, and throws InputError. A pod template decodes too: pass its workload's namespace,
+// since affinity terms refer to it.
+Pod decodePod(const manifest::Value& object, std::string_view defaultNamespace = "default");
+// For a pod that decodePod refuses: it cannot be placed, but takes the room it asks for if it is bound.
+Pod salvagePod(const manifest::Value& object, std::string_view problem);
+
+}  // namespace muster::dialect
