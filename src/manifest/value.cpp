@@ -26,6 +26,12 @@ Value Value::object(std::initializer_list<Member> members) {
   return made;
 }
 
+Value Value::fromMembers(std::vector<Member> members) {
+  Value made;
+  made.data_ = std::move(members);
+  return made;
+}
+
 Value Value::array(std::initializer_list<Value> items) {
   Value made;
   made.data_.emplace<std::vector<Value>>(items);

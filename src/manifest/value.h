@@ -32,6 +32,7 @@ class Value {
   ~Value();
 
   static Value object(std::initializer_list<Member> members = {});
+  static Value fromMembers(std::vector<Member> members);
   static Value array(std::initializer_list<Value> items = {});
 
   bool isNull() const { return data_.index() == 0; }
