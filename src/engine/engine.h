@@ -45,6 +45,8 @@ class Engine {
   model::Explanation explain(model::GangId id);
   // Far costlier: it tries changes, and undoes them.
   model::Advice advise(model::GangId id);
+  // Every node that could take this pending pod now, its gang aside. By name.
+  std::vector<Symbol> feasibleNodes(model::PodId id);
   // Parents before their children, siblings by name.
   std::vector<model::QueueState> queues();
 
