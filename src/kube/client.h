@@ -12,6 +12,7 @@
 
 namespace muster::kube {
 
+class RequestQueue;
 class Transport;
 
 struct ClientOptions {
@@ -74,13 +75,11 @@ class Client {
   Transport& transport() const { return *transport_; }
 
  private:
-  class Queue;
-
   Resource requireResource(const manifest::Value& object);
 
   EventLoop& loop_;
   std::unique_ptr<Transport> transport_;
-  std::unique_ptr<Queue> queue_;
+  std::unique_ptr<RequestQueue> queue_;
   std::vector<Resource> discovered_;
 };
 

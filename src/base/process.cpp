@@ -1,0 +1,269 @@
+#include "base/process.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <climits>
+#include <csignal>
+#include <cstring>
+#include <sstream>
+#include <utility>
+
+#include "base/error.h"
+#include "base/files.h"
+
+namespace muster {
+namespace {
+
+class OwnedDescriptor {
+ public:
+  explicit OwnedDescriptor(int descriptor) : descriptor_(descriptor) {}
+  OwnedDescriptor(OwnedDescriptor&& other) noexcept : descriptor_(std::exchange(other.descriptor_, -1)) {}
+  ~OwnedDescriptor() { reset(); }
+
+  int get() const { return descriptor_; }
+  void reset() {
+    if (descriptor_ >= 0) close(std::exchange(descriptor_, -1));
+  }
+
+ private:
+  int descriptor_;
+};
+
+struct Pipe {
+  OwnedDescriptor reader;
+  OwnedDescriptor writer;
+};
+
+Pipe makePipe() {
+  std::array<int, 2> ends{};
+  if (pipe2(ends.data(), O_CLOEXEC) != 0) fail("cannot make a pipe: {}", std::strerror(errno));
+  return {OwnedDescriptor(ends[0]), OwnedDescriptor(ends[1])};
+}
+
+std::vector<char*> pointersTo(const std::vector<std::string>& texts) {
+  std::vector<char*> pointers;
+  pointers.reserve(texts.size() + 1);
+  for (const std::string& text : texts) pointers.push_back(const_cast<char*>(text.c_str()));
+  pointers.push_back(nullptr);
+  return pointers;
+}
+
+std::vector<std::string> environmentWith(const std::vector<std::string>& additions) {
+  std::vector<std::string> all;
+  for (char** entry = environ; *entry != nullptr; ++entry) all.emplace_back(*entry);
+  for (const std::string& addition : additions) {
+    const std::string prefix = addition.substr(0, addition.find('=') + 1);
+    std::erase_if(all, [&](const std::string& entry) { return entry.starts_with(prefix); });
+    all.push_back(addition);
+  }
+  return all;
+}
+
+struct ChildSetup {
+  std::array<int, 3> streams;
+  std::vector<std::string> environment;
+  bool ownSession = false;
+  bool endsWithParent = true;
+};
+
+// posix_spawn cannot tie a child's life to its parent's, so this forks.
+int spawn(const std::vector<std::string>& arguments, const ChildSetup& setup) {
+  const std::string path = findProgram(arguments.at(0));
+  if (path.empty()) {
+    fail("cannot start {}: {}", arguments[0], arguments[0].contains('/') ? "no such program" : "it is not on PATH");
+  }
+  const std::vector<std::string> environment = environmentWith(setup.environment);
+  const std::vector<char*> argumentPointers = pointersTo(arguments);
+  const std::vector<char*> environmentPointers = pointersTo(environment);
+  Pipe failure = makePipe();
+  const int pid = fork();
+  if (pid < 0) fail("cannot start {}: {}", arguments[0], std::strerror(errno));
+  if (pid == 0) {
+    if (setup.ownSession) setsid();
+    if (setup.endsWithParent) prctl(PR_SET_PDEATHSIG, SIGKILL);
+    for (int stream = 0; stream < 3; ++stream) dup2(setup.streams[stream], stream);
+    // A child that outlives us must not keep our locks and pipes open.
+    constexpr int kFailure = 3;
+    dup3(failure.writer.get(), kFailure, O_CLOEXEC);
+    closefrom(kFailure + 1);
+    execve(path.c_str(), argumentPointers.data(), environmentPointers.data());
+    const int cause = errno;
+    _exit(write(kFailure, &cause, sizeof cause) > 0 ? 127 : 126);
+  }
+  failure.writer.reset();
+  int cause = 0;
+  if (read(failure.reader.get(), &cause, sizeof cause) <= 0) return pid;
+  waitpid(pid, nullptr, 0);
+  fail("cannot start {}: {}", arguments[0], std::strerror(cause));
+}
+
+int exitCodeOf(int status) { return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status); }
+
+// False if the deadline came before both pipes closed.
+bool readUntilClosed(const Pipe& output, const Pipe& errors, Time deadline, RunResult& result) {
+  std::array<pollfd, 2> open{{{output.reader.get(), POLLIN, 0}, {errors.reader.get(), POLLIN, 0}}};
+  std::array<char, 1 << 16> chunk{};
+  while (open[0].fd >= 0 || open[1].fd >= 0) {
+    const Duration left = deadline - steadyClock();
+    if (left <= 0) return false;
+    if (poll(open.data(), open.size(), static_cast<int>(std::min(left, kHour))) <= 0) continue;
+    for (pollfd& stream : open) {
+      if (stream.revents == 0) continue;
+      const ssize_t size = read(stream.fd, chunk.data(), chunk.size());
+      if (size > 0) {
+        (&stream == open.data() ? result.output : result.errors).append(chunk.data(), size);
+      } else {
+        stream.fd = -1;
+      }
+    }
+  }
+  return true;
+}
+
+// Empty once the process is gone.
+std::string readProcessFile(int pid, std::string_view name) {
+  try {
+    return readFile(fmt::format("/proc/{}/{}", pid, name));
+  } catch (const InputError&) {
+    return "";
+  }
+}
+
+struct ProcessStat {
+  bool ended = false;
+  double cpuSeconds = 0;
+  std::string birth;
+};
+
+std::optional<ProcessStat> statOf(int pid) {
+  static const std::string kBoot = readFile("/proc/sys/kernel/random/boot_id").substr(0, 36);
+  const std::string text = readProcessFile(pid, "stat");
+  // Numbered as in proc(5). The second field, the name, may hold anything.
+  std::vector<std::string> fields(3);
+  std::istringstream rest(text.substr(text.rfind(')') + 1));
+  for (std::string field; rest >> field;) fields.push_back(field);
+  if (fields.size() <= 22) return std::nullopt;
+  const double ticks = std::stod(fields[14]) + std::stod(fields[15]);
+  // The first thread turns into a zombie while the others may still hold the process's ports.
+  const bool ended = (fields[3] == "Z" || fields[3] == "X") && std::stoi(fields[20]) <= 1;
+  return ProcessStat{ended, ticks / static_cast<double>(sysconf(_SC_CLK_TCK)), kBoot + "/" + fields[22]};
+}
+
+}  // namespace
+
+std::string findProgram(const std::string& name) {
+  const auto runnable = [](const std::string& path) {
+    struct stat status{};
+    return stat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode) && access(path.c_str(), X_OK) == 0;
+  };
+  if (name.contains('/')) return runnable(name) ? name : "";
+  const char* path = std::getenv("PATH");
+  std::istringstream folders(path != nullptr ? path : "");
+  for (std::string folder; std::getline(folders, folder, ':');) {
+    std::string candidate = fmt::format("{}/{}", folder, name);
+    if (!folder.empty() && runnable(candidate)) return candidate;
+  }
+  return "";
+}
+
+std::string ownExecutable() {
+  std::string path(PATH_MAX, '\0');
+  const ssize_t size = readlink("/proc/self/exe", path.data(), path.size());
+  if (size < 0) fail("cannot find this program's own path: {}", std::strerror(errno));
+  path.resize(size);
+  return path;
+}
+
+RunResult runProgram(const std::vector<std::string>& arguments, const RunOptions& options) {
+  // Input in a file, unlike in a pipe, can neither block nor raise SIGPIPE.
+  const OwnedDescriptor input(memfd_create("input", MFD_CLOEXEC));
+  if (pwrite(input.get(), options.input.data(), options.input.size(), 0) != std::ssize(options.input)) {
+    fail("cannot pass input to {}: {}", arguments.at(0), std::strerror(errno));
+  }
+  Pipe output = makePipe();
+  Pipe errors = makePipe();
+  const std::array streams{options.interactive ? STDIN_FILENO : input.get(), output.writer.get(),
+                           options.interactive ? STDERR_FILENO : errors.writer.get()};
+  const int pid = spawn(arguments, {.streams = streams, .environment = options.environment});
+  output.writer.reset();
+  errors.writer.reset();
+
+  RunResult result;
+  const Time deadline = steadyClock() + options.timeout;
+  int status = 0;
+  bool finished = readUntilClosed(output, errors, deadline, result);
+  while (finished && waitpid(pid, &status, WNOHANG) == 0) {
+    finished = steadyClock() < deadline;
+    poll(nullptr, 0, 1);
+  }
+  if (!finished) {
+    kill(pid, SIGKILL);
+    waitpid(pid, nullptr, 0);
+    fail("{} did not finish within {}", arguments[0], formatDuration(options.timeout));
+  }
+  result.exitCode = exitCodeOf(status);
+  return result;
+}
+
+Process Process::start(const std::vector<std::string>& arguments, const std::string& logPath, Lifetime lifetime) {
+  const OwnedDescriptor nothing(open("/dev/null", O_RDONLY | O_CLOEXEC));
+  const OwnedDescriptor log(open(logPath.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600));
+  if (log.get() < 0) fail("cannot write {}: {}", logPath, std::strerror(errno));
+  const int pid = spawn(arguments, {.streams = {nothing.get(), log.get(), log.get()},
+                                    .ownSession = true,
+                                    .endsWithParent = lifetime == Lifetime::EndsWithParent});
+  return find(pid).value_or(Process(pid, ""));
+}
+
+std::optional<Process> Process::find(int pid) {
+  const auto stat = statOf(pid);
+  return stat ? std::optional(Process(pid, stat->birth)) : std::nullopt;
+}
+
+bool Process::running() const {
+  const auto stat = statOf(pid_);
+  return stat && stat->birth == birth_ && !stat->ended;
+}
+
+std::optional<ProcessUsage> Process::usage() const {
+  const auto stat = statOf(pid_);
+  const std::string status = readProcessFile(pid_, "status");
+  constexpr std::string_view kPeak = "VmHWM:";
+  const size_t peak = status.find(kPeak);
+  if (!stat || stat->birth != birth_ || peak == std::string::npos) return std::nullopt;
+  return ProcessUsage{stat->cpuSeconds, std::stoll(status.substr(peak + kPeak.size())) * 1024};
+}
+
+void Process::signal(int number) const {
+  if (running()) kill(pid_, number);
+}
+
+std::optional<int> Process::wait(Duration timeout) const {
+  const Time deadline = steadyClock() + timeout;
+  while (running()) {
+    if (steadyClock() >= deadline) return std::nullopt;
+    poll(nullptr, 0, 10);
+  }
+  const auto stat = statOf(pid_);
+  int status = 0;
+  return stat && stat->birth == birth_ && waitpid(pid_, &status, 0) == pid_ ? exitCodeOf(status) : -1;
+}
+
+int Process::stop(Duration grace) const {
+  signal(grace > 0 ? SIGTERM : SIGKILL);
+  if (const auto exitCode = wait(grace)) return *exitCode;
+  signal(SIGKILL);
+  if (const auto exitCode = wait(kMinute)) return *exitCode;
+  fail("process {} does not stop", pid_);
+}
+
+}  // namespace muster

@@ -1,0 +1,232 @@
+#include "kube/watch.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/log.h"
+#include "kube/page.h"
+#include "kube/transport.h"
+#include "manifest/json.h"
+#include "manifest/protobuf.h"
+
+namespace muster::kube {
+
+using manifest::Value;
+
+//   list a page ──last page──▶ follow ──connection ends or goes silent──▶ follow, from the last version seen
+//        ▲                        │
+//        └── history is gone ─────┘        Any other failure repeats its step after a pause.
+class Watch::Machine {
+ public:
+  Machine(Client& client, WatchOptions options, WatchHandlers handlers)
+      : loop_(client.loop()),
+        transport_(client.transport()),
+        options_(std::move(options)),
+        handlers_(std::move(handlers)) {
+    const Resource& resource = options_.resource;
+    const bool decodable = resource.apiVersion == "v1" && (resource.kind == "Pod" || resource.kind == "Node");
+    protobuf_ = handlers_.onMessage || (decodable && !options_.wholeObjects);
+    path_ = withQuery(withQuery(resource.path(options_.space), "labelSelector", options_.labelSelector),
+                      "fieldSelector", options_.fieldSelector);
+    step();
+  }
+  Machine(const Machine&) = delete;
+  Machine& operator=(const Machine&) = delete;
+  ~Machine() {
+    transport_.cancel(exchange_);
+    loop_.cancel(timer_);
+  }
+
+  bool synced() const { return synced_; }
+
+ private:
+  static constexpr Duration kFirstPause = 200;
+  static constexpr Duration kLongestPause = 10 * kSecond;
+
+  void step() { version_.empty() ? listPage() : follow(); }
+
+  void stepAfter(Duration pause) {
+    loop_.cancel(timer_);
+    timer_ = loop_.after(pause, [this] { step(); });
+  }
+
+  void backOff() { stepAfter(std::exchange(pause_, std::min(pause_ * 2, kLongestPause))); }
+
+  void listPage() {
+    std::string path = withQuery(withQuery(path_, "limit", std::to_string(options_.pageSize)), "continue", nextPage_);
+    exchange_ = transport_.start({.path = std::move(path), .accept = protobuf_ ? kProtobuf : kJson},
+                                 [this](const Transport::Result& result) {
+                                   exchange_ = nullptr;
+                                   result.response.ok() ? takePage(result.response.body) : recover(result);
+                                 });
+  }
+
+  void takePage(const std::string& body) {
+    // Should a handler throw, the list starts again.
+    const bool first = std::exchange(nextPage_, "").empty();
+    stepAfter(pause_);
+    if (first && handlers_.onListStart) handlers_.onListStart();
+    PageEnd end;
+    bool inHandler = false;
+    const auto handle = [&](const auto& callHandler) {
+      inHandler = true;
+      callHandler();
+      inHandler = false;
+    };
+    try {
+      end = handlers_.onMessage
+                ? splitPage(body, [&](std::string_view item) { handle([&] { handlers_.onMessage(item, false); }); })
+                : readPage(body, [&](Value item) { handle([&] { deliver(std::move(item), false); }); });
+    } catch (const Error& error) {
+      if (inHandler) throw;
+      return recover({.response = {.outcome = Outcome::Lost, .message = error.what()}});
+    }
+    nextPage_ = end.next;
+    stepAfter(0);
+    if (!nextPage_.empty()) return;
+    version_ = end.resourceVersion;
+    synced_ = true;
+    if (handlers_.onListEnd) handlers_.onListEnd();
+  }
+
+  void follow() {
+    started_ = lastHeard_ = steadyClock();
+    streamFailure_.reset();
+    // Watches that began together should not all end together.
+    const auto seconds = 300 + std::hash<std::string>{}(path_ + version_) % 300;
+    const std::string path = withQuery(withQuery(path_, "watch", "true"), "resourceVersion", version_);
+    exchange_ = transport_.start(
+        {.path = fmt::format("{}&allowWatchBookmarks=true&timeoutSeconds={}", path, seconds),
+         .accept = protobuf_ ? kProtobuf : kJson,
+         .timeout = kNever},
+        [this](const Transport::Result& result) { onStreamEnd(result); },
+        [this](std::string& received) { takeEvents(received); });
+    checkForSilence();
+  }
+
+  void checkForSilence() {
+    const Duration left = lastHeard_ + options_.idleTimeout - steadyClock();
+    if (left <= 0) {
+      transport_.cancel(std::exchange(exchange_, nullptr));
+      return stepAfter(0);
+    }
+    timer_ = loop_.after(left, [this] { checkForSilence(); });
+  }
+
+  void onStreamEnd(const Transport::Result& result) {
+    exchange_ = nullptr;
+    const bool lasted = steadyClock() - started_ >= kSecond;
+    if (lasted && (result.response.ok() || result.response.outcome == Outcome::Lost)) pause_ = kFirstPause;
+    if (streamFailure_) return recover({.response = *streamFailure_});
+    if (!result.response.ok()) return recover(result);
+    lasted ? stepAfter(0) : backOff();
+  }
+
+  void takeEvents(std::string& received) {
+    lastHeard_ = steadyClock();
+    std::string_view rest = received;
+    try {
+      while (!streamFailure_ && (protobuf_ ? takeProtobufEvent(rest) : takeJsonEvent(rest))) {
+      }
+    } catch (...) {
+      received.erase(0, received.size() - rest.size());
+      throw;
+    }
+    received.erase(0, received.size() - rest.size());
+  }
+
+  bool takeJsonEvent(std::string_view& stream) {
+    const size_t end = stream.find('\n');
+    if (end == std::string_view::npos) return false;
+    const std::string_view line = stream.substr(0, end);
+    stream.remove_prefix(end + 1);
+    Value event = decodeOrSkip([&] { return manifest::parseJson(line); });
+    if (!event.isObject()) return true;
+    Value object = std::move(event.at("object"));
+    takeEvent(event["type"].text(), std::move(object));
+    return true;
+  }
+
+  bool takeProtobufEvent(std::string_view& stream) {
+    const auto frame = takeFrame(stream);
+    if (!frame) return false;
+    if (handlers_.onMessage && frame->type != "ERROR") {
+      const std::string_view message = withoutEnvelope(frame->object);
+      version_ = resourceVersionOf(message);
+      if (frame->type != "BOOKMARK") handlers_.onMessage(message, frame->type == "DELETED");
+    } else if (Value object = decodeOrSkip([&] { return manifest::decodeProtobuf(frame->object); });
+               object.isObject()) {
+      takeEvent(frame->type, std::move(object));
+    }
+    return true;
+  }
+
+  template <typename Decode>
+  Value decodeOrSkip(const Decode& decode) const {
+    try {
+      return decode();
+    } catch (const Error& error) {
+      log::warn("skipped a change to {} that cannot be read: {}", options_.resource.plural, error.what());
+      return {};
+    }
+  }
+
+  void takeEvent(std::string_view type, Value object) {
+    if (type == "ERROR") {
+      // The server ends the stream after this.
+      streamFailure_ = {.outcome = Outcome::Refused,
+                        .status = static_cast<int>(object["code"].integer()),
+                        .message = std::string(object["message"].text())};
+      return;
+    }
+    version_ = object["metadata"]["resourceVersion"].text();
+    if (type != "BOOKMARK") deliver(std::move(object), type == "DELETED");
+  }
+
+  void deliver(Value object, bool deleted) const {
+    if (const auto& handler = deleted ? handlers_.onDeleted : handlers_.onChanged) handler(std::move(object));
+  }
+
+  void recover(const Transport::Result& result) {
+    const Response& response = result.response;
+    if (result.retryAfter) return stepAfter(std::max(*result.retryAfter, kFirstPause));
+    backOff();
+    // A server that was restored from a backup has not yet reached our version.
+    const bool historyIsGone = response.status == 410 || response.message.contains("Too large resource version");
+    if (historyIsGone || response.notFound()) {
+      version_.clear();
+      nextPage_.clear();
+    }
+    if (historyIsGone) return;
+    if (handlers_.onFailure) return handlers_.onFailure(response);
+    log::warn("cannot watch {}: {}", options_.resource.plural, response.message);
+  }
+
+  EventLoop& loop_;
+  Transport& transport_;
+  WatchOptions options_;
+  WatchHandlers handlers_;
+  bool protobuf_;
+  std::string path_;
+
+  // Empty while listing.
+  std::string version_;
+  std::string nextPage_;
+  bool synced_ = false;
+  Transport::Exchange* exchange_ = nullptr;
+  // The next step, or while following, the check for silence.
+  EventLoop::Timer timer_;
+  Duration pause_ = kFirstPause;
+  Time started_ = 0;
+  Time lastHeard_ = 0;
+  std::optional<Response> streamFailure_;
+};
+
+Watch::Watch(Client& client, WatchOptions options, WatchHandlers handlers)
+    : machine_(std::make_unique<Machine>(client, std::move(options), std::move(handlers))) {}
+
+Watch::~Watch() = default;
+
+bool Watch::synced() const { return machine_->synced(); }
+
+}  // namespace muster::kube
