@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -20,24 +21,31 @@ struct NodeChanges {
   int removed = 0;
 };
 
-// Makes the fleet's nodes match the spec, and starts no controller. Nodes are born Ready. Checks for real nodes first.
+// Makes the fleet's nodes match the spec, and starts no controller: the default fleet's serves them, if it runs. Nodes
+// are born Ready. Checks for real nodes first.
 NodeChanges convergeNodes(kube::Client& client, const Spec& spec, bool dryRun = false);
 
 // Runs a fleet's controllers somewhere other than in Deployments.
 class ControllerHost {
  public:
   virtual ~ControllerHost() = default;
-  // Afterwards exactly the spec's controllers run.
-  virtual void converge(const Spec& spec) = 0;
+  // For a spec that leaves it open.
+  virtual int leaseSecondsFor(int nodeCount) const = 0;
+  // Afterwards exactly the spec's controllers run. With `restart`, none of them is from before.
+  virtual void converge(const Spec& spec, bool restart) = 0;
   virtual void stopAll(const std::string& fleet) = 0;
   // Why that group's controller is not running, or empty.
   virtual std::string problemOf(const Spec& spec, int group) const = 0;
 };
 
-// Settings, controllers and nodes. Returns when every controller is ready and every node has a live lease.
-NodeChanges createFleet(kube::Client& client, const Spec& spec, ControllerHost* host = nullptr, bool dryRun = false);
+// What creating a fleet applies besides nodes: its ConfigMap and, without a host, its controllers.
+std::vector<manifest::Value> fleetObjects(const Spec& spec, const ControllerHost* host);
 
-// Removes what the named fleet made, and nothing else. Returns "kind/name" of each.
+// Settings, controllers and nodes. Returns when every controller is ready and every node has a live lease.
+NodeChanges createFleet(kube::Client& client, const Spec& spec, ControllerHost* host = nullptr, bool dryRun = false,
+                        const std::function<void(const std::string&)>& showProgress = {});
+
+// Removes what the named fleet made, and nothing else. Returns "Kind/name" of each.
 std::vector<std::string> deleteFleet(kube::Client& client, const std::string& name, ControllerHost* host = nullptr,
                                      bool dryRun = false);
 

@@ -4,7 +4,6 @@
 #include <vector>
 
 #include "base/time.h"
-#include "manifest/value.h"
 
 namespace muster::fleet {
 
@@ -13,38 +12,56 @@ inline constexpr std::string_view kFakeKey = "kwok.x-k8s.io/node";
 // On everything a fleet makes, with the fleet's name.
 inline constexpr std::string_view kFleetLabel = "muster.dev/fleet";
 inline constexpr std::string_view kGroupLabel = "kwok-controller-group";
+inline constexpr std::string_view kZoneLabel = "topology.kubernetes.io/zone";
+inline constexpr std::string_view kBlockLabel = "muster.dev/block";
+inline constexpr std::string_view kRackLabel = "muster.dev/rack";
+inline constexpr std::string_view kPoolLabel = "muster.dev/node-pool";
+// Names the fleet whose controllers serve a fake node. Without it, the default fleet's do.
+inline constexpr std::string_view kServedByAnnotation = "muster.dev/served-by";
+// "true" while a drill keeps the node down.
+inline constexpr std::string_view kDownAnnotation = "muster.dev/down";
+inline constexpr std::string_view kGpuResource = "nvidia.com/gpu";
+inline constexpr std::string_view kDefaultFleet = "kwok";
+// For the fleet's ConfigMap, its controllers and their own leases.
+inline constexpr std::string_view kSystemNamespace = "kube-system";
+inline constexpr std::string_view kNodeLeaseNamespace = "kube-node-lease";
 
 enum class ControllerKind { Muster, Kwok, None };
 
-// What all the controllers of a fleet share. It is kept in a ConfigMap.
+// What all the controllers of a fleet share.
 struct Settings {
   // Requests in flight for each controller.
   int parallelism = 16;
   std::string podCidr = "100.64.0.0/10";
-  // Each group takes this many addresses of the range. 0 gives one group all of them.
+  // Each group takes this many addresses of the range. createFleet works it out.
   int64_t addressesPerGroup = 0;
-  int leaseSeconds = 40;
+  // 0 is 40 s, or on a local cluster longer above 1,000 nodes.
+  int leaseSeconds = 0;
   // For pods of Jobs that have no muster.dev/run-for.
   Duration jobRunFor = 0;
   // These three are optional.
   std::string nodeIp;
   double qps = 0;
   int burst = 0;
+
+  int leaseSecondsOrDefault() const { return leaseSeconds > 0 ? leaseSeconds : 40; }
 };
 
 struct Spec {
   // Nodes are named <name>-node-<index>. Fleets with different names leave each other alone.
-  std::string name = "kwok";
+  std::string name{kDefaultFleet};
   int nodeCount = 0;
 
   std::string cpu = "32";
   std::string memory = "256Gi";
   int pods = 110;
   int gpus = 0;
+  // name=quantity.
+  std::vector<std::string> resources;
   // A Node manifest with placeholders, in place of the built-in one.
   std::string templateFile;
-  // Node objects to imitate, in place of the shape above: their names, labels, taints and capacity.
-  std::vector<manifest::Value> listedNodes;
+  // An openb node list. Its rows, repeated as needed, give the CPU, memory and GPUs.
+  std::string nodeListFile;
 
   int nodesPerRack = 16;
   int racksPerBlock = 8;
@@ -70,5 +87,33 @@ struct Spec {
 
 // Throws InputError for a spec that cannot work, with file and line for a bad template. Needs no cluster.
 void checkSpec(const Spec& spec);
+void checkSettings(const Settings& settings);
+void checkFleetName(std::string_view name);
+
+// Splits key=value, and refuses what Kubernetes would not take as a label. `what` names it in the message.
+std::pair<std::string, std::string> parseLabel(std::string_view text, std::string_view what);
+
+std::string_view nameOf(ControllerKind kind);
+ControllerKind controllerKindNamed(std::string_view name);
+
+// An ungrouped fleet is one group, number 0.
+int groupCount(const Spec& spec);
+int groupOf(const Spec& spec, int nodeIndex);
+
+// The one source of both the label on a group's nodes and its controller's selector.
+struct GroupLabel {
+  explicit GroupLabel(int group) : value(std::to_string(group)) {}
+  std::string selector() const { return std::string(key) + "=" + value; }
+
+  std::string_view key = kGroupLabel;
+  std::string value;
+};
+
+// Of the fleet's ConfigMap and roles.
+std::string sharedName(std::string_view fleet);
+// Of a controller's Deployment and its own lease.
+std::string controllerName(std::string_view fleet, int group);
+// Selects everything that the fleet made.
+std::string fleetSelector(std::string_view fleet);
 
 }  // namespace muster::fleet

@@ -22,9 +22,9 @@ struct ClusterOptions {
   // After the usual ones. kube-scheduler ignores its --kubeconfig and rate flags when given --config.
   std::vector<std::string> schedulerArguments;
   // With ControllerKind::None there is no fake kubelet: pods stay Pending, and nodes stay as they are written.
-  // Otherwise an ungrouped controller serves every node with the annotation kwok.x-k8s.io/node=fake.
+  // Otherwise an ungrouped controller also serves hand-made nodes with the annotation kwok.x-k8s.io/node=fake.
   fleet::Spec fleet;
-  // Without it nothing runs Jobs or collects garbage, and the admission plugins that depend on it are off.
+  // Without it nothing runs Jobs, watches over nodes or collects garbage.
   bool controllerManager = true;
   bool installCrds = true;
   std::vector<std::string> apiServerArguments;

@@ -1,0 +1,142 @@
+#include <algorithm>
+#include <charconv>
+#include <cstdlib>
+#include <sstream>
+
+#include "base/signals.h"
+#include "cli/fleet_flags.h"
+#include "fleet/node_maker.h"
+#include "local/startup.h"
+
+// `up` and `down`.
+namespace muster::cli {
+namespace {
+
+struct UpArguments {
+  std::string folder;
+  std::string nodes = "8";
+  std::string scheduler = "muster";
+  std::vector<std::string> schedulerArguments;
+  FleetFlags fleet;
+  bool dryRun = false;
+};
+
+std::string usualClusterFolder() {
+  if (const char* state = std::getenv("XDG_STATE_HOME"); state != nullptr && *state == '/') {
+    return fmt::format("{}/muster/cluster", state);
+  }
+  const char* home = std::getenv("HOME");
+  if (home == nullptr || *home == '\0') refuse("HOME is not set: give --dir");
+  return fmt::format("{}/.local/state/muster/cluster", home);
+}
+
+std::string quotedForShell(const std::string& text) {
+  const auto isPlain = [](unsigned char c) { return std::isalnum(c) != 0 || std::string_view("/._-").contains(c); };
+  if (std::ranges::all_of(text, isPlain)) return text;
+  std::string quoted = "'";
+  for (const char c : text) quoted += c == '\'' ? "'\\''" : std::string(1, c);
+  return quoted + "'";
+}
+
+int wholeNumberIn(std::string_view part, std::string_view nodes) {
+  int number = -1;
+  if (std::from_chars(part.begin(), part.end(), number).ptr != part.end() || number < 0) {
+    refuse("--nodes \"{}\" is not a count such as 8, or 8:cpu=64,memory=512Gi,nvidia.com/gpu=8", nodes);
+  }
+  return number;
+}
+
+// COUNT, or COUNT:name=quantity,... as in `simulate`.
+void applyNodesFlag(const std::string& nodes, fleet::Spec& spec) {
+  const size_t colon = nodes.find(':');
+  spec.nodeCount = wholeNumberIn(nodes.substr(0, colon), nodes);
+  if (colon == std::string::npos) return;
+  spec.gpus = 0;
+  std::istringstream resources(nodes.substr(colon + 1));
+  for (std::string resource; std::getline(resources, resource, ',');) {
+    const size_t equals = resource.find('=');
+    const std::string name = resource.substr(0, equals);
+    const std::string amount = equals == std::string::npos ? "" : resource.substr(equals + 1);
+    if (name == "cpu" || name == "memory") {
+      (name == "cpu" ? spec.cpu : spec.memory) = amount;
+    } else if (name == "pods" || name == fleet::kGpuResource) {
+      (name == "pods" ? spec.pods : spec.gpus) = wholeNumberIn(amount, nodes);
+    } else {
+      spec.resources.push_back(resource);
+    }
+  }
+}
+
+int runUp(const UpArguments& arguments, bool nodesGiven) {
+  local::ClusterOptions options{
+      .schedulerArguments = arguments.schedulerArguments, .fleet = arguments.fleet.spec(), .showProgress = true};
+  if (arguments.scheduler == "kube-scheduler") options.scheduler = local::Scheduler::KubeScheduler;
+  if (arguments.scheduler == "none") options.scheduler = local::Scheduler::None;
+  applyNodesFlag(arguments.nodes, options.fleet);
+  options.fleet = arguments.fleet.over(options.fleet);
+  if (!nodesGiven && !options.fleet.nodeListFile.empty()) {
+    options.fleet.nodeCount = fleet::NodeMaker(options.fleet).listedNodes();
+  }
+
+  local::Cluster cluster(arguments.folder.empty() ? usualClusterFolder() : arguments.folder,
+                         Process::Lifetime::Detached);
+  const int count = options.fleet.nodeCount;
+  const std::string nodes = fmt::format("{} fake node{}", count, count == 1 ? "" : "s");
+  if (arguments.dryRun) {
+    local::checkOptions(options);
+    fmt::print("Would start a cluster with {} in {}\n", nodes, cluster.folder());
+    return 0;
+  }
+  catchStopSignals();
+  cluster.start(options);
+  fmt::print(stderr, "The cluster is up, with {}. Stop it with `muster down{}`. To point kubectl and muster at it:\n",
+             nodes, arguments.folder.empty() ? "" : " --dir " + quotedForShell(cluster.folder()));
+  fmt::print("export KUBECONFIG={}\n", quotedForShell(cluster.kubeconfig()));
+  return 0;
+}
+
+int runDown(const UpArguments& arguments) {
+  local::Cluster cluster(arguments.folder.empty() ? usualClusterFolder() : arguments.folder);
+  if (!cluster.exists()) {
+    fmt::print("There is no cluster in {}\n", cluster.folder());
+  } else if (arguments.dryRun) {
+    fmt::print("Would stop and remove the cluster in {}\n", cluster.folder());
+  } else {
+    cluster.stop();
+    fmt::print("Stopped and removed the cluster in {}\n", cluster.folder());
+  }
+  return 0;
+}
+
+std::shared_ptr<UpArguments> addLocalBasics(Command& command) {
+  auto arguments = std::make_shared<UpArguments>();
+  command.option("--dir", arguments->folder, "The cluster's folder, instead of ~/.local/state/muster/cluster")
+      .valueName("FOLDER");
+  command.toggle("--dry-run", arguments->dryRun, "Say what would happen, and do nothing");
+  return arguments;
+}
+
+void addUpCommand(Command root) {
+  Command command = root.subcommand("up", "Start a local cluster with fake nodes and the scheduler");
+  const auto arguments = addLocalBasics(command);
+  const Flag nodes = command.option("--nodes", arguments->nodes, "How many fake nodes, and if you like, of what size")
+                         .valueName("N[:cpu=64,...]");
+  command.option("--scheduler", arguments->scheduler, "What schedules the pods")
+      .oneOf({"muster", "kube-scheduler", "none"});
+  arguments->fleet.addShape(command);
+  arguments->fleet.addGroups(command);
+  arguments->fleet.addSettings(command);
+  command.option("SCHEDULER_FLAGS", arguments->schedulerArguments, "After --, flags for the scheduler");
+  command.run([arguments, nodes] { return runUp(*arguments, nodes.given()); });
+}
+
+void addDownCommand(Command root) {
+  Command command = root.subcommand("down", "Stop the local cluster and remove its files");
+  command.run([arguments = addLocalBasics(command)] { return runDown(*arguments); });
+}
+
+const Registration kUpRegistration(50, addUpCommand);
+const Registration kDownRegistration(51, addDownCommand);
+
+}  // namespace
+}  // namespace muster::cli

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "base/hash_map.h"
+#include "fleet/controller.h"
+#include "fleet/views.h"
+#include "kube/watch.h"
+
+namespace muster::fleet {
+
+// Keeps one controller's nodes alive: their leases, and their status.
+class NodeKeeper {
+ public:
+  struct Handlers {
+    std::function<void()> onSynced;
+    // The node is new to this controller, or back from a drill.
+    std::function<void(const std::string& name)> onUp;
+  };
+
+  NodeKeeper(kube::Client& client, const ControllerOptions& options, std::string identity, Handlers handlers);
+
+  bool serves(std::string_view node) const { return nodes_.contains(node); }
+  // Empty unless this controller serves the node, and it is up.
+  std::optional<std::string_view> addressOf(std::string_view node) const;
+  size_t size() const { return nodes_.size(); }
+
+ private:
+  enum class Lease : uint8_t { Missing, Others, Held };
+  struct Node {
+    std::string uid;
+    std::string address;
+    kube::EventLoop::Timer renewal;
+    Lease lease = Lease::Missing;
+    bool renewing = false;
+    bool writingStatus = false;
+    bool down = false;
+    bool healthy = false;
+    bool lacksAddress = false;
+    bool lacksCapacity = false;
+    bool listed = true;
+  };
+
+  void onNode(const NodeView& view, bool deleted);
+  void forget(std::string_view name);
+  Node* find(const std::string& name, const std::string& uid);
+  void renew(const std::string& name);
+  kube::Request leaseRequest(const std::string& name, const Node& node) const;
+  void onRenewed(const std::string& name, Node& node, const kube::Response& response);
+  void repairStatus(const std::string& name, Node& node);
+
+  kube::Client& client_;
+  const ControllerOptions& options_;
+  std::string identity_;
+  Handlers handlers_;
+  TextMap<Node> nodes_;
+  kube::Watch watch_;
+};
+
+}  // namespace muster::fleet

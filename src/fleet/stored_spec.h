@@ -1,0 +1,18 @@
+#pragma once
+
+#include <optional>
+
+#include "fleet/spec.h"
+#include "kube/client.h"
+
+// A fleet's ConfigMap. Controllers take their settings from it, and `validate` its defaults.
+namespace muster::fleet {
+
+// Settings that are optional and unset are left out.
+manifest::Value configMapOf(const Spec& spec);
+// Holds the name, the nodes' shape, the grouping and the settings. Throws Error if it was edited into nonsense.
+Spec specIn(const manifest::Value& configMap);
+// Empty if the cluster has no such fleet.
+std::optional<Spec> storedSpec(kube::Client& client, const std::string& fleet);
+
+}  // namespace muster::fleet

@@ -1,0 +1,57 @@
+#include "support/live_cluster.h"
+
+#include <gtest/gtest.h>
+
+#include "base/error.h"
+#include "manifest/yaml.h"
+
+namespace muster::test {
+
+using manifest::Value;
+
+LiveCluster::LiveCluster(const local::ClusterOptions& options)
+    : cluster_(scratch_.path() + "/cluster", Process::Lifetime::EndsWithParent, musterBinary()) {
+  cluster_.start(options);
+  client_ = std::make_unique<kube::Client>(loop_, kube::loadConfig(kubeconfig()));
+}
+
+LiveCluster::~LiveCluster() {
+  if (!testing::Test::HasFailure() && std::uncaught_exceptions() == 0) return;
+  for (const std::string& name : cluster_.processNames()) {
+    const bool isOurs = name != "etcd" && !name.starts_with("kube-");
+    fmt::print(stderr, "--- {}\n{}\n", name, cluster_.logTail(name, isOurs ? 30 : 3));
+  }
+}
+
+void LiveCluster::apply(std::string_view yaml) {
+  manifest::forEachYamlObject(yaml, [&](const Value& object) { client_->apply(object); });
+}
+
+Value LiveCluster::pod(std::string_view name, std::string_view space) {
+  return client_->find(kube::resources::pods().path(space, name)).value_or(Value());
+}
+
+std::vector<Value> LiveCluster::pods(std::string_view labelSelector, std::string_view space) {
+  return client_->list(kube::withQuery(kube::resources::pods().path(space), "labelSelector", labelSelector));
+}
+
+RunResult LiveCluster::kubectl(std::vector<std::string> arguments, const std::string& input) {
+  arguments.insert(arguments.begin(), {"kubectl", "--cache-dir=" + scratch_.path() + "/kubectl"});
+  return runProgram(arguments, {.input = input, .environment = {"KUBECONFIG=" + kubeconfig()}, .timeout = 4 * kMinute});
+}
+
+RunResult LiveCluster::muster(std::vector<std::string> arguments, const std::string& input) {
+  arguments.insert(arguments.begin(), musterBinary());
+  return runProgram(arguments, {.input = input, .environment = {"KUBECONFIG=" + kubeconfig()}, .timeout = 4 * kMinute});
+}
+
+bool LiveCluster::eventually(const std::function<bool()>& condition, Duration timeout) {
+  const Time deadline = steadyClock() + timeout;
+  while (!condition()) {
+    if (steadyClock() > deadline) return false;
+    loop_.runFor(50);
+  }
+  return true;
+}
+
+}  // namespace muster::test
