@@ -41,7 +41,7 @@ struct Membership {
 // Give it every change of an instant, in any order, then call step().
 class Controller {
  public:
-  explicit Controller(Options options);
+  explicit Controller(const Options& options);
   ~Controller();
 
   // Adds or replaces an object. One without a creationTimestamp counts as created at `arrival`.

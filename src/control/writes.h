@@ -6,13 +6,14 @@
 #include <vector>
 
 #include "control/kinds.h"
+#include "dialect/owners/owner.h"
 #include "manifest/value.h"
 #include "model/decisions.h"
 
 namespace muster::control {
 
 // On a Job or JobSet that muster has suspended, and must resume.
-inline constexpr std::string_view kSuspendedAnnotation = "muster.dev/suspended-for-eviction";
+inline constexpr std::string_view kSuspendedAnnotation = dialect::kSuspendedForEviction;
 
 struct ObjectRef {
   const Kind* kind = nullptr;
@@ -84,9 +85,11 @@ struct Event {
   std::string message;
 };
 
-// Sets PodScheduled=False with reason Unschedulable.
+// Sets PodScheduled=False, unless the pod has changed since this version.
 struct MarkUnschedulable {
   ObjectRef pod;
+  std::string resourceVersion;
+  std::string_view reason;
   std::string message;
   // It has no such condition yet.
   bool transition = true;
@@ -113,6 +116,7 @@ struct OwnerRequest {
   Symbol kind;
   Symbol namespaceName;
   Symbol name;
+  Symbol uid;
 };
 
 }  // namespace muster::control

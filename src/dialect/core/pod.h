@@ -57,6 +57,7 @@ struct Pod {
   std::string name;
   // Tells a pod from an earlier one of the same name. May be empty where the earlier one is always removed first.
   std::string uid;
+  std::string resourceVersion;
   // Null for none.
   std::shared_ptr<const model::Labels> labels;
   std::shared_ptr<const PodSpec> spec;

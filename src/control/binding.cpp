@@ -1,0 +1,57 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "control/pods.h"
+
+namespace muster::control {
+
+void Pods::bind(const model::Binding& binding) {
+  PodRecord& record = byId(binding.pod);
+  record.bindAssumed = true;
+  record.nominatedNode = {};
+  record.pod.node = binding.node;
+  record.pod.started = now_;
+  record.pod.boundByMuster = true;
+  if (record.pod.spec->needs->gpuShare.devices > 0) record.pod.gpus = binding.gpus;
+  agenda_.touch(record);
+  outbox_.send(Bind{record.ref(), binding.node, now_, record.pod.gpus},
+               [this, handle = record.shared_from_this()](Outcome outcome, std::string_view detail) {
+                 settleBind(*handle, outcome, detail);
+               });
+}
+
+void Pods::settleBind(PodRecord& record, Outcome outcome, std::string_view detail) {
+  constexpr int kLongestPauseExponent = 5;
+  dialect::Pod& pod = record.pod;
+  if (outcome == Outcome::Done) {
+    if (!outbox_.live()) return;
+    outbox_.event(
+        {record.ref(), false, "Scheduled",
+         fmt::format("Successfully assigned {}/{} to {}", pod.namespaceName.view(), pod.name, pod.node.view())});
+    return;
+  }
+  if (record.removed || !std::exchange(record.bindAssumed, false)) return;
+  pod.node = {};
+  pod.started = 0;
+  pod.boundByMuster = false;
+  pod.gpus.clear();
+  if (std::exchange(record.evictionAssumed, false)) pod.goneBy = kNever;
+  agenda_.touch(record);
+  // The first retry is at once, before other work can take the room that the rest of its gang relies on.
+  if (++record.bindFailures == 1 && outcome == Outcome::Refused) return;
+  record.bindFailure = detail;
+  record.bindAgainAt = now_ + (kSecond << std::min(record.bindFailures - 1, kLongestPauseExponent));
+  agenda_.touchAt(record.bindAgainAt, record);
+}
+
+void Pods::nominate(const model::Nomination& nomination) {
+  if (byId_[nomination.pod] == nullptr) return;
+  PodRecord& record = byId(nomination.pod);
+  if (!record.pod.node.empty()) return;
+  if (std::exchange(record.nominatedNode, nomination.node) != nomination.node) {
+    outbox_.send(Nominate{record.ref(), nomination.node});
+  }
+}
+
+}  // namespace muster::control

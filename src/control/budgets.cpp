@@ -1,0 +1,71 @@
+#include "control/budgets.h"
+
+#include <algorithm>
+
+namespace muster::control {
+
+void Budgets::touch(Budget& budget) {
+  if (!std::exchange(budget.touched, true)) touched_.push_back(&budget);
+}
+
+void Budgets::set(const Symbol& namespaceName, const Symbol& name, std::optional<dialect::DisruptionBudget> spec) {
+  auto& budgets = byNamespace_[namespaceName];
+  auto found = std::ranges::find(budgets, name, &Budget::name);
+  const auto selection = [](const auto& it) { return model::keyOf(model::PodMatcher{.labels = it.selector}); };
+  const bool samePods = spec && found != budgets.end() && selection(*spec) == selection((*found)->spec);
+  if (!samePods && std::ranges::count(reselected_, namespaceName) == 0) reselected_.push_back(namespaceName);
+  if (!spec) {
+    if (found != budgets.end()) {
+      retired_.push_back(std::move(*found));
+      budgets.erase(found);
+    }
+    if (budgets.empty()) byNamespace_.erase(namespaceName);
+    return;
+  }
+  if (found == budgets.end()) {
+    if (freeIds_.empty()) freeIds_.push_back(nextId_++);
+    found = budgets.insert(found, std::make_unique<Budget>(Budget{.id = freeIds_.back(), .name = name}));
+    freeIds_.pop_back();
+  }
+  if (!samePods) (*found)->expected = 0;
+  (*found)->spec = std::move(*spec);
+  touch(**found);
+}
+
+void Budgets::count(PodRecord& record) {
+  for (Budget* budget : record.budgets) {
+    budget->healthy -= record.countedHealthy ? 1 : 0;
+    budget->live -= record.countedLive ? 1 : 0;
+    budget->expected -= record.countedLive && record.completed ? 1 : 0;
+    touch(*budget);
+  }
+  record.budgets.clear();
+  const Standing standing = record.currentStanding();
+  record.countedLive = standing == Standing::Waiting || standing == Standing::Placed;
+  record.countedHealthy = standing == Standing::Placed && (!live_ || record.pod.phase == dialect::PodPhase::Running);
+  const auto budgets = byNamespace_.find(record.pod.namespaceName);
+  if (!record.countedLive || budgets == byNamespace_.end()) return;
+  static const model::Labels kUnlabelled;
+  for (const auto& budget : budgets->second) {
+    if (!model::matches(budget->spec.selector, record.pod.labels ? *record.pod.labels : kUnlabelled)) continue;
+    record.budgets.push_back(budget.get());
+    budget->healthy += record.countedHealthy ? 1 : 0;
+    ++budget->live;
+    touch(*budget);
+  }
+}
+
+void Budgets::commit() {
+  for (Budget* budget : std::exchange(touched_, {})) {
+    budget->touched = false;
+    budget->expected = std::max(budget->expected, budget->live);
+    const dialect::DisruptionBudget& spec = budget->spec;
+    // A live status does not yet know of the evictions that are under way.
+    const int allowed = live_ ? std::min(spec.reportedAllowed, budget->healthy - spec.reportedDesiredHealthy)
+                              : budget->healthy - spec.desiredHealthy(budget->expected);
+    engine_->setBudget(budget->id, std::max(allowed, 0));
+  }
+  for (const auto& budget : std::exchange(retired_, {})) freeIds_.push_back(budget->id);
+}
+
+}  // namespace muster::control

@@ -1,0 +1,160 @@
+#include "control/controller.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "control/parts.h"
+#include "dialect/core/fields.h"
+
+namespace muster::control {
+namespace {
+
+// How long the first decision waits for the owners of the pods that exist, without which queues are undercharged.
+constexpr Duration kStartupPatience = 10 * kSecond;
+
+}  // namespace
+
+void Controller::Parts::decide(Time now) {
+  firstStep = std::min(firstStep, now);
+  deciding |= !owners.awaitsAny() || now >= firstStep + kStartupPatience;
+  if (!deciding) return;
+  const model::Decisions decisions = engine->decide(now);
+  for (const model::Binding& binding : decisions.bindings) pods.bind(binding);
+  evictions.start(decisions.evictions);
+  for (const model::Nomination& nomination : decisions.nominations) pods.nominate(nomination);
+}
+
+Controller::Controller(const Options& options) : parts_(std::make_unique<Parts>(options)) {}
+
+Controller::~Controller() = default;
+
+void Controller::ownerUnreadable(const OwnerRequest& request) { parts_->owners.markUnreadable(request); }
+
+bool Controller::awaitsOwner(const OwnerRequest& request) const { return parts_->owners.awaits(request); }
+
+Step Controller::step(Time now) {
+  Parts& parts = *parts_;
+  // The wall clock can step back; the engine's time must not.
+  now = parts.lastStep = std::max(now, parts.lastStep);
+  parts.agenda.fireTimers(now);
+  if (parts.hasChanges()) parts.reporter.noteChange(now);
+  parts.nodesChanged = false;
+
+  const bool prioritiesChanged = parts.priorities.commit();
+  const bool queuesChanged = parts.queues.commit();
+  const bool topologiesChanged = parts.topologies.commit();
+  if (prioritiesChanged) parts.groups.forgetPodPriorities();
+  if (prioritiesChanged || queuesChanged || topologiesChanged) parts.groups.lookUpAllAgain();
+  parts.pods.touchNamespaces(parts.budgets.takeReselected());
+
+  const auto commitPods = [&] {
+    for (const GroupHandle& group : parts.pods.commit(now)) parts.reporter.noteGroup(*group, now);
+    parts.budgets.commit();
+  };
+  commitPods();
+  parts.evictions.advance(now);
+  parts.decide(now);
+  // So that answers and reports describe the decisions just made.
+  if (!parts.agenda.empty()) {
+    parts.reporter.noteChange(now);
+    commitPods();
+  }
+  return parts.outbox.take();
+}
+
+void Controller::settle(WriteId id, Outcome outcome, std::string_view detail) {
+  parts_->outbox.settle(id, outcome, detail);
+}
+
+Time Controller::nextStep() const {
+  Parts& parts = *parts_;
+  if (parts.hasChanges() || !parts.outbox.empty()) return parts.lastStep;
+  const Time decision = parts.deciding ? parts.engine.untimed().nextDecision() : parts.firstStep + kStartupPatience;
+  return std::clamp(std::min({decision, parts.agenda.nextTimer(), parts.evictions.nextTimer()}), parts.lastStep,
+                    kNever);
+}
+
+std::vector<Report> Controller::takeReports(Time now, size_t limit) {
+  return parts_->deciding ? parts_->reporter.take(now, limit) : std::vector<Report>();
+}
+
+Time Controller::nextReport() const { return parts_->deciding ? parts_->reporter.next() : kNever; }
+
+void Controller::reportFailed(const Report& report) { parts_->reporter.retry(report); }
+
+Membership Controller::membership(const Symbol& namespaceName, std::string_view pod) const {
+  const PodRecord* record = parts_->pods.find(namespaceName, pod);
+  if (record == nullptr || !record->ours || record->group == nullptr) return {};
+  const Group& group = *record->group;
+  return {group.key.name, std::string(queueNameOf(group.queue)), group.queue};
+}
+
+model::Explanation Controller::explain(const Symbol& namespaceName, std::string_view pod) {
+  const PodRecord* record = parts_->pods.find(namespaceName, pod);
+  if (record == nullptr || record->currentStanding() != Standing::Waiting) return {};
+  if (!record->ours) {
+    return {.blocker = model::Blocker::Constraint,
+            .message = fmt::format("it is left to the scheduler \"{}\"", record->pod.spec->schedulerName.view())};
+  }
+  model::Explanation own = Pods::ownObstacle(*record);
+  return !own.message.empty() || record->group == nullptr ? own : parts_->pods.explainGroup(*record->group);
+}
+
+model::Advice Controller::advise(const Symbol& namespaceName, std::string_view pod) {
+  const PodRecord* record = parts_->pods.find(namespaceName, pod);
+  const bool engineKnows = record != nullptr && record->ours && record->id != model::kNone &&
+                           record->currentStanding() == Standing::Waiting && record->group->obstacle.empty() &&
+                           Pods::ownObstacle(*record).message.empty();
+  return engineKnows ? parts_->engine.untimed().advise(record->group->id) : model::Advice{explain(namespaceName, pod)};
+}
+
+std::vector<std::string> Controller::podsOf(const Kind& kind, const Symbol& namespaceName,
+                                            std::string_view name) const {
+  std::vector<std::string> names;
+  const auto add = [&](const PodRecord& record) {
+    if (!record.removed) names.push_back(record.pod.name);
+  };
+  if (kind.role == Role::Pod) {
+    if (const PodRecord* record = parts_->pods.find(namespaceName, name)) add(*record);
+  } else if (kind.role == Role::Owner) {
+    if (const OwnerEntry* entry = parts_->owners.find({namespaceName, kind.group, kind.name, name})) {
+      for (const PodRecord* record : entry->pods) add(*record);
+    }
+  } else if (const Group* group = parts_->groups.find({dialectOf(kind.role), namespaceName, std::string(name)})) {
+    for (const PodHandle& member : group->members) add(*member);
+  }
+  std::ranges::sort(names);
+  return names;
+}
+
+const dialect::Pod* Controller::findPod(const Symbol& namespaceName, std::string_view name) const {
+  const PodRecord* record = parts_->pods.find(namespaceName, name);
+  return record == nullptr ? nullptr : &record->pod;
+}
+
+std::vector<model::QueueState> Controller::queues() { return parts_->engine.untimed().queues(); }
+
+double Controller::engineSeconds() const { return parts_->engine.seconds(); }
+
+manifest::Value Controller::usageHistory() const {
+  using manifest::Value;
+  const model::UsageHistory history = parts_->engine.untimed().usageHistory();
+  Value queues = Value::object();
+  for (const model::PastUse& use : history.uses) queues.at(use.queue.view()).at(use.resource.view()) = use.fraction;
+  return Value::object(
+      {{"asOf", formatMicroTimestamp(history.asOf)}, {"seconds", history.seconds}, {"queues", std::move(queues)}});
+}
+
+void Controller::restoreUsageHistory(const manifest::Value& stored) {
+  model::UsageHistory history{.asOf = dialect::decodeTime(stored["asOf"], 0), .seconds = stored["seconds"].number()};
+  if (history.seconds < 0) refuse("seconds is negative");
+  for (const auto& [queue, uses] : stored["queues"].members()) {
+    for (const auto& [resource, fraction] : uses.members()) {
+      if (fraction.number() < 0) refuse("the past use of {} is negative", queue);
+      history.uses.push_back({queue, resource, fraction.number()});
+    }
+  }
+  parts_->engine.untimed().restoreUsageHistory(history);
+}
+
+}  // namespace muster::control

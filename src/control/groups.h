@@ -1,0 +1,64 @@
+#pragma once
+
+#include "control/priorities.h"
+#include "control/queue_tree.h"
+#include "control/topologies.h"
+
+namespace muster::control {
+
+// PodGroups and automatic groups, their members, and the gang that each is in the engine.
+class Groups {
+ public:
+  Groups(TimedEngine& engine, Agenda& agenda, Outbox& outbox, const Priorities& priorities, const QueueTree& queues,
+         const Topologies& topologies);
+
+  // Without a spec the PodGroup is malformed, and `problem` says how.
+  Group& define(const GroupKey& key, ObjectRef ref, std::optional<dialect::GroupSpec> spec, std::string_view problem);
+  void undefine(const GroupKey& key);
+  Group* find(const GroupKey& key) const;
+  // After a change to the queues, topologies or priority classes that their specs name.
+  void lookUpAllAgain();
+  void forgetPodPriorities();
+
+  Group& join(PodRecord& record, const GroupKey& key);
+  void leave(PodRecord& record);
+  void setSpec(Group& group, dialect::GroupSpec spec);
+  // Brings the group's counts up to date with the pod.
+  void count(PodRecord& record);
+
+  // Tells the engine of changed gangs, and touches the members that this affects.
+  void commit();
+  // The index of the pod's leaf, or the name of the one that is missing.
+  std::variant<int, std::string> leafOf(const PodRecord& record);
+  // The groups touched since the last call.
+  std::vector<GroupHandle> takeTouched();
+  void eraseIfUnused(Group& group);
+  bool changed() const { return !touched_.empty(); }
+
+ private:
+  Group& groupFor(const GroupKey& key);
+  void touch(Group& group);
+  void markStale(Group& group);
+  void rebuild(Group& group);
+  model::Gang gangOf(Group& group);
+  void applyPriority(const Group& group, bool inKaiQueue, model::Gang& gang) const;
+  std::string queueObstacle(const Symbol& id) const;
+  std::shared_ptr<const dialect::NodeRestriction> restrictionOf(const Group& group, bool inKaiQueue);
+  std::optional<int> patternLeaf(Group& group, const dialect::Pod& pod);
+
+  TimedEngine& engine_;
+  Agenda& agenda_;
+  Outbox& outbox_;
+  const Priorities& priorities_;
+  const QueueTree& queues_;
+  const Topologies& topologies_;
+  HashMap<GroupKey, GroupHandle> groups_;
+  std::vector<GroupHandle> touched_;
+  uint64_t lastSerial_ = 0;
+  std::shared_ptr<const dialect::GroupSpec> undefinedSpec_;
+  // Most groups are like the one before, and can share these.
+  std::shared_ptr<const dialect::GroupSpec> lastSpec_;
+  std::shared_ptr<const dialect::NodeRestriction> lastRestriction_;
+};
+
+}  // namespace muster::control

@@ -1,0 +1,197 @@
+// Hands each kind of object to its dialect, and the result to the part that keeps it.
+#include <algorithm>
+
+#include "base/error.h"
+#include "control/parts.h"
+#include "dialect/core/fields.h"
+#include "dialect/core/node.h"
+#include "dialect/coscheduling/pod_group.h"
+#include "dialect/kai/kai.h"
+#include "dialect/volcano/volcano.h"
+
+namespace muster::control {
+namespace {
+
+ObjectRef refOf(const Kind& kind, const manifest::Value& object) {
+  const manifest::Value& metadata = object["metadata"];
+  ObjectRef ref{
+      .kind = &kind, .name = std::string(metadata["name"].text()), .uid = std::string(metadata["uid"].text())};
+  if (kind.namespaced)
+    ref.namespaceName = metadata["namespace"].text().empty() ? "default" : metadata["namespace"].text();
+  return ref;
+}
+
+}  // namespace
+
+void Controller::Parts::read(const ObjectRef& ref, const manifest::Value& object, Time arrival) {
+  const Kind& kind = *ref.kind;
+  switch (kind.role) {
+    case Role::Pod: {
+      dialect::Pod pod = dialect::decodePod(object);
+      if (object["metadata"]["creationTimestamp"].isNull()) pod.created = arrival;
+      if (!pod.node.empty()) pod.started = std::max(pod.started, pod.created);
+      return pods.set(std::move(pod));
+    }
+    case Role::Node:
+      nodesChanged |= topologies.setNode(dialect::decodeNode(object));
+      return;
+    case Role::Namespace: {
+      model::Labels labels = dialect::decodeLabels(object["metadata"]["labels"]);
+      constexpr std::string_view kNameLabel = "kubernetes.io/metadata.name";
+      if (dialect::valueOf(labels, kNameLabel).empty()) labels.push_back({kNameLabel, ref.name});
+      engine->setNamespaceLabels(ref.name, labels);
+      nodesChanged = true;
+      return queues.setNamespaceDefault(ref.name,
+                                        object["metadata"]["annotations"][dialect::volcano::kQueueAnnotation].text());
+    }
+    case Role::PriorityClass:
+      return priorities.set(ref.name, dialect::decodePriorityClass(object));
+    case Role::DisruptionBudget:
+      return budgets.set(ref.namespaceName, ref.name, dialect::decodeDisruptionBudget(object));
+    case Role::Owner: {
+      const std::string apiVersion = fmt::format("{}/{}", kind.group, kind.version);
+      return evictions.observe(
+          owners.set(ref.namespaceName, dialect::decodeOwner(object, apiVersion, kind.name, arrival), false));
+    }
+    case Role::KaiPodGroup:
+    case Role::VolcanoPodGroup:
+    case Role::CoschedulingPodGroup:
+      return readPodGroup(ref, object, arrival);
+    case Role::KaiQueue:
+      return queues.set(ref, dialect::kai::decodeQueue(object, arrival), object["status"]);
+    case Role::VolcanoQueue:
+      if (ref.name == dialect::volcano::kRootQueue) return;
+      return queues.set(ref, dialect::volcano::decodeQueue(object, arrival), object["status"]);
+    case Role::KaiTopology:
+    case Role::KueueTopology:
+      return topologies.setTopology(dialectOf(kind.role), ref.name, dialect::decodeTopology(object));
+    case Role::HyperNode:
+      return topologies.setHyperNode(object);
+  }
+}
+
+void Controller::Parts::readPodGroup(const ObjectRef& ref, const manifest::Value& object, Time arrival) {
+  const Role role = ref.kind->role;
+  auto* decode = dialect::kai::decodePodGroup;
+  if (role == Role::VolcanoPodGroup) decode = dialect::volcano::decodePodGroup;
+  if (role == Role::CoschedulingPodGroup) decode = dialect::coscheduling::decodePodGroup;
+  Group& group = groups.define({dialectOf(role), ref.namespaceName, ref.name}, ref, decode(object, arrival), {});
+  group.object->seen = object["status"];
+  // Volcano's controller waits on the phase, so one that was overwritten is put back.
+  if (role == Role::VolcanoPodGroup && group.object->sent &&
+      (*group.object->sent)["phase"] != object["status"]["phase"]) {
+    reporter.noteGroup(group, lastStep);
+  }
+}
+
+// Each kind fails towards safety: its pods wait, its room stays taken and nothing is evicted.
+void Controller::Parts::recordMalformed(const ObjectRef& ref, const manifest::Value& object, Time arrival,
+                                        const std::string& problem) {
+  const Kind& kind = *ref.kind;
+  switch (kind.role) {
+    case Role::Pod:
+      return pods.set(dialect::salvagePod(object, problem));
+    case Role::Owner: {
+      const std::string apiVersion = fmt::format("{}/{}", kind.group, kind.version);
+      const std::string obstacle = fmt::format("{} {} is invalid: {}", kind.name, ref.name, problem);
+      evictions.observe(
+          owners.set(ref.namespaceName, dialect::decodeOwner(object, apiVersion, kind.name, arrival, obstacle), false));
+      break;
+    }
+    case Role::KaiPodGroup:
+    case Role::VolcanoPodGroup:
+    case Role::CoschedulingPodGroup:
+      groups.define({dialectOf(kind.role), ref.namespaceName, ref.name}, ref, std::nullopt, problem).object->seen =
+          object["status"];
+      break;
+    case Role::KaiQueue:
+    case Role::VolcanoQueue: {
+      const model::Queue queue{.id = dialect::queueId(dialectOf(kind.role), ref.name), .name = ref.name};
+      return queues.set(ref, {.queue = queue, .problem = problem}, object["status"]);
+    }
+    case Role::DisruptionBudget:
+      budgets.set(ref.namespaceName, ref.name, dialect::DisruptionBudget{.boundsUnavailable = true});
+      break;
+    default:
+      forget(kind, ref.namespaceName, ref.name);
+  }
+  if (std::exchange(malformed[{&kind, ref.namespaceName, ref.name}], problem) != problem) {
+    outbox.event({ref, true, "Invalid", problem});
+  }
+}
+
+void Controller::Parts::forget(const Kind& kind, const Symbol& namespaceName, std::string_view name) {
+  switch (kind.role) {
+    case Role::Pod:
+      return pods.remove(namespaceName, name);
+    case Role::Node:
+      nodesChanged |= topologies.removeNode(name);
+      return;
+    case Role::Namespace:
+      engine->setNamespaceLabels(name, {});
+      return queues.setNamespaceDefault(name, {});
+    case Role::PriorityClass:
+      return priorities.set(name, std::nullopt);
+    case Role::DisruptionBudget:
+      return budgets.set(namespaceName, name, std::nullopt);
+    case Role::Owner:
+      if (const auto entry = owners.remove({namespaceName, kind.group, kind.name, name})) evictions.observe(*entry);
+      return;
+    case Role::KaiPodGroup:
+    case Role::VolcanoPodGroup:
+    case Role::CoschedulingPodGroup:
+      return groups.undefine({dialectOf(kind.role), namespaceName, std::string(name)});
+    case Role::KaiQueue:
+    case Role::VolcanoQueue:
+      return queues.remove(dialect::queueId(dialectOf(kind.role), name));
+    case Role::KaiTopology:
+    case Role::KueueTopology:
+      return topologies.setTopology(dialectOf(kind.role), name, std::nullopt);
+    case Role::HyperNode:
+      return topologies.removeHyperNode(name);
+  }
+}
+
+void Controller::apply(const Kind& kind, const manifest::Value& object, Time arrival) {
+  const ObjectRef ref = refOf(kind, object);
+  try {
+    parts_->read(ref, object, arrival);
+    if (!parts_->malformed.empty()) parts_->malformed.erase({&kind, ref.namespaceName, ref.name});
+  } catch (const InputError& error) {
+    parts_->recordMalformed(ref, object, arrival, error.what());
+    throw;
+  }
+}
+
+void Controller::remove(const Kind& kind, std::string_view namespaceName, std::string_view name) {
+  parts_->forget(kind, namespaceName, name);
+  if (!parts_->malformed.empty()) parts_->malformed.erase({&kind, namespaceName, std::string(name)});
+}
+
+void Controller::setPod(dialect::Pod pod) { parts_->pods.set(std::move(pod)); }
+
+void Controller::removePod(const Symbol& namespaceName, std::string_view name) {
+  parts_->pods.remove(namespaceName, name);
+}
+
+void Controller::setNode(model::Node node) { parts_->nodesChanged |= parts_->topologies.setNode(std::move(node)); }
+
+void Controller::removeNode(const Symbol& name) { parts_->nodesChanged |= parts_->topologies.removeNode(name); }
+
+void Controller::setOwner(const manifest::Value& object, Time arrival) {
+  const std::string_view space = object["metadata"]["namespace"].text();
+  const auto set = [&](std::string_view problem) {
+    parts_->owners.set(
+        space.empty() ? "default" : space,
+        dialect::decodeOwner(object, object["apiVersion"].text(), object["kind"].text(), arrival, problem),
+        parts_->outbox.live());
+  };
+  try {
+    set({});
+  } catch (const InputError& error) {
+    set(fmt::format("{} {} is invalid: {}", object["kind"].text(), object["metadata"]["name"].text(), error.what()));
+    throw;
+  }
+}
+
+}  // namespace muster::control

@@ -1,0 +1,37 @@
+#include "control/outbox.h"
+
+namespace muster::control {
+
+void Outbox::send(decltype(Write::action) action, OnOutcome onOutcome) {
+  next_.writes.push_back({++lastId_, std::move(action)});
+  if (onOutcome) unsettled_.emplace(lastId_, std::move(onOutcome));
+}
+
+void Outbox::settle(WriteId id, Outcome outcome, std::string_view detail) {
+  const auto found = unsettled_.find(id);
+  if (found == unsettled_.end()) return;
+  const OnOutcome onOutcome = std::move(found->second);
+  unsettled_.erase(found);
+  onOutcome(outcome, detail);
+}
+
+void Outbox::problem(const ObjectRef& object, std::string message) {
+  event({object, true, "Invalid", message});
+  next_.problems.push_back({object, std::move(message)});
+}
+
+void Outbox::event(Event event) {
+  // When the API server cannot keep up, the oldest events are the ones to lose.
+  constexpr size_t kMostEvents = 200'000;
+  if (!live_) return;
+  if (events_.size() == kMostEvents) events_.pop_front();
+  events_.push_back(std::move(event));
+}
+
+Event Outbox::takeEvent() {
+  Event event = std::move(events_.front());
+  events_.pop_front();
+  return event;
+}
+
+}  // namespace muster::control

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <deque>
+#include <functional>
+
+#include "base/hash_map.h"
+#include "control/controller.h"
+
+namespace muster::control {
+
+// Collects what the driver is to do, and routes each outcome back to whoever asked.
+class Outbox {
+ public:
+  using OnOutcome = std::function<void(Outcome outcome, std::string_view detail)>;
+
+  explicit Outbox(bool live) : live_(live) {}
+
+  void send(decltype(Write::action) action, OnOutcome onOutcome = {});
+  void settle(WriteId id, Outcome outcome, std::string_view detail);
+  void want(OwnerRequest request) { next_.wantedOwners.push_back(std::move(request)); }
+  // For the driver, and as an event on the object.
+  void problem(const ObjectRef& object, std::string message);
+  void event(Event event);
+
+  bool live() const { return live_; }
+  bool empty() const { return next_.writes.empty() && next_.problems.empty() && next_.wantedOwners.empty(); }
+  Step take() { return std::exchange(next_, {}); }
+  bool hasEvents() const { return !events_.empty(); }
+  Event takeEvent();
+
+ private:
+  bool live_;
+  Step next_;
+  WriteId lastId_ = 0;
+  HashMap<WriteId, OnOutcome> unsettled_;
+  std::deque<Event> events_;
+};
+
+}  // namespace muster::control

@@ -1,0 +1,74 @@
+#pragma once
+
+#include <boost/unordered/unordered_flat_set.hpp>
+
+#include "control/outbox.h"
+#include "control/records.h"
+#include "dialect/owners/grouping.h"
+
+namespace muster::control {
+
+struct OwnerKey {
+  Symbol namespaceName;
+  Symbol apiGroup;
+  Symbol kind;
+  Symbol name;
+
+  bool operator==(const OwnerKey&) const = default;
+  friend size_t hash_value(const OwnerKey& key) { return hash_value(key.name) ^ hash_value(key.namespaceName) << 1; }
+};
+
+struct OwnerEntry : std::enable_shared_from_this<OwnerEntry> {
+  OwnerKey key;
+  // A deleted one stays until its pods are gone, so that they remain one gang.
+  std::optional<dialect::Owner> owner;
+  bool deleted = false;
+  // Nothing watches it, so it is forgotten with its last pod.
+  bool fetched = false;
+  // Uids that are being looked for, and stand-ins for those that could not be read.
+  std::vector<Symbol> asked;
+  std::vector<std::unique_ptr<dialect::Owner>> unreadable;
+  // The pods beneath it, in no order.
+  boost::unordered_flat_set<PodRecord*> pods;
+  // From muster's decision to suspend it until it is resumed.
+  bool suspending = false;
+  bool refusesSuspension = false;
+
+  // The kind is null for one that kinds() does not list.
+  ObjectRef ref() const;
+};
+
+// The objects above pods, and which pods are beneath each.
+class Owners {
+ public:
+  Owners(Agenda& agenda, Outbox& outbox) : agenda_(agenda), outbox_(outbox) {}
+
+  OwnerEntry& set(const Symbol& namespaceName, dialect::Owner owner, bool fetched);
+  // Returns the entry, or null if it was unknown.
+  std::shared_ptr<OwnerEntry> remove(const OwnerKey& key);
+  void markUnreadable(const OwnerRequest& request);
+  bool awaits(const OwnerRequest& request) const;
+  bool awaitsAny() const { return openQuestions_ > 0; }
+  OwnerEntry* find(const OwnerKey& key) const;
+
+  // Walks up from the pod, and sets its `owners` and `ownersKnown`.
+  void attach(PodRecord& record);
+  void detach(PodRecord& record);
+  // As far as it is known. Valid until the next call.
+  dialect::OwnerChain chainOf(const PodRecord& record);
+  void regroupPods(const OwnerEntry& entry);
+
+ private:
+  OwnerEntry& entryFor(const OwnerKey& key);
+  const dialect::Owner* lookFor(OwnerEntry& entry, const dialect::OwnerReference& reference);
+  void answer(OwnerEntry& entry, const Symbol& uid);
+  void leave(OwnerEntry& entry, PodRecord& record);
+
+  Agenda& agenda_;
+  Outbox& outbox_;
+  HashMap<OwnerKey, std::shared_ptr<OwnerEntry>> entries_;
+  size_t openQuestions_ = 0;
+  std::vector<const dialect::Owner*> chain_;
+};
+
+}  // namespace muster::control

@@ -1,0 +1,76 @@
+#pragma once
+
+#include "control/budgets.h"
+#include "control/groups.h"
+#include "control/owners.h"
+
+namespace muster::control {
+
+// Every pod: which group it is in, what the engine is told of it, and its bind.
+class Pods {
+ public:
+  Pods(const Options& options, TimedEngine& engine, Agenda& agenda, Outbox& outbox, const Priorities& priorities,
+       Owners& owners, Groups& groups, Budgets& budgets);
+
+  void set(dialect::Pod pod);
+  void remove(const Symbol& namespaceName, std::string_view name);
+  PodRecord* find(const Symbol& namespaceName, std::string_view name) const;
+  PodRecord& byId(model::PodId id) const { return *byId_[id]; }
+  void touchNamespaces(const std::vector<Symbol>& namespaces);
+
+  // Brings groups and the engine up to date with the pods on the agenda. Returns the groups that this touched.
+  std::vector<GroupHandle> commit(Time now);
+  void bind(const model::Binding& binding);
+  void nominate(const model::Nomination& nomination);
+
+  // Why the pod itself, whatever its gang, is not offered to the engine. Empty if it is.
+  static model::Explanation ownObstacle(const PodRecord& record);
+  model::Explanation explainGroup(const Group& group);
+
+ private:
+  // The name points into the record.
+  using Key = std::pair<Symbol, std::string_view>;
+  struct KeyHash {
+    size_t operator()(const Key& key) const {
+      return std::hash<std::string_view>{}(key.second) ^ hash_value(key.first);
+    }
+  };
+
+  bool schedules(const dialect::Pod& pod) const;
+  void shareWithLast(dialect::Pod& pod);
+  void update(PodRecord& record, dialect::Pod pod);
+  void regroup(PodRecord& record);
+  void retire(PodRecord& record);
+  void discard(PodRecord& record);
+  void forgetCompleted(Group& group);
+  void offer(PodRecord& record);
+  std::string holdOn(const PodRecord& record, int leaf, dialect::OwnerChain owners) const;
+  model::Pod describe(const PodRecord& record, int leaf, dialect::OwnerChain owners);
+  model::SharedNeeds needsOf(const PodRecord& record);
+  void withdraw(PodRecord& record);
+  void settleBind(PodRecord& record, Outcome outcome, std::string_view detail);
+
+  std::vector<Symbol> schedulerNames_;
+  TimedEngine& engine_;
+  Agenda& agenda_;
+  Outbox& outbox_;
+  const Priorities& priorities_;
+  Owners& owners_;
+  Groups& groups_;
+  Budgets& budgets_;
+  boost::unordered_flat_map<Key, PodHandle, KeyHash> records_;
+  std::vector<PodRecord*> byId_;
+  uint64_t lastSerial_ = 0;
+  Time now_ = 0;
+
+  // Pods of one template tend to arrive together.
+  std::shared_ptr<const dialect::PodSpec> lastSpec_;
+  std::shared_ptr<const model::Labels> lastLabels_;
+  struct {
+    model::SharedNeeds needs;
+    std::shared_ptr<const dialect::NodeRestriction> nodes;
+    model::SharedNeeds result;
+  } lastNarrowed_;
+};
+
+}  // namespace muster::control

@@ -1,0 +1,37 @@
+#include "control/priorities.h"
+
+namespace muster::control {
+
+using dialect::PriorityClass;
+
+Priorities::Priorities()
+    : classes_{{"system-cluster-critical", {.value = 2'000'000'000}},
+               {"system-node-critical", {.value = 2'000'001'000}}} {}
+
+void Priorities::set(const Symbol& name, const std::optional<PriorityClass>& priorityClass) {
+  const PriorityClass* known = find(name);
+  if (known != nullptr ? *known == priorityClass : !priorityClass) return;
+  changed_ = true;
+  classes_.erase(name);
+  if (priorityClass) classes_.emplace(name, *priorityClass);
+  // Of several defaults, Kubernetes takes the lowest.
+  default_ = nullptr;
+  for (const auto& [key, candidate] : classes_) {
+    if (candidate.globalDefault && (default_ == nullptr || candidate.value < default_->value)) default_ = &candidate;
+  }
+}
+
+const PriorityClass* Priorities::find(const Symbol& name) const {
+  if (name.empty()) return nullptr;
+  const auto found = classes_.find(name);
+  return found == classes_.end() ? nullptr : &found->second;
+}
+
+PriorityClass Priorities::of(const dialect::PodSpec& pod) const {
+  const PriorityClass* named = find(pod.priorityClassName);
+  if (named == nullptr && !pod.priority) named = default_;
+  const PriorityClass stated = named != nullptr ? *named : PriorityClass();
+  return {.value = pod.priority.value_or(stated.value), .mayPreempt = pod.mayPreempt.value_or(stated.mayPreempt)};
+}
+
+}  // namespace muster::control

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <deque>
+
+#include "control/pods.h"
+
+namespace muster::control {
+
+// Tells users why pods wait, and keeps the status of PodGroups and Queues. It works only when asked for reports.
+class Reporter {
+ public:
+  Reporter(TimedEngine& engine, Outbox& outbox, QueueTree& queues, Groups& groups, Pods& pods)
+      : engine_(engine), outbox_(outbox), queues_(queues), groups_(groups), pods_(pods) {}
+
+  // Something changed somewhere, so any explanation may have.
+  void noteChange(Time now);
+  void noteGroup(Group& group, Time now);
+
+  std::vector<Report> take(Time now, size_t limit);
+  Time next() const;
+  void retry(const Report& report);
+
+ private:
+  void schedule(Group& group, Time time);
+  void reportGroup(Group& group);
+  void reportPod(PodRecord& record, const model::Explanation& ofGroup);
+  // Returns whether its queue has yet to admit it.
+  bool reportStatus(Group& group, const model::Explanation& explanation);
+  void reportQueues();
+  void sendStatus(StatusHolder& object, manifest::Value status);
+
+  TimedEngine& engine_;
+  Outbox& outbox_;
+  QueueTree& queues_;
+  Groups& groups_;
+  Pods& pods_;
+  // By time and serial.
+  std::map<std::pair<Time, uint64_t>, std::weak_ptr<Group>> due_;
+  std::deque<Report> ready_;
+  Time queuesDue_ = kNever;
+  uint64_t epoch_ = 1;
+  Time now_ = 0;
+};
+
+// The dialect of a PodGroup, Queue or Topology.
+dialect::Dialect dialectOf(Role role);
+
+}  // namespace muster::control

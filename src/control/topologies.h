@@ -1,0 +1,45 @@
+#pragma once
+
+#include <map>
+
+#include "control/timed_engine.h"
+#include "dialect/group.h"
+#include "dialect/topology.h"
+#include "dialect/volcano/hyper_node.h"
+
+namespace muster::control {
+
+// The nodes, and the objects that say how they are connected.
+class Topologies {
+ public:
+  explicit Topologies(TimedEngine& engine) : engine_(engine) {}
+
+  // Both return whether anything changed.
+  bool setNode(model::Node node);
+  bool removeNode(const Symbol& name);
+  // Without a topology, it removes the name.
+  void setTopology(dialect::Dialect dialect, const Symbol& name, std::optional<dialect::Topology> topology);
+  // Throws InputError.
+  void setHyperNode(const manifest::Value& object);
+  void removeHyperNode(std::string_view name);
+  // Returns whether groups must look their levels up again.
+  bool commit();
+  bool changed() const { return changed_ || hyperNodesChanged_; }
+
+  // Throws InputError, naming what does not exist.
+  model::TopologyConstraint resolve(const dialect::TopologyRequest& request) const;
+
+ private:
+  void tellEngine(const model::Node& node);
+  const dialect::Topology& topologyFor(const dialect::TopologyRequest& request) const;
+
+  TimedEngine& engine_;
+  HashMap<Symbol, model::Node> nodes_;
+  std::map<Symbol, dialect::Topology> kai_;
+  std::map<Symbol, dialect::Topology> kueue_;
+  dialect::volcano::HyperNodeTree hyperNodes_;
+  bool changed_ = false;
+  bool hyperNodesChanged_ = false;
+};
+
+}  // namespace muster::control

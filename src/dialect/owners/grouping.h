@@ -1,0 +1,31 @@
+#pragma once
+
+#include <span>
+
+#include "dialect/owners/owner.h"
+
+// The groups of pods that name none.
+namespace muster::dialect {
+
+// The pod's controller first, the top owner last. One that cannot be read has only `self` and `workload`.
+using OwnerChain = std::span<const Owner* const>;
+
+// The next owner to look at after this one: a LeaderWorkerSet's workers reach it past their leader pod.
+OwnerReference nextOwner(const Pod& pod, const OwnerReference& reference);
+// Whether the pod or an owner has opted out, so that the pod must name a group.
+bool skipsGrouping(const Pod& pod, OwnerChain owners);
+
+struct AutomaticGroup {
+  // Null if the pod is a group of its own.
+  const Owner* owner = nullptr;
+  std::string name;
+};
+
+AutomaticGroup automaticGroup(const Pod& pod, OwnerChain owners);
+GroupSpec automaticGroupSpec(const Pod& pod, OwnerChain owners, const AutomaticGroup& group);
+// Whether the pod's own labels or annotations name a queue.
+bool namesQueue(const Pod& pod);
+// Names an annotation of the pod's workload that nothing enforces for this pod, or is empty.
+std::string unhonouredAnnotation(const Pod& pod, OwnerChain owners);
+
+}  // namespace muster::dialect

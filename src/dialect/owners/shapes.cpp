@@ -1,0 +1,241 @@
+#include "dialect/owners/shapes.h"
+
+#include <algorithm>
+#include <cctype>
+
+#include "base/error.h"
+#include "dialect/core/fields.h"
+#include "dialect/kueue/topology_request.h"
+
+namespace muster::dialect {
+namespace {
+
+using manifest::Value;
+
+constexpr std::string_view kTopologyAnnotation = "kai.scheduler/topology";
+constexpr std::string_view kBatchMinimum = "kai.scheduler/batch-min-member";
+
+std::optional<int> annotatedCount(const Value& object, std::string_view key) {
+  const Value& annotation = object["metadata"]["annotations"][key];
+  if (annotation.isNull()) return std::nullopt;
+  const auto count = parseInteger(annotation.text());
+  if (!count || *count < 0) {
+    refuseAt(annotation.line(), "annotation {} must be a whole number, not \"{:.60}\"", key, annotation.text());
+  }
+  return count;
+}
+
+int clampedCount(int64_t count) {
+  return static_cast<int>(std::clamp<int64_t>(count, 0, std::numeric_limits<int>::max()));
+}
+
+TopologyRequest templateTopology(const Value& podTemplate, const Owner& owner) {
+  return annotatedTopology(decodeSchedulingAnnotations(podTemplate["metadata"]["annotations"]),
+                           valueOf(owner.annotations, kTopologyAnnotation));
+}
+
+// The pods that a Job runs at once.
+int jobWidth(const Value& spec) {
+  const int parallelism = decodeCount(spec["parallelism"], "parallelism", 1);
+  return std::min(parallelism, decodeCount(spec["completions"], "completions", parallelism));
+}
+
+void readJob(const Value& job, Owner& owner) {
+  const Value& spec = job["spec"];
+  const bool isGang =
+      spec["completionMode"].text() == "Indexed" && spec["parallelism"].integer(1) == spec["completions"].integer(1);
+  owner.shape.subgroups[0].minPods = annotatedCount(job, kBatchMinimum).value_or(isGang ? jobWidth(spec) : 1);
+  owner.timeLimit = decodeSeconds(spec["activeDeadlineSeconds"], "activeDeadlineSeconds", kNever);
+  owner.suspended = spec["suspend"].boolean();
+}
+
+std::string leafOfJobSet(const Shape& /*shape*/, const Pod& pod) {
+  return fmt::format("{}-replica-{}", labelOf(pod, "jobset.sigs.k8s.io/replicatedjob-name"),
+                     labelOf(pod, "jobset.sigs.k8s.io/job-index"));
+}
+
+void readJobSet(const Value& jobSet, Owner& owner) {
+  constexpr std::string_view kExclusive = "alpha.jobset.sigs.k8s.io/exclusive-topology";
+  const Value& spec = jobSet["spec"];
+  Shape& shape = owner.shape;
+  int jobs = 0;
+  int startAtOnce = 0;
+  for (const Value& job : spec["replicatedJobs"].items()) {
+    const int replicas = decodeCount(job["replicas"], "replicas", 1);
+    const Value& jobTemplate = job["template"];
+    int minimum = annotatedCount(jobTemplate, kBatchMinimum).value_or(jobWidth(jobTemplate["spec"]));
+    if (replicas == 0 || jobWidth(jobTemplate["spec"]) == 0) continue;
+    ++jobs;
+    if (job["dependsOn"].items().empty()) ++startAtOnce;
+    // JobSet's webhook refuses an exclusive Job's other pods until the first is bound.
+    if (!valueOf(owner.annotations, kExclusive).empty() ||
+        !jobTemplate["metadata"]["annotations"][kExclusive].isNull()) {
+      minimum = 1;
+    }
+    // Kueue's level binds all replicas together, KAI's each replica.
+    const TopologyRequest ofPods = templateTopology(jobTemplate["spec"]["template"], owner);
+    TopologyRequest ofReplica = templateTopology(jobTemplate, owner);
+    if (ofReplica.dialect != Dialect::Kai) ofReplica = ofPods.dialect == Dialect::Kai ? ofPods : TopologyRequest();
+    const std::string name(job["name"].text());
+    const int parent = shape.add(
+        {.name = name, .parent = 0, .topology = ofPods.dialect == Dialect::Kueue ? ofPods : TopologyRequest()});
+    for (int replica = 0; replica < replicas; ++replica) {
+      shape.add({.name = fmt::format("{}-replica-{}", name, replica),
+                 .parent = parent,
+                 .minPods = minimum,
+                 .topology = ofReplica});
+    }
+  }
+  if (spec["startupPolicy"]["startupPolicyOrder"].text() == "InOrder") startAtOnce = 1;
+  shape.subgroups[0] = {.minChildren = std::min(jobs, annotatedCount(jobSet, kBatchMinimum).value_or(startAtOnce))};
+  shape.leafOf = leafOfJobSet;
+  owner.suspended = spec["suspend"].boolean();
+}
+
+// One leaf for the workers, or one for each segment of them.
+void addWorkers(const std::string& name, int replicas, int minimum, const Value& podTemplate, Owner& owner) {
+  Shape& shape = owner.shape;
+  const int workers =
+      shape.add({.name = name, .parent = 0, .minPods = minimum, .topology = templateTopology(podTemplate, owner)});
+  const Value& annotations = podTemplate["metadata"]["annotations"];
+  const auto setting = [&](std::string_view key) { return annotations[key].text(valueOf(owner.annotations, key)); };
+  const std::string_view size = setting("kai.scheduler/segment-size");
+  if (size.empty()) return;
+  shape.segmentSize = parseInteger(size).value_or(0);
+  if (shape.segmentSize < 1) refuseAt(annotations.line(), "annotation kai.scheduler/segment-size must be at least 1");
+  TopologyRequest topology{Dialect::Kai, setting(kTopologyAnnotation),
+                           setting("kai.scheduler/segment-topology-required-placement"),
+                           setting("kai.scheduler/segment-topology-preferred-placement")};
+  if (topology.required.empty() && topology.preferred.empty()) topology = {};
+  for (int64_t first = 0; first < replicas; first += shape.segmentSize) {
+    shape.add({.name = fmt::format("{}-{}", name, first / shape.segmentSize),
+               .parent = workers,
+               .minPods = std::min(clampedCount(minimum - first), shape.segmentSize),
+               .topology = topology});
+  }
+}
+
+std::string workerLeaf(const Shape& shape, std::string_view name, int index) {
+  return shape.segmentSize == 0 ? std::string(name) : fmt::format("{}-{}", name, index / shape.segmentSize);
+}
+
+std::string lowerCase(std::string_view text) {
+  std::string lower(text);
+  for (char& letter : lower) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  return lower;
+}
+
+std::string leafOfKubeflow(const Shape& shape, const Pod& pod) {
+  std::string role = lowerCase(labelOf(pod, "training.kubeflow.org/replica-type"));
+  if (role.empty()) role = labelOf(pod, "training.kubeflow.org/job-role");
+  if (role != "worker") return role;
+  return workerLeaf(shape, role, parseInteger(labelOf(pod, "training.kubeflow.org/replica-index")).value_or(0));
+}
+
+// Every role but the workers is needed in full; the workers make up the rest of the minimum.
+void readKubeflow(const Value& job, Owner& owner) {
+  const Value& spec = job["spec"];
+  const auto roles =
+      std::ranges::find_if(spec.members(), [](const auto& it) { return it.key.ends_with("ReplicaSpecs"); });
+  owner.timeLimit = decodeSeconds(spec["runPolicy"]["activeDeadlineSeconds"], "activeDeadlineSeconds", kNever);
+  if (roles == spec.members().end()) return;
+  const int stated = decodeCount(spec["runPolicy"]["schedulingPolicy"]["minAvailable"], "minAvailable",
+                                 decodeCount(spec["elasticPolicy"]["minReplicas"], "minReplicas", -1));
+  int left = stated < 0 ? std::numeric_limits<int>::max() : stated;
+  const Value* workers = nullptr;
+  owner.shape.subgroups[0] = {};
+  for (const auto& [name, role] : roles->value.members()) {
+    if (lowerCase(name) == "worker") {
+      workers = &role;
+      continue;
+    }
+    const int minimum = std::min(left, decodeCount(role["replicas"], "replicas", 1));
+    left -= minimum;
+    const bool comesLater = name == "Launcher" && spec["launcherCreationPolicy"].text() == "WaitForWorkersReady";
+    owner.shape.add({.name = lowerCase(name),
+                     .parent = 0,
+                     .minPods = comesLater ? 0 : minimum,
+                     .topology = templateTopology(role["template"], owner)});
+  }
+  if (workers != nullptr) {
+    const int replicas = decodeCount((*workers)["replicas"], "replicas", 1);
+    addWorkers("worker", replicas, std::min(left, replicas), (*workers)["template"], owner);
+  }
+  owner.shape.leafOf = leafOfKubeflow;
+}
+
+std::string leafOfRay(const Shape& /*shape*/, const Pod& pod) {
+  return std::string(labelOf(pod, "ray.io/node-type") == "head" ? "headgroup" : labelOf(pod, "ray.io/group"));
+}
+
+void readRay(const Value& cluster, Owner& owner) {
+  Shape& shape = owner.shape;
+  shape.subgroups[0] = {};
+  shape.add({.name = "headgroup",
+             .parent = 0,
+             .minPods = 1,
+             .topology = templateTopology(cluster["headGroupSpec"]["template"], owner)});
+  for (const Value& group : cluster["workerGroupSpecs"].items()) {
+    const int least = decodeCount(group["minReplicas"], "minReplicas", 0);
+    const int64_t replicas = least > 0 ? least : decodeCount(group["replicas"], "replicas", 0);
+    const int minimum = clampedCount(replicas * decodeCount(group["numOfHosts"], "numOfHosts", 1));
+    shape.add({.name = std::string(group["groupName"].text()),
+               .parent = 0,
+               .minPods = group["suspend"].boolean() ? 0 : minimum,
+               .topology = templateTopology(group["template"], owner)});
+  }
+  shape.leafOf = leafOfRay;
+}
+
+std::string leafOfLeaderWorkerSet(const Shape& shape, const Pod& pod) {
+  const int index = parseInteger(labelOf(pod, "leaderworkerset.sigs.k8s.io/worker-index")).value_or(0);
+  return index == 0 ? "leader" : workerLeaf(shape, "workers", index - 1);
+}
+
+void readLeaderWorkerSet(const Value& spec, Owner& owner) {
+  const Value& templates = spec["leaderWorkerTemplate"];
+  const Value& leader = templates[templates["leaderTemplate"].isNull() ? "workerTemplate" : "leaderTemplate"];
+  const int workers = decodeCount(templates["size"], "size", 1) - 1;
+  // Under LeaderReady the workers exist only once the leader runs.
+  owner.shape.subgroups[0] = {.minChildren = spec["startupPolicy"].text() == "LeaderReady" ? 1 : model::kAllChildren};
+  owner.shape.add({.name = "leader", .parent = 0, .minPods = 1, .topology = templateTopology(leader, owner)});
+  if (workers > 0) addWorkers("workers", workers, workers, templates["workerTemplate"], owner);
+  owner.shape.leafOf = leafOfLeaderWorkerSet;
+}
+
+}  // namespace
+
+TopologyRequest annotatedTopology(const model::Labels& annotations, std::string_view topology) {
+  const std::string_view required = valueOf(annotations, "kai.scheduler/topology-required-placement");
+  const std::string_view preferred = valueOf(annotations, "kai.scheduler/topology-preferred-placement");
+  if (required.empty() && preferred.empty()) return kueue::topologyRequest(annotations);
+  const std::string_view named = valueOf(annotations, kTopologyAnnotation);
+  return {Dialect::Kai, named.empty() ? topology : named, required, preferred};
+}
+
+void decodeShapeOf(const Value& object, Owner& owner) {
+  switch (owner.workload) {
+    case Workload::Job:
+      readJob(object, owner);
+      break;
+    case Workload::JobSet:
+      readJobSet(object, owner);
+      break;
+    case Workload::Kubeflow:
+      readKubeflow(object, owner);
+      break;
+    case Workload::RayCluster:
+      readRay(object["spec"], owner);
+      break;
+    case Workload::RayParent:
+      readRay(object["spec"][owner.self.kind.view() == "RayJob" ? "rayClusterSpec" : "rayClusterConfig"], owner);
+      break;
+    case Workload::LeaderWorkerSet:
+      readLeaderWorkerSet(object["spec"], owner);
+      break;
+    default:
+      break;
+  }
+}
+
+}  // namespace muster::dialect
