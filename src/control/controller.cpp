@@ -108,6 +108,13 @@ model::Advice Controller::advise(const Symbol& namespaceName, std::string_view p
   return engineKnows ? parts_->engine.untimed().advise(record->group->id) : model::Advice{explain(namespaceName, pod)};
 }
 
+std::vector<Symbol> Controller::feasibleNodes(const Symbol& namespaceName, std::string_view pod) {
+  const PodRecord* record = parts_->pods.find(namespaceName, pod);
+  if (record == nullptr || record->id == model::kNone || record->currentStanding() != Standing::Waiting) return {};
+  if (!Pods::ownObstacle(*record).message.empty()) return {};
+  return parts_->engine.untimed().feasibleNodes(record->id);
+}
+
 std::vector<std::string> Controller::podsOf(const Kind& kind, const Symbol& namespaceName,
                                             std::string_view name) const {
   std::vector<std::string> names;

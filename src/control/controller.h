@@ -76,6 +76,8 @@ class Controller {
   Membership membership(const Symbol& namespaceName, std::string_view pod) const;
   model::Explanation explain(const Symbol& namespaceName, std::string_view pod);
   model::Advice advise(const Symbol& namespaceName, std::string_view pod);
+  // Every node that could take this pending pod now, its gang aside. By name.
+  std::vector<Symbol> feasibleNodes(const Symbol& namespaceName, std::string_view pod);
   // The names, in order, of the pods of a PodGroup or beneath a workload.
   std::vector<std::string> podsOf(const Kind& kind, const Symbol& namespaceName, std::string_view name) const;
   // Null if unknown. Valid until the next change.

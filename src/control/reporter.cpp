@@ -204,6 +204,7 @@ void Reporter::sendStatus(StatusHolder& object, Value status) {
 }
 
 void Reporter::retry(const Report& report) {
+  if (const auto* event = std::get_if<Event>(&report)) return outbox_.event(*event);
   Group* group = nullptr;
   if (const auto* mark = std::get_if<MarkUnschedulable>(&report)) {
     PodRecord* record = pods_.find(mark->pod.namespaceName, mark->pod.name);

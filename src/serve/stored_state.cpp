@@ -1,0 +1,83 @@
+#include "serve/stored_state.h"
+
+#include <algorithm>
+#include <array>
+
+#include "base/error.h"
+#include "base/log.h"
+#include "manifest/json.h"
+
+namespace muster::serve {
+namespace {
+
+using manifest::Value;
+
+constexpr std::string_view kSettingsMap = "muster-settings";
+constexpr std::string_view kUsageMap = "muster-usage";
+constexpr std::string_view kStateKey = "state.json";
+constexpr std::array<std::string_view, 3> kPolicyNames{"fragmentation", "pack", "spread"};
+constexpr std::array<std::pair<std::string_view, bool model::Settings::*>, 5> kActionFlags{{
+    {"allocate", &model::Settings::allocate},
+    {"reserve", &model::Settings::reserve},
+    {"preempt", &model::Settings::preempt},
+    {"reclaim", &model::Settings::reclaim},
+    {"consolidate", &model::Settings::consolidate},
+}};
+
+std::string statePath(std::string_view name) { return kube::resources::configMaps().path("kube-system", name); }
+
+kube::Request storeState(std::string_view name, const Value& state) {
+  Value map = Value::object({{"apiVersion", "v1"}, {"kind", "ConfigMap"}});
+  map.at("metadata").at("name") = name;
+  map.at("data").at(kStateKey) = manifest::toJson(state);
+  return kube::Request::apply(statePath(name), map);
+}
+
+Value stateIn(const Value& map) { return manifest::parseJson(map["data"][kStateKey].text()); }
+
+}  // namespace
+
+kube::Request storeSettings(const control::Options& options) {
+  const model::Settings& settings = options.settings;
+  Value state = Value::object({{"policy", kPolicyNames[static_cast<size_t>(settings.policy)]},
+                               {"reserveAfterMilliseconds", settings.reserveAfter},
+                               {"usageHalfLifeMilliseconds", settings.usageHalfLife}});
+  for (const auto& [name, flag] : kActionFlags) state.at("actions").at(name) = settings.*flag;
+  for (const std::string& name : options.schedulerNames) state.at("schedulerNames").push(name);
+  return storeState(kSettingsMap, state);
+}
+
+std::optional<control::Options> loadSettings(kube::Client& client) {
+  const kube::Response response = client.call(kube::Request::get(statePath(kSettingsMap)));
+  if (!response.ok()) return std::nullopt;
+  control::Options options;
+  try {
+    const Value state = stateIn(response.value());
+    model::Settings& settings = options.settings;
+    const auto* policy = std::ranges::find(kPolicyNames, state["policy"].text());
+    if (policy != kPolicyNames.end()) settings.policy = static_cast<model::Policy>(policy - kPolicyNames.begin());
+    settings.reserveAfter = state["reserveAfterMilliseconds"].integer(settings.reserveAfter);
+    settings.usageHalfLife = state["usageHalfLifeMilliseconds"].integer();
+    for (const auto& [name, flag] : kActionFlags) settings.*flag = state["actions"][name].boolean(settings.*flag);
+    for (const Value& name : state["schedulerNames"].items()) options.schedulerNames.emplace_back(name.text());
+  } catch (const InputError& error) {
+    fail("ConfigMap kube-system/{}: {}", kSettingsMap, error.what());
+  }
+  return options;
+}
+
+kube::Request storeUsage(const control::Controller& controller) {
+  return storeState(kUsageMap, controller.usageHistory());
+}
+
+void restoreUsage(kube::Client& client, control::Controller& controller) {
+  const auto map = client.find(statePath(kUsageMap));
+  if (!map) return;
+  try {
+    controller.restoreUsageHistory(stateIn(*map));
+  } catch (const InputError& error) {
+    log::warn("starting without past use: ConfigMap kube-system/{}: {}", kUsageMap, error.what());
+  }
+}
+
+}  // namespace muster::serve
