@@ -1,0 +1,34 @@
+#pragma once
+
+#include "engine/fit/pool.h"
+
+namespace muster::engine {
+
+bool matchesSelector(const model::NodeFilter& filter, const model::Node& node);
+bool matchesAffinity(const model::NodeFilter& filter, const model::Node& node);
+// The first taint that keeps the pod off, or null.
+const model::Taint* untoleratedTaint(const model::NodeFilter& filter, const model::Node& node);
+
+// A pod's selector, node affinity and tolerations, with the nodes that they allow.
+class Filter {
+ public:
+  Filter(Nodes& nodes, model::NodeFilter spec) : nodes_(nodes), spec_(std::move(spec)) {}
+
+  const model::NodeFilter& spec() const { return spec_; }
+  bool allows(NodeId node) const;
+  // Valid until a node's description changes.
+  Pool& pool();
+  // Divides this filter's pool, or a part of it, by preference. Empty where all its nodes are equally preferred.
+  std::span<const std::unique_ptr<Pool>> tiers(Pool& part);
+
+ private:
+  int preference(const model::Node& node) const;
+  std::optional<std::vector<NodeId>> candidatesFromLabels();
+
+  Nodes& nodes_;
+  model::NodeFilter spec_;
+  std::unique_ptr<Pool> pool_;
+  uint64_t position_ = 0;
+};
+
+}  // namespace muster::engine

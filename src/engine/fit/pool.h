@@ -1,0 +1,143 @@
+#pragma once
+
+#include <memory>
+
+#include "engine/fit/max_tree.h"
+#include "engine/fit/nodes.h"
+
+namespace muster::engine {
+
+// Tells an index which of its nodes changed since it last asked, at a cost of the fewer of changes and nodes.
+class RoomFollower {
+ public:
+  // Calls changed(position in members). The first call reports them all.
+  template <typename Changed>
+  void catchUp(const Nodes& nodes, const std::vector<NodeId>& members, Changed changed) {
+    if (position_ == nodes.roomChanges().end()) return;
+    seen_.resize(members.size());
+    const auto check = [&](size_t at) {
+      const uint32_t version = nodes[members[at]].version;
+      if (std::exchange(seen_[at], version) != version) changed(at);
+    };
+    if (const auto recent = nodes.roomChanges().since(position_, members.size() / 2)) {
+      for (const NodeId node : *recent) {
+        const size_t at = positionOf(members, node);
+        if (at < members.size() && members[at] == node) check(at);
+      }
+    } else {
+      for (size_t at = members.size(); at-- > 0;) check(at);
+    }
+    position_ = nodes.roomChanges().end();
+  }
+
+ private:
+  static size_t positionOf(const std::vector<NodeId>& members, NodeId node) {
+    const auto guess = static_cast<size_t>(node - members.front());
+    if (guess < members.size() && members[guess] == node) return guess;
+    return std::ranges::lower_bound(members, node) - members.begin();
+  }
+
+  uint64_t position_ = 0;
+  std::vector<uint32_t> seen_;
+};
+
+class Split;
+
+// A fixed set of nodes, indexed by what is free on them. Nodes with the same room form a class.
+class Pool {
+ public:
+  // The members ascend.
+  Pool(Nodes& nodes, std::vector<NodeId> members);
+  ~Pool();
+
+  const std::vector<NodeId>& members() const { return members_; }
+  bool contains(NodeId node) const { return std::ranges::binary_search(members_, node); }
+  // False if no member could hold the request even when empty.
+  bool couldEverHold(const Request& request) const { return covers(largest_, request.lanes()); }
+  // Unique among all pools that this thread has made.
+  uint64_t serial() const { return serial_; }
+
+  // Gives each class with room for the request to visit(nodes, descending), while that returns true.
+  // No room may change meanwhile.
+  template <typename Visit>
+  void forEachClass(const Request& request, Visit visit) {
+    if (members_.size() <= kScanLimit) {
+      for (const NodeId& node : members_) {
+        if (nodes_[node].room.fits(request) && !visit(std::span(&node, 1))) return;
+      }
+      return;
+    }
+    catchUp();
+    tree_.forEachCovering(request.lanes(), [&](size_t slot) {
+      const std::span<const NodeId> alike = classes_[slot].nodes;
+      return !nodes_[alike.back()].room.fits(request) || visit(alike);
+    });
+  }
+
+  // How many such pods fit, counting no further than `enough`.
+  int64_t slots(const Request& request, int64_t enough);
+  Split& split(const Level& level);
+
+  // The members from the most preferred to the least, where the filter has preferences. Kept by Filter.
+  std::optional<std::vector<std::unique_ptr<Pool>>> tiers;
+
+ private:
+  struct RoomClass {
+    uint64_t fingerprint = 0;
+    std::vector<NodeId> nodes;
+  };
+
+  // Up to this size a scan beats an index.
+  static constexpr size_t kScanLimit = 16;
+
+  void catchUp();
+  void leaveClass(int slot, NodeId node);
+  int joinClass(NodeId node);
+
+  Nodes& nodes_;
+  std::vector<NodeId> members_;
+  uint64_t serial_;
+  Lanes largest_{};
+  RoomFollower follower_;
+  std::vector<int> classOf_;
+  std::vector<RoomClass> classes_;
+  std::vector<int> unusedClasses_;
+  HashMap<uint64_t, int> byFingerprint_;
+  MaxTree tree_;
+  std::vector<std::unique_ptr<Split>> splits_;
+};
+
+// A pool's nodes by topology domain, with each domain's free totals.
+class Split {
+ public:
+  struct Domain {
+    int id = kNone;
+    std::array<double, std::tuple_size_v<Lanes>> free{};
+    std::vector<NodeId> members;
+    std::unique_ptr<Pool> pool;
+
+    // An upper bound on the pods with these lanes that fit.
+    double slots(const Lanes& wanted) const;
+  };
+
+  Split(Nodes& nodes, const std::vector<NodeId>& members, const Level& level);
+
+  const Level& level() const { return level_; }
+  // In the order of their first nodes, with current totals.
+  std::span<const Domain> domains();
+  // Null where the pool has no node.
+  const Domain* find(int domain) const;
+  Pool* pool(int domain);
+
+ private:
+  Nodes& nodes_;
+  const std::vector<NodeId>& members_;
+  const Level& level_;
+  std::vector<Domain> domains_;
+  HashMap<int, int> indexOfDomain_;
+  RoomFollower follower_;
+  // For each member: its domain's index, and what it last added to the totals.
+  std::vector<std::pair<int, Lanes>> counted_;
+};
+
+}  // namespace muster::engine

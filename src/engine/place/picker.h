@@ -1,0 +1,45 @@
+#pragma once
+
+#include "engine/place/score.h"
+#include "engine/state/cluster.h"
+
+namespace muster::engine {
+
+// Where one pod is to go.
+struct Placement {
+  PodId pod = kNone;
+  NodeId node = kNone;
+  DeviceSet devices = 0;
+  // The nodes that it was chosen from. Valid during the batch.
+  Pool* pool = nullptr;
+};
+
+// Chooses the node for one pod. It finds one whenever one fits, but compares only a bounded number.
+class Picker {
+ public:
+  explicit Picker(Cluster& cluster) : cluster_(cluster), scorer_(cluster.nodes, cluster.settings.policy) {}
+
+  Scorer& scorer() { return scorer_; }
+  // kNone if none fits.
+  NodeId pick(Pool& pool, const Probe& probe);
+  DeviceSet devicesOn(NodeId node, const Request& request);
+  // Seats the pods as running, in order, if every rule and limit allows it. Else returns the one that it stopped at,
+  // leaving the earlier ones seated.
+  const Placement* seatAsPlanned(std::span<const Placement> plan);
+
+ private:
+  struct Best {
+    NodeId node = kNone;
+    int preference = 0;
+    double cost = 0;
+  };
+
+  NodeId pickAmongEquals(Pool& pool, const Probe& probe);
+  void survey(Pool& pool, const Probe& probe, Best& best);
+  void consider(NodeId node, const Probe& probe, bool prefers, Best& best);
+
+  Cluster& cluster_;
+  Scorer scorer_;
+};
+
+}  // namespace muster::engine

@@ -1,0 +1,40 @@
+#pragma once
+
+#include "engine/state/cluster.h"
+
+namespace muster::engine {
+
+// What making room loses. The worst victim decides, then the sum of the work lost.
+struct Loss {
+  enum class Kind { Nothing, Surplus, WholeGang, Impossible };
+
+  Kind kind = Kind::Nothing;
+  int queuePriority = 0;
+  int priority = 0;
+  int64_t work = 0;
+
+  auto operator<=>(const Loss&) const = default;
+  Loss& operator+=(const Loss& other) {
+    const int64_t total = std::min(work + other.work, int64_t{1} << 61);
+    *this = std::max(*this, other);
+    work = total;
+    return *this;
+  }
+};
+
+// Lets a search go on where no node has room. It acts through the journal, so the search can undo it.
+class RoomMaker {
+ public:
+  virtual ~RoomMaker() = default;
+
+  // Returns a node of the pool that now takes the pod, or kNone.
+  virtual NodeId makeRoom(Pool& pool, const Probe& probe) = 0;
+  // Lowers the queue's use of the resource; false if it cannot.
+  virtual bool makeQuota(const Breach& breach) = 0;
+  // A guess, to choose among topology domains.
+  virtual Loss estimate(Pool& pool, const Probe& probe, int pods) = 0;
+  // The search has undone some moves.
+  virtual void restart() = 0;
+};
+
+}  // namespace muster::engine

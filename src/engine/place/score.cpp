@@ -1,0 +1,141 @@
+#include "engine/place/score.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "engine/fit/mix.h"
+
+namespace muster::engine {
+namespace {
+
+constexpr size_t kScoreCacheSize = 1 << 16;
+constexpr size_t kMostTypicals = 48;
+constexpr size_t kMostSightings = 4096;
+
+// The part of the node that stays free after the pod, with devices counting most.
+double partLeft(const NodeState& node, const Request& request) {
+  static constexpr std::array<double, std::tuple_size_v<Lanes>> kWeights{1, 0.5, 4, 0, 4};
+  const Lanes whole = node.whole.lanes();
+  const Lanes free = node.room.lanes();
+  const Lanes wanted = request.lanes();
+  double left = 0;
+  for (size_t lane = 0; lane < whole.size(); ++lane) {
+    if (whole[lane] > 0)
+      left += kWeights[lane] * static_cast<double>(free[lane] - wanted[lane]) / static_cast<double>(whole[lane]);
+  }
+  return left / 10;
+}
+
+}  // namespace
+
+Scorer::Scorer(Nodes& nodes, model::Policy policy) : nodes_(nodes), policy_(policy), cache_(kScoreCacheSize) {}
+
+void Scorer::observe(const Request& request) {
+  const auto whole = static_cast<int>(std::min<int64_t>(request.fixed[kGpuDim], 1 << 20));
+  if (whole == 0 && request.share.thousandths == 0) return;
+  const std::tuple kind(whole, whole > 0 ? 0 : request.share.thousandths, request.fixed[kCpuDim]);
+  if (seen_.size() >= kMostSightings && !seen_.contains(kind)) return;
+  Sighting& sighting = seen_[kind];
+  ++sighting.count;
+  sighting.memory += static_cast<double>(request.fixed[kMemoryDim]);
+  ++seenCount_;
+}
+
+void Scorer::refresh() {
+  if (seenCount_ == 0 || seenCount_ < 2 * refreshedAt_) return;
+  refreshedAt_ = seenCount_;
+  mix_.clear();
+  for (const auto& [kind, sighting] : seen_) {
+    const auto [whole, thousandths, cpu] = kind;
+    const auto count = static_cast<double>(sighting.count);
+    mix_.push_back({1 / std::max(static_cast<double>(cpu), 1.0), 1 / std::max(sighting.memory / count, 1.0), whole,
+                    thousandths, count / static_cast<double>(seenCount_)});
+  }
+  std::ranges::stable_sort(mix_, std::greater(), &Typical::weight);
+  mix_.resize(std::min(mix_.size(), kMostTypicals));
+  // With few kinds left to choose from, forget the rare ones so that new ones can be learned.
+  if (seen_.size() >= kMostSightings) std::erase_if(seen_, [](const auto& entry) { return entry.second.count <= 2; });
+}
+
+Scorer::Score Scorer::score(NodeId node, const Request& request) {
+  const uint64_t key = mix(nodes_.fingerprint(node) + refreshedAt_, request.fingerprint);
+  Cached& cached = cache_[key % kScoreCacheSize];
+  if (cached.key != key) cached = {key, compute(nodes_[node], request)};
+  return cached.score;
+}
+
+Scorer::Score Scorer::compute(const NodeState& node, const Request& request) {
+  const double left = partLeft(node, request);
+  if (policy_ == model::Policy::Spread) return {-left};
+  if (policy_ == model::Policy::Pack || node.room.freeThousandths() == 0) return {left};
+  Score score = strandedBy(node.room, request);
+  // Losses within a thousandth of a GPU tie, and the fuller node wins.
+  score.cost = std::round(score.cost) + left;
+  return score;
+}
+
+// How many thousandths of a GPU the usual pods could use before this one is placed, and not after.
+Scorer::Score Scorer::strandedBy(const Room& room, const Request& request) {
+  Spare& spare = spare_;
+  spare.cpu = static_cast<double>(room.free(kCpuDim));
+  spare.memory = static_cast<double>(room.free(kMemoryDim));
+  spare.wholeGpus = static_cast<int>(std::min<int64_t>(room.free(kGpuDim), 1 << 20));
+  spare.parts.clear();
+  for (const Room::SharedDevice& device : room.sharedDevices())
+    spare.parts.push_back(std::max(model::kWholeDevice - device.used, 0));
+  std::ranges::sort(spare.parts);
+  const double before = usable(spare);
+
+  spare.cpu -= static_cast<double>(request.fixed[kCpuDim]);
+  spare.memory -= static_cast<double>(request.fixed[kMemoryDim]);
+  spare.wholeGpus -= static_cast<int>(std::min<int64_t>(request.fixed[kGpuDim], spare.wholeGpus));
+  if (request.share.devices != 1) return {before - usable(spare)};
+
+  const int part = room.thousandths(request.share);
+  Score best{std::numeric_limits<double>::infinity()};
+  const auto consider = [&](int used) {
+    const double loss = before - usable(spare);
+    if (loss < best.cost - 0.5) best = {loss, used};
+  };
+  for (size_t i = 0; i < spare.parts.size(); ++i) {
+    const int free = spare.parts[i];
+    if (free < part || (i > 0 && free == spare.parts[i - 1])) continue;
+    spare.parts[i] -= part;
+    consider(model::kWholeDevice - free);
+    spare.parts[i] = free;
+  }
+  if (spare.wholeGpus > 0) {
+    --spare.wholeGpus;
+    spare.parts.push_back(model::kWholeDevice - part);
+    consider(0);
+  }
+  return best;
+}
+
+// The mean, over the mix, of two measures: the free thousandths on devices that one such pod could use (that of
+// "Beware of Fragmentation", Weng et al., 2023), and those that filling the node with such pods would use.
+double Scorer::usable(const Spare& spare) const {
+  double total = 0;
+  for (const Typical& typical : mix_) {
+    const double byCpuAndMemory = std::min(spare.cpu * typical.perCpu, spare.memory * typical.perMemory) + 1e-9;
+    if (byCpuAndMemory < 1) continue;
+    int reachable = spare.wholeGpus * model::kWholeDevice;
+    int pods = 0;
+    if (typical.wholeGpus > 0) {
+      pods = spare.wholeGpus / typical.wholeGpus;
+    } else {
+      pods = spare.wholeGpus * (model::kWholeDevice / typical.thousandths);
+      for (const int free : spare.parts) {
+        if (free < typical.thousandths) continue;
+        reachable += free;
+        pods += free / typical.thousandths;
+      }
+    }
+    if (pods == 0) continue;
+    if (byCpuAndMemory < pods) pods = static_cast<int>(byCpuAndMemory);
+    total += typical.weight * (reachable + pods * (typical.wholeGpus * model::kWholeDevice + typical.thousandths)) / 2;
+  }
+  return total;
+}
+
+}  // namespace muster::engine

@@ -1,0 +1,65 @@
+#pragma once
+
+#include "engine/fit/nodes.h"
+#include "model/decisions.h"
+
+namespace muster::engine {
+
+// Rates a node for a pod that fits it.
+class Scorer {
+ public:
+  struct Score {
+    // Lower is better.
+    double cost = 0;
+    // For a share of one GPU: how much of the best device is in use. Otherwise -1.
+    int deviceUse = -1;
+  };
+
+  Scorer(Nodes& nodes, model::Policy policy);
+
+  // Learns the mix of GPU pods from arrivals.
+  void observe(const Request& request);
+  // Adopts the mix seen so far if the count has doubled. That is rare, so scores can be cached.
+  void refresh();
+  Score score(NodeId node, const Request& request);
+
+ private:
+  // A common kind of GPU pod.
+  struct Typical {
+    double perCpu;
+    double perMemory;
+    int wholeGpus;
+    int thousandths;
+    double weight;
+  };
+  struct Sighting {
+    int64_t count = 0;
+    double memory = 0;
+  };
+  struct Spare {
+    double cpu = 0;
+    double memory = 0;
+    int wholeGpus = 0;
+    std::vector<int> parts;
+  };
+  struct Cached {
+    uint64_t key = 0;
+    Score score;
+  };
+
+  Score compute(const NodeState& node, const Request& request);
+  Score strandedBy(const Room& room, const Request& request);
+  double usable(const Spare& spare) const;
+
+  Nodes& nodes_;
+  model::Policy policy_;
+  // By whole GPUs, thousandths and CPU.
+  std::map<std::tuple<int, int, int64_t>, Sighting> seen_;
+  int64_t seenCount_ = 0;
+  int64_t refreshedAt_ = 0;
+  std::vector<Typical> mix_;
+  std::vector<Cached> cache_;
+  Spare spare_;
+};
+
+}  // namespace muster::engine

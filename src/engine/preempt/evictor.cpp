@@ -1,0 +1,231 @@
+#include "engine/preempt/evictor.h"
+
+#include "engine/fit/mix.h"
+
+namespace muster::engine {
+namespace {
+
+bool isPossible(const Loss& loss) { return loss.kind != Loss::Kind::Impossible; }
+
+}  // namespace
+
+void Evictor::actFor(Victims& victims) {
+  victims_ = &victims;
+  if (std::exchange(surveyedFor_, victims.fingerprint()) != victims.fingerprint()) offers_.clear();
+  restart();
+}
+
+bool Evictor::cheaper(const Offer& left, const Offer& right) const {
+  if (left.loss != right.loss) return left.loss < right.loss;
+  return cluster_.nodes[left.node].spec.name < cluster_.nodes[right.node].spec.name;
+}
+
+bool Evictor::cheaper(const Candidate& left, const Candidate& right) const {
+  const model::Pod& one = cluster_.pods[left.pod].spec;
+  const model::Pod& other = cluster_.pods[right.pod].spec;
+  const auto rank = [](const Loss& loss, const model::Pod& pod) {
+    return std::tuple(loss.kind, loss.queuePriority, loss.priority,
+                      loss.kind == Loss::Kind::Surplus ? pod.taskPriority : 0, loss.work);
+  };
+  if (rank(left.loss, one) != rank(right.loss, other)) return rank(left.loss, one) < rank(right.loss, other);
+  // The highest rank goes first.
+  return one.name != other.name ? ranksBefore(other.name, one.name) : one.namespaceName < other.namespaceName;
+}
+
+// What the node lacks of the request. If that is nothing that queues share, all of the request.
+DimSet Evictor::contended(const Room& room, const Request& request) const {
+  DimSet lacking = 0;
+  DimSet all = 0;
+  const auto note = [&](Dim dim, int64_t) {
+    const DimSet bit = dimBit(cluster_.queues.chargedAs(dim));
+    all |= bit;
+    if (dim != kPodsDim && room.lacks(request, dim)) lacking |= bit;
+  };
+  request.forEach(note);
+  if (request.sharesGpus()) note(kGpuDim, 0);
+  return lacking != 0 ? lacking : all;
+}
+
+bool Evictor::helps(const Room& room, const Request& request, PodId pod) const {
+  const Request& theirs = cluster_.pods[pod].shape->request;
+  bool frees = theirs.sharesGpus() && room.lacks(request, kGpuDim);
+  theirs.forEach([&](Dim dim, int64_t) { frees = frees || room.lacks(request, dim); });
+  return frees;
+}
+
+void Evictor::listCandidates(NodeId node, const Request& request) {
+  const DimSet dims = contended(cluster_.nodes[node].room, request);
+  candidates_.clear();
+  for (const PodId pod : cluster_.nodes[node].pods) {
+    if (const Loss loss = victims_->lossOf(pod, dims); isPossible(loss)) candidates_.push_back({loss, pod});
+  }
+}
+
+// What one more pod on the node would cost, going by its room alone.
+Loss Evictor::survey(NodeId node, const Request& request) {
+  Loss total;
+  if (!cluster_.nodes[node].whole.fits(request)) return {Loss::Kind::Impossible};
+  listCandidates(node, request);
+  std::ranges::sort(candidates_, {}, &Candidate::loss);
+  scratch_ = cluster_.nodes[node].room;
+  GangId lastWholeGang = kNone;
+  for (const auto& [loss, id] : candidates_) {
+    if (scratch_.fits(request)) break;
+    if (!helps(scratch_, request, id)) continue;
+    const PodRecord& pod = cluster_.pods[id];
+    scratch_.giveBack(pod.shape->request, pod.seat.devices);
+    const bool whole = loss.kind == Loss::Kind::WholeGang && victims_->grounds() != Grounds::Wait;
+    if (!whole || std::exchange(lastWholeGang, pod.spec.gang) != pod.spec.gang) total += loss;
+  }
+  return scratch_.fits(request) ? total : Loss{Loss::Kind::Impossible};
+}
+
+// Takes pods off the node until it admits the probe. Changes nothing if it never does.
+Loss Evictor::open(NodeId node, const Probe& probe, bool largestFirst) {
+  const Room& room = cluster_.nodes[node].room;
+  const Request& request = probe.request();
+  Trial trial(cluster_);
+  Loss total;
+  std::vector<PodId> refused;
+  const auto before = [&](const Candidate& left, const Candidate& right) {
+    const double larger = cluster_.pods[left.pod].shape->size - cluster_.pods[right.pod].shape->size;
+    return largestFirst && larger != 0 ? larger > 0 : cheaper(left, right);
+  };
+  for (Refusal refusal; (refusal = cluster_.refusal(probe, node)) != Refusal::None;) {
+    listCandidates(node, request);
+    std::erase_if(candidates_, [&](const Candidate& it) {
+      return (refusal == Refusal::Room && !helps(room, request, it.pod)) ||
+             std::ranges::find(refused, it.pod) != refused.end();
+    });
+    if (candidates_.empty() || refusal == Refusal::Affinity) return {Loss::Kind::Impossible};
+    const Candidate cheapest = std::ranges::min(candidates_, before);
+    if (victims_->take(cheapest.pod)) {
+      total += cheapest.loss;
+    } else {
+      refused.push_back(cheapest.pod);
+    }
+  }
+  trial.keep();
+  return total;
+}
+
+Evictor::Offers& Evictor::offersFor(Pool& pool, const Probe& probe) {
+  const auto [entry, added] = offers_.try_emplace({pool.serial(), probe.shape->serial});
+  Offers& offers = entry->second;
+  if (added && pool.couldEverHold(probe.request())) {
+    for (const NodeId node : pool.members()) {
+      if (cluster_.nodes[node].whole.fits(probe.request()))
+        offers.surveyed.push_back({survey(node, probe.request()), node});
+    }
+    std::ranges::sort(offers.surveyed, [&](const Offer& left, const Offer& right) { return cheaper(left, right); });
+  }
+  if (std::exchange(offers.attempt, attempt_) != attempt_) {
+    offers.next = 0;
+    offers.deferred.clear();
+  }
+  return offers;
+}
+
+NodeId Evictor::makeRoom(Pool& pool, const Probe& probe) {
+  Offers& offers = offersFor(pool, probe);
+  const auto dearer = [&](const Offer& left, const Offer& right) { return cheaper(right, left); };
+  const auto peek = [&]() -> const Offer* {
+    const Offer* listed = offers.next < offers.surveyed.size() ? &offers.surveyed[offers.next] : nullptr;
+    return offers.deferred.empty() || (listed != nullptr && cheaper(*listed, offers.deferred.front()))
+               ? listed
+               : offers.deferred.data();
+  };
+  while (const Offer* best = peek()) {
+    const Offer offer = *best;
+    if (best == offers.deferred.data()) {
+      std::ranges::pop_heap(offers.deferred, dearer);
+      offers.deferred.pop_back();
+    } else {
+      ++offers.next;
+    }
+    if (!isPossible(offer.loss) && !isPossible(survey(offer.node, probe.request()))) continue;
+    Trial trial(cluster_);
+    Loss loss = open(offer.node, probe, false);
+    // A queue's excess or a budget may stretch to one large pod, but not to small ones first.
+    if (!isPossible(loss)) loss = open(offer.node, probe, true);
+    if (!isPossible(loss)) continue;
+    const Offer* rival = peek();
+    const bool wins = rival == nullptr || loss <= rival->loss;
+    offers.deferred.push_back({loss, offer.node});
+    std::ranges::push_heap(offers.deferred, dearer);
+    if (wins && trial.keep()) return offer.node;
+  }
+  return kNone;
+}
+
+Loss Evictor::estimate(Pool& pool, const Probe& probe, int pods) {
+  const int64_t missing = pods - pool.slots(probe.request(), pods);
+  Loss total;
+  int64_t counted = 0;
+  for (const Offer& offer : missing > 0 ? offersFor(pool, probe).surveyed : std::span<const Offer>()) {
+    if (counted == missing || !isPossible(offer.loss)) break;
+    if (offer.loss.kind == Loss::Kind::Nothing) continue;
+    total += offer.loss;
+    ++counted;
+  }
+  if (counted >= missing) return total;
+  // Some nodes must then take several pods, at a price that the survey does not know.
+  total.work = static_cast<int64_t>(std::min(1e18, static_cast<double>(total.work) * static_cast<double>(missing) /
+                                                       std::max(1.0, static_cast<double>(counted))));
+  if (counted == 0) total = {Loss::Kind::Impossible};
+  return total;
+}
+
+bool Evictor::makeQuota(const Breach& breach) {
+  // Only work that cannot be preempted counts against the quota, and a moved pod comes back.
+  if (breach.ofQuota || victims_->grounds() == Grounds::Consolidate) return false;
+  const DimSet dims = dimBit(breach.dim);
+  const auto lowersUse = [&](const PodRecord& pod) {
+    if (pod.spec.gang == kNone || !cluster_.nodes[pod.seat.node].spec.countsTowardsShares) return false;
+    QueueId at = cluster_.gangs[pod.spec.gang].queue;
+    while (at != kNone && at != breach.queue) at = cluster_.queues[at].parent;
+    bool charged = false;
+    cluster_.queues.forEachCharge(pod.shape->request, 1, [&](Dim dim, double) { charged |= dim == breach.dim; });
+    return at != kNone && charged;
+  };
+  const uint64_t listing = mix(attempt_, breach.queue, breach.dim);
+  if (std::exchange(quotaAttempt_, listing) != listing) {
+    quotaVictims_.clear();
+    for (PodId id = 0; id < cluster_.pods.end(); ++id) {
+      if (cluster_.pods[id].seat.presence != Presence::Running || !lowersUse(cluster_.pods[id])) continue;
+      if (const Loss loss = victims_->lossOf(id, dims); isPossible(loss)) quotaVictims_.push_back({loss, id});
+    }
+    std::ranges::sort(quotaVictims_,
+                      [&](const Candidate& left, const Candidate& right) { return cheaper(right, left); });
+  }
+  while (!quotaVictims_.empty()) {
+    const Candidate listed = quotaVictims_.back();
+    quotaVictims_.pop_back();
+    const Candidate current{victims_->lossOf(listed.pod, dims), listed.pod};
+    if (!isPossible(current.loss)) continue;
+    if (current.loss > listed.loss) {
+      // Its gang's surplus is used up.
+      const auto dearer = [&](const Candidate& left, const Candidate& right) { return cheaper(right, left); };
+      quotaVictims_.insert(std::ranges::upper_bound(quotaVictims_, current, dearer), current);
+    } else if (victims_->take(listed.pod)) {
+      return true;
+    }
+  }
+  return false;
+}
+
+void Evictor::takeAll(const Demand& demand) {
+  std::vector<std::pair<Candidate, DimSet>> all;
+  for (NodeId node = 0; node < cluster_.nodes.end(); ++node) {
+    DimSet dims = 0;
+    for (const Group& group : demand.groups) dims |= contended(cluster_.nodes[node].room, group.shape->request);
+    for (const PodId pod : cluster_.nodes[node].pods)
+      all.emplace_back(Candidate{victims_->lossOf(pod, dims), pod}, dims);
+  }
+  std::ranges::sort(all, [&](const auto& left, const auto& right) { return cheaper(left.first, right.first); });
+  for (const auto& [candidate, dims] : all) {
+    if (isPossible(victims_->lossOf(candidate.pod, dims))) victims_->take(candidate.pod);
+  }
+}
+
+}  // namespace muster::engine

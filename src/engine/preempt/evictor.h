@@ -1,0 +1,61 @@
+#pragma once
+
+#include "engine/preempt/victims.h"
+
+namespace muster::engine {
+
+// Makes room node by node, always where the next pod costs the least.
+class Evictor : public RoomMaker {
+ public:
+  explicit Evictor(Cluster& cluster) : cluster_(cluster) {}
+
+  // The victims must outlive the searches that follow. Like claimants in one batch share a survey of the nodes.
+  void actFor(Victims& victims);
+  // Takes every pod that may be taken, cheapest first.
+  void takeAll(const Demand& demand);
+
+  NodeId makeRoom(Pool& pool, const Probe& probe) override;
+  bool makeQuota(const Breach& breach) override;
+  Loss estimate(Pool& pool, const Probe& probe, int pods) override;
+  void restart() override { ++attempt_; }
+
+ private:
+  struct Offer {
+    Loss loss;
+    NodeId node;
+  };
+  // The survey only orders the nodes, so it may be out of date: each offer is tested when its turn comes.
+  struct Offers {
+    std::vector<Offer> surveyed;
+    size_t next = 0;
+    // A heap of nodes to come back to.
+    std::vector<Offer> deferred;
+    uint64_t attempt = 0;
+  };
+  struct Candidate {
+    Loss loss;
+    PodId pod;
+  };
+
+  Offers& offersFor(Pool& pool, const Probe& probe);
+  bool cheaper(const Offer& left, const Offer& right) const;
+  bool cheaper(const Candidate& left, const Candidate& right) const;
+  DimSet contended(const Room& room, const Request& request) const;
+  bool helps(const Room& room, const Request& request, PodId pod) const;
+  void listCandidates(NodeId node, const Request& request);
+  Loss survey(NodeId node, const Request& request);
+  Loss open(NodeId node, const Probe& probe, bool largestFirst);
+
+  Cluster& cluster_;
+  Victims* victims_ = nullptr;
+  uint64_t surveyedFor_ = 0;
+  uint64_t attempt_ = 0;
+  std::map<std::pair<uint64_t, uint64_t>, Offers> offers_;
+  std::vector<Candidate> candidates_;
+  // Pods of the claimant's queue, dearest first, for makeQuota.
+  std::vector<Candidate> quotaVictims_;
+  uint64_t quotaAttempt_ = 0;
+  Room scratch_;
+};
+
+}  // namespace muster::engine

@@ -1,0 +1,206 @@
+#include "engine/schedule/holds.h"
+
+namespace muster::engine {
+
+void Holds::seatHeld(const Hold& hold) {
+  for (const Placement& placement : hold.placements) {
+    // Whole GPUs are interchangeable, so they are chosen at the bind.
+    const DeviceSet devices = cluster_.pods[placement.pod].shape->request.sharesGpus() ? placement.devices : 0;
+    cluster_.seat(placement.pod, {placement.node, hold.reserved ? Presence::Reserved : Presence::Claimed, devices});
+  }
+}
+
+void Holds::add(GangId gang, const Plan& plan) {
+  Hold hold{++made_, plan.grounds == Grounds::Wait, plan.placements};
+  for (const PodId id : plan.victims) {
+    const Seat seat = cluster_.pods[id].seat;
+    cluster_.seat(id, {seat.node, Presence::Leaving, seat.devices});
+    hold.awaited.push_back({id, cluster_.pods[id].serial});
+  }
+  for (const PodId id : plan.awaited) {
+    const PodRecord& pod = cluster_.pods[id];
+    hold.awaited.push_back({id, pod.serial});
+    hold.expectedStart =
+        std::max(hold.expectedStart, pod.seat.presence == Presence::Leaving ? pod.spec.goneBy : pod.declaredEnd());
+  }
+  for (const Placement& placement : plan.placements) {
+    const PodRecord& pod = cluster_.pods[placement.pod];
+    hold.members.push_back({placement.pod, pod.serial});
+    holdOfPod_[placement.pod] = hold.serial;
+    if (std::ranges::find(hold.shapes, pod.shape) == hold.shapes.end()) hold.shapes.push_back(pod.shape);
+    if (!hold.reserved) noteNominated(placement.pod);
+  }
+  seatHeld(hold);
+  cluster_.commit();
+  const bool waits = stillAwaits(hold);
+  if (hold.reserved) reservers_.insert(gang);
+  gangs_[gang].push_back(std::move(hold));
+  if (!waits && gangs_[gang].size() == 1) makeDue(gang);
+}
+
+int Holds::drop(GangId gang) {
+  const auto found = gangs_.find(gang);
+  if (found == gangs_.end()) return 0;
+  int count = 0;
+  for (const Hold& hold : found->second) {
+    for (const PodRef& pod : hold.members) {
+      ++count;
+      if (const auto entry = holdOfPod_.find(pod.id); entry != holdOfPod_.end() && entry->second == hold.serial)
+        holdOfPod_.erase(entry);
+      if (!exists(pod)) continue;
+      if (isHeld(cluster_.pods[pod.id].seat.presence)) cluster_.unseat(pod.id);
+      if (!hold.reserved) noteNominated(pod.id);
+    }
+  }
+  gangs_.erase(found);
+  reservers_.erase(gang);
+  cluster_.commit();
+  return count;
+}
+
+std::span<const Holds::Hold> Holds::of(GangId gang) const {
+  const auto found = gangs_.find(gang);
+  return found == gangs_.end() ? std::span<const Hold>() : found->second;
+}
+
+void Holds::lift(GangId gang) {
+  for (const Hold& hold : of(gang)) {
+    for (const Placement& placement : hold.placements) cluster_.unseat(placement.pod);
+  }
+}
+
+void Holds::putBack(GangId gang) {
+  for (const Hold& hold : of(gang)) seatHeld(hold);
+}
+
+void Holds::alsoAwait(GangId gang, std::span<const Placement> placements) {
+  Hold& hold = gangs_.at(gang).front();
+  for (const Placement& placement : placements) {
+    if (std::ranges::find(hold.placements, placement.node, &Placement::node) == hold.placements.end()) continue;
+    hold.awaited.push_back({placement.pod, cluster_.pods[placement.pod].serial});
+  }
+}
+
+void Holds::makeDue(GangId gang) {
+  if (const auto holds = of(gang); !holds.empty()) due_.emplace(holds.front().serial, gang);
+}
+
+void Holds::noteFreed(NodeId node) {
+  if (!any()) return;
+  const NodeState& state = cluster_.nodes[node];
+  for (const PodId id : state.pods) {
+    if (isHeld(cluster_.pods[id].seat.presence)) makeDue(cluster_.pods[id].spec.gang);
+  }
+  const auto fitsHere = [&](const Shape* shape) {
+    return state.room.fits(shape->request) && shape->filter->allows(node);
+  };
+  for (const auto& [gang, holds] : gangs_) {
+    if (std::ranges::any_of(holds.front().shapes, fitsHere)) makeDue(gang);
+  }
+}
+
+void Holds::reviewAll() {
+  for (const auto& [gang, holds] : gangs_) makeDue(gang);
+}
+
+void Holds::reviewAwaited() {
+  for (auto& [gang, holds] : gangs_) {
+    std::vector<PodRef>& awaited = holds.front().awaited;
+    while (!awaited.empty() && !stillThere(awaited.back())) awaited.pop_back();
+    if (awaited.empty() || std::ranges::min_element(holds, {}, &Hold::stuckAt)->stuckAt <= cluster_.now) makeDue(gang);
+  }
+}
+
+Time Holds::nextReview() const {
+  Time next = kNever;
+  for (const auto& [gang, holds] : gangs_) {
+    for (const Hold& hold : holds) next = std::min(next, hold.stuckAt);
+  }
+  return next;
+}
+
+// Whether there are pods left to wait for, all of which are still on their way out.
+bool Holds::stillAwaits(Hold& hold) {
+  std::erase_if(hold.awaited, [&](const PodRef& pod) { return !stillThere(pod); });
+  hold.stuckAt = kNever;
+  for (const PodRef& awaited : hold.awaited) {
+    const PodRecord& pod = cluster_.pods[awaited.id];
+    if (pod.seat.presence == Presence::Leaving) {
+      hold.stuckAt = std::min(hold.stuckAt, pod.spec.goneBy + kStuckAfter);
+    } else if (!hold.reserved) {
+      return false;
+    }
+  }
+  return !hold.awaited.empty() && hold.stuckAt > cluster_.now;
+}
+
+// On its own nodes if they are ready. The gang's first hold may also take room that came free elsewhere.
+std::vector<Placement> Holds::tryToBind(GangId gang, const Hold& hold, bool first) {
+  const GangRecord& record = cluster_.gangs[gang];
+  const auto isWhole = [&] {
+    return std::ranges::all_of(hold.placements,
+                               [&, checked = kNone](const Placement& placement) mutable {
+                                 const int leaf = cluster_.pods[placement.pod].leaf;
+                                 for (int part = std::exchange(checked, leaf) == leaf ? 0 : leaf; part != 0;
+                                      part = record.parentOf(part)) {
+                                   if (!record.satisfied(part)) return false;
+                                 }
+                                 return true;
+                               }) &&
+           record.satisfied();
+  };
+  Trial trial(cluster_);
+  for (const Placement& placement : hold.placements) cluster_.unseat(placement.pod);
+  {
+    Trial onOwnNodes(cluster_);
+    std::vector<Cluster::Move> later;
+    for (const Placement& placement : hold.placements) {
+      const std::vector<PodId>& residents = cluster_.nodes[placement.node].pods;
+      for (size_t at = residents.size(); at-- > 0;) {
+        const PodId id = residents[at];
+        if (!isHeld(cluster_.pods[id].seat.presence) || holdOfPod_[id] < hold.serial) continue;
+        later.push_back({id, cluster_.pods[id].seat});
+        cluster_.unseat(id);
+      }
+    }
+    if (picker_.seatAsPlanned(hold.placements) == nullptr && isWhole()) {
+      for (const auto& [id, seat] : later) cluster_.seat(id, seat);
+      onOwnNodes.keep();
+      trial.keep();
+      return hold.placements;
+    }
+  }
+  if (!first) return {};
+  std::vector<PodId> members;
+  members.reserve(hold.members.size());
+  for (const PodRef& pod : hold.members) members.push_back(pod.id);
+  if (search_.run(gang, cluster_.demandOf(members), {Goal::Kind::Everything}) != Outcome::Placed) return {};
+  trial.keep();
+  return search_.placements();
+}
+
+std::optional<Holds::Settled> Holds::settleNext() {
+  if (due_.empty()) return std::nullopt;
+  Settled settled{due_.extract(due_.begin()).value().second};
+  const auto found = gangs_.find(settled.gang);
+  if (found == gangs_.end()) return settled;
+  std::vector<Hold>& holds = found->second;
+  for (auto hold = holds.begin(); hold != holds.end() && !settled.broken;) {
+    const bool first = hold == holds.begin();
+    const std::vector<Placement> bound = tryToBind(settled.gang, *hold, first);
+    if (bound.empty()) {
+      // A later hold with nothing to wait for waits for the first.
+      settled.broken = !stillAwaits(*hold) && (first || !hold->awaited.empty());
+      ++hold;
+      continue;
+    }
+    cluster_.commit();
+    for (const Placement& placement : bound) holdOfPod_.erase(placement.pod);
+    std::ranges::copy(bound, std::back_inserter(settled.bound));
+    hold = holds.erase(hold);
+  }
+  if (holds.empty()) drop(settled.gang);
+  return settled;
+}
+
+}  // namespace muster::engine

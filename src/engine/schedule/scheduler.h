@@ -1,0 +1,85 @@
+#pragma once
+
+#include "engine/schedule/holds.h"
+#include "engine/schedule/short_gangs.h"
+#include "engine/schedule/turns.h"
+
+namespace muster::engine {
+
+// Turns the cluster's changes into decisions, one batch at a time.
+class Scheduler {
+ public:
+  Scheduler(Cluster& cluster, Picker& picker, GangSearch& search, Planner& planner)
+      : cluster_(cluster),
+        picker_(picker),
+        search_(search),
+        planner_(planner),
+        lines_(cluster),
+        turns_(cluster, search),
+        holds_(cluster, picker, search),
+        shortGangs_(cluster, holds_) {}
+
+  model::Decisions decide(Time now);
+  Time nextDecision() const;
+  const Holds& holds() const { return holds_; }
+  // The first grounds on which evictions would place the goal. Changes nothing.
+  std::optional<Plan> planClaim(GangId gang, const Demand& demand, const Goal& goal, const Charge& charge);
+
+ private:
+  // Lets work that any change might call for run at most once a period.
+  struct Throttle {
+    Duration period;
+    Time notBefore = 0;
+    uint64_t doneAtVersion = 0;
+
+    bool take(const Cluster& cluster);
+    Time next(const Cluster& cluster) const { return doneAtVersion == cluster.version ? kNever : notBefore; }
+  };
+
+  // scheduler.cpp
+  void absorbChanges();
+  void refile(GangId id);
+  void wakeForNode(NodeId node);
+  bool settleHold();
+  bool restoreHold();
+  void serve(Line& line);
+  Outcome allocate(GangId gang, const Demand& demand, const Goal& goal);
+  void bind(std::span<const Placement> placements);
+  void reportNominations();
+
+  // scheduler_claims.cpp
+  bool claim(GangId gang, const Demand& demand, const Goal& goal, const Charge& charge);
+  void carryOut(GangId gang, const Plan& plan);
+  bool mightClaim(GangId gang, const Charge& charge);
+  void retryClaims();
+  std::vector<GangId> reservationsOpenTo(GangId gang, Duration timeLimit) const;
+  bool outranks(GangId gang, GangId reserver) const;
+  bool backfill(GangId gang, const Demand& demand, const Goal& goal);
+  bool reserveNext();
+  bool reserveFor(Line& line, GangId reserver);
+  void reviveReservers(std::vector<uint64_t>& signatures);
+
+  Cluster& cluster_;
+  Picker& picker_;
+  GangSearch& search_;
+  Planner& planner_;
+  Lines lines_;
+  Turns turns_;
+  Holds holds_;
+  ShortGangs shortGangs_;
+  model::Decisions decisions_;
+  // Gangs that lost their held room, or had some before a restart, with the count of its pods.
+  std::map<GangId, int> toRestore_;
+
+  Throttle claimRetry_{5 * kSecond};
+  Time claimTimer_ = kNever;
+  // Queues whose first in line may now be due a reservation, at once or at a time.
+  std::set<QueueId> reserveChecks_;
+  std::set<std::pair<Time, QueueId>> reserveTimers_;
+  // Lines that could not reserve: until the nodes change, and for the time being.
+  std::vector<uint64_t> neverFitting_;
+  std::vector<uint64_t> setAside_;
+  Throttle reserveRetry_{kMinute};
+};
+
+}  // namespace muster::engine

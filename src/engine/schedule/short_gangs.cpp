@@ -1,0 +1,97 @@
+#include "engine/schedule/short_gangs.h"
+
+#include <fmt/core.h>
+
+namespace muster::engine {
+namespace {
+
+constexpr Duration kHalfBoundFor = 60 * kSecond;
+// A bind counts as done until it is refused, so a gang that was whole for less than this may never have been.
+constexpr Duration kBindSettles = 10 * kSecond;
+
+}  // namespace
+
+bool ShortGangs::isHalfBound(const GangRecord& gang) const {
+  if (gang.hasRun) return false;
+  Time firstBind = kNever;
+  Time oldestUnbound = kNever;
+  for (const PodId id : gang.pods) {
+    const PodRecord& pod = cluster_.pods[id];
+    if (pod.spec.state == model::PodState::Bound && pod.spec.boundByMuster)
+      firstBind = std::min(firstBind, pod.spec.started);
+    const bool unbound = pod.spec.state == model::PodState::Pending || pod.spec.state == model::PodState::Gated;
+    if (unbound && pod.leaf != kNone && (!gang.satisfied(pod.leaf) || gang.parts[0].have() < gang.parts[0].minPods)) {
+      oldestUnbound = std::min(oldestUnbound, pod.spec.created);
+    }
+  }
+  return firstBind < kNever && oldestUnbound < firstBind;
+}
+
+void ShortGangs::review(GangId id) {
+  GangRecord& gang = cluster_.gangs[id];
+  const Time now = cluster_.now;
+  if (!gangs_.empty()) gangs_.erase(id);
+  if (gang.running == 0) {
+    gang.wholeSince = gang.shortSince = std::nullopt;
+    gang.hasRun = false;
+    return;
+  }
+  if (gang.satisfied()) {
+    gang.wholeSince = gang.wholeSince.value_or(now);
+    return;
+  }
+  const Duration wholeFor = now - std::exchange(gang.wholeSince, std::nullopt).value_or(now);
+  gang.hasRun |= wholeFor > kHalfBoundFor;
+  if (!gang.shortSince || wholeFor > kBindSettles) gang.shortSince = now;
+  if (gang.spec.frozen || gang.queue == kNone || gang.parts[0].succeeded > 0) return;
+
+  if (isHalfBound(gang)) {
+    gangs_[id] = {*gang.shortSince + kHalfBoundFor, model::EvictionCause::HalfBoundGang};
+  } else if (gang.spec.releaseWhenShortFor < kNever) {
+    gangs_[id] = {*gang.shortSince + gang.spec.releaseWhenShortFor, model::EvictionCause::StaleGang};
+  }
+}
+
+std::optional<model::Eviction> ShortGangs::releaseNext() {
+  for (const auto& [id, state] : gangs_) {
+    const auto holds = holds_.of(id);
+    if (state.deadline > cluster_.now || (!holds.empty() && !holds.front().reserved)) continue;
+    const GangRecord& gang = cluster_.gangs[id];
+    model::Eviction eviction{.gang = id, .wholeGang = true, .cause = state.cause};
+    std::map<model::BudgetId, int> charges;
+    bool allowed = true;
+    for (const PodId member : gang.pods) {
+      const PodRecord& pod = cluster_.pods[member];
+      if (pod.seat.presence != Presence::Running) continue;
+      eviction.pods.push_back(member);
+      allowed &= pod.spec.evictable &&
+                 (pod.spec.budget == kNone || ++charges[pod.spec.budget] <= cluster_.budget(pod.spec.budget));
+    }
+    if (!allowed) continue;
+
+    std::ranges::sort(eviction.pods);
+    for (const PodId member : eviction.pods) {
+      const Seat seat = cluster_.pods[member].seat;
+      cluster_.seat(member, {seat.node, Presence::Leaving, seat.devices});
+    }
+    cluster_.commit();
+    eviction.message =
+        fmt::format("released: gang {} {} for {}", gang.spec.name,
+                    state.cause == model::EvictionCause::StaleGang ? "ran below its minimum" : "stayed half-bound",
+                    formatDuration(cluster_.now - *gang.shortSince));
+    gangs_.erase(eviction.gang);
+    return eviction;
+  }
+  return std::nullopt;
+}
+
+Time ShortGangs::nextDeadline() const {
+  Time next = kNever;
+  for (const auto& [id, state] : gangs_) {
+    // One that is overdue waits for a budget or a claim, not for the clock.
+    if (state.deadline > cluster_.now) next = std::min(next, state.deadline);
+  }
+  return next;
+}
+
+}  // namespace muster::engine

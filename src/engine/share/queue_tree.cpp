@@ -1,0 +1,251 @@
+#include "engine/share/queue_tree.h"
+
+#include <cmath>
+#include <numbers>
+
+#include "engine/share/divide.h"
+
+namespace muster::engine {
+namespace {
+
+// Quotas are decimal fractions, which doubles only approach.
+constexpr double kQuotaSlack = 1e-6;
+// Past use changes slowly, and recording it visits every queue.
+constexpr Duration kUsagePeriod = 10 * kSecond;
+
+}  // namespace
+
+QueueTree::QueueTree(Dimensions& dimensions, const model::Settings& settings)
+    : dimensions_(dimensions), settings_(settings), amdGpus_(dimensions.of(model::kAmdGpu)) {
+  replace({});
+}
+
+void QueueTree::replace(const std::vector<model::Queue>& queues) {
+  const model::UsageHistory past = history();
+  for (const model::Queue& queue : queues) {
+    for (const model::Allowance& allowance : queue.allowances) dimensions_.of(allowance.resource);
+  }
+  queues_.clear();
+  byId_.clear();
+  changed_.clear();
+  queues_.emplace_back();
+  // The default queue's share is what the others leave.
+  attach({.name = "default", .otherWeight = 1, .priority = std::numeric_limits<int>::min()}, kRootQueue);
+  byId_[Symbol()] = kDefaultQueue;
+
+  HashMap<Symbol, std::vector<const model::Queue*>> byParent;
+  for (const model::Queue& queue : queues) byParent[queue.parent].push_back(&queue);
+  for (QueueId parent = kRootQueue; parent < end(); ++parent) {
+    if (parent == kDefaultQueue) continue;
+    std::vector<const model::Queue*> children = std::move(byParent[queues_[parent].spec.id]);
+    std::ranges::sort(children, {}, [](const model::Queue* it) { return std::tie(it->created, it->name, it->id); });
+    for (const model::Queue* child : children) {
+      if (byId_.emplace(child->id, end()).second) attach(*child, parent);
+    }
+  }
+  addDimensions();
+  if (recordedAt_) restore(past);
+}
+
+void QueueTree::attach(const model::Queue& spec, QueueId parent) {
+  queues_[parent].children.push_back(end());
+  queues_.push_back(
+      {.spec = spec, .parent = parent, .depth = queues_[parent].depth + 1, .open = spec.open && queues_[parent].open});
+}
+
+QueueId QueueTree::find(const Symbol& id) const {
+  const auto found = byId_.find(id);
+  return found == byId_.end() ? kNone : found->second;
+}
+
+Account QueueTree::accountFor(const model::Queue& spec, Dim dim) const {
+  Account account;
+  if (spec.otherWeight) account = {.quota = 0, .weight = *spec.otherWeight};
+  const auto stated = std::ranges::find(spec.allowances, dimensions_.name(dim), &model::Allowance::resource);
+  if (stated != spec.allowances.end()) {
+    const double scale = dim == kGpuDim ? model::kWholeDevice : 1;
+    account = {stated->quota * scale, stated->limit * scale, stated->weight, stated->withheld * scale};
+  }
+  // A count of pods can be limited, but is nothing to share fairly.
+  if (dim == kPodsDim) account.quota = model::kUnlimited;
+  return account;
+}
+
+void QueueTree::addDimensions() {
+  capacity_.resize(dimensions_.count());
+  for (QueueNode& queue : queues_) {
+    for (auto dim = static_cast<Dim>(queue.accounts.size()); dim < dims(); ++dim) {
+      queue.accounts.push_back(accountFor(queue.spec, dim));
+      if (queue.parent != kNone) queues_[queue.parent].accounts[dim].childrenWithhold += queue.accounts[dim].withheld;
+    }
+  }
+}
+
+void QueueTree::addTo(Charge& charge, const Request& request, int thousandths, double times) {
+  charge.resize(dimensions_.count());
+  forEachCharge(request, thousandths, [&](Dim dim, double amount) { charge[dim] += times * amount; });
+}
+
+void QueueTree::addCapacity(const Request& request, int thousandths, double times) {
+  forEachCharge(request, thousandths, [&](Dim dim, double amount) { capacity_[dim] += times * amount; });
+  noteDemandChange(kRootQueue);
+}
+
+void QueueTree::addDemand(QueueId leaf, const Request& request, int thousandths, double times) {
+  forEachCharge(request, thousandths, [&](Dim dim, double amount) {
+    for (QueueId at = leaf; at != kRootQueue; at = queues_[at].parent)
+      queues_[at].accounts[dim].demand += times * amount;
+  });
+  for (QueueId at = queues_[leaf].parent; at != kNone; at = queues_[at].parent) noteDemandChange(at);
+}
+
+void QueueTree::noteDemandChange(QueueId queue) {
+  if (!std::exchange(queues_[queue].demandChanged, true)) changed_.push_back(queue);
+}
+
+void QueueTree::addUse(QueueId leaf, const Request& request, int thousandths, int charged, int nonPreemptible,
+                       int used) {
+  forEachCharge(request, thousandths, [&](Dim dim, double amount) {
+    for (QueueId at = leaf; at != kRootQueue; at = queues_[at].parent) {
+      Account& account = queues_[at].accounts[dim];
+      account.charged += charged * amount;
+      account.chargedNonPreemptible += nonPreemptible * amount;
+      account.used += used * amount;
+    }
+  });
+}
+
+double QueueTree::limit(QueueId queue, Dim dim) const {
+  const Account& account = queues_[queue].accounts[dim];
+  const double othersWithhold = queues_[queues_[queue].parent].accounts[dim].childrenWithhold - account.withheld;
+  if (othersWithhold <= 0 || queue == kDefaultQueue) return account.limit;
+  const QueueId parent = queues_[queue].parent;
+  const double whole = parent == kRootQueue ? capacity(dim) : std::min(capacity(dim), limit(parent, dim));
+  return std::min(account.limit, std::max(whole - othersWithhold, account.withheld));
+}
+
+Breach QueueTree::breach(QueueId leaf, const Request& request, int thousandths, bool preemptible) {
+  Breach found;
+  if (leaf == kDefaultQueue) return found;
+  for (QueueId at = leaf; at != kRootQueue && !found; at = queues_[at].parent) {
+    forEachCharge(request, thousandths, [&](Dim dim, double amount) {
+      const Account& account = queues_[at].accounts[dim];
+      if (account.charged + amount > limit(at, dim) + kQuotaSlack) {
+        found = {at, dim, limit(at, dim)};
+      } else if (!found && !preemptible && account.chargedNonPreemptible + amount > account.quota + kQuotaSlack) {
+        found = {at, dim, account.quota, true};
+      }
+    });
+  }
+  return found;
+}
+
+void QueueTree::beginBatch(Time now) {
+  if (dims() < dimensions_.count()) addDimensions();
+  if (settings_.usageHalfLife > 0) recordUsage(now);
+  for (const QueueId id : changed_) {
+    queues_[id].demandChanged = false;
+    queues_[id].stale = true;
+  }
+  changed_.clear();
+}
+
+const std::vector<Account>& QueueTree::withShares(QueueId queue) {
+  if (const QueueId parent = queues_[queue].parent; parent != kNone) {
+    withShares(parent);
+    if (std::exchange(queues_[parent].stale, false)) divideAmongChildren(parent);
+  }
+  return queues_[queue].accounts;
+}
+
+void QueueTree::forgetShares() {
+  for (QueueNode& queue : queues_) queue.stale = true;
+}
+
+void QueueTree::divideAmongChildren(QueueId parent) {
+  const std::vector<QueueId>& children = queues_[parent].children;
+  std::vector<Contender> contenders(children.size());
+  for (Dim dim = 0; dim < dims(); ++dim) {
+    if (dim == kPodsDim) continue;
+    for (size_t i = 0; i < children.size(); ++i) {
+      const QueueNode& child = queues_[children[i]];
+      const Account& account = child.accounts[dim];
+      contenders[i] = {account.quota, std::clamp(account.demand, 0.0, account.limit), account.weight,
+                       child.spec.priority, recordedSeconds_ > 0 ? account.pastUse / recordedSeconds_ : 0};
+    }
+    divide(parent == kRootQueue ? capacity(dim) : queues_[parent].accounts[dim].share,
+           dim == kGpuDim ? model::kWholeDevice : 1, settings_.usageWeight, contenders);
+    for (size_t i = 0; i < children.size(); ++i) {
+      QueueNode& child = queues_[children[i]];
+      child.stale |= std::exchange(child.accounts[dim].share, contenders[i].share) != contenders[i].share;
+    }
+  }
+}
+
+Standing QueueTree::standing(QueueId queue, const Charge& more) {
+  const std::vector<Account>& accounts = withShares(queue);
+  Standing worst = Standing::WithinQuota;
+  for (Dim dim = 0; dim < std::ssize(more); ++dim) {
+    if (more[dim] <= 0 || dim == kPodsDim) continue;
+    const double after = accounts[dim].used + more[dim] - kQuotaSlack;
+    if (after > accounts[dim].entitlement()) return Standing::OverShare;
+    if (after > accounts[dim].quota) worst = Standing::WithinShare;
+  }
+  return worst;
+}
+
+bool QueueTree::anyVictimsAboveQuota() const {
+  return std::ranges::any_of(queues_, [](const QueueNode& queue) {
+    return !queue.victimPriorities.empty() &&
+           std::ranges::any_of(queue.accounts, [](const Account& it) { return it.used > it.quota; });
+  });
+}
+
+void QueueTree::recordUsage(Time now) {
+  if (!recordedAt_) recordedAt_ = now;
+  if (now - *recordedAt_ < kUsagePeriod) return;
+  const double halfLife = toSeconds(settings_.usageHalfLife);
+  const double kept = std::exp2(-toSeconds(now - *recordedAt_) / halfLife);
+  const double seconds = (1 - kept) * halfLife / std::numbers::ln2;
+  recordedAt_ = now;
+  recordedSeconds_ = recordedSeconds_ * kept + seconds;
+  for (QueueNode& queue : queues_) {
+    queue.stale = true;
+    for (Dim dim = 0; dim < dims(); ++dim) {
+      Account& account = queue.accounts[dim];
+      account.pastUse = account.pastUse * kept + (capacity(dim) > 0 ? seconds * account.used / capacity(dim) : 0);
+    }
+  }
+}
+
+model::UsageHistory QueueTree::history() const {
+  model::UsageHistory history{recordedAt_.value_or(0), recordedSeconds_, unclaimedUse_};
+  for (QueueId id = kDefaultQueue; id < end() && recordedSeconds_ > 0; ++id) {
+    for (Dim dim = 0; dim < dims(); ++dim) {
+      const double use = queues_[id].accounts[dim].pastUse;
+      if (use > 0 && dim != kPodsDim)
+        history.uses.push_back({queues_[id].spec.id, dimensions_.name(dim), use / recordedSeconds_});
+    }
+  }
+  return history;
+}
+
+void QueueTree::restore(const model::UsageHistory& history) {
+  recordedAt_ = history.asOf;
+  recordedSeconds_ = history.seconds;
+  // A queue that is gone for good must not be carried for ever.
+  const bool treeIsKnown = end() > kDefaultQueue + 1;
+  unclaimedUse_.clear();
+  for (const model::PastUse& use : history.uses) {
+    const Dim dim = dimensions_.of(use.resource);
+    if (dim >= dims()) addDimensions();
+    if (const QueueId id = find(use.queue); id != kNone) {
+      queues_[id].accounts[dim].pastUse = use.fraction * history.seconds;
+      queues_[queues_[id].parent].stale = true;
+    } else if (!treeIsKnown) {
+      unclaimedUse_.push_back(use);
+    }
+  }
+}
+
+}  // namespace muster::engine

@@ -1,0 +1,136 @@
+#pragma once
+
+#include "engine/fit/nodes.h"
+#include "model/decisions.h"
+#include "model/queue.h"
+
+namespace muster::engine {
+
+using QueueId = int32_t;
+inline constexpr QueueId kRootQueue = 0;
+inline constexpr QueueId kDefaultQueue = 1;
+
+// What pods cost their queue, by dimension. GPUs are in thousandths, whoever made them.
+using Charge = std::vector<double>;
+
+// One resource of one queue and all beneath it.
+struct Account {
+  double quota = model::kUnlimited;
+  double limit = model::kUnlimited;
+  double weight = 0;
+  double withheld = 0;
+  double childrenWithhold = 0;
+  // Placed and pending.
+  double demand = 0;
+  // What limits apply to: all that takes room, terminating or held.
+  double charged = 0;
+  double chargedNonPreemptible = 0;
+  // What fairness goes by: running, and claimed.
+  double used = 0;
+  double share = 0;
+  // Decayed seconds of the whole cluster.
+  double pastUse = 0;
+
+  double entitlement() const { return std::min(limit, std::max(quota, share)); }
+};
+
+struct QueueNode {
+  model::Queue spec;
+  QueueId parent = kNone;
+  int depth = 0;
+  // It and every ancestor.
+  bool open = true;
+  // Oldest first.
+  std::vector<QueueId> children;
+  std::vector<Account> accounts;
+  // Of this leaf's preemptible running pods: how many have each gang priority.
+  std::map<int, int> victimPriorities;
+  // The children's shares are out of date, or will be at the next batch.
+  bool stale = true;
+  bool demandChanged = false;
+};
+
+// The first limit that a charge would pass.
+struct Breach {
+  QueueId queue = kNone;
+  Dim dim = 0;
+  double allowed = 0;
+  // The quota, which is the limit for work that cannot be preempted.
+  bool ofQuota = false;
+
+  explicit operator bool() const { return queue != kNone; }
+};
+
+// How a queue would stand with more work, in the resources of that work. Worst first.
+enum class Standing { OverShare, WithinShare, WithinQuota };
+
+class QueueTree {
+ public:
+  QueueTree(Dimensions& dimensions, const model::Settings& settings);
+
+  // Forgets every charge but keeps the cluster's capacity and past use.
+  void replace(const std::vector<model::Queue>& queues);
+  // kNone if unknown.
+  QueueId find(const Symbol& id) const;
+  QueueNode& operator[](QueueId id) { return queues_[id]; }
+  const QueueNode& operator[](QueueId id) const { return queues_[id]; }
+  QueueId end() const { return static_cast<QueueId>(queues_.size()); }
+  Dim dims() const { return static_cast<Dim>(capacity_.size()); }
+
+  // Visits the dimensions that a pod is charged in. A GPU share counts as `thousandths` of each device.
+  template <typename Visit>
+  void forEachCharge(const Request& request, int thousandths, Visit visit) {
+    if (dims() < dimensions_.count()) addDimensions();
+    request.forEach([&](Dim dim, int64_t amount) {
+      const bool gpu = dim == kGpuDim || dim == amdGpus_;
+      visit(gpu ? kGpuDim : dim, static_cast<double>(amount) * (gpu ? model::kWholeDevice : 1));
+    });
+    if (request.sharesGpus()) visit(kGpuDim, static_cast<double>(request.share.devices) * thousandths);
+  }
+  void addTo(Charge& charge, const Request& request, int thousandths, double times = 1);
+  Dim chargedAs(Dim dim) const { return dim == amdGpus_ ? kGpuDim : dim; }
+  // From the units of a Charge to those of model::Amount.
+  static double toAmount(Dim dim, double charge) { return dim == kGpuDim ? charge / model::kWholeDevice : charge; }
+
+  void addCapacity(const Request& request, int thousandths, double times);
+  double capacity(Dim dim) const { return std::max(capacity_[dim], 0.0); }
+  void addDemand(QueueId leaf, const Request& request, int thousandths, double times);
+  // Each of the factors is -1, 0 or 1.
+  void addUse(QueueId leaf, const Request& request, int thousandths, int charged, int nonPreemptible, int used);
+
+  Breach breach(QueueId leaf, const Request& request, int thousandths, bool preemptible);
+  double limit(QueueId queue, Dim dim) const;
+
+  // Shares hold still between two calls of this, and are worked out only when asked for.
+  void beginBatch(Time now);
+  const std::vector<Account>& withShares(QueueId queue);
+  void forgetShares();
+  Standing standing(QueueId queue, const Charge& more);
+  // Whether any queue could lose work to another, whatever the shares are.
+  bool anyVictimsAboveQuota() const;
+
+  model::UsageHistory history() const;
+  void restore(const model::UsageHistory& history);
+
+ private:
+  void addDimensions();
+  Account accountFor(const model::Queue& spec, Dim dim) const;
+  void attach(const model::Queue& spec, QueueId parent);
+  void noteDemandChange(QueueId queue);
+  void divideAmongChildren(QueueId parent);
+  void recordUsage(Time now);
+
+  Dimensions& dimensions_;
+  const model::Settings& settings_;
+  Dim amdGpus_;
+  std::vector<QueueNode> queues_;
+  HashMap<Symbol, QueueId> byId_;
+  std::vector<double> capacity_;
+  std::vector<QueueId> changed_;
+  std::optional<Time> recordedAt_;
+  double recordedSeconds_ = 0;
+  // Restored use of queues that have not been seen yet.
+  std::vector<model::PastUse> unclaimedUse_;
+};
+
+}  // namespace muster::engine

@@ -1,0 +1,135 @@
+#pragma once
+
+#include <set>
+
+#include "engine/state/records.h"
+
+namespace muster::engine {
+
+// What happened since the scheduler last looked, so that it can wake only the work that it may help.
+struct Changes {
+  std::vector<NodeId> freedNodes;
+  std::vector<QueueId> easedQueues;
+  std::vector<uint64_t> terms;
+  std::vector<GangId> gangs;
+  // Gangs whose held room no longer stands.
+  std::vector<GangId> upsetHolds;
+  // A node's or a namespace's description changed.
+  bool layout = false;
+  // The queue tree was replaced, and with it every QueueId.
+  bool queues = false;
+  // A pod that would never have ended is gone.
+  bool permanentRoom = false;
+  // A terminating pod turned out to be running, or to have more time.
+  bool evictionUndone = false;
+};
+
+// A pod's needs, ready to be tested against nodes.
+struct Probe {
+  const Shape* shape = nullptr;
+  Ties ties;
+  // Whether anything on a node other than its room can refuse the pod.
+  bool constrained = false;
+
+  const Request& request() const { return shape->request; }
+};
+
+// Nodes, pods, gangs and queues, and who sits where. Seats change through a journal, so any trial can be undone.
+class Cluster {
+ public:
+  struct Move {
+    PodId pod;
+    Seat before;
+  };
+
+  explicit Cluster(const model::Settings& chosen);
+
+  // Null removes it.
+  void setNode(const Symbol& name, const model::Node* spec);
+  void setNamespaceLabels(const Symbol& name, const model::Labels& labels);
+  void setQueues(const std::vector<model::Queue>& specs);
+  void setBudget(model::BudgetId id, int allowed);
+  GangId addGang(model::Gang spec);
+  void updateGang(GangId id, model::Gang spec);
+  void removeGang(GangId id);
+  PodId addPod(model::Pod spec);
+  void updatePod(PodId id, model::Pod spec);
+  void removePod(PodId id);
+
+  void seat(PodId id, Seat seat);
+  void unseat(PodId id) { seat(id, {}); }
+  size_t mark() const { return journal_.size(); }
+  void undo(size_t mark);
+  std::span<const Move> movesSince(size_t mark) const { return std::span(journal_).subspan(mark); }
+  // Makes the journal final. Newly running pods become Bound, and newly leaving ones Terminating.
+  void commit();
+
+  const Demand& demand(GangId id);
+  Demand demandOf(std::vector<PodId> members) const;
+  Probe probe(PodId id) const { return probe(pods[id].spec, *pods[id].shape); }
+  Probe probe(const model::Pod& pod, const Shape& shape) const;
+  // The node must be one that the shape's filter allows.
+  Refusal refusal(const Probe& probe, NodeId node, bool lasting = false);
+  Breach breach(PodId id, NodeId node);
+  int& budget(model::BudgetId id);
+  void noteGangChange(GangId id);
+
+  model::Settings settings;
+  Time now = 0;
+  // Counts the calls of decide().
+  uint64_t batch = 0;
+  // Rises with every change that is not a trial.
+  uint64_t version = 0;
+  Nodes nodes;
+  PodRules rules;
+  Shapes shapes;
+  QueueTree queues;
+  Slots<PodRecord> pods;
+  Slots<GangRecord> gangs;
+  // The pods whose state is Terminating.
+  std::set<PodId> terminating;
+  Changes changes;
+
+ private:
+  void move(PodId id, const Seat& to);
+  void count(PodId id, int sign);
+  void link(PodId id, int sign);
+  void indexLabels(PodId id, int sign);
+  void install(PodId id, model::Pod spec, const Seat& before);
+  void withdraw(PodId id);
+  void shapeGang(GangRecord& gang, model::Gang spec);
+  void countCapacity(const NodeState& node, int sign);
+  void noteMove(PodId id, const Seat& before);
+  void forEachPlaced(const model::Requirement* anchor, const PodRules::PlacedPod& visit);
+
+  std::vector<Move> journal_;
+  std::vector<int> budgets_;
+  std::vector<model::Queue> queueSpecs_;
+  // Only for the keys that some pod rule selects by.
+  HashMap<Symbol, HashMap<Symbol, std::set<PodId>>> podsByLabel_;
+  uint64_t podsMade_ = 0;
+  size_t classEpoch_ = 0;
+  int64_t smallestGpuMemory_ = 0;
+};
+
+// Undoes whatever happens during its life, unless the journal was committed.
+class Trial {
+ public:
+  explicit Trial(Cluster& cluster) : cluster_(cluster), mark_(cluster.mark()) {}
+  Trial(const Trial&) = delete;
+  Trial& operator=(const Trial&) = delete;
+  ~Trial() {
+    if (!kept_) cluster_.undo(mark_);
+  }
+
+  // Leaves the moves in the journal. Returns true, to end a successful attempt with.
+  bool keep() { return kept_ = true; }
+  size_t mark() const { return mark_; }
+
+ private:
+  Cluster& cluster_;
+  size_t mark_;
+  bool kept_ = false;
+};
+
+}  // namespace muster::engine

@@ -1,0 +1,286 @@
+// The part of Cluster that takes in changes from outside.
+#include <bit>
+
+#include "engine/state/cluster.h"
+
+namespace muster::engine {
+namespace {
+
+using model::PodState;
+
+bool sitsAlike(const model::Pod& known, const model::Pod& update) {
+  const bool sameLabels =
+      known.labels == update.labels || (known.labels && update.labels && *known.labels == *update.labels);
+  const bool samePlace = known.state == PodState::Pending ||
+                         (known.node == update.node && (update.gpus.empty() || update.gpus == known.gpus));
+  return known.state == update.state && known.needs == update.needs && known.gang == update.gang &&
+         known.subgroup == update.subgroup && known.taskPriority == update.taskPriority &&
+         known.namespaceName == update.namespaceName && sameLabels && samePlace;
+}
+
+DeviceSet statedDevices(const model::Pod& pod) {
+  DeviceSet devices = 0;
+  for (const int index : pod.gpus) devices |= index >= 0 && index < 64 ? DeviceSet{1} << index : 0;
+  return std::popcount(devices) == pod.needs->gpuShare.devices ? devices : 0;
+}
+
+}  // namespace
+
+Cluster::Cluster(const model::Settings& chosen)
+    : settings(chosen),
+      rules(nodes, [this](const auto* anchor, const auto& visit) { forEachPlaced(anchor, visit); }),
+      shapes(nodes, rules),
+      queues(nodes.dimensions, settings) {}
+
+void Cluster::setNode(const Symbol& name, const model::Node* spec) {
+  const NodeId id = spec != nullptr ? nodes.findOrAdd(name) : nodes.find(name);
+  if (id == kNone) return;
+  NodeState& node = nodes[id];
+  const model::Node described = spec != nullptr ? withImpliedTaints(*spec) : model::Node{};
+  if (node.present && node.spec == described) return;
+
+  const std::vector<PodId> residents = node.pods;
+  for (const PodId pod : residents) count(pod, -1);
+  countCapacity(node, -1);
+  nodes.describe(id, spec != nullptr ? &described : nullptr);
+  countCapacity(node, 1);
+  for (const PodId pod : residents) {
+    count(pod, 1);
+    if (isHeld(pods[pod].seat.presence)) changes.upsetHolds.push_back(pods[pod].spec.gang);
+  }
+  if (described.gpuMemoryMib > 0 && (smallestGpuMemory_ == 0 || described.gpuMemoryMib < smallestGpuMemory_)) {
+    smallestGpuMemory_ = described.gpuMemoryMib;
+  }
+  changes.freedNodes.push_back(id);
+  changes.layout = true;
+  ++version;
+  nodes.forgetIfUnused(id);
+}
+
+void Cluster::countCapacity(const NodeState& node, int sign) {
+  if (!node.present || !node.spec.ready || !node.spec.countsTowardsShares) return;
+  queues.addCapacity(Request({.requests = node.spec.allocatable}, nodes.dimensions), 0, sign);
+}
+
+void Cluster::setNamespaceLabels(const Symbol& name, const model::Labels& labels) {
+  rules.setNamespaceLabels(name, labels);
+  changes.layout |= rules.any();
+  ++version;
+}
+
+void Cluster::setQueues(const std::vector<model::Queue>& specs) {
+  if (specs == queueSpecs_) return;
+  queueSpecs_ = specs;
+  const auto forEachMember = [&](auto visit) {
+    for (PodId id = 0; id < pods.end(); ++id) {
+      if (pods[id].spec.gang != kNone) visit(id);
+    }
+  };
+  forEachMember([&](PodId id) { count(id, -1), link(id, -1); });
+  queues.replace(specs);
+  changes.easedQueues.clear();
+  for (GangId id = 0; id < gangs.end(); ++id) {
+    if (!gangs[id].live) continue;
+    shapeGang(gangs[id], gangs[id].spec);
+    noteGangChange(id);
+  }
+  forEachMember([&](PodId id) {
+    link(id, 1), count(id, 1);
+    if (isHeld(pods[id].seat.presence)) changes.upsetHolds.push_back(pods[id].spec.gang);
+  });
+  changes.queues = true;
+  ++version;
+}
+
+void Cluster::setBudget(model::BudgetId id, int allowed) {
+  if (std::exchange(budget(id), allowed) != allowed) ++version;
+}
+
+void Cluster::shapeGang(GangRecord& gang, model::Gang spec) {
+  gang.spec = std::move(spec);
+  gang.live = true;
+  gang.queue = queues.find(gang.spec.queue);
+  if (gang.queue != kNone && !queues[gang.queue].children.empty()) gang.queue = kNone;
+  gang.parts.assign(gang.spec.subgroups.size(), {});
+  gang.hasTopology = false;
+  for (int index = 1; index < std::ssize(gang.parts); ++index)
+    gang.parts[gang.parentOf(index)].children.push_back(index);
+  for (size_t index = 0; index < gang.parts.size(); ++index) {
+    const model::Subgroup& subgroup = gang.spec.subgroups[index];
+    Part& part = gang.parts[index];
+    part.minPods = subgroup.minPods;
+    part.minChildren =
+        subgroup.minChildren == model::kAllChildren ? static_cast<int>(part.children.size()) : subgroup.minChildren;
+    gang.hasTopology |= subgroup.topology.required >= 0 || subgroup.topology.preferred >= 0;
+  }
+}
+
+GangId Cluster::addGang(model::Gang spec) {
+  const GangId id = gangs.add();
+  shapeGang(gangs[id], std::move(spec));
+  noteGangChange(id);
+  return id;
+}
+
+void Cluster::updateGang(GangId id, model::Gang spec) {
+  GangRecord& gang = gangs[id];
+  if (gang.spec == spec) return;
+  if (gang.parts[0].held > 0) changes.upsetHolds.push_back(id);
+  const std::vector<PodId> members = gang.pods;
+  for (const PodId pod : members) count(pod, -1), link(pod, -1);
+  if (gang.queue > kDefaultQueue) changes.easedQueues.push_back(gang.queue);
+  shapeGang(gang, std::move(spec));
+  for (const PodId pod : members) link(pod, 1), count(pod, 1);
+  noteGangChange(id);
+}
+
+void Cluster::removeGang(GangId id) {
+  noteGangChange(id);
+  gangs.remove(id);
+  gangs[id].changed = true;
+}
+
+// Adds the pod to its gang and to its queue's demand, or takes it out.
+void Cluster::link(PodId id, int sign) {
+  PodRecord& pod = pods[id];
+  if (pod.spec.gang == kNone) return;
+  GangRecord& gang = gangs[pod.spec.gang];
+  if (sign > 0) {
+    const int subgroup = pod.spec.subgroup;
+    pod.leaf =
+        subgroup >= 0 && subgroup < std::ssize(gang.parts) && gang.parts[subgroup].children.empty() ? subgroup : kNone;
+    pod.indexInGang = static_cast<int>(gang.pods.size());
+    gang.pods.push_back(id);
+  } else {
+    pods[gang.pods.back()].indexInGang = pod.indexInGang;
+    gang.pods[pod.indexInGang] = gang.pods.back();
+    gang.pods.pop_back();
+  }
+  if (pod.spec.state == PodState::Pending) {
+    gang.pending += sign;
+    gang.demandIsStale = true;
+  }
+  if (pod.spec.state == PodState::Succeeded) {
+    for (int part = pod.leaf; part != kNone; part = gang.parentOf(part)) gang.parts[part].succeeded += sign;
+  } else if (pod.spec.state != PodState::Gated && gang.queue != kNone) {
+    // Terminating pods count, or a victim's queue would lose share for having lost work.
+    queues.addDemand(gang.queue, pod.shape->request, pod.thousandths, sign);
+  }
+  noteGangChange(pod.spec.gang);
+}
+
+PodId Cluster::addPod(model::Pod spec) {
+  const PodId id = pods.add();
+  pods[id].serial = ++podsMade_;
+  install(id, std::move(spec), {});
+  return id;
+}
+
+void Cluster::updatePod(PodId id, model::Pod spec) {
+  PodRecord& pod = pods[id];
+  if (pod.spec.state == PodState::Terminating && (spec.state == PodState::Bound || spec.goneBy != pod.spec.goneBy)) {
+    changes.evictionUndone = true;
+  }
+  if (sitsAlike(pod.spec, spec)) {
+    if (spec.gpus.empty()) spec.gpus = pod.spec.gpus;
+    if (spec.evictable != pod.spec.evictable || spec.budget != pod.spec.budget) ++version;
+    if (spec.state == PodState::Pending && spec.timeLimit != pod.spec.timeLimit) link(id, -1), link(id, 1);
+    pod.spec = std::move(spec);
+    return;
+  }
+  const Seat before = pod.seat;
+  const Shape& oldShape = *pod.shape;
+  withdraw(id);
+  install(id, std::move(spec), before);
+  shapes.release(oldShape);
+  if (before.node != kNone) nodes.forgetIfUnused(before.node);
+}
+
+void Cluster::removePod(PodId id) {
+  const NodeId node = pods[id].seat.node;
+  withdraw(id);
+  shapes.release(*pods[id].shape);
+  pods.remove(id);
+  if (node != kNone) nodes.forgetIfUnused(node);
+}
+
+void Cluster::install(PodId id, model::Pod spec, const Seat& before) {
+  PodRecord& pod = pods[id];
+  const bool sameNeeds = pod.shape != nullptr && pod.shape->needs == spec.needs;
+  pod.spec = std::move(spec);
+  pod.shape = &shapes.acquire(pod.spec.needs);
+  const Request& request = pod.shape->request;
+  Room typical;
+  typical.setGpuMemory(smallestGpuMemory_);
+  pod.thousandths = std::min(typical.thousandths(request.share), model::kWholeDevice);
+  link(id, 1);
+  indexLabels(id, 1);
+  ++version;
+
+  if (const size_t epoch = rules.classEpoch(); std::exchange(classEpoch_, epoch) != epoch) {
+    for (GangId gang = 0; gang < gangs.end(); ++gang) {
+      if (gangs[gang].pending == 0) continue;
+      gangs[gang].demandIsStale = true;
+      noteGangChange(gang);
+    }
+  }
+  const PodState state = pod.spec.state;
+  if (state == PodState::Pending && !pod.spec.node.empty() && pod.spec.gang != kNone)
+    changes.upsetHolds.push_back(pod.spec.gang);
+  if (state != PodState::Bound && state != PodState::Terminating) return;
+
+  if (state == PodState::Terminating) terminating.insert(id);
+  Seat seat{nodes.findOrAdd(pod.spec.node), state == PodState::Bound ? Presence::Running : Presence::Leaving};
+  if (request.sharesGpus()) seat.devices = statedDevices(pod.spec);
+  if (seat.devices == 0 && sameNeeds && before.node == seat.node) seat.devices = before.devices;
+  if (seat.devices == 0) seat.devices = nodes[seat.node].room.chooseDevices(request);
+  move(id, seat);
+  noteMove(id, {});
+}
+
+void Cluster::withdraw(PodId id) {
+  const Seat before = pods[id].seat;
+  if (isHeld(before.presence)) changes.upsetHolds.push_back(pods[id].spec.gang);
+  move(id, {});
+  noteMove(id, before);
+  link(id, -1);
+  indexLabels(id, -1);
+  terminating.erase(id);
+}
+
+void Cluster::indexLabels(PodId id, int sign) {
+  if (podsByLabel_.empty() || !pods[id].spec.labels) return;
+  for (const auto& [key, value] : *pods[id].spec.labels) {
+    const auto indexed = podsByLabel_.find(key);
+    if (indexed == podsByLabel_.end()) continue;
+    std::set<PodId>& holders = indexed->second[value];
+    if (sign > 0) {
+      holders.insert(id);
+    } else if (holders.erase(id); holders.empty()) {
+      indexed->second.erase(value);
+    }
+  }
+}
+
+void Cluster::forEachPlaced(const model::Requirement* anchor, const PodRules::PlacedPod& visit) {
+  const auto offer = [&](PodId id) {
+    const PodRecord& pod = pods[id];
+    if (takesRoom(pod.seat.presence)) visit(pod.spec, pod.seat.node, pod.seat.presence);
+  };
+  if (anchor == nullptr) {
+    for (PodId id = 0; id < pods.end(); ++id) offer(id);
+    return;
+  }
+  const auto [indexed, added] = podsByLabel_.try_emplace(anchor->key);
+  for (PodId id = 0; added && id < pods.end(); ++id) {
+    const auto& labels = pods[id].spec.labels;
+    if (!labels) continue;
+    if (const Symbol* value = model::findLabel(*labels, anchor->key)) indexed->second[*value].insert(id);
+  }
+  for (const Symbol& value : std::set(anchor->values.begin(), anchor->values.end())) {
+    if (const auto found = indexed->second.find(value); found != indexed->second.end())
+      std::ranges::for_each(found->second, offer);
+  }
+}
+
+}  // namespace muster::engine

@@ -1,0 +1,202 @@
+// The part of Cluster that moves pods on and off nodes.
+
+#include "engine/state/cluster.h"
+
+namespace muster::engine {
+namespace {
+
+bool portsCollide(const model::HostPort& left, const model::HostPort& right) {
+  return left.port == right.port && left.protocol == right.protocol &&
+         (left.address.empty() || right.address.empty() || left.address == right.address);
+}
+
+}  // namespace
+
+void Cluster::seat(PodId id, Seat seat) {
+  journal_.push_back({id, pods[id].seat});
+  move(id, seat);
+}
+
+void Cluster::undo(size_t mark) {
+  for (; journal_.size() > mark; journal_.pop_back()) move(journal_.back().pod, journal_.back().before);
+}
+
+void Cluster::move(PodId id, const Seat& to) {
+  count(id, -1);
+  pods[id].seat = to;
+  count(id, 1);
+}
+
+// Adds the pod's seat to every total, or takes it out.
+void Cluster::count(PodId id, int sign) {
+  PodRecord& pod = pods[id];
+  const Presence presence = pod.seat.presence;
+  if (presence == Presence::Evicted && pod.spec.budget != kNone) budget(pod.spec.budget) -= sign;
+  if (!takesRoom(presence)) return;
+
+  const Request& request = pod.shape->request;
+  NodeState& node = nodes[pod.seat.node];
+  if (sign > 0) {
+    node.room.take(request, pod.seat.devices);
+    pod.indexOnNode = static_cast<int>(node.pods.size());
+    node.pods.push_back(id);
+    for (const model::HostPort& port : pod.shape->needs->hostPorts) node.ports.push_back(&port);
+  } else {
+    node.room.giveBack(request, pod.seat.devices);
+    pods[node.pods.back()].indexOnNode = pod.indexOnNode;
+    node.pods[pod.indexOnNode] = node.pods.back();
+    node.pods.pop_back();
+    for (const model::HostPort& port : pod.shape->needs->hostPorts)
+      node.ports.erase(std::ranges::find(node.ports, &port));
+  }
+  nodes.noteRoomChange(pod.seat.node);
+  if (rules.any()) rules.count(rules.tiesOf(pod.spec, pod.shape->rules), pod.seat.node, presence, sign);
+
+  GangRecord* gang = pod.spec.gang == kNone ? nullptr : &gangs[pod.spec.gang];
+  const int running = presence == Presence::Running ? sign : 0;
+  if (gang != nullptr) {
+    gang->running += running;
+    for (int part = pod.leaf; part != kNone; part = gang->parentOf(part)) {
+      gang->parts[part].running += running;
+      gang->parts[part].held += isHeld(presence) ? sign : 0;
+    }
+  }
+
+  const int thousandths = std::min(node.room.thousandths(request.share), model::kWholeDevice);
+  if (gang == nullptr || gang->queue == kNone) {
+    if (node.present && node.spec.ready && node.spec.countsTowardsShares)
+      queues.addCapacity(request, thousandths, -sign);
+    return;
+  }
+  if (node.spec.countsTowardsShares) {
+    queues.addUse(gang->queue, request, thousandths, sign, gang->spec.preemptible ? 0 : sign,
+                  presence == Presence::Claimed ? sign : running);
+  } else {
+    queues.addDemand(gang->queue, request, pod.thousandths, -sign);
+  }
+  if (running != 0 && gang->spec.preemptible) {
+    std::map<int, int>& priorities = queues[gang->queue].victimPriorities;
+    if ((priorities[gang->spec.priority] += sign) == 0) priorities.erase(gang->spec.priority);
+  }
+}
+
+void Cluster::commit() {
+  for (const auto& [id, before] : journal_) {
+    PodRecord& pod = pods[id];
+    noteMove(id, before);
+    if (pod.spec.gang == kNone) continue;
+    GangRecord& gang = gangs[pod.spec.gang];
+    if (isHeld(before.presence) && pod.seat.presence == Presence::None) gang.demandIsStale = true;
+    if (pod.seat.presence == Presence::Running && pod.spec.state == model::PodState::Pending) {
+      pod.spec.state = model::PodState::Bound;
+      pod.spec.node = nodes[pod.seat.node].spec.name;
+      pod.spec.started = now;
+      pod.spec.boundByMuster = true;
+      if (pod.shape->request.sharesGpus()) pod.spec.gpus = deviceIndices(pod.seat.devices);
+      --gang.pending;
+      gang.lastBoundInBatch = batch;
+    } else if (pod.seat.presence == Presence::Leaving && pod.spec.state == model::PodState::Bound) {
+      pod.spec.state = model::PodState::Terminating;
+      pod.spec.goneBy = now + pod.spec.gracePeriod;
+      terminating.insert(id);
+      if (pod.spec.budget != kNone) --budget(pod.spec.budget);
+      gang.lastEvicted = now;
+    }
+  }
+  journal_.clear();
+}
+
+void Cluster::noteMove(PodId id, const Seat& before) {
+  const PodRecord& pod = pods[id];
+  ++version;
+  if (pod.spec.gang != kNone) noteGangChange(pod.spec.gang);
+  if (takesRoom(before.presence) && pod.seat.node != before.node) {
+    if (changes.freedNodes.empty() || changes.freedNodes.back() != before.node)
+      changes.freedNodes.push_back(before.node);
+    changes.permanentRoom |= pod.spec.neverEnds;
+    const QueueId queue = pod.spec.gang == kNone ? kNone : gangs[pod.spec.gang].queue;
+    if (queue > kDefaultQueue) changes.easedQueues.push_back(queue);
+  }
+  if (!rules.any() || (before.node == kNone && pod.seat.node == kNone)) return;
+  for (const Term* term : rules.tiesOf(pod.spec, pod.shape->rules).matched) changes.terms.push_back(term->serial);
+  for (const SharedTerm& term : pod.shape->rules.antiAffinity) changes.terms.push_back(term->serial);
+}
+
+void Cluster::noteGangChange(GangId id) {
+  ++version;
+  if (!std::exchange(gangs[id].changed, true)) changes.gangs.push_back(id);
+}
+
+int& Cluster::budget(model::BudgetId id) {
+  if (id >= std::ssize(budgets_)) budgets_.resize(id + 1);
+  return budgets_[id];
+}
+
+const Demand& Cluster::demand(GangId id) {
+  GangRecord& gang = gangs[id];
+  if (std::exchange(gang.demandIsStale, false)) {
+    std::vector<PodId> waiting;
+    waiting.reserve(gang.pending);
+    for (const PodId member : gang.pending > 0 ? gang.pods : std::span<const PodId>()) {
+      const PodRecord& pod = pods[member];
+      if (pod.spec.state == model::PodState::Pending && pod.seat.node == kNone && pod.leaf != kNone)
+        waiting.push_back(member);
+    }
+    gang.demand = demandOf(std::move(waiting));
+  }
+  for (Group& group : gang.demand.groups) {
+    while (group.remaining() > 0 && pods[group.pods[group.next]].seat.node != kNone) ++group.next;
+  }
+  std::erase_if(gang.demand.groups, [](const Group& group) { return group.remaining() == 0; });
+  return gang.demand;
+}
+
+Demand Cluster::demandOf(std::vector<PodId> members) const {
+  const auto byRank = [&](PodId left, PodId right) { return ranksBefore(pods[left].spec.name, pods[right].spec.name); };
+  if (!std::ranges::is_sorted(members, byRank)) std::ranges::stable_sort(members, byRank);
+  Demand demand;
+  std::map<std::tuple<int, uint64_t, uint64_t, int>, size_t> known;
+  size_t at = 0;
+  const auto keyOf = [](const Group& it) {
+    return std::tuple(it.leaf, it.shape->serial, it.labelClass, it.taskPriority);
+  };
+  for (const PodId id : members) {
+    const PodRecord& pod = pods[id];
+    const Group wanted{pod.leaf, pod.shape, rules.labelClass(pod.spec), pod.spec.taskPriority};
+    if (!demand.groups.empty() && keyOf(demand.groups[at]) != keyOf(wanted)) {
+      known.emplace(keyOf(demand.groups[at]), at);
+      at = known.emplace(keyOf(wanted), demand.groups.size()).first->second;
+    }
+    if (at == demand.groups.size()) demand.groups.push_back(wanted);
+    demand.groups[at].pods.push_back(id);
+    demand.oldest = std::min(demand.oldest, pod.spec.created);
+    demand.timeLimit = std::max(demand.timeLimit, pod.spec.timeLimit);
+  }
+  return demand;
+}
+
+Probe Cluster::probe(const model::Pod& pod, const Shape& shape) const {
+  Probe made{&shape, rules.tiesOf(pod, shape.rules)};
+  made.constrained = made.ties.constrain() || !shape.needs->hostPorts.empty();
+  return made;
+}
+
+Refusal Cluster::refusal(const Probe& probe, NodeId node, bool lasting) {
+  if (!nodes[node].room.fits(probe.request())) return Refusal::Room;
+  if (!probe.constrained) return Refusal::None;
+  for (const model::HostPort& wanted : probe.shape->needs->hostPorts) {
+    if (std::ranges::any_of(nodes[node].ports, [&](const auto* taken) { return portsCollide(wanted, *taken); }))
+      return Refusal::HostPort;
+  }
+  return rules.check(probe.ties, node, lasting);
+}
+
+Breach Cluster::breach(PodId id, NodeId node) {
+  const PodRecord& pod = pods[id];
+  const GangRecord& gang = gangs[pod.spec.gang];
+  if (node != kNone && !nodes[node].spec.countsTowardsShares) return {};
+  const int thousandths = node == kNone ? pod.thousandths : nodes[node].room.thousandths(pod.shape->request.share);
+  return queues.breach(gang.queue, pod.shape->request, thousandths, gang.spec.preemptible);
+}
+
+}  // namespace muster::engine

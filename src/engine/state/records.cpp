@@ -1,0 +1,30 @@
+#include "engine/state/records.h"
+
+namespace muster::engine {
+
+bool GangRecord::contains(int part, int descendant) const {
+  while (descendant > part) descendant = parentOf(descendant);
+  return descendant == part;
+}
+
+bool GangRecord::satisfied(int part, bool withHeld) const {
+  const Part& it = parts[part];
+  return it.have(withHeld) >= it.minPods &&
+         std::ranges::count_if(it.children, [&](int child) { return satisfied(child, withHeld); }) >= it.minChildren;
+}
+
+bool GangRecord::intact(int part) const {
+  return satisfied(part) && std::ranges::all_of(parts[part].children,
+                                                [&](int child) { return parts[child].running == 0 || intact(child); });
+}
+
+bool ranksBefore(std::string_view left, std::string_view right) {
+  const auto [leftAt, rightAt] = std::ranges::mismatch(left, right);
+  const auto isDigit = [](char character) { return character >= '0' && character <= '9'; };
+  const auto leftDigits = std::find_if_not(leftAt, left.end(), isDigit) - leftAt;
+  const auto rightDigits = std::find_if_not(rightAt, right.end(), isDigit) - rightAt;
+  if (rightAt == right.end() || leftAt == left.end()) return rightAt != right.end();
+  return leftDigits != rightDigits ? leftDigits < rightDigits : *leftAt < *rightAt;
+}
+
+}  // namespace muster::engine
