@@ -74,7 +74,8 @@ Evictions::GangLoss Evictions::planLoss(const model::Eviction& eviction) {
     for (const PodHandle& victim : removal.victims)
       loss.removals.push_back({.victims = {victim}, .guarded = guarded(victim)});
   }
-  std::ranges::stable_partition(loss.removals, &Removal::guarded);
+  const auto firstGuarded = std::ranges::find_if(loss.removals, &Removal::guarded);
+  if (firstGuarded != loss.removals.end()) std::iter_swap(loss.removals.begin(), firstGuarded);
   return loss;
 }
 

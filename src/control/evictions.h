@@ -28,7 +28,7 @@ class Evictions {
   };
   struct GangLoss {
     model::Eviction eviction;
-    // Those under a disruption budget first.
+    // The first is under a disruption budget, if any is.
     std::vector<Removal> removals;
   };
   // The gangs that make way for one claimant, those under a disruption budget first.

@@ -232,7 +232,7 @@ std::string Pods::holdOn(const PodRecord& record, int leaf, dialect::OwnerChain 
   }
   if (record.bindAgainAt > now_)
     return fmt::format("its bind failed, and will be tried again: {}", record.bindFailure.view());
-  const std::string annotation = dialect::unhonouredAnnotation(record.pod, owners);
+  std::string annotation = dialect::unhonouredAnnotation(record.pod, owners);
   if (!annotation.empty() || !record.group->obstacle.empty()) return annotation;
   return dialect::kueue::unhonouredTopology(record.pod, record.group->subgroups(), leaf);
 }

@@ -65,7 +65,7 @@ void HyperNodeTree::index() {
   std::vector<HyperNode*> lowestFirst;
   lowestFirst.reserve(hyperNodes_.size());
   for (auto& [name, hyperNode] : hyperNodes_) lowestFirst.push_back(&hyperNode);
-  std::ranges::stable_sort(lowestFirst, {}, &HyperNode::tier);
+  std::ranges::sort(lowestFirst, {}, [](const HyperNode* it) { return std::tie(it->tier, it->name); });
 
   nodes_ = {};
   tiers_.clear();
