@@ -120,7 +120,7 @@ TEST(LiveFleet, ADeadControllerOrRackAffectsOnlyItsOwnNodes) {
 
   EXPECT_EQ(cluster.muster({"fleet", "fail", "kwok-node-0", "absent"}).exitCode, 2);
   EXPECT_TRUE(succeeds(cluster.muster({"fleet", "fail", "--all", "--dry-run"}), "Would take down 25 nodes"));
-  EXPECT_TRUE(succeeds(cluster.muster({"fleet", "fail", "--rack", "rack-1", "kwok-node-24"}), "Took down 6 nodes"));
+  EXPECT_TRUE(succeeds(cluster.muster({"fleet", "fail", "kwok-node-24", "--rack", "rack-1"}), "Took down 6 nodes"));
   cluster.apply(boundPod("waiting", "kwok-node-5") + boundPod("beside", "kwok-node-4"));
   EXPECT_TRUE(reachesPhase(cluster, "beside", "Running"));
   EXPECT_TRUE(isReady(0) && isReady(4) && !isReady(5) && !isReady(9) && !isReady(24));

@@ -91,8 +91,7 @@ struct Mirror {
             {.onListStart = [this] { versions.clear(); },
              .onListEnd = [this] { ++lists; },
              .onChanged = [this](const Value& pod) { versions[name(pod)] = pod["metadata"]["resourceVersion"].text(); },
-             .onDeleted = [this](const Value& pod) { versions.erase(name(pod)); },
-             .onFailure = [](const Response&) {}}) {}
+             .onDeleted = [this](const Value& pod) { versions.erase(name(pod)); }}) {}
   static std::string name(const Value& pod) {
     return fmt::format("{}/{}", pod["kind"].text(), pod["metadata"]["name"].text());
   }
