@@ -1,0 +1,74 @@
+#include "base/error.h"
+#include "cli/scenario_flags.h"
+#include "manifest/json.h"
+#include "report/answers.h"
+#include "sim/snapshot.h"
+
+namespace muster::cli {
+namespace {
+
+struct ExplainFlags {
+  ScenarioFlags source;
+  std::string target;
+  std::string name;
+  std::string output = "table";
+};
+
+// For a user who cannot see the cluster: what the scheduler wrote on the pod.
+void quoteScheduler(sim::Answer& answer, kube::Client& client, std::string_view forbidden) {
+  answer.secondHand = true;
+  if (answer.pod == nullptr) return;
+  std::string& message = answer.advice.explanation.message;
+  message = answer.pod->pod.unschedulableMessage.view();
+  if (message.empty()) message = sim::latestSchedulingEvent(client, answer.pod->pod);
+  if (message.empty()) message = answer.pod->pod.spec->obstacle;
+  if (message.empty()) message = "nothing yet, on the pod or in an event";
+  answer.forecast = fmt::format("a forecast and suggestions need the right to list {} in the whole cluster", forbidden);
+}
+
+int explain(ExplainFlags& flags) {
+  ScenarioFlags& source = flags.source;
+  sim::Target target = sim::parseTarget(flags.name.empty() ? flags.target : flags.target + "/" + flags.name);
+  const bool live = source.input.paths.empty();
+  std::vector<std::string> forbidden;
+  if (live) {
+    if (!source.input.nodeGroups.empty()) refuse("--nodes needs -f; for a cluster, use simulate --from-cluster");
+    forbidden = source.loadCluster();
+    if (!forbidden.empty()) source.loadOwnNamespace();
+  } else {
+    source.loadFiles();
+  }
+  target.namespaceName = source.input.defaultNamespace;
+  target.anyNamespace = !live && !source.namesNamespace();
+
+  sim::Simulation& simulation = source.start();
+  source.runToQuestion();
+  sim::Answer answer = sim::lookUp(simulation, target, live);
+  if (forbidden.empty()) {
+    // A cluster's own faults are reported on its objects, and most are not this user's.
+    if (!live) source.printRemarks();
+    sim::investigate(simulation, answer);
+  } else {
+    quoteScheduler(answer, source.client(), forbidden[0]);
+  }
+  fmt::print("{}",
+             flags.output == "json" ? manifest::toPrettyJson(report::answerValue(answer)) : report::answerText(answer));
+  return 0;
+}
+
+void addExplain(Command root) {
+  auto flags = std::make_shared<ExplainFlags>();
+  Command command = root.subcommand("explain", "Say why a job waits, what would let it start, and when it should");
+  command.option("KIND", flags->target, "What to explain: job/train, pod/x, jobset/x or podgroup/x")
+      .required()
+      .valueName("");
+  command.option("NAME", flags->name, "The name, if it does not follow the kind after a slash").valueName("");
+  flags->source.addTo(command, "With -f, the moment to ask about, instead of the last arrival");
+  command.option("-o,--output", flags->output, "The form of the result").oneOf({"table", "json"}).valueName("FORMAT");
+  command.run([flags] { return explain(*flags); });
+}
+
+const Registration kExplain(30, addExplain);
+
+}  // namespace
+}  // namespace muster::cli

@@ -1,0 +1,78 @@
+#include "cli/scenario_flags.h"
+
+#include "base/error.h"
+#include "report/table.h"
+#include "serve/stored_state.h"
+#include "sim/snapshot.h"
+
+namespace muster::cli {
+
+void ScenarioFlags::addTo(Command command, const std::string& untilHelp) {
+  command.option("-f,--filename", input.paths, "Manifests or a trace: a file, a folder, or - for standard input")
+      .valueName("PATH");
+  command.option("--nodes", input.nodeGroups, "Add nodes: 4:cpu=64,memory=512Gi,nvidia.com/gpu=8")
+      .valueName("COUNT:RESOURCES");
+  command.duration("--until", until, untilHelp);
+  command.option("-n,--namespace", namespace_, "The namespace of what names none").valueName("NAME");
+  engine_.addTo(command);
+  cluster_.addTo(command);
+}
+
+kube::Client& ScenarioFlags::client() {
+  if (!client_) client_.emplace(loop_.emplace(), cluster_.load()).checkConnection();
+  return *client_;
+}
+
+void ScenarioFlags::loadFiles() {
+  if (namesNamespace()) input.defaultNamespace = namespace_;
+  options.settings = engine_.settings();
+  scenario = sim::Loader(input).finish();
+}
+
+std::vector<std::string> ScenarioFlags::loadCluster() {
+  input.defaultNamespace = namesNamespace() ? namespace_ : client().config().defaultNamespace;
+  sim::Loader loader(input, true);
+  std::vector<std::string> forbidden = sim::takeSnapshot(client(), loader);
+  if (!forbidden.empty()) return forbidden;
+  const std::optional<control::Options> running = serve::loadSettings(client());
+  if (!running) loader.remark("note: could not read the settings of muster serve; using the defaults, for every pod");
+  options = running.value_or(control::Options());
+  options.settings = engine_.settings(options.settings);
+  scenario = loader.finish();
+  return {};
+}
+
+void ScenarioFlags::loadOwnNamespace() {
+  sim::Loader loader({.defaultNamespace = input.defaultNamespace});
+  const std::vector<std::string> forbidden = sim::takeSnapshot(client(), loader, input.defaultNamespace);
+  if (std::ranges::count(forbidden, "pods") > 0) fail("you may not list pods in namespace {}", input.defaultNamespace);
+  scenario = loader.finish();
+}
+
+sim::Simulation& ScenarioFlags::start() {
+  simulation_ = std::make_unique<sim::Simulation>(std::move(scenario), options);
+  if (client_ && options.settings.usageHalfLife > 0) serve::restoreUsage(*client_, simulation_->controller());
+  return *simulation_;
+}
+
+void ScenarioFlags::runToQuestion() {
+  if (client_ && until != kNever) refuse("--until needs -f; for a cluster's future, use simulate --from-cluster");
+  simulation_->run(until != kNever ? until : simulation_->lastArrival());
+}
+
+void ScenarioFlags::printRemarks() const {
+  constexpr size_t kMostRemarks = 30;
+  const std::vector<std::string>& remarks = simulation_->remarks();
+  for (size_t index = 0; index < std::min(remarks.size(), kMostRemarks); ++index) {
+    fmt::print(stderr, "{}\n", report::printable(remarks[index]));
+  }
+  if (remarks.size() > kMostRemarks) fmt::print(stderr, "and {} more warnings\n", remarks.size() - kMostRemarks);
+}
+
+void ScenarioFlags::requireRights(const std::vector<std::string>& forbidden) {
+  std::string names;
+  for (const std::string& name : forbidden) names += (names.empty() ? "" : ", ") + name;
+  if (!names.empty()) fail("this needs to read the whole cluster, and you may not list {}", names);
+}
+
+}  // namespace muster::cli

@@ -1,0 +1,49 @@
+#pragma once
+
+#include "cli/cluster_flags.h"
+#include "cli/engine_flags.h"
+#include "kube/client.h"
+#include "sim/loader.h"
+#include "sim/simulation.h"
+
+namespace muster::cli {
+
+// What simulate, explain and queues have in common: they load files or a cluster, and run the engine on them.
+class ScenarioFlags {
+ public:
+  sim::Input input;
+  Duration until = kNever;
+
+  // `untilHelp` says what --until means for this command.
+  void addTo(Command command, const std::string& untilHelp);
+
+  bool namesNamespace() const { return !namespace_.empty(); }
+
+  // Each of these three fills in the next two.
+  void loadFiles();
+  // Applies the files as changes, and starts from the running scheduler's settings. Returns what the user may not
+  // list; unless that is empty, nothing is loaded.
+  std::vector<std::string> loadCluster();
+  void loadOwnNamespace();
+  sim::Scenario scenario;
+  control::Options options;
+
+  kube::Client& client();
+  // Takes the scenario.
+  sim::Simulation& start();
+  // For a question about a moment: --until, else when the last of the input has arrived. A cluster's is now.
+  void runToQuestion();
+  void printRemarks() const;
+
+  static void requireRights(const std::vector<std::string>& forbidden);
+
+ private:
+  std::string namespace_;
+  ClusterFlags cluster_;
+  EngineFlags engine_;
+  std::optional<kube::EventLoop> loop_;
+  std::optional<kube::Client> client_;
+  std::unique_ptr<sim::Simulation> simulation_;
+};
+
+}  // namespace muster::cli

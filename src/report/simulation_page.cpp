@@ -1,0 +1,226 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <map>
+
+#include "base/assets.h"
+#include "report/page.h"
+#include "report/simulation.h"
+
+namespace muster::report {
+namespace {
+
+using manifest::Value;
+
+constexpr size_t kMostPageRows = 200;
+constexpr size_t kMostQueueCharts = 24;
+constexpr size_t kMostMappedNodes = 20'000;
+
+Value point(Duration at, double value) { return Value::array({toSeconds(at), std::round(value * 1000) / 1000}); }
+
+Value timelines(const std::vector<sim::Sample>& samples) {
+  Value lines = Value::object();
+  for (const sim::Sample& sample : samples) {
+    int running = 0;
+    int waiting = 0;
+    for (const model::QueueState& queue : sample.queues) {
+      running += queue.depth == 0 ? queue.runningPods : 0;
+      waiting += queue.depth == 0 ? queue.pendingPods : 0;
+    }
+    lines.at("gpus").push(point(sample.at, sample.gpus));
+    lines.at("allocated").push(point(sample.at, sample.gpusAllocated));
+    lines.at("running").push(point(sample.at, running));
+    lines.at("waiting").push(point(sample.at, waiting));
+  }
+  return lines;
+}
+
+// The busiest queues first. Returns how many had any demand.
+size_t addQueueCharts(Value& charts, const std::vector<sim::Sample>& samples, std::string_view resource) {
+  const double unit = resource == model::kCpu ? 1000 : 1;
+  const auto amountsOf = [&](const model::QueueState& queue) {
+    const auto found = std::ranges::find(queue.amounts, Symbol(resource), &model::QueueAmounts::resource);
+    return found == queue.amounts.end() ? model::QueueAmounts() : *found;
+  };
+  std::map<Symbol, double> peakDemand;
+  for (const sim::Sample& sample : samples) {
+    for (const model::QueueState& queue : sample.queues) {
+      const model::QueueAmounts amounts = amountsOf(queue);
+      if (const double demand = amounts.used + amounts.pending; demand > 0)
+        peakDemand[queue.id] = std::max(peakDemand[queue.id], demand);
+    }
+  }
+  std::vector<std::pair<Symbol, double>> busiest(peakDemand.begin(), peakDemand.end());
+  std::ranges::stable_sort(busiest, std::greater<>(), &std::pair<Symbol, double>::second);
+  busiest.resize(std::min(busiest.size(), kMostQueueCharts));
+  charts = Value::array();
+  for (const auto& [id, peak] : busiest) {
+    Value& chart = charts.push(Value::object());
+    for (const sim::Sample& sample : samples) {
+      const auto queue = std::ranges::find(sample.queues, id, &model::QueueState::id);
+      const model::QueueAmounts amounts = queue == sample.queues.end() ? model::QueueAmounts() : amountsOf(*queue);
+      if (queue != sample.queues.end()) chart.at("name") = queue->name;
+      chart.at("used").push(point(sample.at, amounts.used / unit));
+      chart.at("share").push(point(sample.at, amounts.fairShare / unit));
+      if (amounts.quota > 0 && std::isfinite(amounts.quota))
+        chart.at("quota").push(point(sample.at, amounts.quota / unit));
+    }
+  }
+  return peakDemand.size();
+}
+
+Value waitHistogram(const std::vector<Duration>& waits) {
+  static constexpr std::array<std::pair<std::string_view, Duration>, 8> kBuckets{{{"none", 0},
+                                                                                  {"≤ 10s", 10 * kSecond},
+                                                                                  {"≤ 1m", kMinute},
+                                                                                  {"≤ 10m", 10 * kMinute},
+                                                                                  {"≤ 1h", kHour},
+                                                                                  {"≤ 6h", 6 * kHour},
+                                                                                  {"≤ 1d", 24 * kHour},
+                                                                                  {"longer", kNever}}};
+  Value histogram;
+  auto from = waits.begin();
+  for (const auto& [label, most] : kBuckets) {
+    const auto to = std::upper_bound(from, waits.end(), most);
+    histogram.at("labels").push(label);
+    histogram.at("counts").push(to - from);
+    from = to;
+  }
+  return histogram;
+}
+
+// No label for racks is standard, so this takes the nearest thing that the nodes have.
+Symbol rackLabelOf(const std::vector<const sim::GpuLedger::NodeUse*>& nodes) {
+  for (const std::string_view word : {"rack", "subblock", "block", "zone", "gpu.product"}) {
+    for (const auto* use : nodes) {
+      for (const model::Label& label : use->node.labels) {
+        if (label.key.view().contains(word)) return label.key;
+      }
+    }
+  }
+  return {};
+}
+
+// Each node is [name, allocated at the end, allocated over the run, capacity, unit].
+Value rackMap(sim::Simulation& simulation, const std::vector<const sim::GpuLedger::NodeUse*>& nodes,
+              const Symbol& rackLabel) {
+  struct Use {
+    double atEnd = 0;
+    double overRun = 0;
+  };
+  // GPUs, and CPUs for the nodes that have none.
+  HashMap<Symbol, std::array<Use, 2>> uses;
+  const Time now = simulation.cluster().now();
+  for (const sim::SimPod& pod : simulation.cluster().pods()) {
+    if (pod.leftAt == 0) continue;
+    const double atEnd = pod.leftAt == kNever ? 1 : 0;
+    const Duration held = std::min(pod.leftAt, now) - std::max(pod.pod.started, simulation.origin());
+    const double overRun = simulation.elapsed() > 0 ? toSeconds(held) / toSeconds(simulation.elapsed()) : atEnd;
+    const std::array<int64_t, 2> thousandths{pod.gpus.thousandths,
+                                             model::amountOf(pod.pod.spec->needs->requests, model::kCpu)};
+    for (size_t unit = 0; unit < thousandths.size(); ++unit) {
+      uses[pod.pod.node][unit].atEnd += atEnd * thousandths[unit];
+      uses[pod.pod.node][unit].overRun += overRun * thousandths[unit];
+    }
+  }
+  std::map<std::pair<size_t, std::string_view>, Value> racks;
+  for (const auto* entry : nodes) {
+    const model::Node& node = entry->node;
+    const Symbol* rack = model::findLabel(node.labels, rackLabel);
+    const std::string_view name = rack != nullptr ? rack->view() : "";
+    const bool hasGpus = entry->capacity > 0;
+    const Use use = uses[node.name][hasGpus ? 0 : 1];
+    const double capacity = hasGpus ? entry->capacity : model::amountOf(node.allocatable, model::kCpu);
+    racks[{name.size(), name}].push(
+        Value::array({node.name.view(), std::round(use.atEnd) / 1000, std::round(use.overRun / 10) / 100,
+                      capacity / 1000, hasGpus ? "GPUs" : "CPUs"}));
+  }
+  Value map = Value::array();
+  for (auto& [key, members] : racks) map.push(Value::object({{"name", key.second}, {"nodes", std::move(members)}}));
+  return map;
+}
+
+Value evictionRows(sim::Simulation& simulation) {
+  Value rows = Value::array();
+  for (const sim::Event& event : simulation.cluster().events()) {
+    if (event.type != sim::Event::Type::Evict || rows.items().size() == kMostPageRows) continue;
+    const dialect::Pod& pod = event.pod->pod;
+    rows.push(Value::object({{"at", roughDuration(event.at - simulation.origin())},
+                             {"pod", fmt::format("{}/{}", pod.namespaceName.view(), pod.name)},
+                             {"queue", event.pod->queue.view()},
+                             {"node", pod.node.view()},
+                             {"ran", roughDuration(event.at - pod.started)},
+                             {"message", event.message.view()}}));
+  }
+  return rows;
+}
+
+Value summaryTiles(const sim::Summary& summary) {
+  Value tiles;
+  const auto tile = [&](std::string figure, std::string_view caption) {
+    tiles.push(Value::object({{"figure", std::move(figure)}, {"caption", caption}}));
+  };
+  if (summary.gpus > 0) {
+    tile(fmt::format("{:.1f}%", 100 * summary.gpuUtilization), "GPUs allocated over the run");
+    tile(fmt::format("{:.1f}%", 100 * summary.gpuAllocation), "GPUs allocated at the end");
+  }
+  tile(std::to_string(summary.bound), "pods bound");
+  tile(std::to_string(summary.pending), "pods still waiting");
+  tile(std::to_string(summary.evictions), "evictions");
+  tile(fmt::format("{} / {}", roughDuration(summary.waitPercentile(50)), roughDuration(summary.waitPercentile(99))),
+       "wait, p50 / p99");
+  return tiles;
+}
+
+Value cutNote(size_t shown, size_t all) {
+  return all > shown ? Value(fmt::format("Showing {} of {}.", shown, all)) : Value();
+}
+
+}  // namespace
+
+std::string simulationPage(sim::Simulation& simulation) {
+  const sim::Summary summary = sim::summarise(simulation);
+  const bool hasGpus = summary.gpus > 0;
+  auto nodes = simulation.cluster().gpus().nodes();
+  nodes.resize(std::min(nodes.size(), kMostMappedNodes));
+  const Symbol rackLabel = rackLabelOf(nodes);
+
+  Value data = timelines(simulation.samples());
+  data.at("seconds") = toSeconds(simulation.elapsed());
+  data.at("unit") = hasGpus ? "GPUs" : "CPUs";
+  data.at("waits") = waitHistogram(summary.waits);
+  data.at("racks") = rackMap(simulation, nodes, rackLabel);
+  const size_t queues = addQueueCharts(data.at("queues"), simulation.samples(), hasGpus ? model::kGpu : model::kCpu);
+
+  const std::vector<WaitingGroup> waiting = waitingGroups(sim::listPods(simulation));
+  Value view =
+      Value::object({{"scope", fmt::format("{} on {} with {}, over {} of simulated time", counted(summary.pods, "pod"),
+                                           counted(summary.nodes, "node"), counted(std::llround(summary.gpus), "GPU"),
+                                           roughDuration(simulation.elapsed()))},
+                     {"tiles", summaryTiles(summary)},
+                     {"hasGpus", hasGpus},
+                     {"queuesCut", cutNote(kMostQueueCharts, queues)},
+                     {"anyWaiting", !waiting.empty()},
+                     {"waitingCut", cutNote(kMostPageRows, waiting.size())},
+                     {"anyEvictions", summary.evictions > 0},
+                     {"evictions", evictionRows(simulation)},
+                     {"evictionsCut", cutNote(kMostPageRows, summary.evictions)},
+                     {"rackLabel", rackLabel.empty() ? Value() : Value(rackLabel.view())},
+                     {"nodesCut", cutNote(kMostMappedNodes, summary.nodes)}});
+  for (const Value& queue : data["queues"].items()) view.at("queues").push(Value::object({{"name", queue["name"]}}));
+  for (const std::string& remark : simulation.remarks()) view.at("remarks").push(remark);
+  for (const WaitingGroup& group : std::span(waiting).first(std::min(waiting.size(), kMostPageRows))) {
+    view.at("waiting").push(Value::object({{"name", group.name},
+                                           {"queue", group.queue.view()},
+                                           {"pods", group.pods},
+                                           {"message", group.message.view()}}));
+  }
+  return renderPage({.title = "muster simulation",
+                     .body = renderTemplate(asset("report/simulation.html"), view),
+                     .data = std::move(data),
+                     .script = asset("report/simulation.js")});
+}
+
+}  // namespace muster::report

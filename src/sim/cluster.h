@@ -1,0 +1,124 @@
+#pragma once
+
+#include <deque>
+#include <queue>
+
+#include "control/controller.h"
+#include "sim/gpu_ledger.h"
+#include "sim/scenario.h"
+
+namespace muster::sim {
+
+class Workload;
+
+// A pod's place in the workload that keeps it.
+struct Seat {
+  Workload* workload = nullptr;
+  int set = 0;
+  int index = 0;
+  // The workload still counts it, and counts it as running.
+  bool held = false;
+  bool running = false;
+  // It counts as a failure once it is gone.
+  bool failureOwed = false;
+};
+
+struct SimPod {
+  // In order of creation.
+  size_t serial = 0;
+  dialect::Pod pod;
+  Duration runFor = kNever;
+  bool deletedAtEnd = false;
+  bool gone = false;
+  Seat seat;
+  GpuLedger::Grant gpus;
+  // When it left its node; 0 if it never held one in this run, kNever while it does.
+  Time leftAt = 0;
+  bool boundInRun = false;
+  // As of its bind, since the controller forgets a pod that is gone.
+  Symbol group;
+  Symbol queue;
+  // Why it failed or was evicted.
+  Symbol message;
+  // A result lists it as Failed although it was deleted, so that a Job's failure leaves a trace.
+  bool failedWithJob = false;
+
+  bool live() const { return !gone && !pod.finished(); }
+  bool holdsNode() const { return live() && !pod.node.empty(); }
+};
+
+struct Event {
+  enum class Type { Bind, Evict, Finish };
+
+  Time at = 0;
+  Type type = Type::Bind;
+  const SimPod* pod = nullptr;
+  Symbol reason;
+  Symbol message;
+};
+
+// Stands in for the API server's pods and nodes and for the kubelets, and tells the controller of every change.
+class Cluster {
+ public:
+  Cluster(control::Controller& controller, Time now) : controller_(controller), now_(now) {}
+
+  Time now() const { return now_; }
+  // Ends the pods whose time has come.
+  void advanceTo(Time time);
+  // When a pod next ends by itself, or kNever.
+  Time nextEnd();
+  // From here on, only declared limits end a pod.
+  void forgetRunTimes() { knowsRunTimes_ = false; }
+
+  void setNode(const model::Node& node);
+  SimPod& create(PodPlan plan);
+  // Null if there is none, or it is gone.
+  SimPod* find(const Symbol& namespaceName, std::string_view name);
+
+  void bind(SimPod& pod, const control::Bind& bind);
+  void nominate(SimPod& pod, const Symbol& node);
+  // Deletes it, with an evict event if it was running.
+  void evict(SimPod& pod, std::string_view reason, std::string_view message);
+  // A running pod holds its node for the grace period.
+  void remove(SimPod& pod, Duration gracePeriod);
+  void recordFinish(const SimPod& pod, std::string_view reason);
+
+  // The pods of workloads that were bound, have ended or are gone since the last call.
+  std::vector<SimPod*> takeChanged() { return std::exchange(changed_, {}); }
+  const std::deque<SimPod>& pods() const { return pods_; }
+  const std::vector<Event>& events() const { return events_; }
+  const GpuLedger& gpus() const { return gpus_; }
+  size_t successes() const { return successes_; }
+
+ private:
+  struct Timer {
+    // At one instant, a pod that is done succeeds before its deadline can fail it.
+    enum class Cause { Done, Deadline, GraceOver };
+
+    Time at = 0;
+    Cause cause = Cause::Done;
+    size_t serial = 0;
+
+    auto operator<=>(const Timer&) const = default;
+  };
+
+  void start(SimPod& pod);
+  void end(SimPod& pod, dialect::PodPhase phase);
+  void leaveNode(SimPod& pod);
+  void erase(SimPod& pod);
+  void noteChange(SimPod& pod);
+
+  control::Controller& controller_;
+  Time now_;
+  bool knowsRunTimes_ = true;
+  std::deque<SimPod> pods_;
+  // The names are those in pods_, which never move.
+  HashMap<std::pair<Symbol, std::string_view>, SimPod*> byName_;
+  std::priority_queue<Timer, std::vector<Timer>, std::greater<>> timers_;
+  std::vector<SimPod*> changed_;
+  std::vector<Event> events_;
+  GpuLedger gpus_;
+  size_t successes_ = 0;
+};
+
+}  // namespace muster::sim

@@ -1,0 +1,156 @@
+#include "sim/inquiry.h"
+
+#include <algorithm>
+#include <map>
+
+#include "base/error.h"
+
+namespace muster::sim {
+namespace {
+
+std::string lowerCase(std::string_view text) {
+  std::string lower(text);
+  for (char& letter : lower) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  return lower;
+}
+
+bool holdsPods(const control::Kind& kind) {
+  return kind.role == control::Role::Pod || kind.role == control::Role::Owner || kind.name == "PodGroup";
+}
+
+// The kind and the namespace of the object that the target means.
+std::pair<const control::Kind*, std::string> locate(Simulation& simulation, const Target& target) {
+  std::map<std::pair<std::string, std::string_view>, const control::Kind*> found;
+  if (target.kinds[0]->role == control::Role::Pod) {
+    for (const SimPod& pod : simulation.cluster().pods()) {
+      if (pod.pod.name == target.name) found[{pod.pod.namespaceName.str(), ""}] = target.kinds[0];
+    }
+  }
+  for (const ObjectPlan& plan : simulation.scenario().objects) {
+    const manifest::Value& metadata = plan.object["metadata"];
+    if (plan.arrival > simulation.elapsed() || std::ranges::count(target.kinds, plan.kind) == 0) continue;
+    if (metadata["name"].text() == target.name)
+      found[{std::string(metadata["namespace"].text()), plan.kind->group}] = plan.kind;
+  }
+  const auto elsewhere = [&](const auto& entry) { return entry.first.first != target.namespaceName; };
+  if (!target.anyNamespace || !std::ranges::all_of(found, elsewhere)) std::erase_if(found, elsewhere);
+  const std::string_view kind = target.kinds[0]->name;
+  if (found.empty() && target.anyNamespace) fail("{} {} not found in the input", kind, target.name);
+  if (found.empty()) fail("{} {} not found in namespace {}", kind, target.name, target.namespaceName);
+  const auto& [first, last] = std::pair(found.begin()->first, found.rbegin()->first);
+  if (first.first != last.first)
+    refuse("{} {} is in both {} and {}; choose with -n", kind, target.name, first.first, last.first);
+  if (found.size() > 1)
+    refuse("{} is ambiguous; write podgroup.{}/{} or podgroup.{}/{}", target.name, first.second, target.name,
+           last.second, target.name);
+  return {found.begin()->second, first.first};
+}
+
+std::vector<const SimPod*> podsOfAnswer(Simulation& simulation, const control::Kind& kind, const Answer& answer) {
+  std::vector<const SimPod*> pods;
+  for (const std::string& name : simulation.controller().podsOf(kind, answer.namespaceName, answer.name)) {
+    if (const SimPod* pod = simulation.cluster().find(answer.namespaceName, name)) pods.push_back(pod);
+  }
+  if (pods.empty() && kind.role == control::Role::Pod) {
+    for (const SimPod& pod : simulation.cluster().pods()) {
+      if (pod.pod.name == answer.name && pod.pod.namespaceName.view() == answer.namespaceName) pods = {&pod};
+    }
+  }
+  std::ranges::sort(pods, {}, &SimPod::serial);
+  return pods;
+}
+
+void describeState(Answer& answer, const Workload* workload, const std::vector<const SimPod*>& pods, Time now) {
+  using enum Answer::State;
+  if (answer.waitingPods > 0) {
+    answer.state = Waiting;
+  } else if (workload != nullptr && !workload->outcome().empty()) {
+    answer.state = Finished;
+    answer.detail = workload->outcome();
+  } else if (workload != nullptr && workload->plan().suspended) {
+    answer.state = Suspended;
+    answer.detail = workload->plan().waitsFor.empty() ? "spec.suspend is true" : workload->plan().waitsFor;
+  } else if (answer.runningPods > 0) {
+    answer.state = Running;
+    const dialect::Pod& first = (*std::ranges::find_if(pods, &SimPod::holdsNode))->pod;
+    answer.detail =
+        fmt::format("it started {} ago, after waiting {}", formatDuration((now - first.started) / kSecond * kSecond),
+                    formatDuration((first.started - first.created) / kSecond * kSecond));
+  } else if (!pods.empty()) {
+    answer.state = Finished;
+    answer.detail = pods.back()->message.str();
+  }
+}
+
+}  // namespace
+
+Target parseTarget(std::string_view text) {
+  static const std::map<std::string_view, std::string_view> kShortNames{
+      {"po", "pod"},          {"pg", "podgroup"}, {"deploy", "deployment"},  {"rs", "replicaset"},
+      {"sts", "statefulset"}, {"js", "jobset"},   {"lws", "leaderworkerset"}};
+  const size_t slash = text.find('/');
+  if (slash == std::string_view::npos || slash + 1 == text.size())
+    refuse("expected KIND/NAME, such as job/train, found \"{}\"", text);
+  const std::string typed = lowerCase(text.substr(0, slash));
+  std::string_view word = std::string_view(typed).substr(0, typed.find('.'));
+  const std::string_view group = std::string_view(typed).substr(std::min(word.size() + 1, typed.size()));
+  if (const auto full = kShortNames.find(word); full != kShortNames.end()) word = full->second;
+  Target target{.name = std::string(text.substr(slash + 1))};
+  for (const control::Kind& kind : control::kinds()) {
+    const bool named = word == lowerCase(kind.name) || word == kind.plural;
+    if (named && holdsPods(kind) && (group.empty() || group == kind.group)) target.kinds.push_back(&kind);
+  }
+  if (target.kinds.empty())
+    refuse("cannot explain a \"{}\"; choose a pod, job, jobset, podgroup or another workload", typed);
+  return target;
+}
+
+Answer lookUp(Simulation& simulation, const Target& target, bool live) {
+  const auto [kind, namespaceName] = locate(simulation, target);
+  Answer answer{.kind = kind->name, .namespaceName = namespaceName, .name = target.name};
+  const std::vector<const SimPod*> pods = podsOfAnswer(simulation, *kind, answer);
+  // A pod with an obstacle of its own says more than the gang that lacks it.
+  const auto interest = [](const SimPod* pod) {
+    return pod == nullptr ? 0 : pod->boundInRun ? 1 : pod->pod.spec->obstacle.empty() ? 2 : 3;
+  };
+  for (const SimPod* pod : pods) {
+    // What the simulation of a live cluster bound is still pending there.
+    const bool waits = pod->live() && (pod->pod.node.empty() || (live && pod->boundInRun));
+    ++answer.pods;
+    answer.waitingPods += waits ? 1 : 0;
+    answer.runningPods += pod->holdsNode() && !waits ? 1 : 0;
+    if (waits && interest(pod) > interest(answer.pod)) answer.pod = pod;
+  }
+  const Time now = simulation.cluster().now();
+  if (!pods.empty()) {
+    const dialect::Pod& pod = (answer.pod != nullptr ? answer.pod : pods[0])->pod;
+    answer.membership = simulation.controller().membership(pod.namespaceName, pod.name);
+  }
+  if (answer.pod != nullptr) answer.waited = std::max<Duration>(0, now - answer.pod->pod.created);
+  describeState(answer, simulation.findWorkload(objectKey(kind->name, namespaceName, target.name)), pods, now);
+  return answer;
+}
+
+void investigate(Simulation& simulation, Answer& answer) {
+  if (answer.pod == nullptr) return;
+  const SimPod& pod = *answer.pod;
+  if (pod.boundInRun) {
+    answer.advice.explanation.message = "it fits now; if it stays pending, check that muster serve is running";
+    answer.expectedStart = 0;
+    return;
+  }
+  answer.advice = simulation.controller().advise(pod.pod.namespaceName, pod.pod.name);
+  const Time now = simulation.cluster().now();
+  simulation.forgetFuture();
+  simulation.run(kNever, [&] { return pod.boundInRun || !pod.live(); });
+  if (pod.boundInRun) {
+    answer.expectedStart = pod.pod.started - now;
+  } else if (pod.failedWithJob) {
+    answer.forecast = fmt::format("in {}, and before any declared time limit makes room, {}",
+                                  formatDuration(simulation.cluster().now() - now), pod.message.view());
+  } else {
+    answer.forecast = "no declared time limit (activeDeadlineSeconds) of running work would let it start";
+  }
+}
+
+}  // namespace muster::sim

@@ -1,0 +1,302 @@
+#include "sim/loader.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/files.h"
+#include "base/limits.h"
+#include "dialect/core/node.h"
+#include "manifest/json.h"
+#include "manifest/reader.h"
+#include "sim/workload_specs.h"
+
+namespace muster::sim {
+namespace {
+
+using control::Role;
+using manifest::Value;
+
+const control::Kind* kindOf(const Value& object) {
+  return control::findKind(object["apiVersion"].text(), object["kind"].text());
+}
+
+std::string_view apiGroupOf(const Value& object) {
+  const std::string_view apiVersion = object["apiVersion"].text();
+  return apiVersion.contains('/') ? apiVersion.substr(0, apiVersion.find('/')) : "";
+}
+
+// These would change the result in a real cluster, so skipping them deserves more than a note.
+bool bearsOnScheduling(const Value& object) {
+  const std::string_view kind = object["kind"].text();
+  return apiGroupOf(object) == "kueue.x-k8s.io" || kind == "LimitRange" || kind == "ResourceQuota" ||
+         kind == "RuntimeClass" || kind == "SchedulingShard" || kind == "ElasticQuota" ||
+         std::ranges::count(control::kinds(), kind, &control::Kind::name) > 0;
+}
+
+std::string someOf(const std::vector<std::string>& names) {
+  constexpr size_t kShown = 3;
+  std::string text;
+  for (size_t index = 0; index < std::min(kShown, names.size()); ++index)
+    text += (index > 0 ? ", " : "") + names[index];
+  return names.size() > kShown ? fmt::format("{} and {} more", text, names.size() - kShown) : text;
+}
+
+}  // namespace
+
+std::string nameSuffix(std::string_view prefix, size_t serial) {
+  constexpr std::string_view kLetters = "bcdfghjklmnpqrstvwxz";
+  size_t number = 0;
+  for (const unsigned char letter : prefix) number = (number * 7919 + letter * 104'729) % 1'600'033;
+  std::string suffix;
+  for (number += serial; number > 0 || suffix.size() < 5; number /= kLetters.size()) {
+    suffix.insert(suffix.begin(), kLetters[number % kLetters.size()]);
+  }
+  return suffix;
+}
+
+Loader::Loader(Input input, bool asChanges) : input_(std::move(input)) {
+  for (const std::string& group : input_.nodeGroups) parseNodeGroup(group);
+  for (const std::string& path : input_.paths) {
+    for (const std::string& file : manifest::listInputFiles(path)) readInputFile(file, asChanges);
+  }
+}
+
+void Loader::readInputFile(const std::string& file, bool asChanges) {
+  const std::string text = readFile(file);
+  const std::string name = manifest::displayName(file);
+  try {
+    if (file.ends_with(".csv") || file.ends_with(".CSV") || Traces::startsWithHeader(text)) return traces_.read(text);
+    bool empty = true;
+    manifest::forEachObject(text, [&](Value object) {
+      empty = false;
+      if (!asChanges) return add(std::move(object), name);
+      changesByKey_[identify(object)].push_back(changes_.size());
+      changes_.push_back({std::move(object), name});
+    });
+    if (empty) remark(fmt::format("warning: {} holds no object", name));
+  } catch (const InputError& error) {
+    throw error.inFile(name);
+  }
+}
+
+std::string Loader::identify(Value& object) {
+  const control::Kind* kind = kindOf(object);
+  const int line = object.line();
+  Value& metadata = object.at("metadata");
+  if (metadata["name"].text().empty() && !metadata["generateName"].text().empty()) {
+    const std::string prefix(metadata["generateName"].text());
+    metadata.at("name") = prefix + nameSuffix(prefix, generatedNames_[prefix]++);
+  }
+  if (kind != nullptr && metadata["name"].text().empty()) refuseAt(line, "the {} has no metadata.name", kind->name);
+  if (kind != nullptr && !kind->namespaced) {
+    metadata.erase("namespace");
+  } else if (metadata["namespace"].text().empty()) {
+    metadata.at("namespace") = input_.defaultNamespace;
+  }
+  return objectKey(fmt::format("{}.{}", object["kind"].text(), apiGroupOf(object)), metadata["namespace"].text(),
+                   metadata["name"].text());
+}
+
+void Loader::addLive(Value object) {
+  const std::string key = identify(object);
+  object.at("metadata").erase("managedFields");
+  if (!object["metadata"]["annotations"].isNull()) object.at("metadata").at("annotations").erase(kArriveAtAnnotation);
+  try {
+    add(object, "");
+  } catch (const InputError& error) {
+    const Value& metadata = object["metadata"];
+    remark(fmt::format("warning: {} {}/{}: {}", object["kind"].text(), metadata["namespace"].text(),
+                       metadata["name"].text(), error.what()));
+    const control::Kind* kind = kindOf(object);
+    if (kind != nullptr && kind->role == Role::Pod)
+      scenario_.pods.push_back({.pod = dialect::salvagePod(object, error.what())});
+    if (kind != nullptr && kind->role == Role::Owner) scenario_.objects.push_back({.kind = kind, .object = object});
+  }
+  const auto changes = changesByKey_.find(key);
+  if (changes == changesByKey_.end()) return;
+  for (const size_t index : changes->second) {
+    manifest::applyMergePatch(object, changes_[index].object);
+    changes_[index].object = object;
+    changes_[index].merged = true;
+  }
+}
+
+template <typename Plan>
+Plan& Loader::slot(std::vector<Plan>& plans, const std::string& key, Duration arrival) {
+  const auto [sighting, isNew] = seen_.try_emplace(key);
+  if (!isNew && sighting->second.arrival == arrival) return plans[sighting->second.index];
+  sighting->second = {arrival, plans.size()};
+  return plans.emplace_back();
+}
+
+void Loader::add(Value object, const std::string& file, bool changesLive) {
+  const std::string key = identify(object);
+  const control::Kind* kind = kindOf(object);
+  const Duration arrival = durationAnnotation(object, kArriveAtAnnotation).value_or(0);
+  if (arrival > 0 && !changesLive) object.at("metadata").erase("creationTimestamp");
+  const auto mention = [&](const Value& time) {
+    scenario_.origin = std::max(scenario_.origin, parseTimestamp(time.text()).value_or(0));
+  };
+  if (kind == nullptr) return addUnlisted(std::move(object), file, arrival);
+  mention(object["metadata"]["creationTimestamp"]);
+
+  if (const auto earlier = seen_.find(key); earlier != seen_.end()) {
+    const std::string title = fmt::format("{} {}", kind->name, object["metadata"]["name"].text());
+    if (kind->role == Role::Pod && earlier->second.arrival != arrival) {
+      refuseAt(object.line(), "{} is given twice, with different {}", title, kArriveAtAnnotation);
+    }
+    if (earlier->second.arrival == arrival && !changesLive) repeated_.push_back(title);
+  }
+  if (kind->role == Role::Pod) {
+    PodPlan plan{.arrival = arrival,
+                 .pod = dialect::decodePod(object),
+                 .runFor = durationAnnotation(object, kRunForAnnotation).value_or(kNever)};
+    if (arrival > 0) plan.pod.started = 0;
+    scenario_.origin = std::max(scenario_.origin, plan.pod.started);
+    if (plan.pod.terminating())
+      scenario_.origin = std::max(scenario_.origin, plan.pod.goneBy - plan.pod.spec->gracePeriod);
+    slot(scenario_.pods, key, arrival) = std::move(plan);
+    if (scenario_.pods.size() > kMaxPods) refuseAt(object.line(), "more than {} pods", kMaxPods);
+    return;
+  }
+  if (kind->role == Role::Node) {
+    NodePlan plan{arrival, dialect::decodeNode(object)};
+    for (const Value& condition : object["status"]["conditions"].items()) mention(condition["lastHeartbeatTime"]);
+    slot(scenario_.nodes, key, arrival) = std::move(plan);
+    if (scenario_.nodes.size() > kMaxNodes) refuseAt(object.line(), "more than {} nodes", kMaxNodes);
+    return;
+  }
+  if (std::optional<WorkloadPlan> workload = decodeWorkload(object)) {
+    workload->arrival = arrival;
+    workload->settled = file.empty();
+    workload->changed = changesLive;
+    slot(scenario_.workloads, "workload " + key, arrival) = std::move(*workload);
+  } else if (kind->role == Role::Owner && !file.empty()) {
+    unexpanded_[std::string(kind->name)].emplace_back(object["metadata"]["name"].text());
+  }
+  slot(scenario_.objects, key, arrival) = {arrival, kind, std::move(object), file};
+}
+
+void Loader::addUnlisted(Value object, const std::string& file, Duration arrival) {
+  const std::string kind(object["kind"].text());
+  const std::string withVersion = fmt::format("{} ({})", kind, object["apiVersion"].text());
+  const std::string name(object["metadata"]["name"].text());
+  if (!file.empty()) {
+    if (checkForeignWorkload(object)) {
+      unexpanded_[withVersion].push_back(name);
+    } else if (bearsOnScheduling(object)) {
+      return unapplied_[withVersion].push_back(name);
+    } else {
+      return skipped_[kind].push_back(name);
+    }
+  }
+  scenario_.objects.push_back({arrival, nullptr, std::move(object), file});
+}
+
+void Loader::addGeneratedNodes() {
+  const auto claim = [&](std::string_view name) { return seen_.try_emplace(objectKey("Node.", "", name)).second; };
+  for (NodePlan& plan : traces_.takeNodes()) {
+    if (!claim(plan.node.name.view())) refuse("node {} is in both a trace and a manifest", plan.node.name.view());
+    scenario_.nodes.push_back(std::move(plan));
+  }
+  size_t added = 0;
+  for (const std::string& group : input_.nodeGroups) added += parseNodeGroup(group).first;
+  if (scenario_.nodes.size() + added > kMaxNodes) refuse("the input makes more than {} nodes", kMaxNodes);
+  size_t serial = 0;
+  for (const std::string& group : input_.nodeGroups) {
+    for (auto [left, resources] = parseNodeGroup(group); left > 0; ++serial) {
+      const std::string name = fmt::format("node-{}", serial);
+      if (!claim(name)) continue;
+      scenario_.nodes.push_back({.node = makeNode(name, resources)});
+      --left;
+    }
+  }
+}
+
+// A Deployment's ReplicaSets and a JobSet's Jobs make no pods of their own: one stand-in does the work of both.
+void Loader::foldChildrenIntoParents() {
+  TextMap<WorkloadPlan*> parents;
+  for (WorkloadPlan& plan : scenario_.workloads) parents.try_emplace(plan.key, &plan);
+  for (WorkloadPlan& child : scenario_.workloads) {
+    const auto parent = parents.find(child.ownerKey);
+    if (parent == parents.end() || parent->second->sets.empty()) continue;
+    std::vector<PodSetPlan>& sets = parent->second->sets;
+    if (child.key.starts_with("ReplicaSet/") && child.ownerKey.starts_with("Deployment/")) {
+      sets[0].ownerKeys.push_back(child.key);
+      child.key.clear();
+    } else if (child.key.starts_with("Job/") && child.ownerKey.starts_with("JobSet/")) {
+      const auto set = std::ranges::find(sets, child.sets[0].name, &PodSetPlan::name);
+      if (set != sets.end()) set->progress = child.sets[0].progress;
+      child.key.clear();
+    }
+  }
+  std::erase_if(scenario_.workloads, [](const WorkloadPlan& plan) { return plan.key.empty(); });
+}
+
+void Loader::remarkOnLeftovers() {
+  std::string skipped;
+  for (const auto& [kind, names] : skipped_)
+    skipped += fmt::format("{}{} {}", skipped.empty() ? "" : ", ", names.size(), kind);
+  if (!skipped.empty()) remark("note: skipped what does not bear on scheduling: " + skipped);
+  if (!repeated_.empty()) remark("note: given more than once, so the last one counts: " + someOf(repeated_));
+  for (const auto& [kind, names] : unexpanded_) {
+    remark(fmt::format("warning: cannot expand {} {} into pods; only pods that are in the input count", kind,
+                       someOf(names)));
+  }
+  for (const auto& [kind, names] : unapplied_) {
+    remark(fmt::format("warning: {} {} is not simulated, and may change the result in a real cluster", kind,
+                       someOf(names)));
+  }
+  std::vector<std::string> suspended;
+  std::vector<std::string> unadmitted;
+  for (const WorkloadPlan& plan : scenario_.workloads) {
+    if (plan.settled) continue;
+    if (plan.suspended && plan.waitsFor.empty()) suspended.push_back(plan.title);
+    if (!plan.suspended && !plan.waitsFor.empty()) unadmitted.push_back(plan.title);
+  }
+  if (!suspended.empty()) remark("note: makes no pods while spec.suspend is true: " + someOf(suspended));
+  if (!unadmitted.empty())
+    remark("warning: Kueue's admission is not simulated, so this runs without: " + someOf(unadmitted));
+  if (scenario_.nodes.empty() && !liveTime_) {
+    remark("note: the input has no nodes; add some with --nodes 4:cpu=64,memory=512Gi,nvidia.com/gpu=8");
+  }
+}
+
+Scenario Loader::finish() {
+  for (Change& change : changes_) {
+    try {
+      add(std::move(change.object), change.file, change.merged);
+    } catch (const InputError& error) {
+      throw error.inFile(change.file);
+    }
+  }
+  addGeneratedNodes();
+  foldChildrenIntoParents();
+
+  constexpr int64_t kTraceNodeGpus = 8;
+  int64_t clusterGpus = 0;
+  int64_t mostGpus = 0;
+  for (const NodePlan& plan : scenario_.nodes) {
+    const int64_t gpus = std::min<int64_t>(model::amountOf(plan.node.allocatable, model::kGpu), 1 << 20);
+    clusterGpus += gpus;
+    mostGpus = std::max(mostGpus, gpus);
+  }
+  if (input_.inflate > 0) traces_.inflate(input_.inflate, input_.seed, clusterGpus);
+  const size_t manifestPods = scenario_.pods.size();
+  traces_.movePodsTo(scenario_, input_.defaultNamespace,
+                     mostGpus > 0 ? std::min(mostGpus, kTraceNodeGpus) : kTraceNodeGpus);
+  for (size_t index = manifestPods; index < scenario_.pods.size(); ++index) {
+    const dialect::Pod& pod = scenario_.pods[index].pod;
+    if (seen_.try_emplace(objectKey("Pod.", pod.namespaceName.view(), pod.name)).second) continue;
+    refuse("pod {} of a trace has the name of another pod", pod.name);
+  }
+
+  size_t pods = scenario_.pods.size();
+  for (const WorkloadPlan& plan : scenario_.workloads) pods += plan.settled ? 0 : expectedPods(plan);
+  if (pods > kMaxPods) refuse("the input makes more than {} pods", kMaxPods);
+  remarkOnLeftovers();
+  if (liveTime_) scenario_.origin = std::max(scenario_.origin, *liveTime_);
+  return std::move(scenario_);
+}
+
+}  // namespace muster::sim

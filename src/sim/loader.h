@@ -1,0 +1,74 @@
+#pragma once
+
+#include <map>
+
+#include "sim/traces.h"
+
+namespace muster::sim {
+
+struct Input {
+  // What -f names.
+  std::vector<std::string> paths;
+  // As --nodes takes them.
+  std::vector<std::string> nodeGroups;
+  // For objects that name none.
+  std::string defaultNamespace = "default";
+  // Above 0, the inflation experiment.
+  double inflate = 0;
+  uint64_t seed = 42;
+};
+
+// Gathers manifests, traces and a live cluster's objects into a scenario. Faults in files are thrown as InputError.
+class Loader {
+ public:
+  // With `asChanges`, a file's object is merged into the live one of the same name, as kubectl apply would.
+  explicit Loader(Input input, bool asChanges = false);
+
+  // A fault in one of these is a warning, since the user cannot mend it in a file.
+  void addLive(manifest::Value object);
+  void setLiveTime(Time now) { liveTime_ = now; }
+  void remark(std::string text) { scenario_.remarks.push_back(std::move(text)); }
+
+  Scenario finish();
+
+ private:
+  struct Change {
+    manifest::Value object;
+    std::string file;
+    bool merged = false;
+  };
+  struct Sighting {
+    Duration arrival = 0;
+    // In the scenario's list for its kind.
+    size_t index = 0;
+  };
+
+  void readInputFile(const std::string& file, bool asChanges);
+  // Fills in the name and the namespace, and returns what identifies the object.
+  std::string identify(manifest::Value& object);
+  void add(manifest::Value object, const std::string& file, bool changesLive = false);
+  void addUnlisted(manifest::Value object, const std::string& file, Duration arrival);
+  // Where the plan goes: over the one of the same name and arrival, else at the end.
+  template <typename Plan>
+  Plan& slot(std::vector<Plan>& plans, const std::string& key, Duration arrival);
+  void addGeneratedNodes();
+  void foldChildrenIntoParents();
+  void remarkOnLeftovers();
+
+  Input input_;
+  Scenario scenario_;
+  Traces traces_;
+  std::optional<Time> liveTime_;
+  std::vector<Change> changes_;
+  TextMap<std::vector<size_t>> changesByKey_;
+  TextMap<Sighting> seen_;
+  TextMap<size_t> generatedNames_;
+  // Names, by kind.
+  std::map<std::string, std::vector<std::string>> skipped_, unexpanded_, unapplied_;
+  std::vector<std::string> repeated_;
+};
+
+// Five letters that follow each other in order, standing in for the API server's random ones.
+std::string nameSuffix(std::string_view prefix, size_t serial);
+
+}  // namespace muster::sim

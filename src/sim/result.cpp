@@ -1,0 +1,85 @@
+#include "sim/result.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+
+namespace muster::sim {
+namespace {
+
+bool isListed(const SimPod& pod) { return !pod.gone || pod.failedWithJob || (pod.deletedAtEnd && pod.pod.finished()); }
+
+dialect::PodPhase phaseOf(const SimPod& pod) { return pod.failedWithJob ? dialect::PodPhase::Failed : pod.pod.phase; }
+
+}  // namespace
+
+std::string_view nameOf(dialect::PodPhase phase) {
+  return std::array{"Pending", "Running", "Succeeded", "Failed"}[static_cast<size_t>(phase)];
+}
+
+std::string_view nameOf(Event::Type type) { return std::array{"bind", "evict", "finish"}[static_cast<size_t>(type)]; }
+
+Duration Summary::waitPercentile(int percent) const {
+  return waits.empty() ? 0 : waits[(waits.size() * percent + 99) / 100 - 1];
+}
+
+std::vector<PodResult> listPods(Simulation& simulation) {
+  std::vector<PodResult> results;
+  for (const SimPod& each : simulation.cluster().pods()) {
+    if (!isListed(each)) continue;
+    const dialect::Pod& pod = each.pod;
+    PodResult result{pod.namespaceName, pod.name, each.group, each.queue, pod.node, phaseOf(each)};
+    result.terminating = each.live() && pod.terminating();
+    result.message = each.message;
+    if (each.boundInRun) result.boundAt = pod.started - simulation.origin();
+    if (!each.gone && (each.live() || each.group.empty())) {
+      const control::Membership membership = simulation.controller().membership(pod.namespaceName, pod.name);
+      result.group = membership.group;
+      result.queue = membership.queue;
+    }
+    if (result.phase == dialect::PodPhase::Pending) {
+      result.message = simulation.controller().explain(pod.namespaceName, pod.name).message;
+    }
+    results.push_back(std::move(result));
+  }
+  for (const Workload& workload : simulation.workloads()) {
+    for (const dialect::Pod& pod : workload.withheldPods()) {
+      results.push_back(
+          {.namespaceName = pod.namespaceName,
+           .name = pod.name,
+           .group = pod.owner.name,
+           .message = fmt::format("{} is suspended: {}", workload.plan().title, workload.plan().waitsFor)});
+    }
+  }
+  return results;
+}
+
+Summary summarise(Simulation& simulation) {
+  const Cluster& cluster = simulation.cluster();
+  Summary summary{.nodes = cluster.gpus().nodes().size(),
+                  .gpus = static_cast<double>(cluster.gpus().capacity()) / model::kWholeDevice,
+                  .gpuUtilization = simulation.gpuUtilization(),
+                  .engineSeconds = simulation.controller().engineSeconds()};
+  if (summary.gpus > 0) {
+    summary.gpuAllocation =
+        static_cast<double>(cluster.gpus().allocated()) / static_cast<double>(cluster.gpus().capacity());
+  }
+  for (const Workload& workload : simulation.workloads()) summary.pending += workload.withheldPods().size();
+  summary.pods = summary.pending;
+  for (const SimPod& pod : cluster.pods()) {
+    if (!isListed(pod)) continue;
+    ++summary.pods;
+    summary.bound += pod.pod.node.empty() ? 0 : 1;
+    summary.pending += phaseOf(pod) == dialect::PodPhase::Pending ? 1 : 0;
+  }
+  for (const Event& event : cluster.events()) {
+    summary.makespan = event.at - simulation.origin();
+    if (event.type == Event::Type::Evict) ++summary.evictions;
+    if (event.type == Event::Type::Bind) summary.waits.push_back(event.at - event.pod->pod.created);
+  }
+  std::ranges::sort(summary.waits);
+  return summary;
+}
+
+}  // namespace muster::sim

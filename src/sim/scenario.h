@@ -1,0 +1,137 @@
+#pragma once
+
+#include <optional>
+
+#include "base/hash_map.h"
+#include "control/kinds.h"
+#include "dialect/core/pod.h"
+#include "model/node.h"
+
+// What a simulation is given. Each arrival counts from the scenario's origin.
+namespace muster::sim {
+
+inline constexpr std::string_view kArriveAtAnnotation = "muster.dev/arrive-at";
+inline constexpr std::string_view kRunForAnnotation = "muster.dev/run-for";
+
+// An object that goes to the controller as it is.
+struct ObjectPlan {
+  Duration arrival = 0;
+  // Null for an owner of a kind that the controller does not list.
+  const control::Kind* kind = nullptr;
+  manifest::Value object;
+  // Empty for an object of a live cluster.
+  std::string file;
+};
+
+struct NodePlan {
+  Duration arrival = 0;
+  model::Node node;
+};
+
+struct PodPlan {
+  Duration arrival = 0;
+  // Times left at 0 become the arrival.
+  dialect::Pod pod;
+  Duration runFor = kNever;
+  // It is deleted as it ends, as the pods of a trace are.
+  bool deletedAtEnd = false;
+};
+
+// What a Job has behind it when it is read from a cluster.
+struct JobProgress {
+  int succeeded = 0;
+  int failed = 0;
+  // First and last.
+  std::vector<std::pair<int, int>> completedIndexes;
+  std::optional<Time> started;
+  bool complete = false;
+  bool hasFailed = false;
+};
+
+// A JobSet's child starts once every set of another replicated job has got this far.
+struct Dependency {
+  std::string role;
+  bool complete = false;
+};
+
+// Pods of one template, kept by one controller: a Job, a JobSet's child, a ReplicaSet or a StatefulSet.
+struct PodSetPlan {
+  enum class Style { Job, IndexedJob, Replicas, Ordinals };
+  enum class OnDisruption { Count, Ignore, FailJob };
+
+  Style style = Style::Job;
+  std::string name;
+  // The replicated job, in a JobSet.
+  std::string role;
+  // The owners that mark a pod of the input as one of this set, as objectKey gives them.
+  std::vector<std::string> ownerKeys;
+  PodPlan pod;
+  int parallelism = 1;
+  // Absent: the first success ends a Job's intake.
+  std::optional<int> completions;
+  int firstIndex = 0;
+  bool oneAtATime = false;
+  // A deleted pod is replaced only once it is gone.
+  bool waitsUntilGone = false;
+  int backoffLimit = 6;
+  std::optional<int> backoffLimitPerIndex;
+  std::optional<int> maxFailedIndexes;
+  OnDisruption onDisruption = OnDisruption::Count;
+  Duration deadline = kNever;
+  std::vector<Dependency> dependencies;
+  JobProgress progress;
+
+  bool isJob() const { return style == Style::Job || style == Style::IndexedJob; }
+  bool hasIndexes() const { return style == Style::IndexedJob || style == Style::Ordinals; }
+};
+
+struct FailureRule {
+  enum class Action { Fail, Restart, RestartUncounted };
+
+  Action action = Action::Restart;
+  // Empty matches all.
+  std::vector<std::string> reasons;
+  std::vector<std::string> roles;
+};
+
+struct WorkloadPlan {
+  Duration arrival = 0;
+  std::string key;
+  // For messages: "Job team/train".
+  std::string title;
+  // The key of its own controller, or empty.
+  std::string ownerKey;
+  std::vector<PodSetPlan> sets;
+  bool suspended = false;
+  // Why it is suspended, where it waits for a turn rather than for its user.
+  std::string waitsFor;
+  bool finished = false;
+  // Read from a cluster: its pods are as its controller wants them.
+  bool settled = false;
+  // Changed by a what-if: its pods are not.
+  bool changed = false;
+
+  // A JobSet's policies. A Job is a JobSet of one with these defaults.
+  int restartsLeft = 0;
+  std::vector<FailureRule> failureRules;
+  bool anySuccessSuffices = false;
+  std::vector<std::string> successRoles;
+};
+
+struct Scenario {
+  // The latest time that the input mentions, so that ages in a snapshot stay true; else 0.
+  Time origin = 0;
+  std::vector<ObjectPlan> objects;
+  std::vector<NodePlan> nodes;
+  std::vector<PodPlan> pods;
+  // A later plan with the same key changes the earlier one.
+  std::vector<WorkloadPlan> workloads;
+  // For standard error, each with its "note: " or "warning: ".
+  std::vector<std::string> remarks;
+};
+
+inline std::string objectKey(std::string_view kind, std::string_view namespaceName, std::string_view name) {
+  return std::string(kind).append("/").append(namespaceName).append("/").append(name);
+}
+
+}  // namespace muster::sim
