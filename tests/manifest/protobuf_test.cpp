@@ -1,0 +1,65 @@
+// tests/live_offline compares these readers with the real server's JSON.
+#include "manifest/protobuf.h"
+
+#include <gtest/gtest.h>
+
+#include "base/error.h"
+#include "manifest/yaml.h"
+
+namespace muster::manifest {
+namespace {
+
+Value samplePod() {
+  return parseYaml(R"(
+apiVersion: v1
+kind: Pod
+metadata: {name: a, labels: {x: ""}, creationTimestamp: "2025-01-02T03:04:05Z", finalizers: [f, g]}
+spec: {priority: -5, terminationGracePeriodSeconds: 0, hostNetwork: true, containers: [{name: c}, {name: d}]}
+)");
+}
+
+// Field `number`, of under 128 bytes.
+std::string shortField(int number, const std::string& bytes) {
+  return std::string{static_cast<char>(number << 3 | 2), static_cast<char>(bytes.size())} + bytes;
+}
+
+TEST(Protobuf, KeepsZeroAndNegativeOptionals) { EXPECT_EQ(decodeProtobuf(encodeProtobuf(samplePod())), samplePod()); }
+
+TEST(Protobuf, WaitsForAWholeWatchFrame) {
+  const std::string event = shortField(1, "ADDED") + shortField(2, shortField(1, encodeProtobuf(samplePod())));
+  const std::string bytes = std::string{0, 0, 0, static_cast<char>(event.size())} + event;
+  for (size_t size = 0; size < bytes.size(); ++size) {
+    std::string_view part = std::string_view(bytes).substr(0, size);
+    EXPECT_TRUE(takeProtobufWatchEvent(part).isNull());
+    EXPECT_EQ(part.size(), size);
+  }
+  const std::string longer = bytes + "x";
+  std::string_view stream = longer;
+  EXPECT_EQ(takeProtobufWatchEvent(stream), Value::object({{"type", "ADDED"}, {"object", samplePod()}}));
+  EXPECT_EQ(stream, "x");
+}
+
+TEST(Protobuf, DamagedBytesThrowOnlyError) {
+  const std::string whole = encodeProtobuf(samplePod());
+  EXPECT_THROW(decodeProtobuf(whole.substr(0, whole.size() - 1)), Error);
+  int refused = 0;
+  for (size_t at = 0; at < whole.size(); ++at) {
+    for (int bit = 0; bit < 8; ++bit) {
+      std::string damaged = whole;
+      damaged[at] = static_cast<char>(damaged[at] ^ 1 << bit);
+      try {
+        decodeProtobuf(damaged);
+      } catch (const Error&) {
+        ++refused;
+      }
+    }
+  }
+  EXPECT_GT(refused, 100);
+}
+
+TEST(Protobuf, NeverDropsAFieldSilently) {
+  EXPECT_THROW(encodeProtobuf(parseYaml("{kind: Binding, target: {colour: red}}")), Error);
+}
+
+}  // namespace
+}  // namespace muster::manifest
