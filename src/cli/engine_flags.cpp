@@ -7,31 +7,36 @@
 namespace muster::cli {
 
 void EngineFlags::addTo(Command command) {
-  command.option("--actions", actions_, "What the scheduler may do")
-      .commaSeparated()
-      .oneOf({"allocate", "reserve", "preempt", "reclaim", "consolidate"})
-      .valueName("LIST");
-  command.option("--policy", policy_, "How to choose among the nodes that fit")
-      .oneOf({"fragmentation", "pack", "spread"})
-      .valueName("NAME");
-  command.duration("--reserve-after", reserveAfter_, "How long the first gang in line waits before it holds nodes");
-  command.duration("--usage-half-life", usageHalfLife_,
-                   "Let past use lower a queue's share, fading by half in this time; 0 turns it off");
+  actionsFlag_ = command.option("--actions", actions_, "What the scheduler may do")
+                     .commaSeparated()
+                     .oneOf({"allocate", "reserve", "preempt", "reclaim", "consolidate"})
+                     .valueName("LIST");
+  policyFlag_ = command.option("--policy", policy_, "How to choose among the nodes that fit")
+                    .oneOf({"fragmentation", "pack", "spread"})
+                    .valueName("NAME");
+  reserveAfterFlag_ =
+      command.duration("--reserve-after", reserveAfter_, "How long the first gang in line waits before it holds nodes");
+  usageHalfLifeFlag_ =
+      command.duration("--usage-half-life", usageHalfLife_,
+                       "Let past use lower a queue's share, fading by half in this time; 0 turns it off");
 }
 
-model::Settings EngineFlags::settings() const {
+model::Settings EngineFlags::settings(const model::Settings& base) const {
   if (reserveAfter_ < 0) refuse("--reserve-after must not be negative");
   if (usageHalfLife_ < 0) refuse("--usage-half-life must not be negative");
   const auto has = [&](std::string_view action) { return std::ranges::find(actions_, action) != actions_.end(); };
-  model::Settings settings{.allocate = has("allocate"),
-                           .reserve = has("reserve"),
-                           .preempt = has("preempt"),
-                           .reclaim = has("reclaim"),
-                           .consolidate = has("consolidate"),
-                           .reserveAfter = reserveAfter_,
-                           .usageHalfLife = usageHalfLife_};
-  if (policy_ == "pack") settings.policy = model::Policy::Pack;
-  if (policy_ == "spread") settings.policy = model::Policy::Spread;
+  model::Settings settings = base;
+  if (actionsFlag_->given()) {
+    settings.allocate = has("allocate");
+    settings.reserve = has("reserve");
+    settings.preempt = has("preempt");
+    settings.reclaim = has("reclaim");
+    settings.consolidate = has("consolidate");
+  }
+  using enum model::Policy;
+  if (policyFlag_->given()) settings.policy = policy_ == "pack" ? Pack : policy_ == "spread" ? Spread : Fragmentation;
+  if (reserveAfterFlag_->given()) settings.reserveAfter = reserveAfter_;
+  if (usageHalfLifeFlag_->given()) settings.usageHalfLife = usageHalfLife_;
   return settings;
 }
 

@@ -9,14 +9,15 @@ namespace muster::cli {
 class EngineFlags {
  public:
   void addTo(Command command);
-  // Throws InputError.
-  model::Settings settings() const;
+  // `base`, changed by the flags that the user gave. Throws InputError.
+  model::Settings settings(const model::Settings& base = {}) const;
 
  private:
   std::vector<std::string> actions_{"allocate", "reserve", "preempt", "reclaim"};
   std::string policy_ = "fragmentation";
   Duration reserveAfter_ = model::Settings().reserveAfter;
   Duration usageHalfLife_ = 0;
+  std::optional<Flag> actionsFlag_, policyFlag_, reserveAfterFlag_, usageHalfLifeFlag_;
 };
 
 }  // namespace muster::cli
