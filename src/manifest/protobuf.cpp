@@ -40,7 +40,8 @@ std::pair<std::string_view, std::string_view> readPair(std::string_view bytes) {
     if (reader.tag() > 2) {
       reader.skip();
     } else {
-      (reader.tag() == 1 ? pair.first : pair.second) = readBytes(reader);
+      std::string_view& side = reader.tag() == 1 ? pair.first : pair.second;
+      side = readBytes(reader);
     }
   }
   return pair;
