@@ -160,6 +160,8 @@ std::string queueTable(const std::vector<model::QueueState>& queues) {
   Table table(
       {"QUEUE", "RESOURCE", "QUOTA", "LIMIT", "FAIR SHARE", "USED", "BACKLOG", "RUNNING", "WAITING", "LONGEST WAIT"});
   for (const model::QueueState& queue : queues) {
+    const bool idleDefault = queue.id.empty() && queue.runningPods + queue.pendingPods == 0;
+    if (idleDefault && queues.size() > 1) continue;
     const std::vector<model::QueueAmounts> shown = amountsWorthShowing(queue);
     for (size_t line = 0; line < std::max<size_t>(1, shown.size()); ++line) {
       std::vector<std::string> row{

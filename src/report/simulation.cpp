@@ -131,7 +131,7 @@ std::string failureSection(const std::vector<sim::PodResult>& pods) {
 
 std::string summaryLines(sim::Simulation& simulation) {
   const sim::Summary summary = sim::summarise(simulation);
-  std::string text = fmt::format("After {} on {}: {}, {} bound, {} pending, {}.\n", roughDuration(simulation.elapsed()),
+  std::string text = fmt::format("After {} on {}: {}, {} bound, {} pending, {}.\n", roughDuration(simulation.length()),
                                  counted(summary.nodes, "node"), counted(summary.pods, "pod"), summary.bound,
                                  summary.pending, counted(summary.evictions, "eviction"));
   if (summary.gpus > 0) {

@@ -112,12 +112,12 @@ Value rackMap(sim::Simulation& simulation, const std::vector<const sim::GpuLedge
   };
   // GPUs, and CPUs for the nodes that have none.
   HashMap<Symbol, std::array<Use, 2>> uses;
-  const Time now = simulation.cluster().now();
+  const Time now = simulation.origin() + simulation.length();
   for (const sim::SimPod& pod : simulation.cluster().pods()) {
     if (pod.leftAt == 0) continue;
     const double atEnd = pod.leftAt == kNever ? 1 : 0;
     const Duration held = std::min(pod.leftAt, now) - std::max(pod.pod.started, simulation.origin());
-    const double overRun = simulation.elapsed() > 0 ? toSeconds(held) / toSeconds(simulation.elapsed()) : atEnd;
+    const double overRun = simulation.length() > 0 ? toSeconds(held) / toSeconds(simulation.length()) : atEnd;
     const std::array<int64_t, 2> thousandths{pod.gpus.thousandths,
                                              model::amountOf(pod.pod.spec->needs->requests, model::kCpu)};
     for (size_t unit = 0; unit < thousandths.size(); ++unit) {
@@ -169,8 +169,7 @@ Value summaryTiles(const sim::Summary& summary) {
   tile(std::to_string(summary.bound), "pods bound");
   tile(std::to_string(summary.pending), "pods still waiting");
   tile(std::to_string(summary.evictions), "evictions");
-  tile(fmt::format("{} / {}", roughDuration(summary.waitPercentile(50)), roughDuration(summary.waitPercentile(99))),
-       "wait, p50 / p99");
+  tile(roughDuration(summary.waitPercentile(90)), "wait at the 90th percentile");
   return tiles;
 }
 
@@ -188,7 +187,7 @@ std::string simulationPage(sim::Simulation& simulation) {
   const Symbol rackLabel = rackLabelOf(nodes);
 
   Value data = timelines(simulation.samples());
-  data.at("seconds") = toSeconds(simulation.elapsed());
+  data.at("seconds") = toSeconds(simulation.length());
   data.at("unit") = hasGpus ? "GPUs" : "CPUs";
   data.at("waits") = waitHistogram(summary.waits);
   data.at("racks") = rackMap(simulation, nodes, rackLabel);
@@ -198,7 +197,7 @@ std::string simulationPage(sim::Simulation& simulation) {
   Value view =
       Value::object({{"scope", fmt::format("{} on {} with {}, over {} of simulated time", counted(summary.pods, "pod"),
                                            counted(summary.nodes, "node"), counted(std::llround(summary.gpus), "GPU"),
-                                           roughDuration(simulation.elapsed()))},
+                                           roughDuration(simulation.length()))},
                      {"tiles", summaryTiles(summary)},
                      {"hasGpus", hasGpus},
                      {"queuesCut", cutNote(kMostQueueCharts, queues)},

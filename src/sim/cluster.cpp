@@ -134,6 +134,7 @@ void Cluster::leaveNode(SimPod& pod) {
 void Cluster::erase(SimPod& pod) {
   if (pod.holdsNode()) leaveNode(pod);
   pod.gone = true;
+  ++erased_;
   byName_.erase(std::pair(pod.pod.namespaceName, std::string_view(pod.pod.name)));
   controller_.removePod(pod.pod.namespaceName, pod.pod.name);
   noteChange(pod);

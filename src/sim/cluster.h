@@ -88,6 +88,8 @@ class Cluster {
   const std::deque<SimPod>& pods() const { return pods_; }
   const std::vector<Event>& events() const { return events_; }
   const GpuLedger& gpus() const { return gpus_; }
+  // Grows whenever a pod is bound, is evicted, ends or goes.
+  size_t changes() const { return events_.size() + erased_; }
   size_t successes() const { return successes_; }
 
  private:
@@ -119,6 +121,7 @@ class Cluster {
   std::vector<Event> events_;
   GpuLedger gpus_;
   size_t successes_ = 0;
+  size_t erased_ = 0;
 };
 
 }  // namespace muster::sim

@@ -224,13 +224,14 @@ Time Simulation::nextInstant() {
 
 void Simulation::moveClockTo(Time time) {
   const double seconds = toSeconds(time - cluster_.now());
-  gpuTime_ += seconds * static_cast<double>(cluster_.gpus().capacity());
-  allocatedGpuTime_ += seconds * static_cast<double>(cluster_.gpus().allocated());
+  totals_.length = time - origin();
+  totals_.gpuTime += seconds * static_cast<double>(cluster_.gpus().capacity());
+  totals_.allocatedGpuTime += seconds * static_cast<double>(cluster_.gpus().allocated());
   cluster_.advanceTo(time);
 }
 
 double Simulation::gpuUtilization() const {
-  if (gpuTime_ > 0) return allocatedGpuTime_ / gpuTime_;
+  if (measured_.gpuTime > 0) return measured_.allocatedGpuTime / measured_.gpuTime;
   const GpuLedger& gpus = cluster_.gpus();
   return gpus.capacity() == 0 ? 0 : static_cast<double>(gpus.allocated()) / static_cast<double>(gpus.capacity());
 }
@@ -253,8 +254,10 @@ void Simulation::run(Duration until, const std::function<bool()>& done) {
   for (Time next = nextInstant(); next <= end; next = nextInstant()) {
     if (sampling_ && begun_) takeSample(next);
     begun_ = true;
+    const size_t changes = arrived_ + cluster_.changes();
     moveClockTo(next);
     runInstant();
+    if (arrived_ + cluster_.changes() > changes) measured_ = totals_;
     if (done && done()) return;
     if (until == kNever && restless()) {
       scenario_.remarks.push_back(
@@ -264,12 +267,17 @@ void Simulation::run(Duration until, const std::function<bool()>& done) {
       break;
     }
   }
-  if (sampling_) takeSample(kNever);
-  if (until == kNever || end <= cluster_.now()) return;
-  moveClockTo(end);
-  // Nothing is due, but waits are measured up to the controller's last step.
-  runInstant();
-  if (sampling_) takeSample(kNever);
+  if (until != kNever && end > cluster_.now()) {
+    if (sampling_) takeSample(end);
+    moveClockTo(end);
+    // Nothing is due, but waits are measured up to the controller's last step.
+    runInstant();
+  }
+  if (until != kNever) measured_ = totals_;
+  if (!sampling_) return;
+  takeSample(kNever);
+  samples_.back().at = length();
+  while (samples_.size() > 1 && samples_.end()[-2].at >= length()) samples_.erase(samples_.end() - 2);
 }
 
 void Simulation::forgetFuture() {

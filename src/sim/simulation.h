@@ -30,8 +30,10 @@ class Simulation {
 
   Time origin() const { return scenario_.origin; }
   Duration elapsed() const { return cluster_.now() - origin(); }
+  // Up to `until`, or else to the last change: timers that came to nothing do not lengthen a run.
+  Duration length() const { return measured_.length; }
   Duration lastArrival() const { return arrivals_.empty() ? 0 : arrivals_.back().at; }
-  // The allocated share of GPU time so far; at the start, that of the GPUs.
+  // The allocated share of GPU time over that length; where it is 0, that of the GPUs.
   double gpuUtilization() const;
 
   control::Controller& controller() { return controller_; }
@@ -84,8 +86,14 @@ class Simulation {
   std::set<std::pair<Time, size_t>> wakes_;
   TextMap<const ObjectPlan*> objectsByKey_;
 
-  double gpuTime_ = 0;
-  double allocatedGpuTime_ = 0;
+  struct Totals {
+    Duration length = 0;
+    double gpuTime = 0;
+    double allocatedGpuTime = 0;
+  };
+  // Up to now, and up to the run's length.
+  Totals totals_;
+  Totals measured_;
   // Arrivals and successes so far, and what has happened since that last grew.
   size_t progress_ = 0;
   size_t eventsSeen_ = 0;

@@ -3,6 +3,8 @@
 
 #include <gtest/gtest.h>
 
+#include <protozero/pbf_writer.hpp>
+
 #include "base/error.h"
 #include "manifest/yaml.h"
 
@@ -18,15 +20,16 @@ spec: {priority: -5, terminationGracePeriodSeconds: 0, hostNetwork: true, contai
 )");
 }
 
-// Field `number`, of under 128 bytes.
-std::string shortField(int number, const std::string& bytes) {
-  return std::string{static_cast<char>(number << 3 | 2), static_cast<char>(bytes.size())} + bytes;
+std::string bytesField(int number, const std::string& bytes) {
+  std::string field;
+  protozero::pbf_writer(field).add_bytes(number, bytes);
+  return field;
 }
 
 TEST(Protobuf, KeepsZeroAndNegativeOptionals) { EXPECT_EQ(decodeProtobuf(encodeProtobuf(samplePod())), samplePod()); }
 
 TEST(Protobuf, WaitsForAWholeWatchFrame) {
-  const std::string event = shortField(1, "ADDED") + shortField(2, shortField(1, encodeProtobuf(samplePod())));
+  const std::string event = bytesField(1, "ADDED") + bytesField(2, bytesField(1, encodeProtobuf(samplePod())));
   const std::string bytes = std::string{0, 0, 0, static_cast<char>(event.size())} + event;
   for (size_t size = 0; size < bytes.size(); ++size) {
     std::string_view part = std::string_view(bytes).substr(0, size);
