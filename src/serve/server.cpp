@@ -87,7 +87,13 @@ void Server::store(kube::Request request) {
 
 void Server::keepStoringUsage() {
   client_.loop().after(kUsageInterval, [this] {
-    if (ready_) store(storeUsage(controller_));
+    if (!deciding_) return;
+    if (ready_) {
+      // The engine brings its record up to date when it decides.
+      decide();
+      wake();
+      store(storeUsage(controller_));
+    }
     keepStoringUsage();
   });
 }
