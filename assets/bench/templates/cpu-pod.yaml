@@ -1,0 +1,14 @@
+apiVersion: v1
+kind: Pod
+metadata:
+  name: {{.Name}}
+spec:
+  restartPolicy: Never
+  nodeSelector: {type: kwok}
+  tolerations:
+    - {key: kwok.x-k8s.io/node, operator: Exists}
+  containers:
+    - name: work
+      image: registry.k8s.io/pause:3.10
+      resources:
+        requests: {cpu: 1, memory: 1Gi}

@@ -1,0 +1,122 @@
+#include "bench/comparison.h"
+
+#include <filesystem>
+
+#include "base/files.h"
+#include "base/log.h"
+#include "base/signals.h"
+#include "bench/ceiling.h"
+#include "bench/cluster_steps.h"
+#include "bench/execute.h"
+#include "bench/figures.h"
+#include "bench/run_folder.h"
+#include "local/cluster.h"
+
+namespace muster::bench {
+namespace {
+
+using manifest::Value;
+
+local::ClusterOptions clusterFor(const Workload& workload) {
+  const Scenario& scenario = workload.scenario();
+  local::ClusterOptions options{.scheduler = local::Scheduler::None, .installCrds = scenario.podGroup != "none"};
+  options.fleet.nodeCount = scenario.nodeCount;
+  options.fleet.cpu = scenario.nodeCpu;
+  options.fleet.memory = scenario.nodeMemory;
+  options.fleet.pods = scenario.nodePods;
+  options.fleet.gpus = scenario.nodeGpu;
+  options.fleet.resourceSlices = scenario.draEnabled;
+  // Nothing need run bare pods that only have to be bound, which leaves the API server to the scheduler.
+  if (!workload.usesJobs() && workload.goal() == Goal::Scheduled && !scenario.draEnabled) {
+    options.fleet.controller = fleet::ControllerKind::None;
+    options.controllerManager = false;
+  }
+  return options;
+}
+
+Process startContender(local::Cluster& cluster, const std::string& name) {
+  if (name != kCeiling) {
+    return cluster.startScheduler(name == "muster" ? local::Scheduler::Muster : local::Scheduler::KubeScheduler);
+  }
+  return cluster.startProcess("scheduler",
+                              {cluster.musterBinary(), "bench", "ceiling", "--kubeconfig", cluster.kubeconfig()});
+}
+
+// A scheduler is ready once it has bound a pod.
+void warmUp(kube::Client& client, const local::Cluster& cluster) {
+  const Workload single({.workloadType = "pod", .jobCount = 1});
+  const Value pod = client.create(single.objectsOf(0, "warm-up", "default").front());
+  const std::string path = client.pathOf(pod);
+  const Time deadline = steadyClock() + 2 * kMinute;
+  while (client.get(path)["spec"]["nodeName"].text().empty()) {
+    if (steadyClock() > deadline || !cluster.process("scheduler")) {
+      fail("the scheduler did not bind a first pod:\n{}", cluster.logTail("scheduler"));
+    }
+    client.loop().runFor(100);
+  }
+  client.remove(path, Value::object({{"gracePeriodSeconds", 0}}));
+}
+
+Result runOnFreshCluster(const Workload& workload, const std::string& scheduler, const RunFolder& folder) {
+  ExecuteOptions options{.run = newRunId(), .expectEvents = scheduler != kCeiling};
+  local::Cluster cluster(std::filesystem::temp_directory_path() / ("muster-bench-" + options.run));
+  cluster.start(clusterFor(workload));
+  const kube::Config config = kube::loadConfig(cluster.kubeconfig());
+  {
+    kube::EventLoop loop;
+    kube::Client client(loop, config);
+    validateCluster(client, workload, false, 5 * kMinute);
+    if (workload.scenario().backlog) {
+      options.startScheduler = [&] { return startContender(cluster, scheduler); };
+    } else {
+      options.scheduler = startContender(cluster, scheduler);
+      warmUp(client, cluster);
+    }
+  }
+  folder.configure(workload.scenario());
+  folder.beginRun(options.run);
+  Result result = execute(config, workload, options);
+  writeFile(folder.path() + "/scheduler.log", cluster.logTail("scheduler", 1000));
+  return result;
+}
+
+}  // namespace
+
+std::vector<Result> compareSchedulers(const Scenario& scenario, const ComparisonOptions& options,
+                                      const std::string& folder) {
+  // Every contender answers to this name.
+  Scenario shared = scenario;
+  shared.schedulerName = "default-scheduler";
+  const Workload workload(shared);
+  claimResultsFolder(folder);
+  const std::string batch = newRunId();
+  const size_t count = options.schedulers.size();
+  std::vector<Result> results;
+  for (size_t turn = 0; turn < count * options.repeats && !stopRequested(); ++turn) {
+    // Each round starts with another scheduler, so that a machine's drift favours none.
+    const size_t round = turn / count;
+    const std::string& scheduler = options.schedulers[(turn + round) % count];
+    log::info("round {} of {}: {} on a fresh cluster of {} nodes", round + 1, options.repeats, scheduler,
+              scenario.nodeCount);
+    const RunFolder runFolder(fmt::format("{}/{}-{}", folder, scheduler, round + 1));
+    try {
+      results.push_back(runOnFreshCluster(workload, scheduler, runFolder));
+    } catch (const Interrupted&) {
+      break;
+    }
+    Result& result = results.back();
+    result.batch = batch;
+    result.round = static_cast<int>(round + 1);
+    result.scheduler = scheduler;
+    runFolder.save(result);
+    RecordOptions records = options.records;
+    records.testType += "-" + scheduler;
+    writeFile(runFolder.path() + "/records.jsonl",
+              collectRecords(runFolder.path(), workload.scenario(), records, wallClock()));
+    log::info("{}: {}, {} pods a second", scheduler, result.status(),
+              formatFigure(result.podsPerSecond.value_or(0), ""));
+  }
+  return results;
+}
+
+}  // namespace muster::bench
