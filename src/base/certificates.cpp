@@ -39,6 +39,10 @@ auto parseKey(const std::string& pem) {
   return owned(PEM_read_bio_PrivateKey(readerOf(pem).get(), nullptr, nullptr, nullptr), EVP_PKEY_free);
 }
 
+auto parseCertificate(const std::string& pem) {
+  return owned(PEM_read_bio_X509(readerOf(pem).get(), nullptr, nullptr, nullptr), X509_free);
+}
+
 std::string alternativeNames(const std::vector<std::string>& hosts) {
   std::string names;
   for (const std::string& host : hosts) {
@@ -56,7 +60,7 @@ Certificate makeCertificate(const Certificate* authority, const CertificateSubje
   X509_set_version(made.get(), X509_VERSION_3);
   ASN1_INTEGER_set_uint64(X509_get_serialNumber(made.get()), std::stoull(randomHex(7), nullptr, 16) + 1);
   X509_gmtime_adj(X509_getm_notBefore(made.get()), -3600);
-  X509_time_adj_ex(X509_getm_notAfter(made.get()), 3650, 0, nullptr);
+  X509_gmtime_adj(X509_getm_notAfter(made.get()), subject.lifetime / kSecond);
   X509_set_pubkey(made.get(), key.get());
   const auto addName = [&](const char* field, const std::string& text) {
     expectSuccess(X509_NAME_add_entry_by_txt(X509_get_subject_name(made.get()), field, MBSTRING_UTF8,
@@ -67,7 +71,7 @@ Certificate makeCertificate(const Certificate* authority, const CertificateSubje
 
   decltype(owned(X509_new(), X509_free)) parent(nullptr, X509_free);
   if (authority != nullptr) {
-    parent = owned(PEM_read_bio_X509(readerOf(authority->certificate).get(), nullptr, nullptr, nullptr), X509_free);
+    parent = parseCertificate(authority->certificate);
   }
   X509* issuer = parent ? parent.get() : made.get();
   X509_set_issuer_name(made.get(), X509_get_subject_name(issuer));
@@ -102,6 +106,21 @@ Certificate makeAuthority(const std::string& name) { return makeCertificate(null
 
 Certificate issueCertificate(const Certificate& authority, const CertificateSubject& subject) {
   return makeCertificate(&authority, subject);
+}
+
+Time validUntil(const Certificate& certificate, const std::string& host) {
+  try {
+    const auto parsed = parseCertificate(certificate.certificate);
+    expectSuccess(X509_check_private_key(parsed.get(), parseKey(certificate.key).get()));
+    const bool named = X509_check_ip_asc(parsed.get(), host.c_str(), 0) == 1 ||
+                       X509_check_host(parsed.get(), host.data(), host.size(), 0, nullptr) == 1;
+    tm expiry{};
+    expectSuccess(ASN1_TIME_to_tm(X509_get0_notAfter(parsed.get()), &expiry));
+    return named ? timegm(&expiry) * kSecond : 0;
+  } catch (const Error&) {
+    ERR_clear_error();
+    return 0;
+  }
 }
 
 std::string randomHex(size_t bytes) {

@@ -4,7 +4,9 @@
 #include "base/signals.h"
 #include "cli/cluster_flags.h"
 #include "cli/engine_flags.h"
+#include "serve/gpu_handover.h"
 #include "serve/server.h"
+#include "serve/webhook/webhook.h"
 
 namespace muster::cli {
 namespace {
@@ -14,6 +16,9 @@ struct ServeFlags {
   EngineFlags engine;
   std::vector<std::string> schedulerNames;
   bool leaderElect = false;
+  serve::WebhookOptions webhook;
+  std::optional<Flag> webhookPort;
+  std::string reservationImage = "muster:latest";
 };
 
 int runServe(const ServeFlags& flags) {
@@ -22,11 +27,18 @@ int runServe(const ServeFlags& flags) {
     if (std::ranges::count(options.schedulerNames, name) == 0) options.schedulerNames.push_back(name);
   }
   if (flags.leaderElect) log::warn("--leader-elect has no effect: muster holds no election, so run one replica");
+  if (!flags.webhook.service.empty() && flags.webhook.port == 0) refuse("--webhook-service needs a --webhook-port");
+  serve::WebhookOptions webhookOptions = flags.webhook;
+  webhookOptions.schedulerNames = options.schedulerNames;
   catchStopSignals();
   kube::EventLoop loop;
   kube::Client client(loop, flags.cluster.load());
   try {
+    std::optional<serve::Webhook> webhook;
+    if (flags.webhookPort->given()) webhook.emplace(client, webhookOptions);
     serve::Server server(client, options);
+    serve::GpuHandover handover(client, server.controller(), flags.reservationImage);
+    server.setBindHook(handover);
     server.run();
   } catch (const Interrupted&) {
     log::info("stopped");
@@ -43,6 +55,15 @@ void addServe(Command root) {
       .valueName("NAME");
   command.toggle("--leader-elect", flags->leaderElect, "Accepted, but muster holds no election: run one replica");
   flags->engine.addTo(command);
+  flags->webhookPort =
+      command.option("--webhook-port", flags->webhook.port, "Serve the GPU sharing webhook; 0 for any port")
+          .between(0, 65535);
+  command
+      .option("--webhook-service", flags->webhook.service,
+              "Register it by this Service in kube-system, not by loopback URL")
+      .valueName("NAME");
+  command.option("--gpu-reservation-image", flags->reservationImage, "The image of muster for GPU reservation pods")
+      .valueName("IMAGE");
   command.run([flags] { return runServe(*flags); });
 }
 

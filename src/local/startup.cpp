@@ -208,7 +208,8 @@ Arguments schedulerCommand(const Cluster& cluster, Scheduler scheduler) {
             "--kube-api-burst=10000"};
   }
   if (scheduler == Scheduler::None) throw std::logic_error("there is no scheduler to start");
-  Arguments command{cluster.musterBinary(), "serve", "--kubeconfig", cluster.kubeconfig(), "--leader-elect=false"};
+  Arguments command{cluster.musterBinary(), "serve",           "--kubeconfig", cluster.kubeconfig(),
+                    "--leader-elect=false", "--webhook-port=0"};
   for (const char* name : {"muster", "default-scheduler", "kai-scheduler", "volcano"}) {
     command.insert(command.end(), {"--scheduler-name", name});
   }

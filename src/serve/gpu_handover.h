@@ -1,0 +1,57 @@
+#pragma once
+
+#include "control/controller.h"
+#include "control/gpu_reservations.h"
+#include "kube/watch.h"
+#include "serve/bind_hook.h"
+
+namespace muster::serve {
+
+// Before a pod that shares GPUs is bound, reserves its devices and writes the ConfigMap that names them to its
+// container. The loop must not run after this object is gone.
+class GpuHandover : public BindHook {
+ public:
+  // Reservation pods run `muster reserve-gpu` from the image.
+  GpuHandover(kube::Client& client, const control::Controller& controller, std::string image);
+
+  bool concerns(const control::Bind& bind) override;
+  void prepare(const control::Bind& bind, Done done) override;
+  void abandoned(const control::Bind& bind) override;
+
+ private:
+  using Answer = control::GpuReservations::Answer;
+
+  struct Handover {
+    control::Bind bind;
+    Done done;
+    // Null for a pod that takes whole GPUs.
+    manifest::Value pod;
+    // Of each device.
+    double portion = 0;
+  };
+  using SharedHandover = std::shared_ptr<Handover>;
+
+  void readShare(const SharedHandover& handover);
+  void claim(const SharedHandover& handover);
+  void deliver(const SharedHandover& handover, const Answer& answer);
+  void create(const control::GpuReservations::NewReservation& reservation);
+  void remove(const control::PodIdentity& pod);
+  // Continues only after a success; a failure refuses the bind.
+  void ask(const SharedHandover& handover, kube::Request request, std::function<void(const kube::Response&)> next);
+  void see(const manifest::Value& pod, bool deleted);
+  void wake();
+  void act();
+  void keepReviewing();
+
+  kube::Client& client_;
+  const control::Controller& controller_;
+  std::string image_;
+  control::GpuReservations reservations_;
+  // By the pod's UID.
+  TextMap<SharedHandover> claimed_;
+  bool namespaceReady_ = false;
+  bool woken_ = false;
+  kube::Watch watch_;
+};
+
+}  // namespace muster::serve
