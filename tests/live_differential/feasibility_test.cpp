@@ -1,0 +1,200 @@
+// muster and the real kube-scheduler must find the same nodes feasible for random pods on random clusters.
+// MUSTER_DIFFERENTIAL_SEEDS=40 tries more clusters.
+#include <gtest/gtest.h>
+
+#include <deque>
+#include <mutex>
+#include <set>
+
+#include "base/base64.h"
+#include "base/certificates.h"
+#include "base/error.h"
+#include "control/controller.h"
+#include "kube/watch.h"
+#include "live_differential/random_cluster.h"
+#include "manifest/json.h"
+#include "serve/webhook/https_server.h"
+#include "support/live_cluster.h"
+
+namespace muster::test {
+namespace {
+
+using manifest::Value;
+using NodeSet = std::set<std::string>;
+// By the pod's name.
+using FeasibleSets = std::map<std::string, NodeSet>;
+
+std::string nameOf(const Value& object) { return std::string(object["metadata"]["name"].text()); }
+
+// kube-scheduler shows an extender the nodes that passed its own filters. This one takes note and rejects them all, so
+// that no probe is bound and each meets the same cluster.
+class RecordingExtender {
+ public:
+  RecordingExtender() : server_("127.0.0.1", 0, [this](auto /*path*/, auto body) { return record(body); }) {
+    server_.useCertificate(identity_.certificate, identity_.key);
+  }
+
+  std::string schedulerConfig(const std::string& kubeconfig) const {
+    return fmt::format(R"(
+apiVersion: kubescheduler.config.k8s.io/v1
+kind: KubeSchedulerConfiguration
+clientConnection: {{kubeconfig: "{}", qps: 5000, burst: 5000}}
+leaderElection: {{leaderElect: false}}
+percentageOfNodesToScore: 100
+extenders:
+  - {{urlPrefix: "https://127.0.0.1:{}", filterVerb: filter, nodeCacheCapable: true, enableHTTPS: true,
+     tlsConfig: {{caData: "{}"}}}}
+)",
+                       kubeconfig, server_.port(), encodeBase64(authority_.certificate));
+  }
+
+  FeasibleSets take() {
+    const std::lock_guard lock(mutex_);
+    return std::exchange(seen_, {});
+  }
+
+ private:
+  std::string record(std::string_view body) {
+    const Value arguments = manifest::parseJson(body);
+    const std::lock_guard lock(mutex_);
+    NodeSet& nodes = seen_[nameOf(arguments["Pod"])];
+    for (const Value& node : arguments["NodeNames"].items()) nodes.emplace(node.text());
+    return R"({"NodeNames": []})";
+  }
+
+  Certificate authority_ = makeAuthority("extender");
+  Certificate identity_ = issueCertificate(authority_, {.commonName = "extender", .hosts = {"127.0.0.1"}});
+  std::mutex mutex_;
+  FeasibleSets seen_;
+  serve::HttpsServer server_;
+};
+
+class Differential : public testing::Test {
+ protected:
+  // The pods that the API server accepts: some mixes of features are not valid.
+  std::vector<Value> create(const std::vector<Value>& objects, const kube::Resource& resource) {
+    std::vector<Value> accepted;
+    client_.sendAll(
+        objects.size(),
+        [&](size_t index) {
+          return kube::Request::post(resource.path(objects[index]["metadata"]["namespace"].text()), objects[index]);
+        },
+        [&](size_t /*index*/, const kube::Response& response) {
+          if (response.status != 422) accepted.push_back(response.value());
+        });
+    EXPECT_GT(accepted.size(), objects.size() * 3 / 4);
+    return accepted;
+  }
+
+  // Returns the probes.
+  std::vector<Value> populate(const RandomCluster& world) {
+    EXPECT_EQ(create(world.nodes, kube::resources::nodes()).size(), world.nodes.size());
+    for (const Value& pod : create(world.boundPods, kube::resources::pods())) {
+      // With no kubelet, a deleted pod terminates for ever.
+      if (nameOf(pod).ends_with('3')) client_.remove(client_.pathOf(pod));
+      if (!nameOf(pod).ends_with('7')) continue;
+      const Value succeeded = manifest::parseJson(R"({"status": {"phase": "Succeeded"}})");
+      client_.call(kube::Request::patch(client_.pathOf(pod) + "/status", succeeded)).check();
+    }
+    std::vector<Value> probes;
+    for (const ProbePair& pair : world.probes) probes.insert(probes.end(), {pair.with, pair.without});
+    return create(probes, kube::resources::pods());
+  }
+
+  void clear() {
+    const Value atOnce = Value::object({{"gracePeriodSeconds", 0}});
+    for (const char* space : {"red", "blue"}) client_.remove(kube::resources::pods().path(space), atOnce);
+    client_.remove(kube::resources::nodes().path());
+  }
+
+  // The objects come as `serve` gets them, through its watches and decoders.
+  FeasibleSets askMuster(const std::vector<Value>& probes) {
+    control::Controller controller(
+        {.settings = {.allocate = false, .reserve = false, .preempt = false, .reclaim = false}});
+    std::deque<kube::Watch> watches;
+    for (const auto& resource : {kube::resources::namespaces(), kube::resources::nodes(), kube::resources::pods()}) {
+      const control::Kind* kind = control::findKind(resource.apiVersion, resource.kind);
+      watches.emplace_back(
+          client_, kube::WatchOptions{.resource = resource},
+          kube::WatchHandlers{.onChanged = [&, kind](const Value& object) { controller.apply(*kind, object); }});
+    }
+    EXPECT_TRUE(cluster_.eventually([&] { return std::ranges::all_of(watches, &kube::Watch::synced); }));
+    EXPECT_TRUE(controller.step(wallClock()).writes.empty());
+    FeasibleSets sets;
+    for (const Value& pod : probes) {
+      for (const Symbol& node : controller.feasibleNodes(pod["metadata"]["namespace"].text(), nameOf(pod))) {
+        sets[nameOf(pod)].insert(node.str());
+      }
+    }
+    return sets;
+  }
+
+  // Where no node passes, the extender is not asked. Every probe ends with a condition that says why it waits.
+  FeasibleSets askKubeScheduler(size_t probeCount) {
+    std::set<std::string> tried;
+    const auto noteCondition = [&](const Value& pod) {
+      for (const Value& condition : pod["status"]["conditions"].items()) {
+        if (condition["status"].text() != "False") continue;
+        EXPECT_NE(condition["reason"].text(), "SchedulerError") << condition["message"].text();
+        tried.insert(nameOf(pod));
+        reasons_ += condition["message"].text();
+      }
+    };
+    const kube::Watch watch(client_, {.resource = kube::resources::pods()}, {.onChanged = noteCondition});
+    const std::string config = scratch_.write("scheduler.yaml", extender_.schedulerConfig(cluster_.kubeconfig()));
+    cluster_.processes().startScheduler(local::Scheduler::KubeScheduler, {"--config=" + config});
+    EXPECT_TRUE(cluster_.eventually([&] { return tried.size() == probeCount; }, 2 * kMinute));
+    cluster_.processes().stopProcess("scheduler");
+    return extender_.take();
+  }
+
+  void compareOn(unsigned seed) {
+    const RandomCluster world = randomCluster(seed);
+    const std::vector<Value> probes = populate(world);
+    FeasibleSets ours = askMuster(probes);
+    FeasibleSets theirs = askKubeScheduler(probes.size());
+    std::set<std::string> present;
+    for (const Value& pod : probes) present.insert(nameOf(pod));
+    for (const ProbePair& pair : world.probes) {
+      for (const Value& pod : {pair.with, pair.without}) {
+        EXPECT_EQ(ours[nameOf(pod)], theirs[nameOf(pod)]) << "seed " << seed << ": " << manifest::toJson(pod);
+      }
+      const bool both = present.contains(nameOf(pair.with)) && present.contains(nameOf(pair.without));
+      if (both && theirs[nameOf(pair.with)] != theirs[nameOf(pair.without)]) ++decisive_[pair.feature];
+    }
+    probes_ += probes.size();
+    for (const auto& [pod, nodes] : theirs) placeable_ += nodes.empty() ? 0 : 1;
+    clear();
+  }
+
+  ScratchFolder scratch_;
+  RecordingExtender extender_;
+  LiveCluster cluster_{{.scheduler = local::Scheduler::None,
+                        .fleet = {.controller = fleet::ControllerKind::None},
+                        .controllerManager = false,
+                        .installCrds = false}};
+  kube::Client& client_ = cluster_.client();
+  std::map<std::string, int> decisive_;
+  std::string reasons_;
+  size_t probes_ = 0;
+  size_t placeable_ = 0;
+};
+
+TEST_F(Differential, MusterAndKubeSchedulerAgreeOnFeasibleNodes) {
+  cluster_.apply(supportingObjects());
+  const char* wanted = std::getenv("MUSTER_DIFFERENTIAL_SEEDS");
+  const unsigned seeds = wanted == nullptr ? 4 : std::stoul(wanted);
+  for (unsigned seed = 1; seed <= seeds; ++seed) compareOn(seed);
+  fmt::print("{} probes on {} clusters, {} with a feasible node\n", probes_, seeds, placeable_);
+
+  // Agreement means something only if every filter had a say.
+  EXPECT_GT(placeable_, probes_ / 2);
+  for (const std::string& feature : featureNames()) EXPECT_GT(decisive_[feature], 0) << feature;
+  for (const char* reason : {"Too many pods", "were unschedulable", "untolerated taint", "free ports",
+                             "existing pods anti-affinity", "(missing required label)"}) {
+    EXPECT_TRUE(reasons_.contains(reason)) << reason;
+  }
+}
+
+}  // namespace
+}  // namespace muster::test
