@@ -46,9 +46,10 @@ Value sectionOf(const Contest& contest, std::span<const Result> results) {
         .push(Value::object({{"name", row[0]}, {"cells", cellsOf(std::span(row).subspan(1))}}));
   }
   section.at("incomplete") = !std::ranges::all_of(contest.contenders, &Contender::passed);
-  for (auto run = results.rbegin(); run != results.rend(); ++run) {
-    if (run->load() == contest.load) section.at("runs").push(runRow(*run));
+  for (const Result& run : results) {
+    if (run.load() == contest.load) section.at("runs").push(runRow(run));
   }
+  std::ranges::reverse(section.at("runs").editItems());
   return section;
 }
 

@@ -47,7 +47,8 @@ struct RateField {
   void read(Scenario& into, const Value& value, const std::string& /*folder*/) const {
     // Telescope writes -1 for "all at once".
     const double rate = unquoted(value).number() == -1 ? 0 : unquoted(value).number();
-    if (rate != 0 && !(rate >= 0.001 && rate <= 1e6)) {
+    const bool paced = rate >= 0.001 && rate <= 1e6;
+    if (rate != 0 && !paced) {
       refuse("{} is neither a rate between 0.001 and 1000000, nor 0 for no pacing", rate);
     }
     into.*member = rate;

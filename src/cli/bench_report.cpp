@@ -25,7 +25,8 @@ struct BenchReportFlags {
 double parseTolerance(std::string_view text) {
   double percent = -1;
   const auto parsed = std::from_chars(text.begin(), text.end(), percent);
-  if (std::string_view(parsed.ptr, text.end()) != "%" || !(percent >= 0 && percent < 1e6)) {
+  const bool inRange = percent >= 0 && percent < 1e6;
+  if (std::string_view(parsed.ptr, text.end()) != "%" || !inRange) {
     refuse("--max-regression: \"{}\" is not a percentage such as 10%", text);
   }
   return percent / 100;

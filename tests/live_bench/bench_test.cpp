@@ -96,6 +96,10 @@ TEST(LiveBench, PhasesMeasureGangsAndCleanUpOnlyTheirOwn) {
   }
   EXPECT_EQ(countOfRuns(cluster, kube::resources::namespaces()), 2U);
   EXPECT_EQ(cluster.client().list(kube::resources::nodes().path()).size(), 4U);
+
+  cluster.apply("{apiVersion: v1, kind: Node, metadata: {name: real}}");
+  EXPECT_TRUE(phase("validate").errors.contains("--allow-real-cluster"));
+  EXPECT_EQ(phase("validate", {"--allow-real-cluster"}).exitCode, 0);
 }
 
 TEST(LiveBench, AnInterruptATimeoutAndALostServerLeavePartialResults) {
