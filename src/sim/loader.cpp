@@ -33,6 +33,10 @@ bool bearsOnScheduling(const Value& object) {
          std::ranges::count(control::kinds(), kind, &control::Kind::name) > 0;
 }
 
+bool isValidName(std::string_view name) {
+  return name.size() <= 253 && name.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-.") == std::string_view::npos;
+}
+
 std::string someOf(const std::vector<std::string>& names) {
   constexpr size_t kShown = 3;
   std::string text;
@@ -65,7 +69,10 @@ void Loader::readInputFile(const std::string& file, bool asChanges) {
   const std::string text = readFile(file);
   const std::string name = manifest::displayName(file);
   try {
-    if (file.ends_with(".csv") || file.ends_with(".CSV") || Traces::startsWithHeader(text)) return traces_.read(text);
+    if (file.ends_with(".csv") || file.ends_with(".CSV") || Traces::startsWithHeader(text)) {
+      if (traces_.read(text) == 0) remark(fmt::format("warning: {} holds a header and no row", name));
+      return;
+    }
     bool empty = true;
     manifest::forEachObject(text, [&](Value object) {
       empty = false;
@@ -139,6 +146,9 @@ void Loader::add(Value object, const std::string& file, bool changesLive) {
   };
   if (kind == nullptr) return addUnlisted(std::move(object), file, arrival);
   mention(object["metadata"]["creationTimestamp"]);
+  if (const std::string_view name = object["metadata"]["name"].text(); !file.empty() && !isValidName(name)) {
+    misnamed_.push_back(fmt::format("\"{:.60}\" ({}:{})", name, file, object["metadata"]["name"].line()));
+  }
 
   if (const auto earlier = seen_.find(key); earlier != seen_.end()) {
     const std::string title = fmt::format("{} {}", kind->name, object["metadata"]["name"].text());
@@ -238,6 +248,7 @@ void Loader::remarkOnLeftovers() {
   for (const auto& [kind, names] : skipped_)
     skipped += fmt::format("{}{} {}", skipped.empty() ? "" : ", ", names.size(), kind);
   if (!skipped.empty()) remark("note: skipped what does not bear on scheduling: " + skipped);
+  if (!misnamed_.empty()) remark("warning: a cluster takes only names of a-z, 0-9, - and ., unlike " + someOf(misnamed_));
   if (!repeated_.empty()) remark("note: given more than once, so the last one counts: " + someOf(repeated_));
   for (const auto& [kind, names] : unexpanded_) {
     remark(fmt::format("warning: cannot expand {} {} into pods; only pods that are in the input count", kind,

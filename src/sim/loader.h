@@ -65,7 +65,7 @@ class Loader {
   TextMap<size_t> generatedNames_;
   // Names, by kind.
   std::map<std::string, std::vector<std::string>> skipped_, unexpanded_, unapplied_;
-  std::vector<std::string> repeated_;
+  std::vector<std::string> repeated_, misnamed_;
 };
 
 // Five letters that follow each other in order, standing in for the API server's random ones.

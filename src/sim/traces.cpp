@@ -87,23 +87,23 @@ class Traces::Row {
     return at < std::min(columns_.size(), cells_.size()) ? std::string_view(cells_[at]) : "";
   }
 
-  // A spreadsheet may write 8 as 8.0. But 8.000 may be eight thousand.
+  // A spreadsheet may write 8000 as 8000.0 or 8E+03. But 8.000 may be eight or eight thousand.
   int64_t whole(std::string_view column, int64_t most) const {
-    std::string_view digits = text(column);
-    if (digits.ends_with(".0") || digits.ends_with(".00")) digits = digits.substr(0, digits.rfind('.'));
-    int64_t value = -1;
+    const std::string_view digits = text(column);
+    double value = -1;
     const char* end = std::from_chars(digits.begin(), digits.end(), value).ptr;
-    if (end != digits.end() || value < 0 || value > most) {
+    const bool ambiguous = digits.ends_with(".000") && !digits.starts_with('0');
+    if (end != digits.end() || ambiguous || value < 0 || value > most || value != std::floor(value)) {
       refuseAt(line_, "{} is \"{:.40}\", and must be a whole number from 0 to {}, in plain digits", column,
                text(column), most);
     }
-    return value;
+    return static_cast<int64_t>(value);
   }
 
   Duration seconds(std::string_view column) const {
     const std::string_view digits = text(column);
     double value = -1;
-    const char* end = std::from_chars(digits.begin(), digits.end(), value, std::chars_format::fixed).ptr;
+    const char* end = std::from_chars(digits.begin(), digits.end(), value).ptr;
     if (end != digits.end() || !(value >= 0 && value <= 1e11)) {
       refuseAt(line_, "{} is \"{:.40}\", and must be seconds in plain digits, such as 1200 or 0.5", column, digits);
     }
@@ -133,7 +133,7 @@ bool Traces::startsWithHeader(std::string_view text) {
   return !start.starts_with('#') && traceKindOf(columnNames(cells)) != TraceKind::None;
 }
 
-void Traces::read(std::string_view text) {
+size_t Traces::read(std::string_view text) {
   constexpr int kMostTitleLines = 20;
   const auto refuseHeader = [] {
     refuseAt(
@@ -144,6 +144,7 @@ void Traces::read(std::string_view text) {
   std::vector<std::string> columns;
   std::string firstHeading;
   TraceKind kind = TraceKind::None;
+  size_t rows = 0;
   manifest::forEachCsvRow(text, [&](std::span<const std::string> cells, int line) {
     if (kind == TraceKind::None) {
       if (line > kMostTitleLines) refuseHeader();
@@ -155,6 +156,7 @@ void Traces::read(std::string_view text) {
     // Files that were joined repeat the header.
     if (cells[0] == firstHeading && columnNames(cells) == columns) return;
     const Row row(columns, cells, line);
+    ++rows;
     if (kind == TraceKind::Nodes) addNode(row);
     if (kind == TraceKind::Pods) addPod(row);
     if (kind == TraceKind::Jobs) addJob(row);
@@ -162,11 +164,15 @@ void Traces::read(std::string_view text) {
     if (pods_.size() + jobs_.size() > kMaxPods) refuseAt(line, "more than {} pods", kMaxPods);
   });
   if (kind == TraceKind::None) refuseHeader();
+  return rows;
 }
 
 std::string Traces::uniqueName(const Row& row, std::string_view column) {
   const std::string_view name = row.text(column);
   if (name.empty()) refuseAt(row.line(), "{} is empty", column);
+  if (const std::string word = columnName(name); word == "total" || word == "totals" || word == "sum") {
+    refuseAt(row.line(), "\"{:.40}\" looks like a row of totals; remove it", name);
+  }
   if (name.size() > 253 || std::ranges::any_of(name, [](unsigned char byte) { return byte <= ' ' || byte > '~'; })) {
     refuseAt(row.line(), "{} must be at most 253 ASCII characters, with no space", column);
   }

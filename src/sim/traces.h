@@ -10,7 +10,8 @@ class Traces {
   // Whether the text starts with the header of a trace.
   static bool startsWithHeader(std::string_view text);
 
-  void read(std::string_view text);
+  // Returns the number of rows.
+  size_t read(std::string_view text);
   // The experiment of "Beware of Fragmentation": the openb pods, shuffled, then copied or dropped until they ask for
   // `ratio` times the GPUs, arrive one at a time and stay.
   void inflate(double ratio, uint64_t seed, int64_t clusterGpus);

@@ -82,7 +82,7 @@ TEST(Traces, OpenbPodsKeepTheirTimesSharesAndModels) {
   EXPECT_EQ(run.times("bind", "c"), Times{105});
   EXPECT_EQ(run.times("finish", ""), (Times{105, 115}));
 
-  const Simulated untimed("Name;CPU milli;memory_mib;num_gpu;gpu_milli\r\nz;1;1;0;0\r\na;1.0;1;0;0\r\n", {"-f", nodes});
+  const Simulated untimed("Name;CPU milli;memory_mib;num_gpu;gpu_milli\r\nz;1;1;0;0\r\na;1.0;1.0E+01;0;0\r\n", {"-f", nodes});
   EXPECT_EQ(untimed.times("bind", "a"), Times{1});
   EXPECT_EQ(untimed.count("Running"), 2);
 }
@@ -101,6 +101,7 @@ TEST(Traces, ADoubtfulCellIsRefused) {
   EXPECT_HAS(refusalOf(kPodHeader + "a,1,1,0,0,,0,\n\na,1,1,0,0,,0,\n"), ":4: name \"a\" was already given, at line 2");
   EXPECT_HAS(refusalOf(kPodHeader + "a,12,000,1,0,0,,0,5\n"), ":2: the row has 9 fields");
   EXPECT_HAS(refusalOf(kPodHeader + "a,1,1\n"), ":2: ");
+  EXPECT_HAS(refusalOf(kPodHeader + "Total,1,1,0,0,,0,\n"), ":2: \"Total\" looks like a row of totals");
 }
 
 TEST(Traces, InflationCopiesOrDropsUpToTheRatio) {
