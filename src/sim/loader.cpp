@@ -34,7 +34,8 @@ bool bearsOnScheduling(const Value& object) {
 }
 
 bool isValidName(std::string_view name) {
-  return name.size() <= 253 && name.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-.") == std::string_view::npos;
+  return name.size() <= 253 &&
+         name.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-.") == std::string_view::npos;
 }
 
 std::string someOf(const std::vector<std::string>& names) {
@@ -248,7 +249,8 @@ void Loader::remarkOnLeftovers() {
   for (const auto& [kind, names] : skipped_)
     skipped += fmt::format("{}{} {}", skipped.empty() ? "" : ", ", names.size(), kind);
   if (!skipped.empty()) remark("note: skipped what does not bear on scheduling: " + skipped);
-  if (!misnamed_.empty()) remark("warning: a cluster takes only names of a-z, 0-9, - and ., unlike " + someOf(misnamed_));
+  if (!misnamed_.empty())
+    remark("warning: a cluster takes only names of a-z, 0-9, - and ., unlike " + someOf(misnamed_));
   if (!repeated_.empty()) remark("note: given more than once, so the last one counts: " + someOf(repeated_));
   for (const auto& [kind, names] : unexpanded_) {
     remark(fmt::format("warning: cannot expand {} {} into pods; only pods that are in the input count", kind,

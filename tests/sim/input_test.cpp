@@ -82,7 +82,8 @@ TEST(Traces, OpenbPodsKeepTheirTimesSharesAndModels) {
   EXPECT_EQ(run.times("bind", "c"), Times{105});
   EXPECT_EQ(run.times("finish", ""), (Times{105, 115}));
 
-  const Simulated untimed("Name;CPU milli;memory_mib;num_gpu;gpu_milli\r\nz;1;1;0;0\r\na;1.0;1.0E+01;0;0\r\n", {"-f", nodes});
+  const Simulated untimed("Name;CPU milli;memory_mib;num_gpu;gpu_milli\r\nz;1;1;0;0\r\na;1.0;1.0E+01;0;0\r\n",
+                          {"-f", nodes});
   EXPECT_EQ(untimed.times("bind", "a"), Times{1});
   EXPECT_EQ(untimed.count("Running"), 2);
 }
