@@ -27,7 +27,7 @@ class Controller {
  public:
   Controller(const kube::Config& config, const ControllerOptions& options)
       : options_(options),
-        client_(loop_, config, {options.settings.parallelism, options.settings.qps, options.settings.burst}),
+        client_(loop_, config, {options.settings.parallelism, options.settings.qps, options.settings.burst, true}),
         nodes_(client_, options, identity_,
                {.onSynced = [this] { startPodsOnce(); },
                 .onUp = [this](const std::string& node) { pods_.onNodeUp(node); }}),

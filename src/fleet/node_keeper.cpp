@@ -107,6 +107,8 @@ void NodeKeeper::onRenewed(const std::string& name, Node& node, const kube::Resp
     // Nodes that are created together should not renew together ever after.
     const bool first = std::exchange(node.lease, Lease::Held) != Lease::Held;
     pause = first ? interval / 4 + static_cast<Duration>(TextHash{}(name) % interval) : interval;
+    // Small batches cost less than waking for each node.
+    pause -= (steadyClock() + pause) % (interval / 32);
   } else if (response.conflict() && node.lease == Lease::Missing) {
     node.lease = Lease::Others;
   } else if (response.notFound() && node.lease != Lease::Missing) {

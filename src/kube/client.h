@@ -21,6 +21,9 @@ struct ClientOptions {
   // 0 is no limit.
   double requestsPerSecond = 0;
   int burst = 1;
+  // While the server has a backlog of our requests, read its replies in batches. That saves much CPU, and delays
+  // everything on the loop by a small part of the time that a request then takes.
+  bool batchUnderLoad = false;
 };
 
 // A queued request of a higher priority always leaves first.

@@ -1,5 +1,6 @@
 #include "kube/event_loop.h"
 
+#include <poll.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
@@ -80,8 +81,14 @@ void EventLoop::turn(Time deadline) {
 
   if (!timers_.empty()) deadline = std::min(deadline, timers_.begin()->first.first);
   std::array<epoll_event, 512> ready;
-  const auto wait = static_cast<int>(std::clamp<Duration>(deadline - steadyClock(), 0, kHour));
-  const int count = epoll_wait(epoll_, ready.data(), ready.size(), wait);
+  const auto timeLeft = [&](Duration most) {
+    return static_cast<int>(std::clamp<Duration>(deadline - steadyClock(), 0, most));
+  };
+  int count = epoll_wait(epoll_, ready.data(), ready.size(), timeLeft(batchWindow_ > 0 ? 0 : kHour));
+  if (count == 0 && batchWindow_ > 0 && timeLeft(1) > 0) {
+    poll(nullptr, 0, timeLeft(batchWindow_));
+    count = epoll_wait(epoll_, ready.data(), ready.size(), timeLeft(kHour));
+  }
   for (int i = 0; i < count; ++i) {
     const int descriptor = ready[i].data.fd;
     const auto found = descriptors_.find(descriptor);

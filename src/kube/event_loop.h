@@ -39,6 +39,10 @@ class EventLoop {
   bool runUntil(const std::function<bool()>& done, Duration timeout = kNever);
   void runFor(Duration duration);
 
+  // With nothing to do, the loop ignores its sockets for this long, so that it wakes to a batch and not to each event.
+  // Timers are not delayed.
+  void setBatchWindow(Duration window) { batchWindow_ = window; }
+
   // Events are epoll's.
   void watchDescriptor(int descriptor, uint32_t events, std::function<void(uint32_t events)> onReady);
   void forgetDescriptor(int descriptor);
@@ -51,6 +55,7 @@ class EventLoop {
   int wakeup_;
   bool stopped_ = false;
   bool turning_ = false;
+  Duration batchWindow_ = 0;
   uint64_t lastTimer_ = 0;
   std::map<Timer, Task> timers_;
   HashMap<int, std::function<void(uint32_t)>> descriptors_;

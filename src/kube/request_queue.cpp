@@ -7,6 +7,8 @@ namespace muster::kube {
 namespace {
 
 constexpr int kMaxRetries = 10;
+constexpr size_t kBacklog = 8;
+constexpr Duration kLongestBatchWindow = 20;
 
 }  // namespace
 
@@ -14,6 +16,7 @@ RequestQueue::RequestQueue(EventLoop& loop, Transport& transport, ClientOptions 
     : loop_(loop), transport_(transport), options_(options), tokens_(options.burst), tokensCounted_(steadyClock()) {}
 
 RequestQueue::~RequestQueue() {
+  if (options_.batchUnderLoad) loop_.setBatchWindow(0);
   loop_.cancel(tokenTimer_);
   for (const Call& call : inFlight_) loop_.cancel(call.retryTimer);
 }
@@ -60,6 +63,7 @@ void RequestQueue::sendWaiting() {
 }
 
 void RequestQueue::transmit(Slot call) {
+  call->sent = steadyClock();
   transport_.start(std::move(call->request), [this, call](Transport::Result& result) { settle(call, result); });
 }
 
@@ -72,8 +76,12 @@ void RequestQueue::settle(Slot call, Transport::Result& result) {
   }
   const Client::Callback onResponse = std::move(call->onResponse);
   if (call->priority == Priority::Low) --lowInFlight_;
+  const Duration took = steadyClock() - call->sent;
   inFlight_.erase(call);
   sendWaiting();
+  if (options_.batchUnderLoad) {
+    loop_.setBatchWindow(inFlight_.size() >= kBacklog ? std::min(took / 6, kLongestBatchWindow) : 0);
+  }
   if (onResponse) onResponse(result.response);
 }
 

@@ -27,6 +27,7 @@ class RequestQueue {
     Client::Callback onResponse;
     Priority priority;
     int retries = 0;
+    Time sent = 0;
     EventLoop::Timer retryTimer;
   };
   using Slot = std::list<Call>::iterator;

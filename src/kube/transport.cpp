@@ -231,6 +231,8 @@ void Transport::prepare(Exchange& exchange) {
   curl_easy_setopt(handle, CURLOPT_HTTPHEADER, exchange.headers.get());
   curl_easy_setopt(handle, CURLOPT_URL, (baseUrl_ + request.path).c_str());
   curl_easy_setopt(handle, CURLOPT_TIMEOUT_MS, static_cast<long>(request.timeout < kNever ? request.timeout : 0));
+  // Hundreds of writes are in flight at once, and their replies are short.
+  curl_easy_setopt(handle, CURLOPT_BUFFERSIZE, request.method == Method::Get ? 16384L : 2048L);
   curl_easy_setopt(handle, CURLOPT_CUSTOMREQUEST, kMethods[static_cast<size_t>(request.method)]);
   curl_easy_setopt(handle, CURLOPT_POSTFIELDSIZE, static_cast<long>(request.body.size()));
   curl_easy_setopt(handle, CURLOPT_POSTFIELDS, request.body.c_str());
