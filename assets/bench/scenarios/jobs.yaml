@@ -1,4 +1,4 @@
-# One-pod Jobs, at a rate that a laptop's control plane keeps up with.
+# One-pod Jobs through the Job controller.
 name: jobs
 node_count: 1000
 job_count: 5000
