@@ -26,6 +26,9 @@ Duration Summary::waitPercentile(int percent) const {
 
 std::vector<PodResult> listPods(Simulation& simulation) {
   std::vector<PodResult> results;
+  const SimPod* explained = nullptr;
+  Symbol explainedGroup;
+  Symbol explanation;
   for (const SimPod& each : simulation.cluster().pods()) {
     if (!isListed(each)) continue;
     const dialect::Pod& pod = each.pod;
@@ -39,7 +42,15 @@ std::vector<PodResult> listPods(Simulation& simulation) {
       result.queue = membership.queue;
     }
     if (result.phase == dialect::PodPhase::Pending) {
-      result.message = simulation.controller().explain(pod.namespaceName, pod.name).message;
+      // An explanation costs a pass over the gang, so a run of pods from one template shares one.
+      const bool alike = explained != nullptr && each.seat.workload != nullptr && explained->pod.spec == pod.spec &&
+                         explainedGroup == result.group;
+      if (!alike) {
+        explanation = simulation.controller().explain(pod.namespaceName, pod.name).message;
+        explained = &each;
+        explainedGroup = result.group;
+      }
+      result.message = explanation;
     }
     results.push_back(std::move(result));
   }
