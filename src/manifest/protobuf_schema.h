@@ -25,6 +25,7 @@ enum class Type {
   Inline,
 };
 
+// NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): in the order that the tables read best.
 struct Field {
   uint32_t number = 0;
   std::string_view name;

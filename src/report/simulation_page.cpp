@@ -53,7 +53,7 @@ size_t addQueueCharts(Value& charts, const std::vector<sim::Sample>& samples, st
     }
   }
   std::vector<std::pair<Symbol, double>> busiest(peakDemand.begin(), peakDemand.end());
-  std::ranges::stable_sort(busiest, std::greater<>(), &std::pair<Symbol, double>::second);
+  std::ranges::sort(busiest, {}, [](const auto& queue) { return std::pair(-queue.second, queue.first); });
   busiest.resize(std::min(busiest.size(), kMostQueueCharts));
   charts = Value::array();
   for (const auto& [id, peak] : busiest) {

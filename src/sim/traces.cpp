@@ -104,7 +104,7 @@ class Traces::Row {
     const std::string_view digits = text(column);
     double value = -1;
     const char* end = std::from_chars(digits.begin(), digits.end(), value).ptr;
-    if (end != digits.end() || !(value >= 0 && value <= 1e11)) {
+    if (end != digits.end() || std::isnan(value) || value < 0 || value > 1e11) {
       refuseAt(line_, "{} is \"{:.40}\", and must be seconds in plain digits, such as 1200 or 0.5", column, digits);
     }
     return std::llround(value * kSecond);

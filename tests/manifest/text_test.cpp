@@ -180,10 +180,8 @@ TEST(Json, RoundTripsAndPatches) {
 }
 
 TEST(Csv, ReadsFilesAsSpreadsheetsSaveThem) {
-  for (const char* text : {"a,b\n1,2\n",
-                           "\xEF\xBB\xBF"
-                           "a,b\r\n1,2",
-                           "a;b\r1;2\r", "a\tb\n1\t2\n\t\n", " a , \"b\"\n\"1\",2 \n\n"}) {
+  for (const char* text :
+       {"a,b\n1,2\n", "\uFEFFa,b\r\n1,2", "a;b\r1;2\r", "a\tb\n1\t2\n\t\n", " a , \"b\"\n\"1\",2 \n\n"}) {
     EXPECT_EQ(rowsIn(text), "1:[a][b]2:[1][2]") << text;
   }
   EXPECT_EQ(rowsIn("a,b\n\n\"x\n\ny\",\"\"\"\"\n3,\n"), "1:[a][b]3:[x\n\ny][\"]6:[3][]");
