@@ -4,4 +4,4 @@ set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
 ./dev build fleet_benchmark
-exec build/release/fleet_benchmark "$PWD/build/release/muster" "${1:-1000}" "${2:-10000}"
+exec build/release/fleet_benchmark "$PWD/build/release/muster" "${1:-1000}" "${2:-4000}"

@@ -89,8 +89,8 @@ int runFleetCreate(const FleetArguments& arguments) {
 }
 
 int runFleetValidate(const FleetArguments& arguments) {
-  if (!(arguments.threshold > 0 && arguments.threshold <= 1))
-    refuse("--success-threshold must be above 0, and at most 1");
+  const bool isShare = arguments.threshold > 0 && arguments.threshold <= 1;
+  if (!isShare) refuse("--success-threshold must be above 0, and at most 1");
   FleetSession session(arguments.cluster);
   const auto stored = fleet::storedSpec(session.client(), arguments.fleet.name());
   if (!stored && !arguments.fleet.countGiven()) fail("this cluster has no fleet named {}", arguments.fleet.name());

@@ -10,7 +10,7 @@
 #include "kube/event_loop.h"
 #include "kube/request.h"
 
-struct curl_slist;
+struct curl_slist;  // NOLINT(readability-identifier-naming)
 
 namespace muster::kube {
 

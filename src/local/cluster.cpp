@@ -139,8 +139,7 @@ bool Cluster::stop() {
 void Cluster::stopProcesses() {
   // Their state is thrown away, so there is nothing to wait for. Clients go first, and log no errors.
   std::vector<std::string> names = processNames();
-  std::ranges::stable_partition(names,
-                                [](const std::string& name) { return name != "etcd" && name != "kube-apiserver"; });
+  std::ranges::partition(names, [](const std::string& name) { return name != "etcd" && name != "kube-apiserver"; });
   for (const std::string& name : names) stopProcess(name, 0);
 }
 
