@@ -50,14 +50,31 @@ std::string Writer::pathOf(const ObjectRef& object, std::string_view subresource
   return watches_.resourceOf(*object.kind).path(object.namespaceName.view(), object.name, subresource);
 }
 
-void Writer::send(control::Write write) {
-  ++unsettled_;
-  Done settle = [this, id = write.id](Outcome outcome, const std::string& detail) {
+Writer::Done Writer::settler(control::WriteId id) {
+  return [this, id](Outcome outcome, const std::string& detail) {
     --unsettled_;
     controller_.settle(id, outcome, detail);
     onChange_();
   };
-  std::visit([&](auto& action) { carryOut(std::move(action), std::move(settle)); }, write.action);
+}
+
+void Writer::send(control::Write write) {
+  ++unsettled_;
+  if (auto* bind = std::get_if<control::Bind>(&write.action)) {
+    waitingBinds_.emplace_back(write.id, std::move(*bind));
+    return sendWaitingBinds();
+  }
+  std::visit([&](auto& action) { carryOut(std::move(action), settler(write.id)); }, write.action);
+}
+
+void Writer::sendWaitingBinds() {
+  // More than the client has connections, so that none of them idles.
+  constexpr size_t kMostBindsUnderWay = 512;
+  while (!waitingBinds_.empty() && bindsUnderWay_ < kMostBindsUnderWay) {
+    auto next = std::move(waitingBinds_.front());
+    waitingBinds_.pop_front();
+    carryOut(std::move(next.second), settler(next.first));
+  }
 }
 
 void Writer::sendUntilKnown(Request request, const ObjectRef& object, Priority priority, Verdict verdict, Done done) {
@@ -137,11 +154,17 @@ void Writer::postBinding(const control::Bind& bind, Done done) {
     if (actual == node.view()) return Outcome::Done;
     return !actual.empty() || isTerminating(pod) ? std::optional(Outcome::Obsolete) : std::nullopt;
   };
+  ++bindsUnderWay_;
+  Done makeWay = [this, done = std::move(done)](Outcome outcome, const std::string& detail) {
+    --bindsUnderWay_;
+    done(outcome, detail);
+    sendWaitingBinds();
+  };
   sendUntilKnown({.method = kube::Method::Post,
                   .path = pathOf(bind.pod, "binding"),
                   .body = manifest::encodeProtobuf(binding),
                   .contentType = kube::kProtobuf},
-                 bind.pod, Priority::Normal, verdict, std::move(done));
+                 bind.pod, Priority::Normal, verdict, std::move(makeWay));
 }
 
 void Writer::postEviction(const ObjectRef& pod, bool dryRun, Done done) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <deque>
+
 #include "serve/bind_hook.h"
 #include "serve/watches.h"
 
@@ -22,6 +24,8 @@ class Writer {
   using Verdict = std::function<std::optional<control::Outcome>(const manifest::Value& object)>;
   struct Attempt;
 
+  Done settler(control::WriteId id);
+  void sendWaitingBinds();
   void carryOut(control::Bind bind, Done done);
   void carryOut(control::Evict evict, Done done);
   void carryOut(control::Suspend suspend, Done done);
@@ -44,6 +48,9 @@ class Writer {
   std::function<void()> onChange_;
   BindHook* hook_ = nullptr;
   size_t unsettled_ = 0;
+  // A backlog waits here, where a bind takes far less memory than its request would.
+  std::deque<std::pair<control::WriteId, control::Bind>> waitingBinds_;
+  size_t bindsUnderWay_ = 0;
 };
 
 }  // namespace muster::serve
