@@ -57,7 +57,10 @@ Flag Command::option(const std::string& names, std::string& target, const std::s
 }
 
 Flag Command::option(const std::string& names, std::vector<std::string>& target, const std::string& help) {
-  return Flag(app_->add_option(names, target, help)->default_str(CLI::detail::join(target)));
+  CLI::Option* option = app_->add_option(names, target, help)->default_str(CLI::detail::join(target));
+  // -f takes a shell's glob; any other flag takes one value, and leaves what follows to the positional arguments.
+  if (names.starts_with('-') && !names.starts_with("-f,")) option->allow_extra_args(false);
+  return Flag(option);
 }
 
 Flag Command::option(const std::string& names, int& target, const std::string& help) {

@@ -181,7 +181,7 @@ std::string Adviser::raisePriority() {
   constexpr int kMostTried = 8;
   if (gang_.running > 0) return {};
   std::vector<int> priorities;
-  for (const auto& [priority, pods] : cluster_.queues[gang_.queue].victimPriorities) {
+  for (const auto& [priority, pods] : cluster_.queues[gang_.queue].preemptible) {
     if (priority >= gang_.spec.priority && priority < std::numeric_limits<int>::max() &&
         std::ssize(priorities) < kMostTried)
       priorities.push_back(priority);

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include "engine/fit/mix.h"
+
 namespace muster::engine {
 namespace {
 
@@ -78,8 +80,8 @@ model::Explanation Explainer::explain(GangId id) {
 
   if (std::exchange(cachedAtVersion_, cluster_.version) != cluster_.version) bySignature_.clear();
   // Subgroups are named in messages but not in signatures.
-  if (gang.parts.size() > 1 || gang.hasStarted()) return explainSearch(id, demand);
-  const auto [entry, added] = bySignature_.try_emplace(signatureOf(gang, id, demand));
+  const bool particular = gang.parts.size() > 1 || gang.hasStarted();
+  const auto [entry, added] = bySignature_.try_emplace(mix(signatureOf(gang, id, demand), particular ? id : kNone));
   if (added) entry->second = explainSearch(id, demand);
   return entry->second;
 }

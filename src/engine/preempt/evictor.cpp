@@ -11,7 +11,10 @@ bool isPossible(const Loss& loss) { return loss.kind != Loss::Kind::Impossible; 
 
 void Evictor::actFor(Victims& victims) {
   victims_ = &victims;
-  if (std::exchange(surveyedFor_, victims.fingerprint()) != victims.fingerprint()) offers_.clear();
+  if (std::exchange(surveyedFor_, victims.fingerprint()) != victims.fingerprint()) {
+    offers_.clear();
+    prospects_.prepare(victims.claimant(), victims.grounds());
+  }
   restart();
 }
 
@@ -113,7 +116,7 @@ Evictor::Offers& Evictor::offersFor(Pool& pool, const Probe& probe) {
   const auto [entry, added] = offers_.try_emplace({pool.serial(), probe.shape->serial});
   Offers& offers = entry->second;
   if (added && pool.couldEverHold(probe.request())) {
-    for (const NodeId node : pool.members()) {
+    for (const NodeId node : prospects_.within(pool, probe.request())) {
       if (cluster_.nodes[node].whole.fits(probe.request()))
         offers.surveyed.push_back({survey(node, probe.request()), node});
     }
@@ -178,23 +181,31 @@ Loss Evictor::estimate(Pool& pool, const Probe& probe, int pods) {
 
 bool Evictor::makeQuota(const Breach& breach) {
   // Only work that cannot be preempted counts against the quota, and a moved pod comes back.
-  if (breach.ofQuota || victims_->grounds() == Grounds::Consolidate) return false;
+  if (victims_->grounds() == Grounds::Consolidate || (breach.ofQuota && victims_->grounds() != Grounds::Wait))
+    return false;
   const DimSet dims = dimBit(breach.dim);
   const auto lowersUse = [&](const PodRecord& pod) {
     if (pod.spec.gang == kNone || !cluster_.nodes[pod.seat.node].spec.countsTowardsShares) return false;
-    QueueId at = cluster_.gangs[pod.spec.gang].queue;
+    if (breach.ofQuota && cluster_.gangs[pod.spec.gang].spec.preemptible) return false;
+    QueueId at = pod.queue;
     while (at != kNone && at != breach.queue) at = cluster_.queues[at].parent;
     bool charged = false;
     cluster_.queues.forEachCharge(pod.shape->request, 1, [&](Dim dim, double) { charged |= dim == breach.dim; });
     return at != kNone && charged;
   };
-  const uint64_t listing = mix(attempt_, breach.queue, breach.dim);
+  const auto consider = [&](PodId id) {
+    if (cluster_.pods[id].seat.presence != Presence::Running || !lowersUse(cluster_.pods[id])) return;
+    if (const Loss loss = victims_->lossOf(id, dims); isPossible(loss)) quotaVictims_.push_back({loss, id});
+  };
+  const uint64_t listing = mix(attempt_, breach.queue, breach.dim, breach.ofQuota);
   if (std::exchange(quotaAttempt_, listing) != listing) {
     quotaVictims_.clear();
-    for (PodId id = 0; id < cluster_.pods.end(); ++id) {
-      if (cluster_.pods[id].seat.presence != Presence::Running || !lowersUse(cluster_.pods[id])) continue;
-      if (const Loss loss = victims_->lossOf(id, dims); isPossible(loss)) quotaVictims_.push_back({loss, id});
-    }
+    const auto list = [&](const auto& self, QueueId queue) -> void {
+      for (const QueueId child : cluster_.queues[queue].children) self(self, child);
+      for (const auto& [priority, pods] : cluster_.queues[queue].preemptible) std::ranges::for_each(pods, consider);
+    };
+    if (victims_->grounds() != Grounds::Wait) list(list, breach.queue);
+    for (PodId id = 0; victims_->grounds() == Grounds::Wait && id < cluster_.pods.end(); ++id) consider(id);
     std::ranges::sort(quotaVictims_,
                       [&](const Candidate& left, const Candidate& right) { return cheaper(right, left); });
   }

@@ -1,13 +1,13 @@
 #pragma once
 
-#include "engine/preempt/victims.h"
+#include "engine/preempt/prospects.h"
 
 namespace muster::engine {
 
 // Makes room node by node, always where the next pod costs the least.
 class Evictor : public RoomMaker {
  public:
-  explicit Evictor(Cluster& cluster) : cluster_(cluster) {}
+  explicit Evictor(Cluster& cluster) : cluster_(cluster), prospects_(cluster) {}
 
   // The victims must outlive the searches that follow. Like claimants in one batch share a survey of the nodes.
   void actFor(Victims& victims);
@@ -47,6 +47,7 @@ class Evictor : public RoomMaker {
   Loss open(NodeId node, const Probe& probe, bool largestFirst);
 
   Cluster& cluster_;
+  Prospects prospects_;
   Victims* victims_ = nullptr;
   uint64_t surveyedFor_ = 0;
   uint64_t attempt_ = 0;

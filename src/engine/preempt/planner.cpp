@@ -162,7 +162,7 @@ void Planner::restore(std::span<const PodId> pods) {
 }
 
 bool Planner::spare(std::span<const PodId> pods) {
-  if (shiftAround(pods)) return true;
+  if (std::ranges::none_of(pods, [&](PodId id) { return leavesNoWay(id); }) && shiftAround(pods)) return true;
   if (!thorough_) return false;
   Trial trial(cluster_);
   for (const Placement& placement : placements_) cluster_.unseat(placement.pod);
@@ -170,6 +170,22 @@ bool Planner::spare(std::span<const PodId> pods) {
   if (search_.run(gang_, *demand_, goal_) != Outcome::Placed) return false;
   adopt(search_.placements());
   return trial.keep();
+}
+
+// A quick test: the victim needs room that the claimant's pods have, and they have nowhere else to go.
+bool Planner::leavesNoWay(PodId victim) {
+  const NodeState& node = cluster_.nodes[cluster_.pods[victim].seat.node];
+  bool collides = false;
+  for (const PodId id : node.pods) {
+    const auto found = placementOf_.find(id);
+    if (found == placementOf_.end()) continue;
+    const Request& request = cluster_.pods[id].shape->request;
+    if (placements_[found->second].pool->slots(request, 1) > 0) return false;
+    cluster_.pods[victim].shape->request.forEach(
+        [&](Dim dim, int64_t amount) { collides |= request.amount(dim) > 0 && node.room.free(dim) < amount; });
+    if (request.sharesGpus()) return false;
+  }
+  return collides;
 }
 
 // Puts the pods back, moving only the claimant's pods that are in their way.

@@ -35,6 +35,7 @@ class Planner {
   void spareVictims(size_t mark, const Victims& victims);
   void sparePartOf(const std::vector<PodId>& members);
   bool spare(std::span<const PodId> pods);
+  bool leavesNoWay(PodId victim);
   bool shiftAround(std::span<const PodId> pods);
   void restore(std::span<const PodId> pods);
   bool planHolds();

@@ -41,13 +41,14 @@ uint64_t Victims::fingerprint() const {
 bool Victims::anyPossible() {
   const QueueTree& queues = cluster_.queues;
   if (grounds_ == Grounds::Preempt) {
-    const auto& priorities = queues[claimant_.queue].victimPriorities;
+    const auto& priorities = queues[claimant_.queue].preemptible;
     return !priorities.empty() && priorities.begin()->first < claimant_.spec.priority;
   }
   if (grounds_ != Grounds::Reclaim) return true;
   if (claimant_.queue == kDefaultQueue || standings_.back() == Standing::OverShare) return false;
   for (QueueId leaf = kDefaultQueue; leaf < queues.end(); ++leaf) {
-    if (leaf != claimant_.queue && !queues[leaf].victimPriorities.empty() && reclaimableDims(leaf) != 0) return true;
+    ++cluster_.effort;
+    if (leaf != claimant_.queue && !queues[leaf].preemptible.empty() && findReclaimableDims(leaf) != 0) return true;
   }
   return false;
 }
@@ -62,7 +63,7 @@ QueueId Victims::sideOf(QueueId leaf) const {
 }
 
 // The resources in which the leaf, and each ancestor that the claimant does not share, has more than its due.
-DimSet Victims::reclaimableDims(QueueId leaf) {
+DimSet Victims::findReclaimableDims(QueueId leaf) {
   QueueTree& queues = cluster_.queues;
   const QueueId side = sideOf(leaf);
   const bool moving = grounds_ == Grounds::Consolidate;
@@ -82,10 +83,18 @@ DimSet Victims::reclaimableDims(QueueId leaf) {
       const Account& account = queue.accounts[dim];
       // A limit below the quota does not shrink the guarantee.
       const double due = downToQuota ? account.quota : std::max(account.quota, account.share);
-      if (account.used > due + kShareSlack) over |= dimBit(dim);
+      if (account.running > due + kShareSlack) over |= dimBit(dim);
     }
     dims &= over;
   }
+  return dims;
+}
+
+DimSet Victims::reclaimableDims(QueueId leaf) {
+  // A survey asks about every pod while nothing moves.
+  auto& [knownAt, dims] = reclaimable_[leaf];
+  const uint64_t now = cluster_.nodes.roomChanges().end();
+  if (std::exchange(knownAt, now) != now) dims = findReclaimableDims(leaf);
   return dims;
 }
 
@@ -142,6 +151,7 @@ Duration Victims::minRuntime(QueueId leaf) const {
 }
 
 Loss Victims::lossOf(PodId id, DimSet contended) {
+  ++cluster_.effort;
   const PodRecord& pod = cluster_.pods[id];
   if (pod.seat.presence != Presence::Running || pod.spec.gang == claimantId_) return kImpossible;
   if (grounds_ == Grounds::Wait) {
@@ -155,6 +165,8 @@ Loss Victims::lossOf(PodId id, DimSet contended) {
   if (pod.spec.gang == kNone || !mayTakeAlone(pod)) return kImpossible;
   const GangRecord& gang = cluster_.gangs[pod.spec.gang];
   if (!gang.spec.preemptible || gang.spec.frozen || gang.queue == kNone) return kImpossible;
+  // Others were evicted for it, which would have been for nothing.
+  if (gang.claimed > 0) return kImpossible;
   if (gang.queue == claimant_.queue) {
     const int highest = claimant_.spec.priority - (grounds_ == Grounds::Preempt ? 1 : 0);
     if (grounds_ == Grounds::Reclaim || gang.spec.priority > highest) return kImpossible;

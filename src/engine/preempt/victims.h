@@ -24,6 +24,7 @@ class Victims {
  public:
   Victims(Cluster& cluster, GangId claimant, Grounds grounds, const Charge& charge);
 
+  const GangRecord& claimant() const { return claimant_; }
   Grounds grounds() const { return grounds_; }
   // Equal for claimants that may take the same pods.
   uint64_t fingerprint() const;
@@ -49,6 +50,7 @@ class Victims {
   };
 
   DimSet reclaimableDims(QueueId leaf);
+  DimSet findReclaimableDims(QueueId leaf);
   // The subgroup that goes with the pod: kNone for the pod alone, 0 for the whole gang.
   int unitOf(const PodRecord& pod) const;
   WholeGang wholeGang(const PodRecord& member);
@@ -66,6 +68,7 @@ class Victims {
   std::vector<QueueId> path_;
   std::vector<Standing> standings_;
   HashMap<GangId, WholeGang> wholeGangs_;
+  HashMap<QueueId, std::pair<uint64_t, DimSet>> reclaimable_;
   Time retryAt_ = kNever;
 };
 

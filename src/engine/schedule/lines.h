@@ -13,6 +13,8 @@ struct Line {
   // While parked: whether evictions, or a reservation, might help.
   bool mayClaim = false;
   bool mayReserve = false;
+  // What its last failed claim took, as Cluster::effort counts.
+  int64_t claimEffort = 0;
   // The least charge of its next goal, once worked out.
   std::optional<Charge> charge;
   std::vector<uint64_t> wakeKeys;

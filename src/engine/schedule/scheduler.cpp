@@ -2,6 +2,13 @@
 
 namespace muster::engine {
 
+namespace {
+
+// A gang starts no pod in the batch that evicts from it: the eviction may be refused, or suspend its job.
+constexpr Duration kRestAfterEviction = kSecond;
+
+}  // namespace
+
 bool Scheduler::Throttle::take(const Cluster& cluster) {
   if (next(cluster) > cluster.now) return false;
   notBefore = cluster.now + period;
@@ -12,8 +19,11 @@ bool Scheduler::Throttle::take(const Cluster& cluster) {
 model::Decisions Scheduler::decide(Time now) {
   cluster_.now = std::max(cluster_.now, now);
   ++cluster_.batch;
+  failedEffortInBatch_ = 0;
   cluster_.queues.beginBatch(cluster_.now);
   picker_.scorer().refresh();
+  while (!resting_.empty() && resting_.begin()->first <= cluster_.now)
+    cluster_.noteGangChange(resting_.extract(resting_.begin()).value().second);
   absorbChanges();
   holds_.reviewAwaited();
   while (settleHold() || restoreHold()) absorbChanges();
@@ -36,15 +46,19 @@ model::Decisions Scheduler::decide(Time now) {
     }
   }
   reportNominations();
+  cluster_.queues.endBatch();
   cluster_.shapes.sweep();
   return std::exchange(decisions_, {});
 }
 
 Time Scheduler::nextDecision() const {
   Time next = std::min({claimTimer_, holds_.nextReview(), shortGangs_.nextDeadline()});
-  if (lines_.anyClaimants() || !holds_.reservers().empty()) next = std::min(next, claimRetry_.next(cluster_));
+  if (lines_.anyClaimants() || !holds_.reservers().empty())
+    next = std::min(next, claimsToRetry_.empty() ? claimRetry_.next(cluster_) : claimRetriesFrom_);
+
   if (!setAside_.empty()) next = std::min(next, reserveRetry_.next(cluster_));
   if (!reserveTimers_.empty()) next = std::min(next, reserveTimers_.begin()->first);
+  if (!resting_.empty()) next = std::min(next, resting_.begin()->first);
   return std::max(next, cluster_.now);
 }
 
@@ -79,6 +93,10 @@ void Scheduler::absorbChanges() {
 void Scheduler::refile(GangId id) {
   const GangRecord& gang = cluster_.gangs[id];
   if (gang.pending == 0 || !isAdmissible(cluster_, gang)) return lines_.unfile(id);
+  if (gang.lastEvicted && cluster_.now < *gang.lastEvicted + kRestAfterEviction) {
+    resting_.emplace(*gang.lastEvicted + kRestAfterEviction, id);
+    return lines_.unfile(id);
+  }
   const Demand& demand = cluster_.demand(id);
   // Rules between pods do not count held ones, so such a gang grows only once they are bound.
   const auto held = holds_.of(id);
@@ -156,11 +174,7 @@ void Scheduler::serve(Line& line) {
     if (backfill(id, demand, goal)) return;
     std::ranges::copy(search_.breaches(), std::back_inserter(breaches));
   }
-  for (const Goal& goal : gang.spec.mayPreempt ? possible : std::span<const Goal>()) {
-    if (claim(id, demand, goal,
-              goals.size() == 1 ? chargeOf(line, cluster_, search_) : search_.leastCharge(id, demand, goal)))
-      return;
-  }
+  if (gang.spec.mayPreempt && claimAny(line, demand, possible)) return;
   if (possible.empty()) return lines_.parkForGood(line);
   lines_.park(line, gang, demand, breaches);
 }

@@ -51,7 +51,9 @@ class Scheduler {
   bool claim(GangId gang, const Demand& demand, const Goal& goal, const Charge& charge);
   void carryOut(GangId gang, const Plan& plan);
   bool mightClaim(GangId gang, const Charge& charge);
+  bool claimAny(Line& line, const Demand& demand, std::span<const Goal> goals);
   void retryClaims();
+  void listClaimsToRetry();
   std::vector<GangId> reservationsOpenTo(GangId gang, Duration timeLimit) const;
   bool outranks(GangId gang, GangId reserver) const;
   bool backfill(GangId gang, const Demand& demand, const Goal& goal);
@@ -70,9 +72,15 @@ class Scheduler {
   model::Decisions decisions_;
   // Gangs that lost their held room, or had some before a restart, with the count of its pods.
   std::map<GangId, int> toRestore_;
+  // Gangs that have just lost pods, with the time when they join a line again.
+  std::set<std::pair<Time, GangId>> resting_;
 
   Throttle claimRetry_{5 * kSecond};
   Time claimTimer_ = kNever;
+  // The signatures of the lines that have yet to get their turn in this round of retries, last first.
+  std::vector<uint64_t> claimsToRetry_;
+  Time claimRetriesFrom_ = 0;
+  int64_t failedEffortInBatch_ = 0;
   // Queues whose first in line may now be due a reservation, at once or at a time.
   std::set<QueueId> reserveChecks_;
   std::set<std::pair<Time, QueueId>> reserveTimers_;

@@ -6,6 +6,11 @@
 namespace muster::engine {
 namespace {
 
+// Limits on failed claims, as Cluster::effort counts. A unit is roughly a tenth of a microsecond.
+constexpr int64_t kEffortPerBatch = 2'000'000;
+constexpr int64_t kEffortPerRetry = 60'000;
+constexpr int64_t kEffortOfWaking = 100;
+
 std::vector<Grounds> enabledGrounds(const model::Settings& settings, const model::Gang& gang) {
   std::vector<Grounds> grounds;
   // A move loses no room, and reclaim spares the claimant's own team.
@@ -77,7 +82,7 @@ void Scheduler::carryOut(GangId gang, const Plan& plan) {
     const GangId victim = cluster_.pods[plan.victims[at]].spec.gang;
     if (at == 0 || victim != decisions_.evictions.back().gang) {
       decisions_.evictions.push_back(describeEviction(cluster_, gang, victim, plan.grounds));
-      // What it held was meant to join the pods that it has just lost.
+      // What it reserved was meant to join the pods that it has just lost.
       holds_.drop(victim);
     }
     decisions_.evictions.back().pods.push_back(plan.victims[at]);
@@ -89,32 +94,84 @@ bool Scheduler::mightClaim(GangId gang, const Charge& charge) {
                              [&](Grounds grounds) { return Victims(cluster_, gang, grounds, charge).anyPossible(); });
 }
 
-// Nearly any change may turn a failed claim into a good one, so these are retried by the clock.
+bool Scheduler::claimAny(Line& line, const Demand& demand, std::span<const Goal> goals) {
+  if (failedEffortInBatch_ > kEffortPerBatch) {
+    // The line gets its turn among the retries.
+    claimTimer_ = std::min(claimTimer_, cluster_.now + claimRetry_.period);
+    line.claimEffort = kEffortPerRetry / 100;
+    return false;
+  }
+  const GangId gang = line.head().gang;
+  const int64_t before = cluster_.effort;
+  for (const Goal& goal : goals) {
+    const bool onlyGoal = demand.groups.size() == 1 || goal.kind == Goal::Kind::Minimum;
+    if (claim(gang, demand, goal,
+              onlyGoal ? chargeOf(line, cluster_, search_) : search_.leastCharge(gang, demand, goal)))
+      return true;
+  }
+  line.claimEffort = cluster_.effort - before;
+  failedEffortInBatch_ += line.claimEffort;
+  return false;
+}
+
+// Every queue's first line, then every queue's second, and so on.
+void Scheduler::listClaimsToRetry() {
+  const model::Settings& settings = cluster_.settings;
+  bool anyAboveQuota = false;
+  for (QueueId leaf = kDefaultQueue; settings.reclaim && !anyAboveQuota && leaf < cluster_.queues.end(); ++leaf) {
+    anyAboveQuota = cluster_.queues.isAboveQuota(leaf);
+  }
+  std::vector<std::pair<int, uint64_t>> ranked;
+  for (QueueId leaf = kDefaultQueue; leaf < cluster_.queues.end(); ++leaf) {
+    const auto& running = cluster_.queues[leaf].preemptible;
+    const bool acrossQueues = settings.consolidate || (anyAboveQuota && leaf != kDefaultQueue);
+    int rank = 0;
+    for (const Line* line : lines_.of(leaf).claimants) {
+      if (!acrossQueues && (running.empty() || line->head().priority() <= running.begin()->first)) break;
+      ranked.emplace_back(rank++, line->signature);
+    }
+  }
+  std::ranges::stable_sort(ranked, {}, &std::pair<int, uint64_t>::first);
+  for (auto entry = ranked.rbegin(); entry != ranked.rend(); ++entry) claimsToRetry_.push_back(entry->second);
+}
+
+// Nearly any change may turn a failed claim into a good one, so these are retried by the clock, a bounded amount at a
+// time.
 void Scheduler::retryClaims() {
   if (!lines_.anyClaimants() && holds_.reservers().empty()) {
     claimTimer_ = kNever;
+    claimsToRetry_.clear();
     claimRetry_.doneAtVersion = cluster_.version;
     return;
   }
-  if (!claimRetry_.take(cluster_) && claimTimer_ > cluster_.now) return;
-  claimTimer_ = kNever;
-  const model::Settings& settings = cluster_.settings;
-  const bool anyOverDue = settings.reclaim && cluster_.queues.anyVictimsAboveQuota();
-  for (QueueId leaf = kDefaultQueue; leaf < cluster_.queues.end(); ++leaf) {
-    const auto& priorities = cluster_.queues[leaf].victimPriorities;
-    const bool acrossQueues = settings.consolidate || (anyOverDue && leaf != kDefaultQueue);
-    std::vector<Line*> hopeful;
-    for (Line* line : lines_.of(leaf).claimants) {
-      if (!acrossQueues && (priorities.empty() || line->head().priority() <= priorities.begin()->first)) break;
-      if (mightClaim(line->head().gang, chargeOf(*line, cluster_, search_))) hopeful.push_back(line);
+  const bool timerRang = claimTimer_ <= cluster_.now;
+  if (claimsToRetry_.empty()) {
+    if (!claimRetry_.take(cluster_) && !timerRang) return;
+    claimTimer_ = kNever;
+    listClaimsToRetry();
+    for (const GangId gang : std::set(holds_.reservers())) {
+      if (!holds_.reservers().contains(gang) || !cluster_.gangs[gang].spec.mayPreempt) continue;
+      const Demand demand = cluster_.demandOf(heldPodsOf(holds_.of(gang).front()));
+      const Charge charge = search_.leastCharge(gang, demand, {Goal::Kind::Everything});
+      if (mightClaim(gang, charge)) claim(gang, demand, {Goal::Kind::Everything}, charge);
     }
-    for (Line* line : hopeful) lines_.wake(*line);
+    absorbChanges();
+  } else if (timerRang) {
+    // The next round takes it up.
+    claimTimer_ = kNever;
+    claimRetry_.doneAtVersion = 0;
   }
-  for (const GangId gang : std::set(holds_.reservers())) {
-    if (!holds_.reservers().contains(gang) || !cluster_.gangs[gang].spec.mayPreempt) continue;
-    const Demand demand = cluster_.demandOf(heldPodsOf(holds_.of(gang).front()));
-    const Charge charge = search_.leastCharge(gang, demand, {Goal::Kind::Everything});
-    if (mightClaim(gang, charge)) claim(gang, demand, {Goal::Kind::Everything}, charge);
+  if (claimRetriesFrom_ > cluster_.now && !timerRang) return;
+  claimRetriesFrom_ = cluster_.now + claimRetry_.period;
+  for (int64_t spent = 0; spent < kEffortPerRetry && !claimsToRetry_.empty(); claimsToRetry_.pop_back()) {
+    Line* line = lines_.find(claimsToRetry_.back());
+    if (line == nullptr || !line->mayClaim) continue;
+    const int64_t before = cluster_.effort;
+    if (mightClaim(line->head().gang, chargeOf(*line, cluster_, search_))) {
+      spent += line->claimEffort + kEffortOfWaking;
+      lines_.wake(*line);
+    }
+    spent += cluster_.effort - before + kEffortOfWaking / 4;
   }
 }
 

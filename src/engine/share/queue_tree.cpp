@@ -103,14 +103,14 @@ void QueueTree::noteDemandChange(QueueId queue) {
   if (!std::exchange(queues_[queue].demandChanged, true)) changed_.push_back(queue);
 }
 
-void QueueTree::addUse(QueueId leaf, const Request& request, int thousandths, int charged, int nonPreemptible,
-                       int used) {
+void QueueTree::addUse(QueueId leaf, const Request& request, int thousandths, const Use& use) {
   forEachCharge(request, thousandths, [&](Dim dim, double amount) {
     for (QueueId at = leaf; at != kRootQueue; at = queues_[at].parent) {
       Account& account = queues_[at].accounts[dim];
-      account.charged += charged * amount;
-      account.chargedNonPreemptible += nonPreemptible * amount;
-      account.used += used * amount;
+      account.charged += use.charged * amount;
+      account.chargedNonPreemptible += use.nonPreemptible * amount;
+      account.used += use.used * amount;
+      account.running += use.running * amount;
     }
   });
 }
@@ -148,6 +148,13 @@ void QueueTree::beginBatch(Time now) {
     queues_[id].stale = true;
   }
   changed_.clear();
+}
+
+void QueueTree::endBatch() {
+  if (settings_.usageHalfLife == 0) return;
+  for (QueueNode& queue : queues_) {
+    for (Account& account : queue.accounts) account.runningBefore = account.running;
+  }
 }
 
 const std::vector<Account>& QueueTree::withShares(QueueId queue) {
@@ -194,11 +201,10 @@ Standing QueueTree::standing(QueueId queue, const Charge& more) {
   return worst;
 }
 
-bool QueueTree::anyVictimsAboveQuota() const {
-  return std::ranges::any_of(queues_, [](const QueueNode& queue) {
-    return !queue.victimPriorities.empty() &&
-           std::ranges::any_of(queue.accounts, [](const Account& it) { return it.used > it.quota; });
-  });
+bool QueueTree::isAboveQuota(QueueId leaf) const {
+  const QueueNode& queue = queues_[leaf];
+  return !queue.preemptible.empty() &&
+         std::ranges::any_of(queue.accounts, [](const Account& it) { return it.running > it.quota; });
 }
 
 void QueueTree::recordUsage(Time now) {
@@ -213,7 +219,8 @@ void QueueTree::recordUsage(Time now) {
     queue.stale = true;
     for (Dim dim = 0; dim < dims(); ++dim) {
       Account& account = queue.accounts[dim];
-      account.pastUse = account.pastUse * kept + (capacity(dim) > 0 ? seconds * account.used / capacity(dim) : 0);
+      account.pastUse =
+          account.pastUse * kept + (capacity(dim) > 0 ? seconds * account.runningBefore / capacity(dim) : 0);
     }
   }
 }

@@ -25,11 +25,15 @@ struct Account {
   // What limits apply to: all that takes room, terminating or held.
   double charged = 0;
   double chargedNonPreemptible = 0;
-  // What fairness goes by: running, and claimed.
+  // What a queue's turn and its claims go by: running, and claimed.
   double used = 0;
+  // What its guarantee protects.
+  double running = 0;
   double share = 0;
   // Decayed seconds of the whole cluster.
   double pastUse = 0;
+  // What ran from the last batch until the changes of this one.
+  double runningBefore = 0;
 
   double entitlement() const { return std::min(limit, std::max(quota, share)); }
 };
@@ -43,8 +47,8 @@ struct QueueNode {
   // Oldest first.
   std::vector<QueueId> children;
   std::vector<Account> accounts;
-  // Of this leaf's preemptible running pods: how many have each gang priority.
-  std::map<int, int> victimPriorities;
+  // This leaf's running pods that can be preempted, by their gang's priority.
+  std::map<int, std::vector<PodId>> preemptible;
   // The children's shares are out of date, or will be at the next batch.
   bool stale = true;
   bool demandChanged = false;
@@ -95,19 +99,26 @@ class QueueTree {
   void addCapacity(const Request& request, int thousandths, double times);
   double capacity(Dim dim) const { return std::max(capacity_[dim], 0.0); }
   void addDemand(QueueId leaf, const Request& request, int thousandths, double times);
-  // Each of the factors is -1, 0 or 1.
-  void addUse(QueueId leaf, const Request& request, int thousandths, int charged, int nonPreemptible, int used);
+  // Which of an account's sums a pod joins (1) or leaves (-1).
+  struct Use {
+    int charged;
+    int nonPreemptible;
+    int used;
+    int running;
+  };
+  void addUse(QueueId leaf, const Request& request, int thousandths, const Use& use);
 
   Breach breach(QueueId leaf, const Request& request, int thousandths, bool preemptible);
   double limit(QueueId queue, Dim dim) const;
 
   // Shares hold still between two calls of this, and are worked out only when asked for.
   void beginBatch(Time now);
+  void endBatch();
   const std::vector<Account>& withShares(QueueId queue);
   void forgetShares();
   Standing standing(QueueId queue, const Charge& more);
-  // Whether any queue could lose work to another, whatever the shares are.
-  bool anyVictimsAboveQuota() const;
+  // Whether the leaf could lose work to another, whatever the shares are.
+  bool isAboveQuota(QueueId leaf) const;
 
   model::UsageHistory history() const;
   void restore(const model::UsageHistory& history);

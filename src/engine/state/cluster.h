@@ -80,6 +80,8 @@ class Cluster {
   uint64_t batch = 0;
   // Rises with every change that is not a trial.
   uint64_t version = 0;
+  // Counts the pods and queues that claims have looked at: a measure of work that needs no clock.
+  int64_t effort = 0;
   Nodes nodes;
   PodRules rules;
   Shapes shapes;
@@ -92,6 +94,7 @@ class Cluster {
 
  private:
   void move(PodId id, const Seat& to);
+  void enlist(std::vector<PodId>& list, PodId id, int PodRecord::* index, int sign);
   void count(PodId id, int sign);
   void link(PodId id, int sign);
   void indexLabels(PodId id, int sign);

@@ -149,13 +149,9 @@ void Cluster::link(PodId id, int sign) {
     const int subgroup = pod.spec.subgroup;
     pod.leaf =
         subgroup >= 0 && subgroup < std::ssize(gang.parts) && gang.parts[subgroup].children.empty() ? subgroup : kNone;
-    pod.indexInGang = static_cast<int>(gang.pods.size());
-    gang.pods.push_back(id);
-  } else {
-    pods[gang.pods.back()].indexInGang = pod.indexInGang;
-    gang.pods[pod.indexInGang] = gang.pods.back();
-    gang.pods.pop_back();
   }
+  pod.queue = sign > 0 ? gang.queue : kNone;
+  enlist(gang.pods, id, &PodRecord::indexInGang, sign);
   if (pod.spec.state == PodState::Pending) {
     gang.pending += sign;
     gang.demandIsStale = true;

@@ -27,6 +27,18 @@ void Cluster::move(PodId id, const Seat& to) {
   count(id, 1);
 }
 
+// Adds the pod to an unordered list or takes it out, in constant time.
+void Cluster::enlist(std::vector<PodId>& list, PodId id, int PodRecord::* index, int sign) {
+  if (sign > 0) {
+    pods[id].*index = static_cast<int>(list.size());
+    list.push_back(id);
+    return;
+  }
+  pods[list.back()].*index = pods[id].*index;
+  list[pods[id].*index] = list.back();
+  list.pop_back();
+}
+
 // Adds the pod's seat to every total, or takes it out.
 void Cluster::count(PodId id, int sign) {
   PodRecord& pod = pods[id];
@@ -38,24 +50,24 @@ void Cluster::count(PodId id, int sign) {
   NodeState& node = nodes[pod.seat.node];
   if (sign > 0) {
     node.room.take(request, pod.seat.devices);
-    pod.indexOnNode = static_cast<int>(node.pods.size());
-    node.pods.push_back(id);
+
     for (const model::HostPort& port : pod.shape->needs->hostPorts) node.ports.push_back(&port);
   } else {
     node.room.giveBack(request, pod.seat.devices);
-    pods[node.pods.back()].indexOnNode = pod.indexOnNode;
-    node.pods[pod.indexOnNode] = node.pods.back();
-    node.pods.pop_back();
+
     for (const model::HostPort& port : pod.shape->needs->hostPorts)
       node.ports.erase(std::ranges::find(node.ports, &port));
   }
+  enlist(node.pods, id, &PodRecord::indexOnNode, sign);
   nodes.noteRoomChange(pod.seat.node);
   if (rules.any()) rules.count(rules.tiesOf(pod.spec, pod.shape->rules), pod.seat.node, presence, sign);
 
   GangRecord* gang = pod.spec.gang == kNone ? nullptr : &gangs[pod.spec.gang];
   const int running = presence == Presence::Running ? sign : 0;
+  const int claimed = presence == Presence::Claimed ? sign : 0;
   if (gang != nullptr) {
     gang->running += running;
+    gang->claimed += claimed;
     for (int part = pod.leaf; part != kNone; part = gang->parentOf(part)) {
       gang->parts[part].running += running;
       gang->parts[part].held += isHeld(presence) ? sign : 0;
@@ -69,14 +81,16 @@ void Cluster::count(PodId id, int sign) {
     return;
   }
   if (node.spec.countsTowardsShares) {
-    queues.addUse(gang->queue, request, thousandths, sign, gang->spec.preemptible ? 0 : sign,
-                  presence == Presence::Claimed ? sign : running);
+    queues.addUse(gang->queue, request, thousandths,
+                  {sign, gang->spec.preemptible ? 0 : sign, running + claimed, running});
   } else {
     queues.addDemand(gang->queue, request, pod.thousandths, -sign);
   }
   if (running != 0 && gang->spec.preemptible) {
-    std::map<int, int>& priorities = queues[gang->queue].victimPriorities;
-    if ((priorities[gang->spec.priority] += sign) == 0) priorities.erase(gang->spec.priority);
+    auto& byPriority = queues[gang->queue].preemptible;
+    std::vector<PodId>& peers = byPriority[gang->spec.priority];
+    enlist(peers, id, &PodRecord::indexAmongPreemptible, sign);
+    if (peers.empty()) byPriority.erase(gang->spec.priority);
   }
 }
 

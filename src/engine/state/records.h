@@ -17,6 +17,9 @@ struct PodRecord {
   const Shape* shape = nullptr;
   // kNone if the gang has no such leaf.
   int leaf = kNone;
+  // Its gang's, kept here for the loops over a node's pods.
+  QueueId queue = kNone;
+  int indexAmongPreemptible = 0;
   int indexOnNode = 0;
   int indexInGang = 0;
   // What its GPU share is expected to take of a device, before it has a node.
@@ -65,6 +68,7 @@ struct GangRecord {
   // kNone unless its queue is a leaf of the tree.
   QueueId queue = kNone;
   int running = 0;
+  int claimed = 0;
   int pending = 0;
   // Whether it is listed in Changes::gangs.
   bool changed = false;

@@ -1,0 +1,64 @@
+#include "engine/preempt/prospects.h"
+
+namespace muster::engine {
+
+void Prospects::prepare(const GangRecord& claimant, Grounds grounds) {
+  grounds_ = grounds;
+  if (grounds == Grounds::Reclaim && std::exchange(boundInBatch_, cluster_.batch) != cluster_.batch) boundReclaim();
+  if (grounds != Grounds::Preempt) return;
+  outranked_.clear();
+  for (const auto& [priority, pods] : cluster_.queues[claimant.queue].preemptible) {
+    if (priority >= claimant.spec.priority) break;
+    for (const PodId pod : pods) outranked_.push_back(cluster_.pods[pod].seat.node);
+  }
+  cluster_.effort += std::ssize(outranked_);
+  std::ranges::sort(outranked_);
+  outranked_.erase(std::ranges::unique(outranked_).begin(), outranked_.end());
+}
+
+void Prospects::boundReclaim() {
+  std::vector<bool> aboveQuota(cluster_.queues.end());
+  for (QueueId leaf = kDefaultQueue; leaf < cluster_.queues.end(); ++leaf) {
+    aboveQuota[leaf] = leaf == kDefaultQueue || cluster_.queues.isAboveQuota(leaf);
+  }
+  reclaimable_.assign(cluster_.nodes.end(), std::nullopt);
+  tree_ = {};
+  Room room;
+  for (NodeId node = 0; node < cluster_.nodes.end(); ++node) {
+    room = cluster_.nodes[node].room;
+    bool anyVictim = false;
+    for (const PodId id : cluster_.nodes[node].pods) {
+      const PodRecord& pod = cluster_.pods[id];
+      const bool victim = pod.queue != kNone && aboveQuota[pod.queue];
+      if (victim || pod.seat.presence == Presence::Reserved) room.giveBack(pod.shape->request, pod.seat.devices);
+      anyVictim |= victim;
+    }
+    if (!anyVictim) continue;
+    reclaimable_[node] = room.lanes();
+    tree_.set(node, room.lanes());
+  }
+}
+
+std::vector<NodeId> Prospects::within(const Pool& pool, const Request& request) const {
+  std::vector<NodeId> found;
+  const auto keepIfInPool = [&](size_t node) {
+    if (pool.contains(static_cast<NodeId>(node))) found.push_back(static_cast<NodeId>(node));
+    return true;
+  };
+  // A topology domain is quicker to go through itself.
+  const bool smallPool = std::ssize(pool.members()) * 8 < cluster_.nodes.end();
+  const Lanes wanted = request.lanes();
+  if (grounds_ == Grounds::Reclaim && !smallPool) {
+    tree_.forEachCovering(wanted, keepIfInPool);
+  } else if (grounds_ == Grounds::Preempt && !smallPool) {
+    std::ranges::for_each(outranked_, keepIfInPool);
+  } else {
+    std::ranges::copy_if(pool.members(), std::back_inserter(found), [&](NodeId node) {
+      if (grounds_ == Grounds::Reclaim) return reclaimable_[node] && covers(*reclaimable_[node], wanted);
+      return grounds_ != Grounds::Preempt || std::ranges::binary_search(outranked_, node);
+    });
+  }
+  return found;
+}
+
+}  // namespace muster::engine

@@ -1,0 +1,29 @@
+#pragma once
+
+#include "engine/preempt/victims.h"
+
+namespace muster::engine {
+
+// The nodes where a claimant's evictions could possibly make room, so that a hopeless claim visits few.
+class Prospects {
+ public:
+  explicit Prospects(Cluster& cluster) : cluster_(cluster) {}
+
+  // Call before the claimant's search has moved anything.
+  void prepare(const GangRecord& claimant, Grounds grounds);
+  std::vector<NodeId> within(const Pool& pool, const Request& request) const;
+
+ private:
+  void boundReclaim();
+
+  Cluster& cluster_;
+  Grounds grounds_ = Grounds::Wait;
+  // For preemption: where the queue has pods of lower priority. Ascending.
+  std::vector<NodeId> outranked_;
+  // For reclaim, shared by a batch's claimants: each node's room without the pods of queues that are above quota.
+  std::vector<std::optional<Lanes>> reclaimable_;
+  MaxTree tree_;
+  uint64_t boundInBatch_ = 0;
+};
+
+}  // namespace muster::engine
