@@ -175,6 +175,16 @@ TEST(Placement, AReplacementStartsAfterOthersHaveFinished) {
   EXPECT_EQ(world.nodesOf(gang), "a0");
 }
 
+TEST(Advice, APodThatRanAndWentIsNotTakenForAWaitingOne) {
+  World world;
+  addRacks(world, {1});
+  const auto gang = world.submit({.name = "pair"}, 2, gpuNeeds(1));
+  world.decide();
+  world.removePod(world.podsOf(gang)[0]);
+  world.decide();
+  EXPECT_EQ(world.engine.explain(gang).message, "gang needs 2 pods, and only 1 is ready to schedule");
+}
+
 TEST(Advice, CountsNodesByReasonAndSuggestsWhatWouldWork) {
   World world;
   addRacks(world, {3});

@@ -19,7 +19,7 @@ bool Scheduler::Throttle::take(const Cluster& cluster) {
 model::Decisions Scheduler::decide(Time now) {
   cluster_.now = std::max(cluster_.now, now);
   ++cluster_.batch;
-  failedEffortInBatch_ = 0;
+  rationedEffort_ = 0;
   cluster_.queues.beginBatch(cluster_.now);
   picker_.scorer().refresh();
   while (!resting_.empty() && resting_.begin()->first <= cluster_.now)

@@ -80,7 +80,7 @@ class Scheduler {
   // The signatures of the lines that have yet to get their turn in this round of retries, last first.
   std::vector<uint64_t> claimsToRetry_;
   Time claimRetriesFrom_ = 0;
-  int64_t failedEffortInBatch_ = 0;
+  int64_t rationedEffort_ = 0;
   // Queues whose first in line may now be due a reservation, at once or at a time.
   std::set<QueueId> reserveChecks_;
   std::set<std::pair<Time, QueueId>> reserveTimers_;

@@ -95,7 +95,7 @@ bool Scheduler::mightClaim(GangId gang, const Charge& charge) {
 }
 
 bool Scheduler::claimAny(Line& line, const Demand& demand, std::span<const Goal> goals) {
-  if (failedEffortInBatch_ > kEffortPerBatch) {
+  if (rationedEffort_ > kEffortPerBatch) {
     // The line gets its turn among the retries.
     claimTimer_ = std::min(claimTimer_, cluster_.now + claimRetry_.period);
     line.claimEffort = kEffortPerRetry / 100;
@@ -110,7 +110,7 @@ bool Scheduler::claimAny(Line& line, const Demand& demand, std::span<const Goal>
       return true;
   }
   line.claimEffort = cluster_.effort - before;
-  failedEffortInBatch_ += line.claimEffort;
+  rationedEffort_ += line.claimEffort;
   return false;
 }
 
@@ -241,7 +241,14 @@ bool Scheduler::reserveNext() {
   const auto rival = std::ranges::find(holds_.reservers(), leaf, [&](GangId it) { return cluster_.gangs[it].queue; });
   const GangId reserver = rival == holds_.reservers().end() ? kNone : *rival;
   if (reserver != kNone && !outranks(gang, reserver)) return true;
+  if (rationedEffort_ > kEffortPerBatch) {
+    reserveTimers_.emplace(cluster_.now + claimRetry_.period, leaf);
+    return true;
+  }
+  const int64_t before = cluster_.effort;
   if (!reserveFor(line, reserver)) lines_.setMayReserve(line, false);
+  // A reservation is never urgent, so even one that succeeds is rationed.
+  rationedEffort_ += cluster_.effort - before;
   return true;
 }
 

@@ -236,6 +236,8 @@ void Cluster::install(PodId id, model::Pod spec, const Seat& before) {
 
 void Cluster::withdraw(PodId id) {
   const Seat before = pods[id].seat;
+  // A placed pod leaves its gang's demand only when that is next read, which must be while it has its seat.
+  if (const GangId gang = pods[id].spec.gang; gang != kNone && !gangs[gang].demandIsStale) demand(gang);
   if (isHeld(before.presence)) changes.upsetHolds.push_back(pods[id].spec.gang);
   move(id, {});
   noteMove(id, before);
