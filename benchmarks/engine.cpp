@@ -154,8 +154,8 @@ double finishBehindBacklog(bool distinctRequests) {
       engine.removePod(running[node * 8]);
       engine.removeGang(gang);
       const model::Decisions decisions = engine.decide(now += 10);
-      decided +=
-          decisions.bindings.size() + decisions.evictions.size() + static_cast<size_t>(engine.nextDecision() <= now);
+      decided += decisions.bindings.size() + decisions.evictions.size();
+      if (engine.nextDecision() <= now) decided += engine.decide(now).evictions.size();
     }
   });
   if (decided > 0) fail("the backlog moved");

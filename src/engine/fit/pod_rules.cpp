@@ -15,7 +15,9 @@ int countIn(const HashMap<int, int>& counts, int domain) {
 
 template <typename Counts>
 void addToCount(Counts& counts, int key, int change) {
-  if ((counts[key] += change) == 0) counts.erase(key);
+  int& count = counts[key];
+  count += change;
+  if (count == 0) counts.erase(key);
 }
 
 const model::Requirement* anchorOf(const Term& term) {

@@ -1,5 +1,6 @@
 // The part of GangSearch that tries every arrangement, within a budget of steps.
 #include <algorithm>
+#include <ranges>
 
 #include "engine/fit/mix.h"
 #include "engine/place/gang_search.h"
@@ -137,18 +138,18 @@ std::vector<NodeId> GangSearch::distinctNodes(Pool& pool, const Probe& probe) {
   boost::unordered_flat_set<uint64_t> looks;
   int64_t visited = 0;
   pool.forEachClass(probe.request(), [&](std::span<const NodeId> alike) {
-    for (auto node = alike.rbegin(); node != alike.rend(); ++node) {
+    for (const NodeId node : std::views::reverse(alike)) {
       ++visited;
       if (tied) {
-        if (cluster_.refusal(probe, *node) == Refusal::None) found.push_back(*node);
+        if (cluster_.refusal(probe, node) == Refusal::None) found.push_back(node);
         continue;
       }
-      uint64_t look = cluster_.nodes.fingerprint(*node);
-      for (const Level* level : levels) look = mix(look, level->domainOf(*node));
+      uint64_t look = cluster_.nodes.fingerprint(node);
+      for (const Level* level : levels) look = mix(look, level->domainOf(node));
       for (const Group& other : oneFilter ? std::span<const Group>() : demand_->groups) {
-        look = mix(look, other.shape->filter->pool().contains(*node));
+        look = mix(look, other.shape->filter->pool().contains(node));
       }
-      if (looks.insert(look).second) found.push_back(*node);
+      if (looks.insert(look).second) found.push_back(node);
       if (oneFilter && levels.empty()) break;
     }
     return true;

@@ -7,6 +7,13 @@ namespace {
 
 bool isPossible(const Loss& loss) { return loss.kind != Loss::Kind::Impossible; }
 
+template <typename Record>
+void prefetch(const Record& record) {
+  constexpr size_t kCacheLine = 64;
+  for (size_t offset = 0; offset < sizeof record; offset += kCacheLine)
+    __builtin_prefetch(reinterpret_cast<const char*>(&record) + offset);
+}
+
 }  // namespace
 
 void Evictor::actFor(Victims& victims) {
@@ -51,6 +58,7 @@ DimSet Evictor::contended(const Room& room, const Request& request) const {
 
 bool Evictor::helps(const Room& room, const Request& request, PodId pod) const {
   const Request& theirs = cluster_.pods[pod].shape->request;
+  if (theirs.fixed[kGpuDim] > 0 && room.lacks(request, kGpuDim)) return true;
   bool frees = theirs.sharesGpus() && room.lacks(request, kGpuDim);
   theirs.forEach([&](Dim dim, int64_t) { frees = frees || room.lacks(request, dim); });
   return frees;
@@ -59,6 +67,11 @@ bool Evictor::helps(const Room& room, const Request& request, PodId pod) const {
 void Evictor::listCandidates(NodeId node, const Request& request) {
   const DimSet dims = contended(cluster_.nodes[node].room, request);
   candidates_.clear();
+  // A survey waits on memory more than anything, so all of the node's records are asked for at once.
+  for (const PodId pod : cluster_.nodes[node].pods) prefetch(cluster_.pods[pod]);
+  for (const PodId pod : cluster_.nodes[node].pods) {
+    if (const GangId gang = cluster_.pods[pod].spec.gang; gang != kNone) prefetch(cluster_.gangs[gang]);
+  }
   for (const PodId pod : cluster_.nodes[node].pods) {
     if (const Loss loss = victims_->lossOf(pod, dims); isPossible(loss)) candidates_.push_back({loss, pod});
   }
@@ -89,24 +102,21 @@ Loss Evictor::open(NodeId node, const Probe& probe, bool largestFirst) {
   const Request& request = probe.request();
   Trial trial(cluster_);
   Loss total;
-  std::vector<PodId> refused;
   const auto before = [&](const Candidate& left, const Candidate& right) {
     const double larger = cluster_.pods[left.pod].shape->size - cluster_.pods[right.pod].shape->size;
     return largestFirst && larger != 0 ? larger > 0 : cheaper(left, right);
   };
+  Refusal listedFor = Refusal::None;
   for (Refusal refusal; (refusal = cluster_.refusal(probe, node)) != Refusal::None;) {
-    listCandidates(node, request);
-    std::erase_if(candidates_, [&](const Candidate& it) {
-      return (refusal == Refusal::Room && !helps(room, request, it.pod)) ||
-             std::ranges::find(refused, it.pod) != refused.end();
-    });
+    if (std::exchange(listedFor, refusal) != refusal) listCandidates(node, request);
     if (candidates_.empty() || refusal == Refusal::Affinity) return {Loss::Kind::Impossible};
-    const Candidate cheapest = std::ranges::min(candidates_, before);
-    if (victims_->take(cheapest.pod)) {
-      total += cheapest.loss;
-    } else {
-      refused.push_back(cheapest.pod);
-    }
+    // Earlier evictions can only have made a candidate dearer, or useless.
+    const auto cheapest = std::ranges::min_element(candidates_, before);
+    const bool useful = refusal != Refusal::Room || helps(room, request, cheapest->pod);
+    const Loss loss = useful ? victims_->lossOf(cheapest->pod, contended(room, request)) : Loss{Loss::Kind::Impossible};
+    if (isPossible(loss) && std::exchange(cheapest->loss, loss) != loss) continue;
+    if (isPossible(loss) && victims_->take(cheapest->pod)) total += loss;
+    candidates_.erase(cheapest);
   }
   trial.keep();
   return total;

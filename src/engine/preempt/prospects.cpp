@@ -4,7 +4,9 @@ namespace muster::engine {
 
 void Prospects::prepare(const GangRecord& claimant, Grounds grounds) {
   grounds_ = grounds;
-  if (grounds == Grounds::Reclaim && std::exchange(boundInBatch_, cluster_.batch) != cluster_.batch) boundReclaim();
+  // The bound costs a pass over every pod. Small claims come in numbers and share it; a large one does without.
+  constexpr int kLargeClaim = 256;
+  if (grounds == Grounds::Reclaim && boundInBatch_ != cluster_.batch && claimant.pending < kLargeClaim) boundReclaim();
   if (grounds != Grounds::Preempt) return;
   outranked_.clear();
   for (const auto& [priority, pods] : cluster_.queues[claimant.queue].preemptible) {
@@ -17,6 +19,7 @@ void Prospects::prepare(const GangRecord& claimant, Grounds grounds) {
 }
 
 void Prospects::boundReclaim() {
+  boundInBatch_ = cluster_.batch;
   std::vector<bool> aboveQuota(cluster_.queues.end());
   for (QueueId leaf = kDefaultQueue; leaf < cluster_.queues.end(); ++leaf) {
     aboveQuota[leaf] = leaf == kDefaultQueue || cluster_.queues.isAboveQuota(leaf);
@@ -40,6 +43,7 @@ void Prospects::boundReclaim() {
 }
 
 std::vector<NodeId> Prospects::within(const Pool& pool, const Request& request) const {
+  if (grounds_ == Grounds::Reclaim && boundInBatch_ != cluster_.batch) return pool.members();
   std::vector<NodeId> found;
   const auto keepIfInPool = [&](size_t node) {
     if (pool.contains(static_cast<NodeId>(node))) found.push_back(static_cast<NodeId>(node));

@@ -1,7 +1,5 @@
 #include "engine/preempt/victims.h"
 
-#include <cmath>
-
 #include "engine/fit/mix.h"
 
 namespace muster::engine {
@@ -92,15 +90,24 @@ DimSet Victims::findReclaimableDims(QueueId leaf) {
 
 DimSet Victims::reclaimableDims(QueueId leaf) {
   // A survey asks about every pod while nothing moves.
+  reclaimable_.resize(cluster_.queues.end());
   auto& [knownAt, dims] = reclaimable_[leaf];
   const uint64_t now = cluster_.nodes.roomChanges().end();
   if (std::exchange(knownAt, now) != now) dims = findReclaimableDims(leaf);
   return dims;
 }
 
+DimSet Victims::chargedDims(const Shape& shape) {
+  if (std::exchange(lastShape_, &shape) != &shape) {
+    lastShapeDims_ = 0;
+    cluster_.queues.forEachCharge(shape.request, 1, [&](Dim dim, double) { lastShapeDims_ |= dimBit(dim); });
+  }
+  return lastShapeDims_;
+}
+
 int64_t Victims::workOf(const PodRecord& pod) const {
   const double seconds = toSeconds(std::max<Duration>(cluster_.now - pod.spec.started, 0)) + 1;
-  return std::llround(std::min(pod.shape->size * 1000 * seconds + 1, 1e15));
+  return static_cast<int64_t>(std::min(pod.shape->size * 1000 * seconds + 1, 1e15));
 }
 
 bool Victims::mayTakeAlone(const PodRecord& pod) const {
@@ -172,8 +179,7 @@ Loss Victims::lossOf(PodId id, DimSet contended) {
     if (grounds_ == Grounds::Reclaim || gang.spec.priority > highest) return kImpossible;
   } else {
     if (grounds_ == Grounds::Preempt) return kImpossible;
-    DimSet uses = gang.queue == kDefaultQueue ? contended : 0;
-    cluster_.queues.forEachCharge(pod.shape->request, 1, [&](Dim dim, double) { uses |= dimBit(dim); });
+    const DimSet uses = gang.queue == kDefaultQueue ? contended : chargedDims(*pod.shape);
     if ((reclaimableDims(gang.queue) & contended & uses) == 0) return kImpossible;
   }
   if (pod.spec.budget != kNone && cluster_.budget(pod.spec.budget) <= 0) return kImpossible;
@@ -190,7 +196,9 @@ Loss Victims::lossOf(PodId id, DimSet contended) {
 
   const WholeGang whole = wholeGang(pod);
   if (!whole.evictable) return kImpossible;
-  if (const Duration guarded = minRuntime(gang.queue); guarded > 0 && whole.started + guarded > cluster_.now) {
+  const bool young = whole.started + cluster_.queues.longestMinRuntime() > cluster_.now;
+  if (const Duration guarded = young ? minRuntime(gang.queue) : 0;
+      guarded > 0 && whole.started + guarded > cluster_.now) {
     retryAt_ = std::min(retryAt_, whole.started + guarded);
     return kImpossible;
   }

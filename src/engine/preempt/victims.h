@@ -49,6 +49,7 @@ class Victims {
     bool evictable = true;
   };
 
+  DimSet chargedDims(const Shape& shape);
   DimSet reclaimableDims(QueueId leaf);
   DimSet findReclaimableDims(QueueId leaf);
   // The subgroup that goes with the pod: kNone for the pod alone, 0 for the whole gang.
@@ -68,7 +69,9 @@ class Victims {
   std::vector<QueueId> path_;
   std::vector<Standing> standings_;
   HashMap<GangId, WholeGang> wholeGangs_;
-  HashMap<QueueId, std::pair<uint64_t, DimSet>> reclaimable_;
+  std::vector<std::pair<uint64_t, DimSet>> reclaimable_;
+  const Shape* lastShape_ = nullptr;
+  DimSet lastShapeDims_ = 0;
   Time retryAt_ = kNever;
 };
 

@@ -132,7 +132,8 @@ void Scheduler::listClaimsToRetry() {
     }
   }
   std::ranges::stable_sort(ranked, {}, &std::pair<int, uint64_t>::first);
-  for (auto entry = ranked.rbegin(); entry != ranked.rend(); ++entry) claimsToRetry_.push_back(entry->second);
+  for (const auto& [rank, signature] : ranked) claimsToRetry_.push_back(signature);
+  std::ranges::reverse(claimsToRetry_);
 }
 
 // Nearly any change may turn a failed claim into a good one, so these are retried by the clock, a bounded amount at a

@@ -22,7 +22,10 @@ QueueTree::QueueTree(Dimensions& dimensions, const model::Settings& settings)
 
 void QueueTree::replace(const std::vector<model::Queue>& queues) {
   const model::UsageHistory past = history();
+  longestMinRuntime_ = 0;
   for (const model::Queue& queue : queues) {
+    longestMinRuntime_ =
+        std::max({longestMinRuntime_, queue.preemptMinRuntime.value_or(0), queue.reclaimMinRuntime.value_or(0)});
     for (const model::Allowance& allowance : queue.allowances) dimensions_.of(allowance.resource);
   }
   queues_.clear();

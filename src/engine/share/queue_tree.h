@@ -47,7 +47,7 @@ struct QueueNode {
   // Oldest first.
   std::vector<QueueId> children;
   std::vector<Account> accounts;
-  // This leaf's running pods that can be preempted, by their gang's priority.
+  // This leaf's bound pods that can be preempted, by their gang's priority.
   std::map<int, std::vector<PodId>> preemptible;
   // The children's shares are out of date, or will be at the next batch.
   bool stale = true;
@@ -79,6 +79,8 @@ class QueueTree {
   QueueNode& operator[](QueueId id) { return queues_[id]; }
   const QueueNode& operator[](QueueId id) const { return queues_[id]; }
   QueueId end() const { return static_cast<QueueId>(queues_.size()); }
+  // Of any queue.
+  Duration longestMinRuntime() const { return longestMinRuntime_; }
   Dim dims() const { return static_cast<Dim>(capacity_.size()); }
 
   // Visits the dimensions that a pod is charged in. A GPU share counts as `thousandths` of each device.
@@ -134,6 +136,7 @@ class QueueTree {
   Dimensions& dimensions_;
   const model::Settings& settings_;
   Dim amdGpus_;
+  Duration longestMinRuntime_ = 0;
   std::vector<QueueNode> queues_;
   HashMap<Symbol, QueueId> byId_;
   std::vector<double> capacity_;

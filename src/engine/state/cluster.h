@@ -95,6 +95,7 @@ class Cluster {
  private:
   void move(PodId id, const Seat& to);
   void enlist(std::vector<PodId>& list, PodId id, int PodRecord::* index, int sign);
+  void listAsPreemptible(PodId id, int sign);
   void count(PodId id, int sign);
   void link(PodId id, int sign);
   void indexLabels(PodId id, int sign);

@@ -152,6 +152,7 @@ void Cluster::link(PodId id, int sign) {
   }
   pod.queue = sign > 0 ? gang.queue : kNone;
   enlist(gang.pods, id, &PodRecord::indexInGang, sign);
+  if (pod.spec.state == PodState::Bound) listAsPreemptible(id, sign);
   if (pod.spec.state == PodState::Pending) {
     gang.pending += sign;
     gang.demandIsStale = true;

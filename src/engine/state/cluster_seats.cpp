@@ -86,12 +86,16 @@ void Cluster::count(PodId id, int sign) {
   } else {
     queues.addDemand(gang->queue, request, pod.thousandths, -sign);
   }
-  if (running != 0 && gang->spec.preemptible) {
-    auto& byPriority = queues[gang->queue].preemptible;
-    std::vector<PodId>& peers = byPriority[gang->spec.priority];
-    enlist(peers, id, &PodRecord::indexAmongPreemptible, sign);
-    if (peers.empty()) byPriority.erase(gang->spec.priority);
-  }
+}
+
+// This follows the pod's state and not its seat, so trials leave it alone.
+void Cluster::listAsPreemptible(PodId id, int sign) {
+  const GangRecord& gang = gangs[pods[id].spec.gang];
+  if (gang.queue == kNone || !gang.spec.preemptible) return;
+  auto& byPriority = queues[gang.queue].preemptible;
+  std::vector<PodId>& peers = byPriority[gang.spec.priority];
+  enlist(peers, id, &PodRecord::indexAmongPreemptible, sign);
+  if (peers.empty()) byPriority.erase(gang.spec.priority);
 }
 
 void Cluster::commit() {
@@ -108,11 +112,13 @@ void Cluster::commit() {
       pod.spec.boundByMuster = true;
       if (pod.shape->request.sharesGpus()) pod.spec.gpus = deviceIndices(pod.seat.devices);
       --gang.pending;
+      listAsPreemptible(id, 1);
       gang.lastBoundInBatch = batch;
     } else if (pod.seat.presence == Presence::Leaving && pod.spec.state == model::PodState::Bound) {
       pod.spec.state = model::PodState::Terminating;
       pod.spec.goneBy = now + pod.spec.gracePeriod;
       terminating.insert(id);
+      listAsPreemptible(id, -1);
       if (pod.spec.budget != kNone) --budget(pod.spec.budget);
       gang.lastEvicted = now;
     }
