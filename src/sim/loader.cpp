@@ -148,6 +148,10 @@ void Loader::add(Value object, const std::string& file, bool changesLive) {
   if (kind == nullptr) return addUnlisted(std::move(object), file, arrival);
   mention(object["metadata"]["creationTimestamp"]);
   if (const std::string_view name = object["metadata"]["name"].text(); !file.empty() && !isValidName(name)) {
+    // Two names that look the same could then differ, by their Unicode form.
+    if (std::ranges::any_of(name, [](unsigned char byte) { return byte > 127; })) {
+      refuseAt(object["metadata"]["name"].line(), "metadata.name \"{}\" has characters outside ASCII", name);
+    }
     misnamed_.push_back(fmt::format("\"{:.60}\" ({}:{})", name, file, object["metadata"]["name"].line()));
   }
 

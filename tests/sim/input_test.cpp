@@ -12,6 +12,7 @@ TEST(BadInput, GivesOneMessageWithTheLine) {
   EXPECT_HAS(refusalOf(gpuNode("n1", 1) + barePod("a", {.podSpec = "overhead: {cpu: 2cores}"})), "standard input:4: ");
   EXPECT_HAS(refusalOf(barePod("a", {.runFor = "'5'"})), ":2: muster.dev/run-for must be a duration");
   EXPECT_HAS(refusalOf(workload("Job", "j", "parallelism: -1")), ":2: parallelism is -1");
+  EXPECT_HAS(refusalOf(barePod("zoë")), "has characters outside ASCII");
   EXPECT_HAS(refusalOf("{apiVersion: v1, kind: Pod, spec: {}}"), ":1: the Pod has no metadata.name");
   EXPECT_HAS(refusalOf("", {"-f", "/no/such/file.yaml"}), "cannot read /no/such/file.yaml");
   EXPECT_HAS(refusalOf("", {"--nodes", "4:gpu=8"}), "nvidia.com/gpu");
