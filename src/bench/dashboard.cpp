@@ -5,6 +5,7 @@
 
 #include "base/assets.h"
 #include "base/error.h"
+#include "base/text.h"
 #include "bench/figures.h"
 #include "report/page.h"
 #include "report/table.h"
@@ -81,8 +82,8 @@ Value chartDataOf(const Contest& contest, std::span<const Result> results) {
 
 std::string renderDashboard(std::span<const Result> results,
                             const std::optional<std::vector<std::string>>& regressions) {
-  Value view = Value::object({{"runCount", fmt::format("{} run{}", results.size(), results.size() == 1 ? "" : "s")},
-                              {"withinBaseline", regressions && regressions->empty()}});
+  Value view = Value::object(
+      {{"runCount", counted(results.size(), "run")}, {"withinBaseline", regressions && regressions->empty()}});
   if (regressions) view.at("regressions") = cellsOf(*regressions);
   Value charts = Value::array();
   for (const Contest& contest : contestsOf(results)) {

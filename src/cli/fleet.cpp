@@ -3,6 +3,7 @@
 #include <map>
 
 #include "base/signals.h"
+#include "base/text.h"
 #include "cli/cluster_flags.h"
 #include "cli/fleet_flags.h"
 #include "fleet/controller.h"
@@ -51,7 +52,7 @@ class FleetSession {
   std::optional<local::FleetHost> host_;
 };
 
-std::string nodeCountText(size_t count) { return fmt::format("{} node{}", count, count == 1 ? "" : "s"); }
+std::string nodeCountText(size_t count) { return counted(count, "node"); }
 
 fleet::Spec specToCreate(const FleetFlags& flags) {
   fleet::Spec spec = flags.spec();

@@ -4,6 +4,7 @@
 #include <sstream>
 
 #include "base/signals.h"
+#include "base/text.h"
 #include "cli/fleet_flags.h"
 #include "fleet/node_maker.h"
 #include "local/startup.h"
@@ -81,7 +82,7 @@ int runUp(const UpArguments& arguments, bool nodesGiven) {
   local::Cluster cluster(arguments.folder.empty() ? usualClusterFolder() : arguments.folder,
                          Process::Lifetime::Detached);
   const int count = options.fleet.nodeCount;
-  const std::string nodes = fmt::format("{} fake node{}", count, count == 1 ? "" : "s");
+  const std::string nodes = counted(count, "fake node");
   if (arguments.dryRun) {
     local::checkOptions(options);
     fmt::print("Would start a cluster with {} in {}\n", nodes, cluster.folder());

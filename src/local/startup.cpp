@@ -5,6 +5,7 @@
 #include "base/certificates.h"
 #include "base/error.h"
 #include "base/files.h"
+#include "base/text.h"
 #include "kube/client.h"
 #include "local/fleet_host.h"
 #include "manifest/yaml.h"
@@ -44,7 +45,7 @@ class Startup {
     if (options_.controllerManager) startControllerManager();
 
     const fleet::Spec& spec = options_.fleet;
-    say(fmt::format("Creating {} fake node{}", spec.nodeCount, spec.nodeCount == 1 ? "" : "s"));
+    say("Creating " + counted(spec.nodeCount, "fake node"));
     FleetHost::announce(client, cluster_);
     FleetHost host(cluster_);
     fleet::createFleet(client, spec, &host, false, [this](const std::string& message) { say(message); });

@@ -6,6 +6,7 @@
 #include <array>
 #include <cmath>
 
+#include "base/text.h"
 #include "report/simulation.h"
 #include "report/table.h"
 

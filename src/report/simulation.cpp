@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/text.h"
 #include "manifest/json.h"
 #include "report/table.h"
 
@@ -155,10 +156,6 @@ std::string roughDuration(Duration duration) {
   }
   const Duration unit = duration >= kHour ? kMinute : duration >= kSecond ? kSecond : 1;
   return formatDuration(duration / unit * unit);
-}
-
-std::string counted(size_t count, std::string_view noun) {
-  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }
 
 std::vector<WaitingGroup> waitingGroups(const std::vector<sim::PodResult>& pods) {

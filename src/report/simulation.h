@@ -32,6 +32,5 @@ std::vector<WaitingGroup> waitingGroups(const std::vector<sim::PodResult>& pods)
 
 // To two units: "3d4h", "2m30s".
 std::string roughDuration(Duration duration);
-std::string counted(size_t count, std::string_view noun);
 
 }  // namespace muster::report

@@ -6,6 +6,7 @@
 #include <map>
 
 #include "base/assets.h"
+#include "base/text.h"
 #include "report/page.h"
 #include "report/simulation.h"
 

@@ -4,15 +4,10 @@
 #include <map>
 
 #include "base/error.h"
+#include "base/text.h"
 
 namespace muster::sim {
 namespace {
-
-std::string lowerCase(std::string_view text) {
-  std::string lower(text);
-  for (char& letter : lower) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-  return lower;
-}
 
 bool holdsPods(const control::Kind& kind) {
   return kind.role == control::Role::Pod || kind.role == control::Role::Owner || kind.name == "PodGroup";

@@ -4,6 +4,7 @@
 #include <cctype>
 
 #include "base/error.h"
+#include "base/text.h"
 #include "dialect/core/fields.h"
 #include "dialect/kueue/topology_request.h"
 
@@ -117,12 +118,6 @@ void addWorkers(const std::string& name, int replicas, int minimum, const Value&
 
 std::string workerLeaf(const Shape& shape, std::string_view name, int index) {
   return shape.segmentSize == 0 ? std::string(name) : fmt::format("{}-{}", name, index / shape.segmentSize);
-}
-
-std::string lowerCase(std::string_view text) {
-  std::string lower(text);
-  for (char& letter : lower) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-  return lower;
 }
 
 std::string leafOfKubeflow(const Shape& shape, const Pod& pod) {

@@ -5,6 +5,8 @@
 #include <list>
 #include <numeric>
 
+#include "base/text.h"
+
 namespace muster::engine {
 namespace {
 

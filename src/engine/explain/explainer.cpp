@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "base/text.h"
 #include "engine/fit/mix.h"
 
 namespace muster::engine {
@@ -53,10 +54,6 @@ Dim firstLacking(const Room& room, const Request& request) {
 }
 
 }  // namespace
-
-std::string counted(int64_t count, std::string_view noun) {
-  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
-}
 
 std::string describeCharge(const Cluster& cluster, Dim dim, double charge) {
   const std::string_view resource = cluster.nodes.dimensions.name(dim).view();

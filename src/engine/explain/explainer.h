@@ -4,8 +4,6 @@
 
 namespace muster::engine {
 
-// "1 pod", "3 pods".
-std::string counted(int64_t count, std::string_view noun);
 // "24 nvidia.com/gpu", from the units of a Charge.
 std::string describeCharge(const Cluster& cluster, Dim dim, double charge);
 

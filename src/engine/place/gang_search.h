@@ -67,6 +67,7 @@ class GangSearch {
 
   // gang_search_topology.cpp
   const model::TopologyConstraint& topology(int part) const { return gang_->spec.subgroups[part].topology; }
+  const Level& levelAt(const model::TopologyConstraint& constraint, int index);
   bool needsScope(int part) const;
   void setScope(int part, const Scope& scope);
   Pool* narrow(Pool& pool, int part);

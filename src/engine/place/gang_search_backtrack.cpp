@@ -130,7 +130,7 @@ std::vector<NodeId> GangSearch::distinctNodes(Pool& pool, const Probe& probe) {
   std::vector<const Level*> levels;
   for (int part = 0; gang_->hasTopology && part < std::ssize(gang_->parts); ++part) {
     if (topology(part).required < 0) continue;
-    const Level* level = &cluster_.nodes.level(std::span(topology(part).levels).first(topology(part).required + 1));
+    const Level* level = &levelAt(topology(part), topology(part).required);
     if (std::ranges::find(levels, level) == levels.end()) levels.push_back(level);
   }
 

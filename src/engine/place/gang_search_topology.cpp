@@ -4,13 +4,10 @@
 #include "engine/place/gang_search.h"
 
 namespace muster::engine {
-namespace {
 
-const Level& levelAt(Nodes& nodes, const model::TopologyConstraint& constraint, int index) {
-  return nodes.level(std::span(constraint.levels).first(index + 1));
+const Level& GangSearch::levelAt(const model::TopologyConstraint& constraint, int index) {
+  return cluster_.nodes.level(std::span(constraint.levels).first(index + 1));
 }
-
-}  // namespace
 
 bool GangSearch::needsScope(int part) const {
   return gang_->hasTopology && !scopes_[part] && (topology(part).required >= 0 || topology(part).preferred >= 0);
@@ -49,7 +46,7 @@ bool GangSearch::tryScopes(int part, const std::function<bool()>& attempt) {
   // Backtracking is a last resort, so it spends no steps on preferences.
   const int narrowest = stepsLeft_ > 0 ? constraint.required : std::max(constraint.preferred, constraint.required);
   for (int index = narrowest; index >= constraint.required; --index) {
-    const Level* level = index < 0 ? nullptr : &levelAt(cluster_.nodes, constraint, index);
+    const Level* level = index < 0 ? nullptr : &levelAt(constraint, index);
     for (const int domain : level == nullptr ? std::vector{kNone} : rankDomains(part, index)) {
       setScope(part, {level, domain, index});
       if (attempt()) return true;
@@ -61,7 +58,7 @@ bool GangSearch::tryScopes(int part, const std::function<bool()>& attempt) {
 
 // The domains worth trying, best first.
 std::vector<int> GangSearch::rankDomains(int part, int index) {
-  const Level& level = levelAt(cluster_.nodes, topology(part), index);
+  const Level& level = levelAt(topology(part), index);
   if (anchors_[part] != kNone) {
     const int domain = level.domainOf(anchors_[part]);
     return domain == kNone ? std::vector<int>() : std::vector{domain};
@@ -105,7 +102,7 @@ std::vector<int> GangSearch::rankDomains(int part, int index) {
     Pool* pool = narrow(shape.filter->pool(), gang_->parentOf(part));
     if (pool == nullptr) continue;
     const Lanes lanes = shape.request.lanes();
-    Split* wider = index == 0 ? nullptr : &pool->split(levelAt(cluster_.nodes, topology(part), index - 1));
+    Split* wider = index == 0 ? nullptr : &pool->split(levelAt(topology(part), index - 1));
     if (wider != nullptr) wider->domains();
     Split& split = pool->split(level);
     for (const Split::Domain& domain : split.domains()) {
@@ -135,7 +132,7 @@ int GangSearch::placeCompactly(Pool& pool, const model::TopologyConstraint& cons
   if (index >= std::ssize(constraint.levels) || constraint.levels[index].view() == kHostnameLabel) {
     return placeIn(pool, groupIndex, wanted, false);
   }
-  const Level& level = levelAt(cluster_.nodes, constraint, index);
+  const Level& level = levelAt(constraint, index);
   Split& split = pool.split(level);
   const Lanes lanes = group(groupIndex).shape->request.lanes();
   std::vector<std::pair<double, int>> roomy;

@@ -2,6 +2,13 @@
 
 namespace muster::engine {
 
+std::vector<PodId> Holds::Hold::pods() const {
+  std::vector<PodId> ids;
+  ids.reserve(members.size());
+  for (const PodRef& pod : members) ids.push_back(pod.id);
+  return ids;
+}
+
 void Holds::seatHeld(const Hold& hold) {
   for (const Placement& placement : hold.placements) {
     // Whole GPUs are interchangeable, so they are chosen at the bind.
@@ -134,21 +141,20 @@ bool Holds::stillAwaits(Hold& hold) {
   return !hold.awaited.empty() && hold.stuckAt > cluster_.now;
 }
 
+bool Holds::subgroupsAreWhole(const GangRecord& gang, const Hold& hold) const {
+  int checked = kNone;
+  for (const Placement& placement : hold.placements) {
+    const int leaf = cluster_.pods[placement.pod].leaf;
+    if (std::exchange(checked, leaf) == leaf) continue;
+    for (int part = leaf; part != 0; part = gang.parentOf(part)) {
+      if (!gang.satisfied(part)) return false;
+    }
+  }
+  return gang.satisfied();
+}
+
 // On its own nodes if they are ready. The gang's first hold may also take room that came free elsewhere.
 std::vector<Placement> Holds::tryToBind(GangId gang, const Hold& hold, bool first) {
-  const GangRecord& record = cluster_.gangs[gang];
-  const auto isWhole = [&] {
-    return std::ranges::all_of(hold.placements,
-                               [&, checked = kNone](const Placement& placement) mutable {
-                                 const int leaf = cluster_.pods[placement.pod].leaf;
-                                 for (int part = std::exchange(checked, leaf) == leaf ? 0 : leaf; part != 0;
-                                      part = record.parentOf(part)) {
-                                   if (!record.satisfied(part)) return false;
-                                 }
-                                 return true;
-                               }) &&
-           record.satisfied();
-  };
   Trial trial(cluster_);
   for (const Placement& placement : hold.placements) cluster_.unseat(placement.pod);
   {
@@ -163,7 +169,7 @@ std::vector<Placement> Holds::tryToBind(GangId gang, const Hold& hold, bool firs
         cluster_.unseat(id);
       }
     }
-    if (picker_.seatAsPlanned(hold.placements) == nullptr && isWhole()) {
+    if (picker_.seatAsPlanned(hold.placements) == nullptr && subgroupsAreWhole(cluster_.gangs[gang], hold)) {
       for (const auto& [id, seat] : later) cluster_.seat(id, seat);
       onOwnNodes.keep();
       trial.keep();
@@ -171,10 +177,7 @@ std::vector<Placement> Holds::tryToBind(GangId gang, const Hold& hold, bool firs
     }
   }
   if (!first) return {};
-  std::vector<PodId> members;
-  members.reserve(hold.members.size());
-  for (const PodRef& pod : hold.members) members.push_back(pod.id);
-  if (search_.run(gang, cluster_.demandOf(members), {Goal::Kind::Everything}) != Outcome::Placed) return {};
+  if (search_.run(gang, cluster_.demandOf(hold.pods()), {Goal::Kind::Everything}) != Outcome::Placed) return {};
   trial.keep();
   return search_.placements();
 }

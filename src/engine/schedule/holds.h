@@ -23,6 +23,8 @@ class Holds {
     // When the last awaited pod's declared time is up.
     Time expectedStart = 0;
     Time stuckAt = kNever;
+
+    std::vector<PodId> pods() const;
   };
 
   Holds(Cluster& cluster, Picker& picker, GangSearch& search) : cluster_(cluster), picker_(picker), search_(search) {}
@@ -67,6 +69,7 @@ class Holds {
   bool stillThere(const PodRef& pod) const { return exists(pod) && cluster_.pods[pod.id].seat.node != kNone; }
   void makeDue(GangId gang);
   void seatHeld(const Hold& hold);
+  bool subgroupsAreWhole(const GangRecord& gang, const Hold& hold) const;
   std::vector<Placement> tryToBind(GangId gang, const Hold& hold, bool first);
   bool stillAwaits(Hold& hold);
 

@@ -38,13 +38,6 @@ model::Eviction describeEviction(const Cluster& cluster, GangId claimantId, Gang
   return eviction;
 }
 
-std::vector<PodId> heldPodsOf(const Holds::Hold& hold) {
-  std::vector<PodId> members;
-  members.reserve(hold.members.size());
-  for (const Holds::PodRef& pod : hold.members) members.push_back(pod.id);
-  return members;
-}
-
 }  // namespace
 
 std::optional<Plan> Scheduler::planClaim(GangId gang, const Demand& demand, const Goal& goal, const Charge& charge) {
@@ -152,7 +145,7 @@ void Scheduler::retryClaims() {
     listClaimsToRetry();
     for (const GangId gang : std::set(holds_.reservers())) {
       if (!holds_.reservers().contains(gang) || !cluster_.gangs[gang].spec.mayPreempt) continue;
-      const Demand demand = cluster_.demandOf(heldPodsOf(holds_.of(gang).front()));
+      const Demand demand = cluster_.demandOf(holds_.of(gang).front().pods());
       const Charge charge = search_.leastCharge(gang, demand, {Goal::Kind::Everything});
       if (mightClaim(gang, charge)) claim(gang, demand, {Goal::Kind::Everything}, charge);
     }
