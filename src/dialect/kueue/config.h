@@ -1,0 +1,96 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/time.h"
+#include "manifest/value.h"
+
+// Kueue's Configuration file. It holds no Symbol, so any thread may read a copy.
+namespace muster::dialect::kueue {
+
+struct WaitForPodsReady {
+  // From admission.
+  Duration timeout = 30 * kMinute;
+  // From losing readiness. kNever if switched off.
+  Duration recoveryTimeout = 30 * kMinute;
+  bool blockAdmission = false;
+  // Otherwise a workload that timed out keeps the place that its creation gave it.
+  bool requeueByEvictionTime = true;
+  std::optional<int> backoffLimitCount;
+  Duration backoffBase = kMinute;
+  Duration backoffMax = kHour;
+};
+
+struct FairSharingConfig {
+  // The preemption strategies, which are tried in this order.
+  bool lessThanOrEqualToFinalShare = true;
+  bool lessThanInitialShare = true;
+};
+
+struct AdmissionFairSharingConfig {
+  Duration usageHalfLife = 0;
+  Duration usageSamplingInterval = 5 * kMinute;
+  // A resource that is not listed weighs 1.
+  std::map<std::string, double> resourceWeights;
+};
+
+struct ResourceTransformation {
+  std::string input;
+  // Otherwise the input is charged too.
+  bool replace = false;
+  // A resource whose amount multiplies the input's, or empty.
+  std::string multiplyBy;
+  // For each unit of the input, in whole units: cores, bytes, devices.
+  std::map<std::string, double> outputs;
+};
+
+// A setting that muster does not act on.
+struct ConfigNote {
+  int line = 0;
+  std::string message;
+};
+
+// As constructed, it is what holds without a file.
+struct Config {
+  std::optional<WaitForPodsReady> waitForPodsReady = WaitForPodsReady{};
+  std::optional<FairSharingConfig> fairSharing;
+  std::optional<AdmissionFairSharingConfig> admissionFairSharing;
+
+  std::vector<std::string> excludeResourcePrefixes;
+  std::vector<ResourceTransformation> transformations;
+  // A resource that the ClusterQueue does not cover is left uncharged, and does not block admission.
+  bool ignoreUndeclaredResources = false;
+
+  bool manageJobsWithoutQueueName = false;
+  // A label selector over namespaces. Jobs elsewhere are left alone, even if they name a queue.
+  manifest::Value managedNamespaces = allNamespacesBut("kueue-system");
+  // "batch/job", "jobset.x-k8s.io/jobset", "pod"... Empty stands for every kind that muster knows.
+  std::vector<std::string> frameworks;
+  // "Kind.version.group": kinds whose own controller makes their Workloads.
+  std::vector<std::string> externalFrameworks;
+  // From a job to its Workload.
+  std::vector<std::string> labelKeysToCopy;
+
+  // How long a Workload is kept.
+  Duration keepFinished = kNever;
+  Duration keepDeactivated = kNever;
+
+  // To be shown as "FILE:LINE: MESSAGE".
+  std::vector<ConfigNote> notes;
+  // The Configuration itself, to store and to decode again. Null without a file.
+  manifest::Value source;
+
+  bool manages(std::string_view framework) const;
+  // And but kube-system.
+  static manifest::Value allNamespacesBut(std::string_view own);
+};
+
+// Both throw InputError with a line. The text holds a Configuration, v1beta1 or v1beta2, or the ConfigMap around one,
+// perhaps among other objects.
+Config parseConfig(std::string_view text);
+Config decodeConfig(const manifest::Value& configuration);
+
+}  // namespace muster::dialect::kueue
