@@ -1,10 +1,9 @@
 #pragma once
 
 #include "dialect/group.h"
+#include "dialect/kueue/names.h"
 
 namespace muster::dialect::kueue {
-
-inline constexpr std::string_view kQueueLabel = "kueue.x-k8s.io/queue-name";
 
 // From the annotations of a pod or its template. None once Kueue has admitted it, and so chosen its domain.
 TopologyRequest topologyRequest(const model::Labels& annotations);
