@@ -1,6 +1,12 @@
-# Embeds every file under assets/, and Chart.js from its package, for muster::asset() in base/assets.h.
+# Embeds every file under assets/, what `muster install` needs of deploy/, and Chart.js from its package, for
+# muster::asset() in base/assets.h.
 file(GLOB_RECURSE asset_names CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/assets assets/*)
 list(TRANSFORM asset_names PREPEND ${PROJECT_SOURCE_DIR}/assets/ OUTPUT_VARIABLE asset_paths)
+file(GLOB deploy_names CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}
+     deploy/Containerfile deploy/chart/values.yaml deploy/chart/templates/*.yaml)
+list(TRANSFORM deploy_names PREPEND ${PROJECT_SOURCE_DIR}/ OUTPUT_VARIABLE deploy_paths)
+list(APPEND asset_names ${deploy_names})
+list(APPEND asset_paths ${deploy_paths})
 find_file(CHART_JS chart.min.js PATH_SUFFIXES share/javascript/chart.js REQUIRED)
 list(APPEND asset_names chart.js)
 list(APPEND asset_paths ${CHART_JS})

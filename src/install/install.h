@@ -1,0 +1,41 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "kube/client.h"
+
+// Puts muster into a cluster. The manifests are those of the Helm chart, deploy/chart.
+namespace muster::install {
+
+// Of the Deployment, its Service and its account.
+inline constexpr std::string_view kNamespace = "kube-system";
+inline constexpr std::string_view kName = "muster";
+
+struct Options {
+  std::string image;
+  // More flags for serve.
+  std::vector<std::string> serveArguments;
+  // Any other values of the chart, merged over its defaults.
+  manifest::Value values;
+};
+
+// Every object, CRDs first, in the order in which to apply them. Needs no cluster. Throws InputError.
+std::vector<manifest::Value> manifests(const Options& options);
+
+// Hears of each object, as "deployment/muster", and what became of it.
+using Progress = std::function<void(const std::string& object, std::string_view outcome)>;
+
+// Installs or upgrades, and returns once the CRDs are served. A CRD that is already there is left as it is.
+void apply(kube::Client& client, const Options& options, const Progress& progress = {});
+// Throws Error, saying what the pods wait for, unless every replica is up to date and ready in time.
+void awaitRollout(kube::Client& client, Duration timeout);
+
+// For a serve outside the cluster: applies all but the CRDs and what runs the pods. Returns a token of the account.
+std::string grantAccess(kube::Client& client);
+
+// Fills an existing folder with what a container builder needs: `Containerfile`, and this program as `muster`.
+void writeImageContext(const std::string& folder);
+
+}  // namespace muster::install
