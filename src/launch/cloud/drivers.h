@@ -1,0 +1,36 @@
+#pragma once
+
+#include <span>
+#include <string_view>
+
+#include "launch/cloud/plan.h"
+
+// The GKE features that storage needs.
+namespace muster::launch {
+
+struct CsiDriver {
+  // As in `storage attach --type` and --enable-TYPE-csi-driver.
+  std::string_view type;
+  std::string_view addon;
+  // Under addonsConfig in the cluster's description.
+  std::string_view setting;
+};
+
+std::span<const CsiDriver> csiDrivers();
+
+struct ClusterFeatures {
+  // Types of CsiDriver. gcsfuse implies workload identity.
+  std::vector<std::string> drivers;
+  bool workloadIdentity = false;
+  bool legacyLustrePort = false;
+
+  bool hasDriver(std::string_view type) const;
+  bool needsIdentity() const { return workloadIdentity || hasDriver("gcsfuse"); }
+};
+
+// `gcloud container clusters describe`, decoded. Null in a dry run.
+manifest::Value describeGkeCluster(Session& session);
+// Adds the steps that turn on what the described cluster lacks. Those that replace its nodes ask first.
+void planFeatures(Session& session, const manifest::Value& described, const ClusterFeatures& features, Plan& plan);
+
+}  // namespace muster::launch
