@@ -16,6 +16,8 @@ inline constexpr std::string_view kZoneLabel = "topology.kubernetes.io/zone";
 inline constexpr std::string_view kBlockLabel = "muster.dev/block";
 inline constexpr std::string_view kRackLabel = "muster.dev/rack";
 inline constexpr std::string_view kPoolLabel = "muster.dev/node-pool";
+// "true" on a node that a pool gained, and may lose again.
+inline constexpr std::string_view kGainedLabel = "muster.dev/provisioned";
 // Names the fleet whose controllers serve a fake node. Without it, the default fleet's do.
 inline constexpr std::string_view kServedByAnnotation = "muster.dev/served-by";
 // "true" while a drill keeps the node down.
@@ -43,14 +45,42 @@ struct Settings {
   std::string nodeIp;
   double qps = 0;
   int burst = 0;
+  // For pools that grow: how long nodes take to come, how long they stay when idle, and how many
+  // ProvisioningRequests fail before one succeeds.
+  Duration provisionAfter = 2 * kSecond;
+  Duration scaleDownAfter = kMinute;
+  int refusals = 0;
 
   int leaseSecondsOrDefault() const { return leaseSeconds > 0 ? leaseSeconds : 40; }
+};
+
+// Nodes of one kind, named <fleet>-<pool>-<index>.
+struct NodePool {
+  std::string name;
+  int nodeCount = 0;
+  // Above nodeCount, the fleet plays the pool's autoscaler.
+  int maxNodes = 0;
+  // It grows to its full size in one step, as a TPU slice does.
+  bool whole = false;
+  // It grows only for a ProvisioningRequest. Other pools also grow for pods that fit nowhere.
+  bool queued = false;
+  std::string cpu = "32";
+  std::string memory = "256Gi";
+  int pods = 110;
+  // name=quantity, key=value and key[=value]:effect.
+  std::vector<std::string> resources;
+  std::vector<std::string> labels;
+  std::vector<std::string> taints;
+
+  int gainable() const { return maxNodes > nodeCount ? maxNodes - nodeCount : 0; }
 };
 
 struct Spec {
   // Nodes are named <name>-node-<index>. Fleets with different names leave each other alone.
   std::string name{kDefaultFleet};
   int nodeCount = 0;
+  // Their nodes come on top of nodeCount, and take neither the sizes nor the files below.
+  std::vector<NodePool> pools;
 
   std::string cpu = "32";
   std::string memory = "256Gi";
@@ -73,6 +103,8 @@ struct Spec {
   // Nodes are always tainted in a cluster that has real ones.
   bool taint = false;
   bool allowRealCluster = false;
+  // On a local cluster only: serve the pods' logs, and run what `kubectl exec` asks for on this machine.
+  bool exec = false;
 
   bool grouped = false;
   int nodesPerController = 100;
@@ -89,6 +121,8 @@ struct Spec {
 void checkSpec(const Spec& spec);
 void checkSettings(const Settings& settings);
 void checkFleetName(std::string_view name);
+void checkName(std::string_view what, std::string_view name);
+void checkResources(std::string_view cpu, std::string_view memory, const std::vector<std::string>& others);
 
 // Splits key=value, and refuses what Kubernetes would not take as a label. `what` names it in the message.
 std::pair<std::string, std::string> parseLabel(std::string_view text, std::string_view what);

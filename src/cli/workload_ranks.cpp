@@ -1,0 +1,7 @@
+#include "cli/workload_ranks.h"
+
+namespace muster::cli {
+
+void addRankCommands(Command /*workload*/) {}
+
+}  // namespace muster::cli
