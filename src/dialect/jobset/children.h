@@ -1,0 +1,20 @@
+#pragma once
+
+#include "dialect/jobset/job_set.h"
+
+// The objects that a JobSet makes. `object` is the one that `set` was decoded from. These throw InputError.
+namespace muster::dialect::jobset {
+
+manifest::Value childJob(const manifest::Value& object, const JobSet& set, int role, int index, int attempt);
+
+// Its headless Service and its volume claims.
+std::vector<manifest::Value> companions(const manifest::Value& object, const JobSet& set);
+
+// The part of a Job's pod template that may change while the Job is suspended.
+manifest::Value schedulingFields(const manifest::Value& job);
+// The merge patch that resumes a Job which has those fields, and gives it the ones of `wanted`, a childJob.
+manifest::Value resumePatch(const manifest::Value& fields, const manifest::Value& wanted);
+
+bool mountsVolume(const manifest::Value& podSpec, std::string_view name);
+
+}  // namespace muster::dialect::jobset
