@@ -82,6 +82,13 @@ struct Explanation {
   int podsThatFit = 0;
 };
 
+struct GpuCounts {
+  double total = 0;
+  double allocated = 0;
+  // Free, but of no use to the commonest pods where they are.
+  double stranded = 0;
+};
+
 struct Advice {
   Explanation explanation;
   // The first few waiting gangs that come before it in its queue, and the count of all.

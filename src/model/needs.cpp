@@ -43,7 +43,11 @@ class KeyWriter {
   void write(const Toleration& it) { (*this)(it.key, it.value, it.anyValue, it.effect); }
   void write(const NodeTerm& it) { (*this)(it.labels, it.name); }
   void write(const PreferredNodeTerm& it) { (*this)(it.weight, it.term); }
-  void write(const NodeFilter& it) { (*this)(it.selector, it.required, it.preferred, it.tolerations); }
+  void write(const NodeFilter& it) { (*this)(it.selector, it.required, it.preferred, it.tolerations, it.reaches); }
+  void write(const Reach& it) { (*this)(it.of, it.terms); }
+  void write(const DeviceOption& it) { (*this)(it.kind, it.count, it.matches, it.nodes); }
+  void write(const DeviceClaim& it) { (*this)(it.of, it.sharedAs, it.requests, it.sameAttributes); }
+  void write(const Volume& it) { (*this)(it.driver, it.sharedAs, it.exclusive); }
   void write(const PodMatcher& it) { (*this)(it.labels, it.namespaces, it.namespaceSelector); }
   void write(const PodTerm& it) { (*this)(it.pods, it.topologyKey, it.weight); }
   void write(const HostPort& it) { (*this)(it.address, it.protocol, it.port); }
@@ -77,7 +81,7 @@ SharedNeeds intern(Needs needs) {
   std::ranges::sort(needs.requests, {}, &Amount::resource);
   std::ranges::sort(needs.nodes.selector, {}, &Label::key);
   std::string key = KeyWriter()(needs.requests, needs.gpuShare, needs.nodes, needs.hostPorts, needs.affinity,
-                                needs.antiAffinity, needs.preferredPods, needs.spread)
+                                needs.antiAffinity, needs.preferredPods, needs.spread, needs.claims, needs.volumes)
                         .take();
   if (const auto found = needsTable().find(key); found != needsTable().end()) return found->second.lock();
   const auto entry = std::make_shared<InternedNeeds>(std::move(needs), std::move(key));

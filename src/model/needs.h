@@ -29,6 +29,13 @@ struct PreferredNodeTerm {
   NodeTerm term;
 };
 
+// The nodes from which something that the pod uses, such as a volume, can be reached. Any one term must match.
+struct Reach {
+  // For messages: "spec.volumes[data]".
+  Symbol of;
+  std::vector<NodeTerm> terms;
+};
+
 // What a pod asks of a node, whatever runs there.
 struct NodeFilter {
   Labels selector;
@@ -36,6 +43,7 @@ struct NodeFilter {
   std::optional<std::vector<NodeTerm>> required;
   std::vector<PreferredNodeTerm> preferred;
   std::vector<Toleration> tolerations;
+  std::vector<Reach> reaches;
 };
 
 // Pods in a listed namespace, or in one that namespaceSelector matches. The reader fills in the pod's own namespace.
@@ -76,6 +84,41 @@ struct GpuShare {
   int64_t memoryMib = 0;
 };
 
+inline constexpr int kAllDevices = -1;
+
+// One way to satisfy a request for devices.
+struct DeviceOption {
+  // As in Device::kinds.
+  Symbol kind;
+  // kAllDevices: every one within the node's reach, and at least one.
+  int count = 1;
+  // Indices into the claim's sameAttributes.
+  std::vector<int> matches;
+  // If present, the option is open only on these nodes.
+  std::optional<std::vector<NodeTerm>> nodes;
+};
+
+// Devices that are chosen together, and that no other claim may have.
+struct DeviceClaim {
+  // For messages: "spec.resourceClaims[gpu]".
+  Symbol of;
+  // Pods that give the same name share the devices, and must all reach them. Empty for the pod's own.
+  Symbol sharedAs;
+  // Each takes the first of its options that can be had.
+  std::vector<std::vector<DeviceOption>> requests;
+  // For each, all the devices under the options that list it must have the attribute, with one value.
+  std::vector<Symbol> sameAttributes;
+};
+
+struct Volume {
+  // Whose limit on a node's volumes it counts against; empty for none.
+  Symbol driver;
+  // Pods that give the same name use one volume, which a node attaches once. Empty for the pod's own.
+  Symbol sharedAs;
+  // Only one of those pods may have it at a time.
+  bool exclusive = false;
+};
+
 // All that decides where a pod fits.
 struct Needs {
   // The pod's total. Its own slot in the node's pod count is implied.
@@ -87,6 +130,39 @@ struct Needs {
   std::vector<PodTerm> antiAffinity;
   std::vector<PodTerm> preferredPods;
   std::vector<Spread> spread;
+  std::vector<DeviceClaim> claims;
+  std::vector<Volume> volumes;
+};
+
+using DeviceId = int32_t;
+
+// A thing that claims take whole: an accelerator, a network card, a volume that nobody owns yet.
+struct Device {
+  // Its node. If that is empty, the nodes that reach it; absent for all.
+  Symbol node;
+  std::optional<std::vector<NodeTerm>> reach;
+  // If set, its node has one more of this resource. A pod may request as many as its own claims are sure to take,
+  // which lets searches skip full nodes and charges its queue.
+  Symbol countsAs;
+  // The sets of devices that it is in.
+  std::vector<Symbol> kinds;
+  Labels attributes;
+  // Smaller ones go first.
+  int64_t size = 0;
+  // Something other than a placed pod has it.
+  bool taken = false;
+  // Its set is still being listed, so nobody can be given all of it.
+  bool provisional = false;
+};
+
+// A device that a pod has, with the indices of what it satisfies.
+struct DevicePick {
+  DeviceId device = 0;
+  int claim = 0;
+  int request = 0;
+  int option = 0;
+
+  bool operator==(const DevicePick&) const = default;
 };
 
 // Equal needs share one object, so that its address stands for them.

@@ -57,6 +57,8 @@ struct Pod {
   bool recreated = false;
   // The disruption budget that its eviction draws on. A pod under two is not evictable.
   BudgetId budget = kNone;
+  // What a bound pod's claims have. The engine fills it in when it binds.
+  std::vector<DevicePick> devices;
 
   bool operator==(const Pod&) const = default;
 };

@@ -14,6 +14,8 @@ inline constexpr std::string_view kMemory = "memory";
 inline constexpr std::string_view kPods = "pods";
 inline constexpr std::string_view kGpu = "nvidia.com/gpu";
 inline constexpr std::string_view kAmdGpu = "amd.com/gpu";
+// GPUs that pods get through claims. Queues count them with the others.
+inline constexpr std::string_view kClaimedGpu = "resource.k8s.io/gpu";
 // Shares of a device are counted in thousandths.
 inline constexpr int kWholeDevice = 1000;
 
