@@ -14,6 +14,38 @@ constexpr Duration kStartupPatience = 10 * kSecond;
 
 }  // namespace
 
+Controller::Parts::Parts(Options chosen)
+    : options(std::move(chosen)),
+      engine(options.settings, options.stopwatch),
+      outbox(options.live),
+      budgets(engine, options.live),
+      pods(options, engine, agenda, outbox, priorities, owners, groups, budgets) {}
+
+// Returns the time, which never steps back as the wall clock can.
+Time Controller::Parts::commitChanges(Time now, bool leading) {
+  now = lastStep = std::max(now, lastStep);
+  agenda.fireTimers(now);
+  if (leading) {
+    for (const auto& reconciler : reconcilers) reconciler->prepare(now);
+  }
+  if (hasChanges()) reporter.noteChange(now);
+  nodesChanged = false;
+
+  const bool prioritiesChanged = priorities.commit();
+  const bool queuesChanged = queues.commit();
+  const bool topologiesChanged = topologies.commit();
+  if (prioritiesChanged) groups.forgetPodPriorities();
+  if (prioritiesChanged || queuesChanged || topologiesChanged) groups.lookUpAllAgain();
+  pods.touchNamespaces(budgets.takeReselected());
+  commitPods(now);
+  return now;
+}
+
+void Controller::Parts::commitPods(Time now) {
+  for (const GroupHandle& group : pods.commit(now)) reporter.noteGroup(*group, now);
+  budgets.commit();
+}
+
 void Controller::Parts::decide(Time now) {
   firstStep = std::min(firstStep, now);
   deciding |= !owners.awaitsAny() || now >= firstStep + kStartupPatience;
@@ -22,6 +54,7 @@ void Controller::Parts::decide(Time now) {
   for (const model::Binding& binding : decisions.bindings) pods.bind(binding);
   evictions.start(decisions.evictions);
   for (const model::Nomination& nomination : decisions.nominations) pods.nominate(nomination);
+  for (const auto& reconciler : reconcilers) reconciler->conclude(decisions, now);
 }
 
 Controller::Controller(const Options& options) : parts_(std::make_unique<Parts>(options)) {}
@@ -32,32 +65,30 @@ void Controller::ownerUnreadable(const OwnerRequest& request) { parts_->owners.m
 
 bool Controller::awaitsOwner(const OwnerRequest& request) const { return parts_->owners.awaits(request); }
 
+void Controller::setPeers(const Peers& peers) {
+  if (std::exchange(parts_->peers, peers) == peers) return;
+  for (const auto& reconciler : parts_->reconcilers) reconciler->peersChanged();
+}
+
+Step Controller::reconcile(Time now) {
+  parts_->commitChanges(now, true);
+  return parts_->outbox.take();
+}
+
+Step Controller::catchUp(Time now) {
+  parts_->engine->catchUp(parts_->commitChanges(now, false));
+  return parts_->outbox.take();
+}
+
 Step Controller::step(Time now) {
   Parts& parts = *parts_;
-  // The wall clock can step back; the engine's time must not.
-  now = parts.lastStep = std::max(now, parts.lastStep);
-  parts.agenda.fireTimers(now);
-  if (parts.hasChanges()) parts.reporter.noteChange(now);
-  parts.nodesChanged = false;
-
-  const bool prioritiesChanged = parts.priorities.commit();
-  const bool queuesChanged = parts.queues.commit();
-  const bool topologiesChanged = parts.topologies.commit();
-  if (prioritiesChanged) parts.groups.forgetPodPriorities();
-  if (prioritiesChanged || queuesChanged || topologiesChanged) parts.groups.lookUpAllAgain();
-  parts.pods.touchNamespaces(parts.budgets.takeReselected());
-
-  const auto commitPods = [&] {
-    for (const GroupHandle& group : parts.pods.commit(now)) parts.reporter.noteGroup(*group, now);
-    parts.budgets.commit();
-  };
-  commitPods();
+  now = parts.commitChanges(now, true);
   parts.evictions.advance(now);
   parts.decide(now);
   // So that answers and reports describe the decisions just made.
   if (!parts.agenda.empty()) {
     parts.reporter.noteChange(now);
-    commitPods();
+    parts.commitPods(now);
   }
   return parts.outbox.take();
 }
@@ -70,8 +101,9 @@ Time Controller::nextStep() const {
   Parts& parts = *parts_;
   if (parts.hasChanges() || !parts.outbox.empty()) return parts.lastStep;
   const Time decision = parts.deciding ? parts.engine.untimed().nextDecision() : parts.firstStep + kStartupPatience;
-  return std::clamp(std::min({decision, parts.agenda.nextTimer(), parts.evictions.nextTimer()}), parts.lastStep,
-                    kNever);
+  Time next = std::min({decision, parts.agenda.nextTimer(), parts.evictions.nextTimer()});
+  for (const auto& reconciler : parts.reconcilers) next = std::min(next, reconciler->nextStep());
+  return std::clamp(next, parts.lastStep, kNever);
 }
 
 std::vector<Report> Controller::takeReports(Time now, size_t limit) {

@@ -6,6 +6,10 @@
 #include "dialect/core/pod.h"
 #include "model/queue.h"
 
+namespace muster::dialect::kueue {
+struct Config;
+}
+
 namespace muster::control {
 
 struct Options {
@@ -17,6 +21,18 @@ struct Options {
   bool live = false;
   // Steady nanoseconds, for engineSeconds(). May be null.
   int64_t (*stopwatch)() = nullptr;
+  // Null for Kueue's defaults.
+  std::shared_ptr<const dialect::kueue::Config> kueue;
+};
+
+// Other programs that are active in the cluster. muster leaves their jobs to them, and only schedules the pods.
+struct Peers {
+  bool kueue = false;
+  bool jobSet = false;
+  // A cluster autoscaler.
+  bool autoscaler = false;
+
+  bool operator==(const Peers&) const = default;
 };
 
 struct Step {
@@ -60,7 +76,13 @@ class Controller {
   void ownerUnreadable(const OwnerRequest& request);
   bool awaitsOwner(const OwnerRequest& request) const;
 
+  void setPeers(const Peers& peers);
+
   Step step(Time now);
+  // The part of step() that comes before the engine decides.
+  Step reconcile(Time now);
+  // For a standby: digests the changes so far, so that its first step() is quick. The result holds no writes.
+  Step catchUp(Time now);
   void settle(WriteId id, Outcome outcome, std::string_view detail = {});
   // When step() should next run if nothing changes. It may be in the past; kNever once at rest.
   Time nextStep() const;

@@ -15,6 +15,10 @@ class Groups {
   // Without a spec the PodGroup is malformed, and `problem` says how.
   Group& define(const GroupKey& key, ObjectRef ref, std::optional<dialect::GroupSpec> spec, std::string_view problem);
   void undefine(const GroupKey& key);
+  // From now on, the pods annotated with this Workload's name join its gang. Link only one that is `placed`, and unlink
+  // it before it leaves the engine.
+  void linkWorkload(const Symbol& namespaceName, const Symbol& name, model::WorkloadId id);
+  void unlinkWorkload(const Symbol& namespaceName, const Symbol& name);
   Group* find(const GroupKey& key) const;
   // After a change to the queues, topologies or priority classes that their specs name.
   void lookUpAllAgain();

@@ -1,5 +1,6 @@
 // Hands each kind of object to its dialect, and the result to the part that keeps it.
 #include <algorithm>
+#include <exception>
 
 #include "base/error.h"
 #include "control/parts.h"
@@ -23,6 +24,16 @@ ObjectRef refOf(const Kind& kind, const manifest::Value& object) {
 
 }  // namespace
 
+void Controller::Parts::setPod(dialect::Pod pod) {
+  for (const auto& reconciler : reconcilers) reconciler->observePod(pod);
+  pods.set(std::move(pod));
+}
+
+void Controller::Parts::removePod(const Symbol& namespaceName, std::string_view name) {
+  for (const auto& reconciler : reconcilers) reconciler->forgetPod(namespaceName, name);
+  pods.remove(namespaceName, name);
+}
+
 void Controller::Parts::read(const ObjectRef& ref, const manifest::Value& object, Time arrival) {
   const Kind& kind = *ref.kind;
   switch (kind.role) {
@@ -30,7 +41,7 @@ void Controller::Parts::read(const ObjectRef& ref, const manifest::Value& object
       dialect::Pod pod = dialect::decodePod(object);
       if (object["metadata"]["creationTimestamp"].isNull()) pod.created = arrival;
       if (!pod.node.empty()) pod.started = std::max(pod.started, pod.created);
-      return pods.set(std::move(pod));
+      return setPod(std::move(pod));
     }
     case Role::Node:
       nodesChanged |= topologies.setNode(dialect::decodeNode(object));
@@ -67,6 +78,10 @@ void Controller::Parts::read(const ObjectRef& ref, const manifest::Value& object
       return topologies.setTopology(dialectOf(kind.role), ref.name, dialect::decodeTopology(object));
     case Role::HyperNode:
       return topologies.setHyperNode(object);
+    case Role::Admission:
+    case Role::Provisioning:
+    case Role::Attachment:
+      return;
   }
 }
 
@@ -90,7 +105,7 @@ void Controller::Parts::recordMalformed(const ObjectRef& ref, const manifest::Va
   const Kind& kind = *ref.kind;
   switch (kind.role) {
     case Role::Pod:
-      return pods.set(dialect::salvagePod(object, problem));
+      return setPod(dialect::salvagePod(object, problem));
     case Role::Owner: {
       const std::string apiVersion = fmt::format("{}/{}", kind.group, kind.version);
       const std::string obstacle = fmt::format("{} {} is invalid: {}", kind.name, ref.name, problem);
@@ -123,7 +138,7 @@ void Controller::Parts::recordMalformed(const ObjectRef& ref, const manifest::Va
 void Controller::Parts::forget(const Kind& kind, const Symbol& namespaceName, std::string_view name) {
   switch (kind.role) {
     case Role::Pod:
-      return pods.remove(namespaceName, name);
+      return removePod(namespaceName, name);
     case Role::Node:
       nodesChanged |= topologies.removeNode(name);
       return;
@@ -149,29 +164,50 @@ void Controller::Parts::forget(const Kind& kind, const Symbol& namespaceName, st
       return topologies.setTopology(dialectOf(kind.role), name, std::nullopt);
     case Role::HyperNode:
       return topologies.removeHyperNode(name);
+    case Role::Admission:
+    case Role::Provisioning:
+    case Role::Attachment:
+      return;
   }
 }
 
 void Controller::apply(const Kind& kind, const manifest::Value& object, Time arrival) {
   const ObjectRef ref = refOf(kind, object);
-  try {
-    parts_->read(ref, object, arrival);
-    if (!parts_->malformed.empty()) parts_->malformed.erase({&kind, ref.namespaceName, ref.name});
-  } catch (const InputError& error) {
-    parts_->recordMalformed(ref, object, arrival, error.what());
-    throw;
+  // One part's refusal must not keep the object from the others.
+  std::exception_ptr refusal;
+  std::string problem;
+  const auto offer = [&](const auto& read) {
+    try {
+      read();
+    } catch (const InputError& error) {
+      if (refusal) return;
+      refusal = std::current_exception();
+      problem = error.what();
+    }
+  };
+  offer([&] { parts_->read(ref, object, arrival); });
+  if (kind.role != Role::Pod && kind.role != Role::Node) {
+    for (const auto& reconciler : parts_->reconcilers) offer([&] { reconciler->observe(ref, object, arrival); });
   }
+  if (refusal) {
+    parts_->recordMalformed(ref, object, arrival, problem);
+    std::rethrow_exception(refusal);
+  }
+  if (!parts_->malformed.empty()) parts_->malformed.erase({&kind, ref.namespaceName, ref.name});
 }
 
 void Controller::remove(const Kind& kind, std::string_view namespaceName, std::string_view name) {
   parts_->forget(kind, namespaceName, name);
+  if (kind.role != Role::Pod && kind.role != Role::Node) {
+    for (const auto& reconciler : parts_->reconcilers) reconciler->forget({&kind, namespaceName, std::string(name)});
+  }
   if (!parts_->malformed.empty()) parts_->malformed.erase({&kind, namespaceName, std::string(name)});
 }
 
-void Controller::setPod(dialect::Pod pod) { parts_->pods.set(std::move(pod)); }
+void Controller::setPod(dialect::Pod pod) { parts_->setPod(std::move(pod)); }
 
 void Controller::removePod(const Symbol& namespaceName, std::string_view name) {
-  parts_->pods.remove(namespaceName, name);
+  parts_->removePod(namespaceName, name);
 }
 
 void Controller::setNode(model::Node node) { parts_->nodesChanged |= parts_->topologies.setNode(std::move(node)); }

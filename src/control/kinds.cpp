@@ -15,6 +15,10 @@ constexpr Kind custom(std::string_view group, std::string_view version, std::str
   return {.group = group, .version = version, .name = name, .plural = plural, .role = role, .custom = true};
 }
 
+constexpr Kind kueue(std::string_view name, std::string_view plural) {
+  return custom("kueue.x-k8s.io", "v1beta2", name, plural, Role::Admission);
+}
+
 constexpr Kind clusterWide(Kind kind) {
   kind.namespaced = false;
   return kind;
@@ -48,6 +52,29 @@ constexpr std::array kKinds{
     clusterWide(custom("topology.volcano.sh", "v1alpha1", "HyperNode", "hypernodes", Role::HyperNode)),
     custom("scheduling.x-k8s.io", "v1alpha1", "PodGroup", "podgroups", Role::CoschedulingPodGroup),
     clusterWide(custom("kueue.x-k8s.io", "v1beta2", "Topology", "topologies", Role::KueueTopology)),
+    clusterWide(kueue("ResourceFlavor", "resourceflavors")),
+    clusterWide(kueue("ClusterQueue", "clusterqueues")),
+    clusterWide(kueue("Cohort", "cohorts")),
+    clusterWide(kueue("WorkloadPriorityClass", "workloadpriorityclasses")),
+    clusterWide(kueue("AdmissionCheck", "admissionchecks")),
+    clusterWide(kueue("ProvisioningRequestConfig", "provisioningrequestconfigs")),
+    kueue("LocalQueue", "localqueues"),
+    kueue("Workload", "workloads"),
+    builtIn("", "LimitRange", "limitranges", Role::Admission),
+    clusterWide(builtIn("node.k8s.io", "RuntimeClass", "runtimeclasses", Role::Admission)),
+    custom("autoscaling.x-k8s.io", "v1", "ProvisioningRequest", "provisioningrequests", Role::Provisioning),
+    builtIn("", "PodTemplate", "podtemplates", Role::Provisioning),
+    builtIn("", "PersistentVolumeClaim", "persistentvolumeclaims", Role::Attachment),
+    clusterWide(builtIn("", "PersistentVolume", "persistentvolumes", Role::Attachment)),
+    clusterWide(builtIn("storage.k8s.io", "StorageClass", "storageclasses", Role::Attachment)),
+    clusterWide(builtIn("storage.k8s.io", "CSINode", "csinodes", Role::Attachment)),
+    clusterWide(builtIn("storage.k8s.io", "CSIDriver", "csidrivers", Role::Attachment)),
+    clusterWide(builtIn("storage.k8s.io", "VolumeAttachment", "volumeattachments", Role::Attachment)),
+    builtIn("storage.k8s.io", "CSIStorageCapacity", "csistoragecapacities", Role::Attachment),
+    clusterWide(custom("resource.k8s.io", "v1", "DeviceClass", "deviceclasses", Role::Attachment)),
+    clusterWide(custom("resource.k8s.io", "v1", "ResourceSlice", "resourceslices", Role::Attachment)),
+    custom("resource.k8s.io", "v1", "ResourceClaim", "resourceclaims", Role::Attachment),
+    custom("resource.k8s.io", "v1", "ResourceClaimTemplate", "resourceclaimtemplates", Role::Attachment),
 };
 
 }  // namespace

@@ -21,6 +21,10 @@ enum class Role {
   HyperNode,
   CoschedulingPodGroup,
   KueueTopology,
+  // Read by the reconcilers alone.
+  Admission,
+  Provisioning,
+  Attachment,
 };
 
 // A kind of object that the controller reads.
@@ -33,7 +37,7 @@ struct Kind {
   std::string_view plural;
   Role role = Role::Owner;
   bool namespaced = true;
-  // It exists only where its CRD is installed.
+  // Only some clusters have it: its CRD must be installed, or its API enabled.
   bool custom = false;
 };
 

@@ -1,27 +1,30 @@
 #pragma once
 
 #include "control/evictions.h"
+#include "control/reconciler.h"
 #include "control/reporter.h"
 
 namespace muster::control {
 
 struct Controller::Parts {
-  explicit Parts(const Options& options)
-      : engine(options.settings, options.stopwatch),
-        outbox(options.live),
-        budgets(engine, options.live),
-        pods(options, engine, agenda, outbox, priorities, owners, groups, budgets) {}
+  explicit Parts(Options chosen);
 
   void read(const ObjectRef& ref, const manifest::Value& object, Time arrival);
   void recordMalformed(const ObjectRef& ref, const manifest::Value& object, Time arrival, const std::string& problem);
   void readPodGroup(const ObjectRef& ref, const manifest::Value& object, Time arrival);
   void forget(const Kind& kind, const Symbol& namespaceName, std::string_view name);
+  void setPod(dialect::Pod pod);
+  void removePod(const Symbol& namespaceName, std::string_view name);
+  Time commitChanges(Time now, bool leading);
+  void commitPods(Time now);
   void decide(Time now);
   bool hasChanges() const {
     return nodesChanged || !agenda.empty() || groups.changed() || budgets.changed() || queues.changed() ||
            topologies.changed() || priorities.changed();
   }
 
+  Options options;
+  Peers peers;
   TimedEngine engine;
   Agenda agenda;
   Outbox outbox;
@@ -34,6 +37,8 @@ struct Controller::Parts {
   Pods pods;
   Evictions evictions{agenda, outbox, owners, pods};
   Reporter reporter{engine, outbox, queues, groups, pods};
+  Context context{options, peers, engine, outbox, agenda, priorities, queues, topologies, owners, groups, pods};
+  std::vector<std::unique_ptr<Reconciler>> reconcilers;
 
   bool nodesChanged = false;
   bool deciding = false;

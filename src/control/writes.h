@@ -62,11 +62,39 @@ struct Nominate {
   Symbol node;
 };
 
+// Before a driver settles one of the next three, whatever the outcome, it gives the controller the object as it now is,
+// or removes it. It never afterwards delivers an older version.
+
+// Obsolete if it exists already.
+struct Create {
+  ObjectRef object;
+  // With apiVersion and kind.
+  manifest::Value body;
+};
+
+// A JSON merge patch. Obsolete if the object is gone, has another uid, or has changed since the patch's
+// metadata.resourceVersion, where it has one.
+struct Patch {
+  ObjectRef object;
+  manifest::Value patch;
+  // Sent to the status subresource.
+  bool status = false;
+  // A strategic merge patch instead: for built-in kinds, in a live cluster only.
+  bool strategic = false;
+};
+
+// Obsolete if the object is gone or has another uid.
+struct Delete {
+  ObjectRef object;
+  // The object stays until its dependents are gone. Otherwise they follow it.
+  bool foreground = false;
+};
+
 using WriteId = uint64_t;
 
 struct Write {
   WriteId id = 0;
-  std::variant<Bind, Evict, Suspend, Resume, Nominate> action;
+  std::variant<Bind, Evict, Suspend, Resume, Nominate, Create, Patch, Delete> action;
 };
 
 // What is known to have happened. A driver that lost the reply finds out before it answers.

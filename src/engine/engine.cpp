@@ -52,6 +52,8 @@ void Engine::setBudget(model::BudgetId id, int allowed) { parts_->cluster.setBud
 
 model::Decisions Engine::decide(Time now) { return parts_->scheduler.decide(now); }
 
+void Engine::catchUp(Time now) { parts_->scheduler.catchUp(now); }
+
 Time Engine::nextDecision() const { return parts_->scheduler.nextDecision(); }
 
 model::Explanation Engine::explain(model::GangId id) { return parts_->explainer.explain(id); }

@@ -34,10 +34,25 @@ class Engine {
   // With the engine's own decisions applied.
   const model::Pod& pod(model::PodId id) const;
 
+  // Replaces them all. A queue's flavor that is not among them is never granted.
+  void setFlavors(std::vector<model::Flavor> flavors);
+  model::WorkloadId addWorkload(model::Workload workload);
+  void updateWorkload(model::WorkloadId id, model::Workload workload);
+  // Its gang lasts until its pods have left it.
+  void removeWorkload(model::WorkloadId id);
+  // With the engine's own decisions applied.
+  const model::Workload& workload(model::WorkloadId id) const;
+  // The gang that its pods join, for as long as it exists.
+  model::GangId gangOf(model::WorkloadId id) const;
+  // The subgroup for a pod of that job and index, either of which may be -1. kNone if there is no such pod set.
+  int leafOf(model::WorkloadId id, const Symbol& podSet, int job, int index) const;
+
   // The caller numbers the budgets, from 0. Each eviction lowers `allowed` until it is set again.
   void setBudget(model::BudgetId id, int allowed);
 
   model::Decisions decide(Time now);
+  // Digests the changes so far and decides nothing, for a standby.
+  void catchUp(Time now);
   // When decide() should next run if nothing changes; kNever once at rest.
   Time nextDecision() const;
 
@@ -45,6 +60,11 @@ class Engine {
   model::Explanation explain(model::GangId id);
   // Far costlier: it tries changes, and undoes them.
   model::Advice advise(model::GangId id);
+  // Why it has no grant. Shared by like workloads until something changes.
+  model::Wait explainWorkload(model::WorkloadId id);
+  // The waiting workloads that come before it in its queue, first first.
+  std::vector<model::WorkloadId> workloadsAhead(model::WorkloadId id) const;
+  model::QuotaState quotaState(const Symbol& queue);
   // Every node that could take this pending pod now, its gang aside. By name.
   std::vector<Symbol> feasibleNodes(model::PodId id);
   // Parents before their children, siblings by name.

@@ -11,7 +11,8 @@ std::string_view nameOf(Blocker blocker) {
 }
 
 std::string_view nameOf(EvictionCause cause) {
-  static constexpr std::array kNames{"Preempted", "Reclaimed", "Consolidated", "StaleGang", "HalfBoundGang"};
+  static constexpr std::array kNames{"Preempted", "Reclaimed",     "Consolidated",
+                                     "StaleGang", "HalfBoundGang", "Overcommitted"};
   return kNames[static_cast<size_t>(cause)];
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
-#include "model/pod.h"
+#include "model/admission.h"
+#include "model/quota.h"
 
 namespace muster::model {
 
@@ -17,6 +18,7 @@ struct Settings {
   // Above 0, past use lowers a queue's weight, and fades by half in this time.
   Duration usageHalfLife = 0;
   double usageWeight = 1;
+  AdmissionSettings admission;
 };
 
 struct Binding {
@@ -25,7 +27,7 @@ struct Binding {
   std::vector<int> gpus;
 };
 
-enum class EvictionCause { Preempted, Reclaimed, Consolidated, StaleGang, HalfBoundGang };
+enum class EvictionCause { Preempted, Reclaimed, Consolidated, StaleGang, HalfBoundGang, Overcommitted };
 
 // The pods that one gang loses.
 struct Eviction {
@@ -46,13 +48,15 @@ struct Nomination {
   Symbol node;
 };
 
-// The engine already counts these as done: bound pods are Bound and victims Terminating. To take one back, update the
-// pod with its true state.
+// The engine already counts these as done: bound pods are Bound, victims Terminating, admitted workloads have their
+// grant and preempted ones are evicting. To take one back, update the pod or the workload with its true state.
 struct Decisions {
   // A gang's minimum is consecutive.
   std::vector<Binding> bindings;
   std::vector<Eviction> evictions;
   std::vector<Nomination> nominations;
+  std::vector<Admission> admissions;
+  std::vector<Preemption> preemptions;
 };
 
 enum class Blocker {

@@ -3,8 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "base/symbol.h"
-#include "base/time.h"
+#include "model/pod.h"
 
 namespace muster::model {
 
@@ -15,6 +14,8 @@ struct TopologyConstraint {
   // Indices into levels, or -1.
   int required = -1;
   int preferred = -1;
+  // No other exclusive subgroup, of any gang, shares its domain of the required level.
+  bool exclusive = false;
 
   bool operator==(const TopologyConstraint&) const = default;
 };
@@ -31,6 +32,21 @@ struct Subgroup {
   TopologyConstraint topology;
 
   bool operator==(const Subgroup&) const = default;
+};
+
+// Members of a leaf that are placed with the gang even while they have no pods. Their room is held until those come.
+struct Template {
+  int subgroup = 0;
+  int count = 0;
+  // A member that succeeds is followed by another.
+  bool renewed = false;
+  Symbol namespaceName;
+  std::shared_ptr<const Labels> labels;
+  SharedNeeds needs;
+  Duration timeLimit = kNever;
+  bool neverEnds = false;
+
+  bool operator==(const Template&) const = default;
 };
 
 struct Gang {
@@ -52,6 +68,9 @@ struct Gang {
   Duration releaseWhenShortFor = kNever;
   // Its definition is missing or invalid: it neither starts nor loses a pod.
   bool frozen = false;
+  std::vector<Template> templates;
+  // If false, the templates count only while some pod of the gang waits or runs.
+  bool holdsWithoutPods = false;
 
   bool operator==(const Gang&) const = default;
 };

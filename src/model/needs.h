@@ -15,6 +15,8 @@ struct Toleration {
   bool anyValue = false;
   // Absent tolerates every effect.
   std::optional<TaintEffect> effect;
+
+  bool operator==(const Toleration&) const = default;
 };
 
 // A node selector term. With no requirement at all it matches no node.

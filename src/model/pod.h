@@ -59,6 +59,8 @@ struct Pod {
   BudgetId budget = kNone;
   // What a bound pod's claims have. The engine fills it in when it binds.
   std::vector<DevicePick> devices;
+  // The engine's own, for a member that has no pod yet. No decision names one.
+  bool standIn = false;
 
   bool operator==(const Pod&) const = default;
 };

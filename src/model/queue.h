@@ -7,6 +7,7 @@
 
 #include "base/symbol.h"
 #include "base/time.h"
+#include "model/quota.h"
 
 namespace muster::model {
 
@@ -49,6 +50,8 @@ struct Queue {
   // How long a gang runs before it can be evicted whole. Absent: as the parent says.
   std::optional<Duration> preemptMinRuntime;
   std::optional<Duration> reclaimMinRuntime;
+  // It admits whole workloads, by flavor. Such a queue has no allowances, and its parent and children are like it.
+  std::optional<AdmissionRules> admission;
 
   bool operator==(const Queue&) const = default;
 };

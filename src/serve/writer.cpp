@@ -64,7 +64,12 @@ void Writer::send(control::Write write) {
     waitingBinds_.emplace_back(write.id, std::move(*bind));
     return sendWaitingBinds();
   }
-  std::visit([&](auto& action) { carryOut(std::move(action), settler(write.id)); }, write.action);
+  std::visit(
+      [&](auto& action) {
+        if constexpr (requires { this->carryOut(std::move(action), Done()); })
+          carryOut(std::move(action), settler(write.id));
+      },
+      write.action);
 }
 
 void Writer::sendWaitingBinds() {

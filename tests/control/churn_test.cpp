@@ -149,7 +149,7 @@ class Churn {
     return Outcome::Done;
   }
 
-  static Outcome carryOut(const Nominate& /*nominate*/) { return Outcome::Done; }
+  static Outcome carryOut(const auto& /*other*/) { return Outcome::Done; }
 
   void advance(Duration later, bool calm) {
     Controller& controller = world_.controller;

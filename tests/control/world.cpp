@@ -14,6 +14,9 @@ std::string summary(const Evict& evict) { return "evict " + evict.pod.name; }
 std::string summary(const Suspend& suspend) { return "suspend " + suspend.workload.name; }
 std::string summary(const Resume& resume) { return "resume " + resume.workload.name; }
 std::string summary(const Nominate& /*nominate*/) { return {}; }
+std::string summary(const Create& create) { return "create " + create.object.name; }
+std::string summary(const Patch& patch) { return "patch " + patch.object.name; }
+std::string summary(const Delete& removal) { return "delete " + removal.object.name; }
 
 }  // namespace
 

@@ -33,6 +33,10 @@ std::vector<model::QueueState> queueStates(Cluster& cluster) {
     for (QueueId at = gang.queue; at != kRootQueue; at = tree[at].parent) {
       model::QueueState& state = states[at];
       state.runningPods += gang.running;
+      for (const PodId member : gang.spec.templates.empty() ? std::span<const PodId>() : gang.pods) {
+        const model::Pod& pod = cluster.pods[member].spec;
+        state.runningPods -= static_cast<int>(pod.standIn && pod.state == model::PodState::Bound);
+      }
       state.pendingPods += gang.pending;
       state.pendingGangs += static_cast<int>(gang.pending > 0);
       for (const PodId member : gang.pending > 0 ? gang.pods : std::span<const PodId>()) {

@@ -51,6 +51,14 @@ model::Decisions Scheduler::decide(Time now) {
   return std::exchange(decisions_, {});
 }
 
+void Scheduler::catchUp(Time now) {
+  cluster_.now = std::max(cluster_.now, now);
+  absorbChanges();
+  // A gang that looks short is being bound by the leader.
+  shortGangs_.restartClocks();
+  cluster_.shapes.sweep();
+}
+
 Time Scheduler::nextDecision() const {
   Time next = std::min({claimTimer_, holds_.nextReview(), shortGangs_.nextDeadline()});
   if (lines_.anyClaimants() || !holds_.reservers().empty())

@@ -20,6 +20,7 @@ class Scheduler {
         shortGangs_(cluster, holds_) {}
 
   model::Decisions decide(Time now);
+  void catchUp(Time now);
   Time nextDecision() const;
   const Holds& holds() const { return holds_; }
   // The first grounds on which evictions would place the goal. Changes nothing.

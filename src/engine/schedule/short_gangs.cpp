@@ -52,6 +52,11 @@ void ShortGangs::review(GangId id) {
   }
 }
 
+void ShortGangs::restartClocks() {
+  for (auto& [id, state] : gangs_)
+    state.deadline += cluster_.now - *std::exchange(cluster_.gangs[id].shortSince, cluster_.now);
+}
+
 std::optional<model::Eviction> ShortGangs::releaseNext() {
   for (const auto& [id, state] : gangs_) {
     const auto holds = holds_.of(id);

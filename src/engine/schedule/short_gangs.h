@@ -11,6 +11,7 @@ class ShortGangs {
 
   void review(GangId id);
   // Marks one overdue gang's pods as leaving, for good.
+  void restartClocks();
   std::optional<model::Eviction> releaseNext();
   Time nextDeadline() const;
 

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <optional>
+
+#include "control/controller.h"
+
+namespace muster::control {
+
+class Agenda;
+class Groups;
+class Outbox;
+class Owners;
+class Pods;
+class Priorities;
+class QueueTree;
+class TimedEngine;
+class Topologies;
+
+// The controller's parts. They outlive every reconciler.
+struct Context {
+  const Options& options;
+  const Peers& peers;
+  TimedEngine& engine;
+  Outbox& outbox;
+  Agenda& agenda;
+  Priorities& priorities;
+  QueueTree& queues;
+  Topologies& topologies;
+  Owners& owners;
+  Groups& groups;
+  Pods& pods;
+};
+
+// One lifecycle beside scheduling. It takes note of changes as they come, and writes only in prepare() and conclude().
+class Reconciler {
+ public:
+  virtual ~Reconciler() = default;
+
+  // Every object but pods and nodes, of any kind. For a malformed one, record that and then throw InputError.
+  virtual void observe(const ObjectRef& ref, const manifest::Value& object, Time arrival) = 0;
+  // The uid is empty.
+  virtual void forget(const ObjectRef& ref) = 0;
+  // A pod came or changed. Keep this cheap: it is called for every pod of the cluster.
+  virtual void observePod(const dialect::Pod& /*pod*/) {}
+  virtual void forgetPod(const Symbol& /*namespaceName*/, std::string_view /*name*/) {}
+  virtual void peersChanged() {}
+
+  // In each step, before queues and pods reach the engine.
+  virtual void prepare(Time now) = 0;
+  virtual void conclude(const model::Decisions& /*decisions*/, Time /*now*/) {}
+  // When prepare() should next run: any past time if there are changes, kNever at rest.
+  virtual Time nextStep() const = 0;
+};
+
+}  // namespace muster::control

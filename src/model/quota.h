@@ -1,0 +1,95 @@
+#pragma once
+
+#include <optional>
+
+#include "model/needs.h"
+
+// How a queue admits whole workloads, before their pods exist.
+namespace muster::model {
+
+// A kind of hardware that has quotas of its own.
+struct Flavor {
+  Symbol name;
+  // These three are added to, or tested against, the pods that get it.
+  Labels nodeLabels;
+  std::vector<Taint> taints;
+  std::vector<Toleration> tolerations;
+  // Its topology's node labels, widest first.
+  std::vector<Symbol> levels;
+  // Its nodes come when pods wait for them, so quota alone admits.
+  bool autoscaled = false;
+};
+
+struct FlavorQuota {
+  Symbol flavor;
+  Symbol resource;
+  // In the units of Amount.
+  int64_t nominal = 0;
+  std::optional<int64_t> borrowingLimit;
+  std::optional<int64_t> lendingLimit;
+
+  bool operator==(const FlavorQuota&) const = default;
+};
+
+// A pod set gets all these resources from one of these flavors, which are tried in order.
+struct FlavorGroup {
+  std::vector<Symbol> resources;
+  std::vector<Symbol> flavors;
+
+  bool operator==(const FlavorGroup&) const = default;
+};
+
+enum class Victims { None, LowerPriority, LowerOrNewerEqualPriority, Any };
+
+// A queue with children uses only `quotas` and `weight`.
+struct AdmissionRules {
+  std::vector<FlavorQuota> quotas;
+  double weight = 1;
+  std::vector<FlavorGroup> groups;
+  // Nodes of these flavors are asked for after quota is granted, so quota alone admits.
+  std::vector<Symbol> provisionedFlavors;
+  // A workload that does not fit blocks those behind it.
+  bool strictOrder = false;
+
+  bool tryNextBeforeBorrowing = false;
+  bool tryNextBeforePreempting = true;
+  // Between two flavors, it would rather preempt than borrow.
+  bool preferPreempting = false;
+
+  Victims withinQueue = Victims::None;
+  Victims reclaim = Victims::None;
+  // A workload that will itself borrow may take lower priorities from other queues, up to the threshold.
+  bool preemptsWhileBorrowing = false;
+  std::optional<int> borrowingThreshold;
+
+  bool operator==(const AdmissionRules&) const = default;
+};
+
+// When a workload may preempt across queues under fair sharing: its side's new share is at most the victim's side's
+// share after the loss, or below that side's share before it.
+enum class FairRule { AtMostFinalShare, BelowInitialShare };
+
+struct AdmissionSettings {
+  // If false, a workload's pods need fit only on a flavor with a topology.
+  bool onPlacement = true;
+  bool fairSharing = false;
+  std::vector<FairRule> fairRules{FairRule::AtMostFinalShare, FairRule::BelowInitialShare};
+  // Each new grant blocks others, until its workload says that it no longer does.
+  bool oneAtATime = false;
+};
+
+struct FlavorUse {
+  Symbol flavor;
+  Symbol resource;
+  int64_t used = 0;
+  int64_t borrowed = 0;
+};
+
+struct QuotaState {
+  // One for each of the queue's quotas, in their order.
+  std::vector<FlavorUse> uses;
+  // In thousandths, rounded up. The largest int64 for a borrower of weight 0.
+  int64_t weightedShare = 0;
+};
+
+}  // namespace muster::model
