@@ -177,7 +177,7 @@ Config configOf(Kubeconfig& kubeconfig, const std::string& chosenContext) {
   const std::string name = chosenContext.empty() ? kubeconfig.currentContext() : chosenContext;
   if (name.empty()) refuse("{} has no current-context: choose one with --context", kubeconfig.files());
   const Entry& context = kubeconfig.entry("context", name);
-  Config config{.file = context.file};
+  Config config{.file = context.file, .context = name};
   std::string clusterName;
   std::string userName;
   readingFile(context.file, [&] {

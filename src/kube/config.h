@@ -23,6 +23,8 @@ struct ExecPlugin {
 struct Config {
   // The file it came from, or empty inside a pod.
   std::string file;
+  // The name of the context; empty inside a pod.
+  std::string context;
   std::string server;
   std::string certificateAuthority;
   std::string tlsServerName;

@@ -39,10 +39,13 @@ class Transport {
   Exchange* start(Request request, OnDone onDone, OnData onData = {});
   // No callback follows.
   void cancel(Exchange* exchange);
+  // Asked just before each write goes on the wire. If it says no, the write ends as Unsent.
+  void guardWrites(std::function<bool()> mayWrite) { mayWrite_ = std::move(mayWrite); }
 
  private:
   using Headers = std::shared_ptr<curl_slist>;
 
+  bool permits(const Request& request) const { return request.method == Method::Get || !mayWrite_ || mayWrite_(); }
   void resolveAddress();
   Exchange& idleExchange();
   void configure(Exchange& exchange);
@@ -58,6 +61,7 @@ class Transport {
   EventLoop& loop_;
   Config config_;
   Credentials credentials_;
+  std::function<bool()> mayWrite_;
   std::string baseUrl_;
   std::string hostHeader_;
   Headers connectTo_;

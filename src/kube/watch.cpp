@@ -1,6 +1,7 @@
 #include "kube/watch.h"
 
 #include <algorithm>
+#include <cstdlib>
 
 #include "base/error.h"
 #include "base/log.h"
@@ -38,12 +39,53 @@ class Watch::Machine {
   }
 
   bool synced() const { return synced_; }
+  const std::string& version() const { return version_; }
+
+  bool catchUp(Time since) {
+    if (currentAsOf_ >= since) return true;
+    // A list or a goal that is under way may do. If it began too early, the next call starts another.
+    if (version_.empty() || goal_ || wantsGoal_) return false;
+    wantsGoal_ = true;
+    transport_.cancel(std::exchange(exchange_, nullptr));
+    stepAfter(0);
+    return false;
+  }
 
  private:
   static constexpr Duration kFirstPause = 200;
   static constexpr Duration kLongestPause = 10 * kSecond;
+  // The server sends a bookmark two seconds before a watch ends, unless that is already past.
+  static constexpr size_t kSecondsToGoal = 3;
 
-  void step() { version_.empty() ? listPage() : follow(); }
+  static uint64_t numberOf(const std::string& version) { return std::strtoull(version.c_str(), nullptr, 10); }
+
+  void step() { version_.empty() || wantsGoal_ ? listPage() : follow(); }
+
+  void advanceTo(std::string_view version) {
+    version_ = version;
+    if (!goal_ || numberOf(version_) < *goal_) return;
+    goal_.reset();
+    currentAsOf_ = listBegan_;
+  }
+
+  // A silent watch proves nothing. A list gives the store's present version, and the watch is up to date once it has
+  // reached that. A collection that fits one page is quicker to take whole.
+  void takeGoal(const std::string& body) {
+    PageEnd end;
+    try {
+      end = protobuf_ ? splitPage(body, [](std::string_view) {}) : readPage(body, [](const Value&) {});
+    } catch (const Error& error) {
+      return recover({.response = {.outcome = Outcome::Lost, .message = error.what()}});
+    }
+    wantsGoal_ = false;
+    if (end.next.empty()) {
+      version_.clear();
+      return takePage(body);
+    }
+    goal_ = numberOf(end.resourceVersion);
+    advanceTo(std::string(version_));
+    stepAfter(0);
+  }
 
   void stepAfter(Duration pause) {
     loop_.cancel(timer_);
@@ -53,11 +95,13 @@ class Watch::Machine {
   void backOff() { stepAfter(std::exchange(pause_, std::min(pause_ * 2, kLongestPause))); }
 
   void listPage() {
+    if (nextPage_.empty()) listBegan_ = steadyClock();
     std::string path = withQuery(withQuery(path_, "limit", std::to_string(options_.pageSize)), "continue", nextPage_);
     exchange_ = transport_.start({.path = std::move(path), .accept = protobuf_ ? kProtobuf : kJson},
                                  [this](const Transport::Result& result) {
                                    exchange_ = nullptr;
-                                   result.response.ok() ? takePage(result.response.body) : recover(result);
+                                   if (!result.response.ok()) return recover(result);
+                                   wantsGoal_ ? takeGoal(result.response.body) : takePage(result.response.body);
                                  });
   }
 
@@ -86,6 +130,7 @@ class Watch::Machine {
     if (!nextPage_.empty()) return;
     version_ = end.resourceVersion;
     synced_ = true;
+    currentAsOf_ = listBegan_;
     if (handlers_.onListEnd) handlers_.onListEnd();
   }
 
@@ -93,7 +138,7 @@ class Watch::Machine {
     started_ = lastHeard_ = steadyClock();
     streamFailure_.reset();
     // Watches that began together should not all end together.
-    const auto seconds = 300 + std::hash<std::string>{}(path_ + version_) % 300;
+    const size_t seconds = goal_ ? kSecondsToGoal : 300 + std::hash<std::string>{}(path_ + version_) % 300;
     const std::string path = withQuery(withQuery(path_, "watch", "true"), "resourceVersion", version_);
     exchange_ = transport_.start(
         {.path = fmt::format("{}&allowWatchBookmarks=true&timeoutSeconds={}", path, seconds),
@@ -117,6 +162,8 @@ class Watch::Machine {
     exchange_ = nullptr;
     const bool lasted = steadyClock() - started_ >= kSecond;
     if (lasted && (result.response.ok() || result.response.outcome == Outcome::Lost)) pause_ = kFirstPause;
+    // The server did not say how far it has got, so only a list can tell.
+    if (std::exchange(goal_, std::nullopt)) version_.clear();
     if (streamFailure_) return recover({.response = *streamFailure_});
     if (!result.response.ok()) return recover(result);
     lasted ? stepAfter(0) : backOff();
@@ -152,7 +199,7 @@ class Watch::Machine {
     if (!frame) return false;
     if (handlers_.onMessage && frame->type != "ERROR") {
       const std::string_view message = withoutEnvelope(frame->object);
-      version_ = resourceVersionOf(message);
+      advanceTo(resourceVersionOf(message));
       if (frame->type != "BOOKMARK") handlers_.onMessage(message, frame->type == "DELETED");
     } else if (Value object = decodeOrSkip([&] { return manifest::decodeProtobuf(frame->object); });
                object.isObject()) {
@@ -179,7 +226,7 @@ class Watch::Machine {
                         .message = std::string(object["message"].text())};
       return;
     }
-    version_ = object["metadata"]["resourceVersion"].text();
+    advanceTo(object["metadata"]["resourceVersion"].text());
     if (type != "BOOKMARK") deliver(std::move(object), type == "DELETED");
   }
 
@@ -196,6 +243,7 @@ class Watch::Machine {
     if (historyIsGone || response.notFound()) {
       version_.clear();
       nextPage_.clear();
+      wantsGoal_ = false;
     }
     if (historyIsGone) return;
     if (handlers_.onFailure) return handlers_.onFailure(response);
@@ -213,6 +261,11 @@ class Watch::Machine {
   std::string version_;
   std::string nextPage_;
   bool synced_ = false;
+  // On the steady clock.
+  Time listBegan_ = 0;
+  Time currentAsOf_ = -1;
+  bool wantsGoal_ = false;
+  std::optional<uint64_t> goal_;
   Transport::Exchange* exchange_ = nullptr;
   // The next step, or while following, the check for silence.
   EventLoop::Timer timer_;
@@ -228,5 +281,9 @@ Watch::Watch(Client& client, WatchOptions options, WatchHandlers handlers)
 Watch::~Watch() = default;
 
 bool Watch::synced() const { return machine_->synced(); }
+
+const std::string& Watch::version() const { return machine_->version(); }
+
+bool Watch::catchUp(Time since) { return machine_->catchUp(since); }
 
 }  // namespace muster::kube

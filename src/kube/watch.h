@@ -47,6 +47,11 @@ class Watch {
 
   // Whether the first list is complete.
   bool synced() const;
+  // The last resourceVersion that it has seen; empty while it lists.
+  const std::string& version() const;
+  // Whether every change made before that time, on the steady clock, has been delivered. If not, it sets about making
+  // sure, which may list again: ask until it says yes.
+  bool catchUp(Time since);
 
  private:
   class Machine;
