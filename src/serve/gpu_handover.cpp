@@ -21,7 +21,7 @@ constexpr Duration kReservationReviewInterval = 5 * kSecond;
 
 std::vector<kube::Request> reservationNamespaceSetup() {
   std::vector<kube::Request> requests;
-  manifest::forEachObject(asset("serve/gpu-reservation.yaml"), [&](const Value& object) {
+  manifest::forEachObject(asset("deploy/chart/templates/gpu-reservation.yaml"), [&](const Value& object) {
     std::string plural = std::string(object["kind"].text()) + "s";
     for (char& letter : plural) letter = static_cast<char>(std::tolower(letter));
     const Value& metadata = object["metadata"];
@@ -175,8 +175,17 @@ void GpuHandover::deliver(const SharedHandover& handover, const Answer& answer) 
 }
 
 void GpuHandover::create(const GpuReservations::NewReservation& reservation) {
-  std::vector<kube::Request> requests;
-  if (!namespaceReady_) requests = reservationNamespaceSetup();
+  if (namespaceReady_) return createAfter({}, reservation);
+  // An installation has made the namespace already, and gives serve no right to.
+  const kube::Resource bindings{"rbac.authorization.k8s.io/v1", "RoleBinding", "rolebindings"};
+  const auto onBinding = [this, reservation](const kube::Response& response) {
+    createAfter(response.ok() ? std::vector<kube::Request>() : reservationNamespaceSetup(), reservation);
+  };
+  client_.send(kube::Request::get(bindings.path(kReservationNamespace, dialect::kai::kReservationApp)), onBinding,
+               kube::Priority::High);
+}
+
+void GpuHandover::createAfter(std::vector<kube::Request> requests, const GpuReservations::NewReservation& reservation) {
   requests.push_back(kube::Request::post(kube::resources::pods().path(kReservationNamespace),
                                          GpuReservations::reservationPod(reservation, image_)));
   sendInOrder(client_, std::move(requests), [this, name = reservation.name](const kube::Response& response) {

@@ -35,6 +35,7 @@ class GpuHandover : public BindHook {
   void claim(const SharedHandover& handover);
   void deliver(const SharedHandover& handover, const Answer& answer);
   void create(const control::GpuReservations::NewReservation& reservation);
+  void createAfter(std::vector<kube::Request> requests, const control::GpuReservations::NewReservation& reservation);
   void remove(const control::PodIdentity& pod);
   // Continues only after a success; a failure refuses the bind.
   void ask(const SharedHandover& handover, kube::Request request, std::function<void(const kube::Response&)> next);

@@ -1,4 +1,4 @@
-# What reservation pods need in order to report their devices. Applied before the first of them is made.
+# What reservation pods need in order to report their devices. serve applies this itself where it is absent.
 apiVersion: v1
 kind: Namespace
 metadata: {name: muster-gpu-reservation}
