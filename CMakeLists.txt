@@ -6,6 +6,8 @@ set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
 # g++ 12 reports std::string concatenation under -Wrestrict. Designated initialisers may leave fields out.
 add_compile_options(-Wall -Wextra -Wshadow=local -Werror -Wno-restrict -Wno-missing-field-initializers)
+# libcurl is loaded on first use (src/kube/curl.h), so that commands start quickly.
+add_link_options(LINKER:--as-needed)
 
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
@@ -36,6 +38,8 @@ foreach(source ${benchmark_sources})
   add_executable(${name}_benchmark ${source})
   target_link_libraries(${name}_benchmark PRIVATE muster_core)
 endforeach()
+
+include(cmake/package.cmake)
 
 enable_testing()
 add_subdirectory(tests)

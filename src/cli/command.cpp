@@ -1,9 +1,12 @@
 #include "cli/command.h"
 
 #include <CLI/CLI.hpp>
+#include <algorithm>
 #include <map>
+#include <vector>
 
 #include "base/error.h"
+#include "cli/command_tree.h"
 
 namespace muster::cli {
 namespace {
@@ -28,7 +31,62 @@ const CLI::App& deepestCommand(const CLI::App& app) {
   return chosen.empty() ? app : deepestCommand(*chosen.front());
 }
 
+// CLI11 takes "[a,b]" for a list. An argument like that gets this ending, which no real one has, until it is stored.
+constexpr char kVerbatimMark = '\0';
+
+CLI::Option* verbatim(CLI::Option* option) {
+  return option->transform([](std::string text) {
+    if (text.ends_with(kVerbatimMark)) text.pop_back();
+    return text;
+  });
+}
+
+// Last first, as CLI11 wants them.
+std::vector<std::string> preparedArguments(int count, char** arguments) {
+  std::vector<std::string> prepared(arguments + 1, arguments + count);
+  bool flagsEnded = false;
+  for (std::string& argument : prepared) {
+    flagsEnded |= argument == "--";
+    // xpk's one long flag with a single dash.
+    if (!flagsEnded && (argument == "-tgps" || argument.starts_with("-tgps="))) {
+      argument.replace(0, 5, "--termination-grace-period-seconds");
+    }
+    if (argument.starts_with('[') && argument.ends_with(']')) argument += kVerbatimMark;
+  }
+  std::ranges::reverse(prepared);
+  return prepared;
+}
+
+const CLI::App*& rootCommand() {
+  static const CLI::App* root = nullptr;
+  return root;
+}
+
+CommandInfo describeCommand(const CLI::App& app) {
+  CommandInfo command{app.get_name(), app.get_description()};
+  for (const CLI::Option* option : app.get_options()) {
+    if (option == app.get_help_ptr()) continue;
+    FlagInfo flag{.help = option->get_description(), .required = option->get_required()};
+    for (const std::string& name : option->get_snames()) flag.names.push_back("-" + name);
+    for (const std::string& name : option->get_lnames()) flag.names.push_back("--" + name);
+    if (option->get_items_expected_max() > 0) {
+      flag.value = option->get_positional() ? option->get_name(true) : option->get_type_name();
+      flag.fallback = option->get_default_str();
+    }
+    // A choice is described as TEXT:{a,b}.
+    if (const size_t open = flag.value.find(":{"); open != std::string::npos) {
+      flag.choices = CLI::detail::split(flag.value.substr(open + 2, flag.value.size() - open - 3), ',');
+      flag.value.resize(open);
+    }
+    command.flags.push_back(std::move(flag));
+  }
+  for (const CLI::App* child : app.get_subcommands({})) command.commands.push_back(describeCommand(*child));
+  return command;
+}
+
 }  // namespace
+
+CommandInfo commandTree() { return describeCommand(*rootCommand()); }
 
 Flag Flag::required() { return Flag(option_->required()); }
 
@@ -53,11 +111,11 @@ Command Command::subcommand(const std::string& name, const std::string& summary)
 }
 
 Flag Command::option(const std::string& names, std::string& target, const std::string& help) {
-  return Flag(app_->add_option(names, target, help)->capture_default_str()->take_last());
+  return Flag(verbatim(app_->add_option(names, target, help))->capture_default_str()->take_last());
 }
 
 Flag Command::option(const std::string& names, std::vector<std::string>& target, const std::string& help) {
-  CLI::Option* option = app_->add_option(names, target, help)->default_str(CLI::detail::join(target));
+  CLI::Option* option = verbatim(app_->add_option(names, target, help))->default_str(CLI::detail::join(target));
   // -f takes a shell's glob; any other flag takes one value, and leaves what follows to the positional arguments.
   if (names.starts_with('-') && !names.starts_with("-f,")) option->allow_extra_args(false);
   return Flag(option);
@@ -99,8 +157,9 @@ int runCommandLine(int count, char** arguments) {
   app.set_version_flag("--version", "muster " MUSTER_VERSION);
   app.get_formatter()->column_width(38);
   for (const auto& [rank, add] : registrations()) add(Command(&app));
+  rootCommand() = &app;
   try {
-    app.parse(count, arguments);
+    app.parse(preparedArguments(count, arguments));
     if (!chosenAction()) {
       fmt::print(stderr, "{}", deepestCommand(app).help());
       return 2;
