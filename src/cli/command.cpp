@@ -101,6 +101,8 @@ Flag Flag::between(double low, double high) {
 
 Flag Flag::commaSeparated() { return Flag(option_->delimiter(',')); }
 
+Flag Flag::severalValues() { return Flag(option_->allow_extra_args()); }
+
 Flag Flag::valueName(const std::string& name) { return Flag(option_->type_name(name)); }
 
 bool Flag::given() const { return option_->count() > 0; }

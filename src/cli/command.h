@@ -25,6 +25,8 @@ class Flag {
   Flag between(double low, double high);
   // A list that may also be written a,b,c.
   Flag commaSeparated();
+  // A list that may also be written a b c, after one flag.
+  Flag severalValues();
   // The word that stands for the value in the help: FILE, NAME.
   Flag valueName(const std::string& name);
   // Whether the user gave it. Ask while the command runs.

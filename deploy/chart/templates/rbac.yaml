@@ -90,7 +90,7 @@ rules:
                     topologies.kueue.x-k8s.io, admissionchecks.kueue.x-k8s.io, provisioningrequestconfigs.kueue.x-k8s.io]
     verbs: [patch]
   # Once, for objects that were stored in the older version before the conversion webhook ran.
-  - {apiGroups: [kueue.x-k8s.io], resources: [clusterqueues, localqueues, workloads], verbs: [update]}
+  - {apiGroups: [kueue.x-k8s.io], resources: [clusterqueues], verbs: [patch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -109,6 +109,7 @@ rules:
   - {apiGroups: [""], resources: [secrets], verbs: [create]}
   - {apiGroups: [""], resources: [secrets], resourceNames: [muster-webhook], verbs: [get, update]}
   - {apiGroups: [""], resources: [configmaps], resourceNames: [muster-settings, muster-usage], verbs: [patch]}
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [cluster-autoscaler-status], verbs: [list, watch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
