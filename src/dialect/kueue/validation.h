@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -18,5 +19,9 @@ struct Violation {
 std::vector<Violation> violationsOf(const manifest::Value& object, const manifest::Value& before = {});
 // Throws the first as InputError.
 void validate(const manifest::Value& object);
+std::vector<Violation> selectorViolations(const manifest::Value& labelSelector, const std::string& field);
+
+// A quantity in whole units, not rounded: for weights and factors. Empty if it is no quantity.
+std::optional<double> exactQuantity(const manifest::Value& quantity);
 
 }  // namespace muster::dialect::kueue

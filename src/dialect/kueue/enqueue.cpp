@@ -1,0 +1,80 @@
+#include "dialect/kueue/enqueue.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "dialect/kueue/job_kinds.h"
+#include "dialect/kueue/names.h"
+
+namespace muster::dialect::kueue {
+namespace {
+
+using manifest::Value;
+
+constexpr std::string_view kOwnSchedulerName = "muster";
+
+bool hasQueueingOwner(const Value& metadata, const Config& config) {
+  return std::ranges::any_of(metadata["ownerReferences"].items(), [&](const Value& owner) {
+    return owner["controller"].boolean() && std::ranges::count(queueingOwnerKinds(config), owner["kind"].text()) > 0;
+  });
+}
+
+void claimForMuster(Value& podSpec) {
+  const std::string_view named = podSpec["schedulerName"].text();
+  // The API server has filled in the default before a webhook is asked.
+  if (named.empty() || named == "default-scheduler") podSpec.at("schedulerName") = kOwnSchedulerName;
+}
+
+void gateQueuedPod(Value& pod) {
+  pod.at("metadata").at("labels").at(kManagedLabel) = "true";
+  const Value gate = Value::object({{"name", kAdmissionGate}});
+  Value& gates = pod.at("spec").at("schedulingGates");
+  if (std::ranges::count(gates.items(), gate) == 0) gates.push(gate);
+  claimForMuster(pod.at("spec"));
+}
+
+}  // namespace
+
+std::string frameworkOf(const JobKind& kind) { return fmt::format("{}/{}", kind.group, lowerCase(kind.name)); }
+
+std::vector<std::string> queueingOwnerKinds(const Config& config) {
+  std::vector<std::string> kinds;
+  for (const JobKind& kind : jobKinds()) kinds.emplace_back(kind.name);
+  for (const std::string& external : config.externalFrameworks) kinds.push_back(external.substr(0, external.find('.')));
+  return kinds;
+}
+
+bool enqueue(Value& object, const Config& config, bool namespaceHasDefaultQueue) {
+  const bool isPod = object["apiVersion"].text() == "v1" && object["kind"].text() == "Pod";
+  const JobKind* kind = findJobKind(object["apiVersion"].text(), object["kind"].text());
+  if (!isPod && kind == nullptr) return false;
+  const Value& metadata = object["metadata"];
+  const bool named = !metadata["labels"][kQueueLabel].text().empty();
+  if (!named && !namespaceHasDefaultQueue && !config.manageJobsWithoutQueueName) return false;
+  if (!config.manages(isPod ? "pod" : frameworkOf(*kind)) || hasQueueingOwner(metadata, config)) return false;
+  // Such a pod is placed already, or is part of a workload that has been admitted.
+  const bool spokenFor =
+      !object["spec"]["nodeName"].text().empty() || !metadata["annotations"][kWorkloadAnnotation].isNull();
+  if (isPod && !named && spokenFor) return false;
+
+  if (!named && namespaceHasDefaultQueue) object.at("metadata").at("labels").at(kQueueLabel) = kDefaultQueue;
+  if (isPod) {
+    gateQueuedPod(object);
+    return true;
+  }
+  editAt(object, kind->suspend) = true;
+  for (const JobPodSet& podSet : podSetsOf(*kind, object)) claimForMuster(editAt(object, podSet.path).at("spec"));
+  return true;
+}
+
+void keepScheduler(Value& job, const Value& before) {
+  const JobKind* kind = findJobKind(job["apiVersion"].text(), job["kind"].text());
+  if (kind == nullptr) return;
+  for (const JobPodSet& podSet : podSetsOf(*kind, job)) {
+    if (valueAt(before, podSet.path)["spec"]["schedulerName"].text() != kOwnSchedulerName) continue;
+    claimForMuster(editAt(job, podSet.path).at("spec"));
+  }
+}
+
+}  // namespace muster::dialect::kueue
