@@ -89,6 +89,11 @@ const Kind* findKind(std::string_view apiVersion, std::string_view name) {
   return found == kKinds.end() ? nullptr : found;
 }
 
+const Kind& serviceKind() {
+  static constexpr Kind kService = builtIn("", "Service", "services", Role::Attachment);
+  return kService;
+}
+
 const Kind& kindFor(Role role) { return *std::ranges::find(kKinds, role, &Kind::role); }
 
 }  // namespace muster::control

@@ -44,6 +44,8 @@ struct Kind {
 std::span<const Kind> kinds();
 // By "group/version" and kind; the version plays no part. Null if the controller does not read it.
 const Kind* findKind(std::string_view apiVersion, std::string_view name);
+// It is written, and never read.
+const Kind& serviceKind();
 // The first kind in that role.
 const Kind& kindFor(Role role);
 

@@ -15,6 +15,8 @@ manifest::Value schedulingFields(const manifest::Value& job);
 // The merge patch that resumes a Job which has those fields, and gives it the ones of `wanted`, a childJob.
 manifest::Value resumePatch(const manifest::Value& fields, const manifest::Value& wanted);
 
+// Whether the scheduler must find this childJob a domain to itself.
+bool needsOwnDomain(const manifest::Value& job);
 bool mountsVolume(const manifest::Value& podSpec, std::string_view name);
 
 }  // namespace muster::dialect::jobset

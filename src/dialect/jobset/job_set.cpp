@@ -1,0 +1,142 @@
+#include "dialect/jobset/job_set.h"
+
+#include <re2/re2.h>
+
+#include <algorithm>
+#include <map>
+
+#include "base/error.h"
+#include "dialect/core/fields.h"
+
+namespace muster::dialect::jobset {
+namespace {
+
+using manifest::Value;
+
+// The first choice is the default.
+std::string_view choiceOf(const Value& parent, std::string_view field,
+                          std::initializer_list<std::string_view> choices) {
+  const std::string_view chosen = parent[field].text(*choices.begin());
+  if (std::ranges::count(choices, chosen) > 0) return chosen;
+  std::string listed;
+  for (const std::string_view choice : choices) listed.append(listed.empty() ? "" : ", ").append(choice);
+  refuseAt(parent[field].line(), "{} is \"{:.60}\", and must be one of {}", field, chosen, listed);
+}
+
+int roleNamed(const JobSet& set, const Value& name, std::string_view field) {
+  const auto found = std::ranges::find(set.roles, name.text(), &ReplicatedJob::name);
+  if (found != set.roles.end()) return static_cast<int>(found - set.roles.begin());
+  refuseAt(name.line(), "{} names \"{:.60}\", which is no {}replicated job", field, name.text(),
+           field == "dependsOn" ? "earlier " : "");
+}
+
+std::vector<int> targetsOf(const JobSet& set, const Value& policy) {
+  std::vector<int> roles;
+  for (const Value& name : policy["targetReplicatedJobs"].items())
+    roles.push_back(roleNamed(set, name, "targetReplicatedJobs"));
+  return roles;
+}
+
+void readRoles(const Value& replicatedJobs, JobSet& set) {
+  std::map<std::string, int> jobsByGroup;
+  for (const Value& replicated : replicatedJobs.items()) {
+    ReplicatedJob role{.name = std::string(replicated["name"].text()),
+                       .group = std::string(replicated["groupName"].text("default")),
+                       .replicas = decodeCount(replicated["replicas"], "replicas", 1),
+                       .firstJob = set.jobs};
+    if (role.name.empty() || std::ranges::count(set.roles, role.name, &ReplicatedJob::name) > 0)
+      refuseAt(replicated.line(), "each replicated job needs a name of its own");
+    if (role.replicas > kMaxJobs - set.jobs) refuseAt(replicated.line(), "more than {} Jobs", kMaxJobs);
+    if (!replicated["template"]["spec"]["template"]["spec"].isObject())
+      refuseAt(replicated.line(), "replicated job {} has no pod template", role.name);
+    for (const Value& dependency : replicated["dependsOn"].items()) {
+      if (set.startsInOrder) refuseAt(dependency.line(), "dependsOn cannot be used with startupPolicyOrder InOrder");
+      role.dependencies.push_back({roleNamed(set, dependency["name"], "dependsOn"),
+                                   choiceOf(dependency, "status", {"Ready", "Complete"}) == "Complete"});
+    }
+    set.jobs += role.replicas;
+    role.firstInGroup = jobsByGroup[role.group];
+    jobsByGroup[role.group] += role.replicas;
+    set.roles.push_back(std::move(role));
+  }
+  for (ReplicatedJob& role : set.roles) role.jobsInGroup = jobsByGroup[role.group];
+}
+
+FailureRule readRule(const Value& rule, size_t index, JobSet& set) {
+  using enum FailureRule::Action;
+  const std::string_view action = choiceOf(rule, "action",
+                                           {"RestartJobSet", "RestartJobSetAndIgnoreMaxRestarts", "FailJobSet",
+                                            "RestartJob", "RestartJobAndIgnoreMaxRestarts"});
+  FailureRule decoded{.name = std::string(rule["name"].text()), .roles = targetsOf(set, rule)};
+  if (decoded.name.empty()) decoded.name = fmt::format("failurePolicyRule{}", index);
+  if (action != "RestartJobSet") decoded.action = action == "FailJobSet" ? Fail : RestartUncounted;
+  if (!action.contains("JobSet"))
+    set.unsupported = fmt::format("spec.failurePolicy.rules[{}].action {} is not supported", index, action);
+  for (const Value& reason : rule["onJobFailureReasons"].items()) decoded.reasons.emplace_back(reason.text());
+  for (const Value& pattern : rule["onJobFailureMessagePatterns"].items())
+    decoded.messagePatterns.emplace_back(pattern.text());
+  return decoded;
+}
+
+FailurePolicy readFailurePolicy(const Value& policy, JobSet& set) {
+  const std::string_view strategy =
+      choiceOf(policy, "restartStrategy", {"Recreate", "BlockingRecreate", "InPlaceRestart"});
+  if (strategy == "InPlaceRestart")
+    set.unsupported = "spec.failurePolicy.restartStrategy InPlaceRestart is not supported";
+  FailurePolicy decoded{decodeCount(policy["maxRestarts"], "maxRestarts", 0), strategy == "BlockingRecreate"};
+  for (const Value& rule : policy["rules"].items()) decoded.rules.push_back(readRule(rule, decoded.rules.size(), set));
+  return decoded;
+}
+
+std::string readCoordinator(const Value& coordinator, const JobSet& set) {
+  const int role = roleNamed(set, coordinator["replicatedJob"], "coordinator.replicatedJob");
+  const int job = decodeCount(coordinator["jobIndex"], "jobIndex", 0);
+  if (job >= set.roles[role].replicas) {
+    refuseAt(coordinator.line(), "coordinator.jobIndex is {}, but {} has only {} replicas", job, set.roles[role].name,
+             set.roles[role].replicas);
+  }
+  return fmt::format("{}-{}.{}", set.jobName(role, job), decodeCount(coordinator["podIndex"], "podIndex", 0),
+                     set.subdomain);
+}
+
+}  // namespace
+
+bool FailureRule::matches(int role, std::string_view reason, const std::string& message) const {
+  const auto isFound = [&](const std::string& pattern) { return RE2::PartialMatch(message, RE2(pattern, RE2::Quiet)); };
+  return (roles.empty() || std::ranges::count(roles, role) > 0) &&
+         (reasons.empty() || std::ranges::count(reasons, reason) > 0) &&
+         (messagePatterns.empty() || std::ranges::any_of(messagePatterns, isFound));
+}
+
+std::string JobSet::jobName(int role, int index) const {
+  return fmt::format("{}-{}-{}", name, roles[role].name, index);
+}
+
+JobSet decode(const Value& object) {
+  const Value& spec = object["spec"];
+  JobSet set{
+      .name = std::string(object["metadata"]["name"].text()),
+      .suspended = spec["suspend"].boolean(),
+      .startsInOrder = choiceOf(spec["startupPolicy"], "startupPolicyOrder", {"AnyOrder", "InOrder"}) == "InOrder",
+      .anySuccessSuffices = choiceOf(spec["successPolicy"], "operator", {"All", "Any"}) == "Any",
+      .subdomain = std::string(spec["network"]["subdomain"].text()),
+      .hasHostNames = spec["network"]["enableDNSHostnames"].boolean(true),
+      .timeToLive = decodeSeconds(spec["ttlSecondsAfterFinished"], "ttlSecondsAfterFinished", kNever),
+      .foreignManager = std::string(spec["managedBy"].text())};
+  // Before the API server has named it.
+  if (set.name.empty()) set.name = fmt::format("{:.58}xxxxx", object["metadata"]["generateName"].text());
+  if (set.subdomain.empty()) set.subdomain = set.name;
+  if (set.foreignManager == "jobset.sigs.k8s.io/jobset-controller") set.foreignManager.clear();
+  set.unsupported =
+      unsupportedField(spec, {"replicatedJobs", "network", "successPolicy", "failurePolicy", "startupPolicy", "suspend",
+                              "coordinator", "managedBy", "ttlSecondsAfterFinished", "volumeClaimPolicies"});
+  readRoles(spec["replicatedJobs"], set);
+  set.successRoles = targetsOf(set, spec["successPolicy"]);
+  if (!spec["failurePolicy"].isNull()) set.failurePolicy = readFailurePolicy(spec["failurePolicy"], set);
+  if (!spec["coordinator"].isNull()) set.coordinator = readCoordinator(spec["coordinator"], set);
+  for (const Value& policy : spec["volumeClaimPolicies"].items())
+    choiceOf(policy["retentionPolicy"], "whenDeleted", {"Delete", "Retain"});
+  return set;
+}
+
+}  // namespace muster::dialect::jobset
