@@ -1,8 +1,10 @@
 #include "serve/watches.h"
 
 #include <algorithm>
+#include <charconv>
 
 #include "base/error.h"
+#include "base/hash_map.h"
 #include "base/log.h"
 
 namespace muster::serve {
@@ -17,6 +19,17 @@ std::string objectKey(const Value& object) {
   return fmt::format("{}/{}", object["metadata"]["namespace"].text(), object["metadata"]["name"].text());
 }
 
+// Within one kind, a later version is a larger number.
+uint64_t versionNumber(std::string_view text) {
+  uint64_t number = 0;
+  std::from_chars(text.begin(), text.end(), number);
+  return number;
+}
+
+uint64_t versionOf(const Value& object) { return versionNumber(object["metadata"]["resourceVersion"].text()); }
+
+size_t uidHashOf(const Value& object) { return TextHash()(object["metadata"]["uid"].text()); }
+
 kube::Resource usualResource(const Kind& kind) {
   return {kind.group.empty() ? std::string(kind.version) : fmt::format("{}/{}", kind.group, kind.version),
           std::string(kind.name), std::string(kind.plural), kind.namespaced};
@@ -25,10 +38,19 @@ kube::Resource usualResource(const Kind& kind) {
 }  // namespace
 
 struct Watches::Feed {
+  struct Sighting {
+    uint64_t version = 0;
+    size_t uidHash = 0;
+    // The last list that the watch showed it in or after.
+    uint32_t list = 0;
+    // A reply told of this version, or of its removal, and the watch has yet to.
+    bool ahead = false;
+    bool removed = false;
+  };
+
   const Kind* kind = nullptr;
   kube::Resource resource;
-  // For each object, the last list that it was seen in or after.
-  TextMap<uint32_t> known;
+  TextMap<Sighting> known;
   uint32_t list = 0;
   TextMap<std::string> problems;
   std::string lastFailure;
@@ -62,26 +84,83 @@ void Watches::start(const Kind& kind, kube::Resource resource) {
   kube::WatchHandlers handlers;
   handlers.onListStart = [&feed] { ++feed.list; };
   handlers.onListEnd = [this, &feed] {
-    dropUnlisted(feed);
+    dropUnlisted(feed, versionNumber(feed.watch->version()));
     feed.listed = true;
     feed.lastFailure.clear();
     checkSynced();
   };
-  handlers.onChanged = [this, &feed](const Value& object) { deliver(feed, object); };
-  handlers.onDeleted = [this, &feed](const Value& object) {
-    feed.known.erase(objectKey(object));
-    if (!feed.problems.empty()) feed.problems.erase(objectKey(object));
-    controller_.remove(*feed.kind, object["metadata"]["namespace"].text(), object["metadata"]["name"].text());
-    onChange_();
-  };
+  handlers.onChanged = [this, &feed](Value object) { onChanged(feed, std::move(object)); };
+  handlers.onDeleted = [this, &feed](const Value& object) { onDeleted(feed, object); };
   handlers.onFailure = [this, &feed](const kube::Response& response) { onFailure(feed, response); };
   feed.watch =
       std::make_unique<kube::Watch>(client_, kube::WatchOptions{.resource = feed.resource}, std::move(handlers));
 }
 
-void Watches::deliver(Feed& feed, const Value& object) {
+bool Watches::catchUp(Time since) {
+  bool all = synced_;
+  for (const auto& [kind, feed] : feeds_) all &= feed->watch->catchUp(since);
+  return all;
+}
+
+void Watches::onChanged(Feed& feed, Value object) {
   const std::string key = objectKey(object);
-  feed.known[key] = feed.list;
+  const Feed::Sighting now{versionOf(object), uidHashOf(object), feed.list};
+  Feed::Sighting& known = feed.known[key];
+  known.list = feed.list;
+  if (known.removed && known.uidHash == now.uidHash) return;
+  if (known.ahead && now.version <= known.version) {
+    known.ahead = known.removed || now.version < known.version;
+    return;
+  }
+  known = now;
+  deliver(feed, key, std::move(object));
+}
+
+void Watches::onDeleted(Feed& feed, const Value& object) {
+  const std::string key = objectKey(object);
+  const auto found = feed.known.find(key);
+  if (found == feed.known.end()) return;
+  const Feed::Sighting known = found->second;
+  // An earlier object of that name.
+  if (known.ahead && known.uidHash != uidHashOf(object) && versionOf(object) < known.version) return;
+  feed.known.erase(found);
+  if (!known.removed) withdraw(feed, key);
+}
+
+void Watches::take(const Kind& kind, Value object) {
+  if (!watches(kind)) return;
+  Feed& feed = *feeds_.at(&kind);
+  const Feed::Sighting now{.version = versionOf(object), .uidHash = uidHashOf(object), .ahead = true};
+  if (now.version <= versionNumber(feed.watch->version())) return;
+  const std::string key = objectKey(object);
+  const auto [found, isNew] = feed.known.try_emplace(key);
+  const Feed::Sighting known = found->second;
+  if (now.version <= known.version || (known.removed && known.uidHash == now.uidHash)) return;
+  found->second = now;
+  found->second.list = known.list;
+  if (!isNew && !known.removed && known.uidHash != now.uidHash) withdraw(feed, key);
+  deliver(feed, key, std::move(object));
+}
+
+void Watches::takeRemoval(const control::ObjectRef& object) {
+  if (!watches(*object.kind)) return;
+  Feed& feed = *feeds_.at(object.kind);
+  const std::string key = fmt::format("{}/{}", object.namespaceName.view(), object.name);
+  const auto found = feed.known.find(key);
+  if (found == feed.known.end() || found->second.uidHash != TextHash()(object.uid)) return;
+  found->second.ahead = true;
+  if (!std::exchange(found->second.removed, true)) withdraw(feed, key);
+}
+
+void Watches::withdraw(Feed& feed, const std::string& key) {
+  const size_t slash = key.find('/');
+  if (!feed.problems.empty()) feed.problems.erase(key);
+  controller_.remove(*feed.kind, std::string_view(key).substr(0, slash), std::string_view(key).substr(slash + 1));
+  onChange_();
+}
+
+void Watches::deliver(Feed& feed, const std::string& key, Value object) {
+  object.at("metadata").erase("managedFields");
   try {
     controller_.apply(*feed.kind, object, wallClock());
     if (!feed.problems.empty()) feed.problems.erase(key);
@@ -93,17 +172,16 @@ void Watches::deliver(Feed& feed, const Value& object) {
   onChange_();
 }
 
-void Watches::dropUnlisted(Feed& feed) {
+void Watches::dropUnlisted(Feed& feed, uint64_t listVersion) {
   std::vector<std::string> gone;
-  for (const auto& [key, list] : feed.known) {
-    if (list != feed.list) gone.push_back(key);
+  for (const auto& [key, known] : feed.known) {
+    const bool newerThanList = known.ahead && known.version > listVersion;
+    if (known.list != feed.list && !newerThanList) gone.push_back(key);
   }
   std::ranges::sort(gone);
   for (const std::string& key : gone) {
-    const size_t slash = key.find('/');
-    controller_.remove(*feed.kind, key.substr(0, slash), key.substr(slash + 1));
+    if (!feed.known.at(key).removed) withdraw(feed, key);
     feed.known.erase(key);
-    feed.problems.erase(key);
   }
   onChange_();
 }
@@ -112,7 +190,10 @@ void Watches::onFailure(Feed& feed, const kube::Response& response) {
   const Kind& kind = *feed.kind;
   const bool denied = response.status == 401 || response.status == 403;
   // As in KAI, a pod's chain of owners ends at the last one that may be read.
-  const bool dispensable = response.status == 403 && kind.role == control::Role::Owner;
+  // Without the reconcilers' kinds, the pods that need one wait and the rest are scheduled.
+  using enum control::Role;
+  const bool dispensable = response.status == 403 && (kind.role == Owner || kind.role == Admission ||
+                                                      kind.role == Provisioning || kind.role == Attachment);
   if (denied && !dispensable && !synced_) fail("cannot read {}: {}", kind.plural, response.message);
   if (std::exchange(feed.lastFailure, response.message) != response.message) {
     log::warn("cannot watch {}: {}", kind.plural, response.message);
@@ -121,7 +202,7 @@ void Watches::onFailure(Feed& feed, const kube::Response& response) {
   if (dispensable) forbidden_.push_back(&kind);
   client_.loop().after(0, [this, &feed] {
     ++feed.list;
-    dropUnlisted(feed);
+    dropUnlisted(feed, UINT64_MAX);
     const Kind* ended = feed.kind;
     feeds_.erase(ended);
     checkSynced();

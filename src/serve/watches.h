@@ -18,13 +18,23 @@ class Watches {
   bool watches(const control::Kind& kind) const { return feeds_.contains(&kind); }
   // In the version that the server has.
   kube::Resource resourceOf(const control::Kind& kind) const;
+  // Whether every change made before that time, on the steady clock, has been delivered. Ask until it says yes.
+  bool catchUp(Time since);
+
+  // What a reply showed. The controller gets it now, unless the watch was quicker, and nothing older afterwards.
+  void take(const control::Kind& kind, manifest::Value object);
+  // Without a uid, this is left to the watch.
+  void takeRemoval(const control::ObjectRef& object);
 
  private:
   struct Feed;
 
   void start(const control::Kind& kind, kube::Resource resource);
-  void deliver(Feed& feed, const manifest::Value& object);
-  void dropUnlisted(Feed& feed);
+  void onChanged(Feed& feed, manifest::Value object);
+  void onDeleted(Feed& feed, const manifest::Value& object);
+  void deliver(Feed& feed, const std::string& key, manifest::Value object);
+  void withdraw(Feed& feed, const std::string& key);
+  void dropUnlisted(Feed& feed, uint64_t listVersion);
   void onFailure(Feed& feed, const kube::Response& response);
   void discover();
   void discoverGroup(const manifest::Value& group);

@@ -53,6 +53,7 @@ std::string Writer::pathOf(const ObjectRef& object, std::string_view subresource
 Writer::Done Writer::settler(control::WriteId id) {
   return [this, id](Outcome outcome, const std::string& detail) {
     --unsettled_;
+    if (observer_) observer_(id, outcome);
     controller_.settle(id, outcome, detail);
     onChange_();
   };

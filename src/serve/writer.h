@@ -3,18 +3,24 @@
 #include <deque>
 
 #include "serve/bind_hook.h"
-#include "serve/watches.h"
+#include "serve/object_writer.h"
 
 namespace muster::serve {
 
 // Sends the controller's writes, and settles each only once its outcome is known.
 class Writer {
  public:
-  Writer(kube::Client& client, control::Controller& controller, const Watches& watches, std::function<void()> onChange)
-      : client_(client), controller_(controller), watches_(watches), onChange_(std::move(onChange)) {}
+  Writer(kube::Client& client, control::Controller& controller, Watches& watches, std::function<void()> onChange)
+      : client_(client),
+        controller_(controller),
+        watches_(watches),
+        objects_(client, watches),
+        onChange_(std::move(onChange)) {}
 
   // It must outlive the writer.
   void setBindHook(BindHook& hook) { hook_ = &hook; }
+  // Told of each write as it is settled.
+  void observe(std::function<void(control::WriteId, control::Outcome)> observer) { observer_ = std::move(observer); }
   void send(control::Write write);
   size_t unsettled() const { return unsettled_; }
 
@@ -31,6 +37,7 @@ class Writer {
   void carryOut(control::Suspend suspend, Done done);
   void carryOut(control::Resume resume, Done done);
   void carryOut(control::Nominate nominate, Done done);
+  void carryOut(ObjectWriter::Action action, Done done) { objects_.send(std::move(action), std::move(done)); }
   void postBinding(const control::Bind& bind, Done done);
   void postEviction(const control::ObjectRef& pod, bool dryRun, Done done);
   void removePod(const control::Evict& evict, Done done);
@@ -45,7 +52,9 @@ class Writer {
   kube::Client& client_;
   control::Controller& controller_;
   const Watches& watches_;
+  ObjectWriter objects_;
   std::function<void()> onChange_;
+  std::function<void(control::WriteId, control::Outcome)> observer_;
   BindHook* hook_ = nullptr;
   size_t unsettled_ = 0;
   // A backlog waits here, where a bind takes far less memory than its request would.
