@@ -1,0 +1,253 @@
+// A job of a kind in the table.
+#include <algorithm>
+#include <ranges>
+
+#include "base/error.h"
+#include "dialect/core/fields.h"
+#include "dialect/core/requests.h"
+#include "dialect/kueue/names.h"
+#include "dialect/kueue/queued_job.h"
+#include "dialect/kueue/workload.h"
+
+namespace muster::dialect::kueue {
+namespace {
+
+using manifest::Value;
+
+// Of a list such as "1,3-5".
+int64_t countIndexes(std::string_view list) {
+  int64_t count = 0;
+  for (const auto part : std::views::split(list, ',')) {
+    const std::string_view range(part.begin(), part.end());
+    const auto first = parseInteger(range.substr(0, range.find('-')));
+    const auto last = parseInteger(range.substr(range.find('-') + 1));
+    if (first && last) count += std::max(0, *last - *first + 1);
+  }
+  return count;
+}
+
+// Equal templates may be spelt differently once a schema has had its say.
+bool sameNeeds(const Value& one, const Value& other, bool withPlacement) {
+  if (!withPlacement) {
+    model::Resources mine = decodeRequests(one);
+    model::Resources theirs = decodeRequests(other);
+    return std::ranges::is_permutation(mine, theirs);
+  }
+  const Pod mine = decodePod(one);
+  const Pod theirs = decodePod(other);
+  return mine.spec->needs == theirs.spec->needs && mine.spec->annotations == theirs.spec->annotations;
+}
+
+class SuspendableJob final : public QueuedJob {
+ public:
+  SuspendableJob(const JobKind& kind, std::vector<Value> object)
+      : QueuedJob(std::move(object)), kind_(kind), job_(objects()[0]), podSets_(podSetsOf(kind, job_)) {}
+
+  Value podSets() const override {
+    validateForQueue();
+    Value list = Value::array();
+    for (const JobPodSet& podSet : podSets_) {
+      Value podTemplate = *podSet.podTemplate;
+      restore(podTemplate, {});
+      if (isJob() && !podTemplate["metadata"]["labels"].isNull()) {
+        for (const auto* key : {"job-name", "controller-uid", "batch.kubernetes.io/controller-uid"}) {
+          podTemplate.at("metadata").at("labels").erase(key);
+        }
+      }
+      Value request = topologyRequestOf(podTemplate["metadata"]["annotations"]);
+      if (!kind_.indexLabel.empty()) request.add("podIndexLabel", kind_.indexLabel);
+      if (isJobSet()) {
+        request.add("subGroupIndexLabel", "jobset.sigs.k8s.io/job-index");
+        request.add("subGroupCount", podSet.replicas);
+      }
+      Value& entry = list.push(Value::object({{"name", podSet.name}, {"count", podSet.count}}));
+      entry.add("template", std::move(podTemplate));
+      if (!request.isNull()) entry.add("topologyRequest", std::move(request));
+      if (minimum() > 0) entry.add("minCount", std::min(minimum(), podSet.count));
+    }
+    return list;
+  }
+
+  bool matches(const Value& workload) const override {
+    const auto asked = workload["spec"]["podSets"].items();
+    const auto granted = workload["status"]["admission"]["podSetAssignments"].items();
+    if (asked.size() != podSets_.size()) return false;
+    for (size_t index = 0; index < asked.size(); ++index) {
+      const JobPodSet& podSet = podSets_[index];
+      const bool reduced = minimum() > 0 && index < granted.size() && granted[index]["count"].integer() == podSet.count;
+      const bool asWritten = !started() && !stopping();
+      if (asked[index]["name"].text("main") != podSet.name) return false;
+      if (asked[index]["count"].integer(1) != podSet.count && !reduced) return false;
+      if (asWritten && asked[index]["minCount"].integer() != std::min(minimum(), podSet.count)) return false;
+      if (!sameNeeds(*podSet.podTemplate, asked[index]["template"], asWritten)) return false;
+    }
+    return true;
+  }
+
+  std::string_view priorityClass() const override {
+    std::string_view name = kind_.priorityClass.empty() ? "" : valueAt(job_, kind_.priorityClass).text();
+    for (const JobPodSet& podSet : podSets_) {
+      if (name.empty()) name = (*podSet.podTemplate)["spec"]["priorityClassName"].text();
+    }
+    return name;
+  }
+
+  void complete(model::Workload& workload) const override {
+    const Value& deadline = kind_.name.ends_with("Job") && !isJob() ? job_["spec"]["runPolicy"] : job_["spec"];
+    workload.timeLimit =
+        std::min(workload.timeLimit, decodeSeconds(deadline["activeDeadlineSeconds"], "activeDeadlineSeconds", kNever));
+    workload.neverEnds &= workload.timeLimit == kNever && !isJobSet();
+    if (!isJobSet() || workload.podSets.size() != podSets_.size()) return;
+    for (size_t index = 0; index < podSets_.size(); ++index) {
+      const Value& annotations = job_["spec"]["replicatedJobs"].items()[index]["template"]["metadata"]["annotations"];
+      const auto stated = [&](std::string_view key) { return annotations[key].text(annotation(key)); };
+      // Under the node-selector strategy the user has labelled the nodes for each Job.
+      if (!stated("alpha.jobset.sigs.k8s.io/node-selector").empty()) continue;
+      workload.podSets[index].exclusiveLabel = stated("alpha.jobset.sigs.k8s.io/exclusive-topology");
+    }
+  }
+
+  bool deleted() const override { return !job_["metadata"]["deletionTimestamp"].isNull(); }
+  bool started() const override { return !isSuspended(kind_, job_); }
+  bool traceable() const override {
+    return !started() || std::ranges::all_of(podSets_, [](const JobPodSet& podSet) {
+      return !(*podSet.podTemplate)["metadata"]["annotations"][kWorkloadAnnotation].isNull();
+    });
+  }
+
+  bool hasActivePods() const override {
+    const Value& status = job_["status"];
+    const auto active = [](const Value& counts) { return counts["active"].integer() > 0; };
+    if (kind_.group == "ray.io") return holds(kind_.ready, job_);
+    return active(status) || std::ranges::any_of(status["replicatedJobsStatus"].items(), active) ||
+           std::ranges::any_of(status["replicaStatuses"].members(), active, &manifest::Member::value);
+  }
+
+  bool podsReady() const override {
+    if (!kind_.ready.value.empty()) return holds(kind_.ready, job_);
+    const Value& status = job_["status"];
+    const auto done = [](const Value& counts) { return counts["ready"].integer() + counts["succeeded"].integer(); };
+    int64_t missing = -done(status) - std::ssize(status["uncountedTerminatedPods"]["succeeded"].items());
+    for (const JobPodSet& podSet : podSets_) missing += isJob() ? podSet.count : podSet.replicas;
+    for (const Value& counts : status["replicatedJobsStatus"].items()) missing -= done(counts);
+    return missing <= 0;
+  }
+
+  std::optional<Cause> outcome(const Value& /*workload*/) const override {
+    for (const auto& [test, reason] : {std::pair(kind_.failed, "Failed"), std::pair(kind_.succeeded, "Succeeded")}) {
+      if (!holds(test, job_)) continue;
+      const Value& holder = test.field.empty() ? conditionOf(job_, test.value) : job_["status"];
+      return Cause{reason, std::string(holder["message"].text())};
+    }
+    return std::nullopt;
+  }
+
+  Value reclaimablePods(const Value& /*workload*/) const override {
+    Value list;
+    const Value& status = job_["status"];
+    for (const JobPodSet& podSet : podSets_) {
+      int64_t count = 0;
+      if (isJob() && podSet.count > 1) {
+        const int64_t ended = status["succeeded"].integer() + countIndexes(status["failedIndexes"].text());
+        count = podSet.count - std::max<int64_t>(0, job_["spec"]["completions"].integer(podSet.count) - ended);
+      }
+      for (const Value& counts : status["replicatedJobsStatus"].items()) {
+        if (counts["name"].text() != podSet.name || podSet.replicas == 0) continue;
+        count = std::min<int64_t>(counts["succeeded"].integer(), podSet.replicas) * (podSet.count / podSet.replicas);
+      }
+      if (count > 0) list.push(Value::object({{"name", podSet.name}, {"count", count}}));
+    }
+    return list;
+  }
+
+  std::vector<JobEdit> start(const Value& workload, const std::vector<PodAdditions>& additions) const override {
+    if (started()) return {};
+    if (!annotation(kStoppingAnnotation).empty()) return stop(workload);
+    Value after = job_;
+    for (const JobPodSet& podSet : podSets_) {
+      const auto added = std::ranges::find(additions, podSet.name, &PodAdditions::podSet);
+      if (added == additions.end()) refuse("the admission has no pod set {}", podSet.name);
+      addTo(editAt(after, podSet.path), added->fields);
+      if (added->count >= 0) resize(after, added->count);
+    }
+    if (after["spec"]["template"] != job_["spec"]["template"] && frozen()) return {thaw()};
+    editAt(after, kind_.suspend) = false;
+    return {{.after = std::move(after)}};
+  }
+
+  std::vector<JobEdit> stop(const Value& workload) const override {
+    if (!started() && !stopping()) return {};
+    Value after = job_;
+    editAt(after, kind_.suspend) = true;
+    const auto originals = workload["spec"]["podSets"].items();
+    if (isJob() && started()) {
+      if (!workload.isNull() || stopping()) after.at("metadata").at("annotations").at(kStoppingAnnotation) = "true";
+      return {{.after = std::move(after)}};
+    }
+    if (frozen()) return {thaw()};
+    for (size_t index = 0; index < podSets_.size(); ++index) {
+      const bool known = originals.size() == podSets_.size();
+      // A template that admission never touched is the user's latest word.
+      if (hasAdditions(*podSets_[index].podTemplate)) {
+        restore(editAt(after, podSets_[index].path), known ? originals[index]["template"] : Value());
+      }
+      if (known) resize(after, static_cast<int>(originals[index]["count"].integer(1)));
+    }
+    if (!annotation(kStoppingAnnotation).empty()) after.at("metadata").at("annotations").erase(kStoppingAnnotation);
+    return {{.after = std::move(after), .decisive = started()}};
+  }
+
+ private:
+  bool isJob() const { return kind_.name == "Job"; }
+  bool isJobSet() const { return kind_.name == "JobSet"; }
+
+  // Its templates have yet to be restored.
+  bool stopping() const {
+    return !annotation(kStoppingAnnotation).empty() ||
+           std::ranges::any_of(podSets_, [](const JobPodSet& podSet) { return hasAdditions(*podSet.podTemplate); });
+  }
+
+  // A Job's template can change only while it is suspended and has no start time.
+  bool frozen() const { return isJob() && !job_["status"]["startTime"].isNull(); }
+  JobEdit thaw() const {
+    JobEdit edit{.way = JobEdit::Way::PatchStatus, .after = job_, .decisive = false};
+    edit.after.at("status").erase("startTime");
+    return edit;
+  }
+
+  // 0 unless it may be admitted in part.
+  int minimum() const {
+    return isJob() ? std::max(0, parseInteger(annotation(kMinParallelismAnnotation)).value_or(0)) : 0;
+  }
+
+  void resize(Value& job, int pods) const {
+    if (minimum() == 0 || pods == podSets_[0].count) return;
+    job.at("spec").at("parallelism") = pods;
+    if (annotation(kEqualCompletionsAnnotation) == "true") job.at("spec").at("completions") = pods;
+  }
+
+  void validateForQueue() const {
+    const Value& least = job_["metadata"]["annotations"][kMinParallelismAnnotation];
+    if (!least.isNull() && minimum() == 0) {
+      refuseAt(least.line(), "annotation {} must be a whole number from 1 up, on a Job", kMinParallelismAnnotation);
+    }
+    for (const StatusTest& setting : kind_.unsupported) {
+      if (holds(setting, job_))
+        refuseAt(job_.line(), "{}: {} is not supported in a queue", setting.field, setting.value);
+    }
+  }
+
+  const JobKind& kind_;
+  const Value& job_;
+  std::vector<JobPodSet> podSets_;
+};
+
+}  // namespace
+
+std::unique_ptr<QueuedJob> suspendableJob(const JobKind& kind, Value object) {
+  std::vector<Value> objects;
+  objects.push_back(std::move(object));
+  return std::make_unique<SuspendableJob>(kind, std::move(objects));
+}
+
+}  // namespace muster::dialect::kueue

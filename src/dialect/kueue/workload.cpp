@@ -1,0 +1,197 @@
+#include "dialect/kueue/workload.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "dialect/core/fields.h"
+#include "dialect/kueue/conversion.h"
+#include "dialect/kueue/pod_additions.h"
+#include "dialect/kueue/queue_objects.h"
+#include "dialect/kueue/workload_status.h"
+#include "manifest/json.h"
+
+namespace muster::dialect::kueue {
+namespace {
+
+using manifest::Value;
+
+const Value& entryNamed(const Value& list, std::string_view name) {
+  static const Value kNoEntry;
+  const auto found =
+      std::ranges::find(list.items(), name, [](const Value& entry) { return entry["name"].text("main"); });
+  return found == list.items().end() ? kNoEntry : *found;
+}
+
+model::PodSetTopology decodeTopologyRequest(const Value& request) {
+  model::PodSetTopology topology{.required = request["required"].text(),
+                                 .preferred = request["preferred"].text(),
+                                 .unconstrained = request["unconstrained"].boolean(),
+                                 .group = request["podSetGroupName"].text()};
+  const auto addSlicing = [&](const Value& level, const Value& size) {
+    topology.slices.push_back({level.text(), decodeCount(size, "the slice size", 0)});
+    if (level.text().empty() || topology.slices.back().size < 1) {
+      refuseAt(request.line(), "a slice needs a topology level, and a size of at least 1");
+    }
+  };
+  for (const Value& layer : request["podsetSliceRequiredTopologyConstraints"].items()) {
+    addSlicing(layer["topology"], layer["size"]);
+  }
+  if (topology.slices.empty() && !request["podSetSliceRequiredTopology"].isNull()) {
+    addSlicing(request["podSetSliceRequiredTopology"], request["podSetSliceSize"]);
+  }
+  return topology;
+}
+
+// It must be decoded even if the server would refuse its pods, since it may hold quota.
+Pod decodeTemplate(const Value& podTemplate, std::string_view space, const TemplateDefaults& defaults,
+                   std::string& inadmissible) {
+  try {
+    return decodePod(effectiveTemplate(podTemplate, defaults.limitRanges, defaults.runtimeClasses), space);
+  } catch (const InputError& error) {
+    inadmissible = error.what();
+    return decodePod(podTemplate, space);
+  }
+}
+
+}  // namespace
+
+DecodedPodSets decodePodSets(const Value& workload, const TemplateDefaults& defaults, const Config& config) {
+  constexpr size_t kMostPodSets = 18;
+  const auto listed = workload["spec"]["podSets"].items();
+  if (listed.empty() || listed.size() > kMostPodSets) {
+    refuseAt(workload["spec"].line(), "a Workload needs from 1 to {} pod sets, not {}", kMostPodSets, listed.size());
+  }
+  DecodedPodSets decoded;
+  for (const Value& source : listed) {
+    const std::string_view name = source["name"].text("main");
+    const Pod pod = decodeTemplate(source["template"], workload["metadata"]["namespace"].text("default"), defaults,
+                                   decoded.inadmissible);
+    model::PodSet podSet{.name = name,
+                         .count = decodeCount(source["count"], "count", 1),
+                         .minCount = decodeCount(source["minCount"], "minCount", 0),
+                         .charge = chargeFor(pod.spec->needs->requests, config),
+                         .needs = pod.spec->needs,
+                         .labels = pod.labels,
+                         .topology = decodeTopologyRequest(source["topologyRequest"])};
+    podSet.reclaimable = std::min(
+        podSet.count, decodeCount(entryNamed(workload["status"]["reclaimablePods"], name)["count"], "count", 0));
+    const int jobs = decodeCount(source["topologyRequest"]["subGroupCount"], "subGroupCount", 0);
+    if (jobs > 0 && podSet.count % jobs == 0) podSet.jobSize = podSet.count / jobs;
+    decoded.podSets.push_back(std::move(podSet));
+
+    decoded.schedulerNames.push_back(pod.spec->schedulerName);
+    decoded.timeLimit = std::max(decoded.timeLimit, pod.spec->timeLimit);
+    decoded.restartAlways &= pod.spec->restartsAlways;
+    if (!pod.spec->gated && !pod.spec->obstacle.empty()) decoded.unplaceable = pod.spec->obstacle;
+    if (!source["template"]["spec"]["resourceClaims"].items().empty()) {
+      decoded.inadmissible = "spec.resourceClaims is not supported in a queue: muster cannot charge claims to a quota";
+    }
+  }
+  return decoded;
+}
+
+model::Grant decodeGrant(const Value& workload) {
+  model::Grant grant{.since = changedAt(workload, kQuotaReserved)};
+  for (const Value& podSet : workload["spec"]["podSets"].items()) {
+    const std::string_view name = podSet["name"].text("main");
+    const Value& assignment = entryNamed(workload["status"]["admission"]["podSetAssignments"], name);
+    model::PodSetGrant& granted = grant.podSets.emplace_back();
+    granted.count = decodeCount(assignment["count"], "count", decodeCount(podSet["count"], "count", 1));
+    for (const auto& [resource, amount] : decodeResources(assignment["resourceUsage"])) {
+      const std::string_view flavor = assignment["flavors"][resource.view()].text();
+      if (!flavor.empty()) granted.charges.push_back({resource, flavor, amount});
+    }
+    try {
+      const Value added = additionsOfChecks(workload, name);
+      granted.nodeSelector = decodeLabels(added["spec"]["nodeSelector"]);
+      granted.tolerations = decodeTolerations(added["spec"]["tolerations"]);
+    } catch (const InputError&) {
+      // The job then fails to start, with this as the reason. Until then its quota counts.
+      granted.nodeSelector.clear();
+    }
+  }
+  return grant;
+}
+
+Value encodeAdmission(std::string_view clusterQueue, const std::vector<model::PodSet>& podSets,
+                      const model::Grant& grant) {
+  Value admission = Value::object({{"clusterQueue", clusterQueue}});
+  for (size_t index = 0; index < podSets.size(); ++index) {
+    const model::PodSetGrant& granted = grant.podSets[index];
+    Value& assignment = admission.at("podSetAssignments")
+                            .push(Value::object({{"name", podSets[index].name.view()}, {"count", granted.count}}));
+    for (const auto& [resource, flavor, amount] : granted.charges) {
+      assignment.at("flavors").at(resource.view()) = flavor.view();
+      assignment.at("resourceUsage").at(resource.view()) = encodeQuantity(resource.view(), static_cast<double>(amount));
+    }
+    if (granted.domains.empty()) continue;
+    const auto texts = [](const std::vector<Symbol>& symbols) {
+      std::vector<std::string> list(symbols.size());
+      std::ranges::transform(symbols, list.begin(), &Symbol::str);
+      return list;
+    };
+    std::vector<AssignedDomain> domains;
+    domains.reserve(granted.domains.size());
+    for (const auto& [values, count] : granted.domains) domains.push_back({texts(values), count});
+    assignment.add("topologyAssignment", encodeTopologyAssignment(texts(granted.levels), domains));
+  }
+  return admission;
+}
+
+Value encodeRequests(const std::vector<model::PodSet>& podSets) {
+  Value requests;
+  for (const model::PodSet& podSet : podSets) {
+    Value& request = requests.push(Value::object({{"name", podSet.name.view()}}));
+    for (const auto& [resource, amount] : podSet.charge) {
+      request.at("resources")
+          .add(resource.str(),
+               encodeQuantity(resource.view(), static_cast<double>(amount) * (podSet.count - podSet.reclaimable)));
+    }
+  }
+  return requests;
+}
+
+Value topologyRequestOf(const Value& annotations) {
+  const auto annotation = [&](std::string_view name) -> const Value& {
+    return annotations[fmt::format("kueue.x-k8s.io/podset-{}", name)];
+  };
+  Value request;
+  if (annotations.members().empty()) return request;
+  for (const auto* mode : {"required", "preferred", "unconstrained"}) {
+    const Value& stated = annotation(fmt::format("{}-topology", mode));
+    if (stated.isNull()) continue;
+    if (!request.isNull())
+      refuseAt(stated.line(),
+               "a pod template takes one of the required, preferred and unconstrained topology annotations");
+    request.add(mode,
+                std::string_view(mode) == "unconstrained" ? Value(stated.text() == "true") : Value(stated.text()));
+  }
+  if (const Value& group = annotation("group-name"); !group.isNull()) {
+    if (request["required"].isNull() && request["preferred"].isNull()) {
+      refuseAt(group.line(), "annotation kueue.x-k8s.io/podset-group-name needs a required or preferred topology");
+    }
+    request.add("podSetGroupName", group.text());
+  }
+  const Value& level = annotation("slice-required-topology");
+  const Value& size = annotation("slice-size");
+  if (const Value& layers = annotation("slice-required-topology-constraints"); !layers.isNull()) {
+    try {
+      request.add("podsetSliceRequiredTopologyConstraints", manifest::parseJson(layers.text()));
+      decodeTopologyRequest(request);
+    } catch (const InputError& error) {
+      refuseAt(layers.line(), "annotation kueue.x-k8s.io/podset-slice-required-topology-constraints: {}", error.what());
+    }
+  } else if (!level.isNull() || !size.isNull()) {
+    const int pods = parseInteger(size.text()).value_or(0);
+    if (level.isNull() || pods < 1) {
+      refuseAt(annotations.line(),
+               "annotation kueue.x-k8s.io/podset-slice-required-topology goes with a "
+               "kueue.x-k8s.io/podset-slice-size of at least 1");
+    }
+    request.add("podSetSliceRequiredTopology", level.text());
+    request.add("podSetSliceSize", pods);
+  }
+  return request;
+}
+
+}  // namespace muster::dialect::kueue

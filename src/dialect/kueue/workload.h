@@ -1,0 +1,38 @@
+#pragma once
+
+#include "dialect/kueue/effective_template.h"
+#include "model/admission.h"
+
+// A Workload, in v1beta2, to the model, and a grant back to its status. The decoders throw InputError.
+namespace muster::dialect::kueue {
+
+// What completes a pod template in the Workload's namespace.
+struct TemplateDefaults {
+  const ObjectsByName& limitRanges;
+  const ObjectsByName& runtimeClasses;
+};
+
+struct DecodedPodSets {
+  std::vector<model::PodSet> podSets;
+  std::vector<Symbol> schedulerNames;
+  // Of the pods themselves.
+  Duration timeLimit = 0;
+  bool restartAlways = true;
+  // Why it can get no quota, and why muster could not bind its pods. Either may be empty.
+  std::string inadmissible;
+  std::string unplaceable;
+};
+
+DecodedPodSets decodePodSets(const manifest::Value& workload, const TemplateDefaults& defaults, const Config& config);
+// For a Workload that holds quota.
+model::Grant decodeGrant(const manifest::Value& workload);
+
+manifest::Value encodeAdmission(std::string_view clusterQueue, const std::vector<model::PodSet>& podSets,
+                                const model::Grant& grant);
+// For status.resourceRequests.
+manifest::Value encodeRequests(const std::vector<model::PodSet>& podSets);
+
+// A pod set's topologyRequest, from the annotations of its template. Null if they ask for nothing.
+manifest::Value topologyRequestOf(const manifest::Value& annotations);
+
+}  // namespace muster::dialect::kueue

@@ -1,0 +1,202 @@
+#include "dialect/kueue/workload_status.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "dialect/core/fields.h"
+
+namespace muster::dialect::kueue {
+namespace {
+
+using manifest::Value;
+
+Value* editCondition(Value& object, std::string_view type) {
+  for (Value& condition : object.at("status").at("conditions").editItems()) {
+    if (condition["type"].text() == type) return &condition;
+  }
+  return nullptr;
+}
+
+Value pendingCheck(std::string_view name, std::string message, Time now) {
+  return Value::object({{"name", name},
+                        {"state", "Pending"},
+                        {"message", std::move(message)},
+                        {"lastTransitionTime", formatTimestamp(now)}});
+}
+
+void resetChecks(Value& workload, Time now) {
+  if (workload["status"]["admissionChecks"].isNull()) return;
+  for (Value& check : workload.at("status").at("admissionChecks").editItems()) {
+    const std::string_view state = check["state"].text();
+    if (state == "Pending") continue;
+    Value reset =
+        pendingCheck(check["name"].text(), fmt::format("Reset to Pending after eviction. Previously: {}", state), now);
+    if (state == "Retry") reset.add("retryCount", check["retryCount"].integer() + 1);
+    check = std::move(reset);
+  }
+}
+
+void countEviction(Value& workload, std::string_view reason, std::string_view underlying) {
+  Value& evictions = workload.at("status").at("schedulingStats").at("evictions");
+  for (Value& entry : evictions.editItems()) {
+    if (entry["reason"].text() != reason || entry["underlyingCause"].text() != underlying) continue;
+    const int64_t count = entry["count"].integer();
+    entry.at("count") = count + 1;
+    return;
+  }
+  evictions.push(Value::object({{"reason", reason}, {"underlyingCause", underlying}, {"count", 1}}));
+}
+
+}  // namespace
+
+const Value& conditionOf(const Value& object, std::string_view type) {
+  return findCondition(object["status"]["conditions"], type);
+}
+
+bool isTrue(const Value& object, std::string_view type) { return conditionOf(object, type)["status"].text() == "True"; }
+
+Cause causeOf(const Value& object, std::string_view type) {
+  const Value& condition = conditionOf(object, type);
+  return {std::string(condition["reason"].text()), std::string(condition["message"].text())};
+}
+
+Time changedAt(const Value& object, std::string_view type) {
+  return decodeTime(conditionOf(object, type)["lastTransitionTime"], 0);
+}
+
+void setCondition(Value& object, std::string_view type, bool status, const Cause& cause, Time now) {
+  const std::string_view word = status ? "True" : "False";
+  Value* known = editCondition(object, type);
+  const bool stays = known != nullptr && (*known)["status"].text() == word;
+  if (stays && causeOf(object, type) == cause) return;
+  Value condition =
+      Value::object({{"type", type},
+                     {"status", word},
+                     {"reason", cause.reason},
+                     {"message", cause.message},
+                     {"lastTransitionTime", stays ? (*known)["lastTransitionTime"] : formatTimestamp(now)},
+                     {"observedGeneration", object["metadata"]["generation"].integer(1)}});
+  if (known != nullptr) {
+    *known = std::move(condition);
+  } else {
+    object.at("status").at("conditions").push(std::move(condition));
+  }
+}
+
+void removeCondition(Value& object, std::string_view type) {
+  if (conditionOf(object, type).isNull()) return;
+  Value kept = Value::array();
+  for (const Value& condition : object["status"]["conditions"].items()) {
+    if (condition["type"].text() != type) kept.push(condition);
+  }
+  object.at("status").at("conditions") = std::move(kept);
+}
+
+bool holdsQuota(const Value& workload) {
+  return !workload["status"]["admission"].isNull() && isTrue(workload, kQuotaReserved);
+}
+
+bool isActive(const Value& workload) { return workload["spec"]["active"].boolean(true); }
+
+void reserveQuota(Value& workload, Value admission, const std::vector<std::string>& checks, Time now) {
+  const std::string reason(kQuotaReserved);
+  // Tools that show the newest condition take the first of equals, so Admitted is listed first.
+  if (conditionOf(workload, kAdmitted).isNull()) syncAdmitted(workload, now);
+  setCondition(workload, kQuotaReserved, true,
+               {reason, fmt::format("Quota reserved in ClusterQueue {}", admission["clusterQueue"].text())}, now);
+  for (const std::string_view past : {kEvicted, kPreempted}) {
+    if (!isTrue(workload, past)) continue;
+    setCondition(workload, past, false, {reason, "Previously: " + causeOf(workload, past).message}, now);
+  }
+  workload.at("status").at("admission") = std::move(admission);
+  workload.at("status").erase("resourceRequests");
+  syncChecks(workload, checks, now);
+  syncAdmitted(workload, now);
+}
+
+void releaseQuota(Value& workload, const Cause& cause, Time now) {
+  workload.at("status").erase("admission");
+  syncAdmitted(workload, now);
+  setCondition(workload, kQuotaReserved, false, cause, now);
+}
+
+void syncAdmitted(Value& workload, Time now) {
+  const auto unready = [](const Value& check) { return check["state"].text() != "Ready"; };
+  Cause cause{"Admitted", "The workload is admitted"};
+  if (!holdsQuota(workload)) {
+    cause = {"NoReservation", "The workload has no reservation"};
+  } else if (std::ranges::any_of(workload["status"]["admissionChecks"].items(), unready)) {
+    cause = {"UnsatisfiedAdmissionChecks", "The workload has not all checks ready"};
+  }
+  const bool admitted = cause.reason == kAdmitted;
+  if (!admitted && isTrue(workload, kAdmitted)) {
+    const int64_t ran = std::max<Duration>(0, now - changedAt(workload, kAdmitted)) / kSecond;
+    Value& total = workload.at("status").at("accumulatedPastExecutionTimeSeconds");
+    total = total.integer() + ran;
+  }
+  setCondition(workload, kAdmitted, admitted, cause, now);
+}
+
+void evict(Value& workload, const Cause& cause, std::string_view underlying, Time now) {
+  Cause stated = cause;
+  if (cause.reason == "Deactivated" && !underlying.empty()) stated.reason += fmt::format("DueTo{}", underlying);
+  setCondition(workload, kEvicted, true, stated, now);
+  resetChecks(workload, now);
+  workload.at("status").erase("unhealthyNodes");
+  countEviction(workload, cause.reason, underlying);
+}
+
+void syncPodsReady(Value& workload, bool ready, Time now) {
+  const std::string before = causeOf(workload, kPodsReady).reason;
+  const bool admitted = isTrue(workload, kAdmitted);
+  const bool recovering = before == "WaitForRecovery";
+  Cause cause{"WaitForStart", "Not all pods are ready or succeeded"};
+  if (admitted && ready) {
+    cause = {recovering || before == "Recovered" ? "Recovered" : "Started",
+             "All pods reached readiness and the workload is running"};
+  } else if (admitted && (recovering || isTrue(workload, kPodsReady))) {
+    cause = {"WaitForRecovery", "At least one pod has failed, waiting for recovery"};
+  }
+  setCondition(workload, kPodsReady, admitted && ready, cause, now);
+}
+
+void syncChecks(Value& workload, const std::vector<std::string>& checks, Time now) {
+  const auto known = workload["status"]["admissionChecks"].items();
+  if (checks.empty() && known.empty()) return;
+  const auto nameOf = [](const Value& check) { return check["name"].text(); };
+  Value wanted = Value::array();
+  for (const Value& check : known) {
+    if (std::ranges::count(checks, nameOf(check)) > 0) wanted.push(check);
+  }
+  for (const std::string& name : checks) {
+    if (std::ranges::count(known, name, nameOf) == 0) wanted.push(pendingCheck(name, "", now));
+  }
+  workload.at("status").at("admissionChecks") = std::move(wanted);
+  if (checks.empty()) workload.at("status").erase("admissionChecks");
+}
+
+std::string describeChecksIn(const Value& workload, std::string_view state) {
+  std::string list;
+  int count = 0;
+  for (const Value& check : workload["status"]["admissionChecks"].items()) {
+    if (check["state"].text() != state) continue;
+    list += fmt::format("{}\"{}\"", count++ == 0 ? "" : "; ", check["name"].text());
+    if (!check["message"].text().empty()) list += fmt::format(" ({})", check["message"].text());
+  }
+  return count == 0 ? "" : fmt::format("AdmissionCheck{} in {} state: {}", count > 1 ? "s" : "", state, list);
+}
+
+Time retryTimeOfChecks(const Value& workload) {
+  Time latest = 0;
+  for (const Value& check : workload["status"]["admissionChecks"].items()) {
+    if (check["state"].text() != "Retry" || check["requeueAfterSeconds"].isNull()) continue;
+    latest = std::max(latest, decodeTime(check["lastTransitionTime"], 0) +
+                                  decodeSeconds(check["requeueAfterSeconds"], "requeueAfterSeconds", 0));
+  }
+  return latest;
+}
+
+Time requeueTime(const Value& workload) { return decodeTime(workload["status"]["requeueState"]["requeueAt"], 0); }
+
+}  // namespace muster::dialect::kueue

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "base/time.h"
+#include "manifest/value.h"
+
+// The steps of a Workload's life, as changes to its status. Each takes the whole object, in v1beta2.
+namespace muster::dialect::kueue {
+
+inline constexpr std::string_view kQuotaReserved = "QuotaReserved";
+inline constexpr std::string_view kAdmitted = "Admitted";
+inline constexpr std::string_view kPodsReady = "PodsReady";
+inline constexpr std::string_view kEvicted = "Evicted";
+inline constexpr std::string_view kPreempted = "Preempted";
+inline constexpr std::string_view kRequeued = "Requeued";
+inline constexpr std::string_view kDeactivationTarget = "DeactivationTarget";
+inline constexpr std::string_view kFinished = "Finished";
+
+// Why a condition is as it is.
+struct Cause {
+  std::string reason;
+  std::string message;
+
+  bool operator==(const Cause&) const = default;
+};
+
+// These work on any object with status.conditions.
+const manifest::Value& conditionOf(const manifest::Value& object, std::string_view type);
+bool isTrue(const manifest::Value& object, std::string_view type);
+Cause causeOf(const manifest::Value& object, std::string_view type);
+Time changedAt(const manifest::Value& object, std::string_view type);
+void setCondition(manifest::Value& object, std::string_view type, bool status, const Cause& cause, Time now);
+void removeCondition(manifest::Value& object, std::string_view type);
+
+bool holdsQuota(const manifest::Value& workload);
+bool isActive(const manifest::Value& workload);
+
+// Also admits it, unless there are checks to wait for.
+void reserveQuota(manifest::Value& workload, manifest::Value admission, const std::vector<std::string>& checks,
+                  Time now);
+void releaseQuota(manifest::Value& workload, const Cause& cause, Time now);
+// Brings Admitted in line with the reservation and the checks.
+void syncAdmitted(manifest::Value& workload, Time now);
+// The quota stays held until releaseQuota(). `underlying` tells more than the reason: "WaitForStart".
+void evict(manifest::Value& workload, const Cause& cause, std::string_view underlying, Time now);
+// Admission counts as the start of its pods' time.
+void syncPodsReady(manifest::Value& workload, bool ready, Time now);
+
+// Keeps an entry for exactly these checks.
+void syncChecks(manifest::Value& workload, const std::vector<std::string>& checks, Time now);
+// `AdmissionCheck in Retry state: "a" (why)`, or empty if none is in that state.
+std::string describeChecksIn(const manifest::Value& workload, std::string_view state);
+// When the last of the checks that ask for a retry lets it back in line; 0 if none names a delay.
+Time retryTimeOfChecks(const manifest::Value& workload);
+
+// 0 if it has none.
+Time requeueTime(const manifest::Value& workload);
+
+}  // namespace muster::dialect::kueue
