@@ -19,6 +19,7 @@ struct Step {
   std::string title;
   // Written, with their folders.
   std::vector<StepFile> files;
+  // kubectl is pointed at the session's cluster, here and in `equivalent`.
   Arguments command;
   // Applied to the session's cluster, server-side.
   std::vector<manifest::Value> objects;
@@ -56,5 +57,8 @@ class Plan {
   Session& session_;
   std::vector<Stage> stages_;
 };
+
+// Throws Interrupted at a request to stop.
+void pauseFor(Duration duration);
 
 }  // namespace muster::launch

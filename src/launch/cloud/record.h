@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "kube/client.h"
+#include "launch/devices/catalogue.h"
 
 namespace muster::launch {
 
@@ -32,6 +33,9 @@ struct ClusterRecord {
   bool blueprint = false;
   // As it was typed, which also tells the topology. Empty in a cluster of xpk's.
   std::string deviceType;
+  // Its Vertex AI TensorBoard, if it has one.
+  std::string tensorboard;
+  std::string tensorboardRegion;
 };
 
 std::vector<manifest::Value> configMapsOf(const ClusterRecord& record);
@@ -42,5 +46,10 @@ std::optional<ClusterRecord> readClusterRecord(kube::Client& client, std::string
 std::string_view nameOf(Capacity capacity);
 // The labels of nodes with that capacity, which a pod selects in an autoprovisioned cluster. An object.
 manifest::Value capacityLabels(Capacity capacity, std::string_view reservation);
+
+// CLUSTER-np-INDEX, with as much of the cluster's name as GKE's 40 characters leave room for.
+std::string nodePoolName(std::string_view cluster, int index);
+// Whether such a cluster's flavor has a topology, so that a workload may ask for one.
+bool hasGpuTopology(const Device& device, Capacity capacity);
 
 }  // namespace muster::launch

@@ -1,0 +1,77 @@
+#include "launch/cloud/drivers.h"
+
+#include <algorithm>
+#include <array>
+
+#include "base/error.h"
+#include "manifest/json.h"
+
+namespace muster::launch {
+namespace {
+
+constexpr std::array<CsiDriver, 5> kCsiDrivers{{
+    {"gcsfuse", "GcsFuseCsiDriver", "gcsFuseCsiDriverConfig"},
+    {"gcpfilestore", "GcpFilestoreCsiDriver", "gcpFilestoreCsiDriverConfig"},
+    {"parallelstore", "ParallelstoreCsiDriver", "parallelstoreCsiDriverConfig"},
+    {"pd", "GcePersistentDiskCsiDriver", "gcePersistentDiskCsiDriverConfig"},
+    {"lustre", "LustreCsiDriver", "lustreCsiDriverConfig"},
+}};
+
+void planIdentity(Session& session, const manifest::Value& described, Plan& plan) {
+  if (described["workloadIdentityConfig"]["workloadPool"].text().empty()) {
+    plan.add({.title = "Turn on workload identity",
+              .command = session.clusterCommand(
+                  "update", {fmt::format("--workload-pool={}.svc.id.goog", session.project()), "--quiet"})});
+  }
+  for (const manifest::Value& pool : described["nodePools"].items()) {
+    if (pool["config"]["workloadMetadataConfig"]["mode"].text() == "GKE_METADATA") continue;
+    const std::string name(pool["name"].text());
+    plan.add({.title = "Turn on workload identity in node pool " + name,
+              .command = {"gcloud", "container", "node-pools", "update", name, "--cluster=" + session.cluster(),
+                          "--location=" + session.location(), "--project=" + session.project(), "--quiet",
+                          "--workload-metadata=GKE_METADATA"},
+              .destroys = fmt::format("the nodes of pool {}, whose pods lose the node's service account", name)});
+  }
+}
+
+// The kernel modules come only with new nodes.
+void planLustreNodes(Session& session, const manifest::Value& described, Plan& plan) {
+  for (const manifest::Value& pool : described["nodePools"].items()) {
+    const std::string name(pool["name"].text());
+    plan.add({.title = "Recreate the nodes of pool " + name,
+              .command = session.clusterCommand("upgrade", {"--node-pool=" + name, "--quiet"}),
+              .destroys = fmt::format("the nodes of pool {}, to give them the Lustre client", name)});
+  }
+}
+
+}  // namespace
+
+std::span<const CsiDriver> csiDrivers() { return kCsiDrivers; }
+
+bool ClusterFeatures::hasDriver(std::string_view type) const { return std::ranges::count(drivers, type) > 0; }
+
+manifest::Value describeGkeCluster(Session& session) {
+  const std::string described = session.ask(session.clusterCommand("describe", {"--format=json"}), "null");
+  try {
+    return manifest::parseJson(described);
+  } catch (const InputError& error) {
+    fail("cannot read gcloud's description of cluster {}: {}", session.cluster(), error.what());
+  }
+}
+
+void planFeatures(Session& session, const manifest::Value& described, const ClusterFeatures& features, Plan& plan) {
+  if (features.needsIdentity()) planIdentity(session, described, plan);
+  for (const CsiDriver& driver : kCsiDrivers) {
+    if (!features.hasDriver(driver.type)) continue;
+    const manifest::Value& setting = described["addonsConfig"][driver.setting];
+    const bool legacyPort = driver.type == "lustre" && features.legacyLustrePort;
+    if (setting["enabled"].boolean() && (!legacyPort || setting["enableLegacyLustrePort"].boolean())) continue;
+    const std::string flag =
+        legacyPort ? "--enable-legacy-lustre-port" : fmt::format("--update-addons={}=ENABLED", driver.addon);
+    plan.add({.title = fmt::format("Turn on {}", driver.addon),
+              .command = session.clusterCommand("update", {flag, "--quiet"})});
+    if (driver.type == "lustre") planLustreNodes(session, described, plan);
+  }
+}
+
+}  // namespace muster::launch

@@ -1,0 +1,315 @@
+#include "launch/cloud/session.h"
+
+#include <poll.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+#include <cstdlib>
+#include <sstream>
+
+#include "base/process.h"
+#include "base/shell.h"
+#include "base/signals.h"
+#include "base/text.h"
+#include "report/table.h"
+
+namespace muster::launch {
+namespace {
+
+constexpr std::string_view kLabelLetters = "abcdefghijklmnopqrstuvwxyz0123456789-";
+
+bool isDnsLabel(std::string_view name) {
+  return !name.empty() && name.find_first_not_of(kLabelLetters) == name.npos && std::islower(name.front()) != 0 &&
+         name.back() != '-';
+}
+
+void checkZone(const std::string& zone) {
+  if (!isDnsLabel(zone) || std::ranges::count(zone, '-') != 2) {
+    refuse("\"{}\" is not a zone such as us-central1-a", report::printable(zone));
+  }
+}
+
+void checkProject(const std::string& project) {
+  if (project.find_first_not_of(std::string(kLabelLetters) + ".:") != project.npos || std::isalnum(project[0]) == 0) {
+    refuse("\"{}\" is not a project's ID, which has lower-case letters, digits and dashes", report::printable(project));
+  }
+}
+
+bool hasContext(const std::string& name) {
+  try {
+    kube::loadConfig("", name);
+    return true;
+  } catch (const InputError&) {
+    return false;
+  }
+}
+
+RunResult runQuery(const Arguments& command) {
+  requireProgram(command.at(0));
+  RunResult result = runProgram(command, {.timeout = 5 * kMinute});
+  if (stopRequested()) throw Interrupted();
+  while (result.output.ends_with('\n')) result.output.pop_back();
+  return result;
+}
+
+[[noreturn]] void failQuery(const Arguments& command, const RunResult& result) {
+  fail("this failed: {}\n{}", shellLine(command), explainFailure(result.errors));
+}
+
+// Empty at the end of input. Unbuffered, so that a later question gets the next line.
+std::optional<std::string> readAnswer() {
+  std::string line;
+  while (true) {
+    std::array<pollfd, 2> sources{{{STDIN_FILENO, POLLIN, 0}, {stopDescriptor(), POLLIN, 0}}};
+    const bool ready = poll(sources.data(), sources.size(), -1) > 0;
+    if (stopRequested()) return std::nullopt;
+    if (!ready) continue;
+    char letter = 0;
+    if (read(STDIN_FILENO, &letter, 1) != 1) return line.empty() ? std::nullopt : std::optional(line);
+    if (letter == '\n') return line;
+    if (std::isspace(static_cast<unsigned char>(letter)) == 0 && line.size() < 80) line += letter;
+  }
+}
+
+}  // namespace
+
+Session::Session(Target target) : target_(std::move(target)) {
+  if (!target_.project.empty()) checkProject(target_.project);
+  if (!target_.zone.empty()) checkZone(target_.zone);
+}
+
+std::string Session::gcloudSetting(const std::string& key, std::string_view flag, std::string_view pretended) {
+  if (dryRun()) {
+    fmt::print(stderr, "Without {}, {} stands for gcloud's setting {}.\n", flag, pretended, key);
+    return std::string(pretended);
+  }
+  std::string value = ask({"gcloud", "config", "get", key});
+  if (value.empty()) refuse("give {}, or set a default with `gcloud config set {} ...`", flag, key);
+  (key == "project" ? checkProject : checkZone)(value);
+  return value;
+}
+
+const std::string& Session::project() {
+  if (target_.project.empty()) target_.project = gcloudSetting("project", "--project", "PROJECT");
+  return target_.project;
+}
+
+const std::string& Session::zone() {
+  if (target_.zone.empty()) target_.zone = gcloudSetting("compute/zone", "--zone", "REGION-ID-ZONE");
+  return target_.zone;
+}
+
+std::string Session::region() { return zone().substr(0, zone().rfind('-')); }
+
+std::string Session::findLocation() {
+  if (!location_.empty()) return location_;
+  if (cluster().empty()) refuse("give --cluster");
+  checkName("cluster", cluster(), 63);
+  // The filter may also match longer names.
+  const std::string listed = ask({"gcloud", "container", "clusters", "list", "--project=" + project(),
+                                  "--filter=name=" + cluster(), "--format=csv[no-heading](name,location)"});
+  std::vector<std::string> places;
+  for (const std::string& line : linesOf(listed)) {
+    if (line.starts_with(cluster() + ",")) places.push_back(line.substr(cluster().size() + 1));
+  }
+  if (places.size() > 1 || !target_.zone.empty()) {
+    std::erase_if(places, [&](const std::string& place) { return !(place + "-").starts_with(region() + "-"); });
+  }
+  if (places.size() > 1) {
+    std::erase_if(places, [&](const std::string& place) { return place != zone() && place != region(); });
+  }
+  if (!places.empty()) location_ = std::ranges::max(places);
+  return location_;
+}
+
+const std::string& Session::location() {
+  if (location_.empty() && dryRun()) location_ = region();
+  if (findLocation().empty()) {
+    fail("project {} has no cluster {}{}. `muster cluster list` shows the clusters", project(), cluster(),
+         target_.zone.empty() ? "" : " in " + region());
+  }
+  return location_;
+}
+
+std::string Session::ask(const Arguments& command, std::string_view pretended) {
+  if (dryRun()) {
+    fmt::print("{}\n", shellLine(command));
+    return std::string(pretended);
+  }
+  RunResult result = runQuery(command);
+  if (result.exitCode != 0) failQuery(command, result);
+  return std::move(result.output);
+}
+
+std::optional<std::string> Session::askIfExists(const Arguments& command) {
+  if (dryRun()) {
+    ask(command);
+    return std::nullopt;
+  }
+  RunResult result = runQuery(command);
+  if (result.exitCode == 0) return std::move(result.output);
+  const std::string complaint = lowerCase(result.errors);
+  if (complaint.contains("not found") || complaint.contains("not_found")) return std::nullopt;
+  failQuery(command, result);
+}
+
+Arguments Session::clusterCommand(std::string_view verb, const Arguments& rest) {
+  Arguments command{"gcloud",  "container", "clusters", std::string(verb), cluster(), "--project=" + project(),
+                    "--location=" + location()};
+  command.insert(command.end(), rest.begin(), rest.end());
+  return command;
+}
+
+bool Session::isLocal() const {
+  if (gke_.value_or(false) || !isDnsLabel(cluster()) || !target_.context.empty()) return false;
+  const std::string kubeconfig = localClusterFolder(cluster()) + "/kubeconfig";
+  return (target_.kubeconfig.empty() || target_.kubeconfig == kubeconfig) && access(kubeconfig.c_str(), F_OK) == 0;
+}
+
+void Session::findKubeconfig() {
+  if (cluster().empty() || !target_.kubeconfig.empty() || !target_.context.empty()) {
+    gke_ = false;
+  } else if (isLocal()) {
+    target_.kubeconfig = localClusterFolder(cluster()) + "/kubeconfig";
+    gke_ = false;
+  } else {
+    gke_ = !hasContext(cluster());
+    if (!*gke_) target_.context = cluster();
+  }
+}
+
+bool Session::isGke() {
+  if (!gke_) findKubeconfig();
+  return *gke_;
+}
+
+Arguments Session::credentialsCommand() { return clusterCommand("get-credentials", {"--dns-endpoint"}); }
+
+kube::Client& Session::client() {
+  if (client_) return *client_;
+  if (isGke() && target_.kubeconfig.empty() && target_.context.empty()) {
+    if (dryRun()) fail("a dry run does not connect to a GKE cluster");
+    if (findProgram("gcloud").empty()) {
+      fail("{} is neither a local cluster nor a context of the kubeconfig, and gcloud is not on PATH to look for it in "
+           "GKE. Install gcloud (https://cloud.google.com/sdk/docs/install), or leave out --cluster to use the current "
+           "context",
+           cluster());
+    }
+    // Clusters that others made may have no DNS endpoint.
+    if (runQuery(credentialsCommand()).exitCode != 0) ask(clusterCommand("get-credentials"));
+    // By name, since another command may be changing the current context.
+    const std::string context = fmt::format("gke_{}_{}_{}", project(), location(), cluster());
+    if (hasContext(context)) target_.context = context;
+  }
+  if (!loop_) loop_ = std::make_unique<kube::EventLoop>();
+  auto connected = std::make_unique<kube::Client>(*loop_, kube::loadConfig(target_.kubeconfig, target_.context));
+  connected->checkConnection();
+  client_ = std::move(connected);
+  return *client_;
+}
+
+kube::Client* Session::reader() {
+  if (!dryRun()) return &client();
+  if (unreachable_ || isGke()) return nullptr;
+  try {
+    return &client();
+  } catch (const Interrupted&) {
+    throw;
+  } catch (const Error&) {
+    unreachable_ = true;
+    return nullptr;
+  }
+}
+
+Arguments Session::kubectlFlags() {
+  if (isGke() && !dryRun()) client();
+  Arguments flags;
+  if (!target_.kubeconfig.empty()) flags.push_back("--kubeconfig=" + target_.kubeconfig);
+  if (!target_.context.empty()) flags.push_back("--context=" + target_.context);
+  return flags;
+}
+
+void Session::confirm(std::string_view question) const {
+  if (force() || dryRun()) return;
+  fmt::print(stderr, "{} [y/N] ", question);
+  const std::optional<std::string> answer = readAnswer();
+  if (!answer || isatty(STDIN_FILENO) == 0) fmt::print(stderr, "\n");
+  const std::string said = lowerCase(answer.value_or(""));
+  if (said != "y" && said != "yes") fail("nothing was changed. Answer y, or give --force, to go ahead");
+}
+
+void checkName(std::string_view what, std::string_view name, size_t longest) {
+  if (name.empty()) refuse("give --{}", what);
+  if (name.size() > longest) {
+    refuse("the {} name \"{}\" has {} characters: shorten it to at most {}", what,
+           report::printable(name.substr(0, 100)), name.size(), longest);
+  }
+  if (!isDnsLabel(name)) {
+    refuse("the {} name \"{}\" must have only lower-case letters, digits and dashes, start with a letter and not end "
+           "in a dash",
+           what, report::printable(name));
+  }
+}
+
+void requireProgram(const std::string& name) {
+  if (!findProgram(name).empty()) return;
+  static constexpr std::array<std::pair<std::string_view, std::string_view>, 5> kSources{{
+      {"gcloud", "https://cloud.google.com/sdk/docs/install"},
+      {"gcluster", "https://cloud.google.com/cluster-toolkit/docs/setup/configure-environment"},
+      {"terraform", "https://developer.hashicorp.com/terraform/install"},
+      {"docker", "https://docs.docker.com/engine/install"},
+      {"kubectl", "https://kubernetes.io/docs/tasks/tools"},
+  }};
+  const auto source = std::ranges::find_if(kSources, [&](const auto& entry) { return entry.first == name; });
+  fail("{} is not on PATH. Install it{} and run the command again; --dry-run shows the steps without it", name,
+       source == kSources.end() ? "" : fmt::format(" ({})", source->second));
+}
+
+std::string explainFailure(std::string_view output) {
+  static constexpr std::array<std::pair<std::string_view, std::string_view>, 7> kAdvice{{
+      {"gcloud auth login", "Sign in with `gcloud auth login`."},
+      {"has not been used in project", "Turn that API on with `gcloud services enable`."},
+      {"stockout", "The zone has no such machines free. Try later, another zone, --flex or a reservation."},
+      {"does not have enough resources", "The zone has no such machines free. Try later, or another zone."},
+      {"quota", "The project is out of quota. Raise it at https://console.cloud.google.com/iam-admin/quotas, or ask "
+                "for less."},
+      {"permission", "Ask the project's owner for that permission."},
+      {"already exists", "An earlier run may still be making it."},
+  }};
+  constexpr size_t kLinesShown = 15;
+  const std::vector<std::string> lines = linesOf(output);
+  std::string text;
+  for (size_t i = lines.size() - std::min(lines.size(), kLinesShown); i < lines.size(); ++i) {
+    text += fmt::format("{}    {}", text.empty() ? "" : "\n", report::printable(lines[i]));
+  }
+  // Warnings come before the error, and often speak of quotas.
+  const size_t error = text.find("ERROR");
+  const std::string complaint = lowerCase(text.substr(error == text.npos ? 0 : error));
+  const auto advice = std::ranges::find_if(kAdvice, [&](const auto& entry) { return complaint.contains(entry.first); });
+  if (advice != kAdvice.end()) text += fmt::format("\n{}", advice->second);
+  return text.empty() ? "    (it printed nothing)" : text;
+}
+
+std::vector<std::string> linesOf(std::string_view output) {
+  std::vector<std::string> lines;
+  std::istringstream stream{std::string(output)};
+  for (std::string line; std::getline(stream, line);) {
+    if (!line.empty()) lines.push_back(line);
+  }
+  return lines;
+}
+
+std::string stateFolder() {
+  if (const char* state = std::getenv("XDG_STATE_HOME"); state != nullptr && *state == '/') {
+    return fmt::format("{}/muster", state);
+  }
+  const char* home = std::getenv("HOME");
+  if (home == nullptr || *home == '\0') refuse("neither HOME nor XDG_STATE_HOME is set");
+  return fmt::format("{}/.local/state/muster", home);
+}
+
+std::string localClusterFolder(std::string_view name) { return fmt::format("{}/clusters/{}", stateFolder(), name); }
+
+}  // namespace muster::launch
