@@ -95,6 +95,7 @@ class ClusterMaker {
         .option("--authorized-networks", spec_.authorizedNetworks,
                 "Who may reach the control plane's address; implies --private")
         .commaSeparated()
+        .severalValues()
         .valueName("CIDR");
     addStateBucketFlag(command, spec_.stateBucket);
     command.toggle("--enable-mtc", spec_.checkpoints, "Multi-tier checkpoints");
