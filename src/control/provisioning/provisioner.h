@@ -79,6 +79,8 @@ class Provisioner {
   struct Node {
     model::Node node;
     bool seen = true;
+    // A pod that waits could use it.
+    bool awaited = false;
     Time idleSince = kNever;
   };
   struct Pod {

@@ -1,0 +1,385 @@
+#include "control/provisioning/provisioning.h"
+
+#include <algorithm>
+#include <map>
+#include <optional>
+#include <set>
+
+#include "base/error.h"
+#include "control/outbox.h"
+#include "dialect/core/fields.h"
+#include "dialect/kueue/names.h"
+#include "dialect/kueue/workload_status.h"
+#include "dialect/provisioning/request.h"
+
+namespace muster::control {
+namespace {
+
+using manifest::Value;
+namespace kueue = dialect::kueue;
+namespace provisioning = dialect::provisioning;
+
+// It remembers nothing that the cluster does not hold: each look at an object works out its one next write afresh.
+class Provisioning : public Reconciler {
+ public:
+  Provisioning(Outbox& outbox, const Peers& peers) : outbox_(outbox), peers_(peers) {}
+
+  void observe(const ObjectRef& ref, const Value& object, Time /*arrival*/) override {
+    if (ref.kind == workloadKind_) return observeWorkload(ref, object);
+    if (!concernsUs(ref)) return;
+    forget(ref);
+    Stored& stored = objects_[keyOf(ref)] = {ref, object};
+    if (ref.kind == configKind_) {
+      try {
+        stored.config = provisioning::decodeConfig(object);
+      } catch (const InputError& error) {
+        stored.problem = error.what();
+        throw;
+      }
+    } else if (ref.kind == checkKind_) {
+      due_.insert(keyOf(ref));
+    } else if (ref.kind->namespaced && object["metadata"]["labels"][kueue::kManagedLabel] == "true") {
+      const dialect::OwnerReference owner = dialect::decodeController(object["metadata"]);
+      const Kind* kind = findKind(owner.apiVersion.view(), owner.kind.view());
+      if (kind != workloadKind_ && kind != requestKind_) return;
+      stored.owner = {kind->name, ref.namespaceName, owner.name.str()};
+      stored.ownerUid = owner.uid.str();
+      children_[*stored.owner].insert(keyOf(ref));
+      touchOwnerOf(stored);
+    }
+  }
+
+  void forget(const ObjectRef& ref) override {
+    if (ref.kind != workloadKind_ && !concernsUs(ref)) return;
+    const Key key = keyOf(ref);
+    settingsChanged_ |= !ref.kind->namespaced;
+    holding_.erase(key);
+    if (const auto waiter = blocked_.extract(key)) due_.insert(waiter.mapped());
+    const auto gone = objects_.extract(key);
+    if (!gone || !gone.mapped().owner) return;
+    const auto siblings = children_.find(*gone.mapped().owner);
+    siblings->second.erase(key);
+    if (siblings->second.empty()) children_.erase(siblings);
+    touchOwnerOf(gone.mapped());
+  }
+
+  void peersChanged() override { settingsChanged_ = true; }
+
+  void prepare(Time now) override {
+    now_ = now;
+    if (std::exchange(settingsChanged_, false)) {
+      due_.insert(holding_.begin(), holding_.end());
+      for (auto it = objects_.lower_bound({checkKind_->name, {}, ""});
+           it != objects_.end() && it->second.ref.kind == checkKind_; ++it) {
+        due_.insert(it->first);
+      }
+    }
+    for (; !timers_.empty() && timers_.begin()->first <= now; timers_.erase(timers_.begin())) {
+      writing_.erase(timers_.begin()->second);
+      due_.insert(timers_.begin()->second);
+    }
+    for (const Key& key : std::exchange(due_, {})) {
+      if (!peers_.kueue && !writing_.contains(key)) look(key);
+    }
+  }
+
+  Time nextStep() const override {
+    if (settingsChanged_ || !due_.empty()) return 0;
+    return timers_.empty() ? kNever : timers_.begin()->first;
+  }
+
+ private:
+  // Kind, namespace and name.
+  using Key = std::tuple<std::string_view, Symbol, std::string>;
+  struct Stored {
+    ObjectRef ref;
+    // Null for a Workload that holds no quota, or has no checks.
+    Value object;
+    // Of a request or a template that Kueue or muster made.
+    std::optional<Key> owner;
+    std::string ownerUid;
+    std::optional<provisioning::Config> config;
+    std::string problem;
+  };
+  // Why the server refused an object's latest writes.
+  struct Trouble {
+    int count = 0;
+    std::string message;
+  };
+
+  static Key keyOf(const ObjectRef& ref) {
+    return {ref.kind->name, ref.kind->namespaced ? ref.namespaceName : Symbol(), ref.name};
+  }
+
+  bool concernsUs(const ObjectRef& ref) const {
+    return ref.kind->role == Role::Provisioning || ref.kind == checkKind_ || ref.kind == configKind_ ||
+           ref.kind == flavorKind_;
+  }
+
+  const Stored* find(const Kind* kind, std::string_view name, const Symbol& namespaceName = {}) const {
+    const auto found = objects_.find({kind->name, namespaceName, std::string(name)});
+    return found != objects_.end() ? &found->second : nullptr;
+  }
+
+  void touchOwnerOf(const Stored& stored) {
+    if (std::get<0>(*stored.owner) == workloadKind_->name) due_.insert(*stored.owner);
+  }
+
+  void observeWorkload(const ObjectRef& ref, const Value& object) {
+    const Key key = keyOf(ref);
+    // One that cannot be read stays unknown, and so keeps its requests.
+    forget(ref);
+    const bool holds = kueue::holdsQuota(object) && !kueue::isTrue(object, kueue::kEvicted) &&
+                       !kueue::isTrue(object, kueue::kFinished);
+    const bool matters = holds && (!object["status"]["admissionChecks"].items().empty() || children_.contains(key));
+    if (holds && !matters) return;
+    objects_[key] = {ref, matters ? object : Value()};
+    if (matters) holding_.insert(key);
+    if (matters || children_.contains(key)) due_.insert(key);
+  }
+
+  void look(const Key& key) {
+    const auto found = objects_.find(key);
+    try {
+      if (found != objects_.end() && found->second.ref.kind == checkKind_) markCheck(found->second);
+      if (found != objects_.end() && found->second.ref.kind == workloadKind_) advance(found->second);
+    } catch (const InputError& error) {
+      Stored& stored = found->second;
+      if (std::exchange(stored.problem, error.what()) != error.what()) outbox_.problem(stored.ref, error.what());
+    }
+    if (!writing_.contains(key)) troubles_.erase(key);
+  }
+
+  // The subject waits for the outcome. After a refusal, it waits longer each time.
+  void send(const Stored& subject, decltype(Write::action) action, const std::string& creation = "") {
+    const Key key = keyOf(subject.ref);
+    writing_.insert(key);
+    outbox_.send(std::move(action), [this, key, ref = subject.ref, creation](Outcome outcome, std::string_view detail) {
+      Trouble& trouble = troubles_[key];
+      if (!creation.empty())
+        trouble.message = outcome == Outcome::Refused ? fmt::format("Error creating {}: {}", creation, detail) : "";
+      if (!creation.empty() && outcome == Outcome::Refused) outbox_.event({ref, true, "FailedCreate", trouble.message});
+      if (outcome == Outcome::Done && creation.starts_with(provisioning::kRequestKind)) {
+        outbox_.event({ref, false, "ProvisioningRequestCreated", "Created " + creation});
+      }
+      // The first conflicts are races with the Workload's other writers.
+      constexpr int kRaces = 3;
+      if (outcome != Outcome::Done)
+        trouble.count = std::max(trouble.count + 1, outcome == Outcome::Refused ? kRaces : 0);
+      if (outcome == Outcome::Done || trouble.count < kRaces) {
+        writing_.erase(key);
+        due_.insert(key);
+      } else {
+        timers_.emplace(now_ + (kSecond << std::min(trouble.count - kRaces, 6)), key);
+      }
+    });
+  }
+
+  void patchStatus(const Stored& subject, std::string_view field, const Value& value) {
+    Value patch;
+    patch.at("status").at(field) = value;
+    const Value& version = subject.object["metadata"]["resourceVersion"];
+    if (!version.isNull()) patch.at("metadata").add("resourceVersion", version);
+    send(subject, Patch{subject.ref, std::move(patch), true});
+  }
+
+  static bool isOurs(const Stored* check) {
+    return check != nullptr && check->object["spec"]["controllerName"] == provisioning::kControllerName;
+  }
+
+  // Null if the check is not active, and then `why` says so.
+  const provisioning::Config* configOf(const Stored& check, kueue::Cause& why) const {
+    const Value& parameters = check.object["spec"]["parameters"];
+    const std::string name = fmt::format("{} \"{}\"", provisioning::kConfigKind, parameters["name"].text());
+    const Stored* config = find(configKind_, parameters["name"].text());
+    if (parameters["apiGroup"] != kueue::kApiGroup || parameters["kind"] != provisioning::kConfigKind) {
+      why = {"BadParametersRef",
+             fmt::format("spec.parameters must name a {} of {}", provisioning::kConfigKind, kueue::kApiGroup)};
+    } else if (config == nullptr) {
+      why = {"BadParametersRef", name + " not found"};
+    } else if (!config->config) {
+      why = {"BadParametersRef", fmt::format("{} is invalid: {}", name, config->problem)};
+    } else {
+      why = {"Active", "The admission check is active"};
+      return &*config->config;
+    }
+    return nullptr;
+  }
+
+  void markCheck(const Stored& check) {
+    if (!isOurs(&check)) return;
+    kueue::Cause cause;
+    const bool active = configOf(check, cause) != nullptr;
+    Value marked = check.object;
+    kueue::setCondition(marked, "Active", active, cause, now_);
+    if (marked != check.object) patchStatus(check, "conditions", marked["status"]["conditions"]);
+  }
+
+  std::vector<const Stored*> childrenOf(const Stored& owner) const {
+    std::vector<const Stored*> children;
+    const auto keys = children_.find(keyOf(owner.ref));
+    if (keys == children_.end()) return children;
+    for (const Key& key : keys->second) {
+      const Stored& child = objects_.at(key);
+      if (child.ownerUid == owner.ref.uid && child.object["metadata"]["deletionTimestamp"].isNull())
+        children.push_back(&child);
+    }
+    return children;
+  }
+
+  bool isChild(const Stored* object, const Stored& owner) const {
+    return std::ranges::count(childrenOf(owner), object) > 0;
+  }
+
+  // What one look at a Workload finds.
+  struct Findings {
+    std::set<const Stored*> wanted;
+    // The first write that a check needs, and what that creates.
+    std::optional<decltype(Write::action)> write;
+    std::string creation;
+
+    void need(decltype(Write::action) action, std::string created = "") {
+      if (write) return;
+      write = std::move(action);
+      creation = std::move(created);
+    }
+  };
+
+  void advance(const Stored& workload) {
+    Findings findings;
+    const Value& before = workload.object["status"]["admissionChecks"];
+    Value checks = before;
+    for (size_t i = 0; i < before.items().size(); ++i) {
+      const Stored* definition = find(checkKind_, before.items()[i]["name"].text());
+      if (isOurs(definition)) answer(workload, *definition, checks.editItems()[i], findings);
+    }
+    if (checks != before) return patchStatus(workload, "admissionChecks", checks);
+    // Deleting a request can cost a running job its nodes, so no change of settings may do that.
+    if (workload.object.isNull() || !kueue::isTrue(workload.object, kueue::kAdmitted)) {
+      for (const Stored* child : childrenOf(workload)) {
+        if (findings.wanted.contains(child)) continue;
+        for (const Stored* podTemplate : childrenOf(*child)) outbox_.send(Delete{podTemplate->ref});
+        return send(workload, Delete{child->ref});
+      }
+    }
+    if (findings.write) send(workload, std::move(*findings.write), findings.creation);
+  }
+
+  void answer(const Stored& workload, const Stored& definition, Value& check, Findings& findings) {
+    const Symbol& space = workload.ref.namespaceName;
+    const bool admitted = kueue::isTrue(workload.object, kueue::kAdmitted);
+    kueue::Cause why;
+    const provisioning::Config* config = configOf(definition, why);
+    if (check["state"] == "Ready") {
+      const Stored* request = find(requestKind_, provisioning::grantedRequest(check), space);
+      if (!isChild(request, workload)) return;
+      keep(workload, *request, findings);
+      check = checkAfter(check, request->object, nullptr, config != nullptr ? *config : provisioning::Config(),
+                         admitted, now_);
+      return;
+    }
+    // The eviction that follows resets it.
+    if (check["state"] == "Retry" || check["state"] == "Rejected") return;
+    const auto wait = [&](const std::string& message) { provisioning::setCheckState(check, "Pending", message, now_); };
+    if (config == nullptr) return wait("the check is not active: " + why.message);
+
+    provisioning::Order order;
+    try {
+      order = orderFor(workload.object, check, *config, [this](std::string_view name) -> const Value& {
+        const Stored* flavor = find(flavorKind_, name);
+        if (flavor == nullptr) refuse("ResourceFlavor \"{}\" not found", name);
+        return flavor->object["spec"];
+      });
+    } catch (const InputError& error) {
+      return wait(error.what());
+    }
+    if (order.groups.empty())
+      return provisioning::setCheckState(check, "Ready", "the provisioning request is not needed", now_);
+    const Stored* request = find(requestKind_, order.name, space);
+    if (request == nullptr) {
+      const std::string obstacle = place(workload, order, findings);
+      const std::string& refusal = troubles_[keyOf(workload.ref)].message;
+      return wait(obstacle.empty() ? refusal : obstacle);
+    }
+    if (!isChild(request, workload)) return wait(inTheWay(workload, *request));
+    if (!asksFor(request->object["spec"], order.spec)) return;
+    keep(workload, *request, findings);
+    check = checkAfter(check, request->object, &order, *config, admitted, now_);
+  }
+
+  // The request takes its templates over, so that they go when it does.
+  void keep(const Stored& workload, const Stored& request, Findings& findings) const {
+    findings.wanted.insert(&request);
+    for (const Value& podSet : request.object["spec"]["podSets"].items()) {
+      const Stored* podTemplate =
+          find(templateKind_, podSet["podTemplateRef"]["name"].text(), workload.ref.namespaceName);
+      if (!isChild(podTemplate, workload)) continue;
+      findings.wanted.insert(podTemplate);
+      const Value owners = Value::object({{"ownerReferences", provisioning::ownedBy(request.object)}});
+      findings.need(Patch{podTemplate->ref, Value::object({{"metadata", owners}})});
+    }
+  }
+
+  static bool asksFor(const Value& spec, const Value& wanted) {
+    return spec["provisioningClassName"] == wanted["provisioningClassName"] && spec["podSets"] == wanted["podSets"] &&
+           std::ranges::all_of(wanted["parameters"].members(),
+                               [&](const manifest::Member& it) { return spec["parameters"][it.key] == it.value; });
+  }
+
+  std::string inTheWay(const Stored& workload, const Stored& other) {
+    blocked_[keyOf(other.ref)] = keyOf(workload.ref);
+    return fmt::format("Waiting for the earlier {} \"{}\" to go", other.ref.kind->name, other.ref.name);
+  }
+
+  // The templates, and then the request. Returns what stops that, if anything.
+  std::string place(const Stored& workload, const provisioning::Order& order, Findings& findings) {
+    const Symbol& space = workload.ref.namespaceName;
+    for (const provisioning::PodGroup& group : order.groups) {
+      const Stored* found = find(templateKind_, group.templateName, space);
+      if (found == nullptr) {
+        findings.need(Create{{templateKind_, space, group.templateName}, templateObject(group, workload.object)},
+                      fmt::format("PodTemplate \"{}\"", group.templateName));
+      } else if (!found->owner || !found->object["metadata"]["deletionTimestamp"].isNull()) {
+        return inTheWay(workload, *found);
+      } else if (isChild(found, workload) &&
+                 found->object["template"]["spec"]["nodeSelector"] == group.podTemplate["spec"]["nodeSelector"]) {
+        findings.wanted.insert(found);
+      } else {
+        // Left by an earlier reservation, which may have been of other flavors.
+        findings.need(Delete{found->ref});
+      }
+    }
+    findings.need(Create{{requestKind_, space, order.name}, requestObject(order, workload.object)},
+                  fmt::format("{} \"{}\"", provisioning::kRequestKind, order.name));
+    return "";
+  }
+
+  Outbox& outbox_;
+  const Peers& peers_;
+  const Kind* workloadKind_ = findKind(kueue::kApiVersion, "Workload");
+  const Kind* checkKind_ = findKind(kueue::kApiVersion, "AdmissionCheck");
+  const Kind* configKind_ = findKind(kueue::kApiVersion, provisioning::kConfigKind);
+  const Kind* flavorKind_ = findKind(kueue::kApiVersion, "ResourceFlavor");
+  const Kind* requestKind_ = findKind(provisioning::kRequestVersion, provisioning::kRequestKind);
+  const Kind* templateKind_ = findKind("v1", "PodTemplate");
+  std::map<Key, Stored> objects_;
+  std::map<Key, std::set<Key>> children_;
+  // An object that has the name which a Workload needs, and that Workload.
+  std::map<Key, Key> blocked_;
+  std::set<Key> holding_;
+  std::set<Key> due_;
+  // Those with a write under way, or waiting to try again.
+  std::set<Key> writing_;
+  std::map<Key, Trouble> troubles_;
+  std::multimap<Time, Key> timers_;
+  bool settingsChanged_ = false;
+  Time now_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<Reconciler> makeProvisioning(Outbox& outbox, const Peers& peers) {
+  return std::make_unique<Provisioning>(outbox, peers);
+}
+
+}  // namespace muster::control
