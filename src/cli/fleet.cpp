@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "base/files.h"
 #include "base/signals.h"
 #include "base/text.h"
 #include "cli/cluster_flags.h"
@@ -9,6 +10,7 @@
 #include "fleet/controller.h"
 #include "fleet/drill.h"
 #include "fleet/node_maker.h"
+#include "fleet/pools.h"
 #include "fleet/stored_spec.h"
 #include "fleet/validate.h"
 #include "local/fleet_host.h"
@@ -27,6 +29,7 @@ struct FleetArguments {
   double threshold = 1;
   std::string output = "table";
   int groupIndex = 0;
+  std::string kubeletClientFile;
 };
 
 // A cluster, with its processes if it is a local one.
@@ -57,7 +60,7 @@ std::string nodeCountText(size_t count) { return counted(count, "node"); }
 fleet::Spec specToCreate(const FleetFlags& flags) {
   fleet::Spec spec = flags.spec();
   if (!flags.countGiven()) {
-    if (spec.nodeListFile.empty()) refuse("give --node-count, or --node-list");
+    if (spec.nodeListFile.empty() && spec.pools.empty()) refuse("give --node-count, --node-list or --node-pools");
     spec.nodeCount = fleet::NodeMaker(spec).listedNodes();
   }
   fleet::checkSpec(spec);
@@ -71,9 +74,9 @@ int runFleetCreate(const FleetArguments& arguments) {
       fleet::createFleet(session.client(), spec, session.host(), arguments.dryRun,
                          [](const std::string& message) { fmt::print(stderr, "{}\n", message); });
   const int controllers = fleet::groupCount(spec);
-  const std::string summary = fmt::format("{} ({} created, {} updated, {} unchanged, {} removed) in {} group{}",
-                                          nodeCountText(spec.nodeCount), changes.created, changes.updated,
-                                          changes.unchanged, changes.removed, controllers, controllers == 1 ? "" : "s");
+  const std::string summary = fmt::format("{} ({} created, {} updated, {} unchanged, {} removed) in {}",
+                                          nodeCountText(fleet::fixedNodeCount(spec)), changes.created, changes.updated,
+                                          changes.unchanged, changes.removed, counted(controllers, "group"));
   if (arguments.dryRun) {
     fmt::print("# Dry run. The fleet would have {}, and these objects.\n", summary);
     for (const auto& object : fleet::fleetObjects(spec, session.host()))
@@ -113,6 +116,12 @@ int runFleetValidate(const FleetArguments& arguments) {
 int runFleetController(const FleetArguments& arguments, bool grouped) {
   fleet::ControllerOptions options{.fleet = arguments.fleet.name()};
   fleet::checkFleetName(options.fleet);
+  if (!arguments.kubeletClientFile.empty()) {
+    options.kubeletClientCertificate = readFile(arguments.kubeletClientFile);
+    if (!options.kubeletClientCertificate.contains("BEGIN CERTIFICATE")) {
+      refuse("{} holds no certificate in PEM", arguments.kubeletClientFile);
+    }
+  }
   if (grouped) options.group = arguments.groupIndex;
   {
     FleetSession session(arguments.cluster);
@@ -122,6 +131,7 @@ int runFleetController(const FleetArguments& arguments, bool grouped) {
     if (!stored || !stored->grouped || stored->settings.podCidr != options.settings.podCidr) {
       options.settings.addressesPerGroup = 0;
     }
+    if (stored && fleet::grows(*stored) && arguments.groupIndex == 0) options.growing = arguments.fleet.over(*stored);
   }
   fleet::runController(arguments.cluster.load(), options);
   return 0;
@@ -203,6 +213,9 @@ void addFleetCommands(Command root) {
   const Flag index =
       run.option("--group-index", running->groupIndex, "Serve this group only").valueName("I").between(0, 1e6);
   running->fleet.addSettings(run);
+  run.option("--exec-client-certificate", running->kubeletClientFile,
+             "Serve logs, and run commands on this machine, for the API server that has this certificate")
+      .valueName("FILE");
   run.run([running, index] { return runFleetController(*running, index.given()); });
 
   addFleetDrill(group.subcommand("fail", "Take fake nodes down, for a drill"), true);

@@ -1,6 +1,7 @@
 #include "cli/fleet_flags.h"
 
 #include "base/error.h"
+#include "fleet/pools.h"
 
 namespace muster::cli {
 namespace {
@@ -61,6 +62,12 @@ void FleetFlags::addShape(Command& command) {
   add(command, "--zones", &Spec::zones, "Blocks are dealt out over this many zones").valueName("N");
   add(command, "--taint", &Spec::taint, "Taint the nodes with kwok.x-k8s.io/node=fake:NoSchedule");
   add(command, "--enable-dra", &Spec::resourceSlices, "Also publish the GPUs as resource slices");
+  const Flag pools =
+      command.option("--node-pools", poolsFile_, "Also make the node pools that this file lists").valueName("FILE");
+  overrides_.emplace_back([this, pools](Spec& spec) {
+    if (pools.given()) spec.pools = fleet::readPools(poolsFile_);
+  });
+  add(command, "--exec", &Spec::exec, "Serve the pods' logs, and let kubectl exec run commands on this machine");
 }
 
 void FleetFlags::addGroups(Command& command) {
@@ -87,6 +94,9 @@ void FleetFlags::addSettings(Command& command) {
       .valueName("N");
   add(command, "--burst,--kube-connection-burst", &Settings::burst, "Requests that may pass --qps at once")
       .valueName("N");
+  add(command, "--provision-after", &Settings::provisionAfter, "How long a pool takes to gain nodes");
+  add(command, "--scale-down-after", &Settings::scaleDownAfter, "How long gained nodes stay once idle");
+  add(command, "--refuse-requests", &Settings::refusals, "Fail the first N ProvisioningRequests").valueName("N");
 }
 
 void FleetFlags::addPlacement(Command& command) {

@@ -34,6 +34,7 @@ class FleetFlags {
 
   fleet::Spec values_;
   std::string controller_ = "muster";
+  std::string poolsFile_;
   std::optional<Flag> count_;
   std::vector<std::function<void(fleet::Spec&)>> overrides_;
 };

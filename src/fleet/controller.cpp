@@ -7,7 +7,9 @@
 #include "base/certificates.h"
 #include "base/log.h"
 #include "base/signals.h"
+#include "fleet/autoscaler.h"
 #include "fleet/deployment.h"
+#include "fleet/kubelet_server.h"
 #include "fleet/pod_runner.h"
 
 namespace muster::fleet {
@@ -25,15 +27,16 @@ std::string newIdentity() {
 
 class Controller {
  public:
-  Controller(const kube::Config& config, const ControllerOptions& options)
+  Controller(const kube::Config& config, const ControllerOptions& options, int kubeletPort)
       : options_(options),
         client_(loop_, config, {options.settings.parallelism, options.settings.qps, options.settings.burst, true}),
-        nodes_(client_, options, identity_,
+        nodes_(client_, options, identity_, kubeletPort,
                {.onSynced = [this] { startPodsOnce(); },
                 .onUp = [this](const std::string& node) { pods_.onNodeUp(node); }}),
         pods_(client_, options, nodes_) {}
 
   void run() {
+    if (options_.growing) autoscaler_.emplace(loop_, client_.config(), *options_.growing);
     loop_.runUntil([this] { return pods_.synced() || stopRequested(); });
     if (stopRequested()) return;
     log::info("{} is ready, with {} nodes and pod addresses from {}", name_, nodes_.size(),
@@ -76,6 +79,7 @@ class Controller {
   kube::Client heartbeats_{loop_, client_.config(), {.parallelism = 1}};
   NodeKeeper nodes_;
   PodRunner pods_;
+  std::optional<Autoscaler> autoscaler_;
   kube::EventLoop::Timer renewal_;
   bool podsStarted_ = false;
   bool stopping_ = false;
@@ -85,7 +89,9 @@ class Controller {
 
 void runController(const kube::Config& config, const ControllerOptions& options) {
   checkSettings(options.settings);
-  Controller(config, options).run();
+  std::optional<KubeletServer> kubelet;
+  if (!options.kubeletClientCertificate.empty()) kubelet.emplace(config, options.kubeletClientCertificate);
+  Controller(config, options, kubelet ? kubelet->port() : 0).run();
 }
 
 void warnNowAndThen(std::string_view action, std::string_view subject, const kube::Response& response) {

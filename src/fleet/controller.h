@@ -14,6 +14,10 @@ struct ControllerOptions {
   // Without one, it serves every group.
   std::optional<int> group;
   Settings settings;
+  // Whose pools it grows. Only one controller of a fleet has this.
+  std::optional<Spec> growing;
+  // PEM. With it, logs and exec are served to the holder of its key.
+  std::string kubeletClientCertificate;
 };
 
 // Plays the kubelet for a fleet's fake nodes, until a stop signal.

@@ -3,6 +3,7 @@
 #include "base/assets.h"
 #include "base/error.h"
 #include "fleet/addresses.h"
+#include "fleet/pools.h"
 #include "fleet/stored_spec.h"
 #include "manifest/yaml.h"
 
@@ -159,13 +160,19 @@ std::vector<Value> controllerObjects(const Spec& spec) {
   if (spec.controller == ControllerKind::Kwok) {
     everywhere.push(rule("coordination.k8s.io", {"leases"}, {"get", "list", "watch"}));
   }
+  if (grows(spec)) {
+    everywhere.push(rule("", {"nodes"}, {"create", "delete"}));
+    everywhere.push(rule("", {"podtemplates"}, {"list", "watch"}));
+    everywhere.push(rule("autoscaling.x-k8s.io", {"provisioningrequests"}, {"list", "watch"}));
+    everywhere.push(rule("autoscaling.x-k8s.io", {"provisioningrequests/status"}, {"patch"}));
+  }
   grant(objects, spec, "", everywhere);
   grant(objects, spec, kNodeLeaseNamespace,
         Value::array({rule("coordination.k8s.io", {"leases"}, {"create", "patch", "update"})}));
   grant(objects, spec, kSystemNamespace,
         Value::array({rule("", {"configmaps"}, {"get"}, {sharedName(spec.name)}),
                       rule("coordination.k8s.io", {"leases"}, {"create", "patch", "delete"}, controllers)}));
-  const Value settingsText = configMapOf(spec)["data"]["settings.yaml"];
+  const Value settingsText = readOnceIn(configMapOf(spec));
   for (int group = 0; group < groupCount(spec); ++group) objects.push_back(deploymentOf(spec, group, settingsText));
   return objects;
 }

@@ -6,6 +6,7 @@
 #include "fleet/addresses.h"
 #include "fleet/deployment.h"
 #include "fleet/node_plan.h"
+#include "fleet/pools.h"
 #include "fleet/resource_slices.h"
 #include "fleet/stored_spec.h"
 #include "fleet/validate.h"
@@ -18,7 +19,7 @@ using manifest::Value;
 Spec withDerivedSettings(Spec spec, const ControllerHost* host) {
   spec.settings.addressesPerGroup = addressesPerGroup(spec);
   if (host != nullptr && spec.settings.leaseSeconds == 0) {
-    spec.settings.leaseSeconds = host->leaseSecondsFor(spec.nodeCount);
+    spec.settings.leaseSeconds = host->leaseSecondsFor(fixedNodeCount(spec));
   }
   return spec;
 }
@@ -104,6 +105,7 @@ std::vector<Value> fleetObjects(const Spec& given, const ControllerHost* host) {
 NodeChanges createFleet(kube::Client& client, const Spec& given, ControllerHost* host, bool dryRun,
                         const std::function<void(const std::string&)>& showProgress) {
   checkSpec(given);
+  if (given.exec && host == nullptr) refuse("--exec works only on a cluster from `muster up`");
   const Spec spec = withDerivedSettings(given, host);
   const NodePlan plan(client, spec, true);
   plan.rehearse();
@@ -114,8 +116,7 @@ NodeChanges createFleet(kube::Client& client, const Spec& given, ControllerHost*
   const Value before = client.find(client.pathOf(objects.front())).value_or(Value());
   for (const Value& object : objects) client.apply(object);
   prune(client, spec.name, controllerKinds(), objects, false);
-  if (host != nullptr)
-    host->converge(spec, before["data"]["settings.yaml"] != objects.front()["data"]["settings.yaml"]);
+  if (host != nullptr) host->converge(spec, readOnceIn(before) != readOnceIn(objects.front()));
 
   const bool served = spec.controller != ControllerKind::None;
   const auto controllers = [&] {

@@ -6,10 +6,15 @@ namespace muster::fleet {
 
 using manifest::Value;
 
-NodeKeeper::NodeKeeper(kube::Client& client, const ControllerOptions& options, std::string identity, Handlers handlers)
+// The API server prefers a node's Hostname to its other addresses.
+constexpr std::string_view kKubeletHost = "127.0.0.1";
+
+NodeKeeper::NodeKeeper(kube::Client& client, const ControllerOptions& options, std::string identity, int kubeletPort,
+                       Handlers handlers)
     : client_(client),
       options_(options),
       identity_(std::move(identity)),
+      kubeletPort_(kubeletPort),
       handlers_(std::move(handlers)),
       watch_(client,
              {.resource = kube::resources::nodes(),
@@ -50,7 +55,8 @@ void NodeKeeper::onNode(const NodeView& view, bool deleted) {
   node.down = view.down;
   node.lacksAddress = view.address.empty();
   node.lacksCapacity = !view.hasCapacity;
-  node.healthy = view.ready && !node.lacksAddress && !node.lacksCapacity;
+  const bool reachable = kubeletPort_ == 0 || (view.kubeletPort == kubeletPort_ && view.hostname == kKubeletHost);
+  node.healthy = view.ready && reachable && !node.lacksAddress && !node.lacksCapacity;
   node.listed = true;
   if (cameUp) renew(name);
   repairStatus(name, node);
@@ -128,6 +134,10 @@ void NodeKeeper::repairStatus(const std::string& name, Node& node) {
   status.add("conditions", healthyConditions(wallClock()));
   if (node.lacksAddress)
     status.at("addresses").push(Value::object({{"type", "InternalIP"}, {"address", node.address}}));
+  if (kubeletPort_ != 0) {
+    status.at("addresses").push(Value::object({{"type", "Hostname"}, {"address", kKubeletHost}}));
+    status.at("daemonEndpoints").at("kubeletEndpoint").add("Port", kubeletPort_);
+  }
   if (node.lacksCapacity) {
     // What KWOK gives a node that states none.
     const Value plenty = Value::object({{"cpu", "1k"}, {"memory", "1Ti"}, {"pods", "1M"}});

@@ -20,7 +20,9 @@ class NodeKeeper {
     std::function<void(const std::string& name)> onUp;
   };
 
-  NodeKeeper(kube::Client& client, const ControllerOptions& options, std::string identity, Handlers handlers);
+  // Unless the port is 0, the nodes tell the API server to find their kubelet there, on 127.0.0.1.
+  NodeKeeper(kube::Client& client, const ControllerOptions& options, std::string identity, int kubeletPort,
+             Handlers handlers);
 
   bool serves(std::string_view node) const { return nodes_.contains(node); }
   // Empty unless this controller serves the node, and it is up.
@@ -54,6 +56,7 @@ class NodeKeeper {
   kube::Client& client_;
   const ControllerOptions& options_;
   std::string identity_;
+  int kubeletPort_;
   Handlers handlers_;
   TextMap<Node> nodes_;
   kube::Watch watch_;

@@ -9,7 +9,9 @@
 #include "base/error.h"
 #include "base/files.h"
 #include "base/quantity.h"
+#include "control/provisioning/provisioner.h"
 #include "fleet/addresses.h"
+#include "fleet/pools.h"
 #include "manifest/csv.h"
 #include "manifest/json.h"
 #include "manifest/yaml.h"
@@ -99,7 +101,8 @@ void NodeMaker::readNodeList() {
       return value;
     };
     listed_.push_back({fmt::format("{}m", number("cpu_milli")), fmt::format("{}Mi", number("memory_mib")),
-                       number("gpu"), columnOf("model") < std::ssize(header) ? row[columnOf("model")] : ""});
+                       number("gpu"), columnOf("model") < std::ssize(header) ? row[columnOf("model")] : "",
+                       spec_.pods});
   };
   try {
     manifest::forEachCsvRow(text, readRow);
@@ -118,7 +121,13 @@ void NodeMaker::check() const {
 }
 
 NodeMaker::Shape NodeMaker::shapeOf(int index) const {
-  return listed_.empty() ? Shape{spec_.cpu, spec_.memory, spec_.gpus} : listed_[index % listed_.size()];
+  if (const NodePool* pool = placeOf(spec_, index).pool) return {pool->cpu, pool->memory, 0, "", pool->pods};
+  return listed_.empty() ? Shape{spec_.cpu, spec_.memory, spec_.gpus, "", spec_.pods} : listed_[index % listed_.size()];
+}
+
+std::string NodeMaker::nameAt(int index) const {
+  const auto [pool, position] = placeOf(spec_, index);
+  return fmt::format("{}-{}-{}", spec_.name, pool != nullptr ? pool->name : "node", position);
 }
 
 std::string NodeMaker::addressOf(int index) const {
@@ -127,13 +136,14 @@ std::string NodeMaker::addressOf(int index) const {
 
 std::string NodeMaker::render(int index) const {
   const Shape shape = shapeOf(index);
-  return fillPlaceholders(template_, {{"node_name", fmt::format("{}-node-{}", spec_.name, index)},
-                                      {"node_ip", addressOf(index)},
-                                      {"node_cpu", shape.cpu},
-                                      {"node_memory", shape.memory},
-                                      {"node_pods", std::to_string(spec_.pods)},
-                                      {"node_gpu", std::to_string(shape.gpus)},
-                                      {"controller_group", GroupLabel(groupOf(spec_, index)).value}});
+  const std::string_view text = placeOf(spec_, index).pool != nullptr ? asset("fleet/node.yaml") : template_;
+  return fillPlaceholders(text, {{"node_name", nameAt(index)},
+                                 {"node_ip", addressOf(index)},
+                                 {"node_cpu", shape.cpu},
+                                 {"node_memory", shape.memory},
+                                 {"node_pods", std::to_string(shape.pods)},
+                                 {"node_gpu", std::to_string(shape.gpus)},
+                                 {"controller_group", GroupLabel(groupOf(spec_, index)).value}});
 }
 
 Value NodeMaker::node(int index) const {
@@ -142,6 +152,9 @@ Value NodeMaker::node(int index) const {
     checkTemplateNode(node);
     addMetadata(node, index);
     addStatus(node, index);
+    if (const NodePool* pool = placeOf(spec_, index).pool) {
+      for (const std::string& taint : pool->taints) node.at("spec").at("taints").push(taintOf(taint));
+    }
     const auto isFakeTaint = [](const Value& taint) { return taint["key"] == kFakeKey; };
     if (std::ranges::none_of(node["spec"]["taints"].items(), isFakeTaint) && (spec_.taint || surroundings_.realNodes)) {
       node.at("spec").at("taints").push(
@@ -155,7 +168,7 @@ Value NodeMaker::node(int index) const {
 
 void NodeMaker::addMetadata(Value& node, int index) const {
   Value& metadata = node.at("metadata");
-  setUnlessPresent(metadata, "name", fmt::format("{}-node-{}", spec_.name, index));
+  setUnlessPresent(metadata, "name", nameAt(index));
 
   Value& annotations = metadata.at("annotations");
   annotations.at(kFakeKey) = "fake";
@@ -170,9 +183,17 @@ void NodeMaker::addMetadata(Value& node, int index) const {
   setUnlessPresent(labels, kRackLabel, fmt::format("rack-{}", rack));
   setUnlessPresent(labels, kPoolLabel, spec_.pool);
   if (const std::string model = shapeOf(index).gpuModel; !model.empty()) labels.at("nvidia.com/gpu.product") = model;
-  for (const std::string& text : spec_.labels) {
-    const auto [key, value] = parseLabel(text, "the label");
-    labels.at(key) = value;
+  const auto addLabels = [&](const std::vector<std::string>& texts) {
+    for (const std::string& text : texts) {
+      const auto [key, value] = parseLabel(text, "the label");
+      labels.at(key) = value;
+    }
+  };
+  addLabels(spec_.labels);
+  if (const auto [pool, position] = placeOf(spec_, index); pool != nullptr) {
+    addLabels(pool->labels);
+    labels.at(kPoolLabel) = pool->name;
+    if (position >= pool->nodeCount) labels.at(control::kProvisionedLabel) = "true";
   }
   labels.at(kFleetLabel) = spec_.name;
   const GroupLabel group(groupOf(spec_, index));
@@ -189,7 +210,8 @@ void NodeMaker::addStatus(Value& node, int index) const {
         {{"cpu", shape.cpu}, {"memory", shape.memory}, {"pods", spec_.pods}, {std::string(kGpuResource), shape.gpus}});
   }
   setUnlessPresent(status, "allocatable", status["capacity"]);
-  for (const std::string& resource : spec_.resources) {
+  const NodePool* pool = placeOf(spec_, index).pool;
+  for (const std::string& resource : pool != nullptr ? pool->resources : spec_.resources) {
     const size_t equals = resource.find('=');
     for (const char* section : {"capacity", "allocatable"}) {
       status.at(section).at(resource.substr(0, equals)) = resource.substr(equals + 1);

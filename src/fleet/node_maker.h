@@ -22,6 +22,7 @@ class NodeMaker {
 
   // Throws InputError, with file and line, for a template that gives no valid and distinct nodes.
   void check() const;
+  // Numbered as fleet/pools.h says.
   manifest::Value node(int index) const;
   // 0 without a node list.
   int listedNodes() const { return static_cast<int>(listed_.size()); }
@@ -32,10 +33,12 @@ class NodeMaker {
     std::string memory;
     int64_t gpus = 0;
     std::string gpuModel;
+    int pods = 0;
   };
 
   void readNodeList();
   Shape shapeOf(int index) const;
+  std::string nameAt(int index) const;
   std::string addressOf(int index) const;
   std::string render(int index) const;
   void addMetadata(manifest::Value& node, int index) const;

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "base/error.h"
+#include "fleet/pools.h"
 #include "fleet/resource_slices.h"
 #include "fleet/validate.h"
 
@@ -12,8 +13,6 @@ namespace {
 
 using kube::Request;
 using manifest::Value;
-
-constexpr std::string_view kFieldManager = "muster-fleet";
 
 void refuseRealNodes(const std::vector<std::string>& names) {
   refuse("this cluster has real nodes ({}); to add fake ones beside them, give --allow-real-cluster", someOf(names));
@@ -85,7 +84,7 @@ NodeChanges convergeNodes(kube::Client& client, const Spec& spec, bool dryRun) {
 NodePlan::NodePlan(kube::Client& client, const Spec& spec, bool ownControllers) : client_(client), spec_(spec) {
   maker_.emplace(spec, Surroundings{checkForRealNodes(client, spec.allowRealCluster), ownControllers});
   std::map<std::string, int, std::less<>> unseen;
-  for (int index = 0; index < spec.nodeCount; ++index) {
+  for (int index = 0; index < fixedNodeCount(spec); ++index) {
     unseen.emplace(maker_->node(index)["metadata"]["name"].text(), index);
   }
   client.forEach(kube::resources::nodes().path(), [&](const Value& node) {
@@ -93,7 +92,8 @@ NodePlan::NodePlan(kube::Client& client, const Spec& spec, bool ownControllers) 
     const bool ours = isFake(node) && metadata["labels"][kFleetLabel] == spec.name;
     const auto wanted = unseen.find(metadata["name"].text());
     if (wanted == unseen.end()) {
-      if (ours) surplus_.push_back(Value::object({{"name", metadata["name"]}, {"uid", metadata["uid"]}}));
+      if (ours && !isGained(spec, node))
+        surplus_.push_back(Value::object({{"name", metadata["name"]}, {"uid", metadata["uid"]}}));
       return;
     }
     if (!ours) refuse("the node {} exists and is not this fleet's: choose another --name", wanted->first);
@@ -118,7 +118,10 @@ void NodePlan::planUpdate(const Value& wanted, const Value& existing) {
     Value changed = quantitiesPatch(wanted["status"][section], existing["status"][section]);
     if (!changed.isNull()) statusPatch.at("status").at(section) = std::move(changed);
   }
-  if (wanted["status"]["addresses"] != existing["status"]["addresses"]) {
+  // A controller that serves exec adds an address of its own.
+  const std::span addresses = existing["status"]["addresses"].items();
+  const auto isThere = [&](const Value& address) { return std::ranges::find(addresses, address) != addresses.end(); };
+  if (!std::ranges::all_of(wanted["status"]["addresses"].items(), isThere)) {
     statusPatch.at("status").at("addresses") = wanted["status"]["addresses"];
   }
   const std::string_view name = wanted["metadata"]["name"].text();
@@ -129,7 +132,7 @@ void NodePlan::planUpdate(const Value& wanted, const Value& existing) {
 
 NodeChanges NodePlan::changes() const {
   const auto created = static_cast<int>(missing_.size());
-  return {created, updated_, spec_.nodeCount - created - updated_, static_cast<int>(surplus_.size())};
+  return {created, updated_, fixedNodeCount(spec_) - created - updated_, static_cast<int>(surplus_.size())};
 }
 
 void NodePlan::rehearse() const {

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/quantity.h"
 #include "fleet/deployment.h"
+#include "fleet/pools.h"
 
 namespace muster::fleet {
 namespace {
@@ -67,7 +68,7 @@ void convergeResourceSlices(kube::Client& client, const Spec& spec, const NodeMa
   });
 
   std::vector<int> toWrite;
-  for (int index = 0; spec.resourceSlices && index < spec.nodeCount; ++index) {
+  for (int index = 0; spec.resourceSlices && index < fixedNodeCount(spec); ++index) {
     const Value node = maker.node(index);
     if (gpusOf(node) == 0) continue;
     const auto existing = surplus.extract(resourceSliceName(node["metadata"]["name"].text()));

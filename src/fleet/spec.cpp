@@ -10,6 +10,7 @@
 #include "fleet/addresses.h"
 #include "fleet/deployment.h"
 #include "fleet/node_maker.h"
+#include "fleet/pools.h"
 
 namespace muster::fleet {
 namespace {
@@ -24,9 +25,21 @@ void requireQuantity(std::string_view what, std::string_view text) {
 
 }  // namespace
 
-void checkFleetName(std::string_view name) {
+void checkFleetName(std::string_view name) { checkName("the fleet's name", name); }
+
+void checkName(std::string_view what, std::string_view name) {
   if (!RE2::FullMatch(std::string(name), "[a-z0-9]([-a-z0-9]{0,38}[a-z0-9])?")) {
-    refuse("the fleet's name \"{}\" must be at most 40 lower-case letters, digits and dashes", name);
+    refuse("{} \"{}\" must be at most 40 lower-case letters, digits and dashes", what, name);
+  }
+}
+
+void checkResources(std::string_view cpu, std::string_view memory, const std::vector<std::string>& others) {
+  requireQuantity("the CPU count", cpu);
+  requireQuantity("the memory", memory);
+  for (const std::string& resource : others) {
+    const size_t equals = resource.find('=');
+    if (equals == std::string::npos || equals == 0) refuse("the resource \"{}\" is not name=quantity", resource);
+    requireQuantity(resource.substr(0, equals), resource.substr(equals + 1));
   }
 }
 
@@ -35,6 +48,7 @@ void checkSettings(const Settings& settings) {
   requireAtLeast("the lease duration", settings.leaseSeconds, 0);
   requireAtLeast("the QPS", settings.qps, 0);
   requireAtLeast("the burst", settings.burst, 0);
+  requireAtLeast("the number of refusals", settings.refusals, 0);
   parseCidr(settings.podCidr);
   if (!settings.nodeIp.empty() && !parseAddress(settings.nodeIp)) {
     refuse("the node IP \"{}\" is not an IPv4 address", settings.nodeIp);
@@ -52,13 +66,9 @@ void checkSpec(const Spec& spec) {
   requireAtLeast("zones", spec.zones, 1);
   requireAtLeast("pods per node", spec.pods, 0);
   requireAtLeast("GPUs per node", spec.gpus, 0);
-  requireQuantity("the CPU count", spec.cpu);
-  requireQuantity("the memory", spec.memory);
-  for (const std::string& resource : spec.resources) {
-    const size_t equals = resource.find('=');
-    if (equals == std::string::npos || equals == 0) refuse("the resource \"{}\" is not name=quantity", resource);
-    requireQuantity(resource.substr(0, equals), resource.substr(equals + 1));
-  }
+  checkResources(spec.cpu, spec.memory, spec.resources);
+  checkPools(spec);
+  if (spec.exec && spec.controller != ControllerKind::Muster) refuse("--exec needs --controller muster");
   parseLabel(fmt::format("{}={}", kPoolLabel, spec.pool), "the pool label");
   for (const std::string& label : spec.labels) parseLabel(label, "the label");
   checkPlacement(spec);
@@ -88,9 +98,12 @@ ControllerKind controllerKindNamed(std::string_view name) {
   refuse("the controller \"{}\" is not muster, kwok or none", name);
 }
 
-int groupCount(const Spec& spec) { return groupOf(spec, std::max(spec.nodeCount - 1, 0)) + 1; }
+int groupCount(const Spec& spec) { return groupOf(spec, fixedNodeCount(spec)) + 1; }
 
-int groupOf(const Spec& spec, int nodeIndex) { return spec.grouped ? nodeIndex / spec.nodesPerController : 0; }
+// Nodes that pools gain join the last group.
+int groupOf(const Spec& spec, int nodeIndex) {
+  return spec.grouped ? std::min(nodeIndex, std::max(fixedNodeCount(spec) - 1, 0)) / spec.nodesPerController : 0;
+}
 
 std::string sharedName(std::string_view fleet) { return fmt::format("muster-fleet-{}", fleet); }
 

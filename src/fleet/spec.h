@@ -16,12 +16,11 @@ inline constexpr std::string_view kZoneLabel = "topology.kubernetes.io/zone";
 inline constexpr std::string_view kBlockLabel = "muster.dev/block";
 inline constexpr std::string_view kRackLabel = "muster.dev/rack";
 inline constexpr std::string_view kPoolLabel = "muster.dev/node-pool";
-// "true" on a node that a pool gained, and may lose again.
-inline constexpr std::string_view kGainedLabel = "muster.dev/provisioned";
 // Names the fleet whose controllers serve a fake node. Without it, the default fleet's do.
 inline constexpr std::string_view kServedByAnnotation = "muster.dev/served-by";
 // "true" while a drill keeps the node down.
 inline constexpr std::string_view kDownAnnotation = "muster.dev/down";
+inline constexpr std::string_view kFieldManager = "muster-fleet";
 inline constexpr std::string_view kGpuResource = "nvidia.com/gpu";
 inline constexpr std::string_view kDefaultFleet = "kwok";
 // For the fleet's ConfigMap, its controllers and their own leases.

@@ -1,9 +1,11 @@
 #include "fleet/stored_spec.h"
 
+#include <algorithm>
 #include <cstdlib>
 
 #include "base/error.h"
 #include "fleet/deployment.h"
+#include "fleet/pools.h"
 #include "manifest/yaml.h"
 
 namespace muster::fleet {
@@ -71,6 +73,36 @@ void readNodes(const Value& in, Spec& spec) {
   spec.nodeListFile = in["nodeList"].text();
 }
 
+// All that the provisioner needs to make a pool's nodes.
+Value describePools(const Spec& spec) {
+  Value out = Value::object({{"pools", encodePools(spec.pools)},
+                             {"otherNodes", spec.nodeCount},
+                             {"nodesPerRack", spec.nodesPerRack},
+                             {"racksPerBlock", spec.racksPerBlock},
+                             {"zones", spec.zones},
+                             {"taint", spec.taint},
+                             {"provisionAfterMilliseconds", spec.settings.provisionAfter},
+                             {"scaleDownAfterMilliseconds", spec.settings.scaleDownAfter},
+                             {"refusals", spec.settings.refusals}});
+  for (const std::string& label : spec.labels) out.at("labels").push(label);
+  return out;
+}
+
+void readStoredPools(const Value& in, Spec& spec) {
+  const auto positive = [&](std::string_view name, int usual) {
+    return std::max(static_cast<int>(in[name].integer(usual)), 1);
+  };
+  spec.pools = decodePools(in["pools"]);
+  spec.nodesPerRack = positive("nodesPerRack", spec.nodesPerRack);
+  spec.racksPerBlock = positive("racksPerBlock", spec.racksPerBlock);
+  spec.zones = positive("zones", spec.zones);
+  spec.taint = in["taint"].boolean();
+  for (const Value& label : in["labels"].items()) spec.labels.emplace_back(label.text());
+  spec.settings.provisionAfter = in["provisionAfterMilliseconds"].integer(spec.settings.provisionAfter);
+  spec.settings.scaleDownAfter = in["scaleDownAfterMilliseconds"].integer(spec.settings.scaleDownAfter);
+  spec.settings.refusals = static_cast<int>(in["refusals"].integer());
+}
+
 }  // namespace
 
 Value configMapOf(const Spec& spec) {
@@ -78,6 +110,7 @@ Value configMapOf(const Spec& spec) {
   Value& data = configMap.at("data");
   data.add("settings.yaml", manifest::toYaml(describeSettings(spec.settings)));
   data.add("nodes.yaml", manifest::toYaml(describeNodes(spec)));
+  if (!spec.pools.empty()) data.add("pools.yaml", manifest::toYaml(describePools(spec)));
   if (spec.controller == ControllerKind::Kwok) data.add("kwok.yaml", kwokConfig(spec.settings));
   return configMap;
 }
@@ -88,11 +121,16 @@ Spec specIn(const Value& configMap) {
     Spec spec{.name = std::string(metadata["labels"][kFleetLabel].text())};
     readNodes(manifest::parseYaml(configMap["data"]["nodes.yaml"].text()), spec);
     spec.settings = readSettings(manifest::parseYaml(configMap["data"]["settings.yaml"].text()));
+    readStoredPools(manifest::parseYaml(configMap["data"]["pools.yaml"].text()), spec);
     checkSettings(spec.settings);
     return spec;
   } catch (const InputError& error) {
     fail("ConfigMap {}/{}: {}", kSystemNamespace, metadata["name"].text(), error.what());
   }
+}
+
+std::string readOnceIn(const Value& configMap) {
+  return fmt::format("{}{}", configMap["data"]["settings.yaml"].text(), configMap["data"]["pools.yaml"].text());
 }
 
 std::optional<Spec> storedSpec(kube::Client& client, const std::string& fleet) {

@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "fleet/node_maker.h"
+#include "fleet/pools.h"
 #include "fleet/resource_slices.h"
 
 namespace muster::fleet {
@@ -67,7 +68,7 @@ struct Survey {
 Survey surveyNodes(kube::Client& client, const Spec& spec) {
   const NodeMaker maker(spec);
   std::map<std::string, int> unseen;
-  for (int index = 0; index < spec.nodeCount; ++index)
+  for (int index = 0; index < fixedNodeCount(spec); ++index)
     unseen.emplace(maker.node(index)["metadata"]["name"].text(), index);
   const NameSet leases = liveLeases(client, kube::resources::leases().path(kNodeLeaseNamespace));
 
@@ -76,6 +77,7 @@ Survey surveyNodes(kube::Client& client, const Spec& spec) {
     if (!isFake(node)) return;
     const std::string name(node["metadata"]["name"].text());
     const auto expected = unseen.extract(name);
+    if (!expected && isGained(spec, node)) return;
     if (!expected) return survey.surplus.push_back(name);
     const Value wanted = maker.node(expected.mapped());
     ++survey.found;
@@ -120,18 +122,18 @@ Check checkSlices(kube::Client& client, const Spec& spec, Names needed) {
 std::vector<Check> validateFleet(kube::Client& client, const Spec& spec, const ControllerHost* host, double threshold) {
   checkSpec(spec);
   Survey survey = surveyNodes(client, spec);
+  const int total = fixedNodeCount(spec);
   // 0.07 × 100 comes out a hair above 7.
-  const auto needed = static_cast<int>(std::ceil(spec.nodeCount * threshold - 1e-9));
+  const auto needed = static_cast<int>(std::ceil(total * threshold - 1e-9));
   const auto share = [&](int count) {
-    return fmt::format("{} of {}{}", count, spec.nodeCount,
-                       needed < spec.nodeCount ? fmt::format(", {} needed", needed) : "");
+    return fmt::format("{} of {}{}", count, total, needed < total ? fmt::format(", {} needed", needed) : "");
   };
   const int ready = survey.found - static_cast<int>(survey.unready.size());
   const int leased = survey.found - static_cast<int>(survey.unleased.size());
   const Names lagging = laggingControllers(client, spec, host);
   std::vector<Check> checks{
       {"count", survey.missing.empty() && survey.surplus.empty(),
-       fmt::format("{} of {}{}{}", survey.found, spec.nodeCount, listed("missing", survey.missing),
+       fmt::format("{} of {}{}{}", survey.found, total, listed("missing", survey.missing),
                    listed("too many", survey.surplus))},
       {"ready", ready >= needed, share(ready) + listed("not ready", survey.unready)},
       {"capacity", survey.wrongCapacity.empty(),

@@ -59,7 +59,7 @@ enum MetadataField : uint8_t {
   Finalizer = 14,
 };
 
-enum NodeStatusField : uint8_t { Capacity = 1, NodeCondition = 4, NodeAddress = 5 };
+enum NodeStatusField : uint8_t { Capacity = 1, NodeCondition = 4, NodeAddress = 5, DaemonEndpoints = 6 };
 enum PodStatusField : uint8_t { PodPhase = 1, PodCondition = 2, PodAddress = 6, StartTime = 7 };
 enum ContainerField : uint8_t { ContainerName = 1, Image = 2, ContainerRestartPolicy = 24 };
 
@@ -110,6 +110,8 @@ NodeView viewNode(std::string_view message) {
   forEachField(fieldOf(message, ObjectStatus).bytes, [&](const Field& field) {
     if (field.number == Capacity) node.hasCapacity = true;
     if (field.number == NodeCondition) node.ready |= valueIfNamed(field, "Ready") == "True";
+    if (field.number == DaemonEndpoints) node.kubeletPort = fieldOf(fieldOf(field.bytes, 1).bytes, 1).integer;
+    if (field.number == NodeAddress) node.hostname = valueIfNamed(field, "Hostname").value_or(node.hostname);
     if (field.number == NodeAddress && node.address.empty())
       node.address = valueIfNamed(field, "InternalIP").value_or("");
   });

@@ -15,6 +15,8 @@ struct NodeView {
   std::string_view uid;
   std::string_view servedBy;
   std::string_view address;
+  std::string_view hostname;
+  int64_t kubeletPort = 0;
   bool fake = false;
   bool down = false;
   bool ready = false;

@@ -1,8 +1,11 @@
 #include "local/fleet_host.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <charconv>
 
+#include "base/certificates.h"
 #include "base/error.h"
 #include "base/files.h"
 #include "fleet/deployment.h"
@@ -14,6 +17,10 @@ constexpr std::string_view kAnnouncement = "muster-local-cluster";
 constexpr std::string_view kGraceFlag = "--node-monitor-grace-period=";
 
 std::string processNameOf(const std::string& fleet, int group) { return fmt::format("fleet-{}-{}", fleet, group); }
+
+std::string kubeletClientPath(const Cluster& cluster, std::string_view suffix) {
+  return fmt::format("{}/config/kubelet-client.{}", cluster.folder(), suffix);
+}
 
 Duration graceIn(std::string_view flag) { return parseDuration(flag.substr(kGraceFlag.size())).value_or(0); }
 
@@ -48,12 +55,15 @@ void FleetHost::converge(const fleet::Spec& spec, bool restart) {
     writeFile(config, fleet::kwokConfig(spec.settings), 0600);
     program = {findProgram("kwok"), "--config=" + config};
   }
+  const std::string kubeletClient = kubeletClientPath(cluster_, "crt");
+  if (spec.exec && access(kubeletClient.c_str(), F_OK) != 0) fail("--exec needs a cluster from `muster up --exec`");
   stopFrom(spec.name, restart ? 0 : count);
   lengthenNodeGrace(spec.settings.leaseSecondsOrDefault());
   for (int group = 0; group < count; ++group) {
     std::vector<std::string> command = program;
     std::ranges::move(fleet::controllerArguments(spec, group), std::back_inserter(command));
     command.push_back("--kubeconfig=" + cluster_.kubeconfig());
+    if (spec.exec) command.push_back("--exec-client-certificate=" + kubeletClient);
     const std::string name = processNameOf(spec.name, group);
     if (!cluster_.process(name) || cluster_.argumentsOf(name) != command) cluster_.startProcess(name, command);
   }
@@ -83,6 +93,16 @@ void FleetHost::lengthenNodeGrace(int leaseSeconds) {
   if (flag == command.end() || graceIn(*flag) >= graceIn(wanted)) return;
   *flag = wanted;
   cluster_.startProcess(manager, command);
+}
+
+std::vector<std::string> prepareExec(const Cluster& cluster) {
+  const Certificate client = issueCertificate(makeAuthority("muster-kubelet-client-ca"), {"kube-apiserver"});
+  writeFile(kubeletClientPath(cluster, "crt"), client.certificate, 0600);
+  writeFile(kubeletClientPath(cluster, "key"), client.key, 0600);
+  // Otherwise it would turn kubectl's WebSocket into SPDY, which the fleet does not speak.
+  return {"--feature-gates=TranslateStreamCloseWebsocketRequests=false",
+          "--kubelet-client-certificate=" + kubeletClientPath(cluster, "crt"),
+          "--kubelet-client-key=" + kubeletClientPath(cluster, "key")};
 }
 
 std::string nodeGraceFlag(int leaseSeconds) {

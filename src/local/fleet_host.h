@@ -29,6 +29,8 @@ class FleetHost : public fleet::ControllerHost {
   Cluster& cluster_;
 };
 
+// Makes the certificate that the API server shows to fake kubelets, and returns that server's flags for logs and exec.
+std::vector<std::string> prepareExec(const Cluster& cluster);
 // The controller manager's flag for how long a node may be silent.
 std::string nodeGraceFlag(int leaseSeconds);
 

@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/files.h"
 #include "base/text.h"
+#include "fleet/pools.h"
 #include "kube/client.h"
 #include "local/fleet_host.h"
 #include "manifest/yaml.h"
@@ -45,7 +46,7 @@ class Startup {
     if (options_.controllerManager) startControllerManager();
 
     const fleet::Spec& spec = options_.fleet;
-    say("Creating " + counted(spec.nodeCount, "fake node"));
+    say("Creating " + counted(fleet::fixedNodeCount(spec), "fake node"));
     FleetHost::announce(client, cluster_);
     FleetHost host(cluster_);
     fleet::createFleet(client, spec, &host, false, [this](const std::string& message) { say(message); });
@@ -137,6 +138,9 @@ class Startup {
         "--service-cluster-ip-range=10.96.0.0/16", "--allow-privileged",
         // No container runs to use a token, and fake nodes are born Ready.
         "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition"};
+    if (options_.fleet.exec) {
+      for (const std::string& flag : prepareExec(cluster_)) arguments.push_back(flag);
+    }
     arguments.insert(arguments.end(), options_.apiServerArguments.begin(), options_.apiServerArguments.end());
     cluster_.startProcess("kube-apiserver", arguments);
   }
