@@ -1,0 +1,20 @@
+#pragma once
+
+#include <string>
+
+#include "kube/client.h"
+#include "launch/ranks/order.h"
+
+namespace muster::launch {
+
+struct RankedJob : RankedPods {
+  std::string space;
+  // In lower case: "jobset", or "skypilot" for a SkyPilot cluster.
+  std::string kind;
+  std::string name;
+};
+
+// From NAME or KIND/NAME. Throws InputError for a bad name or one that fits two jobs, and Error if it fits none.
+RankedJob findRankedJob(kube::Client& client, const std::string& space, const std::string& reference);
+
+}  // namespace muster::launch
