@@ -1,7 +1,304 @@
 #include "cli/workload_ranks.h"
 
-namespace muster::cli {
+#include <unistd.h>
 
-void addRankCommands(Command /*workload*/) {}
+#include <cerrno>
+#include <cstdlib>
+#include <cstring>
+#include <filesystem>
+#include <numeric>
+#include <sstream>
+
+#include "base/error.h"
+#include "base/files.h"
+#include "base/process.h"
+#include "base/shell.h"
+#include "cli/cluster_target.h"
+#include "launch/ranks/fan_out.h"
+#include "launch/ranks/ssh_config.h"
+#include "manifest/json.h"
+#include "report/table.h"
+
+namespace muster::cli {
+namespace {
+
+using manifest::Value;
+
+struct RankArguments {
+  TargetFlags target;
+  std::string space;
+  std::string name;
+  std::string output = "table";
+  std::vector<std::string> ranks;
+  bool all = false;
+  std::string container;
+  Duration timeout = 0;
+  bool noPrefix = false;
+  std::vector<std::string> command;
+  bool input = false;
+  bool terminal = false;
+  int parallel = 0;
+  launch::LogOptions logs;
+  std::string user;
+  std::string sshFolder;
+  bool remove = false;
+  std::string publicKeyFile;
+};
+
+// A job, and the way to its cluster.
+class RankSession {
+ public:
+  explicit RankSession(const RankArguments& arguments)
+      : session_(forReading(arguments.target.resolved())),
+        job_(launch::findRankedJob(
+            client(), arguments.space.empty() ? client().config().defaultNamespace : arguments.space, arguments.name)) {
+  }
+
+  kube::Client& client() { return session_.client(); }
+  const launch::RankedJob& job() const { return job_; }
+
+  std::vector<std::string> kubectl(const std::vector<std::string>& flags = {}) {
+    launch::requireProgram("kubectl");
+    std::vector<std::string> words = session_.kubectlFlags();
+    words.insert(words.begin(), "kubectl");
+    words.insert(words.end(), flags.begin(), flags.end());
+    return words;
+  }
+
+  void requirePods() const {
+    if (job_.pods.empty()) fail("{} has no pods yet", job_.name);
+  }
+
+  const Value& runningPod(int rank) const {
+    const std::string problem = launch::whyNotRunning(job_.pods[rank]);
+    if (!problem.empty()) fail("rank {} of {}: {}", rank, job_.name, problem);
+    return job_.pods[rank];
+  }
+
+  // `muster workload VERB`, pinned to this cluster whatever the current context or folder becomes.
+  std::vector<std::string> pinnedCommand(const std::string& verb) {
+    std::vector<std::string> words{ownExecutable(), "workload", verb, job_.kind + "/" + job_.name,
+                                   "--namespace=" + job_.space};
+    const kube::Config& config = client().config();
+    if (config.file.empty()) return words;
+    words.push_back("--context=" + config.context);
+    const char* listed = std::getenv("KUBECONFIG");
+    std::istringstream files(listed != nullptr ? listed : "");
+    std::string merged;
+    bool inUse = false;
+    for (std::string file; std::getline(files, file, ':');) {
+      inUse |= file == config.file;
+      if (!file.empty()) merged += (merged.empty() ? "" : ":") + std::filesystem::absolute(file).string();
+    }
+    if (inUse && merged.contains(':')) {
+      words.insert(words.begin(), {"env", "KUBECONFIG=" + merged});
+    } else {
+      words.push_back("--kubeconfig=" + std::filesystem::absolute(config.file).string());
+    }
+    return words;
+  }
+
+ private:
+  static launch::Target forReading(launch::Target target) {
+    target.dryRun = false;
+    return target;
+  }
+
+  launch::Session session_;
+  launch::RankedJob job_;
+};
+
+launch::FanOut fanOutOf(const RankArguments& arguments, const RankSession& session, bool allByDefault) {
+  if (arguments.all && !arguments.ranks.empty()) refuse("give --rank or --all, not both");
+  session.requirePods();
+  const auto count = static_cast<int>(session.job().pods.size());
+  launch::FanOut fanOut{launch::parseRanks(arguments.ranks, count), arguments.container,
+                        arguments.timeout > 0 ? arguments.timeout : kNever, !arguments.noPrefix};
+  if (fanOut.ranks.empty()) {
+    fanOut.ranks.resize(arguments.all || allByDefault ? count : 1);
+    std::iota(fanOut.ranks.begin(), fanOut.ranks.end(), 0);
+  }
+  return fanOut;
+}
+
+int reportRankFailures(const launch::RankFailures& failures) {
+  std::istringstream lines(launch::describeFailures(failures));
+  for (std::string line; std::getline(lines, line);) fmt::print(stderr, "muster: {}\n", report::printable(line));
+  return failures.empty() ? 0 : 1;
+}
+
+[[noreturn]] void becomeProgram(std::vector<std::string> words) {
+  std::vector<char*> pointers(words.size() + 1);
+  for (size_t i = 0; i < words.size(); ++i) pointers[i] = words[i].data();
+  execvp(pointers[0], pointers.data());
+  fail("cannot start {}: {}", words[0], std::strerror(errno));
+}
+
+int runRankPods(const RankArguments& arguments) {
+  const RankSession session(arguments);
+  report::Table table({"RANK", "POD", "NODE", "STATE", "RESTARTS"});
+  Value result = Value::object({{"pods", Value::array()}, {"missing", Value::array()}});
+  for (size_t rank = 0; rank < session.job().pods.size(); ++rank) {
+    const Value& pod = session.job().pods[rank];
+    const Value& name = pod["metadata"]["name"];
+    const Value& node = pod["spec"]["nodeName"];
+    table.add({std::to_string(rank), std::string(name.text("-")), std::string(node.text("-")), launch::stateOfPod(pod),
+               pod.isNull() ? "-" : std::to_string(launch::restartsOfPod(pod))});
+    if (pod.isNull()) {
+      result.at("missing").push(rank);
+      continue;
+    }
+    result.at("pods").push(Value::object({{"rank", rank},
+                                          {"name", name},
+                                          {"node", node.text()},
+                                          {"state", launch::stateOfPod(pod)},
+                                          {"restarts", launch::restartsOfPod(pod)},
+                                          {"ip", pod["status"]["podIP"].text()}}));
+  }
+  fmt::print("{}", arguments.output == "json" ? manifest::toPrettyJson(result) : table.render());
+  return 0;
+}
+
+int runRankExec(const RankArguments& arguments) {
+  if (arguments.command.empty())
+    refuse("give a command after --, as in: muster workload exec NAME --all -- nvidia-smi");
+  RankSession session(arguments);
+  const launch::FanOut fanOut = fanOutOf(arguments, session, false);
+  const bool interactive = arguments.input || arguments.terminal;
+  if (interactive && (fanOut.ranks.size() > 1 || arguments.timeout > 0))
+    refuse("-i and -t take one rank, and no --timeout");
+  std::vector<std::string> kubectl = session.kubectl();
+  if (arguments.input) kubectl.emplace_back("--stdin");
+  if (arguments.terminal) kubectl.emplace_back("--tty");
+  const auto commandFor = [&](int rank) {
+    return launch::kubectlExec(kubectl, session.runningPod(rank), arguments.container, arguments.command);
+  };
+  if (arguments.target.dryRun) {
+    for (const int rank : fanOut.ranks) fmt::print("{}\n", shellLine(commandFor(rank)));
+    return 0;
+  }
+  if (interactive) becomeProgram(commandFor(fanOut.ranks.front()));
+  return reportRankFailures(launch::execOnRanks(session.job(), fanOut, kubectl, arguments.command, arguments.parallel));
+}
+
+int runRankLogs(const RankArguments& arguments) {
+  RankSession session(arguments);
+  return reportRankFailures(
+      launch::printLogsOfRanks(session.client(), session.job(), fanOutOf(arguments, session, true), arguments.logs));
+}
+
+std::string userInContainer(RankSession& session, const RankArguments& arguments) {
+  for (const Value& pod : session.job().pods) {
+    if (arguments.target.dryRun || !launch::whyNotRunning(pod).empty()) continue;
+    const RunResult asked = runProgram(launch::kubectlExec(session.kubectl(), pod, arguments.container, {"id", "-un"}),
+                                       {.timeout = kMinute});
+    const std::string answer = asked.exitCode == 0 ? asked.output : asked.errors;
+    if (asked.exitCode == 0) return answer.substr(0, answer.find('\n'));
+    fail("cannot ask {} for its user's name, so give --user: {}", pod["metadata"]["name"].text(),
+         report::printable(answer.substr(0, answer.find('\n'))));
+  }
+  fmt::print(stderr,
+             "No running pod was asked for its user's name, so the aliases log in as root. --user changes that.\n");
+  return "root";
+}
+
+int runRankSshConfig(const RankArguments& arguments) {
+  const char* home = std::getenv("HOME");
+  if (arguments.sshFolder.empty() && (home == nullptr || *home == '\0')) refuse("HOME is not set: give --ssh-dir");
+  const launch::SshFolder folder(arguments.sshFolder.empty() ? fmt::format("{}/.ssh", home) : arguments.sshFolder);
+  if (arguments.remove) {
+    const std::string name = arguments.name.substr(arguments.name.find('/') + 1);
+    const char* done = arguments.target.dryRun ? "Would remove" : folder.remove(name) ? "Removed" : "There is no";
+    fmt::print("{} {}\n", done, folder.pathFor(name));
+    return 0;
+  }
+  RankSession session(arguments);
+  session.requirePods();
+  const launch::RankedJob& job = session.job();
+  if (const std::string host = folder.clash(job); !host.empty()) {
+    fail("{} has its own Host {}, which an alias would hide: rename that, or give --ssh-dir", folder.configPath(),
+         host);
+  }
+  std::vector<std::string> proxy = session.pinnedCommand("ssh-proxy");
+  proxy.push_back("--public-key=" + folder.keyPath() + ".pub");
+  if (!arguments.container.empty()) proxy.push_back("--container=" + arguments.container);
+  const std::string user = arguments.user.empty() ? userInContainer(session, arguments) : arguments.user;
+  const std::string entries = launch::sshEntries(job, user, folder.keyPath(), proxy);
+  if (arguments.target.dryRun) {
+    fmt::print("{}", entries);
+    return 0;
+  }
+  folder.install(job.name, entries);
+  const std::string ssh = arguments.sshFolder.empty() ? "ssh" : "ssh -F " + shellQuoted(folder.configPath());
+  fmt::print("Wrote {}\nRank 0: {} {}\n", folder.pathFor(job.name), ssh, job.name);
+  if (const int last = launch::aliasCount(job) - 1; last > 0)
+    fmt::print("Rank {}: {} {}\n", last, ssh, launch::aliasOf(job, last));
+  return 0;
+}
+
+int runRankSshProxy(const RankArguments& arguments) {
+  const std::string key = readFile(arguments.publicKeyFile);
+  if (!key.starts_with("ssh-")) refuse("{} is not a public key", arguments.publicKeyFile);
+  RankSession session(arguments);
+  const int rank = fanOutOf(arguments, session, false).ranks.front();
+  if (rank >= launch::aliasCount(session.job())) fail("rank {} of {}: no pod", rank, session.job().name);
+  becomeProgram(launch::kubectlExec(session.kubectl({"--stdin"}), session.runningPod(rank), arguments.container,
+                                    launch::sshServerCommand(key.substr(0, key.find('\n')))));
+}
+
+std::shared_ptr<RankArguments> addRankBasics(Command& command, int (*run)(const RankArguments&)) {
+  auto arguments = std::make_shared<RankArguments>();
+  command.option("NAME", arguments->name, "A job or a SkyPilot cluster; KIND/NAME if two share the name").required();
+  arguments->target.addTo(command);
+  command.option("-n,--namespace", arguments->space, "Instead of the context's").valueName("NAME");
+  if (run != runRankPods) {
+    command.option("-c,--container", arguments->container, "Instead of the pod's default").valueName("NAME");
+  }
+  command.run([arguments, run] { return run(*arguments); });
+  return arguments;
+}
+
+void addRankChoice(Command& command, RankArguments& arguments, const std::string& otherwise) {
+  command.option("--rank", arguments.ranks, "3, 0-7 or 1,4-6; otherwise " + otherwise).valueName("RANKS");
+  command.toggle("--all", arguments.all, "Every rank");
+  command.duration("--timeout", arguments.timeout, "Give up on a rank after this long, and name it");
+  command.toggle("--no-prefix", arguments.noPrefix, "Leave the output as it comes");
+}
+
+}  // namespace
+
+void addRankCommands(Command workload) {
+  Command pods = workload.subcommand("pods", "List a job's pods by rank");
+  pods.option("-o,--output", addRankBasics(pods, runRankPods)->output, "The format").oneOf({"table", "json"});
+
+  Command exec = workload.subcommand("exec", "Run a command on some ranks, or all, at once");
+  const auto executing = addRankBasics(exec, runRankExec);
+  addRankChoice(exec, *executing, "rank 0");
+  exec.option("--parallel", executing->parallel, "At most this many ranks at a time; 0 is all")
+      .valueName("N")
+      .between(0, 1e6);
+  exec.toggle("-i,--stdin", executing->input, "Pass standard input to one rank");
+  exec.toggle("-t,--tty", executing->terminal, "Give it a terminal");
+  exec.option("COMMAND", executing->command, "After --, the program and its arguments");
+
+  Command logs = workload.subcommand("logs", "Print the logs of a job's ranks");
+  const auto logging = addRankBasics(logs, runRankLogs);
+  addRankChoice(logs, *logging, "all");
+  logs.toggle("-f,--follow", logging->logs.follow, "Wait for the pods to start, and follow them to their end");
+  logs.toggle("-p,--previous", logging->logs.previous, "Of each container before its last restart");
+  logs.toggle("--timestamps", logging->logs.timestamps, "Start each line with its time");
+  logs.option("--tail", logging->logs.tail, "Only this many of the last lines; -1 is all").valueName("N");
+
+  Command config = workload.subcommand("ssh-config", "Write the SSH aliases NAME, NAME-worker1, ...");
+  const auto configuring = addRankBasics(config, runRankSshConfig);
+  config.option("--user", configuring->user, "Instead of the user that the container runs as").valueName("NAME");
+  config.option("--ssh-dir", configuring->sshFolder, "Instead of ~/.ssh").valueName("FOLDER");
+  config.toggle("--remove", configuring->remove, "Remove the job's aliases");
+
+  Command proxy = workload.subcommand("ssh-proxy", "What those aliases run, to reach a rank");
+  const auto proxying = addRankBasics(proxy, runRankSshProxy);
+  proxy.option("--rank", proxying->ranks, "The rank").valueName("N").required();
+  proxy.option("--public-key", proxying->publicKeyFile, "The key to let in").valueName("FILE").required();
+}
 
 }  // namespace muster::cli
