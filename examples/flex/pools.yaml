@@ -1,4 +1,4 @@
-# Node pools for `muster up --nodes 0 --node-pools examples/flex-pools.yaml`. This one starts empty.
+# Node pools for `muster up --nodes 0 --node-pools examples/flex/pools.yaml`. This one starts empty.
 - name: h100
   nodes: 0
   maxNodes: 8
