@@ -165,6 +165,9 @@ void Groups::count(PodRecord& record) {
 }
 
 void Groups::commit() {
+  for (const model::WorkloadId id : engine_.untimed().takeReshapedWorkloads()) {
+    if (const auto found = linked_.find(id); found != linked_.end()) markStale(*found->second);
+  }
   if (!std::ranges::is_sorted(touched_, {}, &Group::serial)) std::ranges::sort(touched_, {}, &Group::serial);
   for (const GroupHandle& group : touched_) {
     if (std::exchange(group->stale, false)) rebuild(*group);
@@ -172,6 +175,7 @@ void Groups::commit() {
 }
 
 void Groups::rebuild(Group& group) {
+  if (group.key.dialect == Dialect::Kueue) return adoptWorkload(group);
   const bool reshaped = std::exchange(group.reshaped, false);
   if (reshaped) group.leaves = indexLeaves(group.spec->shape);
   const auto forMembers = [&] { return std::tuple(group.nodes, group.preemptible, group.obstacle.empty()); };
@@ -208,10 +212,17 @@ model::Gang Groups::gangOf(Group& group) {
     gang.subgroups.push_back({subgroup.name, subgroup.parent, subgroup.minPods, subgroup.minChildren});
     minimum += subgroup.minPods;
     try {
-      gang.subgroups.back().topology = topologies_.resolve(subgroup.topology);
+      gang.subgroups.back().topology =
+          subgroup.exclusiveLabel.empty()
+              ? topologies_.resolve(subgroup.topology)
+              : model::TopologyConstraint{.levels = {subgroup.exclusiveLabel}, .required = 0, .exclusive = true};
     } catch (const InputError& error) {
       if (fault.empty()) fault = error.what();
     }
+  }
+  gang.templates = spec.shape.templates;
+  for (model::Template& members : gang.templates) {
+    if (group.nodes) members.needs = group.nodes->applyTo(*members.needs);
   }
   group.minimumPods = static_cast<int>(std::min<int64_t>(minimum, std::numeric_limits<int>::max()));
 
@@ -289,6 +300,7 @@ std::optional<int> Groups::patternLeaf(Group& group, const dialect::Pod& pod) {
 
 std::variant<int, std::string> Groups::leafOf(const PodRecord& record) {
   Group& group = *record.group;
+  if (group.key.dialect == Dialect::Kueue) return leafInWorkload(record);
   const dialect::Shape& shape = group.spec->shape;
   if (shape.leafOf == nullptr) return 0;
   if (const auto leaf = patternLeaf(group, record.pod)) return *leaf;
@@ -306,8 +318,9 @@ std::vector<GroupHandle> Groups::takeTouched() {
 }
 
 void Groups::eraseIfUnused(Group& group) {
-  if (group.object || !group.members.empty() || group.id == model::kNone) return;
-  engine_->removeGang(std::exchange(group.id, model::kNone));
+  if (group.object || group.workload != model::kNone || !group.members.empty() || group.id == model::kNone) return;
+  const model::GangId gang = std::exchange(group.id, model::kNone);
+  if (group.key.dialect != Dialect::Kueue) engine_->removeGang(gang);
   groups_.erase(group.key);
 }
 

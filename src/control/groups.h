@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 #include "control/priorities.h"
 #include "control/queue_tree.h"
 #include "control/topologies.h"
@@ -19,6 +21,9 @@ class Groups {
   // it before it leaves the engine.
   void linkWorkload(const Symbol& namespaceName, const Symbol& name, model::WorkloadId id);
   void unlinkWorkload(const Symbol& namespaceName, const Symbol& name);
+  // The group of the Workload that the pod names; null if it names none that is linked.
+  const Group* workloadGroupOf(PodRecord& record);
+  void forgetWorkloadOf(PodRecord& record);
   Group* find(const GroupKey& key) const;
   // After a change to the queues, topologies or priority classes that their specs name.
   void lookUpAllAgain();
@@ -48,6 +53,8 @@ class Groups {
   void applyPriority(const Group& group, bool inKaiQueue, model::Gang& gang) const;
   std::string queueObstacle(const Symbol& id) const;
   std::shared_ptr<const dialect::NodeRestriction> restrictionOf(const Group& group, bool inKaiQueue);
+  void adoptWorkload(Group& group);
+  std::variant<int, std::string> leafInWorkload(const PodRecord& record);
   std::optional<int> patternLeaf(Group& group, const dialect::Pod& pod);
 
   TimedEngine& engine_;
@@ -58,6 +65,9 @@ class Groups {
   const Topologies& topologies_;
   HashMap<GroupKey, GroupHandle> groups_;
   std::vector<GroupHandle> touched_;
+  HashMap<model::WorkloadId, Group*> linked_;
+  // The pods that name each Workload, linked or not.
+  HashMap<GroupKey, std::set<PodRecord*>> naming_;
   uint64_t lastSerial_ = 0;
   std::shared_ptr<const dialect::GroupSpec> undefinedSpec_;
   // Most groups are like the one before, and can share these.

@@ -158,6 +158,10 @@ void Pods::regroup(PodRecord& record) {
   const dialect::Pod& pod = record.pod;
   if (record.ours) owners_.attach(record);
   record.mustNameGroup = false;
+  if (const Group* admitted = record.ours ? groups_.workloadGroupOf(record) : nullptr) {
+    groups_.join(record, admitted->key);
+    return;
+  }
   if (const dialect::GroupName named = dialect::groupNamedBy(pod); named.dialect != Dialect::Core) {
     groups_.join(record, {named.dialect, pod.namespaceName, std::string(named.name)});
     return;
@@ -202,6 +206,7 @@ void Pods::retire(PodRecord& record) {
 void Pods::discard(PodRecord& record) {
   withdraw(record);
   owners_.detach(record);
+  groups_.forgetWorkloadOf(record);
   groups_.leave(record);
 }
 
@@ -232,7 +237,8 @@ std::string Pods::holdOn(const PodRecord& record, int leaf, dialect::OwnerChain 
   }
   if (record.bindAgainAt > now_)
     return fmt::format("its bind failed, and will be tried again: {}", record.bindFailure.view());
-  std::string annotation = dialect::unhonouredAnnotation(record.pod, owners);
+  if (record.group->key.dialect == Dialect::Kueue) return {};
+  std::string annotation = dialect::unhonouredAnnotation(record.pod, record.group->subgroups(), leaf);
   if (!annotation.empty() || !record.group->obstacle.empty()) return annotation;
   return dialect::kueue::unhonouredTopology(record.pod, record.group->subgroups(), leaf);
 }
@@ -249,8 +255,10 @@ void Pods::offer(PodRecord& record) {
       const GroupKey& key = record.group->key;
       record.setAside = true;
       record.hold = fmt::format("Pod references subgroup \"{}\", which does not exist in {} {}/{}", *missing,
-                                record.group->automatic() ? key.ownerKind.view() : "PodGroup", key.namespaceName.view(),
-                                key.name);
+                                record.group->automatic()       ? key.ownerKind.view()
+                                : key.dialect == Dialect::Kueue ? "Workload"
+                                                                : "PodGroup",
+                                key.namespaceName.view(), key.name);
     } else {
       leaf = std::get<int>(found);
       if (standing == Standing::Waiting) record.hold = holdOn(record, leaf, owners);
@@ -329,6 +337,12 @@ model::Explanation Pods::ownObstacle(const PodRecord& record) {
 
 model::Explanation Pods::explainGroup(const Group& group) {
   if (!group.obstacle.empty()) return {.blocker = group.blocker, .message = group.obstacle.str()};
+  if (group.workload != model::kNone) {
+    const model::Workload& workload = engine_.untimed().workload(group.workload);
+    if (!workload.grant || workload.evicting)
+      return {.blocker = model::Blocker::Quota,
+              .message = fmt::format("its Workload {} is not admitted", group.key.name)};
+  }
   return group.id == model::kNone ? model::Explanation() : engine_.untimed().explain(group.id);
 }
 

@@ -40,6 +40,7 @@ struct PodRecord : std::enable_shared_from_this<PodRecord> {
 
   model::PodId id = model::kNone;
   Group* group = nullptr;
+  Symbol namedWorkload;
   size_t memberIndex = 0;
   // Its controller first.
   std::vector<OwnerEntry*> owners;
@@ -117,6 +118,8 @@ struct Group : std::enable_shared_from_this<Group> {
 
   // What the names in the spec came to.
   model::GangId id = model::kNone;
+  // For a Kueue group, whose gang is the engine's own.
+  model::WorkloadId workload = model::kNone;
   std::unique_ptr<Leaves> leaves;
   std::shared_ptr<const dialect::NodeRestriction> nodes;
   Symbol queue;

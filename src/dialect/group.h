@@ -29,6 +29,8 @@ struct SubgroupSpec {
   int minPods = 0;
   int minChildren = model::kAllChildren;
   TopologyRequest topology;
+  // In place of a topology: it gets a domain of this node label to itself.
+  Symbol exclusiveLabel;
 
   bool operator==(const SubgroupSpec&) const = default;
 };
@@ -52,6 +54,8 @@ struct Shape {
   std::vector<LeafPattern> patterns;
   // Above 0, workers are cut by index into leaves of this size.
   int segmentSize = 0;
+  // Only where some pods are created after others have a node.
+  std::vector<model::Template> templates;
 
   // Returns its index.
   int add(SubgroupSpec subgroup);

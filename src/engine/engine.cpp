@@ -1,12 +1,23 @@
 #include "engine/engine.h"
 
+#include "engine/admit/admitter.h"
 #include "engine/explain/adviser.h"
 #include "engine/explain/queue_states.h"
+#include "engine/templates/exclusive.h"
 
 namespace muster::engine {
 
 struct Engine::Parts {
-  explicit Parts(const model::Settings& settings) : cluster(settings) {}
+  explicit Parts(const model::Settings& settings) : cluster(settings) {
+    scheduler.setObserver([this](const Changes& changes) {
+      standIns.note(changes);
+      admitter.note(changes);
+    });
+  }
+
+  void prepare(model::Pod& pod) const {
+    if (pod.gang != kNone && cluster.gangs[pod.gang].hasTopology) markExclusive(cluster.gangs[pod.gang].spec, pod);
+  }
 
   Cluster cluster;
   Picker picker{cluster};
@@ -14,6 +25,8 @@ struct Engine::Parts {
   Planner planner{cluster, picker, search};
   Scheduler scheduler{cluster, picker, search, planner};
   Explainer explainer{cluster, search, scheduler.holds()};
+  StandIns standIns{cluster, picker};
+  Admitter admitter{cluster, search, planner, standIns};
 };
 
 Engine::Engine(const model::Settings& settings) : parts_(std::make_unique<Parts>(settings)) {}
@@ -28,33 +41,82 @@ void Engine::setNamespaceLabels(const Symbol& name, const model::Labels& labels)
   parts_->cluster.setNamespaceLabels(name, labels);
 }
 
-void Engine::setQueues(const std::vector<model::Queue>& queues) { parts_->cluster.setQueues(queues); }
+void Engine::setQueues(const std::vector<model::Queue>& queues) {
+  const uint64_t version = parts_->cluster.version;
+  parts_->cluster.setQueues(queues);
+  if (parts_->cluster.version != version) parts_->admitter.rebuild();
+}
 
 model::GangId Engine::addGang(model::Gang gang) { return parts_->cluster.addGang(std::move(gang)); }
 
 void Engine::updateGang(model::GangId id, model::Gang gang) { parts_->cluster.updateGang(id, std::move(gang)); }
 
-void Engine::removeGang(model::GangId id) { parts_->cluster.removeGang(id); }
+void Engine::removeGang(model::GangId id) {
+  parts_->standIns.dismiss(id);
+  parts_->cluster.removeGang(id);
+}
 
 model::PodId Engine::addPod(model::Pod pod) {
+  parts_->prepare(pod);
   const PodId id = parts_->cluster.addPod(std::move(pod));
   parts_->picker.scorer().observe(parts_->cluster.pods[id].shape->request);
   return id;
 }
 
-void Engine::updatePod(model::PodId id, model::Pod pod) { parts_->cluster.updatePod(id, std::move(pod)); }
+void Engine::updatePod(model::PodId id, model::Pod pod) {
+  parts_->prepare(pod);
+  parts_->cluster.updatePod(id, std::move(pod));
+}
 
 void Engine::removePod(model::PodId id) { parts_->cluster.removePod(id); }
 
 const model::Pod& Engine::pod(model::PodId id) const { return parts_->cluster.pods[id].spec; }
 
+void Engine::setFlavors(std::vector<model::Flavor> flavors) { parts_->admitter.setFlavors(std::move(flavors)); }
+
+model::WorkloadId Engine::addWorkload(model::Workload workload) { return parts_->admitter.add(std::move(workload)); }
+
+void Engine::updateWorkload(model::WorkloadId id, model::Workload workload) {
+  parts_->admitter.update(id, std::move(workload));
+}
+
+void Engine::removeWorkload(model::WorkloadId id) { parts_->admitter.remove(id); }
+
+const model::Workload& Engine::workload(model::WorkloadId id) const { return parts_->admitter[id].spec; }
+
+model::GangId Engine::gangOf(model::WorkloadId id) const { return parts_->admitter[id].gang; }
+
+int Engine::leafOf(model::WorkloadId id, const Symbol& podSet, int job, int index) const {
+  return parts_->admitter.leafOf(id, podSet, job, index);
+}
+
+std::vector<model::WorkloadId> Engine::takeReshapedWorkloads() { return parts_->admitter.takeReshaped(); }
+
 void Engine::setBudget(model::BudgetId id, int allowed) { parts_->cluster.setBudget(id, allowed); }
 
-model::Decisions Engine::decide(Time now) { return parts_->scheduler.decide(now); }
+model::Decisions Engine::decide(Time now) {
+  Parts& parts = *parts_;
+  parts.cluster.now = std::max(parts.cluster.now, now);
+  parts.admitter.sweepGangs();
+  parts.standIns.note(parts.cluster.changes);
+  parts.standIns.syncAll();
+  // Admitted work is made whole before more is admitted.
+  model::Decisions decisions = parts.scheduler.decide(now);
+  parts.standIns.amend(decisions);
+  parts.admitter.decide(decisions);
+  parts.standIns.amend(decisions);
+  return decisions;
+}
 
-void Engine::catchUp(Time now) { parts_->scheduler.catchUp(now); }
+void Engine::catchUp(Time now) {
+  parts_->admitter.sweepGangs();
+  parts_->scheduler.catchUp(now);
+}
 
-Time Engine::nextDecision() const { return parts_->scheduler.nextDecision(); }
+Time Engine::nextDecision() const {
+  if (parts_->standIns.due()) return parts_->cluster.now;
+  return std::min(parts_->scheduler.nextDecision(), parts_->admitter.nextDecision());
+}
 
 model::Explanation Engine::explain(model::GangId id) { return parts_->explainer.explain(id); }
 
@@ -64,6 +126,16 @@ model::Advice Engine::advise(model::GangId id) {
   parts_->planner.takeRetryTime();
   return advice;
 }
+
+model::Wait Engine::explainWorkload(model::WorkloadId id) {
+  return parts_->admitter.explain(id, parts_->scheduler.holds());
+}
+
+std::vector<model::WorkloadId> Engine::workloadsAhead(model::WorkloadId id) const {
+  return parts_->admitter.ahead(id, std::numeric_limits<size_t>::max());
+}
+
+model::QuotaState Engine::quotaState(const Symbol& queue) { return parts_->admitter.quotaState(queue); }
 
 std::vector<Symbol> Engine::feasibleNodes(model::PodId id) {
   Cluster& cluster = parts_->cluster;
@@ -79,7 +151,11 @@ std::vector<Symbol> Engine::feasibleNodes(model::PodId id) {
   return names;
 }
 
-std::vector<model::QueueState> Engine::queues() { return queueStates(parts_->cluster); }
+std::vector<model::QueueState> Engine::queues() {
+  std::vector<model::QueueState> states = queueStates(parts_->cluster);
+  parts_->admitter.describe(states);
+  return states;
+}
 
 model::UsageHistory Engine::usageHistory() const { return parts_->cluster.queues.history(); }
 

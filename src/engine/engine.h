@@ -46,6 +46,8 @@ class Engine {
   model::GangId gangOf(model::WorkloadId id) const;
   // The subgroup for a pod of that job and index, either of which may be -1. kNone if there is no such pod set.
   int leafOf(model::WorkloadId id, const Symbol& podSet, int job, int index) const;
+  // Those whose gang's subgroups have changed since the last call. Update their pods.
+  std::vector<model::WorkloadId> takeReshapedWorkloads();
 
   // The caller numbers the budgets, from 0. Each eviction lowers `allowed` until it is set again.
   void setBudget(model::BudgetId id, int allowed);

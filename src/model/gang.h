@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <tuple>
 #include <vector>
 
 #include "model/pod.h"
@@ -46,7 +47,13 @@ struct Template {
   Duration timeLimit = kNever;
   bool neverEnds = false;
 
-  bool operator==(const Template&) const = default;
+  bool operator==(const Template& other) const {
+    const auto fields = [](const Template& it) {
+      return std::tie(it.subgroup, it.count, it.renewed, it.namespaceName, it.needs, it.timeLimit, it.neverEnds);
+    };
+    return fields(*this) == fields(other) &&
+           (labels == other.labels || (labels && other.labels && *labels == *other.labels));
+  }
 };
 
 struct Gang {
@@ -69,7 +76,7 @@ struct Gang {
   // Its definition is missing or invalid: it neither starts nor loses a pod.
   bool frozen = false;
   std::vector<Template> templates;
-  // If false, the templates count only while some pod of the gang waits or runs.
+  // It has been admitted already: its templates count even while it has no pod, and its queue may be closed.
   bool holdsWithoutPods = false;
 
   bool operator==(const Gang&) const = default;

@@ -85,7 +85,7 @@ TEST(Workloads, AJobSetNeedsTheJobsThatStartAtOnce) {
   const std::string leaves = " /a:0 a/a-replica-0:3 a/a-replica-1:3 /b:0 b/b-replica-0:2";
   const auto shape = [](const std::string& yaml) { return shapeOf("jobset.x-k8s.io/v1alpha2", "JobSet", yaml); };
   EXPECT_EQ(shape("spec:" + jobs), ":0x2" + leaves);
-  EXPECT_EQ(shape("spec:\n  startupPolicy: {startupPolicyOrder: InOrder}" + jobs), ":0x1" + leaves);
+  EXPECT_EQ(shape("spec:\n  startupPolicy: {startupPolicyOrder: InOrder}" + jobs), ":0x2" + leaves);
   EXPECT_EQ(shape("spec: {replicatedJobs: [{name: a}, {name: b, dependsOn: [{name: a}]}]}"),
             ":0x1 /a:0 a/a-replica-0:1 /b:0 b/b-replica-0:1");
   EXPECT_THROW(shape("spec: {replicatedJobs: [{name: a, replicas: 2000000000}]}"), InputError);

@@ -163,16 +163,16 @@ bool namesQueue(const Pod& pod) {
   return !labelOf(pod, kQueueLabel).empty() || !annotationOf(pod, volcano::kQueueAnnotation).empty();
 }
 
-std::string unhonouredAnnotation(const Pod& pod, OwnerChain owners) {
+std::string unhonouredAnnotation(const Pod& pod, const std::vector<SubgroupSpec>& subgroups, int leaf) {
+  const std::string_view key = annotationOf(pod, kExclusiveTopology);
+  if (key.empty() || !subgroups[leaf].exclusiveLabel.empty()) return {};
   // JobSet's webhook turns it into affinity on the first pod and a node selector on the others.
-  constexpr std::string_view kExclusive = "alpha.jobset.sigs.k8s.io/exclusive-topology";
-  const std::string_view key = Inherited(pod, owners).annotation(kExclusive);
   const model::Needs& needs = *pod.spec->needs;
-  if (key.empty() || !needs.affinity.empty() || !valueOf(needs.nodes.selector, key).empty() ||
+  if (!needs.affinity.empty() || !valueOf(needs.nodes.selector, key).empty() ||
       !valueOf(needs.nodes.selector, "alpha.jobset.sigs.k8s.io/namespaced-job").empty()) {
     return {};
   }
-  return fmt::format("annotation {} is not supported without JobSet's own webhook", kExclusive);
+  return fmt::format("annotation {} is honoured only on a JobSet whose pods name no other group", kExclusiveTopology);
 }
 
 }  // namespace muster::dialect

@@ -26,6 +26,6 @@ GroupSpec automaticGroupSpec(const Pod& pod, OwnerChain owners, const AutomaticG
 // Whether the pod's own labels or annotations name a queue.
 bool namesQueue(const Pod& pod);
 // Names an annotation of the pod's workload that nothing enforces for this pod, or is empty.
-std::string unhonouredAnnotation(const Pod& pod, OwnerChain owners);
+std::string unhonouredAnnotation(const Pod& pod, const std::vector<SubgroupSpec>& subgroups, int leaf);
 
 }  // namespace muster::dialect

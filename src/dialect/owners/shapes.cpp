@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cctype>
+#include <set>
 
 #include "base/error.h"
 #include "base/text.h"
@@ -55,40 +56,87 @@ std::string leafOfJobSet(const Shape& /*shape*/, const Pod& pod) {
                      labelOf(pod, "jobset.sigs.k8s.io/job-index"));
 }
 
+// The replicated jobs that run together from the start: all but those that wait for another to complete.
+std::set<std::string_view> firstStage(const Value& spec) {
+  std::set<std::string_view> names;
+  for (const Value& job : spec["replicatedJobs"].items()) {
+    const auto runsBeside = [&](const Value& other) {
+      return other["status"].text() == "Ready" && names.contains(other["name"].text());
+    };
+    if (std::ranges::all_of(job["dependsOn"].items(), runsBeside)) names.insert(job["name"].text());
+  }
+  return names;
+}
+
+// The node label of which each of these Jobs gets a domain to itself.
+std::string_view exclusiveLabelOf(const Value& jobSet, const Value& jobTemplate) {
+  const auto setting = [&](std::string_view key) {
+    return jobTemplate["metadata"]["annotations"][key].text(jobSet["metadata"]["annotations"][key].text());
+  };
+  return setting("alpha.jobset.sigs.k8s.io/node-selector").empty() ? setting(kExclusiveTopology) : "";
+}
+
+model::Template membersOf(const Value& jobSet, const Value& job) {
+  const Value& jobSpec = job["template"]["spec"];
+  const std::string_view stated = jobSet["metadata"]["namespace"].text();
+  const std::string_view space = stated.empty() ? "default" : stated;
+  const Pod pod = decodePod(jobSpec["template"], space);
+  model::Labels labels = pod.labels ? *pod.labels : model::Labels();
+  labels.push_back({"jobset.sigs.k8s.io/jobset-name", jobSet["metadata"]["name"].text()});
+  labels.push_back({"jobset.sigs.k8s.io/replicatedjob-name", job["name"].text()});
+  return {.count = jobWidth(jobSpec),
+          .namespaceName = space,
+          .labels = std::make_shared<const model::Labels>(std::move(labels)),
+          .needs = pod.spec->needs,
+          .timeLimit = decodeSeconds(jobSpec["activeDeadlineSeconds"], "activeDeadlineSeconds", pod.spec->timeLimit)};
+}
+
 void readJobSet(const Value& jobSet, Owner& owner) {
-  constexpr std::string_view kExclusive = "alpha.jobset.sigs.k8s.io/exclusive-topology";
   const Value& spec = jobSet["spec"];
   Shape& shape = owner.shape;
+  const std::set<std::string_view> together = firstStage(spec);
+  const std::optional<int> statedJobs = annotatedCount(jobSet, kBatchMinimum);
+  // JobSet's webhook refuses an exclusive Job's other pods until the first is bound.
+  const auto comesLate = [&](const Value& job) {
+    return !job["dependsOn"].items().empty() || !exclusiveLabelOf(jobSet, job["template"]).empty();
+  };
+  const bool planned = spec["startupPolicy"]["startupPolicyOrder"].text() == "InOrder" ||
+                       std::ranges::any_of(spec["replicatedJobs"].items(), comesLate);
   int jobs = 0;
-  int startAtOnce = 0;
   for (const Value& job : spec["replicatedJobs"].items()) {
     const int replicas = decodeCount(job["replicas"], "replicas", 1);
     const Value& jobTemplate = job["template"];
-    int minimum = annotatedCount(jobTemplate, kBatchMinimum).value_or(jobWidth(jobTemplate["spec"]));
+    const int minimum = annotatedCount(jobTemplate, kBatchMinimum).value_or(jobWidth(jobTemplate["spec"]));
     if (replicas == 0 || jobWidth(jobTemplate["spec"]) == 0) continue;
-    ++jobs;
-    if (job["dependsOn"].items().empty()) ++startAtOnce;
-    // JobSet's webhook refuses an exclusive Job's other pods until the first is bound.
-    if (!valueOf(owner.annotations, kExclusive).empty() ||
-        !jobTemplate["metadata"]["annotations"][kExclusive].isNull()) {
-      minimum = 1;
+    const std::string name(job["name"].text());
+    jobs += static_cast<int>(together.contains(name));
+    std::optional<model::Template> members;
+    if (planned && together.contains(name)) {
+      members = membersOf(jobSet, job);
+      members->count = std::min(members->count, minimum);
     }
     // Kueue's level binds all replicas together, KAI's each replica.
     const TopologyRequest ofPods = templateTopology(jobTemplate["spec"]["template"], owner);
     TopologyRequest ofReplica = templateTopology(jobTemplate, owner);
     if (ofReplica.dialect != Dialect::Kai) ofReplica = ofPods.dialect == Dialect::Kai ? ofPods : TopologyRequest();
-    const std::string name(job["name"].text());
+    const Symbol exclusiveLabel = exclusiveLabelOf(jobSet, jobTemplate);
     const int parent = shape.add(
         {.name = name, .parent = 0, .topology = ofPods.dialect == Dialect::Kueue ? ofPods : TopologyRequest()});
     for (int replica = 0; replica < replicas; ++replica) {
-      shape.add({.name = fmt::format("{}-replica-{}", name, replica),
-                 .parent = parent,
-                 .minPods = minimum,
-                 .topology = ofReplica});
+      SubgroupSpec leaf{fmt::format("{}-replica-{}", name, replica), parent, minimum};
+      if (!exclusiveLabel.empty() && ofReplica.dialect != Dialect::Core) {
+        leaf.parent = shape.add({.name = leaf.name + "-domain", .parent = parent, .topology = ofReplica});
+      } else {
+        leaf.topology = ofReplica;
+      }
+      leaf.exclusiveLabel = exclusiveLabel;
+      const int index = shape.add(std::move(leaf));
+      if (members) shape.templates.emplace_back(*members).subgroup = index;
     }
   }
-  if (spec["startupPolicy"]["startupPolicyOrder"].text() == "InOrder") startAtOnce = 1;
-  shape.subgroups[0] = {.minChildren = std::min(jobs, annotatedCount(jobSet, kBatchMinimum).value_or(startAtOnce))};
+  shape.subgroups[0] = {.minChildren =
+                            std::min(static_cast<int>(std::ranges::count(shape.subgroups, 0, &SubgroupSpec::parent)),
+                                     statedJobs.value_or(jobs))};
   shape.leafOf = leafOfJobSet;
   owner.suspended = spec["suspend"].boolean();
 }

@@ -4,6 +4,8 @@
 
 namespace muster::dialect {
 
+inline constexpr std::string_view kExclusiveTopology = "alpha.jobset.sigs.k8s.io/exclusive-topology";
+
 // Reads the gang that a workload's spec describes, its time limit and whether it is suspended. Throws InputError.
 void decodeShapeOf(const manifest::Value& object, Owner& owner);
 

@@ -80,6 +80,7 @@ void Scheduler::absorbChanges() {
     setAside_.clear();
   }
   for (const GangId gang : std::exchange(changes.upsetHolds, {})) toRestore_[gang] += std::max(holds_.drop(gang), 1);
+  if (observer_) observer_(changes);
   for (const GangId id : changes.gangs) {
     cluster_.gangs[id].changed = false;
     refile(id);

@@ -19,6 +19,8 @@ class Scheduler {
         holds_(cluster, picker, search),
         shortGangs_(cluster, holds_) {}
 
+  // Is shown each set of changes before it is cleared.
+  void setObserver(std::function<void(const Changes&)> observer) { observer_ = std::move(observer); }
   model::Decisions decide(Time now);
   void catchUp(Time now);
   Time nextDecision() const;
@@ -70,6 +72,7 @@ class Scheduler {
   Turns turns_;
   Holds holds_;
   ShortGangs shortGangs_;
+  std::function<void(const Changes&)> observer_;
   model::Decisions decisions_;
   // Gangs that lost their held room, or had some before a restart, with the count of its pods.
   std::map<GangId, int> toRestore_;

@@ -20,7 +20,7 @@ bool Order::operator<(const Order& other) const {
 
 bool isAdmissible(const Cluster& cluster, const GangRecord& gang) {
   return gang.live && !gang.spec.frozen && gang.queue != kNone &&
-         (cluster.queues[gang.queue].open || gang.hasStarted());
+         (cluster.queues[gang.queue].open || gang.hasStarted() || gang.spec.holdsWithoutPods);
 }
 
 Order orderOf(const Cluster& cluster, GangId id) {

@@ -1,0 +1,83 @@
+// The part of Groups that puts pods in the gang of the Workload that admitted them.
+#include "control/groups.h"
+#include "dialect/core/fields.h"
+#include "dialect/kueue/names.h"
+
+namespace muster::control {
+namespace {
+
+GroupKey workloadKey(const Symbol& namespaceName, const Symbol& name) {
+  return {dialect::Dialect::Kueue, namespaceName, name.str()};
+}
+
+}  // namespace
+
+void Groups::linkWorkload(const Symbol& namespaceName, const Symbol& name, model::WorkloadId id) {
+  Group& group = groupFor(workloadKey(namespaceName, name));
+  if (std::exchange(group.workload, id) == id) return;
+  group.id = engine_.untimed().gangOf(id);
+  linked_[id] = &group;
+  markStale(group);
+  if (const auto pods = naming_.find(group.key); pods != naming_.end()) {
+    for (PodRecord* record : pods->second) agenda_.regroup(*record);
+  }
+}
+
+void Groups::unlinkWorkload(const Symbol& namespaceName, const Symbol& name) {
+  Group* group = find(workloadKey(namespaceName, name));
+  if (group == nullptr) return;
+  linked_.erase(std::exchange(group->workload, model::kNone));
+  touch(*group);
+  for (const PodHandle& member : group->members) agenda_.regroup(*member);
+}
+
+const Group* Groups::workloadGroupOf(PodRecord& record) {
+  const Symbol name = dialect::annotationOf(record.pod, dialect::kueue::kWorkloadAnnotation);
+  if (name != record.namedWorkload) forgetWorkloadOf(record);
+  if (name.empty()) return nullptr;
+  record.namedWorkload = name;
+  const GroupKey key = workloadKey(record.pod.namespaceName, name);
+  naming_[key].insert(&record);
+  const Group* group = find(key);
+  return group != nullptr && group->workload != model::kNone ? group : nullptr;
+}
+
+void Groups::forgetWorkloadOf(PodRecord& record) {
+  if (record.namedWorkload.empty()) return;
+  const auto pods = naming_.find(workloadKey(record.pod.namespaceName, std::exchange(record.namedWorkload, {})));
+  pods->second.erase(&record);
+  if (pods->second.empty()) naming_.erase(pods);
+}
+
+void Groups::adoptWorkload(Group& group) {
+  if (group.workload == model::kNone) return;
+  const model::Workload& workload = engine_.untimed().workload(group.workload);
+  group.queue = workload.queue;
+  int64_t pods = 0;
+  for (size_t index = 0; index < workload.podSets.size(); ++index) {
+    const bool granted = workload.grant && index < workload.grant->podSets.size();
+    pods += granted ? workload.grant->podSets[index].count : workload.podSets[index].count;
+  }
+  group.minimumPods = static_cast<int>(std::min<int64_t>(pods, std::numeric_limits<int>::max()));
+  for (const PodHandle& member : group.members) agenda_.touch(*member);
+}
+
+std::variant<int, std::string> Groups::leafInWorkload(const PodRecord& record) {
+  const Group& group = *record.group;
+  const engine::Engine& engine = engine_.untimed();
+  const auto number = [&](std::string_view label) {
+    return dialect::parseInteger(dialect::labelOf(record.pod, label)).value_or(-1);
+  };
+  const int index = number("batch.kubernetes.io/job-completion-index");
+  const model::Pod* known = record.id == model::kNone ? nullptr : &engine.pod(record.id);
+  // A pod without a rank stays where it was put.
+  if (index < 0 && known != nullptr && known->gang == group.id && known->subgroup > 0) return known->subgroup;
+  const std::string_view podSet = dialect::labelOf(record.pod, dialect::kueue::kPodSetLabel);
+  const int leaf = group.workload == model::kNone
+                       ? model::kNone
+                       : engine.leafOf(group.workload, podSet, number("jobset.sigs.k8s.io/job-index"), index);
+  if (leaf == model::kNone) return std::string(podSet);
+  return leaf;
+}
+
+}  // namespace muster::control

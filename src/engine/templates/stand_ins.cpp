@@ -1,0 +1,222 @@
+#include "engine/templates/stand_ins.h"
+
+#include <algorithm>
+
+#include "engine/templates/exclusive.h"
+
+namespace muster::engine {
+
+using model::PodState;
+
+model::Pod standInFor(const model::Gang& gang, const model::Template& members) {
+  model::Pod pod{.namespaceName = members.namespaceName,
+                 .labels = members.labels,
+                 .needs = members.needs,
+                 .subgroup = members.subgroup,
+                 .gracePeriod = 0,
+                 .timeLimit = members.timeLimit,
+                 .neverEnds = members.neverEnds,
+                 .standIn = true};
+  markExclusive(gang, pod);
+  return pod;
+}
+
+void StandIns::note(const Changes& changes) {
+  for (const GangId id : changes.gangs) {
+    if (!cluster_.gangs[id].spec.templates.empty() || (!tracked_.empty() && tracked_.contains(id))) due_.insert(id);
+  }
+  if (!changes.layout) return;
+  for (const auto& [id, tracked] : tracked_) due_.insert(id);
+}
+
+void StandIns::syncAll() {
+  for (const GangId id : std::exchange(due_, {})) sync(id);
+}
+
+bool StandIns::runsRealPods(const GangRecord& gang) const {
+  return std::ranges::any_of(gang.pods, [&](PodId id) {
+    return cluster_.pods[id].seat.presence == Presence::Running && !cluster_.pods[id].spec.standIn;
+  });
+}
+
+// Also removes the stand-ins that are of no more use.
+StandIns::Census StandIns::takeCensus(GangId id, const Tracked& tracked) {
+  const GangRecord& gang = cluster_.gangs[id];
+  Census census{std::vector<Roll>(tracked.templates.size())};
+  std::vector<int> rollOf(gang.parts.size(), kNone);
+  for (int index = 0; index < std::ssize(tracked.templates); ++index) {
+    rollOf[tracked.templates[index].subgroup] = index;
+    census.rolls[index].wanted = tracked.templates[index].count;
+  }
+  for (const PodId member : std::vector(gang.pods)) {
+    const PodRecord& pod = cluster_.pods[member];
+    const PodState state = pod.spec.state;
+    const int index = pod.leaf == kNone ? kNone : rollOf[pod.leaf];
+    if (pod.spec.standIn) {
+      const bool seated = pod.seat.node != kNone;
+      if (index != kNone && state != PodState::Terminating && pod.spec.needs == tracked.prototypes[index].needs &&
+          (!seated || pod.shape->filter->allows(pod.seat.node))) {
+        census.rolls[index].standIns.push_back(member);
+      } else {
+        census.lostSeat |= seated && state != PodState::Terminating;
+        cluster_.removePod(member);
+      }
+      continue;
+    }
+    const bool live = state == PodState::Pending || state == PodState::Bound;
+    census.live += static_cast<int>(live);
+    if (index == kNone) continue;
+    Roll& roll = census.rolls[index];
+    if (live || (state == PodState::Succeeded && !tracked.templates[index].renewed)) --roll.wanted;
+    if (state == PodState::Pending && pod.seat.node == kNone) roll.arrived.push_back(member);
+  }
+  const bool active = !gang.spec.frozen && (gang.spec.holdsWithoutPods || census.live > 0);
+  const auto byRank = [&](PodId left, PodId right) {
+    return ranksBefore(cluster_.pods[left].spec.name, cluster_.pods[right].spec.name);
+  };
+  for (Roll& roll : census.rolls) {
+    roll.wanted = active ? std::max(roll.wanted, 0) : 0;
+    std::ranges::stable_sort(roll.standIns, byRank);
+    std::ranges::stable_sort(roll.arrived, byRank);
+  }
+  return census;
+}
+
+bool StandIns::seatForGood(std::span<const Placement> plan) {
+  if (picker_.seatAsPlanned(plan) != nullptr) return false;
+  cluster_.commit();
+  for (const Placement& placement : plan) {
+    const PodRecord& pod = cluster_.pods[placement.pod];
+    if (!pod.spec.standIn) bindings_.push_back({placement.pod, pod.spec.node, deviceIndices(pod.seat.devices)});
+  }
+  return true;
+}
+
+// Every pod that is due a seat gets one, or none does: a real pod may ask for more than its template said.
+bool StandIns::handOverSeats(std::vector<Roll>& rolls) {
+  Trial trial(cluster_);
+  std::vector<Placement> plan;
+  for (const Roll& roll : rolls) {
+    const auto due = std::min(std::ssize(roll.standIns) - roll.wanted, std::ssize(roll.arrived));
+    auto first = roll.standIns.begin();
+    for (int at = 0; at < due; ++at) {
+      const Filter& filter = *cluster_.pods[roll.arrived[at]].shape->filter;
+      const auto runs = [&](PodId id) { return cluster_.pods[id].seat.presence == Presence::Running; };
+      first = std::find_if(first, roll.standIns.end(), runs);
+      if (first == roll.standIns.end()) break;
+      const auto found = std::find_if(first, roll.standIns.end(),
+                                      [&](PodId id) { return runs(id) && filter.allows(cluster_.pods[id].seat.node); });
+      if (found == roll.standIns.end()) return false;
+      plan.push_back({roll.arrived[at], cluster_.pods[*found].seat.node, cluster_.pods[*found].seat.devices});
+      cluster_.unseat(*found);
+    }
+  }
+  if (!seatForGood(plan)) return false;
+  for (Roll& roll : rolls) {
+    std::erase_if(roll.standIns, [&](PodId id) {
+      const bool relieved = cluster_.pods[id].spec.state == PodState::Bound && cluster_.pods[id].seat.node == kNone;
+      if (relieved) cluster_.removePod(id);
+      return relieved;
+    });
+  }
+  return trial.keep();
+}
+
+// Returns whether it added any.
+bool StandIns::resize(GangId id, Roll& roll, const model::Pod& prototype, bool& lostSeat) {
+  const auto seated = [&](PodId member) { return cluster_.pods[member].seat.node != kNone; };
+  if (std::ssize(roll.standIns) > roll.wanted) std::ranges::stable_partition(roll.standIns, seated);
+  for (; std::ssize(roll.standIns) > roll.wanted; roll.standIns.pop_back()) {
+    lostSeat |= seated(roll.standIns.back());
+    cluster_.removePod(roll.standIns.back());
+  }
+  const bool grows = std::ssize(roll.standIns) < roll.wanted;
+  while (std::ssize(roll.standIns) < roll.wanted) {
+    model::Pod pod = prototype;
+    pod.name = std::to_string(roll.standIns.size());
+    pod.gang = id;
+    pod.created = cluster_.now;
+    roll.standIns.push_back(cluster_.addPod(std::move(pod)));
+  }
+  return grows;
+}
+
+void StandIns::sync(GangId id) {
+  const GangRecord& gang = cluster_.gangs[id];
+  if (gang.spec.templates.empty()) return dismiss(id);
+  Tracked& tracked = tracked_[id];
+  if (tracked.templates != gang.spec.templates) {
+    tracked.templates = gang.spec.templates;
+    tracked.prototypes.clear();
+    for (const model::Template& members : tracked.templates)
+      tracked.prototypes.push_back(standInFor(gang.spec, members));
+  }
+  Census census = takeCensus(id, tracked);
+  if (gang.satisfied() && cluster_.settings.allocate && !gang.spec.frozen) handOverSeats(census.rolls);
+  bool grew = false;
+  const auto resizeAll = [&] {
+    for (size_t index = 0; index < census.rolls.size(); ++index)
+      grew |= resize(id, census.rolls[index], tracked.prototypes[index], census.lostSeat);
+  };
+  resizeAll();
+
+  const bool started = runsRealPods(gang);
+  if (!started && gang.running > 0 && !gang.satisfied()) {
+    // Part of its room is no use to it, and would pin it to that topology domain.
+    for (Roll& roll : census.rolls) {
+      for (const PodId member : std::exchange(roll.standIns, {})) cluster_.removePod(member);
+    }
+    census.lostSeat = true;
+    resizeAll();
+  }
+  // It had this room, so it gets it back before anyone else is served.
+  if (census.lostSeat || (grew && tracked.hadRoom && (started || gang.spec.holdsWithoutPods))) {
+    cluster_.changes.upsetHolds.insert(cluster_.changes.upsetHolds.end(), gang.pending, id);
+  }
+  tracked.hadRoom = gang.running + gang.claimed > 0;
+}
+
+void StandIns::seatAt(GangId id, std::span<const Spot> spots) {
+  sync(id);
+  const GangRecord& gang = cluster_.gangs[id];
+  std::vector<std::vector<PodId>> waiting(gang.parts.size());
+  for (const Group& group : cluster_.demand(id).groups) {
+    waiting[group.leaf].insert(waiting[group.leaf].end(), group.pods.rbegin(), group.pods.rend() - group.next);
+  }
+  std::vector<Placement> plan;
+  bool allowed = true;
+  for (const Spot& spot : spots) {
+    if (waiting[spot.leaf].empty()) continue;
+    plan.push_back({waiting[spot.leaf].back(), spot.node, spot.devices});
+    waiting[spot.leaf].pop_back();
+    allowed &= cluster_.pods[plan.back().pod].shape->filter->allows(spot.node);
+  }
+  Trial trial(cluster_);
+  if (allowed && seatForGood(plan)) {
+    trial.keep();
+  } else {
+    cluster_.changes.upsetHolds.insert(cluster_.changes.upsetHolds.end(), gang.pending, id);
+  }
+  if (const auto found = tracked_.find(id); found != tracked_.end()) found->second.hadRoom = true;
+}
+
+void StandIns::dismiss(GangId id) {
+  if (tracked_.erase(id) == 0) return;
+  for (const PodId member : std::vector(cluster_.gangs[id].pods)) {
+    if (cluster_.pods[member].spec.standIn) cluster_.removePod(member);
+  }
+}
+
+void StandIns::amend(model::Decisions& decisions) {
+  if (!tracked_.empty()) {
+    const auto standsIn = [&](PodId id) { return cluster_.pods[id].spec.standIn; };
+    std::erase_if(decisions.bindings, [&](const model::Binding& it) { return standsIn(it.pod); });
+    std::erase_if(decisions.nominations, [&](const model::Nomination& it) { return standsIn(it.pod); });
+    for (model::Eviction& eviction : decisions.evictions) std::erase_if(eviction.pods, standsIn);
+    std::erase_if(decisions.evictions, [](const model::Eviction& it) { return it.pods.empty(); });
+  }
+  decisions.bindings.insert(decisions.bindings.begin(), bindings_.begin(), bindings_.end());
+  bindings_.clear();
+}
+
+}  // namespace muster::engine

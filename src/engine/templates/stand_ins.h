@@ -1,0 +1,65 @@
+#pragma once
+
+#include "engine/place/picker.h"
+
+namespace muster::engine {
+
+// A pending pod like those that the template stands for.
+model::Pod standInFor(const model::Gang& gang, const model::Template& members);
+
+// Keeps a pod in the cluster for each member of a gang that has a template and no pod. These are placed like any
+// other, and a real pod that arrives takes the seat of one.
+class StandIns {
+ public:
+  struct Spot {
+    int leaf = 0;
+    NodeId node = kNone;
+    DeviceSet devices = 0;
+  };
+
+  StandIns(Cluster& cluster, Picker& picker) : cluster_(cluster), picker_(picker) {}
+
+  void note(const Changes& changes);
+  bool due() const { return !due_.empty(); }
+  void syncAll();
+  void sync(GangId id);
+  // Seats the gang's members where a rehearsal found room for them.
+  void seatAt(GangId id, std::span<const Spot> spots);
+  // Before the gang goes.
+  void dismiss(GangId id);
+  // Adds the binds of the real pods that took seats, and takes the stand-ins out.
+  void amend(model::Decisions& decisions);
+
+ private:
+  struct Tracked {
+    std::vector<model::Template> templates;
+    std::vector<model::Pod> prototypes;
+    bool hadRoom = false;
+  };
+  // The members that one template covers.
+  struct Roll {
+    std::vector<PodId> standIns;
+    // Real, and without a seat.
+    std::vector<PodId> arrived;
+    int wanted = 0;
+  };
+  struct Census {
+    std::vector<Roll> rolls;
+    int live = 0;
+    bool lostSeat = false;
+  };
+
+  Census takeCensus(GangId id, const Tracked& tracked);
+  bool handOverSeats(std::vector<Roll>& rolls);
+  bool seatForGood(std::span<const Placement> plan);
+  bool resize(GangId id, Roll& roll, const model::Pod& prototype, bool& lostSeat);
+  bool runsRealPods(const GangRecord& gang) const;
+
+  Cluster& cluster_;
+  Picker& picker_;
+  std::map<GangId, Tracked> tracked_;
+  std::set<GangId> due_;
+  std::vector<model::Binding> bindings_;
+};
+
+}  // namespace muster::engine
