@@ -14,6 +14,7 @@ void ScenarioFlags::addTo(Command command, const std::string& untilHelp) {
       .valueName("COUNT:RESOURCES");
   command.duration("--until", until, untilHelp);
   command.option("-n,--namespace", namespace_, "The namespace of what names none").valueName("NAME");
+  command.duration("--provision-after", provisionAfter_, "How long a ProvisioningRequest waits for its nodes");
   engine_.addTo(command);
   cluster_.addTo(command);
 }
@@ -50,6 +51,7 @@ void ScenarioFlags::loadOwnNamespace() {
 }
 
 sim::Simulation& ScenarioFlags::start() {
+  scenario.provisionAfter = provisionAfter_;
   simulation_ = std::make_unique<sim::Simulation>(std::move(scenario), options);
   if (client_ && options.settings.usageHalfLife > 0) serve::restoreUsage(*client_, simulation_->controller());
   return *simulation_;

@@ -39,6 +39,7 @@ class ScenarioFlags {
 
  private:
   std::string namespace_;
+  Duration provisionAfter_ = kMinute;
   ClusterFlags cluster_;
   EngineFlags engine_;
   std::optional<kube::EventLoop> loop_;

@@ -15,27 +15,12 @@ struct SimulateFlags {
   int seed = 42;
 };
 
-// Every pending pod is scheduled, whatever it names, but what another scheduler runs already is not muster's to evict.
-void claimPendingPods(sim::Scenario& scenario, const std::vector<std::string>& schedulerNames) {
-  const auto claim = [&](dialect::Pod& pod) {
-    if (!pod.node.empty() || std::ranges::count(schedulerNames, pod.spec->schedulerName.view()) > 0) return;
-    auto spec = std::make_shared<dialect::PodSpec>(*pod.spec);
-    spec->schedulerName = schedulerNames[0];
-    pod.spec = std::move(spec);
-  };
-  if (schedulerNames.empty()) return;
-  for (sim::PodPlan& plan : scenario.pods) claim(plan.pod);
-  for (sim::WorkloadPlan& workload : scenario.workloads) {
-    for (sim::PodSetPlan& set : workload.sets) claim(set.pod.pod);
-  }
-}
-
 int simulate(SimulateFlags& flags) {
   ScenarioFlags& source = flags.source;
   source.input.seed = flags.seed;
   if (flags.fromCluster) {
     ScenarioFlags::requireRights(source.loadCluster());
-    claimPendingPods(source.scenario, source.options.schedulerNames);
+    source.scenario.claimsPendingPods = true;
   } else {
     if (source.input.paths.empty()) refuse("simulate needs -f PATH or --from-cluster (see --help)");
     source.loadFiles();

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "control/jobset/job_sets.h"
 #include "control/parts.h"
 #include "dialect/core/fields.h"
 
@@ -19,7 +20,9 @@ Controller::Parts::Parts(Options chosen)
       engine(options.settings, options.stopwatch),
       outbox(options.live),
       budgets(engine, options.live),
-      pods(options, engine, agenda, outbox, priorities, owners, groups, budgets) {}
+      pods(options, engine, agenda, outbox, priorities, owners, groups, budgets) {
+  reconcilers.push_back(jobset::makeReconciler(context));
+}
 
 // Returns the time, which never steps back as the wall clock can.
 Time Controller::Parts::commitChanges(Time now, bool leading) {

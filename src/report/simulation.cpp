@@ -33,8 +33,19 @@ Value podValue(const sim::PodResult& pod) {
 }
 
 Value eventValue(const sim::Event& event, Time origin) {
-  const dialect::Pod& pod = event.pod->pod;
   Value gpus = Value::array();
+  if (event.type == sim::Event::Type::Admit) {
+    return Value::object({{"t", secondsValue(event.at - origin)},
+                          {"type", sim::nameOf(event.type)},
+                          {"namespace", event.namespaceName.view()},
+                          {"pod", ""},
+                          {"node", ""},
+                          {"gpus", std::move(gpus)},
+                          {"reason", event.reason.view()},
+                          {"workload", event.workload.view()},
+                          {"queue", event.queue.view()}});
+  }
+  const dialect::Pod& pod = event.pod->pod;
   for (const int device : event.pod->gpus.devices) gpus.push(device);
   Value value = Value::object({{"t", secondsValue(event.at - origin)},
                                {"type", sim::nameOf(event.type)},
@@ -90,28 +101,40 @@ std::string eventSection(sim::Simulation& simulation, sim::Event::Type type, con
   Section section(title, {"AT", "PODS", "QUEUE", "NODES", binds ? "" : "WHY"});
   const std::vector<sim::Event>& events = simulation.cluster().events();
   for (auto first = events.begin(); first != events.end();) {
+    if (first->type != type) {
+      ++first;
+      continue;
+    }
     const sim::SimPod& pod = *first->pod;
     const auto end = std::find_if(first, events.end(), [&](const sim::Event& event) {
       return event.type != first->type || event.at != first->at || event.message != first->message ||
              event.pod->group != pod.group || event.pod->pod.namespaceName != pod.pod.namespaceName;
     });
-    if (first->type == type) {
-      std::vector<Symbol> nodes;
-      for (auto event = first; event != end; ++event) nodes.push_back(event->pod->pod.node);
-      std::ranges::sort(nodes);
-      nodes.erase(std::unique(nodes.begin(), nodes.end()), nodes.end());
-      std::string where = nodes[0].str();
-      if (nodes.size() == 2) where += fmt::format(", {}", nodes[1].view());
-      if (nodes.size() > 2) where += fmt::format(" and {} more", nodes.size() - 1);
-      const std::string_view space = pod.pod.namespaceName.view();
-      section.add({roughDuration(first->at - simulation.origin()),
-                   end - first == 1 ? fmt::format("{}/{}", space, pod.pod.name)
-                                    : fmt::format("{}/{} ({} pods)", space, pod.group.view(), end - first),
-                   orDash(pod.queue.view()), where, first->message.str()});
-    }
+    std::vector<Symbol> nodes;
+    for (auto event = first; event != end; ++event) nodes.push_back(event->pod->pod.node);
+    std::ranges::sort(nodes);
+    nodes.erase(std::unique(nodes.begin(), nodes.end()), nodes.end());
+    std::string where = nodes[0].str();
+    if (nodes.size() == 2) where += fmt::format(", {}", nodes[1].view());
+    if (nodes.size() > 2) where += fmt::format(" and {} more", nodes.size() - 1);
+    const std::string_view space = pod.pod.namespaceName.view();
+    section.add({roughDuration(first->at - simulation.origin()),
+                 end - first == 1 ? fmt::format("{}/{}", space, pod.pod.name)
+                                  : fmt::format("{}/{} ({} pods)", space, pod.group.view(), end - first),
+                 orDash(pod.queue.view()), where, first->message.str()});
     first = end;
   }
   return section.render(whenEmpty);
+}
+
+std::string admissionSection(sim::Simulation& simulation, const std::string& title) {
+  Section section(title, {"AT", "WORKLOAD", "QUEUE"});
+  for (const sim::Event& event : simulation.cluster().events()) {
+    if (event.type != sim::Event::Type::Admit) continue;
+    section.add({roughDuration(event.at - simulation.origin()),
+                 fmt::format("{}/{}", event.namespaceName.view(), event.workload.view()), event.queue.str()});
+  }
+  return section.render();
 }
 
 std::string waitingSection(const std::vector<sim::PodResult>& pods, const std::string& title) {
@@ -209,14 +232,15 @@ std::string simulationTables(sim::Simulation& simulation) {
     }
     text = table.render() + "\n";
   }
-  text += eventSection(simulation, sim::Event::Type::Evict, "Evicted") + failureSection(pods) +
-          waitingSection(pods, "Waiting") + summaryLines(simulation);
+  text += admissionSection(simulation, "Admitted") + eventSection(simulation, sim::Event::Type::Evict, "Evicted") +
+          failureSection(pods) + waitingSection(pods, "Waiting") + summaryLines(simulation);
   return pods.size() > kMostPodRows ? text + "-o json lists every pod.\n" : text;
 }
 
 std::string whatIfTables(sim::Simulation& simulation) {
   const std::vector<sim::PodResult> pods = sim::listPods(simulation);
-  return eventSection(simulation, sim::Event::Type::Bind, "Would start", "Nothing would start.") +
+  return admissionSection(simulation, "Would be admitted") +
+         eventSection(simulation, sim::Event::Type::Bind, "Would start", "Nothing would start.") +
          eventSection(simulation, sim::Event::Type::Evict, "Would be evicted", "Nothing would be evicted.") +
          failureSection(pods) + waitingSection(pods, "Would still wait") + summaryLines(simulation);
 }

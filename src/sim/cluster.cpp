@@ -1,11 +1,42 @@
 #include "sim/cluster.h"
 
+#include <array>
+
 #include "base/error.h"
 #include "base/limits.h"
+#include "control/provisioning/provisioner.h"
+#include "dialect/kueue/names.h"
 
 namespace muster::sim {
 
 using dialect::PodPhase;
+
+namespace {
+
+// What the scheduler and the kubelet would have written.
+void showProgress(const dialect::Pod& pod, manifest::Value& object) {
+  using manifest::Value;
+  Value status = Value::object({{"phase", nameOf(pod.phase)}});
+  if (!pod.nominatedNode.empty()) status.add("nominatedNodeName", pod.nominatedNode.view());
+  if (pod.terminating()) object.at("metadata").at("deletionTimestamp") = formatMicroTimestamp(pod.goneBy);
+  if (!pod.node.empty()) {
+    const std::string started = formatMicroTimestamp(pod.started);
+    object.at("spec").at("nodeName") = pod.node.view();
+    status.add("startTime", started);
+    status.at("conditions").push(Value::object({{"type", "Ready"}, {"status", pod.finished() ? "False" : "True"}}));
+    if (pod.boundByMuster) object.at("metadata").at("annotations").at(dialect::kBoundAtAnnotation) = started;
+  }
+  std::string devices;
+  for (const int device : pod.gpus) devices += fmt::format("{}{}", devices.empty() ? "" : ",", device);
+  if (!devices.empty()) object.at("metadata").at("annotations").at(dialect::kGpusAnnotation) = devices;
+  object.at("status") = std::move(status);
+}
+
+}  // namespace
+
+std::string_view nameOf(PodPhase phase) {
+  return std::array{"Pending", "Running", "Succeeded", "Failed"}[static_cast<size_t>(phase)];
+}
 
 Time Cluster::nextEnd() {
   for (; !timers_.empty(); timers_.pop()) {
@@ -33,6 +64,13 @@ void Cluster::advanceTo(Time time) {
 void Cluster::setNode(const model::Node& node) {
   gpus_.setNode(node);
   controller_.setNode(node);
+  if (provisioner_ != nullptr) provisioner_->setNode(node);
+}
+
+void Cluster::removeNode(const Symbol& name) {
+  gpus_.removeNode(name);
+  controller_.removeNode(name);
+  if (provisioner_ != nullptr) provisioner_->removeNode(name);
 }
 
 SimPod& Cluster::create(PodPlan plan) {
@@ -45,13 +83,61 @@ SimPod& Cluster::create(PodPlan plan) {
   if (!byName_.emplace(std::pair(pod.namespaceName, std::string_view(pod.name)), &made).second) {
     refuse("pod {}/{} of the input has the name of one that a workload made", pod.namespaceName.view(), pod.name);
   }
+  if (plan.source && (pod.spec->gated || webhook_.mayConcern(pod.namespaceName, (*plan.source)["metadata"])))
+    keepWhole(made, *plan.source);
   if (made.holdsNode()) {
     if (pod.started == 0) pod.started = now_;
     start(made);
   }
   if (made.live() && pod.terminating()) timers_.push({pod.goneBy, Timer::Cause::GraceOver, made.serial});
-  controller_.setPod(pod);
+  publish(made);
   return made;
+}
+
+void Cluster::keepWhole(SimPod& pod, const manifest::Value& source) {
+  using manifest::Value;
+  const dialect::Pod& known = pod.pod;
+  const bool isNew = known.uid.empty() && known.node.empty();
+  Value object = source;
+  object.at("apiVersion") = "v1";
+  object.at("kind") = "Pod";
+  object.at("spec").at("schedulerName") = known.spec->schedulerName.view();
+  Value& metadata = object.at("metadata");
+  metadata.at("name") = known.name;
+  metadata.at("namespace") = known.namespaceName.view();
+  metadata.at("creationTimestamp") = formatMicroTimestamp(known.created);
+  for (const model::Label& label : known.labels ? *known.labels : model::Labels())
+    metadata.at("labels").at(label.key.view()) = label.value.view();
+  if (!known.owner.kind.empty() && metadata["ownerReferences"].isNull()) {
+    metadata.at("ownerReferences")
+        .push(Value::object({{"apiVersion", known.owner.apiVersion.view()},
+                             {"kind", known.owner.kind.view()},
+                             {"name", known.owner.name.view()},
+                             {"uid", known.owner.uid.view()},
+                             {"controller", true}}));
+  }
+  if (isNew) webhook_.intercept(object);
+  if (!known.spec->gated && object["metadata"]["labels"][dialect::kueue::kQueueLabel].isNull() &&
+      object["spec"]["schedulingGates"].isNull()) {
+    return;
+  }
+  pod.object = &store_.add(control::kindFor(control::Role::Pod), std::move(object));
+  pod.object->pinned = true;
+  reread(pod);
+}
+
+void Cluster::reread(SimPod& pod) {
+  dialect::Pod read = dialect::decodePod(pod.object->value());
+  pod.pod.uid = std::move(read.uid);
+  pod.pod.labels = std::move(read.labels);
+  pod.pod.spec = std::move(read.spec);
+}
+
+void Cluster::publish(SimPod& pod) {
+  if (provisioner_ != nullptr) provisioner_->setPod(pod.pod);
+  if (pod.object == nullptr) return controller_.setPod(pod.pod);
+  showProgress(pod.pod, pod.object->edit());
+  store_.commit(*pod.object);
 }
 
 SimPod* Cluster::find(const Symbol& namespaceName, std::string_view name) {
@@ -81,19 +167,19 @@ void Cluster::bind(SimPod& pod, const control::Bind& bind) {
   pod.pod.unschedulableMessage = {};
   start(pod);
   events_.push_back({now_, Event::Type::Bind, &pod});
-  controller_.setPod(pod.pod);
+  publish(pod);
   noteChange(pod);
 }
 
 void Cluster::nominate(SimPod& pod, const Symbol& node) {
   pod.pod.nominatedNode = node;
-  controller_.setPod(pod.pod);
+  publish(pod);
 }
 
-void Cluster::evict(SimPod& pod, std::string_view reason, std::string_view message) {
+void Cluster::evict(SimPod& pod, const Cause& why) {
   if (!pod.live() || pod.pod.terminating()) return;
-  pod.message = message;
-  if (pod.holdsNode()) events_.push_back({now_, Event::Type::Evict, &pod, reason, message});
+  pod.message = why.message;
+  if (pod.holdsNode()) events_.push_back({now_, Event::Type::Evict, &pod, why.reason, why.message});
   remove(pod, pod.pod.spec->gracePeriod);
 }
 
@@ -108,7 +194,7 @@ void Cluster::remove(SimPod& pod, Duration gracePeriod) {
   if (pod.pod.terminating()) return;
   pod.pod.goneBy = now_ + gracePeriod;
   timers_.push({pod.pod.goneBy, Timer::Cause::GraceOver, pod.serial});
-  controller_.setPod(pod.pod);
+  publish(pod);
 }
 
 void Cluster::recordFinish(const SimPod& pod, std::string_view reason) {
@@ -122,7 +208,7 @@ void Cluster::end(SimPod& pod, PodPhase phase) {
   if (phase == PodPhase::Succeeded) ++successes_;
   recordFinish(pod, phase == PodPhase::Succeeded ? "Completed" : "DeadlineExceeded");
   if (pod.deletedAtEnd) return erase(pod);
-  controller_.setPod(pod.pod);
+  publish(pod);
   noteChange(pod);
 }
 
@@ -136,8 +222,14 @@ void Cluster::erase(SimPod& pod) {
   pod.gone = true;
   ++erased_;
   byName_.erase(std::pair(pod.pod.namespaceName, std::string_view(pod.pod.name)));
-  controller_.removePod(pod.pod.namespaceName, pod.pod.name);
   noteChange(pod);
+  if (provisioner_ != nullptr) provisioner_->removePod(pod.pod.namespaceName, pod.pod.name);
+  if (pod.object == nullptr) return controller_.removePod(pod.pod.namespaceName, pod.pod.name);
+  // A finalizer may keep it in sight.
+  if (!pod.pod.finished()) pod.object->edit().at("status").at("phase") = "Failed";
+  store_.commit(*pod.object);
+  store_.unpin(*pod.object);
+  store_.remove(*pod.object, false);
 }
 
 void Cluster::noteChange(SimPod& pod) {

@@ -6,15 +6,25 @@
 #include "control/controller.h"
 #include "sim/gpu_ledger.h"
 #include "sim/scenario.h"
+#include "sim/webhook.h"
+
+namespace muster::control {
+class Provisioner;
+}
 
 namespace muster::sim {
 
 class Workload;
 
+// Why pods are removed, for their events.
+struct Cause {
+  std::string reason;
+  std::string message;
+};
+
 // A pod's place in the workload that keeps it.
 struct Seat {
   Workload* workload = nullptr;
-  int set = 0;
   int index = 0;
   // The workload still counts it, and counts it as running.
   bool held = false;
@@ -31,6 +41,8 @@ struct SimPod {
   bool deletedAtEnd = false;
   bool gone = false;
   Seat seat;
+  // Only for a pod that waits in a queue or behind a gate, which controllers read whole and patch.
+  StoredObject* object = nullptr;
   GpuLedger::Grant gpus;
   // When it left its node; 0 if it never held one in this run, kNever while it does.
   Time leftAt = 0;
@@ -47,21 +59,31 @@ struct SimPod {
   bool holdsNode() const { return live() && !pod.node.empty(); }
 };
 
+std::string_view nameOf(dialect::PodPhase phase);
+
 struct Event {
-  enum class Type { Bind, Evict, Finish };
+  enum class Type { Bind, Evict, Finish, Admit };
 
   Time at = 0;
   Type type = Type::Bind;
+  // Null for an admission.
   const SimPod* pod = nullptr;
   Symbol reason;
   Symbol message;
+  // Of an admission: the job, or else the Workload, and its ClusterQueue.
+  Symbol namespaceName;
+  Symbol workload;
+  Symbol queue;
 };
 
 // Stands in for the API server's pods and nodes and for the kubelets, and tells the controller of every change.
 class Cluster {
  public:
-  Cluster(control::Controller& controller, Time now) : controller_(controller), now_(now) {}
+  Cluster(control::Controller& controller, Store& store, const Webhook& webhook, Time now)
+      : controller_(controller), store_(store), webhook_(webhook), now_(now) {}
 
+  // It is told of nodes and pods too, and must outlive the cluster.
+  void tell(control::Provisioner& provisioner) { provisioner_ = &provisioner; }
   Time now() const { return now_; }
   // Ends the pods whose time has come.
   void advanceTo(Time time);
@@ -71,17 +93,22 @@ class Cluster {
   void forgetRunTimes() { knowsRunTimes_ = false; }
 
   void setNode(const model::Node& node);
+  // It holds no pod.
+  void removeNode(const Symbol& name);
   SimPod& create(PodPlan plan);
   // Null if there is none, or it is gone.
   SimPod* find(const Symbol& namespaceName, std::string_view name);
 
   void bind(SimPod& pod, const control::Bind& bind);
   void nominate(SimPod& pod, const Symbol& node);
+  // Takes its spec and labels from its object, after a patch.
+  void reread(SimPod& pod);
   // Deletes it, with an evict event if it was running.
-  void evict(SimPod& pod, std::string_view reason, std::string_view message);
+  void evict(SimPod& pod, const Cause& why);
   // A running pod holds its node for the grace period.
   void remove(SimPod& pod, Duration gracePeriod);
   void recordFinish(const SimPod& pod, std::string_view reason);
+  void record(Event event) { events_.push_back(std::move(event)); }
 
   // The pods of workloads that were bound, have ended or are gone since the last call.
   std::vector<SimPod*> takeChanged() { return std::exchange(changed_, {}); }
@@ -104,6 +131,8 @@ class Cluster {
     auto operator<=>(const Timer&) const = default;
   };
 
+  void keepWhole(SimPod& pod, const manifest::Value& source);
+  void publish(SimPod& pod);
   void start(SimPod& pod);
   void end(SimPod& pod, dialect::PodPhase phase);
   void leaveNode(SimPod& pod);
@@ -111,6 +140,9 @@ class Cluster {
   void noteChange(SimPod& pod);
 
   control::Controller& controller_;
+  Store& store_;
+  const Webhook& webhook_;
+  control::Provisioner* provisioner_ = nullptr;
   Time now_;
   bool knowsRunTimes_ = true;
   std::deque<SimPod> pods_;

@@ -49,6 +49,12 @@ void GpuLedger::setNode(const model::Node& node) {
   change(use, wholeGpus(node.allocatable) * model::kWholeDevice, use.allocated);
 }
 
+void GpuLedger::removeNode(const Symbol& name) {
+  NodeUse& use = nodes_[name];
+  change(use, 0, 0);
+  use.node = {};
+}
+
 GpuLedger::Grant GpuLedger::take(const dialect::Pod& pod) {
   NodeUse& use = nodes_[pod.node];
   const model::Needs& needs = *pod.spec->needs;

@@ -28,6 +28,7 @@ class GpuLedger {
   };
 
   void setNode(const model::Node& node);
+  void removeNode(const Symbol& name);
   Grant take(const dialect::Pod& pod);
   void giveBack(const Symbol& node, const Grant& grant);
 

@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "sim/waits.h"
 
 namespace muster::sim {
 namespace {
@@ -55,16 +56,16 @@ std::vector<const SimPod*> podsOfAnswer(Simulation& simulation, const control::K
   return pods;
 }
 
-void describeState(Answer& answer, const Workload* workload, const std::vector<const SimPod*>& pods, Time now) {
+void describeState(Answer& answer, const JobState& job, const std::vector<const SimPod*>& pods, Time now) {
   using enum Answer::State;
   if (answer.waitingPods > 0) {
     answer.state = Waiting;
-  } else if (workload != nullptr && !workload->outcome().empty()) {
+  } else if (!job.outcome.empty()) {
     answer.state = Finished;
-    answer.detail = workload->outcome();
-  } else if (workload != nullptr && workload->plan().suspended) {
+    answer.detail = job.outcome;
+  } else if (job.suspended) {
     answer.state = Suspended;
-    answer.detail = workload->plan().waitsFor.empty() ? "spec.suspend is true" : workload->plan().waitsFor;
+    answer.detail = job.wait.message.empty() ? "spec.suspend is true" : job.wait.message;
   } else if (answer.runningPods > 0) {
     answer.state = Running;
     const dialect::Pod& first = (*std::ranges::find_if(pods, &SimPod::holdsNode))->pod;
@@ -122,7 +123,7 @@ Answer lookUp(Simulation& simulation, const Target& target, bool live) {
     answer.membership = simulation.controller().membership(pod.namespaceName, pod.name);
   }
   if (answer.pod != nullptr) answer.waited = std::max<Duration>(0, now - answer.pod->pod.created);
-  describeState(answer, simulation.findWorkload(objectKey(kind->name, namespaceName, target.name)), pods, now);
+  describeState(answer, stateOf(simulation, *kind, namespaceName, target.name), pods, now);
   return answer;
 }
 

@@ -6,6 +6,9 @@
 #include "base/files.h"
 #include "base/limits.h"
 #include "dialect/core/node.h"
+#include "dialect/kueue/conversion.h"
+#include "dialect/kueue/names.h"
+#include "dialect/kueue/validation.h"
 #include "manifest/json.h"
 #include "manifest/reader.h"
 #include "sim/workload_specs.h"
@@ -28,15 +31,16 @@ std::string_view apiGroupOf(const Value& object) {
 // These would change the result in a real cluster, so skipping them deserves more than a note.
 bool bearsOnScheduling(const Value& object) {
   const std::string_view kind = object["kind"].text();
-  return apiGroupOf(object) == "kueue.x-k8s.io" || kind == "LimitRange" || kind == "ResourceQuota" ||
-         kind == "RuntimeClass" || kind == "SchedulingShard" || kind == "ElasticQuota" ||
-         std::ranges::count(control::kinds(), kind, &control::Kind::name) > 0;
+  return apiGroupOf(object) == dialect::kueue::kApiGroup || kind == "ResourceQuota" || kind == "SchedulingShard" ||
+         kind == "ElasticQuota" || std::ranges::count(control::kinds(), kind, &control::Kind::name) > 0;
 }
 
 bool isValidName(std::string_view name) {
   return name.size() <= 253 &&
          name.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-.") == std::string_view::npos;
 }
+
+}  // namespace
 
 std::string someOf(const std::vector<std::string>& names) {
   constexpr size_t kShown = 3;
@@ -45,8 +49,6 @@ std::string someOf(const std::vector<std::string>& names) {
     text += (index > 0 ? ", " : "") + names[index];
   return names.size() > kShown ? fmt::format("{} and {} more", text, names.size() - kShown) : text;
 }
-
-}  // namespace
 
 std::string nameSuffix(std::string_view prefix, size_t serial) {
   constexpr std::string_view kLetters = "bcdfghjklmnpqrstvwxz";
@@ -61,13 +63,16 @@ std::string nameSuffix(std::string_view prefix, size_t serial) {
 
 Loader::Loader(Input input, bool asChanges) : input_(std::move(input)) {
   for (const std::string& group : input_.nodeGroups) parseNodeGroup(group);
+  std::vector<std::pair<std::string, std::string>> texts;
   for (const std::string& path : input_.paths) {
-    for (const std::string& file : manifest::listInputFiles(path)) readInputFile(file, asChanges);
+    for (const std::string& file : manifest::listInputFiles(path)) texts.emplace_back(file, readFile(file));
   }
+  mayQueuePods_ = asChanges || input_.queuesEverything ||
+                  std::ranges::any_of(texts, [](const auto& file) { return file.second.contains("LocalQueue"); });
+  for (auto& [file, text] : texts) readInputFile(file, std::exchange(text, {}), asChanges);
 }
 
-void Loader::readInputFile(const std::string& file, bool asChanges) {
-  const std::string text = readFile(file);
+void Loader::readInputFile(const std::string& file, const std::string& text, bool asChanges) {
   const std::string name = manifest::displayName(file);
   try {
     if (file.ends_with(".csv") || file.ends_with(".CSV") || Traces::startsWithHeader(text)) {
@@ -78,6 +83,7 @@ void Loader::readInputFile(const std::string& file, bool asChanges) {
     manifest::forEachObject(text, [&](Value object) {
       empty = false;
       if (!asChanges) return add(std::move(object), name);
+      if (apiGroupOf(object) == dialect::kueue::kApiGroup) object = dialect::kueue::toV1beta2(std::move(object));
       changesByKey_[identify(object)].push_back(changes_.size());
       changes_.push_back({std::move(object), name});
     });
@@ -107,6 +113,7 @@ std::string Loader::identify(Value& object) {
 
 void Loader::addLive(Value object) {
   const std::string key = identify(object);
+  if (apiGroupOf(object) == dialect::kueue::kApiGroup) object = dialect::kueue::toV1beta2(std::move(object));
   object.at("metadata").erase("managedFields");
   if (!object["metadata"]["annotations"].isNull()) object.at("metadata").at("annotations").erase(kArriveAtAnnotation);
   try {
@@ -167,6 +174,9 @@ void Loader::add(Value object, const std::string& file, bool changesLive) {
                  .pod = dialect::decodePod(object),
                  .runFor = durationAnnotation(object, kRunForAnnotation).value_or(kNever)};
     if (arrival > 0) plan.pod.started = 0;
+    const bool queued = !object["metadata"]["labels"][dialect::kueue::kQueueLabel].isNull();
+    if (queued || plan.pod.spec->gated || (mayQueuePods_ && !file.empty()))
+      plan.source = std::make_shared<const Value>(object);
     scenario_.origin = std::max(scenario_.origin, plan.pod.started);
     if (plan.pod.terminating())
       scenario_.origin = std::max(scenario_.origin, plan.pod.goneBy - plan.pod.spec->gracePeriod);
@@ -181,7 +191,18 @@ void Loader::add(Value object, const std::string& file, bool changesLive) {
     if (scenario_.nodes.size() > kMaxNodes) refuseAt(object.line(), "more than {} nodes", kMaxNodes);
     return;
   }
-  if (std::optional<WorkloadPlan> workload = decodeWorkload(object)) {
+  if (kind->group == dialect::kueue::kApiGroup && !file.empty()) {
+    object = dialect::kueue::toV1beta2(std::move(object));
+    dialect::kueue::validate(object);
+  }
+  // They count towards a workload's quota, but the API server would change its pods too.
+  if ((kind->name == "LimitRange" || kind->name == "RuntimeClass") && !file.empty())
+    unapplied_[fmt::format("{} ({})", kind->name, object["apiVersion"].text())].emplace_back(
+        object["metadata"]["name"].text());
+  if (kind->name == "JobSet") {
+    const size_t pods = checkJobSet(object);
+    if (!file.empty()) jobSetPods_[key] = pods;
+  } else if (std::optional<WorkloadPlan> workload = decodeWorkload(object)) {
     workload->arrival = arrival;
     workload->settled = file.empty();
     workload->changed = changesLive;
@@ -199,6 +220,9 @@ void Loader::addUnlisted(Value object, const std::string& file, Duration arrival
   if (!file.empty()) {
     if (checkForeignWorkload(object)) {
       unexpanded_[withVersion].push_back(name);
+    } else if (apiGroupOf(object) == "config.kueue.x-k8s.io") {
+      return remark(fmt::format("warning: {}:{}: Kueue's Configuration counts only when given with --config", file,
+                                object.line()));
     } else if (bearsOnScheduling(object)) {
       return unapplied_[withVersion].push_back(name);
     } else {
@@ -228,22 +252,15 @@ void Loader::addGeneratedNodes() {
   }
 }
 
-// A Deployment's ReplicaSets and a JobSet's Jobs make no pods of their own: one stand-in does the work of both.
+// A Deployment's ReplicaSets make no pods of their own: one stand-in does the work of both.
 void Loader::foldChildrenIntoParents() {
   TextMap<WorkloadPlan*> parents;
   for (WorkloadPlan& plan : scenario_.workloads) parents.try_emplace(plan.key, &plan);
   for (WorkloadPlan& child : scenario_.workloads) {
     const auto parent = parents.find(child.ownerKey);
-    if (parent == parents.end() || parent->second->sets.empty()) continue;
-    std::vector<PodSetPlan>& sets = parent->second->sets;
-    if (child.key.starts_with("ReplicaSet/") && child.ownerKey.starts_with("Deployment/")) {
-      sets[0].ownerKeys.push_back(child.key);
-      child.key.clear();
-    } else if (child.key.starts_with("Job/") && child.ownerKey.starts_with("JobSet/")) {
-      const auto set = std::ranges::find(sets, child.sets[0].name, &PodSetPlan::name);
-      if (set != sets.end()) set->progress = child.sets[0].progress;
-      child.key.clear();
-    }
+    if (parent == parents.end() || !child.key.starts_with("ReplicaSet/") || !child.ownerKey.starts_with("Deployment/"))
+      continue;
+    parent->second->set.ownerKeys.push_back(std::exchange(child.key, {}));
   }
   std::erase_if(scenario_.workloads, [](const WorkloadPlan& plan) { return plan.key.empty(); });
 }
@@ -264,16 +281,6 @@ void Loader::remarkOnLeftovers() {
     remark(fmt::format("warning: {} {} is not simulated, and may change the result in a real cluster", kind,
                        someOf(names)));
   }
-  std::vector<std::string> suspended;
-  std::vector<std::string> unadmitted;
-  for (const WorkloadPlan& plan : scenario_.workloads) {
-    if (plan.settled) continue;
-    if (plan.suspended && plan.waitsFor.empty()) suspended.push_back(plan.title);
-    if (!plan.suspended && !plan.waitsFor.empty()) unadmitted.push_back(plan.title);
-  }
-  if (!suspended.empty()) remark("note: makes no pods while spec.suspend is true: " + someOf(suspended));
-  if (!unadmitted.empty())
-    remark("warning: Kueue's admission is not simulated, so this runs without: " + someOf(unadmitted));
   if (scenario_.nodes.empty() && !liveTime_) {
     remark("note: the input has no nodes; add some with --nodes 4:cpu=64,memory=512Gi,nvidia.com/gpu=8");
   }
@@ -310,6 +317,7 @@ Scenario Loader::finish() {
 
   size_t pods = scenario_.pods.size();
   for (const WorkloadPlan& plan : scenario_.workloads) pods += plan.settled ? 0 : expectedPods(plan);
+  for (const auto& [key, count] : jobSetPods_) pods += count;
   if (pods > kMaxPods) refuse("the input makes more than {} pods", kMaxPods);
   remarkOnLeftovers();
   if (liveTime_) scenario_.origin = std::max(scenario_.origin, *liveTime_);

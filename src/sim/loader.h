@@ -16,6 +16,8 @@ struct Input {
   // Above 0, the inflation experiment.
   double inflate = 0;
   uint64_t seed = 42;
+  // Even a pod that names no queue, and has no default one, waits for admission.
+  bool queuesEverything = false;
 };
 
 // Gathers manifests, traces and a live cluster's objects into a scenario. Faults in files are thrown as InputError.
@@ -43,7 +45,7 @@ class Loader {
     size_t index = 0;
   };
 
-  void readInputFile(const std::string& file, bool asChanges);
+  void readInputFile(const std::string& file, const std::string& text, bool asChanges);
   // Fills in the name and the namespace, and returns what identifies the object.
   std::string identify(manifest::Value& object);
   void add(manifest::Value object, const std::string& file, bool changesLive = false);
@@ -63,10 +65,16 @@ class Loader {
   TextMap<std::vector<size_t>> changesByKey_;
   TextMap<Sighting> seen_;
   TextMap<size_t> generatedNames_;
+  TextMap<size_t> jobSetPods_;
+  // Keeping each pod whole is costly, and needless without a queue to take it.
+  bool mayQueuePods_ = false;
   // Names, by kind.
   std::map<std::string, std::vector<std::string>> skipped_, unexpanded_, unapplied_;
   std::vector<std::string> repeated_, misnamed_;
 };
+
+// "a, b, c and 2 more"
+std::string someOf(const std::vector<std::string>& names);
 
 // Five letters that follow each other in order, standing in for the API server's random ones.
 std::string nameSuffix(std::string_view prefix, size_t serial);

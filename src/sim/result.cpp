@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <array>
 
+#include "sim/waits.h"
+
 namespace muster::sim {
 namespace {
 
@@ -14,11 +16,9 @@ dialect::PodPhase phaseOf(const SimPod& pod) { return pod.failedWithJob ? dialec
 
 }  // namespace
 
-std::string_view nameOf(dialect::PodPhase phase) {
-  return std::array{"Pending", "Running", "Succeeded", "Failed"}[static_cast<size_t>(phase)];
+std::string_view nameOf(Event::Type type) {
+  return std::array{"bind", "evict", "finish", "admit"}[static_cast<size_t>(type)];
 }
-
-std::string_view nameOf(Event::Type type) { return std::array{"bind", "evict", "finish"}[static_cast<size_t>(type)]; }
 
 Duration Summary::waitPercentile(int percent) const {
   return waits.empty() ? 0 : waits[(waits.size() * percent + 99) / 100 - 1];
@@ -51,16 +51,18 @@ std::vector<PodResult> listPods(Simulation& simulation) {
         explainedGroup = result.group;
       }
       result.message = explanation;
+      const Wait wait = each.object != nullptr ? waitOf(simulation, *each.object) : Wait();
+      if (!wait.message.empty()) std::tie(result.queue, result.message) = std::tie(wait.queue, wait.message);
     }
     results.push_back(std::move(result));
   }
-  for (const Workload& workload : simulation.workloads()) {
-    for (const dialect::Pod& pod : workload.withheldPods()) {
-      results.push_back(
-          {.namespaceName = pod.namespaceName,
-           .name = pod.name,
-           .group = pod.owner.name,
-           .message = fmt::format("{} is suspended: {}", workload.plan().title, workload.plan().waitsFor)});
+  for (Withheld& job : withheldJobs(simulation)) {
+    for (std::string& name : job.pods) {
+      results.push_back({.namespaceName = job.namespaceName,
+                         .name = std::move(name),
+                         .group = job.name,
+                         .queue = job.wait.queue,
+                         .message = job.wait.message});
     }
   }
   return results;
@@ -76,7 +78,7 @@ Summary summarise(Simulation& simulation) {
     summary.gpuAllocation =
         static_cast<double>(cluster.gpus().allocated()) / static_cast<double>(cluster.gpus().capacity());
   }
-  for (const Workload& workload : simulation.workloads()) summary.pending += workload.withheldPods().size();
+  for (const Withheld& job : withheldJobs(simulation)) summary.pending += job.pods.size();
   summary.pods = summary.pending;
   for (const SimPod& pod : cluster.pods()) {
     if (!isListed(pod)) continue;

@@ -36,7 +36,6 @@ struct Summary {
   Duration waitPercentile(int percent) const;
 };
 
-std::string_view nameOf(dialect::PodPhase phase);
 std::string_view nameOf(Event::Type type);
 
 // The pods that exist at the end, in order of creation, and those that ended. An evicted pod that is gone is left out.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 
 #include "base/hash_map.h"
@@ -35,6 +36,8 @@ struct PodPlan {
   Duration runFor = kNever;
   // It is deleted as it ends, as the pods of a trace are.
   bool deletedAtEnd = false;
+  // The pod or its template, kept only where it may wait in a queue or behind a gate.
+  std::shared_ptr<const manifest::Value> source;
 };
 
 // What a Job has behind it when it is read from a cluster.
@@ -48,21 +51,13 @@ struct JobProgress {
   bool hasFailed = false;
 };
 
-// A JobSet's child starts once every set of another replicated job has got this far.
-struct Dependency {
-  std::string role;
-  bool complete = false;
-};
-
-// Pods of one template, kept by one controller: a Job, a JobSet's child, a ReplicaSet or a StatefulSet.
+// Pods of one template, kept by one controller: a Job, a ReplicaSet or a StatefulSet.
 struct PodSetPlan {
   enum class Style { Job, IndexedJob, Replicas, Ordinals };
   enum class OnDisruption { Count, Ignore, FailJob };
 
   Style style = Style::Job;
   std::string name;
-  // The replicated job, in a JobSet.
-  std::string role;
   // The owners that mark a pod of the input as one of this set, as objectKey gives them.
   std::vector<std::string> ownerKeys;
   PodPlan pod;
@@ -78,20 +73,10 @@ struct PodSetPlan {
   std::optional<int> maxFailedIndexes;
   OnDisruption onDisruption = OnDisruption::Count;
   Duration deadline = kNever;
-  std::vector<Dependency> dependencies;
   JobProgress progress;
 
   bool isJob() const { return style == Style::Job || style == Style::IndexedJob; }
   bool hasIndexes() const { return style == Style::IndexedJob || style == Style::Ordinals; }
-};
-
-struct FailureRule {
-  enum class Action { Fail, Restart, RestartUncounted };
-
-  Action action = Action::Restart;
-  // Empty matches all.
-  std::vector<std::string> reasons;
-  std::vector<std::string> roles;
 };
 
 struct WorkloadPlan {
@@ -101,21 +86,14 @@ struct WorkloadPlan {
   std::string title;
   // The key of its own controller, or empty.
   std::string ownerKey;
-  std::vector<PodSetPlan> sets;
+  const control::Kind* kind = nullptr;
+  PodSetPlan set;
   bool suspended = false;
-  // Why it is suspended, where it waits for a turn rather than for its user.
-  std::string waitsFor;
   bool finished = false;
   // Read from a cluster: its pods are as its controller wants them.
   bool settled = false;
   // Changed by a what-if: its pods are not.
   bool changed = false;
-
-  // A JobSet's policies. A Job is a JobSet of one with these defaults.
-  int restartsLeft = 0;
-  std::vector<FailureRule> failureRules;
-  bool anySuccessSuffices = false;
-  std::vector<std::string> successRoles;
 };
 
 struct Scenario {
@@ -126,6 +104,10 @@ struct Scenario {
   std::vector<PodPlan> pods;
   // A later plan with the same key changes the earlier one.
   std::vector<WorkloadPlan> workloads;
+  // Pending pods that name another scheduler are given to the controller's.
+  bool claimsPendingPods = false;
+  // How long a ProvisioningRequest waits for its nodes.
+  Duration provisionAfter = kMinute;
   // For standard error, each with its "note: " or "warning: ".
   std::vector<std::string> remarks;
 };

@@ -4,6 +4,10 @@
 #include <chrono>
 
 #include "base/error.h"
+#include "control/provisioning/provisioner.h"
+#include "dialect/jobset/validation.h"
+#include "dialect/kueue/names.h"
+#include "sim/loader.h"
 
 namespace muster::sim {
 namespace {
@@ -15,12 +19,6 @@ control::Options withStopwatch(control::Options options) {
   return options;
 }
 
-std::string keyOfPlan(const ObjectPlan& plan) {
-  const manifest::Value& metadata = plan.object["metadata"];
-  return objectKey(fmt::format("{}.{}", plan.kind->name, plan.kind->group), metadata["namespace"].text(),
-                   metadata["name"].text());
-}
-
 std::string titleOf(std::string_view kind, std::string_view namespaceName, std::string_view name) {
   return fmt::format("{} {}{}{}", kind, namespaceName, namespaceName.empty() ? "" : "/", name);
 }
@@ -28,198 +26,170 @@ std::string titleOf(std::string_view kind, std::string_view namespaceName, std::
 }  // namespace
 
 Simulation::Simulation(Scenario scenario, control::Options options)
-    : scenario_(std::move(scenario)), controller_(withStopwatch(std::move(options))), cluster_(controller_, origin()) {
+    : scenario_(std::move(scenario)),
+      controller_(withStopwatch(options)),
+      store_([this] { return cluster_.now(); }, [this](StoredObject& object) { deliver(object); }),
+      webhook_(store_, options),
+      cluster_(controller_, store_, webhook_, origin()),
+      workloads_(scenario_,
+                 scenario_.claimsPendingPods ? std::move(options.schedulerNames) : std::vector<std::string>(), cluster_,
+                 store_) {
   planArrivals();
-  for (const Arrival& arrival : arrivals_) {
-    if (arrival.what != Arrival::What::Workload) continue;
-    WorkloadPlan& plan = scenario_.workloads[arrival.index];
-    if (workloadsByKey_.contains(plan.key)) continue;
-    // What stays behind has only the key, which marks it as the first of its name.
-    Workload& workload = workloads_.emplace_back(std::exchange(plan, {.key = plan.key}), cluster_);
-    workloadsByKey_[plan.key] = &workload;
-    wakeOf_[&workload] = {workloads_.size() - 1, kNever};
-    for (int set = 0; set < std::ssize(workload.plan().sets); ++set) {
-      for (const std::string& owner : workload.plan().sets[set].ownerKeys) setsByOwner_[owner] = {&workload, set};
-    }
-  }
-  for (const PodPlan& plan : scenario_.pods) {
-    if (Workload* keeper = keeperOf(plan.pod).first) keeper->expectPods();
-  }
   // A fault in an object is the user's to hear of, even if the run ends before it arrives.
   control::Controller checker({});
   for (const ObjectPlan& plan : scenario_.objects) {
-    if (plan.arrival > 0 && !plan.file.empty()) applyObject(checker, plan);
+    if (plan.arrival > 0 && !plan.file.empty()) applyObject(checker, plan.kind, plan.object, &plan);
+    const manifest::Value& metadata = plan.object["metadata"];
+    for (const manifest::Value& owner : metadata["ownerReferences"].items()) {
+      if (owner["uid"].text().empty()) continue;
+      store_.expectUid(objectKey(owner["kind"].text(), metadata["namespace"].text(), owner["name"].text()),
+                       owner["uid"].text());
+    }
+    if (provisioner_ || plan.kind == nullptr || plan.kind->name != "AdmissionCheck") continue;
+    provisioner_ =
+        std::make_unique<control::Provisioner>(control::Provisioner::Options{.delay = scenario_.provisionAfter});
+    cluster_.tell(*provisioner_);
   }
+  remarkOnSuspended();
 }
+
+Simulation::~Simulation() = default;
 
 void Simulation::planArrivals() {
   const auto plan = [&](Arrival::What what, const auto& plans) {
     for (size_t index = 0; index < plans.size(); ++index) arrivals_.push_back({plans[index].arrival, what, index});
   };
-  plan(Arrival::What::Node, scenario_.nodes);
   plan(Arrival::What::Object, scenario_.objects);
+  for (Arrival& arrival : arrivals_) {
+    const control::Kind* kind = scenario_.objects[arrival.index].kind;
+    if (kind != nullptr && (kind->name == "LocalQueue" || kind->name == "Namespace"))
+      arrival.what = Arrival::What::Setting;
+  }
+  plan(Arrival::What::Node, scenario_.nodes);
   plan(Arrival::What::Pod, scenario_.pods);
   plan(Arrival::What::Workload, scenario_.workloads);
   std::ranges::sort(arrivals_);
 }
 
-std::pair<Workload*, int> Simulation::keeperOf(const dialect::Pod& pod) const {
-  const std::string_view kind = pod.owner.kind.view();
-  if (kind.empty()) return {};
-  const auto find = [&](std::string_view ownerKind, std::string_view name) {
-    const auto found = setsByOwner_.find(objectKey(ownerKind, pod.namespaceName.view(), name));
-    return found == setsByOwner_.end() ? std::pair<Workload*, int>() : found->second;
-  };
-  const auto label = [&](std::string_view key) {
-    const Symbol* value = pod.labels ? model::findLabel(*pod.labels, key) : nullptr;
-    return value != nullptr ? value->view() : "";
-  };
-  const std::string_view name = pod.owner.name.view();
-  if (kind == "JobSet") {
-    return find("Job", fmt::format("{}-{}-{}", name, label("jobset.sigs.k8s.io/replicatedjob-name"),
-                                   label("jobset.sigs.k8s.io/job-index")));
-  }
-  if (kind == "Job" && !pod.owner.apiVersion.view().starts_with("batch/")) return {};
-  const auto keeper = find(kind, name);
-  // The input may hold a Deployment and its pods without the ReplicaSet between them.
-  return keeper.first == nullptr && kind == "ReplicaSet" ? find("Deployment", name.substr(0, name.rfind('-'))) : keeper;
-}
-
-Workload* Simulation::findWorkload(std::string_view key) {
-  const auto found = workloadsByKey_.find(key);
-  return found == workloadsByKey_.end() ? nullptr : found->second;
-}
-
-void Simulation::applyObject(control::Controller& controller, const ObjectPlan& plan) {
-  try {
-    if (plan.kind == nullptr) return controller.setOwner(plan.object, cluster_.now());
-    controller.apply(*plan.kind, plan.object, cluster_.now());
-  } catch (const InputError& error) {
-    if (!plan.file.empty())
-      throw InputError(error.what(), error.line() > 0 ? error.line() : plan.object.line()).inFile(plan.file);
+void Simulation::remarkOnSuspended() {
+  std::vector<std::string> titles;
+  for (const ObjectPlan& plan : scenario_.objects) {
+    if (plan.kind == nullptr || plan.file.empty()) continue;
     const manifest::Value& metadata = plan.object["metadata"];
-    scenario_.remarks.push_back(fmt::format(
-        "warning: {}: {}", titleOf(plan.object["kind"].text(), metadata["namespace"].text(), metadata["name"].text()),
-        error.what()));
+    // Any job without a label may wait there.
+    if (plan.kind->name == "LocalQueue" && metadata["name"].text() == dialect::kueue::kDefaultQueue) return;
+    if ((plan.kind->name == "Job" || plan.kind->name == "JobSet") && plan.object["spec"]["suspend"].boolean() &&
+        metadata["ownerReferences"].isNull() && metadata["annotations"][control::kSuspendedAnnotation].isNull() &&
+        !webhook_.mayConcern(metadata["namespace"].text(), metadata)) {
+      titles.push_back(titleOf(plan.kind->name, metadata["namespace"].text(), metadata["name"].text()));
+    }
   }
+  if (!titles.empty()) scenario_.remarks.push_back("note: makes no pods while spec.suspend is true: " + someOf(titles));
+}
+
+void Simulation::applyObject(control::Controller& controller, const control::Kind* kind, const manifest::Value& object,
+                             const ObjectPlan* source) {
+  try {
+    if (kind == nullptr) return controller.setOwner(object, cluster_.now());
+    controller.apply(*kind, object, cluster_.now());
+    if (provisioner_ && &controller == &controller_ && kind->role == control::Role::Provisioning)
+      provisioner_->apply(object);
+  } catch (const InputError& error) {
+    if (source != nullptr && !source->file.empty())
+      throw InputError(error.what(), error.line() > 0 ? error.line() : source->object.line()).inFile(source->file);
+    const manifest::Value& metadata = object["metadata"];
+    const std::string remark = fmt::format(
+        "warning: {}: {}", titleOf(object["kind"].text(), metadata["namespace"].text(), metadata["name"].text()),
+        error.what());
+    if (std::ranges::count(scenario_.remarks, remark) == 0) scenario_.remarks.push_back(remark);
+  }
+}
+
+void Simulation::deliver(StoredObject& object) {
+  const control::Kind& kind = *object.kind;
+  if (&kind == &control::serviceKind()) return;
+  if (object.gone) {
+    if (provisioner_) provisioner_->remove(kind.name, object.namespaceName.view(), object.name);
+    return controller_.remove(kind, object.namespaceName.view(), object.name);
+  }
+  const auto source = sources_.find(&object);
+  applyObject(controller_, &kind, object.value(), source != sources_.end() ? source->second : nullptr);
+  workloads_.observe(object);
+  reconciles_ |= kind.name == "JobSet" || kind.group == dialect::kueue::kApiGroup;
+}
+
+void Simulation::arrive(ObjectPlan& plan) {
+  if (plan.kind == nullptr) return applyObject(controller_, nullptr, plan.object, &plan);
+  const manifest::Value& metadata = plan.object["metadata"];
+  const StoredObject* earlier = store_.find(*plan.kind, metadata["namespace"].text(), metadata["name"].text());
+  // What a cluster printed has been through its webhooks.
+  const bool isNew =
+      earlier == nullptr && !plan.file.empty() && metadata["uid"].isNull() && plan.object["status"].members().empty();
+  try {
+    if (earlier != nullptr && earlier->applied() != nullptr && plan.kind->name == "JobSet")
+      dialect::jobset::validateChange(*earlier->applied(), plan.object);
+  } catch (const InputError& error) {
+    return scenario_.remarks.push_back(fmt::format("warning: {}:{}: a cluster refuses this change to JobSet {}: {}",
+                                                   plan.file, error.line(), earlier->name, error.what()));
+  }
+  StoredObject& object = store_.apply(*plan.kind, plan.object);
+  if (!plan.file.empty()) sources_[&object] = &plan;
+  try {
+    if (isNew && plan.kind->role == control::Role::Owner &&
+        webhook_.mayConcern(object.namespaceName, plan.object["metadata"]))
+      webhook_.intercept(object.edit());
+  } catch (const InputError& error) {
+    throw error.inFile(plan.file);
+  }
+  store_.commit(object);
 }
 
 void Simulation::arrive(const Arrival& arrival) {
   switch (arrival.what) {
     case Arrival::What::Node:
       return cluster_.setNode(scenario_.nodes[arrival.index].node);
-    case Arrival::What::Object: {
-      const ObjectPlan& plan = scenario_.objects[arrival.index];
-      if (plan.kind != nullptr && !plan.file.empty()) objectsByKey_[keyOfPlan(plan)] = &plan;
-      return applyObject(controller_, plan);
-    }
-    case Arrival::What::Pod: {
-      SimPod& pod = cluster_.create(std::move(scenario_.pods[arrival.index]));
-      if (const auto [keeper, set] = keeperOf(pod.pod); keeper != nullptr) keeper->adopt(pod, set);
-      return;
-    }
-    case Arrival::What::Workload: {
-      WorkloadPlan& plan = scenario_.workloads[arrival.index];
-      Workload& workload = *findWorkload(plan.key);
-      if (plan.title.empty()) {
-        workload.arrive();
-      } else {
-        workload.update(std::move(plan));
-      }
-      return wake(workload);
-    }
-  }
-}
-
-void Simulation::wake(Workload& workload) {
-  auto& [number, at] = wakeOf_[&workload];
-  wakes_.erase({at, number});
-  at = cluster_.now();
-  wakes_.emplace(at, number);
-}
-
-void Simulation::settleWorkloads() {
-  while (true) {
-    // Pods with no grace period are gone at once.
-    cluster_.advanceTo(cluster_.now());
-    for (SimPod* pod : cluster_.takeChanged()) {
-      pod->seat.workload->podChanged(*pod);
-      wake(*pod->seat.workload);
-    }
-    if (wakes_.empty() || wakes_.begin()->first > cluster_.now()) return;
-    while (!wakes_.empty() && wakes_.begin()->first <= cluster_.now()) {
-      const size_t number = wakes_.extract(wakes_.begin()).value().second;
-      const Time next = workloads_[number].reconcile();
-      wakeOf_[&workloads_[number]].second = next;
-      if (next != kNever) wakes_.emplace(next, number);
-    }
-  }
-}
-
-void Simulation::carryOut(const control::Write& write) {
-  const auto podOf = [&](const control::ObjectRef& ref) { return cluster_.find(ref.namespaceName, ref.name); };
-  const auto workloadOf = [&](const control::ObjectRef& ref) {
-    return findWorkload(objectKey(ref.kind->name, ref.namespaceName.view(), ref.name));
-  };
-  // Whether there is anything to write to.
-  const auto settle = [&](const void* target) {
-    controller_.settle(write.id, target != nullptr ? control::Outcome::Done : control::Outcome::Obsolete);
-    return target != nullptr;
-  };
-  if (const auto* bind = std::get_if<control::Bind>(&write.action)) {
-    if (SimPod* pod = podOf(bind->pod); settle(pod)) cluster_.bind(*pod, *bind);
-  } else if (const auto* nominate = std::get_if<control::Nominate>(&write.action)) {
-    if (SimPod* pod = podOf(nominate->pod); settle(pod)) cluster_.nominate(*pod, nominate->node);
-  } else if (const auto* evict = std::get_if<control::Evict>(&write.action)) {
-    SimPod* pod = podOf(evict->pod);
-    if (!settle(pod) || pod->pod.terminating()) return;
-    cluster_.evict(*pod, model::nameOf(evict->cause), evict->message);
-    if (pod->seat.workload == nullptr) return;
-    pod->seat.workload->podEvicted(*pod, !evict->uncounted);
-    wake(*pod->seat.workload);
-  } else if (const auto* suspend = std::get_if<control::Suspend>(&write.action)) {
-    Workload* workload = workloadOf(suspend->workload);
-    if (!settle(workload)) return;
-    workload->suspend(model::nameOf(suspend->cause), suspend->message);
-    wake(*workload);
-  } else if (Workload* workload = workloadOf(std::get<control::Resume>(write.action).workload); settle(workload)) {
-    workload->resume();
-    wake(*workload);
+    case Arrival::What::Setting:
+    case Arrival::What::Object:
+      return arrive(scenario_.objects[arrival.index]);
+    case Arrival::What::Pod:
+      return workloads_.arrive(std::move(scenario_.pods[arrival.index]));
+    case Arrival::What::Workload:
+      return workloads_.arrive(scenario_.workloads[arrival.index]);
   }
 }
 
 void Simulation::report(const control::Problem& problem) {
   const control::ObjectRef& ref = problem.object;
-  const auto source = objectsByKey_.find(
-      objectKey(fmt::format("{}.{}", ref.kind->name, ref.kind->group), ref.namespaceName.view(), ref.name));
+  const auto source = sources_.find(store_.find(*ref.kind, ref.namespaceName.view(), ref.name));
   const std::string where =
-      source == objectsByKey_.end() ? "" : fmt::format("{}:{}: ", source->second->file, source->second->object.line());
+      source == sources_.end() ? "" : fmt::format("{}:{}: ", source->second->file, source->second->object.line());
   scenario_.remarks.push_back(fmt::format(
       "warning: {}{}: {}", where, titleOf(ref.kind->name, ref.namespaceName.view(), ref.name), problem.message));
 }
 
 void Simulation::runInstant() {
+  const Time now = cluster_.now();
   while (arrived_ < arrivals_.size() && arrivals_[arrived_].at <= elapsed()) arrive(arrivals_[arrived_++]);
-  settleWorkloads();
+  workloads_.settle();
   // Rounds that end or start nothing cannot go on for long, unless the controller is at fault.
   constexpr int kMostFruitlessRounds = 10'000;
-  int fruitless = 0;
-  do {
+  for (int fruitless = 0; fruitless <= kMostFruitlessRounds;) {
     const size_t pods = cluster_.pods().size();
-    const control::Step step = controller_.step(cluster_.now());
-    for (const control::Problem& problem : step.problems) report(problem);
-    for (const control::Write& write : step.writes) carryOut(write);
-    settleWorkloads();
+    // The engine decides only once the other controllers have made all that follows from this instant.
+    if (!provision() && !(reconciles_ && carryOut(controller_.reconcile(now)))) {
+      carryOut(controller_.step(now));
+      if (std::min(controller_.nextStep(), provisioner_ ? provisioner_->nextStep() : kNever) > now) return;
+    }
     fruitless = cluster_.pods().size() > pods ? 0 : fruitless + 1;
-    if (fruitless > kMostFruitlessRounds) fail("the scheduler does not come to rest at {}", formatDuration(elapsed()));
-  } while (controller_.nextStep() <= cluster_.now());
+  }
+  fail("the scheduler does not come to rest at {}", formatDuration(elapsed()));
 }
 
 Time Simulation::nextInstant() {
   if (!begun_) return origin();
   const Time arrival = arrived_ < arrivals_.size() ? origin() + arrivals_[arrived_].at : kNever;
-  return std::min(
-      {arrival, cluster_.nextEnd(), wakes_.empty() ? kNever : wakes_.begin()->first, controller_.nextStep()});
+  return std::min({arrival, cluster_.nextEnd(), workloads_.nextWake(), controller_.nextStep(),
+                   provisioner_ ? provisioner_->nextStep() : kNever});
 }
 
 void Simulation::moveClockTo(Time time) {
@@ -245,7 +215,7 @@ bool Simulation::restless() {
   const bool busy = std::exchange(eventsSeen_, cluster_.events().size()) != cluster_.events().size();
   if (arrived_ < arrivals_.size()) return false;
   if (busy) ++busyInstants_;
-  if (!busy && cluster_.nextEnd() == kNever && wakes_.empty()) ++idleInstants_;
+  if (!busy && cluster_.nextEnd() == kNever && workloads_.nextWake() == kNever) ++idleInstants_;
   return busyInstants_ > kMostBusyInstants || idleInstants_ > kMostIdleInstants;
 }
 

@@ -1,9 +1,8 @@
 #pragma once
 
 #include <functional>
-#include <set>
 
-#include "sim/workload.h"
+#include "sim/workloads.h"
 
 namespace muster::sim {
 
@@ -19,6 +18,7 @@ struct Sample {
 class Simulation {
  public:
   Simulation(Scenario scenario, control::Options options);
+  ~Simulation();
 
   // Keeps a few hundred samples, spread over the run.
   void keepSamples() { sampling_ = true; }
@@ -39,16 +39,16 @@ class Simulation {
   control::Controller& controller() { return controller_; }
   Cluster& cluster() { return cluster_; }
   const Scenario& scenario() const { return scenario_; }
-  const std::deque<Workload>& workloads() const { return workloads_; }
+  const Store& store() const { return store_; }
   // By objectKey; null if there is none.
-  Workload* findWorkload(std::string_view key);
+  Workload* findWorkload(std::string_view key) { return workloads_.find(key); }
   const std::vector<Sample>& samples() const { return samples_; }
   const std::vector<std::string>& remarks() const { return scenario_.remarks; }
 
  private:
   struct Arrival {
-    // At one instant, pods come before the workloads that adopt them.
-    enum class What { Node, Object, Pod, Workload };
+    // At one instant, what the webhook reads comes before jobs, and pods before the workloads that adopt them.
+    enum class What { Node, Setting, Object, Pod, Workload };
 
     Duration at = 0;
     What what = What::Node;
@@ -58,33 +58,47 @@ class Simulation {
   };
 
   void planArrivals();
-  std::pair<Workload*, int> keeperOf(const dialect::Pod& pod) const;
   void arrive(const Arrival& arrival);
-  void applyObject(control::Controller& controller, const ObjectPlan& plan);
+  void arrive(ObjectPlan& plan);
+  void deliver(StoredObject& object);
+  void applyObject(control::Controller& controller, const control::Kind* kind, const manifest::Value& object,
+                   const ObjectPlan* source);
+  void remarkOnSuspended();
   Time nextInstant();
   void moveClockTo(Time time);
   void runInstant();
-  void settleWorkloads();
-  void wake(Workload& workload);
-  void carryOut(const control::Write& write);
   void report(const control::Problem& problem);
+
+  // These two return whether they did anything.
+  bool provision();
+  bool carryOut(const control::Step& step);
+  Store::Answer carryOut(const control::Bind& bind);
+  Store::Answer carryOut(const control::Nominate& nominate);
+  Store::Answer carryOut(const control::Evict& evict);
+  Store::Answer carryOut(const control::Suspend& suspend);
+  Store::Answer carryOut(const control::Resume& resume);
+  Store::Answer carryOut(const control::Create& create);
+  Store::Answer carryOut(const control::Patch& patch);
+  Store::Answer carryOut(const control::Delete& removal);
+
   bool restless();
   void takeSample(Time next);
 
   Scenario scenario_;
   control::Controller controller_;
+  Store store_;
+  Webhook webhook_;
   Cluster cluster_;
+  Workloads workloads_;
+  // Only where the input has an admission check.
+  std::unique_ptr<control::Provisioner> provisioner_;
   std::vector<Arrival> arrivals_;
   size_t arrived_ = 0;
   bool begun_ = false;
-
-  std::deque<Workload> workloads_;
-  TextMap<Workload*> workloadsByKey_;
-  TextMap<std::pair<Workload*, int>> setsByOwner_;
-  // Each workload's number, and when it is next reconciled.
-  HashMap<const Workload*, std::pair<size_t, Time>> wakeOf_;
-  std::set<std::pair<Time, size_t>> wakes_;
-  TextMap<const ObjectPlan*> objectsByKey_;
+  // Whether the store has held anything that a reconciler acts on.
+  bool reconciles_ = false;
+  // Where each object of a file was last given.
+  HashMap<const StoredObject*, const ObjectPlan*> sources_;
 
   struct Totals {
     Duration length = 0;

@@ -16,10 +16,13 @@ bool mayList(kube::Client& client, const std::string& path) {
   return true;
 }
 
+}  // namespace
+
 std::optional<kube::Resource> servedResource(kube::Client& client, const control::Kind& kind) {
   const std::string apiVersion = fmt::format("{}{}{}", kind.group, kind.group.empty() ? "" : "/", kind.version);
   if (!kind.custom)
     return kube::Resource{apiVersion, std::string(kind.name), std::string(kind.plural), kind.namespaced};
+  if (auto usual = client.resourceFor(apiVersion, kind.name)) return usual;
   const Value group = client.find(fmt::format("/apis/{}", kind.group)).value_or(Value());
   // The server lists its preferred version first.
   for (const Value& version : group["versions"].items()) {
@@ -28,11 +31,10 @@ std::optional<kube::Resource> servedResource(kube::Client& client, const control
   return std::nullopt;
 }
 
-}  // namespace
-
 std::vector<std::string> takeSnapshot(kube::Client& client, Loader& loader, std::string_view onlyNamespace) {
   std::vector<std::string> forbidden;
   std::vector<kube::Resource> readable;
+  std::string unread;
   const auto skipOwners = [&](std::string_view plural) {
     if (onlyNamespace.empty())
       loader.remark(fmt::format("warning: may not list {}, so their pods may be grouped wrongly", plural));
@@ -45,11 +47,16 @@ std::vector<std::string> takeSnapshot(kube::Client& client, Loader& loader, std:
       readable.push_back(*resource);
     } else if (kind.role == control::Role::Owner) {
       skipOwners(kind.plural);
+    } else if (kind.role == control::Role::Admission || kind.role == control::Role::Provisioning ||
+               kind.role == control::Role::Attachment) {
+      unread += fmt::format("{}{}", unread.empty() ? "" : ", ", kind.plural);
     } else {
       forbidden.push_back(fmt::format("{}{}{}", kind.plural, kind.group.empty() ? "" : ".", kind.group));
     }
   }
   if (!forbidden.empty() && onlyNamespace.empty()) return forbidden;
+  if (!unread.empty() && onlyNamespace.empty())
+    loader.remark(fmt::format("warning: may not list {}, so work that needs them may seem to wait", unread));
 
   std::set<std::pair<std::string, std::string>> otherOwners;
   for (size_t next = 0; next < readable.size(); ++next) {

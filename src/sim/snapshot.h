@@ -5,6 +5,9 @@
 
 namespace muster::sim {
 
+// In the usual version, else in the one that the server prefers. Empty if it does not have the kind.
+std::optional<kube::Resource> servedResource(kube::Client& client, const control::Kind& kind);
+
 // Lists everything that bears on scheduling, and writes nothing. With a namespace, only that namespace's objects.
 // Returns the kinds that the user may not list and that a decision needs, such as "nodes". Without those of a whole
 // cluster it stops early.

@@ -18,10 +18,6 @@ constexpr std::string_view kCompletionIndexLabel = "batch.kubernetes.io/job-comp
 // The Job controller's pause before it replaces a failed pod.
 Duration backoffAfter(int failures) { return std::min(10 * kSecond << std::min(failures - 1, 10), 10 * kMinute); }
 
-bool emptyOrHas(const std::vector<std::string>& list, const std::string& wanted) {
-  return list.empty() || std::ranges::count(list, wanted) > 0;
-}
-
 int indexOfPod(const dialect::Pod& pod, const PodSetPlan& set) {
   std::string_view digits = std::string_view(pod.name).substr(std::min(set.name.size() + 1, pod.name.size()));
   if (const Symbol* label = pod.labels ? model::findLabel(*pod.labels, kCompletionIndexLabel) : nullptr)
@@ -51,296 +47,242 @@ void addIndexLabels(dialect::Pod& pod, const PodSetPlan& set, int index) {
 
 }  // namespace
 
-Workload::Workload(WorkloadPlan plan, Cluster& cluster)
-    : plan_(std::move(plan)), cluster_(cluster), tallies_(plan_.sets.size()), quiet_(plan_.settled) {
+Workload::Workload(WorkloadPlan plan, Cluster& cluster, const Workload* namesake)
+    : plan_(std::move(plan)),
+      cluster_(cluster),
+      quiet_(plan_.settled),
+      namesUsed_(namesake != nullptr ? namesake->namesUsed_ : 0) {
   if (plan_.finished) outcome_ = "it has finished";
 }
 
-void Workload::adopt(SimPod& pod, int set) {
-  Tally& tally = tallies_[set];
-  const PodSetPlan& spec = plan_.sets[set];
-  pod.seat = {.workload = this, .set = set, .index = spec.hasIndexes() ? indexOfPod(pod.pod, spec) : -1};
-  tally.pods.push_back(&pod);
+JobStatus Workload::status() {
+  std::erase_if(leaving_, [](const SimPod* pod) { return !pod->live(); });
+  JobStatus status{held_, running_, static_cast<int>(leaving_.size()), succeeded_, failed_, started_, plan_.suspended};
+  for (const SimPod* pod : leaving_) {
+    status.active -= pod->seat.held ? 1 : 0;
+    status.ready -= pod->seat.running ? 1 : 0;
+  }
+  if (!leaving_.empty()) return status;
+  status.complete = complete_;
+  status.failure = failure_;
+  return status;
+}
+
+void Workload::adopt(SimPod& pod) {
+  const PodSetPlan& spec = plan_.set;
+  pod.seat = {.workload = this, .index = spec.hasIndexes() ? indexOfPod(pod.pod, spec) : -1};
+  pods_.push_back(&pod);
+  if (pod.pod.terminating()) leaving_.push_back(&pod);
   const bool succeeded = pod.pod.phase == PodPhase::Succeeded && spec.isJob();
   pod.seat.held = pod.live() && (!pod.pod.terminating() || spec.waitsUntilGone);
   pod.seat.running = pod.seat.held && pod.holdsNode();
-  tally.held += pod.seat.held ? 1 : 0;
-  tally.running += pod.seat.running ? 1 : 0;
-  tally.succeeded += succeeded ? 1 : 0;
-  if (pod.seat.index >= 0 && (pod.seat.held || succeeded)) tally.adoptedIndexes.insert(pod.seat.index);
+  held_ += pod.seat.held ? 1 : 0;
+  running_ += pod.seat.running ? 1 : 0;
+  succeeded_ += succeeded ? 1 : 0;
+  if (pod.seat.index >= 0 && (pod.seat.held || succeeded)) adoptedIndexes_.insert(pod.seat.index);
 }
 
-void Workload::arrive() {
+void Workload::arrive(std::optional<WorkloadPlan> revised, const Cause& why) {
   arrived_ = true;
-  for (int set = 0; set < std::ssize(tallies_); ++set) {
-    const JobProgress& progress = plan_.sets[set].progress;
-    Tally& tally = tallies_[set];
-    tally.succeeded = std::max(tally.succeeded, progress.succeeded);
-    tally.failed += progress.failed;
-    tally.complete = progress.complete;
-    if (!plan_.suspended && progress.started) tally.started = std::min(*progress.started, cluster_.now());
-    if (plan_.changed) shrink(set);
+  if (revised) {
+    plan_.set.pod = std::move(revised->set.pod);
+    plan_.suspended = revised->suspended;
   }
-  if (plan_.changed && plan_.suspended) suspend("Suspended", plan_.title + " is suspended");
+  const JobProgress& progress = plan_.set.progress;
+  succeeded_ = std::max(succeeded_, progress.succeeded);
+  failed_ += progress.failed;
+  if (!plan_.suspended && progress.started) started_ = std::min(*progress.started, cluster_.now());
+  if (!plan_.changed) return;
+  shrink();
+  if (plan_.suspended) suspend(why);
 }
 
-void Workload::update(WorkloadPlan plan) {
+void Workload::update(WorkloadPlan plan, const Cause& why) {
   quiet_ = false;
-  for (PodSetPlan& changed : plan.sets) {
-    const auto known = std::ranges::find(plan_.sets, changed.name, &PodSetPlan::name);
-    if (known == plan_.sets.end()) continue;
-    changed.progress = known->progress;
-    *known = std::move(changed);
-    shrink(static_cast<int>(known - plan_.sets.begin()));
-  }
-  if (plan.suspended && !plan_.suspended) suspend("Suspended", plan_.title + " is suspended");
+  plan.set.progress = std::move(plan_.set.progress);
+  plan.set.ownerKeys = std::move(plan_.set.ownerKeys);
+  plan_.set = std::move(plan.set);
+  if (plan.suspended && !plan_.suspended) suspend(why);
   plan_.suspended = plan.suspended;
-  plan_.waitsFor = plan.waitsFor;
+  shrink();
 }
 
-void Workload::suspend(std::string_view reason, std::string_view message) {
-  plan_.suspended = true;
-  if (reason != "Suspended") plan_.waitsFor = message;
-  for (Tally& tally : tallies_) {
-    tally.started.reset();
-    for (SimPod* pod : tally.pods) {
-      if (!pod->live() || pod->pod.terminating()) continue;
-      cluster_.evict(*pod, reason, message);
-      podEvicted(*pod, false);
-    }
+void Workload::suspend(const Cause& why) {
+  started_.reset();
+  for (SimPod* pod : pods_) {
+    if (!pod->live() || pod->pod.terminating()) continue;
+    cluster_.evict(*pod, why);
+    podEvicted(*pod, false);
   }
 }
 
-void Workload::resume() {
-  plan_.suspended = quiet_ = false;
-  plan_.waitsFor.clear();
+void Workload::discard(const Cause& why, bool asFailed, bool forgetPods) {
+  if (outcome_.empty()) outcome_ = "it was deleted";
+  removeLivePods(why, asFailed);
+  if (!forgetPods) return;
+  for (SimPod* pod : pods_) {
+    pod->failedWithJob = false;
+    cluster_.remove(*pod, 0);
+  }
 }
 
 void Workload::podEvicted(SimPod& pod, bool counted) {
   pod.seat.failureOwed = counted;
-  if (!plan_.sets[pod.seat.set].waitsUntilGone) release(pod, counted);
+  if (pod.live()) leaving_.push_back(&pod);
+  if (!plan_.set.waitsUntilGone) release(pod, counted);
 }
 
 void Workload::podChanged(SimPod& pod) {
   if (!pod.live()) return release(pod, pod.seat.failureOwed || pod.pod.phase == PodPhase::Failed);
   if (!pod.seat.held || pod.seat.running) return;
   pod.seat.running = true;
-  ++tallies_[pod.seat.set].running;
-  if (plan_.sets[pod.seat.set].oneAtATime) quiet_ = false;
+  ++running_;
+  if (plan_.set.oneAtATime) quiet_ = false;
 }
 
 void Workload::release(SimPod& pod, bool failed) {
   Seat& seat = pod.seat;
   if (!std::exchange(seat.held, false)) return;
   quiet_ = false;
-  Tally& tally = tallies_[seat.set];
-  const PodSetPlan& set = plan_.sets[seat.set];
-  --tally.held;
-  tally.running -= std::exchange(seat.running, false) ? 1 : 0;
+  --held_;
+  running_ -= std::exchange(seat.running, false) ? 1 : 0;
   if (pod.pod.phase == PodPhase::Succeeded) {
-    ++tally.succeeded;
-    tally.failuresInARow = 0;
-    tally.backoffEnds = 0;
+    ++succeeded_;
+    failuresInARow_ = 0;
+    backoffEnds_ = 0;
     return;
   }
   if (seat.index >= 0) {
-    tally.adoptedIndexes.erase(seat.index);
-    if (seat.index < tally.nextIndex) tally.freedIndexes.insert(seat.index);
+    adoptedIndexes_.erase(seat.index);
+    if (seat.index < nextIndex_) freedIndexes_.insert(seat.index);
   }
-  if (!failed || !set.isJob()) return;
-  countFailure(seat.set, seat.index, seat.failureOwed);
-  if (seat.failureOwed && !tally.failure.empty()) pod.failedWithJob = true;
+  if (!failed || !plan_.set.isJob()) return;
+  countFailure(seat.index, seat.failureOwed);
+  if (seat.failureOwed && !failure_.empty()) pod.failedWithJob = true;
 }
 
-void Workload::countFailure(int set, int index, bool disrupted) {
-  const PodSetPlan& spec = plan_.sets[set];
-  Tally& tally = tallies_[set];
-  tally.backoffEnds = cluster_.now() + backoffAfter(++tally.failuresInARow);
+void Workload::countFailure(int index, bool disrupted) {
+  const PodSetPlan& spec = plan_.set;
+  backoffEnds_ = cluster_.now() + backoffAfter(++failuresInARow_);
   if (disrupted && spec.onDisruption == PodSetPlan::OnDisruption::Ignore) return;
-  if (spec.backoffLimitPerIndex && ++tally.indexFailures[index] > *spec.backoffLimitPerIndex) {
-    tally.freedIndexes.erase(index);
-    tally.adoptedIndexes.insert(index);
-    if (++tally.failedIndexes > spec.maxFailedIndexes.value_or(*spec.completions))
-      tally.failure = "MaxFailedIndexesExceeded";
+  if (spec.backoffLimitPerIndex && ++indexFailures_[index] > *spec.backoffLimitPerIndex) {
+    freedIndexes_.erase(index);
+    adoptedIndexes_.insert(index);
+    if (++failedIndexes_ > spec.maxFailedIndexes.value_or(*spec.completions)) failure_ = "MaxFailedIndexesExceeded";
   }
-  if (++tally.failed > spec.backoffLimit) tally.failure = "BackoffLimitExceeded";
-  if (disrupted && spec.onDisruption == PodSetPlan::OnDisruption::FailJob) tally.failure = "PodFailurePolicy";
+  if (++failed_ > spec.backoffLimit) failure_ = "BackoffLimitExceeded";
+  if (disrupted && spec.onDisruption == PodSetPlan::OnDisruption::FailJob) failure_ = "PodFailurePolicy";
 }
 
-void Workload::judge(int set) {
-  const PodSetPlan& spec = plan_.sets[set];
-  Tally& tally = tallies_[set];
-  if (!spec.isJob() || tally.complete || !tally.failure.empty()) return;
-  if (spec.completions ? tally.succeeded >= *spec.completions : tally.succeeded > 0 && tally.held == 0) {
-    tally.complete = true;
-  } else if (tally.failedIndexes > 0 && tally.succeeded + tally.failedIndexes >= *spec.completions) {
-    tally.failure = "FailedIndexes";
-  } else if (tally.started && *tally.started + spec.deadline <= cluster_.now()) {
-    tally.failure = "DeadlineExceeded";
+void Workload::judge() {
+  const PodSetPlan& spec = plan_.set;
+  if (!spec.isJob() || !failure_.empty()) return;
+  if (spec.completions ? succeeded_ >= *spec.completions : succeeded_ > 0 && held_ == 0) {
+    complete_ = true;
+  } else if (failedIndexes_ > 0 && succeeded_ + failedIndexes_ >= *spec.completions) {
+    failure_ = "FailedIndexes";
+  } else if (started_ && *started_ + spec.deadline <= cluster_.now()) {
+    failure_ = "DeadlineExceeded";
   }
 }
 
-void Workload::removeLivePods(std::string_view reason, const std::string& message, bool asFailed) {
-  for (Tally& tally : tallies_) {
-    for (SimPod* pod : tally.pods) {
-      pod->seat.held = false;
-      if (pod->failedWithJob && pod->pod.terminating()) {
-        pod->failedWithJob = asFailed;
-        if (asFailed) pod->message = fmt::format("{}; then {}", pod->message.view(), message);
-      }
-      if (!pod->live() || pod->pod.terminating()) continue;
-      pod->message = message;
+void Workload::removeLivePods(const Cause& why, bool asFailed) {
+  held_ = running_ = 0;
+  for (SimPod* pod : pods_) {
+    pod->seat.held = pod->seat.running = false;
+    if (pod->failedWithJob && pod->pod.terminating() && pod->live()) {
       pod->failedWithJob = asFailed;
-      if (pod->holdsNode()) cluster_.recordFinish(*pod, reason);
-      // A declared limit is when the room is free, which is what the engine plans with.
-      cluster_.remove(*pod, reason == "DeadlineExceeded" ? 0 : pod->pod.spec->gracePeriod);
+      if (asFailed) pod->message = fmt::format("{}; then {}", pod->message.view(), why.message);
     }
+    if (!pod->live() || pod->pod.terminating()) continue;
+    pod->message = why.message;
+    pod->failedWithJob = asFailed;
+    if (pod->holdsNode()) cluster_.recordFinish(*pod, why.reason);
+    // A declared limit is when the room is free, which is what the engine plans with.
+    cluster_.remove(*pod, why.reason == "DeadlineExceeded" ? 0 : pod->pod.spec->gracePeriod);
+    leaving_.push_back(pod);
   }
 }
 
-bool Workload::handleFailure() {
-  const auto failed = std::ranges::find_if(tallies_, [](const Tally& tally) { return !tally.failure.empty(); });
-  if (failed == tallies_.end()) return false;
-  const std::string reason = failed->failure;
-  const std::string& role = plan_.sets[failed - tallies_.begin()].role;
-  const auto rule = std::ranges::find_if(plan_.failureRules, [&](const FailureRule& candidate) {
-    return emptyOrHas(candidate.reasons, reason) && emptyOrHas(candidate.roles, role);
-  });
-  using enum FailureRule::Action;
-  const FailureRule::Action action = rule == plan_.failureRules.end() ? Restart : rule->action;
-  if (action == Fail || (action == Restart && plan_.restartsLeft-- <= 0)) {
-    outcome_ = "it failed: " + reason;
-    removeLivePods(reason, fmt::format("{} failed: {}", plan_.title, reason), true);
-    return true;
-  }
-  removeLivePods(reason, fmt::format("{} restarted: {}", plan_.title, reason), false);
-  for (Tally& tally : tallies_) {
-    for (SimPod* pod : tally.pods) cluster_.remove(*pod, 0);
-    tally = {.namesUsed = tally.namesUsed};
-  }
-  for (PodSetPlan& set : plan_.sets) set.progress = {};
-  quiet_ = false;
-  return false;
-}
-
-bool Workload::handleSuccess() {
-  size_t targets = 0;
-  size_t complete = 0;
-  for (size_t set = 0; set < tallies_.size(); ++set) {
-    if (!emptyOrHas(plan_.successRoles, plan_.sets[set].role)) continue;
-    ++targets;
-    complete += tallies_[set].complete ? 1 : 0;
-  }
-  if (complete == 0 || (complete < targets && !plan_.anySuccessSuffices)) return false;
-  outcome_ = "it has completed";
-  removeLivePods("WorkloadCompleted", plan_.title + " completed", false);
-  return true;
-}
-
-bool Workload::reached(const Dependency& dependency) const {
-  for (int set = 0; set < std::ssize(tallies_); ++set) {
-    const Tally& tally = tallies_[set];
-    const PodSetPlan& spec = plan_.sets[set];
-    if (spec.role != dependency.role || tally.complete) continue;
-    const int ready = std::min(spec.parallelism, spec.completions.value_or(spec.parallelism));
-    if (dependency.complete || tally.running + tally.succeeded < ready) return false;
-  }
-  return true;
-}
-
-int Workload::wanted(int set) const {
-  const PodSetPlan& spec = plan_.sets[set];
-  const Tally& tally = tallies_[set];
+int Workload::wanted() const {
+  const PodSetPlan& spec = plan_.set;
   // A replica that has run for its run-for stays ended, or no run would.
-  if (!spec.isJob()) return spec.parallelism - tally.succeeded;
-  if (!spec.completions) return tally.succeeded > 0 ? tally.held : spec.parallelism;
-  return std::min(spec.parallelism, *spec.completions - tally.succeeded - tally.failedIndexes);
+  if (!spec.isJob()) return spec.parallelism - succeeded_;
+  if (!spec.completions) return succeeded_ > 0 ? held_ : spec.parallelism;
+  return std::min(spec.parallelism, *spec.completions - succeeded_ - failedIndexes_);
 }
 
-void Workload::shrink(int set) {
-  std::vector<SimPod*> active = tallies_[set].pods;
+void Workload::shrink() {
+  std::vector<SimPod*> active = pods_;
   std::erase_if(active, [](const SimPod* pod) { return !pod->live() || pod->pod.terminating(); });
-  const bool byOrdinal = plan_.sets[set].style == Style::Ordinals;
+  const bool byOrdinal = plan_.set.style == Style::Ordinals;
   std::ranges::sort(active, {}, [&](const SimPod* pod) {
     return std::tuple(byOrdinal ? pod->seat.index : 0, !pod->holdsNode(), pod->pod.created, pod->serial);
   });
-  for (size_t kept = std::max(wanted(set), 0); active.size() > kept; active.pop_back()) {
-    cluster_.evict(*active.back(), "ScaledDown", plan_.title + " was scaled down");
+  for (size_t kept = std::max(wanted(), 0); active.size() > kept; active.pop_back()) {
+    cluster_.evict(*active.back(), {"ScaledDown", plan_.title + " was scaled down"});
     podEvicted(*active.back(), false);
   }
 }
 
-int Workload::takeIndex(int set) {
-  Tally& tally = tallies_[set];
-  if (!tally.freedIndexes.empty()) return tally.freedIndexes.extract(tally.freedIndexes.begin()).value();
-  for (;; ++tally.nextIndex) {
-    for (const auto& [first, last] : plan_.sets[set].progress.completedIndexes) {
-      if (tally.nextIndex >= first && tally.nextIndex <= last) tally.nextIndex = last + 1;
+int Workload::takeIndex() {
+  if (!freedIndexes_.empty()) return freedIndexes_.extract(freedIndexes_.begin()).value();
+  for (;; ++nextIndex_) {
+    for (const auto& [first, last] : plan_.set.progress.completedIndexes) {
+      if (nextIndex_ >= first && nextIndex_ <= last) nextIndex_ = last + 1;
     }
-    if (!tally.adoptedIndexes.contains(tally.nextIndex)) return tally.nextIndex++;
+    if (!adoptedIndexes_.contains(nextIndex_)) return nextIndex_++;
   }
 }
 
-void Workload::grow(int set) {
-  const PodSetPlan& spec = plan_.sets[set];
-  Tally& tally = tallies_[set];
-  while (tally.held < wanted(set) && (!spec.oneAtATime || tally.running == tally.held)) {
-    const int index = spec.hasIndexes() ? takeIndex(set) : -1;
+void Workload::grow() {
+  const PodSetPlan& spec = plan_.set;
+  while (held_ < wanted() && (!spec.oneAtATime || running_ == held_)) {
+    const int index = spec.hasIndexes() ? takeIndex() : -1;
     PodPlan plan = spec.pod;
     SimPod* namesake = nullptr;
     do {
-      plan.pod.name = podName(spec, index, tally.namesUsed++);
+      plan.pod.name = podName(spec, index, namesUsed_++);
       namesake = cluster_.find(plan.pod.namespaceName, plan.pod.name);
     } while (namesake != nullptr && spec.style != Style::Ordinals);
     if (namesake != nullptr && namesake->live()) {
       // Another pod has this ordinal's name, which blocks the real controller too.
-      tally.freedIndexes.insert(index);
+      freedIndexes_.insert(index);
       return;
     }
     if (namesake != nullptr) cluster_.remove(*namesake, 0);
     if (spec.hasIndexes()) addIndexLabels(plan.pod, spec, index);
     SimPod& pod = cluster_.create(std::move(plan));
-    pod.seat = {.workload = this, .set = set, .index = index, .held = true, .running = pod.holdsNode()};
-    tally.pods.push_back(&pod);
-    ++tally.held;
-    tally.running += pod.seat.running ? 1 : 0;
+    pod.seat = {.workload = this, .index = index, .held = true, .running = pod.holdsNode()};
+    pods_.push_back(&pod);
+    ++held_;
+    running_ += pod.seat.running ? 1 : 0;
   }
 }
 
 Time Workload::reconcile() {
   if (!arrived_ || !outcome_.empty()) return kNever;
-  for (int set = 0; set < std::ssize(tallies_); ++set) judge(set);
-  if (handleFailure() || handleSuccess() || plan_.suspended) return kNever;
-  Time next = kNever;
-  bool mayStart = false;
-  for (int set = 0; set < std::ssize(tallies_); ++set) {
-    const PodSetPlan& spec = plan_.sets[set];
-    Tally& tally = tallies_[set];
-    if (set == 0 || spec.role != plan_.sets[set - 1].role) {
-      mayStart = std::ranges::all_of(spec.dependencies, [&](const Dependency& other) { return reached(other); });
-    }
-    if (tally.complete || (!tally.started && !mayStart)) continue;
-    if (!tally.started) tally.started = cluster_.now();
-    if (spec.deadline != kNever) next = std::min(next, *tally.started + spec.deadline);
-    if (tally.backoffEnds > cluster_.now()) {
-      next = std::min(next, tally.backoffEnds);
-    } else if (!quiet_ || (tally.pods.empty() && !spec.dependencies.empty())) {
-      grow(set);
-    }
+  judge();
+  if (!failure_.empty()) {
+    outcome_ = "it failed: " + failure_;
+    removeLivePods({failure_, fmt::format("{} failed: {}", plan_.title, failure_)}, true);
+  } else if (complete_) {
+    outcome_ = "it has completed";
+    removeLivePods({"WorkloadCompleted", plan_.title + " completed"}, false);
   }
-  return next;
+  if (!outcome_.empty() || plan_.suspended) return kNever;
+  if (!started_) started_ = cluster_.now();
+  const Time deadline = plan_.set.deadline == kNever ? kNever : *started_ + plan_.set.deadline;
+  if (backoffEnds_ > cluster_.now()) return std::min(deadline, backoffEnds_);
+  if (!quiet_) grow();
+  return deadline;
 }
 
-std::vector<dialect::Pod> Workload::withheldPods() const {
-  std::vector<dialect::Pod> pods;
-  if (!arrived_ || !outcome_.empty() || !plan_.suspended || plan_.waitsFor.empty()) return pods;
-  for (int set = 0; set < std::ssize(tallies_); ++set) {
-    for (int index = 0; index < wanted(set); ++index) {
-      pods.push_back(plan_.sets[set].pod.pod);
-      pods.back().name = podName(plan_.sets[set], index, tallies_[set].namesUsed + index);
-    }
-  }
-  return pods;
+std::vector<std::string> Workload::withheldNames() const {
+  std::vector<std::string> names;
+  if (!outcome_.empty()) return names;
+  for (int index = 0; index < wanted(); ++index) names.push_back(podName(plan_.set, index, namesUsed_ + index));
+  return names;
 }
 
 }  // namespace muster::sim

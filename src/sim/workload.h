@@ -7,24 +7,43 @@
 
 namespace muster::sim {
 
-// Stands in for the controller of one Job, JobSet, Deployment, ReplicaSet or StatefulSet.
+// What the Job controller would report.
+struct JobStatus {
+  int active = 0;
+  int ready = 0;
+  int terminating = 0;
+  int succeeded = 0;
+  int failed = 0;
+  std::optional<Time> started;
+  bool suspended = false;
+  // As in Kubernetes, these two wait until its pods have left.
+  bool complete = false;
+  std::string failure;
+
+  bool operator==(const JobStatus&) const = default;
+};
+
+// Stands in for the controller of one Job, Deployment, ReplicaSet or StatefulSet.
 class Workload {
  public:
-  Workload(WorkloadPlan plan, Cluster& cluster);
+  // It follows `namesake`, a deleted one, whose pods' names it does not use again.
+  Workload(WorkloadPlan plan, Cluster& cluster, const Workload* namesake = nullptr);
 
   const WorkloadPlan& plan() const { return plan_; }
   // How it ended; empty while it has not.
   const std::string& outcome() const { return outcome_; }
+  bool arrived() const { return arrived_; }
+  JobStatus status();
 
   // The input holds its pods, so it makes none until one of them ends.
   void expectPods() { quiet_ = quiet_ || !plan_.changed; }
-  void adopt(SimPod& pod, int set);
-  void arrive();
-  // A new size, template or spec.suspend. Pods that run are not replaced.
-  void update(WorkloadPlan plan);
+  void adopt(SimPod& pod);
+  // Both take a new size and template, and `why` for the pods that its suspension removes. No pod is replaced.
+  void arrive(std::optional<WorkloadPlan> revised, const Cause& why);
+  void update(WorkloadPlan plan, const Cause& why);
+  // It is being deleted. With `forgetPods`, those that have ended leave the result too.
+  void discard(const Cause& why, bool asFailed, bool forgetPods);
 
-  void suspend(std::string_view reason, std::string_view message);
-  void resume();
   void podEvicted(SimPod& pod, bool counted);
   // It was bound, has ended or is gone.
   void podChanged(SimPod& pod);
@@ -32,51 +51,47 @@ class Workload {
   // Makes and deletes pods. Returns when to call it again if nothing changes, or kNever.
   Time reconcile();
 
-  // The pods that it would have if it were not waiting for its turn.
-  std::vector<dialect::Pod> withheldPods() const;
+  // Of the pods that it would make if it were not suspended.
+  std::vector<std::string> withheldNames() const;
 
  private:
-  // What one set has done so far.
-  struct Tally {
-    // By serial, with those that have ended.
-    std::vector<SimPod*> pods;
-    int held = 0;
-    int running = 0;
-    int succeeded = 0;
-    int failed = 0;
-    int failuresInARow = 0;
-    Time backoffEnds = 0;
-    std::optional<Time> started;
-    size_t namesUsed = 0;
-    // Indexes below nextIndex are in use or done, except the freed ones. Adopted pods use some above it.
-    int nextIndex = 0;
-    std::set<int> freedIndexes;
-    std::set<int> adoptedIndexes;
-    std::map<int, int> indexFailures;
-    int failedIndexes = 0;
-    bool complete = false;
-    // As in the Job's condition; empty unless it failed.
-    std::string failure;
-  };
-
+  void suspend(const Cause& why);
   void release(SimPod& pod, bool failed);
-  void countFailure(int set, int index, bool disrupted);
-  void judge(int set);
-  bool handleFailure();
-  bool handleSuccess();
-  void removeLivePods(std::string_view reason, const std::string& message, bool asFailed);
-  bool reached(const Dependency& dependency) const;
-  int wanted(int set) const;
-  void shrink(int set);
-  void grow(int set);
-  int takeIndex(int set);
+  void countFailure(int index, bool disrupted);
+  void judge();
+  void removeLivePods(const Cause& why, bool asFailed);
+  int wanted() const;
+  void shrink();
+  void grow();
+  int takeIndex();
 
   WorkloadPlan plan_;
   Cluster& cluster_;
-  std::vector<Tally> tallies_;
   bool arrived_ = false;
   bool quiet_ = false;
   std::string outcome_;
+
+  // By serial, with those that have ended.
+  std::vector<SimPod*> pods_;
+  // Deleted, and perhaps gone by now.
+  std::vector<SimPod*> leaving_;
+  int held_ = 0;
+  int running_ = 0;
+  int succeeded_ = 0;
+  int failed_ = 0;
+  int failuresInARow_ = 0;
+  Time backoffEnds_ = 0;
+  std::optional<Time> started_;
+  size_t namesUsed_ = 0;
+  // Indexes below nextIndex_ are in use or done, except the freed ones. Adopted pods use some above it.
+  int nextIndex_ = 0;
+  std::set<int> freedIndexes_;
+  std::set<int> adoptedIndexes_;
+  std::map<int, int> indexFailures_;
+  int failedIndexes_ = 0;
+  bool complete_ = false;
+  // As in the Job's condition; empty unless it failed.
+  std::string failure_;
 };
 
 }  // namespace muster::sim

@@ -7,15 +7,13 @@
 
 #include "base/error.h"
 #include "base/limits.h"
-#include "control/writes.h"
+#include "dialect/jobset/children.h"
 
 namespace muster::sim {
 namespace {
 
 using manifest::Value;
 using Style = PodSetPlan::Style;
-
-constexpr std::string_view kJobKeyLabel = "jobset.sigs.k8s.io/job-key";
 
 std::optional<int> countField(const Value& parent, std::string_view field) {
   const Value& value = parent[field];
@@ -24,12 +22,6 @@ std::optional<int> countField(const Value& parent, std::string_view field) {
     refuseAt(value.line(), "{} is {}, and must be between 0 and {}", field, value.integer(), INT_MAX);
   }
   return static_cast<int>(value.integer());
-}
-
-std::vector<std::string> textItems(const Value& list) {
-  std::vector<std::string> texts;
-  for (const Value& item : list.items()) texts.emplace_back(item.text());
-  return texts;
 }
 
 bool hasCondition(const Value& status, std::string_view type) {
@@ -50,7 +42,7 @@ void setLabel(Value& podTemplate, std::string_view key, std::string_view value) 
   podTemplate.at("metadata").at("labels").at(key) = value;
 }
 
-PodPlan decodeTemplate(const Value& podTemplate, const Value& workload) {
+PodPlan decodeTemplate(Value podTemplate, const Value& workload) {
   const Value& metadata = workload["metadata"];
   PodPlan plan{.pod = dialect::decodePod(podTemplate, metadata["namespace"].text())};
   plan.pod.namespaceName = metadata["namespace"].text();
@@ -59,6 +51,9 @@ PodPlan decodeTemplate(const Value& podTemplate, const Value& workload) {
   plan.pod.created = plan.pod.started = 0;
   plan.runFor = durationAnnotation(podTemplate, kRunForAnnotation)
                     .value_or(durationAnnotation(workload, kRunForAnnotation).value_or(kNever));
+  // A Job answers for its pods in a queue; those of any other workload queue one by one.
+  if (plan.pod.spec->gated || workload["kind"].text() != "Job")
+    plan.source = std::make_shared<const Value>(std::move(podTemplate));
   return plan;
 }
 
@@ -100,9 +95,10 @@ PodSetPlan::OnDisruption disruptionRule(const Value& failurePolicy) {
   return Count;
 }
 
-PodSetPlan decodeJobSpec(const Value& spec, Value podTemplate, const std::string& name, const Value& workload) {
-  const bool inJobSet = workload["kind"].text() == "JobSet";
-  const std::string_view mode = spec["completionMode"].text(inJobSet ? "Indexed" : "NonIndexed");
+PodSetPlan decodeJob(const Value& workload, const std::string& name) {
+  const Value& spec = workload["spec"];
+  Value podTemplate = templateOf(spec, workload);
+  const std::string_view mode = spec["completionMode"].text("NonIndexed");
   if (mode != "Indexed" && mode != "NonIndexed") {
     refuseAt(spec["completionMode"].line(), "completionMode is \"{}\", and must be Indexed or NonIndexed", mode);
   }
@@ -110,9 +106,7 @@ PodSetPlan decodeJobSpec(const Value& spec, Value podTemplate, const std::string
   set.ownerKeys = {objectKey("Job", workload["metadata"]["namespace"].text(), name)};
   set.parallelism = countField(spec, "parallelism").value_or(1);
   set.completions = countField(spec, "completions");
-  if (!set.completions && (spec["parallelism"].isNull() || (inJobSet && set.hasIndexes()))) {
-    set.completions = set.parallelism;
-  }
+  if (!set.completions && spec["parallelism"].isNull()) set.completions = 1;
   if (!set.completions && set.hasIndexes()) refuseAt(spec.line(), "an Indexed Job needs completions");
   if (set.hasIndexes()) set.backoffLimitPerIndex = countField(spec, "backoffLimitPerIndex");
   set.maxFailedIndexes = countField(spec, "maxFailedIndexes");
@@ -127,106 +121,12 @@ PodSetPlan decodeJobSpec(const Value& spec, Value podTemplate, const std::string
   if (!spec["manualSelector"].boolean()) {
     for (const std::string prefix : {"", "batch.kubernetes.io/"}) {
       setLabel(podTemplate, prefix + "job-name", name);
-      setLabel(podTemplate, prefix + "controller-uid", inJobSet ? name : workload["metadata"]["uid"].text(name));
+      setLabel(podTemplate, prefix + "controller-uid", workload["metadata"]["uid"].text(name));
     }
   }
-  set.pod = decodeTemplate(podTemplate, workload);
+  set.pod = decodeTemplate(std::move(podTemplate), workload);
+  set.progress = decodeProgress(workload["status"]);
   return set;
-}
-
-// JobSet's webhook steers pod 0 with these terms and sends the others after it, which comes to the same.
-void keepDomainToItself(Value& podTemplate, const Value& topologyKey, const std::string& jobKey) {
-  const auto require = [&](std::string_view affinity, Value expressions) {
-    podTemplate.at("spec")
-        .at("affinity")
-        .at(affinity)
-        .at("requiredDuringSchedulingIgnoredDuringExecution")
-        .push(Value::object({{"labelSelector", Value::object({{"matchExpressions", std::move(expressions)}})},
-                             {"namespaceSelector", Value::object()},
-                             {"topologyKey", topologyKey}}));
-  };
-  const auto expression = [&](std::string_view op) {
-    return Value::object({{"key", kJobKeyLabel}, {"operator", op}, {"values", Value::array({jobKey})}});
-  };
-  require("podAffinity", Value::array({expression("In")}));
-  require("podAntiAffinity",
-          Value::array({Value::object({{"key", kJobKeyLabel}, {"operator", "Exists"}}), expression("NotIn")}));
-}
-
-PodSetPlan decodeChildJob(const Value& jobSet, const Value& replicated, int index, size_t globalIndex) {
-  const Value& metadata = jobSet["metadata"];
-  const Value& job = replicated["template"];
-  const std::string name = fmt::format("{}-{}-{}", metadata["name"].text(), replicated["name"].text(), index);
-  const std::string jobKey = fmt::format("{}_{}", metadata["namespace"].text(), name);
-  Value podTemplate = templateOf(job["spec"], jobSet);
-  setLabel(podTemplate, "jobset.sigs.k8s.io/jobset-name", metadata["name"].text());
-  setLabel(podTemplate, "jobset.sigs.k8s.io/replicatedjob-name", replicated["name"].text());
-  setLabel(podTemplate, "jobset.sigs.k8s.io/job-index", std::to_string(index));
-  setLabel(podTemplate, "jobset.sigs.k8s.io/job-global-index", std::to_string(globalIndex));
-  setLabel(podTemplate, "jobset.sigs.k8s.io/group-name", replicated["groupName"].text("default"));
-  setLabel(podTemplate, kJobKeyLabel, jobKey);
-
-  const auto annotation = [&](std::string_view key) -> const Value& {
-    const Value& own = job["metadata"]["annotations"][key];
-    return own.isNull() ? metadata["annotations"][key] : own;
-  };
-  if (const Value& topologyKey = annotation("alpha.jobset.sigs.k8s.io/exclusive-topology"); !topologyKey.isNull()) {
-    if (annotation("alpha.jobset.sigs.k8s.io/node-selector").isNull()) {
-      keepDomainToItself(podTemplate, topologyKey, jobKey);
-    } else {
-      podTemplate.at("spec").at("nodeSelector").at("alpha.jobset.sigs.k8s.io/namespaced-job") = jobKey;
-      podTemplate.at("spec")
-          .at("tolerations")
-          .push(Value::object({{"key", "alpha.jobset.sigs.k8s.io/no-schedule"}, {"operator", "Exists"}}));
-    }
-  }
-  PodSetPlan set = decodeJobSpec(job["spec"], std::move(podTemplate), name, jobSet);
-  set.role = replicated["name"].text();
-  for (const Value& dependency : replicated["dependsOn"].items()) {
-    set.dependencies.push_back({std::string(dependency["name"].text()), dependency["status"].text() == "Complete"});
-  }
-  return set;
-}
-
-void decodeJobSetPolicies(const Value& jobSet, WorkloadPlan& plan) {
-  const Value& spec = jobSet["spec"];
-  plan.restartsLeft = countField(spec["failurePolicy"], "maxRestarts").value_or(0) -
-                      countField(jobSet["status"], "restartsCountTowardsMax").value_or(0);
-  for (const Value& rule : spec["failurePolicy"]["rules"].items()) {
-    FailureRule& decoded = plan.failureRules.emplace_back();
-    if (rule["action"].text() == "FailJobSet") decoded.action = FailureRule::Action::Fail;
-    if (rule["action"].text().ends_with("IgnoreMaxRestarts")) decoded.action = FailureRule::Action::RestartUncounted;
-    decoded.reasons = textItems(rule["onJobFailureReasons"]);
-    decoded.roles = textItems(rule["targetReplicatedJobs"]);
-  }
-  plan.anySuccessSuffices = spec["successPolicy"]["operator"].text() == "Any";
-  plan.successRoles = textItems(spec["successPolicy"]["targetReplicatedJobs"]);
-  plan.finished = hasCondition(jobSet["status"], "Completed") || hasCondition(jobSet["status"], "Failed");
-}
-
-void decodeJobSet(const Value& jobSet, WorkloadPlan& plan) {
-  constexpr size_t kMaxChildJobs = 100'000;
-  const bool inOrder = jobSet["spec"]["startupPolicy"]["startupPolicyOrder"].text() == "InOrder";
-  std::vector<std::string> roles;
-  for (const Value& replicated : jobSet["spec"]["replicatedJobs"].items()) {
-    const std::string role(replicated["name"].text());
-    if (role.empty() || std::ranges::count(roles, role) > 0) {
-      refuseAt(replicated.line(), "each replicated job needs a name of its own");
-    }
-    for (const Value& dependency : replicated["dependsOn"].items()) {
-      if (std::ranges::count(roles, dependency["name"].text()) > 0) continue;
-      refuseAt(dependency.line(), "dependsOn names \"{}\", which is no earlier replicated job",
-               dependency["name"].text());
-    }
-    const int replicas = countField(replicated, "replicas").value_or(1);
-    if (plan.sets.size() + replicas > kMaxChildJobs) refuseAt(replicated.line(), "more than {} Jobs", kMaxChildJobs);
-    for (int index = 0; index < replicas; ++index) {
-      plan.sets.push_back(decodeChildJob(jobSet, replicated, index, plan.sets.size()));
-      if (inOrder && !roles.empty()) plan.sets.back().dependencies.push_back({roles.back(), false});
-    }
-    roles.push_back(role);
-  }
-  decodeJobSetPolicies(jobSet, plan);
 }
 
 PodSetPlan decodeReplicas(const Value& workload, const std::string& key) {
@@ -250,7 +150,7 @@ PodSetPlan decodeReplicas(const Value& workload, const std::string& key) {
           Value::object({{"name", name}, {"persistentVolumeClaim", Value::object({{"claimName", name}})}}));
     }
   }
-  set.pod = decodeTemplate(podTemplate, workload);
+  set.pod = decodeTemplate(std::move(podTemplate), workload);
   return set;
 }
 
@@ -286,34 +186,33 @@ std::optional<Duration> durationAnnotation(const Value& object, std::string_view
 
 std::optional<WorkloadPlan> decodeWorkload(const Value& object) {
   const control::Kind* kind = control::findKind(object["apiVersion"].text(), object["kind"].text());
-  if (kind == nullptr || (kind->group != "batch" && kind->group != "apps" && kind->name != "JobSet"))
-    return std::nullopt;
+  if (kind == nullptr || (kind->group != "batch" && kind->group != "apps")) return std::nullopt;
   const Value& metadata = object["metadata"];
   const Value& spec = object["spec"];
   const std::string_view space = metadata["namespace"].text();
   const std::string name(metadata["name"].text());
   WorkloadPlan plan{.key = objectKey(kind->name, space, name),
-                    .title = fmt::format("{} {}/{}", kind->name, space, name)};
+                    .title = fmt::format("{} {}/{}", kind->name, space, name),
+                    .kind = kind};
   for (const Value& owner : metadata["ownerReferences"].items()) {
     if (plan.ownerKey.empty()) plan.ownerKey = objectKey(owner["kind"].text(), space, owner["name"].text());
   }
-  if (kind->name == "JobSet") {
-    decodeJobSet(object, plan);
-  } else if (kind->name == "Job") {
-    plan.sets.push_back(decodeJobSpec(spec, templateOf(spec, object), name, object));
-    plan.sets[0].progress = decodeProgress(object["status"]);
-    plan.finished = plan.sets[0].progress.complete || plan.sets[0].progress.hasFailed;
-  } else {
-    plan.sets.push_back(decodeReplicas(object, plan.key));
-  }
-  plan.finished = plan.finished || !metadata["deletionTimestamp"].isNull();
+  plan.set = kind->name == "Job" ? decodeJob(object, name) : decodeReplicas(object, plan.key);
+  plan.finished = plan.set.progress.complete || plan.set.progress.hasFailed || !metadata["deletionTimestamp"].isNull();
   plan.suspended = spec["suspend"].boolean();
-  if (const Value& queue = metadata["labels"]["kueue.x-k8s.io/queue-name"]; !queue.isNull()) {
-    plan.waitsFor = fmt::format("it awaits admission by Kueue's queue {}, which is not simulated", queue.text());
-  }
-  if (!metadata["annotations"][control::kSuspendedAnnotation].isNull()) plan.waitsFor = "it was evicted whole";
   if (expectedPods(plan) > kMaxPods) refuseAt(object.line(), "{} makes more than {} pods", plan.title, kMaxPods);
   return plan;
+}
+
+size_t checkJobSet(const Value& object) {
+  const dialect::jobset::JobSet set = dialect::jobset::decode(object);
+  durationAnnotation(object, kRunForAnnotation);
+  size_t pods = 0;
+  for (int role = 0; role < std::ssize(set.roles); ++role)
+    pods +=
+        expectedPods(*decodeWorkload(dialect::jobset::childJob(object, set, role, 0, 0))) * set.roles[role].replicas;
+  if (pods > kMaxPods) refuseAt(object.line(), "JobSet {} makes more than {} pods", set.name, kMaxPods);
+  return pods;
 }
 
 bool checkForeignWorkload(const Value& object) {
@@ -324,12 +223,9 @@ bool checkForeignWorkload(const Value& object) {
 }
 
 size_t expectedPods(const WorkloadPlan& workload) {
-  size_t count = 0;
-  for (const PodSetPlan& set : workload.sets) {
-    const int total = set.completions.value_or(set.parallelism);
-    count += set.pod.runFor == kNever ? std::min(total, set.parallelism) : total;
-  }
-  return count;
+  const PodSetPlan& set = workload.set;
+  const int total = set.completions.value_or(set.parallelism);
+  return set.pod.runFor == kNever ? std::min(total, set.parallelism) : total;
 }
 
 }  // namespace muster::sim

@@ -1,0 +1,129 @@
+// Applies the controller's writes in memory.
+#include "base/error.h"
+#include "control/provisioning/provisioner.h"
+#include "dialect/core/fields.h"
+#include "dialect/core/node.h"
+#include "sim/simulation.h"
+#include "sim/workload_specs.h"
+
+namespace muster::sim {
+namespace {
+
+bool isAdmitted(const manifest::Value& workload) {
+  return dialect::findCondition(workload["status"]["conditions"], "Admitted")["status"].text() == "True";
+}
+
+control::Patch suspension(const control::ObjectRef& workload, const manifest::Value& note) {
+  manifest::Value patch;
+  patch.at("metadata").at("annotations").at(control::kSuspendedAnnotation) = note;
+  patch.at("spec").at("suspend") = !note.isNull();
+  return {workload, std::move(patch)};
+}
+
+Store::Answer doneIfThere(const SimPod* pod) {
+  return {pod != nullptr ? control::Outcome::Done : control::Outcome::Obsolete};
+}
+
+}  // namespace
+
+bool Simulation::carryOut(const control::Step& step) {
+  for (const control::Problem& problem : step.problems) report(problem);
+  for (const control::Write& write : step.writes) {
+    const Store::Answer answer = std::visit([this](const auto& action) { return carryOut(action); }, write.action);
+    controller_.settle(write.id, answer.outcome, answer.detail);
+  }
+  workloads_.settle();
+  return !step.writes.empty();
+}
+
+Store::Answer Simulation::carryOut(const control::Bind& bind) {
+  SimPod* pod = cluster_.find(bind.pod.namespaceName, bind.pod.name);
+  if (pod != nullptr) cluster_.bind(*pod, bind);
+  return doneIfThere(pod);
+}
+
+Store::Answer Simulation::carryOut(const control::Nominate& nominate) {
+  SimPod* pod = cluster_.find(nominate.pod.namespaceName, nominate.pod.name);
+  if (pod != nullptr) cluster_.nominate(*pod, nominate.node);
+  return doneIfThere(pod);
+}
+
+Store::Answer Simulation::carryOut(const control::Evict& evict) {
+  SimPod* pod = cluster_.find(evict.pod.namespaceName, evict.pod.name);
+  if (pod != nullptr)
+    workloads_.evict(*pod, {std::string(model::nameOf(evict.cause)), evict.message}, !evict.uncounted);
+  return doneIfThere(pod);
+}
+
+Store::Answer Simulation::carryOut(const control::Suspend& suspend) {
+  const control::ObjectRef& ref = suspend.workload;
+  if (const StoredObject* object = store_.find(*ref.kind, ref.namespaceName.view(), ref.name))
+    workloads_.noteSuspension(*object, {std::string(model::nameOf(suspend.cause)), suspend.message});
+  return carryOut(suspension(ref, suspend.message));
+}
+
+Store::Answer Simulation::carryOut(const control::Resume& resume) { return carryOut(suspension(resume.workload, {})); }
+
+Store::Answer Simulation::carryOut(const control::Create& create) {
+  const control::ObjectRef& ref = create.object;
+  const bool isJob = ref.kind->group == "batch";
+  try {
+    if (isJob) decodeWorkload(create.body);
+  } catch (const InputError& error) {
+    return {control::Outcome::Refused, error.what()};
+  }
+  Store::Answer answer = store_.carryOut(create);
+  if (isJob && answer.outcome == control::Outcome::Done)
+    workloads_.follow(*store_.find(*ref.kind, ref.namespaceName.view(), ref.name), true);
+  return answer;
+}
+
+Store::Answer Simulation::carryOut(const control::Patch& patch) {
+  const control::ObjectRef& ref = patch.object;
+  StoredObject* object = store_.find(*ref.kind, ref.namespaceName.view(), ref.name);
+  SimPod* pod = ref.kind->role == control::Role::Pod ? cluster_.find(ref.namespaceName, ref.name) : nullptr;
+  if (pod != nullptr && object == nullptr)
+    return {control::Outcome::Refused, "a simulation patches only pods that are queued or gated"};
+  const bool awaitedAdmission = object != nullptr && ref.kind->name == "Workload" && !isAdmitted(object->value());
+  Store::Answer answer = store_.carryOut(patch);
+  if (answer.outcome != control::Outcome::Done || object == nullptr || object->gone) return answer;
+  if (pod != nullptr) cluster_.reread(*pod);
+  if (ref.kind->group == "batch" && !patch.status) workloads_.follow(*object, false);
+  if (awaitedAdmission && isAdmitted(object->value())) {
+    const manifest::Value& workload = object->value();
+    const auto owners = workload["metadata"]["ownerReferences"].items();
+    cluster_.record({.at = cluster_.now(),
+                     .type = Event::Type::Admit,
+                     .reason = "Admitted",
+                     .namespaceName = ref.namespaceName,
+                     .workload = owners.size() == 1 ? owners[0]["name"].text() : std::string_view(ref.name),
+                     .queue = workload["status"]["admission"]["clusterQueue"].text()});
+  }
+  return answer;
+}
+
+Store::Answer Simulation::carryOut(const control::Delete& removal) {
+  const control::ObjectRef& ref = removal.object;
+  SimPod* pod = ref.kind->role == control::Role::Pod ? cluster_.find(ref.namespaceName, ref.name) : nullptr;
+  if (pod == nullptr) return store_.carryOut(removal);
+  if (pod->live()) {
+    workloads_.evict(*pod, pod->object != nullptr ? workloads_.whyStopped(*pod->object) : Cause{"Deleted"}, true);
+  } else {
+    pod->deletedAtEnd = true;
+    cluster_.remove(*pod, 0);
+  }
+  return {};
+}
+
+bool Simulation::provision() {
+  if (!provisioner_ || provisioner_->nextStep() > cluster_.now()) return false;
+  const control::Kind* request = control::findKind("autoscaling.x-k8s.io/v1", "ProvisioningRequest");
+  control::Provisioner::Step step = provisioner_->step(cluster_.now());
+  for (const manifest::Value& node : step.newNodes) cluster_.setNode(dialect::decodeNode(node));
+  for (const Symbol& node : step.removedNodes) cluster_.removeNode(node);
+  for (control::Provisioner::Answer& answer : step.answers)
+    store_.carryOut(control::Patch{{request, answer.namespaceName, answer.name}, std::move(answer.patch), true});
+  return true;
+}
+
+}  // namespace muster::sim

@@ -1,0 +1,27 @@
+#pragma once
+
+#include "control/controller.h"
+#include "sim/store.h"
+
+namespace muster::sim {
+
+// Stands in for the API server's call to muster's webhook, which suspends a queued job and gates a queued pod.
+class Webhook {
+ public:
+  Webhook(const Store& store, const control::Options& options);
+
+  // Cheap. False for most objects.
+  bool mayConcern(const Symbol& namespaceName, const manifest::Value& metadata) const;
+  // For a new object. Returns whether it changed it. Throws InputError.
+  bool intercept(manifest::Value& object) const;
+
+ private:
+  bool hasDefaultQueue(std::string_view namespaceName) const;
+
+  const Store& store_;
+  std::shared_ptr<const dialect::kueue::Config> config_;
+  model::Selector namespaces_;
+  const control::Kind* localQueue_;
+};
+
+}  // namespace muster::sim

@@ -1,0 +1,270 @@
+#include "sim/workloads.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "dialect/core/fields.h"
+#include "dialect/jobset/job_set.h"
+#include "dialect/kueue/names.h"
+#include "sim/workload_specs.h"
+
+namespace muster::sim {
+namespace {
+
+std::string titleOfStored(const StoredObject& object) {
+  return fmt::format("{} {}/{}", object.kind->name, object.namespaceName.view(), object.name);
+}
+
+std::string_view failureMessage(std::string_view reason) {
+  if (reason == "BackoffLimitExceeded") return "Job has reached the specified backoff limit";
+  if (reason == "DeadlineExceeded") return "Job was active longer than specified deadline";
+  if (reason == "MaxFailedIndexesExceeded") return "Job has exceeded the specified maximal number of failed indexes";
+  return reason == "FailedIndexes" ? "Job has failed indexes" : "a pod was disrupted, matching a FailJob rule";
+}
+
+void writeJobStatus(const JobStatus& status, const std::optional<JobStatus>& before, Time now, manifest::Value& out) {
+  using manifest::Value;
+  out.at("active") = status.active;
+  out.at("ready") = status.ready;
+  out.at("terminating") = status.terminating;
+  out.at("succeeded") = status.succeeded;
+  out.at("failed") = status.failed;
+  // Suspension leaves it, and whoever changes the template must clear it.
+  if (status.started && (!before || before->started != status.started))
+    out.at("startTime") = formatMicroTimestamp(*status.started);
+  const auto set = [&](std::string_view type, bool holds, std::string_view reason, std::string_view message) {
+    const Value& known = dialect::findCondition(out["conditions"], type);
+    if ((known["status"].text() == "True") == holds) return;
+    Value conditions = Value::array();
+    for (const Value& other : out["conditions"].items()) {
+      if (&other != &known) conditions.push(other);
+    }
+    conditions.push(Value::object({{"type", type},
+                                   {"status", holds ? "True" : "False"},
+                                   {"reason", reason},
+                                   {"message", message},
+                                   {"lastTransitionTime", formatMicroTimestamp(now)}}));
+    out.at("conditions") = std::move(conditions);
+  };
+  set("Suspended", status.suspended, status.suspended ? "JobSuspended" : "JobResumed",
+      status.suspended ? "Job suspended" : "Job resumed");
+  set("Complete", status.complete, "CompletionsReached", "Reached expected number of succeeded pods");
+  set("Failed", !status.failure.empty(), status.failure, failureMessage(status.failure));
+}
+
+}  // namespace
+
+Workloads::Workloads(Scenario& scenario, std::vector<std::string> claimingSchedulers, Cluster& cluster, Store& store)
+    : claimingSchedulers_(std::move(claimingSchedulers)),
+      cluster_(cluster),
+      store_(store),
+      jobSetKind_(control::findKind(dialect::jobset::kApiVersion, "JobSet")) {
+  std::vector<WorkloadPlan*> plans;
+  for (WorkloadPlan& plan : scenario.workloads) plans.push_back(&plan);
+  std::ranges::stable_sort(plans, {}, &WorkloadPlan::arrival);
+  for (WorkloadPlan* plan : plans) {
+    claim(plan->set.pod);
+    // What stays behind has no title, which marks it as the first of its name.
+    if (!byKey_.contains(plan->key)) add(std::exchange(*plan, {.arrival = plan->arrival, .key = plan->key}));
+  }
+  for (PodPlan& plan : scenario.pods) {
+    claim(plan);
+    const dialect::OwnerReference& owner = plan.pod.owner;
+    if (!owner.uid.empty())
+      store_.expectUid(objectKey(owner.kind.view(), plan.pod.namespaceName.view(), owner.name.view()),
+                       owner.uid.view());
+    const std::string key = keeperKey(plan.pod);
+    if (const auto keeper = byPodOwner_.find(key); keeper != byPodOwner_.end()) {
+      keeper->second->workload.expectPods();
+    } else if (key.starts_with("Job/")) {
+      orphans_.try_emplace(key);
+    }
+  }
+}
+
+Workloads::Entry& Workloads::add(WorkloadPlan plan) {
+  const Workload* namesake = find(plan.key);
+  Entry& entry = entries_.emplace_back(Entry{Workload(std::move(plan), cluster_, namesake), entries_.size()});
+  byKey_[entry.workload.plan().key] = &entry;
+  byWorkload_[&entry.workload] = &entry;
+  for (const std::string& owner : entry.workload.plan().set.ownerKeys) byPodOwner_[owner] = &entry;
+  return entry;
+}
+
+// What another scheduler runs already is not muster's to evict.
+void Workloads::claim(PodPlan& plan) const {
+  dialect::Pod& pod = plan.pod;
+  if (claimingSchedulers_.empty() || !pod.node.empty()) return;
+  if (std::ranges::count(claimingSchedulers_, pod.spec->schedulerName.view()) > 0) return;
+  auto spec = std::make_shared<dialect::PodSpec>(*pod.spec);
+  spec->schedulerName = claimingSchedulers_[0];
+  pod.spec = std::move(spec);
+}
+
+std::string Workloads::keeperKey(const dialect::Pod& pod) const {
+  const std::string_view kind = pod.owner.kind.view();
+  if (kind.empty() || (kind == "Job" && !pod.owner.apiVersion.view().starts_with("batch/"))) return {};
+  const std::string_view space = pod.namespaceName.view();
+  const std::string_view name = pod.owner.name.view();
+  if (kind == "JobSet") {
+    return objectKey("Job", space,
+                     fmt::format("{}-{}-{}", name, dialect::labelOf(pod, "jobset.sigs.k8s.io/replicatedjob-name"),
+                                 dialect::labelOf(pod, "jobset.sigs.k8s.io/job-index")));
+  }
+  std::string key = objectKey(kind, space, name);
+  // The input may hold a Deployment and its pods without the ReplicaSet between them.
+  if (kind != "ReplicaSet" || byPodOwner_.contains(key)) return key;
+  return objectKey("Deployment", space, name.substr(0, name.rfind('-')));
+}
+
+Workload* Workloads::find(std::string_view key) const {
+  const auto found = byKey_.find(key);
+  return found == byKey_.end() ? nullptr : &found->second->workload;
+}
+
+void Workloads::arrive(PodPlan plan) {
+  SimPod& pod = cluster_.create(std::move(plan));
+  const std::string key = keeperKey(pod.pod);
+  if (key.empty()) return;
+  if (const auto keeper = byPodOwner_.find(key); keeper != byPodOwner_.end()) {
+    keeper->second->workload.adopt(pod);
+  } else if (const auto orphans = orphans_.find(key); orphans != orphans_.end()) {
+    orphans->second.push_back(&pod);
+  }
+}
+
+WorkloadPlan Workloads::decode(const StoredObject& object) const {
+  WorkloadPlan plan = *decodeWorkload(object.value());
+  claim(plan.set.pod);
+  const StoredObject* parent = store_.ownerOf(object, *jobSetKind_);
+  if (parent != nullptr && plan.set.pod.runFor == kNever)
+    plan.set.pod.runFor = durationAnnotation(parent->value(), kRunForAnnotation).value_or(kNever);
+  return plan;
+}
+
+void Workloads::arrive(WorkloadPlan& plan) {
+  Entry& entry = *byKey_.at(plan.key);
+  const std::string_view key = plan.key;
+  const control::Kind& kind = *entry.workload.plan().kind;
+  const size_t nameStart = key.find('/', kind.name.size() + 1);
+  StoredObject& object =
+      *store_.find(kind, key.substr(kind.name.size() + 1, nameStart - kind.name.size() - 1), key.substr(nameStart + 1));
+  entry.object = &object;
+  object.pinned = true;
+  // The webhook or a controller has changed it, or it takes its run-for from its JobSet.
+  const bool differs = &object.value() != object.applied() || store_.ownerOf(object, *jobSetKind_) != nullptr;
+  if (plan.title.empty()) {
+    entry.workload.arrive(differs ? std::optional(decode(object)) : std::nullopt, whyStopped(object));
+  } else {
+    entry.workload.update(differs ? decode(object) : std::move(plan), whyStopped(object));
+  }
+  wake(entry);
+}
+
+void Workloads::follow(StoredObject& object, bool isNew) {
+  if (!isNew) {
+    const auto known = byKey_.find(object.key);
+    if (known == byKey_.end() || known->second->object != &object) return;
+    known->second->workload.update(decode(object), whyStopped(object));
+    return wake(*known->second);
+  }
+  Entry& entry = add(decode(object));
+  entry.object = &object;
+  object.pinned = true;
+  if (const auto orphans = orphans_.find(object.key); orphans != orphans_.end()) {
+    entry.workload.expectPods();
+    for (SimPod* pod : orphans->second) entry.workload.adopt(*pod);
+    orphans_.erase(orphans);
+  }
+  entry.workload.arrive(std::nullopt, {});
+  wake(entry);
+}
+
+void Workloads::observe(StoredObject& object) {
+  if (object.kind->group != "batch" || !object.deleting()) return;
+  const auto found = byKey_.find(object.key);
+  if (found != byKey_.end() && found->second->object == &object) discard(*found->second);
+}
+
+void Workloads::discard(Entry& entry) {
+  if (std::exchange(entry.discarded, true)) return;
+  wake(entry);
+  const StoredObject* parent = store_.ownerOf(*entry.object, *jobSetKind_);
+  if (parent == nullptr || parent->deleting())
+    return entry.workload.discard({"Deleted", entry.workload.plan().title + " was deleted"}, false, false);
+  const std::string title = titleOfStored(*parent);
+  const std::string_view state = parent->value()["status"]["terminalState"].text();
+  if (state == "Completed") return entry.workload.discard({"WorkloadCompleted", title + " completed"}, false, false);
+  const std::string& reason = failures_.try_emplace(parent->key, "JobFailed").first->second;
+  const bool failed = state == "Failed";
+  entry.workload.discard({reason, fmt::format("{} {}: {}", title, failed ? "failed" : "restarted", reason)}, failed,
+                         !failed);
+}
+
+Cause Workloads::whyStopped(const StoredObject& object) const {
+  const StoredObject* parent = store_.ownerOf(object, *jobSetKind_);
+  const StoredObject& top = parent != nullptr ? *parent : object;
+  if (!top.value()["metadata"]["annotations"][control::kSuspendedAnnotation].isNull()) {
+    if (const auto noted = suspensions_.find(top.key); noted != suspensions_.end()) return noted->second;
+  }
+  if (const StoredObject* queued = store_.workloadOf(top)) {
+    const manifest::Value& evicted = dialect::findCondition(queued->value()["status"]["conditions"], "Evicted");
+    if (evicted["status"].text() == "True")
+      return {std::string(evicted["reason"].text()), std::string(evicted["message"].text())};
+  }
+  if (top.kind->role == control::Role::Pod) return {"Deleted", titleOfStored(top) + " was deleted"};
+  return {"Suspended", titleOfStored(top) + " is suspended"};
+}
+
+void Workloads::evict(SimPod& pod, const Cause& why, bool counted) {
+  if (!pod.live() || pod.pod.terminating()) return;
+  cluster_.evict(pod, why);
+  if (pod.seat.workload == nullptr) return;
+  pod.seat.workload->podEvicted(pod, counted);
+  wake(*byWorkload_.at(pod.seat.workload));
+}
+
+void Workloads::wake(Entry& entry) {
+  wakes_.erase({entry.wakeAt, entry.number});
+  entry.wakeAt = cluster_.now();
+  wakes_.emplace(entry.wakeAt, entry.number);
+}
+
+void Workloads::showStatus(Entry& entry) {
+  StoredObject* object = entry.object;
+  if (object == nullptr || object->gone || object->kind->group != "batch") return;
+  const StoredObject* parent = store_.ownerOf(*object, *jobSetKind_);
+  // A status costs more than all the rest of a Job, so one that nobody reads has none.
+  if (parent == nullptr && !object->deleting() && store_.workloadOf(*object) == nullptr &&
+      object->value()["metadata"]["labels"][dialect::kueue::kQueueLabel].isNull()) {
+    return;
+  }
+  const JobStatus status = entry.workload.status();
+  if (object->deleting() && status.active + status.terminating == 0) return store_.unpin(*object);
+  if (entry.shown == status || entry.workload.plan().finished) return;
+  if (parent != nullptr && !status.failure.empty() && !object->deleting()) failures_[parent->key] = status.failure;
+  writeJobStatus(status, entry.shown, cluster_.now(), object->edit().at("status"));
+  entry.shown = status;
+  store_.commit(*object);
+}
+
+void Workloads::settle() {
+  while (true) {
+    // Pods with no grace period are gone at once.
+    cluster_.advanceTo(cluster_.now());
+    for (SimPod* pod : cluster_.takeChanged()) {
+      pod->seat.workload->podChanged(*pod);
+      wake(*byWorkload_.at(pod->seat.workload));
+    }
+    if (nextWake() > cluster_.now()) return;
+    while (nextWake() <= cluster_.now()) {
+      Entry& entry = entries_[wakes_.extract(wakes_.begin()).value().second];
+      entry.wakeAt = entry.workload.reconcile();
+      if (entry.wakeAt != kNever) wakes_.emplace(entry.wakeAt, entry.number);
+      showStatus(entry);
+    }
+  }
+}
+
+}  // namespace muster::sim

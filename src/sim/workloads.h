@@ -1,0 +1,67 @@
+#pragma once
+
+#include "sim/workload.h"
+
+namespace muster::sim {
+
+// Every workload's stand-in. Each follows its object in the store, and a Job that a reconciler reads gets a status.
+class Workloads {
+ public:
+  // Pending pods that name none of those schedulers, if there are any, are given to the first.
+  Workloads(Scenario& scenario, std::vector<std::string> claimingSchedulers, Cluster& cluster, Store& store);
+
+  // By objectKey; null if there is none.
+  Workload* find(std::string_view key) const;
+
+  void arrive(PodPlan plan);
+  // Its object is in the store already.
+  void arrive(WorkloadPlan& plan);
+  // A controller has made this Job, or changed its spec. Throws InputError.
+  void follow(StoredObject& object, bool isNew);
+  // Any change to an object of the store.
+  void observe(StoredObject& object);
+  void evict(SimPod& pod, const Cause& why, bool counted);
+  // For the pods that this Job or JobSet is about to lose.
+  void noteSuspension(const StoredObject& object, Cause why) { suspensions_[object.key] = std::move(why); }
+  // Why a job or a queued pod is being stopped.
+  Cause whyStopped(const StoredObject& object) const;
+
+  // Until nothing more is due at this instant.
+  void settle();
+  Time nextWake() const { return wakes_.empty() ? kNever : wakes_.begin()->first; }
+
+ private:
+  struct Entry {
+    Workload workload;
+    size_t number = 0;
+    Time wakeAt = kNever;
+    StoredObject* object = nullptr;
+    std::optional<JobStatus> shown;
+    bool discarded = false;
+  };
+
+  Entry& add(WorkloadPlan plan);
+  void claim(PodPlan& plan) const;
+  std::string keeperKey(const dialect::Pod& pod) const;
+  WorkloadPlan decode(const StoredObject& object) const;
+  void wake(Entry& entry);
+  void discard(Entry& entry);
+  void showStatus(Entry& entry);
+
+  std::vector<std::string> claimingSchedulers_;
+  Cluster& cluster_;
+  Store& store_;
+  const control::Kind* jobSetKind_;
+  std::deque<Entry> entries_;
+  TextMap<Entry*> byKey_;
+  TextMap<Entry*> byPodOwner_;
+  HashMap<const Workload*, Entry*> byWorkload_;
+  std::set<std::pair<Time, size_t>> wakes_;
+  // Pods of the input whose Job is not in it. A JobSet may yet make that.
+  TextMap<std::vector<SimPod*>> orphans_;
+  TextMap<Cause> suspensions_;
+  // By JobSet, why a Job of it last failed.
+  TextMap<std::string> failures_;
+};
+
+}  // namespace muster::sim
