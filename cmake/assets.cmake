@@ -17,7 +17,9 @@ foreach(name path IN ZIP_LISTS asset_names asset_paths)
   string(MAKE_C_IDENTIFIER "asset_${name}" id)
   string(APPEND blobs "asm(R\"(.pushsection .rodata\n${id}: .incbin \"${path}\"\n${id}_end:\n.popsection)\");\n"
                       "extern \"C\" const char ${id}[], ${id}_end[];\n")
-  string(APPEND entries "{\"${name}\", {${id}, ${id}_end}},\n")
+  # A compiler cache may not look behind .incbin, so the source itself changes with each file.
+  file(SHA1 ${path} sum)
+  string(APPEND entries "{\"${name}\", {${id}, ${id}_end}},  // ${sum}\n")
 endforeach()
 
 set(assets_source ${PROJECT_BINARY_DIR}/embedded_assets.cpp)
@@ -29,4 +31,4 @@ std::span<const muster::Asset> muster::assets() {
   return all;
 }
 ]])
-set_source_files_properties(${assets_source} PROPERTIES OBJECT_DEPENDS "${asset_paths}")
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${asset_paths})

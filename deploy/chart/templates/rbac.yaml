@@ -47,6 +47,7 @@ rules:
   - {apiGroups: [""], resources: [pods], verbs: [patch, delete]}
   - {apiGroups: [""], resources: [pods/status, persistentvolumes, persistentvolumeclaims], verbs: [patch]}
   - {apiGroups: [resource.k8s.io], resources: [resourceclaims, resourceclaims/status], verbs: [patch]}
+  - {apiGroups: [resource.k8s.io], resources: [resourceclaims/binding], verbs: [update, patch]}
 
   # The status of groups and queues.
   - {apiGroups: [scheduling.run.ai, scheduling.volcano.sh], resources: [podgroups/status, queues/status], verbs: [patch]}
