@@ -3,6 +3,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   name: podgroups.scheduling.x-k8s.io
+  labels: {muster.dev/definition: "true"}
 spec:
   group: scheduling.x-k8s.io
   scope: Namespaced

@@ -3,6 +3,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   name: podgroups.scheduling.run.ai
+  labels: {muster.dev/definition: "true"}
 spec:
   group: scheduling.run.ai
   scope: Namespaced
@@ -95,6 +96,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   name: queues.scheduling.run.ai
+  labels: {muster.dev/definition: "true"}
 spec:
   group: scheduling.run.ai
   scope: Cluster
@@ -142,6 +144,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   name: topologies.kai.scheduler
+  labels: {muster.dev/definition: "true"}
 spec:
   group: kai.scheduler
   scope: Cluster

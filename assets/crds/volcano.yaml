@@ -3,6 +3,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   name: podgroups.scheduling.volcano.sh
+  labels: {muster.dev/definition: "true"}
 spec:
   group: scheduling.volcano.sh
   scope: Namespaced
@@ -70,6 +71,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   name: queues.scheduling.volcano.sh
+  labels: {muster.dev/definition: "true"}
 spec:
   group: scheduling.volcano.sh
   scope: Cluster
@@ -128,6 +130,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   name: hypernodes.topology.volcano.sh
+  labels: {muster.dev/definition: "true"}
 spec:
   group: topology.volcano.sh
   scope: Cluster

@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "cli/fleet_flags.h"
 #include "fleet/node_maker.h"
+#include "fleet/pools.h"
 #include "local/startup.h"
 
 // `up` and `down`.
@@ -77,11 +78,13 @@ int runUp(const UpArguments& arguments, bool nodesGiven) {
   options.fleet = arguments.fleet.over(options.fleet);
   if (!nodesGiven && !options.fleet.nodeListFile.empty()) {
     options.fleet.nodeCount = fleet::NodeMaker(options.fleet).listedNodes();
+  } else if (!nodesGiven && !options.fleet.pools.empty()) {
+    options.fleet.nodeCount = 0;
   }
 
   local::Cluster cluster(arguments.folder.empty() ? usualClusterFolder() : arguments.folder,
                          Process::Lifetime::Detached);
-  const int count = options.fleet.nodeCount;
+  const int count = fleet::fixedNodeCount(options.fleet);
   const std::string nodes = counted(count, "fake node");
   if (arguments.dryRun) {
     local::checkOptions(options);

@@ -90,6 +90,11 @@ Cluster::~Cluster() {
 
 bool Cluster::exists() const { return access(fmt::format("{}/{}", folder_, kMarker).c_str(), F_OK) == 0; }
 
+std::string Cluster::schedulerKubeconfig() const {
+  const std::string own = fmt::format("{}/config/{}", folder_, kSchedulerKubeconfig);
+  return fs::exists(own) ? own : kubeconfig();
+}
+
 void Cluster::claimFolder() {
   std::error_code error;
   fs::create_directories(folder_, error);
@@ -114,6 +119,7 @@ void Cluster::start(const ClusterOptions& options) {
     fs::permissions(fs::path(folder_) / name, fs::perms::owner_all);
   }
   started_ = true;
+  webhook_ = options.webhook;
   try {
     startEverything(*this, options);
   } catch (...) {

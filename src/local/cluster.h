@@ -6,6 +6,7 @@
 
 #include "base/process.h"
 #include "fleet/spec.h"
+#include "manifest/value.h"
 
 namespace muster::local {
 
@@ -30,6 +31,12 @@ struct ClusterOptions {
   std::vector<std::string> apiServerArguments;
   // Say what is starting, on standard error.
   bool showProgress = false;
+  // CRDs to install in place of muster's own of the same name.
+  std::vector<manifest::Value> definitions;
+  // Whether `muster serve` runs its webhook, now and when it is started again.
+  bool webhook = true;
+  // `muster serve` runs as the account that `muster install` makes, and not as an administrator.
+  bool schedulerAccount = false;
 };
 
 // Real etcd, kube-apiserver and kube-controller-manager on loopback. All its state is in one private folder, so any
@@ -55,6 +62,9 @@ class Cluster {
   const std::string& musterBinary() const { return musterBinary_; }
   // An administrator's.
   std::string kubeconfig() const { return folder_ + "/kubeconfig"; }
+  // What `muster serve` connects with.
+  std::string schedulerKubeconfig() const;
+  bool runsWebhook() const { return webhook_; }
 
   // Returns at once, so that a benchmark can watch it start. Its name is "scheduler"; one that runs is stopped first.
   Process startScheduler(Scheduler scheduler, const std::vector<std::string>& arguments = {});
@@ -81,6 +91,7 @@ class Cluster {
   Process::Lifetime lifetime_;
   std::string musterBinary_;
   bool started_ = false;
+  bool webhook_ = true;
 };
 
 // Loopback ports that were free a moment ago.

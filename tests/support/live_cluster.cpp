@@ -2,16 +2,41 @@
 
 #include <gtest/gtest.h>
 
+#include <cstdlib>
+#include <filesystem>
+
 #include "base/error.h"
+#include "base/files.h"
 #include "manifest/yaml.h"
 
 namespace muster::test {
 
 using manifest::Value;
 
+std::vector<Value> upstreamDefinitions() {
+  std::vector<Value> definitions;
+  for (const char* project : {"kueue", "jobset", "autoscaler"}) {
+    const std::string folder = sharedPath(fmt::format("upstream/{}/crds", project));
+    if (folder.empty()) return {};
+    for (const auto& entry : std::filesystem::directory_iterator(folder)) {
+      const std::string file = entry.path();
+      definitions.push_back(
+          manifest::parseYaml(file.ends_with(".gz") ? runProgram({"gzip", "-dc", file}).output : readFile(file)));
+    }
+  }
+  return definitions;
+}
+
 LiveCluster::LiveCluster(const local::ClusterOptions& options)
     : cluster_(scratch_.path() + "/cluster", Process::Lifetime::EndsWithParent, musterBinary()) {
-  cluster_.start(options);
+  local::ClusterOptions chosen = options;
+  chosen.schedulerAccount |= options.scheduler == local::Scheduler::Muster;
+  const char* crds = std::getenv("MUSTER_TEST_CRDS");
+  if (crds != nullptr && std::string_view(crds) == "upstream" && chosen.definitions.empty()) {
+    chosen.definitions = upstreamDefinitions();
+    if (chosen.definitions.empty()) fail("MUSTER_TEST_CRDS=upstream needs ../shared/upstream");
+  }
+  cluster_.start(chosen);
   client_ = std::make_unique<kube::Client>(loop_, kube::loadConfig(kubeconfig()));
 }
 

@@ -10,8 +10,12 @@
 
 namespace muster::test {
 
+// Kueue's, JobSet's and the autoscaler's own CRDs, for ClusterOptions::definitions. Empty where ../shared is absent.
+// With MUSTER_TEST_CRDS=upstream in the environment, every LiveCluster has them.
+std::vector<manifest::Value> upstreamDefinitions();
+
 // A real control plane, started as `muster up` starts it and stopped with this object. When the test has failed, the
-// ends of its logs are printed.
+// ends of its logs are printed. Its muster has only the rights that `muster install` grants.
 //
 //   LiveCluster cluster({.fleet = {.nodeCount = 4, .gpus = 8}});
 class LiveCluster {

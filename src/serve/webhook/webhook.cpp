@@ -5,19 +5,18 @@
 #include "base/base64.h"
 #include "base/error.h"
 #include "base/log.h"
+#include "base/text.h"
 #include "manifest/json.h"
-#include "serve/webhook/gpu_admission.h"
+#include "serve/webhook/reviews.h"
 
 namespace muster::serve {
 namespace {
 
 using manifest::Value;
 
-constexpr std::string_view kWebhookNamespace = "kube-system";
-constexpr std::string_view kWebhookName = "muster-webhook";
-constexpr std::string_view kGpuSharingPath = "/gpu-sharing";
 // For API servers to notice a new authority, before its certificate is shown to them.
 constexpr Duration kTrustDelay = 2 * kSecond;
+constexpr Duration kRegistrationRetry = 5 * kSecond;
 
 kube::Resource secretResource() { return {"v1", "Secret", "secrets"}; }
 
@@ -25,39 +24,29 @@ std::string secretField(const Value& secret, std::string_view key) {
   return decodeBase64(secret["data"][key].text()).value_or("");
 }
 
-std::string answerReview(std::string_view path, std::string_view body) {
-  if (path != kGpuSharingPath) fail("there is no webhook at this path");
-  return manifest::toJson(reviewGpuShare(manifest::parseJson(body)));
+HttpsServer::Handler reviewHandler(dialect::kueue::Config config) {
+  return [config = std::move(config)](std::string_view path, std::string_view body) {
+    return manifest::toJson(answerReview(path, manifest::parseJson(body), config));
+  };
+}
+
+kube::Request applyRegistration(const Value& registration) {
+  const kube::Resource resource{"admissionregistration.k8s.io/v1", "", lowerCase(registration["kind"].text()) + "s",
+                                false};
+  return kube::Request::apply(resource.path({}, kWebhookName), registration);
 }
 
 }  // namespace
 
-Value webhookRegistration(const WebhookOptions& options, const std::string& authorities) {
-  Value hook = manifest::parseJson(R"({
-    "name": "gpu-sharing.muster.dev", "admissionReviewVersions": ["v1"], "sideEffects": "None", "failurePolicy": "Fail",
-    "rules": [{"operations": ["CREATE"], "apiGroups": [""], "apiVersions": ["v1"], "resources": ["pods"]}]})");
-  hook.at("matchConditions")
-      .push(Value::object({{"name", "shares-a-gpu"}, {"expression", gpuShareCondition(options.schedulerNames)}}));
-  Value& target = hook.at("clientConfig");
-  target.at("caBundle") = encodeBase64(authorities);
-  if (options.service.empty()) {
-    target.at("url") = fmt::format("https://127.0.0.1:{}{}", options.port, kGpuSharingPath);
-  } else {
-    target.at("service") =
-        Value::object({{"namespace", kWebhookNamespace}, {"name", options.service}, {"path", kGpuSharingPath}});
-  }
-  return Value::object({{"apiVersion", "admissionregistration.k8s.io/v1"},
-                        {"kind", "MutatingWebhookConfiguration"},
-                        {"metadata", Value::object({{"name", kWebhookName}})},
-                        {"webhooks", Value::array({hook})}});
-}
-
-Webhook::Webhook(kube::Client& client, WebhookOptions options)
-    : client_(client.loop(), client.config(), {.parallelism = 2}),
+Webhook::Webhook(kube::Client& client, WebhookOptions options, control::Peers peers)
+    : client_(client.loop(), client.config(), {.parallelism = 4}),
       options_(std::move(options)),
-      server_(options_.service.empty() ? "127.0.0.1" : "0.0.0.0", options_.port, answerReview) {
+      server_(options_.service.empty() ? "127.0.0.1" : "0.0.0.0", options_.port, reviewHandler(options_.queueing)),
+      peers_(peers),
+      queues_(client_, [this] { registerAgain(); }) {
   options_.port = server_.port();
   client_.checkConnection();
+  client_.loop().runUntil([this] { return queues_.known(); });
   refresh();
   client_.loop().runUntil([this] { return problem_.has_value(); });
   if (problem_->empty()) return;
@@ -67,11 +56,24 @@ Webhook::Webhook(kube::Client& client, WebhookOptions options)
 
 Webhook::~Webhook() { client_.loop().cancel(timer_); }
 
+void Webhook::setPeers(control::Peers peers) {
+  if (std::exchange(peers_, peers) != peers) registerAgain();
+}
+
+// By way of the Secret, so that no replica puts back an authority that another has just replaced.
+void Webhook::registerAgain() {
+  outdated_ = true;
+  if (refreshing_) return;
+  client_.loop().cancel(timer_);
+  refresh();
+}
+
 std::string Webhook::host() const {
   return options_.service.empty() ? "127.0.0.1" : fmt::format("{}.{}.svc", options_.service, kWebhookNamespace);
 }
 
 void Webhook::refresh() {
+  refreshing_ = true;
   const std::string path = secretResource().path(kWebhookNamespace, kWebhookName);
   client_.send(kube::Request::get(path), [this](const kube::Response& response) {
     if (response.notFound()) return renew({});
@@ -106,30 +108,55 @@ void Webhook::renew(const Value& stored) {
 }
 
 void Webhook::publish(const Value& secret) {
-  const Value registration =
-      webhookRegistration(options_, secretField(secret, "ca.crt") + secretField(secret, "previous-ca.crt"));
-  const kube::Resource resource{"admissionregistration.k8s.io/v1", "", "mutatingwebhookconfigurations", false};
   const Certificate identity{secretField(secret, "tls.crt"), secretField(secret, "tls.key")};
   const auto adopt = [this, identity] {
     server_.useCertificate(identity.certificate, identity.key);
     served_ = identity.certificate;
   };
   if (served_.empty()) adopt();
-  client_.send(kube::Request::apply(resource.path({}, kWebhookName), registration),
-               [this, identity, adopt](const kube::Response& response) {
-                 if (!response.ok() || served_ == identity.certificate) return finish(response.message);
-                 timer_ = client_.loop().after(kTrustDelay, [this, adopt] {
-                   adopt();
-                   log::info("the webhook has a new certificate");
-                   finish("");
-                 });
-               });
+  const std::string authorities = secretField(secret, "ca.crt") + secretField(secret, "previous-ca.crt");
+  sendRegistrations(authorities, [this, identity, adopt](const std::string& problem) {
+    if (!problem.empty() || served_ == identity.certificate) return finish(problem);
+    timer_ = client_.loop().after(kTrustDelay, [this, adopt] {
+      adopt();
+      log::info("the webhook has a new certificate");
+      finish("");
+    });
+  });
+}
+
+void Webhook::sendRegistrations(const std::string& authorities, const std::function<void(const std::string&)>& done) {
+  outdated_ = false;
+  const WebhookScope scope{.queues = queues_.served() && !peers_.kueue,
+                           .jobSets = !peers_.jobSet,
+                           .namespacesWithDefaultQueue = queues_.namespacesWithDefaultQueue(),
+                           .prunesV1beta1 = queues_.prunesV1beta1()};
+  std::vector<kube::Request> requests{applyRegistration(webhookRegistration(options_, authorities, scope)),
+                                      applyRegistration(validatingRegistration(options_, authorities, scope))};
+  std::ranges::move(queues_.conversionPatches(conversionRegistration(options_, authorities)),
+                    std::back_inserter(requests));
+  const auto unanswered = std::make_shared<size_t>(requests.size());
+  const auto problem = std::make_shared<std::string>();
+  for (size_t index = 0; index < requests.size(); ++index) {
+    client_.send(std::move(requests[index]), [=, this](const kube::Response& response) {
+      // An account that may only register the mutating webhook still serves that.
+      if (index > 0 && response.status == 403) {
+        if (!std::exchange(warnedOfRights_, true))
+          log::warn("part of the webhook is not registered: {}", response.message);
+      } else if (!response.ok()) {
+        *problem = response.message;
+      }
+      if (--*unanswered == 0) done(*problem);
+    });
+  }
 }
 
 void Webhook::finish(const std::string& problem) {
-  if (problem_ && !problem.empty()) log::warn("cannot refresh the webhook's certificate: {}", problem);
+  if (problem_ && !problem.empty() && problem != *problem_) log::warn("cannot refresh the webhook: {}", problem);
   problem_ = problem;
-  timer_ = client_.loop().after(std::min(kMinute, options_.certificateLifetime / 30), [this] { refresh(); });
+  refreshing_ = false;
+  const Duration pause = problem.empty() ? (outdated_ ? 0 : kMinute) : kRegistrationRetry;
+  timer_ = client_.loop().after(std::min(pause, options_.certificateLifetime / 30), [this] { refresh(); });
 }
 
 }  // namespace muster::serve

@@ -1,35 +1,34 @@
 #pragma once
 
 #include "base/certificates.h"
+#include "control/controller.h"
 #include "kube/client.h"
 #include "serve/webhook/https_server.h"
+#include "serve/webhook/queue_api.h"
+#include "serve/webhook/registration.h"
 
 namespace muster::serve {
 
-struct WebhookOptions {
-  // 0 takes any.
-  int port = 0;
-  // The Service, in kube-system, whose port 443 leads here. Without one, the webhook listens on loopback and is
-  // registered by URL, which suits an API server on the same machine.
-  std::string service;
-  std::vector<std::string> schedulerNames;
-  Duration certificateLifetime = 365 * 24 * kHour;
-};
-
-// Serves the mutating webhook, and keeps its certificate and its registration current. Replicas share one certificate
+// Serves the webhook, and keeps its certificate and its registrations current. Replicas share one certificate
 // through a Secret.
 class Webhook {
  public:
   // Blocks until it is registered. Throws Error.
-  Webhook(kube::Client& client, WebhookOptions options);
+  Webhook(kube::Client& client, WebhookOptions options, control::Peers peers = {});
   Webhook(const Webhook&) = delete;
   Webhook& operator=(const Webhook&) = delete;
   ~Webhook();
+
+  // It leaves to an active peer what that peer's own webhook does.
+  void setPeers(control::Peers peers);
+  // Registers it again, soon. Of several replicas on loopback, the last to do so gets the requests.
+  void registerAgain();
 
  private:
   void refresh();
   void renew(const manifest::Value& stored);
   void publish(const manifest::Value& secret);
+  void sendRegistrations(const std::string& authorities, const std::function<void(const std::string& problem)>& done);
   void finish(const std::string& problem);
   std::string host() const;
 
@@ -37,13 +36,16 @@ class Webhook {
   kube::Client client_;
   WebhookOptions options_;
   HttpsServer server_;
+  control::Peers peers_;
+  QueueApi queues_;
   std::string served_;
+  bool refreshing_ = true;
+  // Something changed during this refresh.
+  bool outdated_ = false;
+  bool warnedOfRights_ = false;
   // Of the last refresh, once there has been one.
   std::optional<std::string> problem_;
   kube::EventLoop::Timer timer_;
 };
-
-// The MutatingWebhookConfiguration.
-manifest::Value webhookRegistration(const WebhookOptions& options, const std::string& authorities);
 
 }  // namespace muster::serve

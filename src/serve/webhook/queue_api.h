@@ -1,0 +1,52 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <set>
+
+#include "kube/watch.h"
+
+namespace muster::serve {
+
+// What the webhook must know of Kueue's API in a cluster: whose its CRDs are, and which namespaces have a default
+// queue.
+class QueueApi {
+ public:
+  QueueApi(kube::Client& client, std::function<void()> onChange);
+
+  // Whether the first lists are in.
+  bool known() const;
+  bool served() const { return defaultQueues_ != nullptr; }
+  bool prunesV1beta1() const;
+  const std::set<std::string>& namespacesWithDefaultQueue() const { return namespaces_; }
+
+  // The patches that give muster's own CRDs this spec.conversion, where they have another.
+  std::vector<kube::Request> conversionPatches(const manifest::Value& conversion) const;
+
+ private:
+  struct Definition {
+    std::unique_ptr<kube::Watch> watch;
+    bool known = false;
+    bool listed = false;
+    bool own = false;
+    // Empty unless it is established.
+    std::string storedVersion;
+    manifest::Value conversion;
+  };
+
+  void followDefinition(const std::string& plural);
+  void setDefinition(const std::string& plural, const manifest::Value& object);
+  void followDefaultQueues(const std::string& version);
+  void respellStored(const std::string& plural, const std::string& continuation);
+
+  kube::Client& client_;
+  std::function<void()> onChange_;
+  std::map<std::string, Definition> definitions_;
+  std::unique_ptr<kube::Watch> defaultQueues_;
+  bool defaultQueuesKnown_ = false;
+  std::set<std::string> namespaces_;
+  // Those that the list under way has not shown yet.
+  std::set<std::string> unlisted_;
+};
+
+}  // namespace muster::serve

@@ -1,0 +1,161 @@
+#include "serve/webhook/registration.h"
+
+#include "base/base64.h"
+#include "base/error.h"
+#include "base/text.h"
+#include "dialect/kueue/enqueue.h"
+#include "dialect/kueue/job_kinds.h"
+#include "dialect/kueue/names.h"
+#include "manifest/json.h"
+#include "serve/webhook/gpu_admission.h"
+#include "serve/webhook/reviews.h"
+
+namespace muster::serve {
+namespace {
+
+using manifest::Value;
+namespace kueue = dialect::kueue;
+
+template <typename Texts>
+Value listOfTexts(const Texts& texts) {
+  Value list = Value::array();
+  for (const auto& text : texts) list.push(text);
+  return list;
+}
+
+Value webhookTarget(const WebhookOptions& options, const std::string& authorities, std::string_view path) {
+  Value target = Value::object({{"caBundle", encodeBase64(authorities)}});
+  if (options.service.empty()) {
+    target.at("url") = fmt::format("https://127.0.0.1:{}{}", options.port, path);
+  } else {
+    target.at("service") = Value::object({{"namespace", kWebhookNamespace}, {"name", options.service}, {"path", path}});
+  }
+  return target;
+}
+
+Value hookRule(const Value& operations, std::string_view group, const Value& resources) {
+  return Value::object({{"operations", operations},
+                        {"apiGroups", Value::array({group})},
+                        {"apiVersions", Value::array({"*"})},
+                        {"resources", resources}});
+}
+
+Value queuedKindRules(const kueue::Config& config, const char* operation, bool withPods) {
+  Value rules = Value::array();
+  for (const kueue::JobKind& kind : kueue::jobKinds()) {
+    if (!config.manages(kueue::frameworkOf(kind))) continue;
+    rules.push(hookRule(Value::array({operation}), kind.group, Value::array({lowerCase(kind.name) + "s"})));
+  }
+  if (withPods && config.manages("pod")) rules.push(hookRule(Value::array({operation}), "", Value::array({"pods"})));
+  return rules;
+}
+
+Value queueLabelSelector(const char* test) {
+  const Value term = Value::object({{"key", kueue::kQueueLabel}, {"operator", test}});
+  return Value::object({{"matchExpressions", Value::array({term})}});
+}
+
+void addHookCondition(Value& hook, std::string_view name, std::string expression) {
+  hook.at("matchConditions").push(Value::object({{"name", name}, {"expression", std::move(expression)}}));
+}
+
+class HookList {
+ public:
+  enum class WhenDown { Refuse, LetThrough };
+
+  HookList(const WebhookOptions& options, const std::string& authorities)
+      : options_(options), authorities_(authorities) {}
+
+  Value& add(std::string_view path, Value rules, WhenDown whenDown) {
+    return hooks_.push(Value::object({{"name", fmt::format("{}.muster.dev", path.substr(1))},
+                                      {"admissionReviewVersions", Value::array({"v1"})},
+                                      {"sideEffects", "None"},
+                                      {"failurePolicy", whenDown == WhenDown::Refuse ? "Fail" : "Ignore"},
+                                      {"rules", std::move(rules)},
+                                      {"clientConfig", webhookTarget(options_, authorities_, path)}}));
+  }
+
+  // A job that slipped by would run without quota. Its children must never wait for muster.
+  Value& addForQueuedWork(std::string_view path) {
+    Value& hook = add(path, queuedKindRules(options_.queueing, "CREATE", true), WhenDown::Refuse);
+    hook.at("namespaceSelector") = options_.queueing.managedNamespaces;
+    addHookCondition(hook, "has-no-queueing-owner",
+                     fmt::format("!has(object.metadata.ownerReferences) || !object.metadata.ownerReferences.exists("
+                                 "owner, has(owner.controller) && owner.controller && owner.kind in {})",
+                                 manifest::toJson(listOfTexts(kueue::queueingOwnerKinds(options_.queueing)))));
+    return hook;
+  }
+
+  Value registration(std::string_view kind) const {
+    return Value::object({{"apiVersion", "admissionregistration.k8s.io/v1"},
+                          {"kind", kind},
+                          {"metadata", Value::object({{"name", kWebhookName}})},
+                          {"webhooks", hooks_}});
+  }
+
+ private:
+  const WebhookOptions& options_;
+  const std::string& authorities_;
+  Value hooks_ = Value::array();
+};
+
+}  // namespace
+
+Value webhookRegistration(const WebhookOptions& options, const std::string& authorities, const WebhookScope& scope) {
+  HookList hooks(options, authorities);
+  if (scope.queues) {
+    Value& hook = hooks.addForQueuedWork(kNamedQueuePath);
+    if (!options.queueing.manageJobsWithoutQueueName) hook.at("objectSelector") = queueLabelSelector("Exists");
+  }
+  if (scope.queues && !scope.namespacesWithDefaultQueue.empty()) {
+    Value& hook = hooks.addForQueuedWork(kDefaultQueuePath);
+    hook.at("objectSelector") = queueLabelSelector("DoesNotExist");
+    hook.at("namespaceSelector")
+        .at("matchExpressions")
+        .push(Value::object({{"key", "kubernetes.io/metadata.name"},
+                             {"operator", "In"},
+                             {"values", listOfTexts(scope.namespacesWithDefaultQueue)}}));
+  }
+  // The controller assumes the same defaults, and reports the same faults.
+  if (scope.jobSets) {
+    const Value rule = hookRule(Value::array({"CREATE", "UPDATE"}), "jobset.x-k8s.io", Value::array({"jobsets"}));
+    hooks.add(kJobSetPath, Value::array({rule}), HookList::WhenDown::LetThrough).at("timeoutSeconds") = 5;
+  }
+  // Last, since it goes by the schedulerName that a queued pod has just been given.
+  const Value newPods = hookRule(Value::array({"CREATE"}), "", Value::array({"pods"}));
+  addHookCondition(hooks.add(kGpuSharingPath, Value::array({newPods}), HookList::WhenDown::Refuse), "shares-a-gpu",
+                   gpuShareCondition(options.schedulerNames));
+  return hooks.registration("MutatingWebhookConfiguration");
+}
+
+Value validatingRegistration(const WebhookOptions& options, const std::string& authorities, const WebhookScope& scope) {
+  HookList hooks(options, authorities);
+  if (scope.queues) {
+    // The controller checks these again, and leaves a faulty queue inactive.
+    const Value kinds = Value::array({"clusterqueues", "cohorts", "localqueues", "resourceflavors", "topologies"});
+    const Value rule = hookRule(Value::array({"CREATE", "UPDATE"}), kueue::kApiGroup, kinds);
+    hooks
+        .add(scope.prunesV1beta1 ? kPrunedQueueObjectsPath : kQueueObjectsPath, Value::array({rule}),
+             HookList::WhenDown::LetThrough)
+        .at("timeoutSeconds") = 5;
+
+    Value& hook =
+        hooks.add(kQueueChangePath, queuedKindRules(options.queueing, "UPDATE", false), HookList::WhenDown::Refuse);
+    hook.at("namespaceSelector") = options.queueing.managedNamespaces;
+    hook.at("objectSelector") = queueLabelSelector("Exists");
+    addHookCondition(
+        hook, "changes-queue",
+        fmt::format("object.metadata.?labels[?'{0}'] != oldObject.metadata.?labels[?'{0}']", kueue::kQueueLabel));
+  }
+  return hooks.registration("ValidatingWebhookConfiguration");
+}
+
+Value conversionRegistration(const WebhookOptions& options, const std::string& authorities) {
+  Value target = webhookTarget(options, authorities, kConversionPath);
+  // As the API server stores it, so that the two compare equal.
+  if (!options.service.empty()) target.at("service").at("port") = 443;
+  const Value webhook = Value::object({{"conversionReviewVersions", Value::array({"v1"})}, {"clientConfig", target}});
+  return Value::object({{"strategy", "Webhook"}, {"webhook", webhook}});
+}
+
+}  // namespace muster::serve

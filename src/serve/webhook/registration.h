@@ -1,0 +1,44 @@
+#pragma once
+
+#include <set>
+
+#include "dialect/kueue/config.h"
+
+// The objects that tell an API server what to send to the webhook.
+namespace muster::serve {
+
+inline constexpr std::string_view kWebhookNamespace = "kube-system";
+// Of both registrations, and of the certificate's Secret.
+inline constexpr std::string_view kWebhookName = "muster-webhook";
+
+struct WebhookOptions {
+  // 0 takes any.
+  int port = 0;
+  // The Service, in kube-system, whose port 443 leads here. Without one, the webhook listens on loopback and is
+  // registered by URL, which suits an API server on the same machine.
+  std::string service;
+  std::vector<std::string> schedulerNames;
+  Duration certificateLifetime = 365 * 24 * kHour;
+  dialect::kueue::Config queueing;
+};
+
+// What muster answers for in this cluster, besides shared GPUs.
+struct WebhookScope {
+  bool queues = false;
+  bool jobSets = false;
+  std::set<std::string> namespacesWithDefaultQueue;
+  // The ClusterQueue's CRD is someone else's, and prunes v1beta1's fields.
+  bool prunesV1beta1 = false;
+
+  bool operator==(const WebhookScope&) const = default;
+};
+
+// The MutatingWebhookConfiguration, and the ValidatingWebhookConfiguration. Authorities are PEM.
+manifest::Value webhookRegistration(const WebhookOptions& options, const std::string& authorities,
+                                    const WebhookScope& scope = {});
+manifest::Value validatingRegistration(const WebhookOptions& options, const std::string& authorities,
+                                       const WebhookScope& scope);
+// A CRD's spec.conversion.
+manifest::Value conversionRegistration(const WebhookOptions& options, const std::string& authorities);
+
+}  // namespace muster::serve

@@ -1,0 +1,157 @@
+#include "serve/webhook/reviews.h"
+
+#include "base/base64.h"
+#include "base/error.h"
+#include "dialect/jobset/validation.h"
+#include "dialect/kueue/conversion.h"
+#include "dialect/kueue/enqueue.h"
+#include "dialect/kueue/job_kinds.h"
+#include "dialect/kueue/names.h"
+#include "dialect/kueue/validation.h"
+#include "manifest/json.h"
+#include "serve/webhook/gpu_admission.h"
+
+namespace muster::serve {
+namespace {
+
+using manifest::Value;
+namespace kueue = dialect::kueue;
+
+std::string pointerToMember(std::string pointer, std::string_view key) {
+  pointer += '/';
+  for (const char letter : key) {
+    if (letter == '~' || letter == '/') {
+      pointer += letter == '~' ? "~0" : "~1";
+    } else {
+      pointer += letter;
+    }
+  }
+  return pointer;
+}
+
+// The webhook only adds and replaces.
+void collectPatchOperations(const Value& before, const Value& after, const std::string& pointer, Value& patch) {
+  if (before == after) return;
+  if (before.isObject() && after.isObject()) {
+    for (const auto& [key, value] : after.members()) {
+      collectPatchOperations(before[key], value, pointerToMember(pointer, key), patch);
+    }
+  } else if (before.isArray() && after.isArray() && before.items().size() == after.items().size()) {
+    for (size_t index = 0; index < after.items().size(); ++index) {
+      collectPatchOperations(before.items()[index], after.items()[index], fmt::format("{}/{}", pointer, index), patch);
+    }
+  } else {
+    patch.push(Value::object({{"op", before.isNull() ? "add" : "replace"}, {"path", pointer}, {"value", after}}));
+  }
+}
+
+// Finalizers and labels must stay editable on an object that the rules would now refuse.
+bool leavesSpecAlone(const Value& object, const Value& before) {
+  return !before.isNull() && before["spec"] == object["spec"];
+}
+
+void reviewJobSet(Value& jobSet, const Value& before) {
+  if (leavesSpecAlone(jobSet, before)) return;
+  if (before.isNull()) {
+    dialect::jobset::applyDefaults(jobSet);
+    return dialect::jobset::validate(jobSet);
+  }
+  // Applying the manifest again takes out what was added at creation.
+  Value defaulted = before;
+  dialect::jobset::applyDefaults(defaulted);
+  if (defaulted == before) dialect::jobset::applyDefaults(jobSet);
+  kueue::keepScheduler(jobSet, before);
+  dialect::jobset::validateChange(before, jobSet);
+}
+
+void reviewQueueObject(const Value& object, const Value& before) {
+  if (leavesSpecAlone(object, before)) return;
+  std::string faults;
+  for (const kueue::Violation& violation :
+       kueue::violationsOf(kueue::toV1beta2(object), before.isNull() ? before : kueue::toV1beta2(before))) {
+    faults += (faults.empty() ? "" : "; ") + violation.message;
+  }
+  if (!faults.empty()) throw InputError(faults);
+}
+
+Value pruningWarnings(const Value& object) {
+  Value warnings = Value::array();
+  for (const char* field : {"cohort", "admissionChecks"}) {
+    if (object["spec"][field].isNull()) continue;
+    warnings.push(
+        fmt::format("spec.{} will be lost: this cluster's CRD does not convert v1beta1. Write v1beta2, or run muster "
+                    "install --take-over",
+                    field));
+  }
+  return warnings;
+}
+
+void reviewQueueChange(const Value& job, const Value& before) {
+  const kueue::JobKind* kind = kueue::findJobKind(job["apiVersion"].text(), job["kind"].text());
+  if (kind == nullptr || (kueue::isSuspended(*kind, before) && kueue::isSuspended(*kind, job))) return;
+  refuse("the label {} can change only while the {} is suspended", kueue::kQueueLabel, kind->name);
+}
+
+Value admissionResponse(std::string_view path, const Value& request, const kueue::Config& config) {
+  Value response = Value::object({{"uid", request["uid"]}, {"allowed", true}});
+  Value object = request["object"];
+  try {
+    if (path == kNamedQueuePath || path == kDefaultQueuePath) {
+      kueue::enqueue(object, config, path == kDefaultQueuePath);
+    } else if (path == kQueueChangePath) {
+      reviewQueueChange(object, request["oldObject"]);
+    } else if (path == kJobSetPath) {
+      reviewJobSet(object, request["oldObject"]);
+    } else if (path == kQueueObjectsPath || path == kPrunedQueueObjectsPath) {
+      reviewQueueObject(object, request["oldObject"]);
+      if (path == kPrunedQueueObjectsPath) response.at("warnings") = pruningWarnings(object);
+    } else {
+      fail("there is no webhook at this path");
+    }
+  } catch (const InputError& error) {
+    response.at("allowed") = false;
+    response.at("status").at("message") = error.what();
+    return response;
+  }
+  Value patch;
+  collectPatchOperations(request["object"], object, "", patch);
+  if (!patch.isNull()) {
+    response.at("patchType") = "JSONPatch";
+    response.at("patch") = encodeBase64(manifest::toJson(patch));
+  }
+  return response;
+}
+
+// One object that cannot be converted must not fail a whole list: the schemas hold it as it is.
+Value convertOrRelabel(const Value& object, std::string_view apiVersion) {
+  try {
+    return apiVersion == kueue::kV1beta1 ? kueue::toV1beta1(object) : kueue::toV1beta2(object);
+  } catch (const InputError&) {
+    Value relabelled = object;
+    relabelled.at("apiVersion") = apiVersion;
+    return relabelled;
+  }
+}
+
+Value conversionResponse(const Value& request) {
+  const std::string_view wanted = request["desiredAPIVersion"].text();
+  if (wanted != kueue::kV1beta1 && wanted != kueue::kV1beta2) fail("cannot convert to \"{:.60}\"", wanted);
+  Value response = Value::object({{"uid", request["uid"]}, {"result", Value::object({{"status", "Success"}})}});
+  Value& converted = response.add("convertedObjects", Value::array());
+  for (const Value& object : request["objects"].items()) converted.push(convertOrRelabel(object, wanted));
+  return response;
+}
+
+}  // namespace
+
+Value answerReview(std::string_view path, const Value& review, const kueue::Config& config) {
+  if (path == kGpuSharingPath) return reviewGpuShare(review);
+  const Value& request = review["request"];
+  if (request["uid"].text().empty()) refuse("this is not a review with a request");
+  Value answer = Value::object({{"apiVersion", review["apiVersion"]}, {"kind", review["kind"]}});
+  answer.add("response",
+             path == kConversionPath ? conversionResponse(request) : admissionResponse(path, request, config));
+  return answer;
+}
+
+}  // namespace muster::serve

@@ -1,0 +1,21 @@
+#pragma once
+
+#include "dialect/kueue/config.h"
+
+namespace muster::serve {
+
+// The path says what the registration has established, so that an answer needs nothing from the cluster.
+inline constexpr std::string_view kGpuSharingPath = "/gpu-sharing";
+inline constexpr std::string_view kNamedQueuePath = "/named-queue";
+inline constexpr std::string_view kDefaultQueuePath = "/default-queue";
+inline constexpr std::string_view kQueueChangePath = "/queue-change";
+inline constexpr std::string_view kJobSetPath = "/jobsets";
+inline constexpr std::string_view kQueueObjectsPath = "/queue-objects";
+inline constexpr std::string_view kPrunedQueueObjectsPath = "/pruned-queue-objects";
+inline constexpr std::string_view kConversionPath = "/convert";
+
+// The answer to an AdmissionReview or a ConversionReview. Throws Error for another path or another kind of body.
+manifest::Value answerReview(std::string_view path, const manifest::Value& review,
+                             const dialect::kueue::Config& config);
+
+}  // namespace muster::serve
