@@ -14,223 +14,221 @@
 #include "manifest/yaml.h"
 #include "serve/webhook/definitions.h"
 
-    namespace muster::local {
-  namespace {
+namespace muster::local {
+namespace {
 
-  using manifest::Value;
-  using Arguments = std::vector<std::string>;
+using manifest::Value;
+using Arguments = std::vector<std::string>;
 
-  constexpr Duration kStartTimeout = 3 * kMinute;
-  // Those that act on objects alone. The others serve cloud resources, networks and certificates, which are not here.
-  constexpr std::string_view kControllers =
-      "job,cronjob,deployment,replicaset,replicationcontroller,statefulset,daemonset,garbagecollector,namespace,"
-      "serviceaccount,podgc,disruption,ttl-after-finished,resourcequota,clusterrole-aggregation,persistentvolume-"
-      "binder,"
-      "pvc-protection,pv-protection,ephemeral-volume,resourceclaim-controller";
+constexpr Duration kStartTimeout = 3 * kMinute;
+// Those that act on objects alone. The others serve cloud resources, networks and certificates, which are not here.
+constexpr std::string_view kControllers =
+    "job,cronjob,deployment,replicaset,replicationcontroller,statefulset,daemonset,garbagecollector,namespace,"
+    "serviceaccount,podgc,disruption,ttl-after-finished,resourcequota,clusterrole-aggregation,persistentvolume-"
+    "binder,"
+    "pvc-protection,pv-protection,ephemeral-volume,resourceclaim-controller";
 
-  class Startup {
-   public:
-    Startup(Cluster& cluster, const ClusterOptions& options) : cluster_(cluster), options_(options) {}
+class Startup {
+ public:
+  Startup(Cluster& cluster, const ClusterOptions& options) : cluster_(cluster), options_(options) {}
 
-    void run() {
-      say("Starting etcd and kube-apiserver");
-      writeCredentials();
-      startEtcd();
-      startApiServer();
-      kube::Client client(loop_, kube::loadConfig(cluster_.kubeconfig()), {.parallelism = 32});
-      const auto answers = [&](const std::string& path) {
-        return client.call({.path = path, .timeout = 5 * kSecond}).ok();
-      };
-      waitFor("kube-apiserver", [&] { return answers("/readyz"); });
-      for (const std::string_view space : {fleet::kSystemNamespace, fleet::kNodeLeaseNamespace, {"default"}}) {
-        waitFor("kube-apiserver", [&] { return answers(kube::resources::namespaces().path({}, space)); });
-      }
-      // Before the controller manager, whose garbage collector would take 30 s to notice them.
-      if (options_.installCrds) installCrds(client);
-      if (options_.controllerManager) startControllerManager();
-      if (options_.schedulerAccount) writeSchedulerKubeconfig(install::grantAccess(client));
-
-      const fleet::Spec& spec = options_.fleet;
-      say("Creating " + counted(fleet::fixedNodeCount(spec), "fake node"));
-      FleetHost::announce(client, cluster_);
-      FleetHost host(cluster_);
-      fleet::createFleet(client, spec, &host, false, [this](const std::string& message) { say(message); });
-
-      if (options_.scheduler != Scheduler::None) {
-        say("Starting the scheduler");
-        cluster_.startScheduler(options_.scheduler, options_.schedulerArguments);
-      }
-      if (options_.controllerManager) {
-        waitFor("kube-controller-manager",
-                [&] { return answers("/api/v1/namespaces/default/serviceaccounts/default"); });
-      }
-      if (options_.scheduler == Scheduler::Muster) {
-        waitFor("scheduler", [&] { return readFile(cluster_.logPath("scheduler")).contains(" ready"); });
-      }
+  void run() {
+    say("Starting etcd and kube-apiserver");
+    writeCredentials();
+    startEtcd();
+    startApiServer();
+    kube::Client client(loop_, kube::loadConfig(cluster_.kubeconfig()), {.parallelism = 32});
+    const auto answers = [&](const std::string& path) {
+      return client.call({.path = path, .timeout = 5 * kSecond}).ok();
+    };
+    waitFor("kube-apiserver", [&] { return answers("/readyz"); });
+    for (const std::string_view space : {fleet::kSystemNamespace, fleet::kNodeLeaseNamespace, {"default"}}) {
+      waitFor("kube-apiserver", [&] { return answers(kube::resources::namespaces().path({}, space)); });
     }
+    // Before the controller manager, whose garbage collector would take 30 s to notice them.
+    if (options_.installCrds) installCrds(client);
+    if (options_.controllerManager) startControllerManager();
+    if (options_.schedulerAccount) writeSchedulerKubeconfig(install::grantAccess(client));
 
-   private:
-    void say(const std::string& message) const {
-      if (options_.showProgress) fmt::print(stderr, "{}\n", message);
+    const fleet::Spec& spec = options_.fleet;
+    say("Creating " + counted(fleet::fixedNodeCount(spec), "fake node"));
+    FleetHost::announce(client, cluster_);
+    FleetHost host(cluster_);
+    fleet::createFleet(client, spec, &host, false, [this](const std::string& message) { say(message); });
+
+    if (options_.scheduler != Scheduler::None) {
+      say("Starting the scheduler");
+      cluster_.startScheduler(options_.scheduler, options_.schedulerArguments);
     }
-
-    std::string configPath(std::string_view name) const { return fmt::format("{}/config/{}", cluster_.folder(), name); }
-    std::string url(size_t port) const { return fmt::format("https://127.0.0.1:{}", ports_[port]); }
-
-    void waitFor(const std::string& name, const std::function<bool()>& isReady) {
-      const Time deadline = steadyClock() + kStartTimeout;
-      while (!isReady()) {
-        for (const std::string& started : cluster_.processNames()) {
-          if (!cluster_.process(started)) failWithLog(started, "stopped");
-        }
-        if (steadyClock() > deadline) failWithLog(name, "was not ready after " + formatDuration(kStartTimeout));
-        loop_.runFor(40);
-      }
+    if (options_.controllerManager) {
+      waitFor("kube-controller-manager", [&] { return answers("/api/v1/namespaces/default/serviceaccounts/default"); });
     }
-
-    [[noreturn]] void failWithLog(const std::string& name, const std::string& what) const {
-      fail("{} {}. The end of {}:\n{}", name, what, cluster_.logPath(name), cluster_.logTail(name, 5));
-    }
-
-    void writeCredentials() const {
-      const Certificate authority = makeAuthority("muster-local-ca");
-      const Certificate server = issueCertificate(authority, {"muster-local", "", {"127.0.0.1", "localhost"}});
-      const std::string token = randomHex(32);
-      writeFile(configPath("ca.crt"), authority.certificate, 0600);
-      writeFile(configPath("ca.key"), authority.key, 0600);
-      writeFile(configPath("server.crt"), server.certificate, 0600);
-      writeFile(configPath("server.key"), server.key, 0600);
-      writeFile(configPath("service-account.key"), makePrivateKey(), 0600);
-      writeFile(configPath("tokens.csv"), token + ",admin,admin,system:masters\n", 0600);
-
-      Value kubeconfig = Value::object({{"apiVersion", "v1"}, {"kind", "Config"}, {"current-context", "muster"}});
-      const auto add = [&](const std::string& section, const Value& fields) {
-        kubeconfig.at(section + "s").push(Value::object({{"name", "muster"}, {section, fields}}));
-      };
-      add("cluster", Value::object({{"server", url(kApiPort)},
-                                    {"certificate-authority-data", encodeBase64(authority.certificate)}}));
-      add("user", Value::object({{"token", token}}));
-      add("context", Value::object({{"cluster", "muster"}, {"user", "muster"}}));
-      writeFile(cluster_.kubeconfig(), manifest::toYaml(kubeconfig), 0600);
-    }
-
-    void writeSchedulerKubeconfig(const std::string& token) const {
-      Value kubeconfig = manifest::parseYaml(readFile(cluster_.kubeconfig()));
-      kubeconfig.at("users").editItems()[0].at("user").at("token") = token;
-      writeFile(configPath(kSchedulerKubeconfig), manifest::toYaml(kubeconfig), 0600);
-    }
-
-    void startEtcd() {
-      Arguments arguments{"etcd", "--data-dir=" + cluster_.folder() + "/etcd", "--listen-client-urls=" + url(kEtcdPort),
-                          "--advertise-client-urls=" + url(kEtcdPort), "--listen-peer-urls=" + url(kPeerPort),
-                          "--initial-advertise-peer-urls=" + url(kPeerPort),
-                          "--initial-cluster=default=" + url(kPeerPort), "--heartbeat-interval=20",
-                          "--election-timeout=100", "--quota-backend-bytes=8000000000",
-                          // The data does not outlive the process.
-                          "--unsafe-no-fsync"};
-      // Every user of this machine can reach loopback, so etcd asks for a certificate.
-      for (const std::string side : {"--", "--peer-"}) {
-        arguments.insert(arguments.end(),
-                         {side + "cert-file=" + configPath("server.crt"), side + "key-file=" + configPath("server.key"),
-                          side + "trusted-ca-file=" + configPath("ca.crt"), side + "client-cert-auth"});
-      }
-      cluster_.startProcess("etcd", arguments);
-    }
-
-    void startApiServer() {
-      Arguments arguments{
-          "kube-apiserver", "--etcd-servers=" + url(kEtcdPort), "--etcd-cafile=" + configPath("ca.crt"),
-          "--etcd-certfile=" + configPath("server.crt"), "--etcd-keyfile=" + configPath("server.key"),
-          "--bind-address=127.0.0.1", "--advertise-address=127.0.0.1",
-          fmt::format("--secure-port={}", ports_[kApiPort]), "--endpoint-reconciler-type=none",
-          "--tls-cert-file=" + configPath("server.crt"), "--tls-private-key-file=" + configPath("server.key"),
-          "--client-ca-file=" + configPath("ca.crt"), "--token-auth-file=" + configPath("tokens.csv"),
-          "--anonymous-auth=false", "--authorization-mode=RBAC", "--service-account-issuer=https://127.0.0.1",
-          "--service-account-key-file=" + configPath("service-account.key"),
-          "--service-account-signing-key-file=" + configPath("service-account.key"),
-          "--service-cluster-ip-range=10.96.0.0/16", "--allow-privileged",
-          // No container runs to use a token, and fake nodes are born Ready.
-          "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition"};
-      if (options_.fleet.exec) {
-        for (const std::string& flag : prepareExec(cluster_)) arguments.push_back(flag);
-      }
-      arguments.insert(arguments.end(), options_.apiServerArguments.begin(), options_.apiServerArguments.end());
-      cluster_.startProcess("kube-apiserver", arguments);
-    }
-
-    void installCrds(kube::Client& client) {
-      std::vector<Value> definitions = options_.definitions;
-      const auto nameOf = [](const Value& definition) { return definition["metadata"]["name"].text(); };
-      for (Value& own : serve::ownDefinitions()) {
-        if (std::ranges::count(definitions, nameOf(own), nameOf) == 0) definitions.push_back(std::move(own));
-      }
-      client.sendAll(definitions.size(),
-                     [&](size_t i) { return kube::Request::post(serve::definitionResource().path(), definitions[i]); });
-      for (const Value& definition : definitions) {
-        const Value& spec = definition["spec"];
-        const std::string apiVersion =
-            fmt::format("{}/{}", spec["group"].text(), spec["versions"].items()[0]["name"].text());
-        waitFor("kube-apiserver",
-                [&] { return client.resourceFor(apiVersion, spec["names"]["kind"].text()).has_value(); });
-      }
-    }
-
-    void startControllerManager() {
-      const bool nodesHaveKubelets = options_.fleet.controller != fleet::ControllerKind::None;
-      const int stated = options_.fleet.settings.leaseSeconds;
-      const int leaseSeconds = stated > 0 ? stated : FleetHost(cluster_).leaseSecondsFor(options_.fleet.nodeCount);
-      cluster_.startProcess("kube-controller-manager",
-                            {"kube-controller-manager", "--kubeconfig=" + cluster_.kubeconfig(), "--leader-elect=false",
-                             "--secure-port=0",
-                             fmt::format("--controllers={}{}", kControllers,
-                                         nodesHaveKubelets ? ",nodelifecycle,taint-eviction-controller" : ""),
-                             "--kube-api-qps=10000", "--kube-api-burst=10000", "--concurrent-job-syncs=20",
-                             "--node-eviction-rate=100", nodeGraceFlag(leaseSeconds)});
-    }
-
-    static constexpr size_t kApiPort = 0;
-    static constexpr size_t kEtcdPort = 1;
-    static constexpr size_t kPeerPort = 2;
-
-    Cluster& cluster_;
-    const ClusterOptions& options_;
-    const std::vector<int> ports_ = freePorts(3);
-    kube::EventLoop loop_;
-  };
-
-  }  // namespace
-
-  void checkOptions(const ClusterOptions& options) {
-    fleet::checkSpec(options.fleet);
-    Arguments needed{"etcd", "kube-apiserver"};
-    if (options.controllerManager) needed.emplace_back("kube-controller-manager");
-    if (options.scheduler == Scheduler::KubeScheduler) needed.emplace_back("kube-scheduler");
-    for (const std::string& program : needed) {
-      if (!findProgram(program).empty()) continue;
-      fail(
-          "{} is not on PATH. In muster's source folder, this installs the control plane:\n"
-          "  export PATH=$(scripts/install-control-plane):$PATH",
-          program);
+    if (options_.scheduler == Scheduler::Muster) {
+      waitFor("scheduler", [&] { return readFile(cluster_.logPath("scheduler")).contains(" ready"); });
     }
   }
 
-  void startEverything(Cluster & cluster, const ClusterOptions& options) { Startup(cluster, options).run(); }
-
-  Arguments schedulerCommand(const Cluster& cluster, Scheduler scheduler) {
-    if (scheduler == Scheduler::KubeScheduler) {
-      return {"kube-scheduler",        "--kubeconfig=" + cluster.kubeconfig(),
-              "--leader-elect=false",  "--bind-address=127.0.0.1",
-              "--secure-port=0",       "--kube-api-qps=10000",
-              "--kube-api-burst=10000"};
-    }
-    if (scheduler == Scheduler::None) throw std::logic_error("there is no scheduler to start");
-    Arguments command{cluster.musterBinary(), "serve", "--kubeconfig", cluster.schedulerKubeconfig(),
-                      "--leader-elect=false"};
-    if (cluster.runsWebhook()) command.emplace_back("--webhook-port=0");
-    for (const char* name : {"muster", "default-scheduler", "kai-scheduler", "volcano"}) {
-      command.insert(command.end(), {"--scheduler-name", name});
-    }
-    return command;
+ private:
+  void say(const std::string& message) const {
+    if (options_.showProgress) fmt::print(stderr, "{}\n", message);
   }
+
+  std::string configPath(std::string_view name) const { return fmt::format("{}/config/{}", cluster_.folder(), name); }
+  std::string url(size_t port) const { return fmt::format("https://127.0.0.1:{}", ports_[port]); }
+
+  void waitFor(const std::string& name, const std::function<bool()>& isReady) {
+    const Time deadline = steadyClock() + kStartTimeout;
+    while (!isReady()) {
+      for (const std::string& started : cluster_.processNames()) {
+        if (!cluster_.process(started)) failWithLog(started, "stopped");
+      }
+      if (steadyClock() > deadline) failWithLog(name, "was not ready after " + formatDuration(kStartTimeout));
+      loop_.runFor(40);
+    }
+  }
+
+  [[noreturn]] void failWithLog(const std::string& name, const std::string& what) const {
+    fail("{} {}. The end of {}:\n{}", name, what, cluster_.logPath(name), cluster_.logTail(name, 5));
+  }
+
+  void writeCredentials() const {
+    const Certificate authority = makeAuthority("muster-local-ca");
+    const Certificate server = issueCertificate(authority, {"muster-local", "", {"127.0.0.1", "localhost"}});
+    const std::string token = randomHex(32);
+    writeFile(configPath("ca.crt"), authority.certificate, 0600);
+    writeFile(configPath("ca.key"), authority.key, 0600);
+    writeFile(configPath("server.crt"), server.certificate, 0600);
+    writeFile(configPath("server.key"), server.key, 0600);
+    writeFile(configPath("service-account.key"), makePrivateKey(), 0600);
+    writeFile(configPath("tokens.csv"), token + ",admin,admin,system:masters\n", 0600);
+
+    Value kubeconfig = Value::object({{"apiVersion", "v1"}, {"kind", "Config"}, {"current-context", "muster"}});
+    const auto add = [&](const std::string& section, const Value& fields) {
+      kubeconfig.at(section + "s").push(Value::object({{"name", "muster"}, {section, fields}}));
+    };
+    add("cluster", Value::object({{"server", url(kApiPort)},
+                                  {"certificate-authority-data", encodeBase64(authority.certificate)}}));
+    add("user", Value::object({{"token", token}}));
+    add("context", Value::object({{"cluster", "muster"}, {"user", "muster"}}));
+    writeFile(cluster_.kubeconfig(), manifest::toYaml(kubeconfig), 0600);
+  }
+
+  void writeSchedulerKubeconfig(const std::string& token) const {
+    Value kubeconfig = manifest::parseYaml(readFile(cluster_.kubeconfig()));
+    kubeconfig.at("users").editItems()[0].at("user").at("token") = token;
+    writeFile(configPath(kSchedulerKubeconfig), manifest::toYaml(kubeconfig), 0600);
+  }
+
+  void startEtcd() {
+    Arguments arguments{"etcd", "--data-dir=" + cluster_.folder() + "/etcd", "--listen-client-urls=" + url(kEtcdPort),
+                        "--advertise-client-urls=" + url(kEtcdPort), "--listen-peer-urls=" + url(kPeerPort),
+                        "--initial-advertise-peer-urls=" + url(kPeerPort),
+                        "--initial-cluster=default=" + url(kPeerPort), "--heartbeat-interval=20",
+                        "--election-timeout=100", "--quota-backend-bytes=8000000000",
+                        // The data does not outlive the process.
+                        "--unsafe-no-fsync"};
+    // Every user of this machine can reach loopback, so etcd asks for a certificate.
+    for (const std::string side : {"--", "--peer-"}) {
+      arguments.insert(arguments.end(),
+                       {side + "cert-file=" + configPath("server.crt"), side + "key-file=" + configPath("server.key"),
+                        side + "trusted-ca-file=" + configPath("ca.crt"), side + "client-cert-auth"});
+    }
+    cluster_.startProcess("etcd", arguments);
+  }
+
+  void startApiServer() {
+    Arguments arguments{
+        "kube-apiserver", "--etcd-servers=" + url(kEtcdPort), "--etcd-cafile=" + configPath("ca.crt"),
+        "--etcd-certfile=" + configPath("server.crt"), "--etcd-keyfile=" + configPath("server.key"),
+        "--bind-address=127.0.0.1", "--advertise-address=127.0.0.1", fmt::format("--secure-port={}", ports_[kApiPort]),
+        "--endpoint-reconciler-type=none", "--tls-cert-file=" + configPath("server.crt"),
+        "--tls-private-key-file=" + configPath("server.key"), "--client-ca-file=" + configPath("ca.crt"),
+        "--token-auth-file=" + configPath("tokens.csv"), "--anonymous-auth=false", "--authorization-mode=RBAC",
+        "--service-account-issuer=https://127.0.0.1", "--service-account-key-file=" + configPath("service-account.key"),
+        "--service-account-signing-key-file=" + configPath("service-account.key"),
+        "--service-cluster-ip-range=10.96.0.0/16", "--allow-privileged",
+        // No container runs to use a token, and fake nodes are born Ready.
+        "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition"};
+    if (options_.fleet.exec) {
+      for (const std::string& flag : prepareExec(cluster_)) arguments.push_back(flag);
+    }
+    arguments.insert(arguments.end(), options_.apiServerArguments.begin(), options_.apiServerArguments.end());
+    cluster_.startProcess("kube-apiserver", arguments);
+  }
+
+  void installCrds(kube::Client& client) {
+    std::vector<Value> definitions = options_.definitions;
+    const auto nameOf = [](const Value& definition) { return definition["metadata"]["name"].text(); };
+    for (Value& own : serve::ownDefinitions()) {
+      if (std::ranges::count(definitions, nameOf(own), nameOf) == 0) definitions.push_back(std::move(own));
+    }
+    client.sendAll(definitions.size(),
+                   [&](size_t i) { return kube::Request::post(serve::definitionResource().path(), definitions[i]); });
+    for (const Value& definition : definitions) {
+      const Value& spec = definition["spec"];
+      const std::string apiVersion =
+          fmt::format("{}/{}", spec["group"].text(), spec["versions"].items()[0]["name"].text());
+      waitFor("kube-apiserver",
+              [&] { return client.resourceFor(apiVersion, spec["names"]["kind"].text()).has_value(); });
+    }
+  }
+
+  void startControllerManager() {
+    const bool nodesHaveKubelets = options_.fleet.controller != fleet::ControllerKind::None;
+    const int stated = options_.fleet.settings.leaseSeconds;
+    const int leaseSeconds = stated > 0 ? stated : FleetHost(cluster_).leaseSecondsFor(options_.fleet.nodeCount);
+    cluster_.startProcess(
+        "kube-controller-manager",
+        {"kube-controller-manager", "--kubeconfig=" + cluster_.kubeconfig(), "--leader-elect=false", "--secure-port=0",
+         fmt::format("--controllers={}{}", kControllers,
+                     nodesHaveKubelets ? ",nodelifecycle,taint-eviction-controller" : ""),
+         "--kube-api-qps=10000", "--kube-api-burst=10000", "--concurrent-job-syncs=20", "--node-eviction-rate=100",
+         nodeGraceFlag(leaseSeconds)});
+  }
+
+  static constexpr size_t kApiPort = 0;
+  static constexpr size_t kEtcdPort = 1;
+  static constexpr size_t kPeerPort = 2;
+
+  Cluster& cluster_;
+  const ClusterOptions& options_;
+  const std::vector<int> ports_ = freePorts(3);
+  kube::EventLoop loop_;
+};
+
+}  // namespace
+
+void checkOptions(const ClusterOptions& options) {
+  fleet::checkSpec(options.fleet);
+  Arguments needed{"etcd", "kube-apiserver"};
+  if (options.controllerManager) needed.emplace_back("kube-controller-manager");
+  if (options.scheduler == Scheduler::KubeScheduler) needed.emplace_back("kube-scheduler");
+  for (const std::string& program : needed) {
+    if (!findProgram(program).empty()) continue;
+    fail(
+        "{} is not on PATH. In muster's source folder, this installs the control plane:\n"
+        "  export PATH=$(scripts/install-control-plane):$PATH",
+        program);
+  }
+}
+
+void startEverything(Cluster& cluster, const ClusterOptions& options) { Startup(cluster, options).run(); }
+
+Arguments schedulerCommand(const Cluster& cluster, Scheduler scheduler) {
+  if (scheduler == Scheduler::KubeScheduler) {
+    return {"kube-scheduler",        "--kubeconfig=" + cluster.kubeconfig(),
+            "--leader-elect=false",  "--bind-address=127.0.0.1",
+            "--secure-port=0",       "--kube-api-qps=10000",
+            "--kube-api-burst=10000"};
+  }
+  if (scheduler == Scheduler::None) throw std::logic_error("there is no scheduler to start");
+  Arguments command{cluster.musterBinary(), "serve", "--kubeconfig", cluster.schedulerKubeconfig(),
+                    "--leader-elect=false"};
+  if (cluster.runsWebhook()) command.emplace_back("--webhook-port=0");
+  for (const char* name : {"muster", "default-scheduler", "kai-scheduler", "volcano"}) {
+    command.insert(command.end(), {"--scheduler-name", name});
+  }
+  return command;
+}
 
 }  // namespace muster::local

@@ -56,10 +56,10 @@ TEST(KueueConversion, ReadsSlicesAndRefusesShortOrHugeOnes) {
   const auto decode = [](int count) {
     return decodeAssignedDomains(manifest::parseYaml(
         fmt::format("{{levels: [host], slices: [{{domainCount: {}, podCounts: {{universal: 4}}, valuesPerLevel: "
-                    "[{{individual: {{prefix: n, roots: [a, b], suffix: z}}}}]}}]}}",
+                    "[{{individual: {{prefix: m, roots: [a, b], suffix: z}}}}]}}]}}",
                     count)));
   };
-  EXPECT_EQ(decode(2), (std::vector<AssignedDomain>{{{"naz"}, 4}, {{"nbz"}, 4}}));
+  EXPECT_EQ(decode(2), (std::vector<AssignedDomain>{{{"maz"}, 4}, {{"mbz"}, 4}}));
   EXPECT_THROW(decode(3), InputError);
   EXPECT_TRUE(test::mentions(test::messageOf([&] { decode(2'000'000'000); }), "over 1000000 domains"));
 }
@@ -93,7 +93,9 @@ TEST(KueueValidation, NamesTheFieldOfEachFault) {
       {"ClusterQueue", "{flavorFungibility: {preference: PreemptionOverBorrowing}}", "preference: needs whenCanBorrow"},
       {"ClusterQueue", "{queueingStrategy: Strict}", "is not one of BestEffortFIFO, StrictFIFO"},
       {"ClusterQueue", "{namespaceSelector: {matchExpressions: [{key: a, operator: In}]}}", "values: must be given"},
-      {"ClusterQueue", "{admissionChecksStrategy: {admissionChecks: [{name: c, onFlavors: [x]}]}}",
+      {"ClusterQueue",
+       withQuota("name: cpu, nominalQuota: 1",
+                 "admissionChecksStrategy: {admissionChecks: [{name: c, onFlavors: [x]}]}"),
        "x is not one of this queue's flavors"},
       {"ClusterQueue", "{resourceGroups: 3}", "expected a list"},
       {"Cohort", withQuota("name: cpu, nominalQuota: 1, lendingLimit: 1"), "needs a parentName"},

@@ -168,14 +168,14 @@ void checkClusterQueueRules(const CheckedField& spec, const Value& before) {
   search["preference"].require(triesAll || !search["preference"].given(),
                                "needs whenCanBorrow and whenCanPreempt to be TryNextFlavor");
 
-  // Kueue once let unknown flavors in here, and such queues must stay editable.
+  // Kueue once let unknown flavors in here, and such queues must stay editable. One with no quota skips no check.
   const bool checksUnchanged = !before.isNull() && before["resourceGroups"] == spec["resourceGroups"].value() &&
                                before["admissionChecksStrategy"] == spec["admissionChecksStrategy"].value();
   std::set<std::string_view> checks;
   for (const CheckedField& rule : spec["admissionChecksStrategy"]["admissionChecks"].items()) {
     rule["name"].requireNew(checks);
     for (const CheckedField& flavor : rule["onFlavors"].items()) {
-      flavor.require(checksUnchanged || flavors.contains(flavor.text()),
+      flavor.require(checksUnchanged || flavors.empty() || flavors.contains(flavor.text()),
                      fmt::format("{} is not one of this queue's flavors", flavor.text()));
     }
   }
