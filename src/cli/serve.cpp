@@ -15,33 +15,66 @@ struct ServeFlags {
   ClusterFlags cluster;
   EngineFlags engine;
   std::vector<std::string> schedulerNames;
-  bool leaderElect = false;
+  bool leaderElect = true;
+  std::optional<Flag> leaderElectFlag;
+  Duration leaseDuration = 15 * kSecond;
+  std::string metricsAddress;
+  std::string logFormat = "text";
   serve::WebhookOptions webhook;
   std::optional<Flag> webhookPort;
   std::string reservationImage = "muster:latest";
 };
 
-int runServe(const ServeFlags& flags) {
+// Null where this replica is to decide unelected.
+std::unique_ptr<serve::Election> joinElection(const ServeFlags& flags, kube::Client& client) {
+  if (!flags.leaderElect) return nullptr;
+  try {
+    return std::make_unique<serve::Election>(client.loop(), client.config(), flags.leaseDuration);
+  } catch (const serve::LeaseForbidden& error) {
+    if (flags.leaderElectFlag->given()) throw;
+    // A role that was written for a lone replica.
+    log::warn("{}. Deciding unelected: run no second replica", error.what());
+    return nullptr;
+  }
+}
+
+void serveCluster(const ServeFlags& flags) {
   control::Options options{.settings = flags.engine.settings(), .schedulerNames = {"muster"}, .live = true};
   for (const std::string& name : flags.schedulerNames) {
     if (std::ranges::count(options.schedulerNames, name) == 0) options.schedulerNames.push_back(name);
   }
-  if (flags.leaderElect) log::warn("--leader-elect has no effect: muster holds no election, so run one replica");
   if (!flags.webhook.service.empty() && flags.webhook.port == 0) refuse("--webhook-service needs a --webhook-port");
+  if (flags.leaseDuration < kSecond || flags.leaseDuration > kHour) {
+    refuse("--leader-elect-lease-duration must be between 1s and 1h");
+  }
   serve::WebhookOptions webhookOptions = flags.webhook;
   webhookOptions.schedulerNames = options.schedulerNames;
   catchStopSignals();
   kube::EventLoop loop;
   kube::Client client(loop, flags.cluster.load());
+  const auto monitor = flags.metricsAddress.empty() ? nullptr : std::make_unique<serve::Monitor>(flags.metricsAddress);
+  client.checkConnection();
+  std::optional<serve::Webhook> webhook;
+  if (flags.webhookPort->given()) webhook.emplace(client, webhookOptions);
+  // Before the watches: if the lease is free now, their first lists need no catching up.
+  const auto election = joinElection(flags, client);
+  serve::Server server(client, options, election.get(), monitor.get());
+  server.standBy();
+  serve::GpuHandover handover(client, server.controller(), flags.reservationImage);
+  server.setBindHook(handover);
+  server.lead();
+}
+
+int runServe(const ServeFlags& flags) {
+  if (flags.logFormat == "json") serve::logAsJson();
   try {
-    std::optional<serve::Webhook> webhook;
-    if (flags.webhookPort->given()) webhook.emplace(client, webhookOptions);
-    serve::Server server(client, options);
-    serve::GpuHandover handover(client, server.controller(), flags.reservationImage);
-    server.setBindHook(handover);
-    server.run();
+    serveCluster(flags);
   } catch (const Interrupted&) {
     log::info("stopped");
+  } catch (const Error& error) {
+    if (flags.logFormat != "json") throw;
+    log::error("{}", error.what());
+    return dynamic_cast<const InputError*>(&error) != nullptr ? 2 : 1;
   }
   return 0;
 }
@@ -53,7 +86,13 @@ void addServe(Command root) {
   command.option("--scheduler-name", flags->schedulerNames, "Another schedulerName to answer to, besides muster")
       .commaSeparated()
       .valueName("NAME");
-  command.toggle("--leader-elect", flags->leaderElect, "Accepted, but muster holds no election: run one replica");
+  flags->leaderElectFlag = command.toggle("--leader-elect", flags->leaderElect,
+                                          "Decide only while holding the lease; on unless set to false");
+  command.duration("--leader-elect-lease-duration", flags->leaseDuration,
+                   "How long a standby waits for a silent leader");
+  command.option("--metrics-address", flags->metricsAddress, "Serve /healthz, /readyz and /metrics here, such as :8080")
+      .valueName("HOST:PORT");
+  command.option("--log-format", flags->logFormat, "How to write the log").oneOf({"text", "json"});
   flags->engine.addTo(command);
   flags->webhookPort =
       command.option("--webhook-port", flags->webhook.port, "Serve the GPU sharing webhook; 0 for any port")

@@ -4,38 +4,53 @@
 
 #include "base/log.h"
 #include "base/signals.h"
+#include "kube/transport.h"
 #include "serve/stored_state.h"
 
 namespace muster::serve {
 namespace {
 
 constexpr Duration kUsageInterval = kMinute;
+constexpr Duration kMonitorInterval = 500;
 // Together well within a pod's default grace period.
 constexpr Duration kWriteDrainTime = 7 * kSecond;
 constexpr Duration kReportDrainTime = kSecond;
 
-kube::Client& connected(kube::Client& client) {
-  client.checkConnection();
-  return client;
-}
-
 }  // namespace
 
-Server::Server(kube::Client& client, const control::Options& options)
-    : client_(connected(client)),
+Server::Server(kube::Client& client, const control::Options& options, Election* election, Monitor* monitor)
+    : client_(client),
       options_(options),
+      election_(election),
+      monitor_(monitor),
       controller_(options),
       watches_(client, controller_, [this] { wake(); }),
       owners_(client, controller_, watches_, [this] { wake(); }),
       writer_(client, controller_, watches_, [this] { wake(); }),
-      reports_(client, controller_, watches_, [this] { wake(); }) {}
+      reports_(client, controller_, watches_, [this] { wake(); }) {
+  if (election != nullptr) client.transport().guardWrites([election] { return election->mayWrite(); });
+  if (monitor == nullptr) return;
+  writer_.observe([monitor](control::WriteId id, control::Outcome outcome) { monitor->noteOutcome(id, outcome); });
+  keepMonitoring();
+}
 
-void Server::run() {
+void Server::setPeers(const control::Peers& peers) {
+  controller_.setPeers(peers);
+  wake();
+}
+
+void Server::standBy() {
+  if (election_ == nullptr) return;
+  election_->campaign([this](Time since) { return watches_.catchUp(since); }, [this] { wake(); });
+  client_.loop().runUntil([this] { return election_->mayWrite(); });
+}
+
+void Server::lead() {
   if (options_.settings.usageHalfLife > 0) {
     restoreUsage(client_, controller_);
     keepStoringUsage();
   }
-  deciding_ = true;
+  phase_ = Phase::Leading;
   store(storeSettings(options_));
   wake();
   client_.loop().run();
@@ -52,9 +67,13 @@ void Server::wake() {
 void Server::turn() {
   woken_ = false;
   if (!watches_.synced()) return;
-  if (deciding_ && (!ready_ || controller_.nextStep() <= now())) decide();
+  if (phase_ == Phase::StandingBy) return carryOut(controller_.catchUp(now()));
+  // The election wakes it when the lease is regained.
+  if (!mayWrite()) return;
+  const bool deciding = phase_ == Phase::Leading;
+  if (deciding && (!hasDecided_ || controller_.nextStep() <= now())) decide();
   const Time nextReport = reports_.pump(now(), writer_.unsettled() > 0);
-  const Time next = std::min(nextReport, deciding_ ? controller_.nextStep() : kNever);
+  const Time next = std::min(nextReport, deciding ? controller_.nextStep() : kNever);
   if (next >= alarmAt_) return;
   client_.loop().cancel(alarm_);
   alarmAt_ = next;
@@ -65,15 +84,27 @@ void Server::turn() {
 }
 
 void Server::decide() {
-  if (!std::exchange(ready_, true)) {
+  if (!std::exchange(hasDecided_, true)) {
     std::string names;
     for (const std::string& name : options_.schedulerNames) names += (names.empty() ? "" : ", ") + name;
     log::info("ready: scheduling the pods whose schedulerName is {}", names);
   }
-  control::Step step = controller_.step(now());
+  carryOut(monitor_ != nullptr ? monitor_->step(controller_, now()) : controller_.step(now()));
+}
+
+void Server::carryOut(control::Step step) {
   for (control::Write& write : step.writes) writer_.send(std::move(write));
   for (const control::OwnerRequest& request : step.wantedOwners) owners_.read(request);
   for (const control::Problem& problem : step.problems) log::warn("{}: {}", describe(problem.object), problem.message);
+}
+
+void Server::keepMonitoring() {
+  const bool leading = hasDecided_ && phase_ == Phase::Leading && mayWrite();
+  if (leading) monitor_->sample(controller_);
+  monitor_->setStatus({.ready = watches_.synced() && phase_ != Phase::Stopping,
+                       .leading = leading,
+                       .unsettledWrites = writer_.unsettled()});
+  client_.loop().after(kMonitorInterval, [this] { keepMonitoring(); });
 }
 
 void Server::store(kube::Request request) {
@@ -87,8 +118,8 @@ void Server::store(kube::Request request) {
 
 void Server::keepStoringUsage() {
   client_.loop().after(kUsageInterval, [this] {
-    if (!deciding_) return;
-    if (ready_) {
+    if (phase_ != Phase::Leading) return;
+    if (hasDecided_ && mayWrite()) {
       // The engine brings its record up to date when it decides.
       decide();
       wake();
@@ -98,18 +129,20 @@ void Server::keepStoringUsage() {
   });
 }
 
-// Binds that are under way complete their gangs. What is left after that, the next start recovers.
+// Binds that are under way complete their gangs. What is left after that, the next leader recovers.
 void Server::drain() {
   log::info("stopping");
-  deciding_ = false;
+  phase_ = Phase::Stopping;
   clearStopRequest();
-  if (ready_ && options_.settings.usageHalfLife > 0) store(storeUsage(controller_));
+  if (hasDecided_ && options_.settings.usageHalfLife > 0) store(storeUsage(controller_));
   kube::EventLoop& loop = client_.loop();
   if (!loop.runUntil([this] { return writer_.unsettled() == 0 && unstored_ == 0; }, kWriteDrainTime)) {
+    // They may yet take effect, so the lease is left to expire.
     log::warn("{} writes are unfinished", writer_.unsettled());
     return;
   }
   loop.runUntil([this] { return reports_.inFlight() == 0 && !woken_; }, kReportDrainTime);
+  if (election_ != nullptr) election_->release();
 }
 
 }  // namespace muster::serve

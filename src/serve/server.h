@@ -1,5 +1,7 @@
 #pragma once
 
+#include "serve/election/election.h"
+#include "serve/monitor/monitor.h"
 #include "serve/owner_reader.h"
 #include "serve/report_sender.h"
 #include "serve/writer.h"
@@ -9,25 +11,36 @@ namespace muster::serve {
 // Drives the controller from a live cluster, on the thread of the client's loop.
 class Server {
  public:
-  // Throws Error if the cluster cannot be reached.
-  Server(kube::Client& client, const control::Options& options);
+  // With no election it leads from the start. The election and the monitor may be null, and must outlive it.
+  Server(kube::Client& client, const control::Options& options, Election* election, Monitor* monitor);
 
   control::Controller& controller() { return controller_; }
   void setBindHook(BindHook& hook) { writer_.setBindHook(hook); }
-  // Until a stop signal; then it finishes the writes that it has begun. The loop must not run again afterwards.
-  void run();
+  void setPeers(const control::Peers& peers);
+  // Keeps up with the cluster, and writes nothing, until it is elected. Throws Interrupted on a stop signal.
+  void standBy();
+  // Until a stop signal; then it finishes the writes that it has begun. Throws Error if another replica takes over.
+  // The loop must not run again afterwards.
+  void lead();
 
  private:
+  enum class Phase { StandingBy, Leading, Stopping };
+
+  bool mayWrite() const { return election_ == nullptr || election_->mayWrite(); }
   Time now();
   void wake();
   void turn();
   void decide();
+  void carryOut(control::Step step);
+  void keepMonitoring();
   void store(kube::Request request);
   void keepStoringUsage();
   void drain();
 
   kube::Client& client_;
   control::Options options_;
+  Election* election_;
+  Monitor* monitor_;
   control::Controller controller_;
   Watches watches_;
   OwnerReader owners_;
@@ -38,9 +51,8 @@ class Server {
   Time now_ = 0;
   int unstored_ = 0;
   bool woken_ = false;
-  bool ready_ = false;
-  // False until past use is restored, and again once it is stopping.
-  bool deciding_ = false;
+  bool hasDecided_ = false;
+  Phase phase_ = Phase::StandingBy;
 };
 
 }  // namespace muster::serve

@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "dialect/kueue/config.h"
 #include "manifest/json.h"
 
 namespace muster::serve {
@@ -41,7 +42,9 @@ kube::Request storeSettings(const control::Options& options) {
   const model::Settings& settings = options.settings;
   Value state = Value::object({{"policy", kPolicyNames[static_cast<size_t>(settings.policy)]},
                                {"reserveAfterMilliseconds", settings.reserveAfter},
-                               {"usageHalfLifeMilliseconds", settings.usageHalfLife}});
+                               {"usageHalfLifeMilliseconds", settings.usageHalfLife},
+                               {"admitOnPlacement", settings.admission.onPlacement}});
+  if (options.kueue) state.at("kueueConfiguration") = options.kueue->source;
   for (const auto& [name, flag] : kActionFlags) state.at("actions").at(name) = settings.*flag;
   for (const std::string& name : options.schedulerNames) state.at("schedulerNames").push(name);
   return storeState(kSettingsMap, state);
@@ -59,6 +62,10 @@ std::optional<control::Options> loadSettings(kube::Client& client) {
     settings.reserveAfter = state["reserveAfterMilliseconds"].integer(settings.reserveAfter);
     settings.usageHalfLife = state["usageHalfLifeMilliseconds"].integer();
     for (const auto& [name, flag] : kActionFlags) settings.*flag = state["actions"][name].boolean(settings.*flag);
+    settings.admission.onPlacement = state["admitOnPlacement"].boolean(true);
+    if (const Value& source = state["kueueConfiguration"]; !source.isNull()) {
+      options.kueue = std::make_shared<const dialect::kueue::Config>(dialect::kueue::decodeConfig(source));
+    }
     for (const Value& name : state["schedulerNames"].items()) options.schedulerNames.emplace_back(name.text());
   } catch (const InputError& error) {
     fail("ConfigMap kube-system/{}: {}", kSettingsMap, error.what());

@@ -5,6 +5,7 @@
 
 #include "base/signals.h"
 #include "kube/scripted_server.h"
+#include "kube/transport.h"
 #include "local/cluster.h"
 #include "support/failures.h"
 
@@ -58,6 +59,19 @@ TEST(Paths, KeepNamesAndQueriesAsText) {
   EXPECT_EQ(resources::nodes().path("ignored", "../x?y"), "/api/v1/nodes/..%2Fx%3Fy");
   EXPECT_EQ(resources::jobs().path(".."), "/apis/batch/v1/namespaces/%2E%2E/jobs");
   EXPECT_EQ(withQuery(withQuery(withQuery("/p", "a", "x=1&y"), "b", ""), "c", "é"), "/p?a=x%3D1%26y&c=%C3%A9");
+}
+
+TEST_F(ClientTest, AGuardIsAskedAgainOnceTheConnectionIsMade) {
+  Client client(loop, server.config());
+  bool allowed = true;
+  client.transport().guardWrites([&] { return allowed; });
+  send(client, "/queued-in-time");
+  allowed = false;
+  EXPECT_EQ(nextAnswer().outcome, Outcome::Unsent);
+  send(client, "/too-late");
+  EXPECT_TRUE(mentions(nextAnswer().message, "does not hold the lease"));
+  client.send(Request::get("/read"));
+  EXPECT_EQ(server.next().line, "GET /read");
 }
 
 TEST_F(ClientTest, TellsARefusalFromALostReply) {

@@ -90,6 +90,41 @@ TEST_F(WatchTest, ListsAgainWhenTheHistoryIsGone) {
   EXPECT_EQ(seen, "[+a][+b[+c]");
 }
 
+TEST_F(WatchTest, CatchesUpByOnePageByABookmarkOrByListingAgain) {
+  start();
+  listThenFollow();
+  Time since = 0;
+  const auto askForTheVersion = [&](const std::string& page) {
+    loop.runFor(2);
+    since = steadyClock();
+    EXPECT_FALSE(watch->catchUp(since));
+    ScriptedServer::reply(server.next(), 200, page);
+    return server.next();
+  };
+  askForTheVersion(pageJson("b", 20));
+  EXPECT_TRUE(watch->catchUp(since));
+  EXPECT_EQ(seen, "[+a][+b]");
+
+  auto stream = askForTheVersion(pageJson("b", 100, "more"));
+  EXPECT_TRUE(mentions(stream.line, "resourceVersion=20&allowWatchBookmarks=true&timeoutSeconds=3"));
+  ScriptedServer::beginStream(stream);
+  ScriptedServer::write(stream, eventJson("ADDED", jobJson("c", 99)));
+  ASSERT_TRUE(loop.runUntil([&] { return seen.ends_with("+c"); }, 20 * kSecond));
+  EXPECT_FALSE(watch->catchUp(since));
+  ScriptedServer::write(stream, eventJson("BOOKMARK", jobJson("", 100)));
+  EXPECT_TRUE(loop.runUntil([&] { return watch->catchUp(since); }, 20 * kSecond));
+
+  stream = askForTheVersion(pageJson("b", 200, "more"));
+  ScriptedServer::beginStream(stream);
+  server.hangUp(stream);
+  const auto list = server.next();
+  EXPECT_FALSE(watch->catchUp(since));
+  ScriptedServer::reply(list, 200, pageJson("d", 200));
+  server.next();
+  EXPECT_TRUE(watch->catchUp(since));
+  EXPECT_EQ(seen, "[+a][+b]+c[+d]");
+}
+
 TEST_F(WatchTest, ReplacesASilentConnection) {
   start({.idleTimeout = 200});
   listThenFollow();

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <prometheus/metric_family.h>
+
+#include "model/decisions.h"
+#include "model/queue.h"
+
+namespace muster::serve {
+
+// The gauges that describe the cluster. They are made afresh each time, so a deleted queue leaves nothing behind.
+std::vector<prometheus::MetricFamily> sampleCluster(const std::vector<model::QueueState>& queues);
+
+}  // namespace muster::serve
