@@ -5,6 +5,7 @@
 #include "cli/cluster_flags.h"
 #include "cli/engine_flags.h"
 #include "serve/gpu_handover.h"
+#include "serve/peers.h"
 #include "serve/server.h"
 #include "serve/webhook/webhook.h"
 
@@ -49,17 +50,24 @@ void serveCluster(const ServeFlags& flags) {
   }
   serve::WebhookOptions webhookOptions = flags.webhook;
   webhookOptions.schedulerNames = options.schedulerNames;
+  if (options.kueue) webhookOptions.queueing = *options.kueue;
   catchStopSignals();
   kube::EventLoop loop;
   kube::Client client(loop, flags.cluster.load());
   const auto monitor = flags.metricsAddress.empty() ? nullptr : std::make_unique<serve::Monitor>(flags.metricsAddress);
   client.checkConnection();
+  serve::PeerWatch peers(client);
   std::optional<serve::Webhook> webhook;
-  if (flags.webhookPort->given()) webhook.emplace(client, webhookOptions);
+  if (flags.webhookPort->given()) webhook.emplace(client, webhookOptions, peers.active());
   // Before the watches: if the lease is free now, their first lists need no catching up.
   const auto election = joinElection(flags, client);
   serve::Server server(client, options, election.get(), monitor.get());
+  peers.subscribe([&](control::Peers active) {
+    server.setPeers(active);
+    if (webhook) webhook->setPeers(active);
+  });
   server.standBy();
+  if (webhook && election) webhook->registerAgain();
   serve::GpuHandover handover(client, server.controller(), flags.reservationImage);
   server.setBindHook(handover);
   server.lead();
@@ -95,8 +103,7 @@ void addServe(Command root) {
   command.option("--log-format", flags->logFormat, "How to write the log").oneOf({"text", "json"});
   flags->engine.addTo(command);
   flags->webhookPort =
-      command.option("--webhook-port", flags->webhook.port, "Serve the GPU sharing webhook; 0 for any port")
-          .between(0, 65535);
+      command.option("--webhook-port", flags->webhook.port, "Serve the webhook; 0 for any port").between(0, 65535);
   command
       .option("--webhook-service", flags->webhook.service,
               "Register it by this Service in kube-system, not by loopback URL")

@@ -111,8 +111,9 @@ struct Monitor::Parts {
 
 Monitor::Monitor(const std::string& address) : parts_(std::make_unique<Parts>()) {
   // A series that is born at 1 shows no increase.
-  for (const EvictionCause cause : {EvictionCause::Preempted, EvictionCause::Reclaimed, EvictionCause::Consolidated,
-                                    EvictionCause::StaleGang, EvictionCause::HalfBoundGang}) {
+  for (const EvictionCause cause :
+       {EvictionCause::Preempted, EvictionCause::Reclaimed, EvictionCause::Consolidated, EvictionCause::StaleGang,
+        EvictionCause::HalfBoundGang, EvictionCause::Overcommitted}) {
     for (const char* unit : {"pod", "job"}) parts_->evicted(unit, model::nameOf(cause));
   }
   parts_->server = std::make_unique<HttpServer>(
