@@ -1,5 +1,6 @@
 // Kueue and `muster serve --admit-on=quota` must both take the decisions of decisions.yaml. To write that file anew
 // from Kueue's: MUSTER_RECORD=1 ./dev test -R Differential.Kueue
+// MUSTER_SCENARIOS names another folder with those two files.
 #include <gtest/gtest.h>
 
 #include <algorithm>
@@ -23,7 +24,10 @@ constexpr Duration kStepGap = 1100;
 // With no decisions to wait for. Kueue looks at its waiting workloads again only once a second.
 constexpr Duration kRecordingQuiet = 6 * kSecond;
 
-std::string fileBesideTest(std::string_view name) { return sourcePath(fmt::format("tests/live_kueue/{}", name)); }
+std::string scenarioFile(std::string_view name) {
+  const char* other = std::getenv("MUSTER_SCENARIOS");
+  return fmt::format("{}/{}", other != nullptr ? other : sourcePath("tests/live_kueue"), name);
+}
 
 // Plays every scenario of a suite side by side in one cluster.
 class Comparison {
@@ -36,7 +40,7 @@ class Comparison {
                   .definitions = std::move(definitions)}),
         watch_(cluster_.client(), {.resource = {"kueue.x-k8s.io/v1beta2", "Workload", "workloads"}},
                {.onChanged = [this](const Value& workload) { note(workload); }}) {
-    const Value all = manifest::parseYaml(readFile(fileBesideTest("scenarios.yaml")));
+    const Value all = manifest::parseYaml(readFile(scenarioFile("scenarios.yaml")));
     for (const auto& [name, description] : all[suite_].members()) scenarios_.emplace_back(name, description);
     for (const Value& object : sharedQueueObjects()) cluster_.client().create(object);
     for (const QueueScenario& scenario : scenarios_) {
@@ -57,7 +61,7 @@ class Comparison {
 
   void play(bool record) {
     ASSERT_TRUE(cluster_.eventually([&] { return ready(); }, 2 * kMinute));
-    Value recorded = manifest::parseYaml(readFile(fileBesideTest("decisions.yaml")));
+    Value recorded = manifest::parseYaml(readFile(scenarioFile("decisions.yaml")));
     Value& expected = recorded.at(suite_);
     if (record) expected = {};
     for (size_t step = 0; !scenarios_.empty(); ++step) {
@@ -67,7 +71,7 @@ class Comparison {
       record ? recordStep(expected) : checkStep(expected, step);
       std::erase_if(scenarios_, [&](const QueueScenario& scenario) { return scenario.stepCount() == step + 1; });
     }
-    if (record) writeFile(fileBesideTest("decisions.yaml"), manifest::toYaml(recorded));
+    if (record) writeFile(scenarioFile("decisions.yaml"), manifest::toYaml(recorded));
   }
 
  private:
