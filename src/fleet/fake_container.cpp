@@ -49,14 +49,14 @@ std::vector<std::string> FakeContainer::environment() const {
   return variables;
 }
 
-std::vector<std::string> FakeContainer::log() const {
-  const std::string subject = fmt::format("{}/{}", pod_["metadata"]["name"].text(), spec_["name"].text());
-  std::vector<std::string> lines{
-      fmt::format("{} started on the fake node {}\n", subject, pod_["spec"]["nodeName"].text())};
-  if (!running()) {
-    lines.push_back(
-        fmt::format("{} exited with code {}\n", subject, status_["state"]["terminated"]["exitCode"].integer()));
-  }
+std::vector<std::string> FakeContainer::log(bool timestamps) const {
+  const Value& state = status_["state"][running() ? "running" : "terminated"];
+  const auto line = [&](std::string_view when, const std::string& what) {
+    return fmt::format("{}{}/{} {}\n", timestamps ? fmt::format("{} ", state[when].text()) : "",
+                       pod_["metadata"]["name"].text(), spec_["name"].text(), what);
+  };
+  std::vector lines{line("startedAt", fmt::format("started on the fake node {}", pod_["spec"]["nodeName"].text()))};
+  if (!running()) lines.push_back(line("finishedAt", fmt::format("exited with code {}", state["exitCode"].integer())));
   return lines;
 }
 

@@ -18,7 +18,7 @@ class FakeContainer {
   // NAME=value: those that the pod spells out or takes from its own fields, and HOSTNAME.
   std::vector<std::string> environment() const;
   // A line for its start, and one for its end.
-  std::vector<std::string> log() const;
+  std::vector<std::string> log(bool timestamps) const;
 
  private:
   manifest::Value pod_;

@@ -119,6 +119,7 @@ class KubeletSession : public std::enable_shared_from_this<KubeletSession> {
     std::string refusal;
     try {
       if (!isExec && endpoint != "containerLogs") fail("a fake node serves only logs, and exec over WebSocket");
+      if (target_.asks("previous")) fail("a fake container never restarts, so it has no previous log");
       container = findContainer();
       if (isExec && !container->running()) fail("the container {} has ended", target_.path[3]);
     } catch (const Error& error) {
@@ -139,7 +140,7 @@ class KubeletSession : public std::enable_shared_from_this<KubeletSession> {
   }
 
   void hangUp() {
-    if (child_ > 0) kill(-child_, SIGKILL);
+    if (child_ > 0) kill(-child_, SIGHUP);
     turn_.cancel();
     boost::system::error_code ignored;
     static_cast<void>(stream().next_layer().close(ignored));  // NOLINT(bugprone-unused-return-value)
@@ -156,9 +157,9 @@ class KubeletSession : public std::enable_shared_from_this<KubeletSession> {
 
   Coroutine sendLog(FakeContainer container) {
     co_await sendText("HTTP/1.0 200 OK\r\nContent-Type: text/plain\r\n\r\n");
-    std::vector<std::string> lines = container.log();
+    std::vector<std::string> lines = container.log(target_.asks("timestamps"));
     const size_t tail = dialect::parseInteger(target_.parameter("tailLines")).value_or(-1);
-    for (size_t next = lines.size() - std::min(tail, lines.size());; lines = container.log()) {
+    for (size_t next = lines.size() - std::min(tail, lines.size());; lines = container.log(target_.asks("timestamps"))) {
       while (next < lines.size()) co_await sendText(lines[next++]);
       // A reader that leaves sends TLS's goodbye.
       if (!target_.asks("follow") || !container.running() || stream().next_layer().available() > 0) break;

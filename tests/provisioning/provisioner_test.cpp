@@ -58,7 +58,10 @@ struct Cloud {
         provisioner.setNode(dialect::decodeNode(node));
         lastNode = node;
       }
-      for (const Symbol& name : removed) story += fmt::format("-{} ", name.view());
+      for (const Symbol& name : removed) {
+        story += fmt::format("-{} ", name.view());
+        provisioner.removeNode(name);
+      }
       for (const auto& [space, name, patch] : answers) {
         std::string_view state;
         for (const char* type : {"Accepted", "Provisioned", "BookingExpired", "CapacityRevoked", "Failed"}) {

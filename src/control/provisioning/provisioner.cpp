@@ -80,6 +80,9 @@ class Provisioner::Packing {
         const std::string name = pool.prefix + std::to_string(position);
         if (growth == Growth::FromEmpty || (!owner.nodes_.contains(name) && !owner.used_.contains(name))) {
           vacant_[i].push_back(position);
+        } else if (pool.whole && (!owner.nodes_.contains(name) || owner.nodes_.at(name).leaving)) {
+          vacant_[i].clear();
+          break;
         }
       }
     }
@@ -88,7 +91,7 @@ class Provisioner::Packing {
   // The nodes of one request, or with no id those of none.
   void offerNodesOf(std::string_view requestId) {
     for (const auto& [name, known] : owner_.nodes_) {
-      if (dialect::valueOf(known.node.labels, kNodeRequestLabel) != requestId) continue;
+      if (known.leaving || dialect::valueOf(known.node.labels, kNodeRequestLabel) != requestId) continue;
       const auto used = owner_.used_.find(name);
       bins_.push_back({&known.node, used != owner_.used_.end() ? used->second : model::Resources()});
     }
@@ -246,8 +249,6 @@ Provisioner::Step Provisioner::step(Time now) {
   }
   growForPods();
   shrink();
-  // Whoever waits for a pool can have the room that was just freed.
-  if (!step_.removedNodes.empty()) nextStep_ = now;
   return std::exchange(step_, {});
 }
 
@@ -384,7 +385,7 @@ void Provisioner::shrink() {
   std::vector<std::string> going;
   std::set<const Pool*> staying;
   for (auto& [name, known] : nodes_) {
-    if (!known.seen || dialect::valueOf(known.node.labels, kProvisionedLabel) != "true") continue;
+    if (!known.seen || known.leaving || dialect::valueOf(known.node.labels, kProvisionedLabel) != "true") continue;
     const Pool* pool = poolOf(name);
     if (pool == nullptr && !options_.pools.empty()) continue;
     const std::string_view id = dialect::valueOf(known.node.labels, kNodeRequestLabel);
@@ -403,7 +404,7 @@ void Provisioner::shrink() {
   }
   for (const std::string& name : going) {
     if (const Pool* pool = poolOf(name); pool != nullptr && pool->whole && staying.contains(pool)) continue;
-    nodes_.erase(name);
+    nodes_.at(name).leaving = true;
     step_.removedNodes.emplace_back(name);
   }
 }

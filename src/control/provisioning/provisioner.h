@@ -44,7 +44,7 @@ class Provisioner {
     // A merge patch for the request, through its status subresource.
     manifest::Value patch;
   };
-  // Each counts as done from now on. A request succeeds only after setNode() has shown all its nodes.
+  // Confirm the nodes with setNode() and removeNode(). A request succeeds only after all its nodes were shown.
   struct Step {
     std::vector<manifest::Value> newNodes;
     std::vector<Symbol> removedNodes;
@@ -79,6 +79,7 @@ class Provisioner {
   struct Node {
     model::Node node;
     bool seen = true;
+    bool leaving = false;
     // A pod that waits could use it.
     bool awaited = false;
     Time idleSince = kNever;
