@@ -3,6 +3,9 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/files.h"
+#include "dialect/kueue/config.h"
+#include "report/table.h"
 
 namespace muster::cli {
 
@@ -19,6 +22,24 @@ void EngineFlags::addTo(Command command) {
   usageHalfLifeFlag_ =
       command.duration("--usage-half-life", usageHalfLife_,
                        "Let past use lower a queue's share, fading by half in this time; 0 turns it off");
+  admitOnFlag_ = command.option("--admit-on", admitOn_, "Admit a queued job once its pods fit, or on quota alone as Kueue does")
+                     .oneOf({"placement", "quota"})
+                     .valueName("WHAT");
+  command.option("--config", configFile_, "Kueue's Configuration, or the ConfigMap that holds it").valueName("FILE");
+}
+
+void EngineFlags::applyTo(control::Options& options) const {
+  options.settings = settings(options.settings);
+  if (configFile_.empty()) return;
+  const std::string text = readFile(configFile_);
+  try {
+    options.kueue = std::make_shared<const dialect::kueue::Config>(dialect::kueue::parseConfig(text));
+  } catch (const InputError& error) {
+    throw error.inFile(configFile_);
+  }
+  for (const auto& [line, message] : options.kueue->notes) {
+    fmt::print(stderr, "warning: {}\n", report::printable(InputError(message, line).inFile(configFile_).what()));
+  }
 }
 
 model::Settings EngineFlags::settings(const model::Settings& base) const {
@@ -37,6 +58,7 @@ model::Settings EngineFlags::settings(const model::Settings& base) const {
   if (policyFlag_->given()) settings.policy = policy_ == "pack" ? Pack : policy_ == "spread" ? Spread : Fragmentation;
   if (reserveAfterFlag_->given()) settings.reserveAfter = reserveAfter_;
   if (usageHalfLifeFlag_->given()) settings.usageHalfLife = usageHalfLife_;
+  if (admitOnFlag_->given()) settings.admission.onPlacement = admitOn_ == "placement";
   return settings;
 }
 

@@ -1,23 +1,29 @@
 #pragma once
 
 #include "cli/command.h"
-#include "model/decisions.h"
+#include "control/controller.h"
 
 namespace muster::cli {
 
-// --actions, --policy, --reserve-after and --usage-half-life. It must live until the command has run.
+// The flags that change what the engine decides. It must live until the command has run.
 class EngineFlags {
  public:
   void addTo(Command command);
-  // `base`, changed by the flags that the user gave. Throws InputError.
+  // Changes the settings and Kueue's Configuration as the user asked, and prints what that file says in vain.
+  // Throws InputError.
+  void applyTo(control::Options& options) const;
+
+  // The first half of that.
   model::Settings settings(const model::Settings& base = {}) const;
 
  private:
+  std::string admitOn_ = "placement";
+  std::string configFile_;
   std::vector<std::string> actions_{"allocate", "reserve", "preempt", "reclaim"};
   std::string policy_ = "fragmentation";
   Duration reserveAfter_ = model::Settings().reserveAfter;
   Duration usageHalfLife_ = 0;
-  std::optional<Flag> actionsFlag_, policyFlag_, reserveAfterFlag_, usageHalfLifeFlag_;
+  std::optional<Flag> actionsFlag_, policyFlag_, reserveAfterFlag_, usageHalfLifeFlag_, admitOnFlag_;
 };
 
 }  // namespace muster::cli

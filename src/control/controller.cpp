@@ -5,7 +5,9 @@
 #include "base/error.h"
 #include "control/jobset/job_sets.h"
 #include "control/parts.h"
+#include "control/provisioning/provisioning.h"
 #include "dialect/core/fields.h"
+#include "dialect/kueue/config.h"
 
 namespace muster::control {
 namespace {
@@ -13,15 +15,33 @@ namespace {
 // How long the first decision waits for the owners of the pods that exist, without which queues are undercharged.
 constexpr Duration kStartupPatience = 10 * kSecond;
 
+// Fair sharing and blocking are settings of Kueue's Configuration.
+Options withConfiguredAdmission(Options options) {
+  if (!options.kueue) return options;
+  model::AdmissionSettings& settings = options.settings.admission;
+  settings.oneAtATime = options.kueue->waitForPodsReady && options.kueue->waitForPodsReady->blockAdmission;
+  if (const auto& fairSharing = options.kueue->fairSharing) {
+    settings.fairSharing = true;
+    settings.fairRules.clear();
+    if (fairSharing->lessThanOrEqualToFinalShare) settings.fairRules.push_back(model::FairRule::AtMostFinalShare);
+    if (fairSharing->lessThanInitialShare) settings.fairRules.push_back(model::FairRule::BelowInitialShare);
+  }
+  return options;
+}
+
 }  // namespace
 
 Controller::Parts::Parts(Options chosen)
-    : options(std::move(chosen)),
+    : options(withConfiguredAdmission(std::move(chosen))),
       engine(options.settings, options.stopwatch),
       outbox(options.live),
       budgets(engine, options.live),
       pods(options, engine, agenda, outbox, priorities, owners, groups, budgets) {
   reconcilers.push_back(jobset::makeReconciler(context));
+  reconcilers.push_back(makeProvisioning(outbox, peers));
+  std::unique_ptr<Admission> made = makeAdmission(context);
+  admission = made.get();
+  reconcilers.push_back(std::move(made));
 }
 
 // Returns the time, which never steps back as the wall clock can.
@@ -73,6 +93,11 @@ void Controller::setPeers(const Peers& peers) {
   for (const auto& reconciler : parts_->reconcilers) reconciler->peersChanged();
 }
 
+void Controller::setServed(const Kind& kind, bool served) {
+  if (!(served ? parts_->context.served.insert(&kind).second : parts_->context.served.erase(&kind) > 0)) return;
+  for (const auto& reconciler : parts_->reconcilers) reconciler->peersChanged();
+}
+
 Step Controller::reconcile(Time now) {
   parts_->commitChanges(now, true);
   return parts_->outbox.take();
@@ -110,10 +135,20 @@ Time Controller::nextStep() const {
 }
 
 std::vector<Report> Controller::takeReports(Time now, size_t limit) {
-  return parts_->deciding ? parts_->reporter.take(now, limit) : std::vector<Report>();
+  Parts& parts = *parts_;
+  if (!parts.deciding) return {};
+  // Turn about, so that neither backlog holds up the other.
+  parts.admissionReportsFirst = !parts.admissionReportsFirst;
+  std::vector<Report> reports;
+  if (parts.admissionReportsFirst) parts.admission->addReports(now, limit, reports);
+  std::ranges::move(parts.reporter.take(now, limit - std::min(limit, reports.size())), std::back_inserter(reports));
+  if (!parts.admissionReportsFirst) parts.admission->addReports(now, limit, reports);
+  return reports;
 }
 
-Time Controller::nextReport() const { return parts_->deciding ? parts_->reporter.next() : kNever; }
+Time Controller::nextReport() const {
+  return parts_->deciding ? std::min(parts_->reporter.next(), parts_->admission->nextReport()) : kNever;
+}
 
 void Controller::reportFailed(const Report& report) { parts_->reporter.retry(report); }
 
@@ -130,6 +165,10 @@ model::Explanation Controller::explain(const Symbol& namespaceName, std::string_
   if (!record->ours) {
     return {.blocker = model::Blocker::Constraint,
             .message = fmt::format("it is left to the scheduler \"{}\"", record->pod.spec->schedulerName.view())};
+  }
+  if (record->pod.spec->gated) {
+    model::Explanation queued = explainWaiting(kindFor(Role::Pod), namespaceName, pod);
+    if (!queued.message.empty()) return queued;
   }
   model::Explanation own = Pods::ownObstacle(*record);
   return !own.message.empty() || record->group == nullptr ? own : parts_->pods.explainGroup(*record->group);
@@ -175,6 +214,18 @@ const dialect::Pod* Controller::findPod(const Symbol& namespaceName, std::string
 }
 
 std::vector<model::QueueState> Controller::queues() { return parts_->engine.untimed().queues(); }
+
+std::optional<Queueing> Controller::queueing(const Kind& kind, const Symbol& namespaceName, std::string_view name,
+                                             bool withAdvice) {
+  return parts_->admission->queueing({&kind, namespaceName, std::string(name)}, withAdvice);
+}
+
+model::Explanation Controller::explainWaiting(const Kind& kind, const Symbol& namespaceName, std::string_view name) {
+  const std::optional<Queueing> place = queueing(kind, namespaceName, name);
+  return place && place->stage < Queueing::Stage::Admitted ? place->advice.explanation : model::Explanation();
+}
+
+std::map<std::string, int64_t> Controller::workloadEvictions() const { return parts_->admission->evictions(); }
 
 double Controller::engineSeconds() const { return parts_->engine.seconds(); }
 

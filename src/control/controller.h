@@ -1,6 +1,8 @@
 #pragma once
 
+#include <map>
 #include <memory>
+#include <optional>
 
 #include "control/writes.h"
 #include "dialect/core/pod.h"
@@ -53,6 +55,25 @@ struct Membership {
   Symbol queueId;
 };
 
+// A job's place in Kueue's queues.
+struct Queueing {
+  enum class Stage { Waiting, Reserved, Admitted, Finished };
+
+  Stage stage = Stage::Waiting;
+  std::string workload;
+  std::string localQueue;
+  // Empty while the LocalQueue leads nowhere.
+  std::string clusterQueue;
+  // As in QueueState.
+  Symbol queueId;
+  // The flavors that it was granted.
+  std::vector<std::string> flavors;
+  int pods = 0;
+  Time created = 0;
+  // Why it is not admitted, or how it finished.
+  model::Advice advice;
+};
+
 // Turns objects and the time into writes. It does no I/O, and its work follows what changed.
 // Give it every change of an instant, in any order, then call step().
 class Controller {
@@ -77,6 +98,8 @@ class Controller {
   bool awaitsOwner(const OwnerRequest& request) const;
 
   void setPeers(const Peers& peers);
+  // Whether the cluster has that kind. Live, a job that names a queue is left alone until there are Workloads.
+  void setServed(const Kind& kind, bool served);
 
   Step step(Time now);
   // The part of step() that comes before the engine decides.
@@ -105,6 +128,13 @@ class Controller {
   // Null if unknown. Valid until the next change.
   const dialect::Pod* findPod(const Symbol& namespaceName, std::string_view name) const;
   std::vector<model::QueueState> queues();
+  // For a job, a plain pod or a Workload. Absent if it is in no queue of Kueue's. Advice costs a pass over its queue.
+  std::optional<Queueing> queueing(const Kind& kind, const Symbol& namespaceName, std::string_view name,
+                                   bool withAdvice = false);
+  // The short form: why it awaits admission. The message is empty if it does not.
+  model::Explanation explainWaiting(const Kind& kind, const Symbol& namespaceName, std::string_view name);
+  // How many Workloads it has evicted, by reason.
+  std::map<std::string, int64_t> workloadEvictions() const;
   // Wall time spent inside the engine on changes and decisions.
   double engineSeconds() const;
 

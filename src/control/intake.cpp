@@ -189,6 +189,7 @@ void Controller::apply(const Kind& kind, const manifest::Value& object, Time arr
   if (kind.role != Role::Pod && kind.role != Role::Node) {
     for (const auto& reconciler : parts_->reconcilers) offer([&] { reconciler->observe(ref, object, arrival); });
   }
+  if (kind.role == Role::Pod) offer([&] { parts_->admission->observe(ref, object, arrival); });
   if (refusal) {
     parts_->recordMalformed(ref, object, arrival, problem);
     std::rethrow_exception(refusal);

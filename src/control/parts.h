@@ -1,5 +1,6 @@
 #pragma once
 
+#include "control/admission/admission.h"
 #include "control/evictions.h"
 #include "control/reconciler.h"
 #include "control/reporter.h"
@@ -39,9 +40,12 @@ struct Controller::Parts {
   Reporter reporter{engine, outbox, queues, groups, pods};
   Context context{options, peers, engine, outbox, agenda, priorities, queues, topologies, owners, groups, pods};
   std::vector<std::unique_ptr<Reconciler>> reconcilers;
+  // One of them.
+  Admission* admission = nullptr;
 
   bool nodesChanged = false;
   bool deciding = false;
+  bool admissionReportsFirst = false;
   Time firstStep = kNever;
   Time lastStep = 0;
   // The last problem reported for each malformed object, by kind, namespace and name.

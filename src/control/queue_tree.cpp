@@ -33,6 +33,16 @@ void QueueTree::remove(const Symbol& id) {
   if (entries_.erase(id) > 0) changed_ = lookupsChanged_ = true;
 }
 
+void QueueTree::setAdmitting(std::vector<model::Queue> queues) {
+  if (queues.empty() && admitting_.empty()) return;
+  changed_ = true;
+  admitting_.clear();
+  for (model::Queue& queue : queues) {
+    QueueEntry& entry = admitting_[queue.id];
+    entry.spec.queue = std::move(queue);
+  }
+}
+
 void QueueTree::setNamespaceDefault(const Symbol& namespaceName, const Symbol& volcanoQueue) {
   if (volcanoQueue.empty()) {
     lookupsChanged_ |= namespaceDefaults_.erase(namespaceName) > 0;
@@ -74,6 +84,7 @@ bool QueueTree::commit() {
       }
       if (entry.problem.empty()) usable.push_back(entry.spec.queue);
     }
+    for (const auto& [id, entry] : admitting_) usable.push_back(entry.spec.queue);
     engine_->setQueues(usable);
   }
   return std::exchange(lookupsChanged_, false);
@@ -91,8 +102,10 @@ Symbol QueueTree::resolve(const dialect::QueueName& name, const Symbol& namespac
 }
 
 const QueueEntry* QueueTree::find(const Symbol& id) const {
-  const auto found = entries_.find(id);
-  return found == entries_.end() ? nullptr : &found->second;
+  for (const auto* entries : {&entries_, &admitting_}) {
+    if (const auto found = entries->find(id); found != entries->end()) return &found->second;
+  }
+  return nullptr;
 }
 
 bool QueueTree::admits(const Symbol& id, const model::Resources& least) const {

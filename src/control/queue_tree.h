@@ -20,6 +20,8 @@ class QueueTree {
 
   void set(ObjectRef ref, dialect::QueueSpec spec, const manifest::Value& status);
   void remove(const Symbol& id);
+  // Replaces all the queues that admit workloads. Their owner has checked them, and writes their status.
+  void setAdmitting(std::vector<model::Queue> queues);
   void setNamespaceDefault(const Symbol& namespaceName, const Symbol& volcanoQueue);
   // Hands changes to the engine. Returns whether groups must look their queues up again.
   bool commit();
@@ -38,6 +40,7 @@ class QueueTree {
   TimedEngine& engine_;
   Outbox& outbox_;
   std::map<Symbol, QueueEntry> entries_;
+  std::map<Symbol, QueueEntry> admitting_;
   HashMap<Symbol, Symbol> namespaceDefaults_;
   bool changed_ = false;
   bool lookupsChanged_ = false;

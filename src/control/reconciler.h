@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 
 #include "control/controller.h"
 
@@ -29,6 +30,10 @@ struct Context {
   Owners& owners;
   Groups& groups;
   Pods& pods;
+  std::set<const Kind*> served;
+
+  // Whether the cluster has that kind. A change is announced by peersChanged().
+  bool serves(const Kind& kind) const { return !options.live || served.contains(&kind); }
 };
 
 // One lifecycle beside scheduling. It takes note of changes as they come, and writes only in prepare() and conclude().

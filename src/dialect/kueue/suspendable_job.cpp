@@ -97,6 +97,7 @@ class SuspendableJob final : public QueuedJob {
     workload.timeLimit =
         std::min(workload.timeLimit, decodeSeconds(deadline["activeDeadlineSeconds"], "activeDeadlineSeconds", kNever));
     workload.neverEnds &= workload.timeLimit == kNever && !isJobSet();
+    for (model::PodSet& podSet : workload.podSets) addControllerLabels(podSet);
     if (!isJobSet() || workload.podSets.size() != podSets_.size()) return;
     for (size_t index = 0; index < podSets_.size(); ++index) {
       const Value& annotations = job_["spec"]["replicatedJobs"].items()[index]["template"]["metadata"]["annotations"];
@@ -200,6 +201,28 @@ class SuspendableJob final : public QueuedJob {
  private:
   bool isJob() const { return kind_.name == "Job"; }
   bool isJobSet() const { return kind_.name == "JobSet"; }
+
+  // Rules between a job's own pods often select them by these.
+  void addControllerLabels(model::PodSet& podSet) const {
+    const model::Needs& needs = *podSet.needs;
+    if (needs.affinity.empty() && needs.antiAffinity.empty() && needs.spread.empty()) return;
+    model::Labels labels = podSet.labels ? *podSet.labels : model::Labels();
+    const auto add = [&](std::string_view key, std::string_view value) {
+      if (valueOf(labels, key).empty()) labels.push_back({key, value});
+    };
+    const std::string_view name = job_["metadata"]["name"].text();
+    if (isJob()) {
+      add("job-name", name);
+      add("batch.kubernetes.io/job-name", name);
+    } else if (isJobSet()) {
+      add("jobset.sigs.k8s.io/jobset-name", name);
+      add("jobset.sigs.k8s.io/replicatedjob-name", podSet.name.view());
+    } else if (kind_.group == "kubeflow.org") {
+      add("training.kubeflow.org/job-name", name);
+    }
+    std::ranges::sort(labels, {}, &model::Label::key);
+    podSet.labels = std::make_shared<const model::Labels>(std::move(labels));
+  }
 
   // Its templates have yet to be restored.
   bool stopping() const {

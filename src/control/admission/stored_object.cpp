@@ -1,0 +1,52 @@
+#include "control/admission/stored_object.h"
+
+#include <fmt/core.h>
+
+#include "manifest/json.h"
+
+namespace muster::control::admission {
+namespace {
+
+using manifest::Value;
+
+Value differenceOf(const Value& before, const Value& after) {
+  if (!before.isObject() || !after.isObject()) return after;
+  Value patch = Value::object();
+  for (const auto& [key, value] : after.members()) {
+    if (value != before[key]) patch.add(key, differenceOf(before[key], value));
+  }
+  for (const auto& [key, value] : before.members()) {
+    if (!value.isNull() && after[key].isNull()) patch.at(key) = {};
+  }
+  return patch;
+}
+
+}  // namespace
+
+StoredObject::StoredObject(ObjectRef ref, Value object, Time arrival) : ref_(std::move(ref)) {
+  const Kind& kind = *ref_.kind;
+  // The items of a list of a built-in kind lack these two.
+  if (object["apiVersion"].isNull()) {
+    object.at("apiVersion") = fmt::format("{}{}{}", kind.group, kind.group.empty() ? "" : "/", kind.version);
+  }
+  object.at("kind") = kind.name;
+  Value& metadata = object.at("metadata");
+  metadata.erase("managedFields");
+  metadata.at("namespace") = ref_.namespaceName.view();
+  if (metadata["creationTimestamp"].isNull()) metadata.at("creationTimestamp") = formatMicroTimestamp(arrival);
+  if (!metadata["annotations"].isNull())
+    metadata.at("annotations").erase("kubectl.kubernetes.io/last-applied-configuration");
+  json_ = manifest::toJson(object);
+  json_.shrink_to_fit();
+}
+
+Value StoredObject::value() const { return manifest::parseJson(json_); }
+
+Value guardedPatch(const Value& before, const Value& after) {
+  Value patch = differenceOf(before, after);
+  const Value& version = before["metadata"]["resourceVersion"];
+  if (!version.isNull()) patch.at("metadata").at("resourceVersion") = version;
+  return patch;
+}
+
+}  // namespace muster::control::admission
