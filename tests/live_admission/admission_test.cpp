@@ -71,9 +71,10 @@ void queueRunFinishAndRelease(QueueCluster& cluster) {
   EXPECT_TRUE(cluster.soon([&] {
     return manifest::toJson(cluster.queueStatus("guest")["flavorsUsage"]).contains(R"("borrowed":"3")") &&
            cluster.queueStatus("team")["admittedWorkloads"].integer(-1) == 0 &&
-           isTrue(cluster.workload("second"), "PodsReady") && cluster.workload("first")["metadata"]["finalizers"].isNull();
+           isTrue(cluster.workload("second"), "PodsReady") &&
+           cluster.workload("first")["metadata"]["finalizers"].isNull();
   }));
-  const std::string table = cluster.kubectl({"get", "workloads"}).out;
+  const std::string table = cluster.kubectl({"get", "workloads"}).output;
   EXPECT_TRUE(table.contains("job-second-") && table.contains("guest") && table.contains("True")) << table;
 }
 
@@ -89,9 +90,10 @@ void reclaimTheLoan(QueueCluster& cluster) {
   EXPECT_TRUE(cluster.runningPods("second").empty());
 
   const RunResult answer = cluster.muster({"explain", "job/second"});
-  EXPECT_TRUE(answer.out.contains("is waiting") && answer.out.contains("quota")) << answer.out << answer.err;
+  EXPECT_TRUE(answer.output.contains("is waiting") && answer.output.contains("quota"))
+      << answer.output << answer.errors;
   const RunResult queues = cluster.muster({"queues"});
-  EXPECT_TRUE(queues.out.contains("  guest")) << queues.out << queues.err;
+  EXPECT_TRUE(queues.output.contains("  guest")) << queues.output << queues.errors;
 }
 
 void surviveAKill(QueueCluster& cluster) {
@@ -115,7 +117,8 @@ void surviveAKill(QueueCluster& cluster) {
 }
 
 void queueAPlainPod(QueueCluster& cluster) {
-  cluster.apply(R"({apiVersion: v1, kind: Pod, metadata: {name: lone, namespace: default, labels: {kueue.x-k8s.io/queue-name: team},
+  cluster.apply(
+      R"({apiVersion: v1, kind: Pod, metadata: {name: lone, namespace: default, labels: {kueue.x-k8s.io/queue-name: team},
     annotations: {muster.dev/run-for: 1h}}, spec: {containers: [{name: main, image: work, resources: {requests: {cpu: 1}}}]}})");
   EXPECT_TRUE(cluster.soon([&] { return cluster.pod("lone")["status"]["phase"].text() == "Running"; }));
   EXPECT_TRUE(isTrue(cluster.workload("lone"), "Admitted"));
@@ -124,8 +127,8 @@ void queueAPlainPod(QueueCluster& cluster) {
 void playAll(std::vector<Value> definitions) {
   QueueCluster cluster(std::move(definitions));
   const std::string cohort = "cohortName: lab, preemption: {reclaimWithinCohort: Any}";
-  cluster.apply(flavorAndClassesText("tolerations: [{key: spot, operator: Exists}]") + clusterQueueText("team", 4, cohort) +
-                clusterQueueText("guest", 2, cohort));
+  cluster.apply(flavorAndClassesText("tolerations: [{key: spot, operator: Exists}]") +
+                clusterQueueText("team", 4, cohort) + clusterQueueText("guest", 2, cohort));
   ASSERT_TRUE(cluster.soon([&] { return !cluster.queueStatus("guest").isNull(); }));
   for (const auto& part : {queueRunFinishAndRelease, reclaimTheLoan, surviveAKill, queueAPlainPod}) {
     ASSERT_NO_FATAL_FAILURE(part(cluster));

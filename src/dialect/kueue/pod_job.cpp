@@ -118,12 +118,12 @@ class PodJob final : public QueuedJob {
                  fmt::format("Pods succeeded: {}/{}.", succeeded, total())};
   }
 
-  // The count never falls, since Kubernetes collects pods that have succeeded.
+  // The count never falls, even if someone removes a pod by force.
   Value reclaimablePods(const Value& workload) const override {
     if (!isGroup() || serving()) return {};
     std::map<std::string, int64_t> counts;
     for (const Value& pod : objects()) {
-      if (podSucceeded(pod) && !podDeleted(pod)) ++counts[roleOf(pod)];
+      if (podSucceeded(pod) && (!podDeleted(pod) || hasFinalizer(pod, kPodFinalizer))) ++counts[roleOf(pod)];
     }
     for (const Value& entry : workload["status"]["reclaimablePods"].items()) {
       int64_t& count = counts[std::string(entry["name"].text())];
@@ -156,6 +156,8 @@ class PodJob final : public QueuedJob {
       addTo(after, added->fields);
       removeGate(after, kAdmissionGate);
       removeGate(after, kTopologyGate);
+      // A pod that has succeeded must be counted until its group ends.
+      if (isGroup() && !serving() && !hasFinalizer(pod, kPodFinalizer)) after.at("metadata").at("finalizers").push(kPodFinalizer);
     }
     return edits;
   }
@@ -175,7 +177,7 @@ class PodJob final : public QueuedJob {
     std::vector<JobEdit> edits;
     for (size_t index = 0; index < objects().size(); ++index) {
       const Value& pod = objects()[index];
-      if (!hasFinalizer(pod, kPodFinalizer) || (!all && !podDeleted(pod))) continue;
+      if (!hasFinalizer(pod, kPodFinalizer) || (!all && (!podDeleted(pod) || (podSucceeded(pod) && !serving())))) continue;
       removeFinalizer(edits.emplace_back(JobEdit{.index = index, .after = pod, .decisive = false}).after,
                       kPodFinalizer);
     }

@@ -58,7 +58,7 @@ class QueuedJob {
   virtual std::vector<JobEdit> start(const manifest::Value& workload,
                                      const std::vector<PodAdditions>& additions) const = 0;
   virtual std::vector<JobEdit> stop(const manifest::Value& workload) const = 0;
-  // Removes the finalizers that Kueue put on pods, from those that have ended or from all.
+  // Removes the finalizer from all its pods, or from those that were deleted before they could succeed.
   virtual std::vector<JobEdit> release(bool /*all*/) const { return {}; }
 
  private:
