@@ -1,6 +1,7 @@
 #include "cli/scenario_flags.h"
 
 #include "base/error.h"
+#include "dialect/kueue/config.h"
 #include "report/table.h"
 #include "serve/stored_state.h"
 #include "sim/snapshot.h"
@@ -26,7 +27,8 @@ kube::Client& ScenarioFlags::client() {
 
 void ScenarioFlags::loadFiles() {
   if (namesNamespace()) input.defaultNamespace = namespace_;
-  options.settings = engine_.settings();
+  engine_.applyTo(options);
+  input.queuesEverything = options.kueue && options.kueue->manageJobsWithoutQueueName;
   scenario = sim::Loader(input).finish();
 }
 
@@ -38,7 +40,7 @@ std::vector<std::string> ScenarioFlags::loadCluster() {
   const std::optional<control::Options> running = serve::loadSettings(client());
   if (!running) loader.remark("note: could not read the settings of muster serve; using the defaults, for every pod");
   options = running.value_or(control::Options());
-  options.settings = engine_.settings(options.settings);
+  engine_.applyTo(options);
   scenario = loader.finish();
   return {};
 }

@@ -86,6 +86,7 @@ void Watches::start(const Kind& kind, kube::Resource resource) {
   handlers.onListEnd = [this, &feed] {
     dropUnlisted(feed, versionNumber(feed.watch->version()));
     feed.listed = true;
+    controller_.setServed(*feed.kind, true);
     feed.lastFailure.clear();
     checkSynced();
   };
@@ -201,6 +202,7 @@ void Watches::onFailure(Feed& feed, const kube::Response& response) {
   if (!(dispensable || (kind.custom && response.notFound())) || std::exchange(feed.ending, true)) return;
   if (dispensable) forbidden_.push_back(&kind);
   client_.loop().after(0, [this, &feed] {
+    controller_.setServed(*feed.kind, false);
     ++feed.list;
     dropUnlisted(feed, UINT64_MAX);
     const Kind* ended = feed.kind;

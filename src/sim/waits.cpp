@@ -3,7 +3,6 @@
 #include "base/error.h"
 #include "dialect/core/fields.h"
 #include "dialect/jobset/children.h"
-#include "dialect/kueue/names.h"
 #include "sim/workload_specs.h"
 
 namespace muster::sim {
@@ -44,16 +43,13 @@ Wait waitOf(Simulation& simulation, const StoredObject& object) {
   const std::string title = fmt::format("{} {}/{}", object.kind->name, object.namespaceName.view(), object.name);
   if (const manifest::Value& why = metadata["annotations"][control::kSuspendedAnnotation]; !why.isNull())
     return {.message = fmt::format("{} is suspended: {}", title, why.text())};
-  const std::string_view queue = metadata["labels"][dialect::kueue::kQueueLabel].text();
-  const StoredObject* queued = simulation.store().workloadOf(object);
-  if (queued == nullptr)
-    return {.message = queue.empty() ? "" : fmt::format("{} awaits admission by {}", title, queue)};
-  for (const std::string_view type : {"QuotaReserved", "Admitted"}) {
-    const manifest::Value& condition = dialect::findCondition(queued->value()["status"]["conditions"], type);
-    if (condition["status"].text() != "True")
-      return {.message = fmt::format("{} awaits admission: {}", title, condition["message"].text())};
-  }
-  return {};
+  const auto place = simulation.controller().queueing(*object.kind, object.namespaceName, object.name);
+  if (!place || place->stage == control::Queueing::Stage::Admitted) return {};
+  const std::string& why = place->advice.explanation.message;
+  const bool finished = place->stage == control::Queueing::Stage::Finished;
+  return {.queue = place->clusterQueue,
+          .message = fmt::format("{} {}{}{}", title, finished ? "will not be admitted" : "awaits admission",
+                                 why.empty() ? "" : ": ", why)};
 }
 
 std::vector<Withheld> withheldJobs(Simulation& simulation) {
