@@ -40,7 +40,8 @@ std::unique_ptr<serve::Election> joinElection(const ServeFlags& flags, kube::Cli
 }
 
 void serveCluster(const ServeFlags& flags) {
-  control::Options options{.settings = flags.engine.settings(), .schedulerNames = {"muster"}, .live = true};
+  control::Options options{.schedulerNames = {"muster"}, .live = true};
+  flags.engine.applyTo(options);
   for (const std::string& name : flags.schedulerNames) {
     if (std::ranges::count(options.schedulerNames, name) == 0) options.schedulerNames.push_back(name);
   }
