@@ -74,4 +74,19 @@ void planFeatures(Session& session, const manifest::Value& described, const Clus
   }
 }
 
+std::string workloadPolicyName(const Device& device) {
+  return fmt::format("{}-{}-placement-policy", device.canonicalName, device.topology);
+}
+
+void planWorkloadPolicy(Session& session, const Device& device, Plan& plan) {
+  const std::string name = workloadPolicyName(device);
+  const std::string project = "--project=" + session.project();
+  const std::string region = "--region=" + session.region();
+  if (session.askIfExists({"gcloud", "beta", "compute", "resource-policies", "describe", name, project, region}))
+    return;
+  plan.add({.title = "Create placement policy " + name,
+            .command = {"gcloud", "beta", "compute", "resource-policies", "create", "workload-policy", name, project,
+                        region, "--type=HIGH_THROUGHPUT", "--accelerator-topology=" + device.topology}});
+}
+
 }  // namespace muster::launch

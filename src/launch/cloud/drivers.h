@@ -4,8 +4,9 @@
 #include <string_view>
 
 #include "launch/cloud/plan.h"
+#include "launch/devices/catalogue.h"
 
-// The GKE features that storage needs.
+// The GKE features that both clusters and workloads turn on.
 namespace muster::launch {
 
 struct CsiDriver {
@@ -32,5 +33,9 @@ struct ClusterFeatures {
 manifest::Value describeGkeCluster(Session& session);
 // Adds the steps that turn on what the described cluster lacks. Those that replace its nodes ask first.
 void planFeatures(Session& session, const manifest::Value& described, const ClusterFeatures& features, Plan& plan);
+
+// For a device with `workloadPolicy`. The step is added unless the region has the policy.
+std::string workloadPolicyName(const Device& device);
+void planWorkloadPolicy(Session& session, const Device& device, Plan& plan);
 
 }  // namespace muster::launch

@@ -13,10 +13,6 @@ using manifest::Value;
 
 constexpr std::string_view kPlatformScope = "https://www.googleapis.com/auth/cloud-platform";
 
-std::string workloadPolicyName(const Device& device) {
-  return fmt::format("{}-{}-placement-policy", device.canonicalName, device.topology);
-}
-
 Arguments capacityArguments(const ClusterSpec& spec) {
   if (spec.capacity == Capacity::Spot) return {"--spot"};
   if (spec.capacity == Capacity::Reservation) {
@@ -88,7 +84,7 @@ class PoolPlanner {
       if (!kept.contains(name)) creations.push_back({.title = "Create node pool " + name, .command = devicePool(name)});
     }
     if (!creations.empty() && device_.network == GpuNetwork::Tcpx) planNetworks();
-    if (!creations.empty() && device_.workloadPolicy) planWorkloadPolicy();
+    if (!creations.empty() && device_.workloadPolicy) planWorkloadPolicy(session_, device_, plan_);
     if (spec_.pathways && !kept.contains(std::string(kPathwaysPool))) {
       creations.push_back({.title = fmt::format("Create node pool {}", kPathwaysPool), .command = pathwaysPool()});
     }
@@ -103,7 +99,8 @@ class PoolPlanner {
  private:
   // -1 for a pool that is not one of `cluster create`'s.
   int indexOf(std::string_view name) const {
-    const auto index = static_cast<int>(std::strtol(std::string(name.substr(name.rfind('-') + 1)).c_str(), nullptr, 10));
+    const auto index =
+        static_cast<int>(std::strtol(std::string(name.substr(name.rfind('-') + 1)).c_str(), nullptr, 10));
     return index >= 0 && name == nodePoolName(spec_.name, index) ? index : -1;
   }
 
@@ -135,15 +132,22 @@ class PoolPlanner {
   }
 
   Arguments poolCommand(const char* verb, std::string_view name) {
-    return {"gcloud", "beta", "container", "node-pools", verb, std::string(name), "--cluster=" + spec_.name,
-            "--project=" + session_.project(), "--location=" + session_.location()};
+    return {"gcloud",
+            "beta",
+            "container",
+            "node-pools",
+            verb,
+            std::string(name),
+            "--cluster=" + spec_.name,
+            "--project=" + session_.project(),
+            "--location=" + session_.location()};
   }
 
   Arguments newPool(std::string_view name, const std::string& machine, int nodes) {
     Arguments command = poolCommand("create", name);
-    appendTo(command, {"--node-locations=" + session_.zone(), "--machine-type=" + machine,
-                       fmt::format("--num-nodes={}", nodes),
-                       fmt::format("--scopes={}{}", device_.isGpu() ? "" : "storage-full,gke-default,", kPlatformScope)});
+    appendTo(command,
+             {"--node-locations=" + session_.zone(), "--machine-type=" + machine, fmt::format("--num-nodes={}", nodes),
+              fmt::format("--scopes={}{}", device_.isGpu() ? "" : "storage-full,gke-default,", kPlatformScope)});
     if (device_.isTpu()) command.push_back("--node-version=" + version_);
     if (spec_.features.needsIdentity()) command.emplace_back("--workload-metadata=GKE_METADATA");
     return command;
@@ -161,7 +165,8 @@ class PoolPlanner {
     appendTo(command, capacityArguments(spec_));
     if (device_.workloadPolicy) command.push_back("--placement-policy=" + workloadPolicyName(device_));
     if (device_.isTpu() && device_.vmsPerSlice > 1) {
-      if (!device_.workloadPolicy) appendTo(command, {"--placement-type=COMPACT", "--tpu-topology=" + device_.topology});
+      if (!device_.workloadPolicy)
+        appendTo(command, {"--placement-type=COMPACT", "--tpu-topology=" + device_.topology});
       command.emplace_back("--max-pods-per-node=15");
     }
     if (device_.isGpu()) {
@@ -210,18 +215,6 @@ class PoolPlanner {
       return {fmt::format("{}-internal-{}", spec_.name, i), "--network=" + tcpxNetworkName(session_, i),
               "--action=ALLOW", "--rules=tcp:0-65535,udp:0-65535,icmp", "--source-ranges=192.168.0.0/16"};
     });
-  }
-
-  void planWorkloadPolicy() {
-    const std::string name = workloadPolicyName(device_);
-    const Arguments where{name, "--project=" + session_.project(), "--region=" + session_.region()};
-    Arguments describe{"gcloud", "beta", "compute", "resource-policies", "describe"};
-    appendTo(describe, where);
-    if (session_.askIfExists(describe)) return;
-    Arguments create{"gcloud", "beta", "compute", "resource-policies", "create", "workload-policy"};
-    appendTo(create, where);
-    appendTo(create, {"--type=HIGH_THROUGHPUT", "--accelerator-topology=" + device_.topology});
-    plan_.add({.title = "Create placement policy " + name, .command = create});
   }
 
   Session& session_;
