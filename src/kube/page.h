@@ -13,6 +13,8 @@ struct PageEnd {
   std::string resourceVersion;
   // The token for the next page; empty on the last.
   std::string next;
+  // Items on later pages; 0 where that is not known.
+  int64_t remaining = 0;
 };
 
 // One page of a list, in JSON or protobuf. Items carry their apiVersion and kind. Throws Error.

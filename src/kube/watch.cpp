@@ -56,6 +56,7 @@ class Watch::Machine {
   static constexpr Duration kLongestPause = 10 * kSecond;
   // The server sends a bookmark two seconds before a watch ends, unless that is already past.
   static constexpr size_t kSecondsToGoal = 3;
+  static constexpr int64_t kMostToListAgain = 20'000;
 
   static uint64_t numberOf(const std::string& version) { return std::strtoull(version.c_str(), nullptr, 10); }
 
@@ -69,16 +70,16 @@ class Watch::Machine {
   }
 
   // A silent watch proves nothing. A list gives the store's present version, and the watch is up to date once it has
-  // reached that. A collection that fits one page is quicker to take whole.
+  // reached that. That takes seconds, so all but a large collection is quicker to list to its end.
   void takeGoal(const std::string& body) {
     PageEnd end;
     try {
-      end = protobuf_ ? splitPage(body, [](std::string_view) {}) : readPage(body, [](const Value&) {});
+      end = handlers_.onMessage ? splitPage(body, [](std::string_view) {}) : readPage(body, [](const Value&) {});
     } catch (const Error& error) {
       return recover({.response = {.outcome = Outcome::Lost, .message = error.what()}});
     }
     wantsGoal_ = false;
-    if (end.next.empty()) {
+    if (end.remaining <= kMostToListAgain) {
       version_.clear();
       return takePage(body);
     }

@@ -16,8 +16,8 @@ std::string jobJson(std::string_view name, int version) {
 
 std::string pageJson(std::string_view name, int version, std::string_view next = "") {
   return fmt::format(
-      R"({{"kind": "JobList", "apiVersion": "batch/v1", "metadata": {{"resourceVersion": "{}", "continue": "{}"}}, "items": [{}]}})",
-      version, next, jobJson(name, 1));
+      R"({{"kind": "JobList", "apiVersion": "batch/v1", "metadata": {{"resourceVersion": "{}", "continue": "{}", "remainingItemCount": {}}}, "items": [{}]}})",
+      version, next, next.empty() ? 0 : 100'000, jobJson(name, 1));
 }
 
 std::string eventJson(std::string_view type, const std::string& object) {
@@ -90,7 +90,7 @@ TEST_F(WatchTest, ListsAgainWhenTheHistoryIsGone) {
   EXPECT_EQ(seen, "[+a][+b[+c]");
 }
 
-TEST_F(WatchTest, CatchesUpByOnePageByABookmarkOrByListingAgain) {
+TEST_F(WatchTest, CatchesUpByABookmarkOrByListingAgain) {
   start();
   listThenFollow();
   Time since = 0;
