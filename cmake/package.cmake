@@ -11,9 +11,9 @@ install(FILES assets/completions/muster.bash DESTINATION ${share}/bash-completio
 install(FILES assets/completions/muster.zsh DESTINATION ${share}/zsh/vendor-completions RENAME _muster)
 install(FILES assets/completions/muster.fish DESTINATION ${share}/fish/vendor_completions.d)
 
-# In the source tree the chart's crds/ is a link to assets/crds.
-install(DIRECTORY deploy/ DESTINATION ${share}/muster PATTERN crds EXCLUDE)
-install(DIRECTORY assets/crds DESTINATION ${share}/muster/chart)
+# In the source tree the chart's definitions/ is a link to assets/crds.
+install(DIRECTORY deploy/ DESTINATION ${share}/muster PATTERN definitions EXCLUDE)
+install(DIRECTORY assets/crds/ DESTINATION ${share}/muster/chart/definitions)
 install(DIRECTORY examples DESTINATION ${share}/muster)
 install(DIRECTORY docs TYPE DOC)
 install(FILES README.md LICENSE TYPE DOC)

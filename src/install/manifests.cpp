@@ -4,6 +4,7 @@
 
 #include "base/assets.h"
 #include "base/error.h"
+#include "dialect/kueue/config.h"
 #include "manifest/json.h"
 #include "manifest/yaml.h"
 
@@ -53,6 +54,11 @@ Value valuesOf(const Options& options) {
   if (!options.image.empty()) values.at("image") = options.image;
   for (const std::string& argument : options.serveArguments) values.at("args").push(argument);
   checkImage(values["image"].text());
+  try {
+    dialect::kueue::parseConfig(values["config"].text());
+  } catch (const InputError& error) {
+    throw error.inFile("the value config");
+  }
   return values;
 }
 

@@ -34,7 +34,11 @@ spec:
   template:
     metadata:
       labels: {app.kubernetes.io/name: muster}
-      annotations: {prometheus.io/scrape: "true", prometheus.io/port: "8080"}
+      annotations:
+        prometheus.io/scrape: "true"
+        prometheus.io/port: "8080"
+        # Here, and not in a ConfigMap, so that a change replaces the pods one by one.
+        muster.dev/config: {{ .Values.config | toJson }}
     spec:
       serviceAccountName: muster
       priorityClassName: {{ .Values.priorityClassName | toJson }}
@@ -54,6 +58,11 @@ spec:
         runAsUser: 65532
         runAsGroup: 65532
         seccompProfile: {type: RuntimeDefault}
+      volumes:
+        - name: config
+          downwardAPI:
+            items:
+              - {path: config.yaml, fieldRef: {fieldPath: "metadata.annotations['muster.dev/config']"}}
       containers:
         - name: muster
           image: {{ .Values.image | required "set image: muster has no published one" | toJson }}
@@ -61,6 +70,7 @@ spec:
             - muster
             - serve
             - --leader-elect
+            - --config=/etc/muster/config.yaml
             - --log-format=json
             - --metrics-address=:8080
             - --webhook-port=9443
@@ -71,6 +81,8 @@ spec:
           ports:
             - {name: webhook, containerPort: 9443}
             - {name: metrics, containerPort: 8080}
+          volumeMounts:
+            - {name: config, mountPath: /etc/muster}
           resources: {{ .Values.resources | toJson }}
           livenessProbe:
             httpGet: {path: /healthz, port: metrics}

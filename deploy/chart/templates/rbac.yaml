@@ -65,7 +65,7 @@ rules:
   - {apiGroups: [jobset.x-k8s.io], resources: [jobsets/status], verbs: [patch]}
   - {apiGroups: [kubeflow.org], resources: *kubeflow, verbs: [patch]}
   - {apiGroups: [ray.io], resources: [rayclusters, rayjobs], verbs: [patch]}
-  - {apiGroups: [""], resources: [services], verbs: [get, create]}
+  - {apiGroups: [""], resources: [services, persistentvolumeclaims], verbs: [get, create]}
   # Where the API server checks who may block an owner's deletion.
   - {apiGroups: [batch], resources: [jobs/finalizers], verbs: [update]}
   - {apiGroups: [jobset.x-k8s.io], resources: [jobsets/finalizers], verbs: [update]}

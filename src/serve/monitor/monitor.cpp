@@ -116,6 +116,7 @@ Monitor::Monitor(const std::string& address) : parts_(std::make_unique<Parts>())
         EvictionCause::HalfBoundGang, EvictionCause::Overcommitted}) {
     for (const char* unit : {"pod", "job"}) parts_->evicted(unit, model::nameOf(cause));
   }
+  parts_->evicted("workload", "Preempted");
   parts_->server = std::make_unique<HttpServer>(
       address, [parts = parts_.get()](std::string_view path) { return parts->answer(path); });
   log::info("serving probes and metrics on port {}", parts_->server->port());
@@ -161,6 +162,10 @@ void Monitor::noteOutcome(control::WriteId id, Outcome outcome) {
 void Monitor::sample(control::Controller& controller) {
   const Time began = steadyClock();
   if (began < parts_->nextSample) return;
+  for (const auto& [reason, count] : controller.workloadEvictions()) {
+    prometheus::Counter& counter = parts_->evicted("workload", reason);
+    counter.Increment(static_cast<double>(count) - counter.Value());
+  }
   std::vector<model::QueueState> queues = controller.queues();
   for (model::QueueState& queue : queues) queue.longestWait += queue.pendingPods > 0 ? began - parts_->lastStep : 0;
   std::vector<prometheus::MetricFamily> samples = sampleCluster(queues);
