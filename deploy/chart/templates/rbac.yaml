@@ -63,10 +63,19 @@ rules:
   - {apiGroups: [batch], resources: [jobs/status], verbs: [patch]}
   - {apiGroups: [jobset.x-k8s.io], resources: [jobsets], verbs: [patch, delete]}
   - {apiGroups: [jobset.x-k8s.io], resources: [jobsets/status], verbs: [patch]}
-  - {apiGroups: [kubeflow.org], resources: *kubeflow, verbs: [patch]}
-  - {apiGroups: [ray.io], resources: [rayclusters, rayjobs], verbs: [patch]}
+  - {apiGroups: [kubeflow.org], resources: *kubeflow, verbs: [patch, delete]}
+  - {apiGroups: [ray.io], resources: [rayclusters, rayjobs], verbs: [patch, delete]}
   - {apiGroups: [""], resources: [services, persistentvolumeclaims], verbs: [get, create]}
+  # Finalizers, and objects that were stored in the older version before the conversion webhook ran.
+  - apiGroups: [kueue.x-k8s.io]
+    resources: [clusterqueues, resourceflavors, topologies, admissionchecks]
+    verbs: [patch]
   # Where the API server checks who may block an owner's deletion.
+  - {apiGroups: [""], resources: [pods/finalizers], verbs: [update]}
+  - apiGroups: [kubeflow.org]
+    resources: [pytorchjobs/finalizers, tfjobs/finalizers, xgboostjobs/finalizers, jaxjobs/finalizers, mpijobs/finalizers]
+    verbs: [update]
+  - {apiGroups: [ray.io], resources: [rayclusters/finalizers, rayjobs/finalizers], verbs: [update]}
   - {apiGroups: [batch], resources: [jobs/finalizers], verbs: [update]}
   - {apiGroups: [jobset.x-k8s.io], resources: [jobsets/finalizers], verbs: [update]}
   - {apiGroups: [kueue.x-k8s.io], resources: [workloads/finalizers], verbs: [update]}
@@ -90,8 +99,6 @@ rules:
                     cohorts.kueue.x-k8s.io, workloadpriorityclasses.kueue.x-k8s.io, workloads.kueue.x-k8s.io,
                     topologies.kueue.x-k8s.io, admissionchecks.kueue.x-k8s.io, provisioningrequestconfigs.kueue.x-k8s.io]
     verbs: [patch]
-  # Once, for objects that were stored in the older version before the conversion webhook ran.
-  - {apiGroups: [kueue.x-k8s.io], resources: [clusterqueues], verbs: [patch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
