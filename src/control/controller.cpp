@@ -38,7 +38,7 @@ Controller::Parts::Parts(Options chosen)
       budgets(engine, options.live),
       pods(options, engine, agenda, outbox, priorities, owners, groups, budgets) {
   reconcilers.push_back(jobset::makeReconciler(context));
-  reconcilers.push_back(makeProvisioning(outbox, peers));
+  reconcilers.push_back(makeProvisioning(outbox, peers, [this](const Kind& kind) { return context.serves(kind); }));
   std::unique_ptr<Admission> made = makeAdmission(context);
   admission = made.get();
   reconcilers.push_back(std::move(made));

@@ -84,7 +84,7 @@ class FlexCheck : public testing::Test {
   }
   void restart() {
     outbox.take();
-    reconciler = makeProvisioning(outbox, peers);
+    reconciler = makeProvisioning(outbox, peers, [this](const Kind& /*kind*/) { return hasRequests; });
     for (const auto& [key, object] : objects) reconciler->observe(refOf(object), object, now);
   }
 
@@ -115,7 +115,9 @@ class FlexCheck : public testing::Test {
 
   Outbox outbox{true};
   Peers peers;
-  std::unique_ptr<Reconciler> reconciler = makeProvisioning(outbox, peers);
+  bool hasRequests = true;
+  std::unique_ptr<Reconciler> reconciler =
+      makeProvisioning(outbox, peers, [this](const Kind& /*kind*/) { return hasRequests; });
   std::map<std::string, Value> objects;
   Time now = 1000 * kSecond;
   std::string refusedKind;
@@ -249,6 +251,11 @@ TEST_F(FlexCheck, NeedsNoRequestForOtherResourcesAndCutsLongNames) {
 TEST_F(FlexCheck, SaysWhatIsWrong) {
   const auto active = [&] { return kueue::conditionOf(objects.at("AdmissionCheck/dws"), "Active"); };
   EXPECT_EQ(active()["status"].text(), "True");
+  hasRequests = false;
+  reconciler->peersChanged();
+  settle();
+  EXPECT_TRUE(mentions(active()["message"].text(), "no CRD provisioningrequests"));
+  hasRequests = true;
   EXPECT_THROW(configure("futureField: 1"), InputError);
   reserve();
   EXPECT_EQ(active()["status"].text(), "False");

@@ -112,7 +112,8 @@ TEST(Provisioner, MakesNodesToMeasureAndRevokesThem) {
 
 TEST(Provisioner, ACapacityCheckAddsNothing) {
   Cloud cloud({});
-  cloud.request("r", 1, 8, "provisioningClassName: check-capacity.autoscaling.x-k8s.io");
+  cloud.request("r", 1, 8,
+                "provisioningClassName: check-capacity.autoscaling.x-k8s.io, parameters: {maxRunDurationSeconds: '9'}");
   EXPECT_EQ(cloud.run(kMinute), "r:Accepted ");
   cloud.provisioner.setNode(dialect::decodeNode(
       parseYaml("{metadata: {name: own, labels: {type: gpu}}, status: {capacity: {nvidia.com/gpu: 8}}}")));

@@ -278,7 +278,8 @@ void Provisioner::advance(Request& request) {
                  "Idle nodes are no longer kept");
   }
   const auto limit = dialect::parseInteger(request.object["spec"]["parameters"]["maxRunDurationSeconds"].text());
-  const bool holdsNodes = request.phase == Phase::Provisioned || request.phase == Phase::Expired;
+  const bool holdsNodes = (request.phase == Phase::Provisioned || request.phase == Phase::Expired) &&
+                          request.object["spec"]["provisioningClassName"] != kCheckCapacityClass;
   if (holdsNodes && limit && isDue(request.since + *limit * kSecond)) {
     request.phase = Phase::Over;
     setCondition(request, provisioning::kCapacityRevoked, true, "CapacityRevoked",

@@ -22,7 +22,8 @@ namespace provisioning = dialect::provisioning;
 // It remembers nothing that the cluster does not hold: each look at an object works out its one next write afresh.
 class Provisioning : public Reconciler {
  public:
-  Provisioning(Outbox& outbox, const Peers& peers) : outbox_(outbox), peers_(peers) {}
+  Provisioning(Outbox& outbox, const Peers& peers, std::function<bool(const Kind&)> serves)
+      : outbox_(outbox), peers_(peers), serves_(std::move(serves)) {}
 
   void observe(const ObjectRef& ref, const Value& object, Time /*arrival*/) override {
     if (ref.kind == workloadKind_) return observeWorkload(ref, object);
@@ -199,6 +200,9 @@ class Provisioning : public Reconciler {
       why = {"BadParametersRef", name + " not found"};
     } else if (!config->config) {
       why = {"BadParametersRef", fmt::format("{} is invalid: {}", name, config->problem)};
+    } else if (!serves_(*requestKind_)) {
+      why = {"NoProvisioningRequests",
+             "The cluster has no CRD provisioningrequests.autoscaling.x-k8s.io, which comes with its autoscaler"};
     } else {
       why = {"Active", "The admission check is active"};
       return &*config->config;
@@ -356,6 +360,7 @@ class Provisioning : public Reconciler {
 
   Outbox& outbox_;
   const Peers& peers_;
+  std::function<bool(const Kind&)> serves_;
   const Kind* workloadKind_ = findKind(kueue::kApiVersion, "Workload");
   const Kind* checkKind_ = findKind(kueue::kApiVersion, "AdmissionCheck");
   const Kind* configKind_ = findKind(kueue::kApiVersion, provisioning::kConfigKind);
@@ -378,8 +383,9 @@ class Provisioning : public Reconciler {
 
 }  // namespace
 
-std::unique_ptr<Reconciler> makeProvisioning(Outbox& outbox, const Peers& peers) {
-  return std::make_unique<Provisioning>(outbox, peers);
+std::unique_ptr<Reconciler> makeProvisioning(Outbox& outbox, const Peers& peers,
+                                             std::function<bool(const Kind&)> serves) {
+  return std::make_unique<Provisioning>(outbox, peers, std::move(serves));
 }
 
 }  // namespace muster::control

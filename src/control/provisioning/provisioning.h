@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 
 #include "control/reconciler.h"
@@ -7,6 +8,8 @@
 namespace muster::control {
 
 // Flex start: answers the admission checks of kueue.x-k8s.io/provisioning-request, through ProvisioningRequests.
-std::unique_ptr<Reconciler> makeProvisioning(Outbox& outbox, const Peers& peers);
+// `serves` tells whether the cluster has a kind.
+std::unique_ptr<Reconciler> makeProvisioning(Outbox& outbox, const Peers& peers,
+                                             std::function<bool(const Kind&)> serves);
 
 }  // namespace muster::control
