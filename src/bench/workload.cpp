@@ -29,6 +29,19 @@ int widthOfJob(const Value& spec) {
   return static_cast<int>(width);
 }
 
+// Telescope's is v1beta1, which clusters no longer serve by default. There a request holds what is now its `exactly`.
+void upgradeClaimTemplate(Value& claim) {
+  const std::string_view version = claim["apiVersion"].text();
+  if (version != "resource.k8s.io/v1beta1" && version != "resource.k8s.io/v1beta2") return;
+  claim.at("apiVersion") = "resource.k8s.io/v1";
+  for (Value& request : claim.at("spec").at("spec").at("devices").at("requests").editItems()) {
+    if (request["deviceClassName"].isNull()) continue;
+    Value exactly = request;
+    exactly.erase("name");
+    request = Value::object({{"name", request["name"]}, {"exactly", exactly}});
+  }
+}
+
 }  // namespace
 
 Workload::Workload(Scenario scenario) : scenario_(std::move(scenario)) {
@@ -170,6 +183,7 @@ Value Workload::claimTemplate(const std::string& run, const std::string& space) 
   if (!claim_) return {};
   Value claim = claim_->fill({"gpu-0", space, 0, scenario_.jobGpu, scenario_.gangSize});
   stamp(claim, "gpu-0", space, run);
+  upgradeClaimTemplate(claim);
   return claim;
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "control/attachments/attachments.h"
 #include "control/pods.h"
 
 namespace muster::control {
@@ -15,15 +16,40 @@ void Pods::bind(const model::Binding& binding) {
   record.pod.boundByMuster = true;
   if (record.pod.spec->needs->gpuShare.devices > 0) record.pod.gpus = binding.gpus;
   agenda_.touch(record);
-  outbox_.send(Bind{record.ref(), binding.node, now_, record.pod.gpus},
+  if (!attachments_->keepBack(record)) sendBind(record, now_);
+}
+
+void Pods::sendBind(PodRecord& record, Time now) {
+  record.pod.started = now;
+  agenda_.touch(record);
+  outbox_.send(Bind{record.ref(), record.pod.node, now, record.pod.gpus},
                [this, handle = record.shared_from_this()](Outcome outcome, std::string_view detail) {
                  settleBind(*handle, outcome, detail);
                });
 }
 
+void Pods::takeBack(PodRecord& record, std::string_view reason, Time now) {
+  now_ = now;
+  if (!reason.empty()) return settleBind(record, Outcome::Refused, reason);
+  unassume(record);
+}
+
+// False if the pod is gone, or was seen to be bound.
+bool Pods::unassume(PodRecord& record) {
+  if (record.removed || !std::exchange(record.bindAssumed, false)) return false;
+  dialect::Pod& pod = record.pod;
+  pod.node = {};
+  pod.started = 0;
+  pod.boundByMuster = false;
+  pod.gpus.clear();
+  if (std::exchange(record.evictionAssumed, false)) pod.goneBy = kNever;
+  agenda_.touch(record);
+  return true;
+}
+
 void Pods::settleBind(PodRecord& record, Outcome outcome, std::string_view detail) {
   constexpr int kLongestPauseExponent = 5;
-  dialect::Pod& pod = record.pod;
+  const dialect::Pod& pod = record.pod;
   if (outcome == Outcome::Done) {
     if (!outbox_.live()) return;
     outbox_.event(
@@ -31,13 +57,7 @@ void Pods::settleBind(PodRecord& record, Outcome outcome, std::string_view detai
          fmt::format("Successfully assigned {}/{} to {}", pod.namespaceName.view(), pod.name, pod.node.view())});
     return;
   }
-  if (record.removed || !std::exchange(record.bindAssumed, false)) return;
-  pod.node = {};
-  pod.started = 0;
-  pod.boundByMuster = false;
-  pod.gpus.clear();
-  if (std::exchange(record.evictionAssumed, false)) pod.goneBy = kNever;
-  agenda_.touch(record);
+  if (!unassume(record)) return;
   // The first retry is at once, before other work can take the room that the rest of its gang relies on.
   if (++record.bindFailures == 1 && outcome == Outcome::Refused) return;
   record.bindFailure = detail;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "control/attachments/attachments.h"
 #include "control/jobset/job_sets.h"
 #include "control/parts.h"
 #include "control/provisioning/provisioning.h"
@@ -42,6 +43,7 @@ Controller::Parts::Parts(Options chosen)
   std::unique_ptr<Admission> made = makeAdmission(context);
   admission = made.get();
   reconcilers.push_back(std::move(made));
+  reconcilers.push_back(makeAttachments(context));
 }
 
 // Returns the time, which never steps back as the wall clock can.
@@ -226,6 +228,8 @@ model::Explanation Controller::explainWaiting(const Kind& kind, const Symbol& na
 }
 
 std::map<std::string, int64_t> Controller::workloadEvictions() const { return parts_->admission->evictions(); }
+
+model::GpuCounts Controller::gpuCounts() { return parts_->engine.untimed().gpuCounts(); }
 
 double Controller::engineSeconds() const { return parts_->engine.seconds(); }
 

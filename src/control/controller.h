@@ -128,6 +128,7 @@ class Controller {
   // Null if unknown. Valid until the next change.
   const dialect::Pod* findPod(const Symbol& namespaceName, std::string_view name) const;
   std::vector<model::QueueState> queues();
+  model::GpuCounts gpuCounts();
   // For a job, a plain pod or a Workload. Absent if it is in no queue of Kueue's. Advice costs a pass over its queue.
   std::optional<Queueing> queueing(const Kind& kind, const Symbol& namespaceName, std::string_view name,
                                    bool withAdvice = false);

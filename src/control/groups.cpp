@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "control/attachments/attachments.h"
 #include "control/owners.h"
 #include "dialect/core/fields.h"
 #include "dialect/kai/kai.h"
@@ -104,6 +105,12 @@ void Groups::setSpec(Group& group, GroupSpec spec) {
   if (*lastSpec_ != spec) lastSpec_ = std::make_shared<const GroupSpec>(std::move(spec));
   group.spec = lastSpec_;
   markStale(group);
+}
+
+void Groups::lookUpTemplatesAgain() {
+  for (const auto& [serial, key] : std::exchange(withAttachments_, {})) {
+    if (Group* group = find(key)) markStale(*group);
+  }
 }
 
 void Groups::lookUpAllAgain() {
@@ -221,8 +228,12 @@ model::Gang Groups::gangOf(Group& group) {
     }
   }
   gang.templates = spec.shape.templates;
-  for (model::Template& members : gang.templates) {
-    if (group.nodes) members.needs = group.nodes->applyTo(*members.needs);
+  for (size_t at = 0; at < gang.templates.size(); ++at) {
+    model::SharedNeeds& needs = gang.templates[at].needs;
+    if (group.nodes) needs = group.nodes->applyTo(*needs);
+    if (!spec.shape.templateSpecs[at].usesAttachments()) continue;
+    needs = attachments_->resolveTemplate(group.key.namespaceName, spec.shape.templateSpecs[at], needs).needs;
+    withAttachments_.emplace(group.serial, group.key);
   }
   group.minimumPods = static_cast<int>(std::min<int64_t>(minimum, std::numeric_limits<int>::max()));
 

@@ -8,6 +8,8 @@
 
 namespace muster::control {
 
+class Attachments;
+
 // PodGroups and automatic groups, their members, and the gang that each is in the engine.
 class Groups {
  public:
@@ -27,6 +29,9 @@ class Groups {
   Group* find(const GroupKey& key) const;
   // After a change to the queues, topologies or priority classes that their specs name.
   void lookUpAllAgain();
+  void setAttachments(Attachments& attachments) { attachments_ = &attachments; }
+  // After a change to the volumes or devices that their pod templates may use.
+  void lookUpTemplatesAgain();
   void forgetPodPriorities();
 
   Group& join(PodRecord& record, const GroupKey& key);
@@ -63,7 +68,10 @@ class Groups {
   const Priorities& priorities_;
   const QueueTree& queues_;
   const Topologies& topologies_;
+  Attachments* attachments_ = nullptr;
   HashMap<GroupKey, GroupHandle> groups_;
+  // The groups whose templates have volumes or claims, by serial.
+  std::map<uint64_t, GroupKey> withAttachments_;
   std::vector<GroupHandle> touched_;
   HashMap<model::WorkloadId, Group*> linked_;
   // The pods that name each Workload, linked or not.

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "control/attachments/attachments.h"
 #include "dialect/core/fields.h"
 #include "dialect/kai/kai.h"
 #include "dialect/kueue/topology_request.h"
@@ -96,6 +97,7 @@ void Pods::update(PodRecord& record, dialect::Pod pod) {
   known.resourceVersion = std::move(pod.resourceVersion);
   known.nominatedNode = std::move(pod.nominatedNode);
   known.unschedulableMessage = std::move(pod.unschedulableMessage);
+  if (std::exchange(known.claimNames, pod.claimNames) != pod.claimNames) agenda_.touch(record);
 
   const auto progress = [&] { return std::tuple(known.phase, known.node, known.started, known.gpus, known.goneBy); };
   const auto before = progress();
@@ -141,6 +143,7 @@ std::vector<GroupHandle> Pods::commit(Time now) {
     }
   }
   groups_.commit();
+  attachments_->commit(now);
   for (const PodHandle& record : agenda_.take()) {
     budgets_.count(*record);
     groups_.count(*record);
@@ -269,6 +272,7 @@ void Pods::offer(PodRecord& record) {
   if (!takesRoom && !countsForGang) return withdraw(record);
 
   model::Pod pod = describe(record, leaf, owners);
+  addAttachments(record, pod);
   if (record.id == model::kNone) {
     record.id = engine_->addPod(std::move(pod));
     if (std::cmp_greater_equal(record.id, byId_.size())) byId_.resize(record.id + 1);
@@ -325,6 +329,21 @@ model::Pod Pods::describe(const PodRecord& record, int leaf, dialect::OwnerChain
                         record.budgets.size() <= 1 && dialect::volcano::allowsEviction(pod);
   if (record.budgets.size() == 1) described.budget = record.budgets.front()->id;
   return described;
+}
+
+void Pods::addAttachments(PodRecord& record, model::Pod& pod) {
+  // Until it is bound there is nothing to evict.
+  if (attachments_->isKeptBack(record)) pod.evictable = false;
+  if (!record.pod.spec->usesAttachments()) return;
+  Attachments::Resolved resolved = attachments_->resolve(record, std::move(pod.needs));
+  pod.needs = std::move(resolved.needs);
+  pod.devices = std::move(resolved.devices);
+  // Consolidation moves only what is recreated.
+  if (resolved.tiedToNode) pod.recreated = false;
+  if (pod.state != PodState::Pending || resolved.obstacle.empty()) return;
+  record.hold = resolved.obstacle;
+  pod.state = PodState::Gated;
+  pod.node = {};
 }
 
 model::Explanation Pods::ownObstacle(const PodRecord& record) {

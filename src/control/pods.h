@@ -6,11 +6,16 @@
 
 namespace muster::control {
 
+class Attachments;
+
 // Every pod: which group it is in, what the engine is told of it, and its bind.
 class Pods {
  public:
   Pods(const Options& options, TimedEngine& engine, Agenda& agenda, Outbox& outbox, const Priorities& priorities,
        Owners& owners, Groups& groups, Budgets& budgets);
+
+  void setAttachments(Attachments& attachments) { attachments_ = &attachments; }
+  Attachments& attachments() const { return *attachments_; }
 
   void set(dialect::Pod pod);
   void remove(const Symbol& namespaceName, std::string_view name);
@@ -21,6 +26,9 @@ class Pods {
   // Brings groups and the engine up to date with the pods on the agenda. Returns the groups that this touched.
   std::vector<GroupHandle> commit(Time now);
   void bind(const model::Binding& binding);
+  // For a pod whose bind was kept back. It is taken back with no reason where the fault was another member's.
+  void sendBind(PodRecord& record, Time now);
+  void takeBack(PodRecord& record, std::string_view reason, Time now);
   void nominate(const model::Nomination& nomination);
 
   // Why the pod itself, whatever its gang, is not offered to the engine. Empty if it is.
@@ -46,8 +54,10 @@ class Pods {
   void offer(PodRecord& record);
   std::string holdOn(const PodRecord& record, int leaf, dialect::OwnerChain owners) const;
   model::Pod describe(const PodRecord& record, int leaf, dialect::OwnerChain owners);
+  void addAttachments(PodRecord& record, model::Pod& pod);
   model::SharedNeeds needsOf(const PodRecord& record);
   void withdraw(PodRecord& record);
+  bool unassume(PodRecord& record);
   void settleBind(PodRecord& record, Outcome outcome, std::string_view detail);
 
   std::vector<Symbol> schedulerNames_;
@@ -58,6 +68,7 @@ class Pods {
   Owners& owners_;
   Groups& groups_;
   Budgets& budgets_;
+  Attachments* attachments_ = nullptr;
   boost::unordered_flat_map<Key, PodHandle, KeyHash> records_;
   std::vector<PodRecord*> byId_;
   uint64_t lastSerial_ = 0;

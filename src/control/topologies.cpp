@@ -31,6 +31,11 @@ bool Topologies::removeNode(const Symbol& name) {
   return true;
 }
 
+const model::Node* Topologies::findNode(const Symbol& name) const {
+  const auto found = nodes_.find(name);
+  return found == nodes_.end() ? nullptr : &found->second;
+}
+
 void Topologies::tellEngine(const model::Node& node) {
   model::Node labelled = node;
   hyperNodes_.addLabels(labelled);

@@ -17,6 +17,8 @@ class Topologies {
   // Both return whether anything changed.
   bool setNode(model::Node node);
   bool removeNode(const Symbol& name);
+  // Null if there is none.
+  const model::Node* findNode(const Symbol& name) const;
   // Without a topology, it removes the name.
   void setTopology(dialect::Dialect dialect, const Symbol& name, std::optional<dialect::Topology> topology);
   // Throws InputError.

@@ -56,6 +56,8 @@ struct Shape {
   int segmentSize = 0;
   // Only where some pods are created after others have a node.
   std::vector<model::Template> templates;
+  // For each of those, its volumes and claims.
+  std::vector<PodSpec> templateSpecs;
 
   // Returns its index.
   int add(SubgroupSpec subgroup);

@@ -37,6 +37,14 @@ void Engine::setNode(const model::Node& node) { parts_->cluster.setNode(node.nam
 
 void Engine::removeNode(const Symbol& name) { parts_->cluster.setNode(name, nullptr); }
 
+void Engine::setDevice(model::DeviceId id, const model::Device* device) { parts_->cluster.setDevice(id, device); }
+
+void Engine::setAttachLimits(const Symbol& node, model::Resources limits) {
+  parts_->cluster.setAttachLimits(node, std::move(limits));
+}
+
+model::GpuCounts Engine::gpuCounts() { return parts_->picker.scorer().countGpus(); }
+
 void Engine::setNamespaceLabels(const Symbol& name, const model::Labels& labels) {
   parts_->cluster.setNamespaceLabels(name, labels);
 }

@@ -17,6 +17,10 @@ class Engine {
   // Pods may be bound to a node that is not there yet, or no longer.
   void setNode(const model::Node& node);
   void removeNode(const Symbol& name);
+  // The caller numbers the devices, from 0. Null removes one.
+  void setDevice(model::DeviceId id, const model::Device* device);
+  // How many volumes the node's pods may have, by driver.
+  void setAttachLimits(const Symbol& node, model::Resources limits);
   void setNamespaceLabels(const Symbol& name, const model::Labels& labels);
 
   // Replaces the whole tree. A queue that does not reach the top through its parents is left out.
@@ -69,6 +73,7 @@ class Engine {
   model::QuotaState quotaState(const Symbol& queue);
   // Every node that could take this pending pod now, its gang aside. By name.
   std::vector<Symbol> feasibleNodes(model::PodId id);
+  model::GpuCounts gpuCounts();
   // Parents before their children, siblings by name.
   std::vector<model::QueueState> queues();
 

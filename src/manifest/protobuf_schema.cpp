@@ -136,6 +136,7 @@ constexpr Field kPodCondition[] = {
     {1, "type"}, {2, "status"}, {4, "lastTransitionTime", Type::Timestamp}, {5, "reason"}, {6, "message"}};
 constexpr Field kContainerStatus[] = {
     {1, "name"}, {10, "allocatedResources", Type::QuantityMap}, one(11, "resources", kResources)};
+constexpr Field kClaimStatus[] = {{1, "name"}, {2, "resourceClaimName"}};
 constexpr Field kPodStatus[] = {{1, "phase"},
                                 many(2, "conditions", kPodCondition),
                                 {3, "message"},
@@ -144,7 +145,8 @@ constexpr Field kPodStatus[] = {{1, "phase"},
                                 {7, "startTime", Type::Timestamp},
                                 many(8, "containerStatuses", kContainerStatus),
                                 many(10, "initContainerStatuses", kContainerStatus),
-                                {11, "nominatedNodeName"}};
+                                {11, "nominatedNodeName"},
+                                many(15, "resourceClaimStatuses", kClaimStatus)};
 constexpr Field kPod[] = {one(1, "metadata", kObjectMeta), one(2, "spec", kPodSpec), one(3, "status", kPodStatus)};
 
 constexpr Field kTaint[] = {{1, "key"}, {2, "value"}, {3, "effect"}, {4, "timeAdded", Type::Timestamp}};

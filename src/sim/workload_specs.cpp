@@ -147,7 +147,7 @@ PodSetPlan decodeReplicas(const Value& workload, const std::string& key) {
     for (const Value& claim : spec["volumeClaimTemplates"].items()) {
       const Value& name = claim["metadata"]["name"];
       podTemplate.at("spec").at("volumes").push(
-          Value::object({{"name", name}, {"persistentVolumeClaim", Value::object({{"claimName", name}})}}));
+          Value::object({{"name", name}, {std::string(dialect::kStatefulSetClaimSource), claim}}));
     }
   }
   set.pod = decodeTemplate(std::move(podTemplate), workload);

@@ -112,10 +112,7 @@ spec:
 
 TEST(PodConstraints, WhatCannotBeHonouredIsNamed) {
   for (const auto& [spec, field] : std::initializer_list<std::pair<std::string, std::string_view>>{
-           {"volumes: [{name: data, persistentVolumeClaim: {claimName: c}}]",
-            "spec.volumes[data].persistentVolumeClaim"},
-           {"volumes: [{name: data, ephemeral: {}}]", "spec.volumes[data].ephemeral"},
-           {"resourceClaims: [{name: gpu}]", "spec.resourceClaims"},
+           {"volumes: [{name: data, iscsi: {iqn: x}}]", "spec.volumes[data].iscsi"},
            {"schedulingGroup: {podGroupName: g}", "spec.schedulingGroup"},
            {"schedulingGates: [{name: example.com/wait}]", "example.com/wait"}}) {
     EXPECT_TRUE(podFrom("spec: {" + spec + "}").spec->obstacle.contains(field)) << spec;

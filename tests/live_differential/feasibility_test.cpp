@@ -98,21 +98,57 @@ class Differential : public testing::Test {
     }
     std::vector<Value> probes;
     for (const ProbePair& pair : world.probes) probes.insert(probes.end(), {pair.with, pair.without});
-    return create(probes, kube::resources::pods());
+    probes = create(probes, kube::resources::pods());
+    createOthers(world.others);
+    return probes;
+  }
+
+  void createOthers(std::vector<Value> objects) {
+    std::map<std::string, std::string, std::less<>> uids;
+    for (const Value& pod : client_.list(kube::resources::pods().path()))
+      uids.emplace(nameOf(pod), pod["metadata"]["uid"].text());
+    std::vector<std::string> paths;
+    for (Value& object : objects) {
+      for (const auto& [parent, list] :
+           {std::pair("metadata", "ownerReferences"), std::pair("status", "reservedFor")}) {
+        if (object[parent][list].isNull()) continue;
+        for (Value& reference : object.at(parent).at(list).editItems())
+          reference.at("uid") = uids.find(reference["uid"].text())->second;
+      }
+      paths.push_back(client_.pathOf(object));
+      collections_.insert(paths.back().substr(0, paths.back().rfind('/')));
+    }
+    client_.sendAll(objects.size(), [&](size_t at) {
+      return kube::Request::post(paths[at].substr(0, paths[at].rfind('/')), objects[at]);
+    });
+    std::vector<kube::Request> statuses;
+    for (size_t at = 0; at < objects.size(); ++at) {
+      const Value& status = objects[at]["status"];
+      if (!status.isNull())
+        statuses.push_back(kube::Request::patch(paths[at] + "/status", Value::object({{"status", status}})));
+    }
+    client_.sendAll(statuses.size(), [&](size_t at) { return statuses[at]; });
   }
 
   void clear() {
     const Value atOnce = Value::object({{"gracePeriodSeconds", 0}});
     for (const char* space : {"red", "blue"}) client_.remove(kube::resources::pods().path(space), atOnce);
     client_.remove(kube::resources::nodes().path());
+    for (const std::string& collection : std::exchange(collections_, {})) client_.remove(collection);
   }
 
   // The objects come as `serve` gets them, through its watches and decoders.
   FeasibleSets askMuster(const std::vector<Value>& probes) {
     control::Controller controller(
-        {.settings = {.allocate = false, .reserve = false, .preempt = false, .reclaim = false}});
+        {.settings = {.allocate = false, .reserve = false, .preempt = false, .reclaim = false}, .live = true});
     std::deque<kube::Watch> watches;
-    for (const auto& resource : {kube::resources::namespaces(), kube::resources::nodes(), kube::resources::pods()}) {
+    std::vector resources{kube::resources::namespaces(), kube::resources::nodes(), kube::resources::pods()};
+    for (const control::Kind& kind : control::kinds()) {
+      if (kind.role != control::Role::Attachment) continue;
+      resources.push_back(
+          *client_.resourceFor(kind.group.empty() ? "v1" : fmt::format("{}/v1", kind.group), kind.name));
+    }
+    for (const kube::Resource& resource : resources) {
       const control::Kind* kind = control::findKind(resource.apiVersion, resource.kind);
       watches.emplace_back(
           client_, kube::WatchOptions{.resource = resource},
@@ -148,8 +184,20 @@ class Differential : public testing::Test {
     return extender_.take();
   }
 
-  void compareOn(unsigned seed) {
-    const RandomCluster world = randomCluster(seed);
+  // Agreement means something only if every feature, and every reason for a refusal, had a say.
+  void compare(RandomCluster (*generate)(unsigned), const std::vector<std::string>& features,
+               std::initializer_list<const char*> reasons) {
+    cluster_.apply(supportingObjects());
+    const char* wanted = std::getenv("MUSTER_DIFFERENTIAL_SEEDS");
+    const unsigned seeds = wanted == nullptr ? 4 : std::stoul(wanted);
+    for (unsigned seed = 1; seed <= seeds; ++seed) compareOn(generate(seed), seed);
+    fmt::print("{} probes on {} clusters, {} with a feasible node\n", probes_, seeds, placeable_);
+    EXPECT_GT(placeable_, probes_ / 2);
+    for (const std::string& feature : features) EXPECT_GT(decisive_[feature], 0) << feature;
+    for (const char* reason : reasons) EXPECT_TRUE(reasons_.contains(reason)) << reason;
+  }
+
+  void compareOn(const RandomCluster& world, unsigned seed) {
     const std::vector<Value> probes = populate(world);
     FeasibleSets ours = askMuster(probes);
     FeasibleSets theirs = askKubeScheduler(probes.size());
@@ -172,28 +220,28 @@ class Differential : public testing::Test {
   LiveCluster cluster_{{.scheduler = local::Scheduler::None,
                         .fleet = {.controller = fleet::ControllerKind::None},
                         .controllerManager = false,
-                        .installCrds = false}};
+                        .installCrds = false,
+                        // Nothing here would take its finalizers off.
+                        .apiServerArguments = {"--disable-admission-plugins=StorageObjectInUseProtection"}}};
   kube::Client& client_ = cluster_.client();
   std::map<std::string, int> decisive_;
+  std::set<std::string> collections_;
   std::string reasons_;
   size_t probes_ = 0;
   size_t placeable_ = 0;
 };
 
 TEST_F(Differential, MusterAndKubeSchedulerAgreeOnFeasibleNodes) {
-  cluster_.apply(supportingObjects());
-  const char* wanted = std::getenv("MUSTER_DIFFERENTIAL_SEEDS");
-  const unsigned seeds = wanted == nullptr ? 4 : std::stoul(wanted);
-  for (unsigned seed = 1; seed <= seeds; ++seed) compareOn(seed);
-  fmt::print("{} probes on {} clusters, {} with a feasible node\n", probes_, seeds, placeable_);
+  compare(randomCluster, featureNames(),
+          {"Too many pods", "were unschedulable", "untolerated taint", "free ports", "existing pods anti-affinity",
+           "(missing required label)"});
+}
 
-  // Agreement means something only if every filter had a say.
-  EXPECT_GT(placeable_, probes_ / 2);
-  for (const std::string& feature : featureNames()) EXPECT_GT(decisive_[feature], 0) << feature;
-  for (const char* reason : {"Too many pods", "were unschedulable", "untolerated taint", "free ports",
-                             "existing pods anti-affinity", "(missing required label)"}) {
-    EXPECT_TRUE(reasons_.contains(reason)) << reason;
-  }
+TEST_F(Differential, TheyAgreeOnVolumesAndDevices) {
+  compare(randomClusterWithAttachments, attachmentFeatureNames(),
+          {"PersistentVolume's node affinity", "no available volume zone", "available persistent volumes to bind",
+           "enough free storage", "max volume count", "ReadWriteOncePod", "unbound immediate",
+           "cannot allocate all claims", "resourceclaim not available on the node"});
 }
 
 }  // namespace

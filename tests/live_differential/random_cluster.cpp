@@ -2,10 +2,7 @@
 
 #include <fmt/core.h>
 
-#include <map>
-#include <random>
-
-#include "manifest/yaml.h"
+#include "live_differential/patterns.h"
 
 namespace muster::test {
 namespace {
@@ -16,8 +13,7 @@ constexpr int kNodes = 24;
 constexpr int kBoundPods = 50;
 constexpr int kProbesPerFeature = 5;
 
-// A pattern is YAML in which <a|b|c> stands for one of a, b and c, and $NAME for one of these parts. Both nest.
-const std::map<std::string_view, std::string_view> kParts = {
+const Patterns::Parts kParts = {
     {"REQUIRED", "requiredDuringSchedulingIgnoredDuringExecution"},
     {"DOMAIN", "topologyKey: <zone|rack|kubernetes.io/hostname>"},
     {"SELECTOR",
@@ -107,9 +103,9 @@ status:
     |, nvidia.com/gpu: <0|2|4|8>><|, example.com/nic: <1|2>><|, hugepages-2Mi: <512Mi|2Gi>>}
 )";
 
-class Generator {
+class Generator : Patterns {
  public:
-  explicit Generator(unsigned seed) : random_(seed) {}
+  explicit Generator(unsigned seed) : Patterns(seed, kParts) {}
 
   RandomCluster generate() {
     RandomCluster cluster;
@@ -124,44 +120,6 @@ class Generator {
   }
 
  private:
-  bool oneIn(size_t count) { return count > 0 && random_() % count == 0; }
-
-  // Up to the | or > that ends the present choice.
-  std::string expand(std::string_view& pattern) {
-    std::string text;
-    while (!pattern.empty() && pattern.front() != '|' && pattern.front() != '>') {
-      if (pattern.front() == '$') {
-        const std::string_view name = pattern.substr(1, pattern.find_first_not_of("ABCDEFGHIJKLMNOPQRSTUVWXYZ", 1) - 1);
-        std::string_view part = kParts.at(name);
-        text += expand(part);
-        pattern.remove_prefix(name.size());
-      } else if (pattern.front() == '<') {
-        std::vector<std::string> choices;
-        while (pattern.front() != '>') {
-          pattern.remove_prefix(1);
-          choices.push_back(expand(pattern));
-        }
-        text += choices[random_() % choices.size()];
-      } else {
-        text += pattern.front();
-      }
-      pattern.remove_prefix(1);
-    }
-    return text;
-  }
-
-  Value pick(std::string_view pattern) { return manifest::parseYaml(expand(pattern)); }
-
-  static void merge(Value& target, const Value& addition) {
-    if (addition.isObject() && !target.isNull()) {
-      for (const auto& [key, value] : addition.members()) merge(target.at(key), value);
-    } else if (addition.isArray() && !target.isNull()) {
-      for (const Value& item : addition.items()) target.push(item);
-    } else {
-      target = addition;
-    }
-  }
-
   static Value finished(Value pod, const std::string& name) {
     pod.at("metadata").at("name") = name;
     for (const char* list : {"containers", "initContainers"}) {
@@ -186,7 +144,7 @@ class Generator {
       if (oneIn(feature.amongBound)) merge(pod, pick(feature.pattern));
     }
     if (oneIn(7)) merge(pod, pick(kRepellentPattern));
-    pod.at("spec").at("nodeName") = fmt::format("n{}", random_() % kNodes);
+    pod.at("spec").at("nodeName") = fmt::format("n{}", below(kNodes));
     return finished(pod, fmt::format("bound-{}", index));
   }
 
@@ -200,8 +158,6 @@ class Generator {
     return {std::string(focus.name), finished(with, fmt::format("with-{}", index)),
             finished(without, fmt::format("without-{}", index))};
   }
-
-  std::mt19937 random_;
 };
 
 }  // namespace

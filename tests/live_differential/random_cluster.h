@@ -18,11 +18,16 @@ struct RandomCluster {
   std::vector<manifest::Value> nodes;
   std::vector<manifest::Value> boundPods;
   std::vector<ProbePair> probes;
+  // Made after the pods, each with its status. A reference to a pod has the pod's name for a uid.
+  std::vector<manifest::Value> others;
 };
 
 // The namespaces and the RuntimeClass that the pods refer to, as YAML.
 std::string_view supportingObjects();
 std::vector<std::string> featureNames();
 RandomCluster randomCluster(unsigned seed);
+// The same for volumes and devices.
+std::vector<std::string> attachmentFeatureNames();
+RandomCluster randomClusterWithAttachments(unsigned seed);
 
 }  // namespace muster::test

@@ -77,7 +77,7 @@ void expectBadObjectsToBeReportedOnThemselves(Scene& scene) {
       PodText{.app = "fine"}.pod("fine"));
   EXPECT_TRUE(scene.eventuallyTold("loop", "Invalid", "cycle"));
   EXPECT_TRUE(scene.eventuallyTold("looped", "FailedScheduling", "cycle"));
-  EXPECT_TRUE(scene.eventuallyTold("claiming", "FailedScheduling", "spec.volumes[data].persistentVolumeClaim"));
+  EXPECT_TRUE(scene.eventuallyTold("claiming", "FailedScheduling", "the PersistentVolumeClaim c does not exist"));
   EXPECT_TRUE(scene.eventuallyBound("fine", 1));
   EXPECT_TRUE(scene.nodesOf("bad").empty());
 }

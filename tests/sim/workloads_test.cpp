@@ -191,7 +191,7 @@ TEST(Replicas, AStatefulSetGoesInOrderAndKeepsItsNames) {
   EXPECT_EQ(run.times("bind", "db-0"), (Times{0, 100}));
   const Simulated claims(gpuNode("n1", 1) +
                          workload("StatefulSet", "db", "volumeClaimTemplates: [{metadata: {name: data}}]"));
-  EXPECT_TRUE(claims.field("message", "db-0")[0].contains("persistentVolumeClaim"));
+  EXPECT_TRUE(claims.field("message", "db-0")[0].contains("the PersistentVolumeClaim data-db-0 is not bound"));
 }
 
 TEST(Clock, ARunThatNeverRestsIsStopped) {

@@ -37,12 +37,7 @@ model::NodeTerm decodeNodeTerm(const Value& term) {
 model::NodeFilter decodeNodeFilter(const Value& spec) {
   model::NodeFilter filter{.selector = decodeLabels(spec["nodeSelector"])};
   const Value& affinity = spec["affinity"]["nodeAffinity"];
-  if (!affinity[kRequiredTerms].isNull()) {
-    filter.required.emplace();
-    for (const Value& term : affinity[kRequiredTerms]["nodeSelectorTerms"].items()) {
-      filter.required->push_back(decodeNodeTerm(term));
-    }
-  }
+  if (!affinity[kRequiredTerms].isNull()) filter.required = decodeNodeSelector(affinity[kRequiredTerms]);
   for (const Value& term : affinity[kPreferredTerms].items()) {
     filter.preferred.push_back({decodeCount(term["weight"], "weight", 0), decodeNodeTerm(term["preference"])});
   }
@@ -134,6 +129,12 @@ class TermReader {
 };
 
 }  // namespace
+
+std::vector<model::NodeTerm> decodeNodeSelector(const Value& selector) {
+  std::vector<model::NodeTerm> terms;
+  std::ranges::transform(selector["nodeSelectorTerms"].items(), std::back_inserter(terms), decodeNodeTerm);
+  return terms;
+}
 
 model::TaintEffect decodeTaintEffect(const Value& effect) {
   if (effect.text() == "NoSchedule") return model::TaintEffect::NoSchedule;

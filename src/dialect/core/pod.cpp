@@ -9,34 +9,62 @@
 #include "dialect/core/fields.h"
 #include "dialect/core/requests.h"
 #include "dialect/kai/gpu_share.h"
+#include "dialect/volumes/storage.h"
+#include "manifest/json.h"
 
 namespace muster::dialect {
 namespace {
 
 using manifest::Value;
 
-// Where these may be mounted depends on storage objects, or on the other volumes of a node.
-constexpr std::array<std::string_view, 10> kPlacedVolumes{"persistentVolumeClaim",
-                                                          "ephemeral",
-                                                          "gcePersistentDisk",
-                                                          "awsElasticBlockStore",
-                                                          "azureDisk",
-                                                          "cinder",
-                                                          "iscsi",
-                                                          "rbd",
-                                                          "portworxVolume",
-                                                          "vsphereVolume"};
+// These attach a disk that no storage object describes.
+constexpr std::array<std::string_view, 8> kInlineDisks{
+    "gcePersistentDisk", "awsElasticBlockStore", "azureDisk", "cinder", "iscsi", "rbd",
+    "portworxVolume",    "vsphereVolume"};
+
+std::vector<VolumeUse> decodeVolumeUses(const Value& spec) {
+  std::vector<VolumeUse> uses;
+  for (const Value& volume : spec["volumes"].items()) {
+    const Value& named = volume["persistentVolumeClaim"];
+    const Value& ephemeral = volume["ephemeral"];
+    if (named.isNull() && ephemeral.isNull() && volume[kStatefulSetClaimSource].isNull()) continue;
+    const std::string_view name = volume["name"].text();
+    VolumeUse use{.name = name, .field = fmt::format("spec.volumes[{}]", name), .claim = named["claimName"].text()};
+    if (named.isNull()) {
+      use.origin = ephemeral.isNull() ? VolumeUse::Origin::StatefulSet : VolumeUse::Origin::Ephemeral;
+      const Value& source = ephemeral.isNull() ? volume[kStatefulSetClaimSource] : ephemeral["volumeClaimTemplate"];
+      // Read now, while a mistake still has its line.
+      volumes::decodeClaim(source);
+      if (!source.isNull()) use.claimTemplate = manifest::toJson(source);
+    } else if (use.claim.empty()) {
+      refuseAt(named.line(), "{}.persistentVolumeClaim has no claimName", use.field.view());
+    }
+    uses.push_back(std::move(use));
+  }
+  return uses;
+}
+
+std::vector<ClaimUse> decodeClaimUses(const Value& spec) {
+  std::vector<ClaimUse> uses;
+  for (const Value& claim : spec["resourceClaims"].items()) {
+    const std::string_view name = claim["name"].text();
+    uses.push_back({name, fmt::format("spec.resourceClaims[{}]", name), claim["resourceClaimName"].text(),
+                    claim["resourceClaimTemplateName"].text()});
+    if (uses.back().claim.empty() == uses.back().claimTemplate.empty()) {
+      refuseAt(claim.line(), "{} must have one of resourceClaimName and resourceClaimTemplateName",
+               uses.back().field.view());
+    }
+  }
+  return uses;
+}
 
 std::string unsupportedNeed(const Value& spec) {
   for (const Value& volume : spec["volumes"].items()) {
     for (const auto& [source, settings] : volume.members()) {
-      if (settings.isNull() || std::ranges::find(kPlacedVolumes, source) == kPlacedVolumes.end()) continue;
-      return fmt::format("spec.volumes[{}].{} is not supported: muster does not place volumes", volume["name"].text(),
+      if (settings.isNull() || std::ranges::find(kInlineDisks, source) == kInlineDisks.end()) continue;
+      return fmt::format("spec.volumes[{}].{} is not supported: use a PersistentVolumeClaim", volume["name"].text(),
                          source);
     }
-  }
-  if (!spec["resourceClaims"].items().empty()) {
-    return "spec.resourceClaims is not supported: muster does not allocate resource claims";
   }
   for (const std::string_view field : {"schedulingGroup", "workloadRef"}) {
     if (!spec[field].isNull()) return fmt::format("spec.{} is not supported: name a PodGroup instead", field);
@@ -61,7 +89,9 @@ PodSpec decodePodSpec(const Value& object, const Symbol& namespaceName, const mo
           decodeSeconds(spec["terminationGracePeriodSeconds"], "terminationGracePeriodSeconds", 30 * kSecond),
       .timeLimit = decodeSeconds(spec["activeDeadlineSeconds"], "activeDeadlineSeconds", kNever),
       .restartsAlways = spec["restartPolicy"].text() != "Never" && spec["restartPolicy"].text() != "OnFailure",
-      .gated = !spec["schedulingGates"].items().empty()};
+      .gated = !spec["schedulingGates"].items().empty(),
+      .volumes = decodeVolumeUses(spec),
+      .claims = decodeClaimUses(spec)};
   if (!spec["priority"].isNull()) decoded.priority = static_cast<int>(spec["priority"].integer());
   if (!spec["preemptionPolicy"].isNull()) decoded.mayPreempt = spec["preemptionPolicy"].text() != "Never";
 
@@ -114,6 +144,8 @@ void readIdentity(const Value& object, std::string_view defaultNamespace, Pod& p
 void readProgress(const Value& object, Pod& pod) {
   const Value& status = object["status"];
   const Value& scheduled = findCondition(status["conditions"], "PodScheduled");
+  for (const Value& claim : status["resourceClaimStatuses"].items())
+    pod.claimNames.push_back({claim["name"].text(), claim["resourceClaimName"].text()});
   if (pod.node.empty()) {
     pod.nominatedNode = status["nominatedNodeName"].text();
     if (scheduled["status"].text() == "False") pod.unschedulableMessage = scheduled["message"].text();
@@ -128,6 +160,11 @@ void readProgress(const Value& object, Pod& pod) {
 }
 
 }  // namespace
+
+Symbol VolumeUse::claimOf(std::string_view pod) const {
+  if (origin == Origin::Named) return claim;
+  return origin == Origin::Ephemeral ? fmt::format("{}-{}", pod, name.view()) : fmt::format("{}-{}", name.view(), pod);
+}
 
 Pod decodePod(const Value& object, std::string_view defaultNamespace) {
   Pod pod;

@@ -25,6 +25,35 @@ struct OwnerReference {
   bool operator==(const OwnerReference&) const = default;
 };
 
+// In a simulation, a volume source that holds one of a StatefulSet's volumeClaimTemplates.
+inline constexpr std::string_view kStatefulSetClaimSource = "volumeClaimTemplate";
+
+// A volume that comes through a PersistentVolumeClaim.
+struct VolumeUse {
+  enum class Origin { Named, Ephemeral, StatefulSet };
+
+  Origin origin = Origin::Named;
+  Symbol name;
+  // For messages: "spec.volumes[data]".
+  Symbol field;
+  Symbol claim;
+  // As JSON. Empty where the pod was read as protobuf.
+  Symbol claimTemplate;
+
+  Symbol claimOf(std::string_view pod) const;
+  bool operator==(const VolumeUse&) const = default;
+};
+
+// One of spec.resourceClaims. It names a claim or a template.
+struct ClaimUse {
+  Symbol name;
+  Symbol field;
+  Symbol claim;
+  Symbol claimTemplate;
+
+  bool operator==(const ClaimUse&) const = default;
+};
+
 // What pods made from one template have in common.
 struct PodSpec {
   model::SharedNeeds needs;
@@ -45,7 +74,10 @@ struct PodSpec {
   bool invalid = false;
   // Why it cannot be placed anywhere, naming the field; empty if it can.
   std::string obstacle;
+  std::vector<VolumeUse> volumes;
+  std::vector<ClaimUse> claims;
 
+  bool usesAttachments() const { return !volumes.empty() || !claims.empty(); }
   bool operator==(const PodSpec&) const = default;
 };
 
@@ -76,6 +108,8 @@ struct Pod {
   Symbol nominatedNode;
   // The message of its PodScheduled=False condition.
   Symbol unschedulableMessage;
+  // The claims that were made for it from templates, by ClaimUse::name. An empty one is not needed.
+  model::Labels claimNames;
 
   bool terminating() const { return goneBy != kNever; }
   bool finished() const { return phase == PodPhase::Succeeded || phase == PodPhase::Failed; }

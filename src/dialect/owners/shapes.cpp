@@ -76,7 +76,7 @@ std::string_view exclusiveLabelOf(const Value& jobSet, const Value& jobTemplate)
   return setting("alpha.jobset.sigs.k8s.io/node-selector").empty() ? setting(kExclusiveTopology) : "";
 }
 
-model::Template membersOf(const Value& jobSet, const Value& job) {
+std::pair<model::Template, PodSpec> membersOf(const Value& jobSet, const Value& job) {
   const Value& jobSpec = job["template"]["spec"];
   const std::string_view stated = jobSet["metadata"]["namespace"].text();
   const std::string_view space = stated.empty() ? "default" : stated;
@@ -84,11 +84,12 @@ model::Template membersOf(const Value& jobSet, const Value& job) {
   model::Labels labels = pod.labels ? *pod.labels : model::Labels();
   labels.push_back({"jobset.sigs.k8s.io/jobset-name", jobSet["metadata"]["name"].text()});
   labels.push_back({"jobset.sigs.k8s.io/replicatedjob-name", job["name"].text()});
-  return {.count = jobWidth(jobSpec),
-          .namespaceName = space,
-          .labels = std::make_shared<const model::Labels>(std::move(labels)),
-          .needs = pod.spec->needs,
-          .timeLimit = decodeSeconds(jobSpec["activeDeadlineSeconds"], "activeDeadlineSeconds", pod.spec->timeLimit)};
+  return {{.count = jobWidth(jobSpec),
+           .namespaceName = space,
+           .labels = std::make_shared<const model::Labels>(std::move(labels)),
+           .needs = pod.spec->needs,
+           .timeLimit = decodeSeconds(jobSpec["activeDeadlineSeconds"], "activeDeadlineSeconds", pod.spec->timeLimit)},
+          {.volumes = pod.spec->volumes, .claims = pod.spec->claims}};
 }
 
 void readJobSet(const Value& jobSet, Owner& owner) {
@@ -110,10 +111,10 @@ void readJobSet(const Value& jobSet, Owner& owner) {
     if (replicas == 0 || jobWidth(jobTemplate["spec"]) == 0) continue;
     const std::string name(job["name"].text());
     jobs += static_cast<int>(together.contains(name));
-    std::optional<model::Template> members;
+    std::optional<std::pair<model::Template, PodSpec>> members;
     if (planned && together.contains(name)) {
       members = membersOf(jobSet, job);
-      members->count = std::min(members->count, minimum);
+      members->first.count = std::min(members->first.count, minimum);
     }
     // Kueue's level binds all replicas together, KAI's each replica.
     const TopologyRequest ofPods = templateTopology(jobTemplate["spec"]["template"], owner);
@@ -131,7 +132,9 @@ void readJobSet(const Value& jobSet, Owner& owner) {
       }
       leaf.exclusiveLabel = exclusiveLabel;
       const int index = shape.add(std::move(leaf));
-      if (members) shape.templates.emplace_back(*members).subgroup = index;
+      if (!members) continue;
+      shape.templates.emplace_back(members->first).subgroup = index;
+      shape.templateSpecs.push_back(members->second);
     }
   }
   shape.subgroups[0] = {.minChildren =

@@ -22,6 +22,8 @@ struct Reason {
 std::optional<Reason> staticReason(const model::NodeFilter& filter, const model::Node& node) {
   if (!matchesSelector(filter, node)) return Reason{"doesn't match", "don't match", "spec.nodeSelector"};
   if (!matchesAffinity(filter, node)) return Reason{"doesn't match", "don't match", "the required nodeAffinity"};
+  if (const model::Reach* reach = unreached(filter, node))
+    return Reason{"can't provide", "can't provide", reach->of.view()};
   const model::Taint* taint = untoleratedTaint(filter, node);
   if (taint == nullptr) return std::nullopt;
   if (taint->key.view() == kCordonTaint) return Reason{"is", "are", "cordoned"};
@@ -39,9 +41,20 @@ Reason ruleReason(Refusal refusal) {
       return {"is", "are", "ruled out by its podAntiAffinity"};
     case Refusal::OthersAntiAffinity:
       return {"is", "are", "ruled out by another pod's podAntiAffinity"};
+    case Refusal::VolumeLimit:
+      return {"has", "have", "no room to attach more volumes"};
+    case Refusal::VolumeInUse:
+      return {"is", "are", "ruled out while another pod has its ReadWriteOncePod volume, or first call on its claim"};
     default:
       return {"doesn't satisfy", "don't satisfy", "its topologySpreadConstraints"};
   }
+}
+
+// The first claim that fails beside those before it.
+Reason claimReason(Devices& devices, std::span<const model::DeviceClaim> claims, NodeId node) {
+  size_t count = 1;
+  while (count < claims.size() && devices.fit(claims.first(count), node)) ++count;
+  return {"can't provide", "can't provide", claims[count - 1].of.view()};
 }
 
 // Devices first: they are what users size their jobs by.
@@ -251,7 +264,10 @@ Explainer::Obstacles Explainer::obstaclesFor(PodId pod) {
     if (!node.present) continue;
     if (const auto reason = staticReason(probe.shape->filter->spec(), node.spec)) {
       ++counts[*reason];
-    } else if (const Refusal refusal = cluster_.refusal(probe, id); refusal != Refusal::Room) {
+    } else if (const Refusal refusal = cluster_.refusal(probe, id); refusal == Refusal::Devices) {
+      ++counts[claimReason(cluster_.devices, probe.shape->needs->claims, id)];
+      ++obstacles.tooSmall;
+    } else if (refusal != Refusal::Room) {
       if (refusal != Refusal::None) ++counts[ruleReason(refusal)];
     } else if (request.share.memoryMib > 0 && node.spec.gpuMemoryMib == 0 && node.whole.free(kGpuDim) > 0) {
       ++counts[{"doesn't state", "don't state", "GPU memory in the label nvidia.com/gpu.memory"}];

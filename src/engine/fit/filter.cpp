@@ -17,12 +17,16 @@ bool tolerates(const model::NodeFilter& filter, const model::Taint& taint) {
   });
 }
 
+}  // namespace
+
 const Requirement* firstInRequirement(const model::Selector& selector) {
   const auto found = std::ranges::find(selector, Requirement::Operator::In, &Requirement::op);
   return found == selector.end() ? nullptr : &*found;
 }
 
-}  // namespace
+bool matchesAny(const std::vector<model::NodeTerm>& terms, const model::Node& node) {
+  return std::ranges::any_of(terms, [&](const model::NodeTerm& term) { return matchesTerm(term, node); });
+}
 
 bool matchesSelector(const model::NodeFilter& filter, const model::Node& node) {
   return std::ranges::all_of(filter.selector, [&](const model::Label& label) {
@@ -32,8 +36,14 @@ bool matchesSelector(const model::NodeFilter& filter, const model::Node& node) {
 }
 
 bool matchesAffinity(const model::NodeFilter& filter, const model::Node& node) {
-  return !filter.required ||
-         std::ranges::any_of(*filter.required, [&](const auto& term) { return matchesTerm(term, node); });
+  return !filter.required || matchesAny(*filter.required, node);
+}
+
+const model::Reach* unreached(const model::NodeFilter& filter, const model::Node& node) {
+  for (const model::Reach& reach : filter.reaches) {
+    if (!matchesAny(reach.terms, node)) return &reach;
+  }
+  return nullptr;
 }
 
 const model::Taint* untoleratedTaint(const model::NodeFilter& filter, const model::Node& node) {
@@ -46,7 +56,7 @@ const model::Taint* untoleratedTaint(const model::NodeFilter& filter, const mode
 bool Filter::allows(NodeId node) const {
   const NodeState& state = nodes_[node];
   return state.present && matchesSelector(spec_, state.spec) && matchesAffinity(spec_, state.spec) &&
-         untoleratedTaint(spec_, state.spec) == nullptr;
+         untoleratedTaint(spec_, state.spec) == nullptr && unreached(spec_, state.spec) == nullptr;
 }
 
 Pool& Filter::pool() {
@@ -74,15 +84,22 @@ Pool& Filter::pool() {
 
 // A superset of the allowed nodes, where the filter names values, so that a selector for one host costs no scan.
 std::optional<std::vector<NodeId>> Filter::candidatesFromLabels() {
+  // What a pod must reach is often on one node.
+  for (const model::Reach& reach : spec_.reaches) {
+    if (auto candidates = candidatesFrom(reach.terms)) return candidates;
+  }
   if (!spec_.selector.empty()) {
     const auto holders = [&](const model::Label& label) { return nodes_.withLabel(label.key, label.value); };
     const auto rarest =
         holders(std::ranges::min(spec_.selector, {}, [&](const auto& it) { return holders(it).size(); }));
     return std::vector(rarest.begin(), rarest.end());
   }
-  if (!spec_.required) return std::nullopt;
+  return spec_.required ? candidatesFrom(*spec_.required) : std::nullopt;
+}
+
+std::optional<std::vector<NodeId>> Filter::candidatesFrom(const std::vector<model::NodeTerm>& terms) {
   std::vector<NodeId> candidates;
-  for (const model::NodeTerm& term : *spec_.required) {
+  for (const model::NodeTerm& term : terms) {
     if (const Requirement* named = firstInRequirement(term.name)) {
       for (const Symbol& name : named->values) candidates.push_back(nodes_.find(name));
     } else if (const Requirement* labelled = firstInRequirement(term.labels)) {

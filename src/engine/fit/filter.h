@@ -4,12 +4,17 @@
 
 namespace muster::engine {
 
+// Null if there is none.
+const model::Requirement* firstInRequirement(const model::Selector& selector);
+bool matchesAny(const std::vector<model::NodeTerm>& terms, const model::Node& node);
 bool matchesSelector(const model::NodeFilter& filter, const model::Node& node);
 bool matchesAffinity(const model::NodeFilter& filter, const model::Node& node);
 // The first taint that keeps the pod off, or null.
 const model::Taint* untoleratedTaint(const model::NodeFilter& filter, const model::Node& node);
+// The first thing that the pod could not reach from the node, or null.
+const model::Reach* unreached(const model::NodeFilter& filter, const model::Node& node);
 
-// A pod's selector, node affinity and tolerations, with the nodes that they allow.
+// A pod's selector, node affinity, tolerations and reaches, with the nodes that they allow.
 class Filter {
  public:
   Filter(Nodes& nodes, model::NodeFilter spec) : nodes_(nodes), spec_(std::move(spec)) {}
@@ -24,6 +29,7 @@ class Filter {
  private:
   int preference(const model::Node& node) const;
   std::optional<std::vector<NodeId>> candidatesFromLabels();
+  std::optional<std::vector<NodeId>> candidatesFrom(const std::vector<model::NodeTerm>& terms);
 
   Nodes& nodes_;
   model::NodeFilter spec_;

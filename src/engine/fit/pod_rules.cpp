@@ -20,11 +20,7 @@ void addToCount(Counts& counts, int key, int change) {
   if (count == 0) counts.erase(key);
 }
 
-const model::Requirement* anchorOf(const Term& term) {
-  const model::Selector& selector = term.matchers.front().labels;
-  const auto found = std::ranges::find(selector, model::Requirement::Operator::In, &model::Requirement::op);
-  return found == selector.end() ? nullptr : &*found;
-}
+const model::Requirement* anchorOf(const Term& term) { return firstInRequirement(term.matchers.front().labels); }
 
 const model::Labels& labelsOf(const model::Pod& pod) {
   static const model::Labels kNoLabels;
@@ -49,7 +45,7 @@ bool SpreadNodes::includes(const NodeState& node) const {
 bool Ties::matches(const Term& term) const { return std::ranges::find(matched, &term) != matched.end(); }
 
 bool Ties::constrain() const {
-  return own->dependOnOrder() || !own->antiAffinity.empty() ||
+  return own->attaches || own->dependOnOrder() || !own->antiAffinity.empty() ||
          std::ranges::any_of(matched, [](const Term* term) { return term->kind == Term::Kind::Repel; });
 }
 
@@ -60,7 +56,7 @@ bool Ties::prefer() const {
 }
 
 Rules PodRules::compile(const model::Needs& needs) {
-  Rules rules;
+  Rules rules{.attaches = !needs.claims.empty() || !needs.volumes.empty()};
   // Kubernetes counts a pod for any required affinity term only if it matches them all.
   std::vector<model::PodMatcher> wanted;
   wanted.reserve(needs.affinity.size());

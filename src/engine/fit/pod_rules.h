@@ -69,6 +69,8 @@ struct Rules {
   std::vector<Preference> preferences;
   std::vector<Skew> spread;
   std::vector<Skew> preferredSpread;
+  // It competes with other pods for devices or volumes.
+  bool attaches = false;
 
   // Whether placing another pod can turn a refusal into a fit.
   bool dependOnOrder() const { return !affinity.empty() || !spread.empty(); }
@@ -84,7 +86,18 @@ struct Ties {
   bool prefer() const;
 };
 
-enum class Refusal { None, Room, HostPort, Affinity, AntiAffinity, OthersAntiAffinity, Spread };
+enum class Refusal {
+  None,
+  Room,
+  HostPort,
+  Affinity,
+  AntiAffinity,
+  OthersAntiAffinity,
+  Spread,
+  Devices,
+  VolumeLimit,
+  VolumeInUse
+};
 
 // Pod affinity, anti-affinity and topology spread.
 class PodRules {

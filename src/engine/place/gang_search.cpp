@@ -7,12 +7,21 @@ namespace {
 
 // Each pass after the first starts with the pods that the last one left over.
 constexpr int kGreedyPasses = 4;
-constexpr size_t kMostShapesToProve = 64;
 
-bool asksAtLeast(const Request& larger, const Request& smaller) {
-  bool covered = !smaller.sharesGpus() || larger.fingerprint == smaller.fingerprint;
-  smaller.forEach([&](Dim dim, int64_t amount) { covered &= larger.amount(dim) >= amount; });
-  return covered;
+// The first, if it has several; empty for none.
+Symbol sharedClaimOf(const Shape& shape) {
+  for (const model::DeviceClaim& claim : shape.needs->claims) {
+    if (!claim.sharedAs.empty()) return claim.sharedAs;
+  }
+  return {};
+}
+
+bool sharesClaim(const Shape& shape) { return shape.rules.attaches && !sharedClaimOf(shape).empty(); }
+
+bool takesSeveral(const model::DeviceClaim& claim) {
+  return claim.requests.size() > 1 || std::ranges::any_of(claim.requests, [](const auto& options) {
+           return std::ranges::any_of(options, [](const auto& it) { return it.count != 0 && it.count != 1; });
+         });
 }
 
 }  // namespace
@@ -109,6 +118,7 @@ int GangSearch::placeRun(int index, int wanted) {
   if (wanted <= 0) return 0;
   int placed = 0;
   if (Pool* pool = narrow(group(index).shape->filter->pool(), group(index).leaf)) {
+    if (sharesClaim(*group(index).shape) && placeTogether(*pool, index, wanted)) return wanted;
     int part = gang_->hasTopology ? group(index).leaf : kNone;
     while (part != kNone && !scopes_[part]) part = gang_->parentOf(part);
     if (part != kNone) placed = placeCompactly(*pool, topology(part), scopes_[part]->index + 1, index, wanted);
@@ -116,6 +126,43 @@ int GangSearch::placeRun(int index, int wanted) {
   }
   if (placed < wanted) stuckGroup_ = index;
   return placed;
+}
+
+// Pods that share a claim need one node, unless its devices can be reached from several. So this looks for a node
+// that also holds the other groups with that claim, and then for one that holds this group.
+bool GangSearch::placeTogether(Pool& pool, int index, int wanted) {
+  std::vector<int> partners;
+  for (int other = 0; other < std::ssize(demand_->groups); ++other) {
+    if (other != index && tally_.open(other) > 0 &&
+        sharedClaimOf(*group(other).shape) == sharedClaimOf(*group(index).shape))
+      partners.push_back(other);
+  }
+  if (partners.empty() && wanted == 1) return false;
+  std::vector<NodeId> roomy;
+  pool.forEachClass(probes_[index].request(), [&](std::span<const NodeId> alike) {
+    if (cluster_.nodes[alike.back()].room.slots(probes_[index].request()) >= wanted)
+      roomy.insert(roomy.end(), alike.rbegin(), alike.rend());
+    return true;
+  });
+  const auto seatOn = [&](NodeId node, int member, int pods) {
+    const Probe& probe = probes_[member];
+    if (!probe.shape->filter->allows(node)) return false;
+    for (; pods > 0 && cluster_.refusal(probe, node) == Refusal::None && withinLimits(nextPod(member), node); --pods)
+      seat(member, node, picker_.devicesOn(node, probe.request()), &pool);
+    return pods == 0;
+  };
+  const Checkpoint start = checkpoint();
+  for (;; partners.clear()) {
+    for (const NodeId node : roomy) {
+      const bool seated = seatOn(node, index, wanted);
+      const Checkpoint own = checkpoint();
+      const bool fits =
+          seated && std::ranges::all_of(partners, [&](int it) { return seatOn(node, it, tally_.open(it)); });
+      rewind(fits ? own : start);
+      if (fits) return true;
+    }
+    if (partners.empty()) return false;
+  }
 }
 
 int GangSearch::placeIn(Pool& pool, int index, int wanted, bool makeRoom) {
@@ -157,6 +204,16 @@ void GangSearch::seat(int index, NodeId node, DeviceSet devices, Pool* pool) {
   tally_.take(index, 1);
 }
 
+// Whether, among like pods, the node of one can cost the others more than that one seat.
+bool GangSearch::claimsTieNodes() const {
+  const Shape& shape = *group(0).shape;
+  if (!shape.rules.attaches) return false;
+  const std::vector<model::DeviceClaim>& claims = shape.needs->claims;
+  if (sharesClaim(shape)) return cluster_.devices.anyRoaming() || demand_->groups.size() > 1 || gang_->parts.size() > 1;
+  return cluster_.devices.anyRoaming() && !claims.empty() &&
+         (claims.size() > 1 || takesSeveral(claims.front()) || !shape.rules.antiAffinity.empty());
+}
+
 // Like pods lose nothing by the choice of node, unless rules tie them or their subgroups compete for domains.
 bool GangSearch::greedyIsExact() const {
   const Group& first = group(0);
@@ -168,7 +225,7 @@ bool GangSearch::greedyIsExact() const {
   // What a share of GPU memory costs the queue depends on the node.
   if (first.shape->request.share.memoryMib > 0 && !breaches_.empty()) return false;
   const Rules& rules = first.shape->rules;
-  if (tally_[0].cost > 1 && (rules.dependOnOrder() || rules.antiAffinity.size() > 1)) return false;
+  if (tally_[0].cost > 1 && (rules.dependOnOrder() || rules.antiAffinity.size() > 1 || claimsTieNodes())) return false;
 
   const Tally::Branch& root = tally_[0];
   int constrained = kNone;
@@ -185,61 +242,6 @@ bool GangSearch::greedyIsExact() const {
   // Subgroups of one size, alone under the root, are as alike as single pods are.
   return root.minPods == 0 && rules.antiAffinity.empty() && std::ssize(root.children) + 1 == std::ssize(gang_->parts) &&
          std::ranges::all_of(root.children, [&](int child) { return topology(child).required >= 0; });
-}
-
-// Looks for a set of pods that are needed in greater number, or with more of a resource, than there is room for.
-bool GangSearch::provablyShort() {
-  std::vector<const Shape*> shapes;
-  for (const Group& it : demand_->groups) {
-    if (shapes.size() < kMostShapesToProve && std::ranges::find(shapes, it.shape) == shapes.end())
-      shapes.push_back(it.shape);
-  }
-  Charge charge;
-  Lanes total{};
-  for (const Shape* shape : shapes) {
-    Pool& pool = shape->filter->pool();
-    const auto sameNodes = [&](int index) { return group(index).shape->filter == shape->filter; };
-    const int asLarge = tally_.leastPods(
-        0, [&](int index) { return sameNodes(index) && asksAtLeast(group(index).shape->request, shape->request); });
-    if (asLarge > 0 && pool.slots(shape->request, asLarge) < asLarge) return true;
-
-    // Pods that each take over half of some resource of any node cannot share one, however they differ otherwise.
-    Request floor = shape->request;
-    const Dim scarce = floor.fixed[kGpuDim] > 0 ? kGpuDim : floor.others.empty() ? kCpuDim : floor.others.back().dim;
-    const auto rivals = [&](int index) {
-      return sameNodes(index) && group(index).shape->request.amount(scarce) >= shape->request.amount(scarce);
-    };
-    floor.share = {};
-    for (Dim dim = 0; dim < kPodsDim; ++dim) floor.fixed[dim] = dim == scarce ? floor.fixed[dim] : 0;
-    std::erase_if(floor.others, [&](const Request::Other& other) { return other.dim != scarce; });
-    const int count = tally_.leastPods(0, rivals);
-    if (count > 0 && pool.slots(floor, count) < count) return true;
-
-    if (shape->filter != shapes.front()->filter) continue;
-    const int own = tally_.leastPods(0, [&](int index) { return group(index).shape == shape; });
-    for (size_t lane = 0; lane < total.size(); ++lane)
-      total[lane] += own * std::min<int64_t>(shape->request.lanes()[lane], 1LL << 42);
-  }
-  if (!breaches_.empty()) {
-    const Breach& breach = breaches_.front();
-    const Account& account = cluster_.queues[breach.queue].accounts[breach.dim];
-    for (const Shape* shape : shapes) {
-      cluster_.queues.addTo(charge, shape->request, shape->request.share.thousandths,
-                            tally_.leastPods(0, [&](int index) { return group(index).shape == shape; }));
-    }
-    if ((breach.ofQuota ? account.chargedNonPreemptible : account.charged) + charge[breach.dim] > breach.allowed + 1e-6)
-      return true;
-  }
-  Request anyPod;
-  anyPod.fixed[kPodsDim] = 1;
-  shapes.front()->filter->pool().forEachClass(anyPod, [&](std::span<const NodeId> alike) {
-    const Lanes free = cluster_.nodes[alike.back()].room.lanes();
-    for (size_t lane = 0; lane < total.size(); ++lane) {
-      if (total[lane] > 0) total[lane] -= std::min(free[lane], total[lane] / std::ssize(alike) + 1) * std::ssize(alike);
-    }
-    return std::ranges::max(total) > 0;
-  });
-  return std::ranges::max(total) > 0;
 }
 
 Charge GangSearch::leastCharge(GangId gang, const Demand& demand, const Goal& goal) {

@@ -59,11 +59,20 @@ class GangSearch {
   bool fillInside(int part);
   bool topUp(int part, int shortPart);
   int placeRun(int index, int wanted);
+  bool placeTogether(Pool& pool, int index, int wanted);
   int placeIn(Pool& pool, int index, int wanted, bool makeRoom);
   bool withinLimits(PodId pod, NodeId node);
   void seat(int index, NodeId node, DeviceSet devices, Pool* pool);
+  bool claimsTieNodes() const;
   bool greedyIsExact() const;
+
+  // gang_search_bounds.cpp
   bool provablyShort();
+  int leastOf(const Shape& shape) const;
+  bool lacksSlots(const Shape& shape);
+  bool lacksScarceResource(const Shape& shape);
+  bool lacksAllowance(std::span<const Shape* const> shapes);
+  bool lacksTotal(std::span<const Shape* const> shapes);
 
   // gang_search_topology.cpp
   const model::TopologyConstraint& topology(int part) const { return gang_->spec.subgroups[part].topology; }

@@ -74,8 +74,29 @@ Scorer::Score Scorer::compute(const NodeState& node, const Request& request) {
   return score;
 }
 
-// How many thousandths of a GPU the usual pods could use before this one is placed, and not after.
-Scorer::Score Scorer::strandedBy(const Room& room, const Request& request) {
+model::GpuCounts Scorer::countGpus() {
+  double weights = 0;
+  for (const Typical& typical : mix_) weights += typical.weight;
+  model::GpuCounts counts;
+  for (NodeId id = 0; id < nodes_.end(); ++id) {
+    const NodeState& node = nodes_[id];
+    const auto free = static_cast<double>(node.room.freeThousandths());
+    double total = static_cast<double>(node.whole.freeThousandths()) / model::kWholeDevice;
+    double allocated = total - free / model::kWholeDevice;
+    for (const auto& [resource, amount] : node.spec.allocatable) {
+      if (resource.view() != model::kAmdGpu && resource.view() != model::kClaimedGpu) continue;
+      // A node that offers GPUs in two ways offers the same ones.
+      total = std::max(total, static_cast<double>(amount));
+      allocated += static_cast<double>(amount - node.room.free(nodes_.dimensions.of(resource)));
+    }
+    counts.total += total;
+    counts.allocated += std::min(allocated, total);
+    if (free > 0 && weights > 0) counts.stranded += (free - usable(spareOf(node.room)) / weights) / model::kWholeDevice;
+  }
+  return counts;
+}
+
+Scorer::Spare& Scorer::spareOf(const Room& room) {
   Spare& spare = spare_;
   spare.cpu = static_cast<double>(room.free(kCpuDim));
   spare.memory = static_cast<double>(room.free(kMemoryDim));
@@ -84,6 +105,12 @@ Scorer::Score Scorer::strandedBy(const Room& room, const Request& request) {
   for (const Room::SharedDevice& device : room.sharedDevices())
     spare.parts.push_back(std::max(model::kWholeDevice - device.used, 0));
   std::ranges::sort(spare.parts);
+  return spare;
+}
+
+// How many thousandths of a GPU the usual pods could use before this one is placed, and not after.
+Scorer::Score Scorer::strandedBy(const Room& room, const Request& request) {
+  Spare& spare = spareOf(room);
   const double before = usable(spare);
 
   spare.cpu -= static_cast<double>(request.fixed[kCpuDim]);

@@ -22,6 +22,7 @@ class Scorer {
   // Adopts the mix seen so far if the count has doubled. That is rare, so scores can be cached.
   void refresh();
   Score score(NodeId node, const Request& request);
+  model::GpuCounts countGpus();
 
  private:
   // A common kind of GPU pod.
@@ -48,6 +49,7 @@ class Scorer {
   };
 
   Score compute(const NodeState& node, const Request& request);
+  Spare& spareOf(const Room& room);
   Score strandedBy(const Room& room, const Request& request);
   double usable(const Spare& spare) const;
 

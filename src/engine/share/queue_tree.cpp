@@ -75,6 +75,9 @@ Account QueueTree::accountFor(const model::Queue& spec, Dim dim) const {
 }
 
 void QueueTree::addDimensions() {
+  for (Dim dim = dims(); dim < dimensions_.count(); ++dim) {
+    if (dimensions_.name(dim).view() == model::kClaimedGpu) claimedGpus_ = dim;
+  }
   capacity_.resize(dimensions_.count());
   for (QueueNode& queue : queues_) {
     for (auto dim = static_cast<Dim>(queue.accounts.size()); dim < dims(); ++dim) {

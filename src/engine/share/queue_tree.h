@@ -88,13 +88,13 @@ class QueueTree {
   void forEachCharge(const Request& request, int thousandths, Visit visit) {
     if (dims() < dimensions_.count()) addDimensions();
     request.forEach([&](Dim dim, int64_t amount) {
-      const bool gpu = dim == kGpuDim || dim == amdGpus_;
+      const bool gpu = chargedAs(dim) == kGpuDim;
       visit(gpu ? kGpuDim : dim, static_cast<double>(amount) * (gpu ? model::kWholeDevice : 1));
     });
     if (request.sharesGpus()) visit(kGpuDim, static_cast<double>(request.share.devices) * thousandths);
   }
   void addTo(Charge& charge, const Request& request, int thousandths, double times = 1);
-  Dim chargedAs(Dim dim) const { return dim == amdGpus_ ? kGpuDim : dim; }
+  Dim chargedAs(Dim dim) const { return dim == amdGpus_ || dim == claimedGpus_ ? kGpuDim : dim; }
   // From the units of a Charge to those of model::Amount.
   static double toAmount(Dim dim, double charge) { return dim == kGpuDim ? charge / model::kWholeDevice : charge; }
 
@@ -136,6 +136,8 @@ class QueueTree {
   Dimensions& dimensions_;
   const model::Settings& settings_;
   Dim amdGpus_;
+  // kNone until some pod or node has them, since every account has a column for each dimension.
+  Dim claimedGpus_ = kNone;
   Duration longestMinRuntime_ = 0;
   std::vector<QueueNode> queues_;
   HashMap<Symbol, QueueId> byId_;

@@ -2,6 +2,8 @@
 
 #include <set>
 
+#include "engine/fit/devices.h"
+#include "engine/fit/volumes.h"
 #include "engine/state/records.h"
 
 namespace muster::engine {
@@ -14,7 +16,7 @@ struct Changes {
   std::vector<GangId> gangs;
   // Gangs whose held room no longer stands.
   std::vector<GangId> upsetHolds;
-  // A node's or a namespace's description changed.
+  // A node's or a namespace's description changed, or something came free that several nodes reach.
   bool layout = false;
   // The queue tree was replaced, and with it every QueueId.
   bool queues = false;
@@ -46,6 +48,8 @@ class Cluster {
 
   // Null removes it.
   void setNode(const Symbol& name, const model::Node* spec);
+  void setDevice(DeviceId id, const model::Device* spec);
+  void setAttachLimits(const Symbol& node, model::Resources limits);
   void setNamespaceLabels(const Symbol& name, const model::Labels& labels);
   void setQueues(const std::vector<model::Queue>& specs);
   void setBudget(model::BudgetId id, int allowed);
@@ -85,6 +89,8 @@ class Cluster {
   Nodes nodes;
   PodRules rules;
   Shapes shapes;
+  Devices devices{nodes};
+  Volumes volumes{nodes};
   QueueTree queues;
   Slots<PodRecord> pods;
   Slots<GangRecord> gangs;
@@ -97,6 +103,10 @@ class Cluster {
   void enlist(std::vector<PodId>& list, PodId id, int PodRecord::* index, int sign);
   void listAsPreemptible(PodId id, int sign);
   void count(PodId id, int sign);
+  void countAttachments(PodId id, int sign);
+  bool sharesAcrossNodes(const PodRecord& pod) const;
+  void describeNode(NodeId id, std::optional<model::Node> described);
+  void noteRoomOn(const Symbol& node);
   void link(PodId id, int sign);
   void indexLabels(PodId id, int sign);
   void install(PodId id, model::Pod spec, const Seat& before);

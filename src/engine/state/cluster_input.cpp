@@ -11,8 +11,9 @@ using model::PodState;
 bool sitsAlike(const model::Pod& known, const model::Pod& update) {
   const bool sameLabels =
       known.labels == update.labels || (known.labels && update.labels && *known.labels == *update.labels);
-  const bool samePlace = known.state == PodState::Pending ||
-                         (known.node == update.node && (update.gpus.empty() || update.gpus == known.gpus));
+  const bool samePlace =
+      known.state == PodState::Pending || (known.node == update.node && known.devices == update.devices &&
+                                           (update.gpus.empty() || update.gpus == known.gpus));
   return known.state == update.state && known.needs == update.needs && known.gang == update.gang &&
          known.subgroup == update.subgroup && known.taskPriority == update.taskPriority &&
          known.namespaceName == update.namespaceName && sameLabels && samePlace;
@@ -34,23 +35,26 @@ Cluster::Cluster(const model::Settings& chosen)
 
 void Cluster::setNode(const Symbol& name, const model::Node* spec) {
   const NodeId id = spec != nullptr ? nodes.findOrAdd(name) : nodes.find(name);
-  if (id == kNone) return;
+  if (id != kNone) describeNode(id, spec != nullptr ? std::optional(withImpliedTaints(*spec)) : std::nullopt);
+}
+
+void Cluster::describeNode(NodeId id, std::optional<model::Node> described) {
   NodeState& node = nodes[id];
-  const model::Node described = spec != nullptr ? withImpliedTaints(*spec) : model::Node{};
+  if (described) devices.countOn(*described);
   if (node.present && node.spec == described) return;
 
   const std::vector<PodId> residents = node.pods;
   for (const PodId pod : residents) count(pod, -1);
   countCapacity(node, -1);
-  nodes.describe(id, spec != nullptr ? &described : nullptr);
+  nodes.describe(id, described ? &*described : nullptr);
   countCapacity(node, 1);
   for (const PodId pod : residents) {
     count(pod, 1);
     if (isHeld(pods[pod].seat.presence)) changes.upsetHolds.push_back(pods[pod].spec.gang);
   }
-  if (described.gpuMemoryMib > 0 && (smallestGpuMemory_ == 0 || described.gpuMemoryMib < smallestGpuMemory_)) {
-    smallestGpuMemory_ = described.gpuMemoryMib;
-  }
+  if (const int64_t memory = node.spec.gpuMemoryMib;
+      memory > 0 && (smallestGpuMemory_ == 0 || memory < smallestGpuMemory_))
+    smallestGpuMemory_ = memory;
   changes.freedNodes.push_back(id);
   changes.layout = true;
   ++version;
@@ -59,7 +63,37 @@ void Cluster::setNode(const Symbol& name, const model::Node* spec) {
 
 void Cluster::countCapacity(const NodeState& node, int sign) {
   if (!node.present || !node.spec.ready || !node.spec.countsTowardsShares) return;
-  queues.addCapacity(Request({.requests = node.spec.allocatable}, nodes.dimensions), 0, sign);
+  model::Needs all{.requests = node.spec.allocatable};
+  // A node that offers GPUs both ways offers the same ones.
+  if (model::amountOf(all.requests, model::kGpu) + model::amountOf(all.requests, model::kAmdGpu) > 0)
+    std::erase_if(all.requests, [](const model::Amount& it) { return it.resource.view() == model::kClaimedGpu; });
+  queues.addCapacity(Request(all, nodes.dimensions), 0, sign);
+}
+
+void Cluster::setDevice(DeviceId id, const model::Device* spec) {
+  const model::Device* known = devices.find(id);
+  const Symbol formerNode = known != nullptr ? known->node : Symbol();
+  devices.set(id, spec);
+  for (const Symbol& name : {formerNode, spec != nullptr ? spec->node : Symbol()}) {
+    if (const NodeId node = nodes.find(name); node != kNone && nodes[node].present)
+      describeNode(node, nodes[node].spec);
+  }
+  ++version;
+  // Even a device that goes can help: a claim for all of them then asks for fewer.
+  if (spec == nullptr || !spec->taken) noteRoomOn(spec != nullptr ? spec->node : formerNode);
+}
+
+void Cluster::setAttachLimits(const Symbol& node, model::Resources limits) {
+  volumes.setLimits(node, std::move(limits));
+  ++version;
+  noteRoomOn(node);
+}
+
+// Something that no pod held came free there or, with no name, for several nodes.
+void Cluster::noteRoomOn(const Symbol& node) {
+  if (const NodeId id = nodes.find(node); id != kNone) changes.freedNodes.push_back(id);
+  changes.layout |= node.empty();
+  changes.permanentRoom = true;
 }
 
 void Cluster::setNamespaceLabels(const Symbol& name, const model::Labels& labels) {

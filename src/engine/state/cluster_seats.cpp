@@ -60,6 +60,7 @@ void Cluster::count(PodId id, int sign) {
   }
   enlist(node.pods, id, &PodRecord::indexOnNode, sign);
   nodes.noteRoomChange(pod.seat.node);
+  if (pod.shape->rules.attaches || !pod.spec.devices.empty()) countAttachments(id, sign);
   if (rules.any()) rules.count(rules.tiesOf(pod.spec, pod.shape->rules), pod.seat.node, presence, sign);
 
   GangRecord* gang = pod.spec.gang == kNone ? nullptr : &gangs[pod.spec.gang];
@@ -88,6 +89,24 @@ void Cluster::count(PodId id, int sign) {
   }
 }
 
+void Cluster::countAttachments(PodId id, int sign) {
+  const PodRecord& pod = pods[id];
+  devices.count(id, pod.spec, pod.seat.node, pod.seat.presence, sign);
+  volumes.count(pod.shape->needs->volumes, pod.seat.node, sign);
+}
+
+// Whether the pod's leaving may let another onto a different node.
+bool Cluster::sharesAcrossNodes(const PodRecord& pod) const {
+  const model::Needs& needs = *pod.shape->needs;
+  const auto roams = [&](const model::DevicePick& pick) {
+    return devices.find(pick.device) != nullptr && devices.find(pick.device)->node.empty();
+  };
+  return std::ranges::any_of(pod.spec.devices, roams) ||
+         std::ranges::any_of(needs.volumes, &model::Volume::exclusive) ||
+         std::ranges::any_of(needs.claims,
+                             [&](const auto& it) { return devices.anyRoaming() || !it.sharedAs.empty(); });
+}
+
 // This follows the pod's state and not its seat, so trials leave it alone.
 void Cluster::listAsPreemptible(PodId id, int sign) {
   const GangRecord& gang = gangs[pods[id].spec.gang];
@@ -106,8 +125,11 @@ void Cluster::commit() {
     GangRecord& gang = gangs[pod.spec.gang];
     if (isHeld(before.presence) && pod.seat.presence == Presence::None) gang.demandIsStale = true;
     if (pod.seat.presence == Presence::Running && pod.spec.state == model::PodState::Pending) {
+      const bool hasClaims = pod.shape->rules.attaches && !pod.shape->needs->claims.empty();
+      if (hasClaims) pod.spec.devices = devices.settle(id), countAttachments(id, -1);
       pod.spec.state = model::PodState::Bound;
       pod.spec.node = nodes[pod.seat.node].spec.name;
+      if (hasClaims) countAttachments(id, 1);
       pod.spec.started = now;
       pod.spec.boundByMuster = true;
       if (pod.shape->request.sharesGpus()) pod.spec.gpus = deviceIndices(pod.seat.devices);
@@ -134,6 +156,7 @@ void Cluster::noteMove(PodId id, const Seat& before) {
     if (changes.freedNodes.empty() || changes.freedNodes.back() != before.node)
       changes.freedNodes.push_back(before.node);
     changes.permanentRoom |= pod.spec.neverEnds;
+    if (pod.shape->rules.attaches || !pod.spec.devices.empty()) changes.layout |= sharesAcrossNodes(pod);
     const QueueId queue = pod.spec.gang == kNone ? kNone : gangs[pod.spec.gang].queue;
     if (queue > kDefaultQueue) changes.easedQueues.push_back(queue);
   }
@@ -208,7 +231,10 @@ Refusal Cluster::refusal(const Probe& probe, NodeId node, bool lasting) {
     if (std::ranges::any_of(nodes[node].ports, [&](const auto* taken) { return portsCollide(wanted, *taken); }))
       return Refusal::HostPort;
   }
-  return rules.check(probe.ties, node, lasting);
+  Refusal found = rules.check(probe.ties, node, lasting);
+  if (found != Refusal::None || !probe.shape->rules.attaches) return found;
+  found = volumes.check(probe.shape->needs->volumes, node);
+  return found != Refusal::None || devices.fit(probe.shape->needs->claims, node) ? found : Refusal::Devices;
 }
 
 Breach Cluster::breach(PodId id, NodeId node) {

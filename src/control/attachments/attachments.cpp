@@ -1,0 +1,354 @@
+#include "control/attachments/attachments.h"
+
+#include <fmt/core.h>
+
+#include "control/attachments/device_claims.h"
+#include "control/attachments/storage.h"
+#include "control/pods.h"
+#include "engine/fit/filter.h"
+
+namespace muster::control {
+namespace attachments {
+namespace {
+
+// As long as kube-scheduler waits for a volume.
+constexpr Duration kBindPatience = 10 * kMinute;
+
+// A pod's claims, in the order of its spec, and how they last counted it. Null where there is no claim yet.
+struct Links {
+  std::vector<Storage::Entry*> volumes;
+  std::vector<DeviceClaims::Entry*> claims;
+  Symbol node;
+  uint64_t group = 0;
+
+  bool operator==(const Links&) const = default;
+};
+
+// Pods that are bound together, once all are ready.
+struct Stage {
+  Time deadline = 0;
+  std::vector<PodHandle> members;
+  // Those before it have been told that the gang waits for volumes.
+  size_t announced = 0;
+};
+
+std::vector<model::DevicePick> picksFor(const model::Pod& placed, const Symbol& field) {
+  std::vector<model::DevicePick> picks = placed.devices;
+  std::erase_if(picks, [&](const model::DevicePick& pick) { return placed.needs->claims[pick.claim].of != field; });
+  return picks;
+}
+
+class Coordinator final : public Attachments {
+ public:
+  explicit Coordinator(Context& context) : context_(context) {}
+
+  void observe(const ObjectRef& ref, const manifest::Value& object, Time /*arrival*/) override { read(ref, &object); }
+  void forget(const ObjectRef& ref) override { read(ref, nullptr); }
+
+  void prepare(Time now) override {
+    stepAgain_ = false;
+    commit(now);
+    dueStages_.merge(incomplete_);
+    incomplete_.clear();
+    advanceStages();
+    claims_.sendDeallocations();
+  }
+
+  void conclude(const model::Decisions& /*decisions*/, Time now) override {
+    if (dueStages_.empty()) return;
+    commit(now);
+    advanceStages();
+    // What those pods took or gave up may change what others can have.
+    stepAgain_ = true;
+  }
+
+  Time nextStep() const override {
+    if (stepAgain_ || !dueStages_.empty()) return 0;
+    return std::min({deadlines_.next(), storage_.nextStep(), claims_.nextStep()});
+  }
+
+  void commit(Time now) override {
+    host_.now = now;
+    for (const PodHandle& record : context_.agenda.sorted()) {
+      if (record->pod.spec->usesAttachments() || !links_.empty()) track(*record);
+      if (stageOf_.empty() || (record->bindAssumed && record->currentStanding() == Standing::Placed)) continue;
+      if (const auto staged = stageOf_.find(record->serial); staged != stageOf_.end())
+        dueStages_.insert(staged->second);
+    }
+    storage_.commit();
+    claims_.commit();
+  }
+
+  Resolved resolve(const PodRecord& record, model::SharedNeeds needs) override {
+    const auto found = links_.find(record.serial);
+    if (found == links_.end() || !(record.ours || isSeated(record))) return {std::move(needs)};
+    Resolved resolved;
+    model::Needs all = *needs;
+    forEachUse(
+        record, found->second,
+        [&](Storage::Entry& entry, const dialect::VolumeUse& use) {
+          if (!isSeated(record)) return noteObstacle(resolved, use.field, storage_.addNeeds(entry, record, use, all));
+          resolved.tiedToNode |= storage_.addHoldings(entry, all);
+        },
+        [&](DeviceClaims::Entry* entry, const dialect::ClaimUse& use) {
+          if (!isSeated(record)) return noteObstacle(resolved, use.field, claims_.addNeeds(entry, record, use, all));
+          if (entry != nullptr) claims_.addHoldings(*entry, record, all, resolved.devices);
+          resolved.tiedToNode = true;
+        });
+    resolved.needs = resolved.obstacle.empty() ? model::intern(std::move(all)) : std::move(needs);
+    return resolved;
+  }
+
+  Resolved resolveTemplate(const Symbol& namespaceName, const dialect::PodSpec& spec,
+                           model::SharedNeeds needs) override {
+    if (!spec.usesAttachments()) return {std::move(needs)};
+    storage_.commit();
+    claims_.commit();
+    Resolved resolved;
+    model::Needs all = *needs;
+    const auto note = [&](const Symbol& field, const std::string& obstacle) {
+      noteObstacle(resolved, field, obstacle);
+      if (!obstacle.empty()) all.nodes.reaches.push_back({field});
+    };
+    for (const dialect::VolumeUse& use : spec.volumes)
+      note(use.field, storage_.addTemplateNeeds(namespaceName, use, all));
+    for (const dialect::ClaimUse& use : spec.claims) note(use.field, claims_.addTemplateNeeds(namespaceName, use, all));
+    resolved.needs = model::intern(std::move(all));
+    return resolved;
+  }
+
+  uint64_t version() const override { return version_; }
+
+  bool keepBack(PodRecord& record) override {
+    if (links_.empty()) return false;
+    const Group& group = *record.group;
+    const auto links = links_.find(record.serial);
+    // Pods that need no company wait for nobody else's volumes.
+    const bool alone = group.minimumPods == 1;
+    const StageKey key(group.serial, alone ? record.serial : 0);
+    if (alone ? links == links_.end() : !waitingUsers_.contains(group.serial) && !stages_.contains(key)) return false;
+
+    const auto [stage, added] = stages_.try_emplace(key, Stage{host_.now + kBindPatience});
+    if (added) deadlines_.add(stage->second.deadline, key);
+    stage->second.members.push_back(record.shared_from_this());
+    stageOf_[record.serial] = key;
+    dueStages_.insert(key);
+    if (links == links_.end()) return true;
+    const model::Pod& placed = context_.engine.untimed().pod(record.id);
+    forEachUse(
+        record, links->second,
+        [&](Storage::Entry& entry, const auto& use) {
+          storage_.begin(entry, record.pod.node, picksFor(placed, use.field));
+        },
+        [&](DeviceClaims::Entry* entry, const auto& use) {
+          if (entry != nullptr) claims_.begin(*entry, picksFor(placed, use.field));
+        });
+    return true;
+  }
+
+  bool isKeptBack(const PodRecord& record) const override {
+    return !stageOf_.empty() && stageOf_.contains(record.serial);
+  }
+
+ private:
+  // The serials of a group and, if it goes by itself, of a pod.
+  using StageKey = std::pair<uint64_t, uint64_t>;
+
+  void read(const ObjectRef& ref, const manifest::Value* object) {
+    if (ref.kind->role != Role::Attachment) return;
+    stepAgain_ = true;
+    ++version_;
+    context_.groups.lookUpTemplatesAgain();
+    if (!claims_.observe(ref, object)) storage_.observe(ref, object);
+  }
+
+  void wake(PodRecord& record) {
+    context_.agenda.touch(record);
+    if (const auto staged = stageOf_.find(record.serial); staged != stageOf_.end()) dueStages_.insert(staged->second);
+  }
+
+  static void noteObstacle(Resolved& resolved, const Symbol& field, const std::string& obstacle) {
+    if (resolved.obstacle.empty() && !obstacle.empty())
+      resolved.obstacle = fmt::format("{}: {}", field.view(), obstacle);
+  }
+
+  // A claim that the pod names twice counts once.
+  template <typename OnVolume, typename OnClaim>
+  static void forEachUse(const PodRecord& record, const Links& links, OnVolume onVolume, OnClaim onClaim) {
+    const auto isFirst = [](const auto& entries, size_t at) {
+      return entries[at] == nullptr || std::ranges::find(entries, entries[at]) == entries.begin() + at;
+    };
+    for (size_t at = 0; at < links.volumes.size(); ++at) {
+      if (isFirst(links.volumes, at)) onVolume(*links.volumes[at], record.pod.spec->volumes[at]);
+    }
+    for (size_t at = 0; at < links.claims.size(); ++at) {
+      if (isFirst(links.claims, at)) onClaim(links.claims[at], record.pod.spec->claims[at]);
+    }
+  }
+
+  void track(PodRecord& record) {
+    const Standing standing = record.currentStanding();
+    const bool ended = standing == Standing::Absent || standing == Standing::Finished;
+    const auto known = links_.find(record.serial);
+    std::optional<Links> links;
+    if (!ended && record.pod.spec->usesAttachments()) {
+      links = {.node = record.pod.node, .group = record.group != nullptr ? record.group->serial : 0};
+      for (const auto& use : record.pod.spec->volumes) links->volumes.push_back(&storage_.entryFor(record.pod, use));
+      for (const auto& use : record.pod.spec->claims) links->claims.push_back(claims_.entryFor(record.pod, use));
+    }
+    if (known != links_.end()) {
+      if (known->second == links) return;
+      unlink(record, known->second, ended);
+      links_.erase(known);
+    }
+    if (links) link(record, links_[record.serial] = std::move(*links));
+  }
+
+  void link(PodRecord& record, const Links& links) {
+    if (links.node.empty()) ++waitingUsers_[links.group];
+    for (Storage::Entry* entry : links.volumes) storage_.enter(*entry, record, links.node);
+    for (DeviceClaims::Entry* entry : links.claims) {
+      if (entry != nullptr) claims_.enter(*entry, record);
+    }
+  }
+
+  void unlink(const PodRecord& record, const Links& links, bool ended) {
+    if (links.node.empty() && --waitingUsers_[links.group] == 0) waitingUsers_.erase(links.group);
+    for (Storage::Entry* entry : links.volumes) storage_.leave(*entry, record, links.node, ended);
+    for (DeviceClaims::Entry* entry : links.claims) {
+      if (entry != nullptr) claims_.leave(*entry, record, ended);
+    }
+  }
+
+  // The wait can be long, and the node may have changed.
+  bool nodeStillAdmits(const PodRecord& record) const {
+    const model::Node* node = host_.findNode(record.pod.node);
+    const model::NodeFilter& filter = record.pod.spec->needs->nodes;
+    return node != nullptr && engine::matchesSelector(filter, *node) && engine::matchesAffinity(filter, *node) &&
+           engine::untoleratedTaint(filter, engine::withImpliedTaints(*node)) == nullptr;
+  }
+
+  // Sends the member's next writes. Sets `slow` if it waits for a volume.
+  Progress advance(const PodRecord& record, bool& slow) {
+    Progress all{.ready = true};
+    const auto links = links_.find(record.serial);
+    if (links == links_.end()) return all;
+    const auto add = [&](const Progress& one) {
+      all.ready &= one.ready;
+      if (all.failure.empty()) all.failure = one.failure;
+      return one.ready;
+    };
+    forEachUse(
+        record, links->second,
+        [&](Storage::Entry& entry, const auto& /*use*/) { slow |= !add(storage_.advance(entry, record)); },
+        [&](DeviceClaims::Entry* entry, const auto& /*use*/) {
+          if (entry != nullptr) add(claims_.advance(*entry, record));
+        });
+    return all;
+  }
+
+  // Where room is held for pods to come, the engine seats them one by one, and a member may still lack its claims.
+  bool awaitsMembers(const Group& group) const {
+    const bool seatedOneByOne = group.workload != model::kNone || !group.spec->shape.templates.empty();
+    return seatedOneByOne && group.placed < group.minimumPods && waitingUsers_.contains(group.serial);
+  }
+
+  // Returns whether the stage is over: bound, or taken back.
+  bool advance(Stage& stage) {
+    const auto stands = [&](const PodHandle& it) {
+      return it->bindAssumed && it->currentStanding() == Standing::Placed && nodeStillAdmits(*it);
+    };
+    bool broken = !std::ranges::all_of(stage.members, stands);
+    bool ready = true;
+    bool slow = false;
+    std::vector<std::string> failures(stage.members.size());
+    for (size_t at = 0; at < stage.members.size() && !broken; ++at) {
+      const Progress progress = advance(*stage.members[at], slow);
+      ready &= progress.ready;
+      failures[at] = progress.failure;
+      if (!progress.ready && failures[at].empty() && host_.now >= stage.deadline)
+        failures[at] = fmt::format("its volumes and devices were not ready after {} minutes", kBindPatience / kMinute);
+      broken = !failures[at].empty();
+    }
+    if (!broken && ready && awaitsMembers(*stage.members.front()->group)) {
+      broken = host_.now >= stage.deadline;
+      ready = false;
+      incomplete_.insert(stageOf_.at(stage.members.front()->serial));
+    }
+    if (!broken && !ready) {
+      if (slow) announce(stage);
+      return false;
+    }
+    for (size_t at = 0; at < stage.members.size(); ++at) {
+      PodRecord& member = *stage.members[at];
+      stageOf_.erase(member.serial);
+      if (broken) {
+        takeBack(member, failures[at]);
+      } else {
+        context_.pods.sendBind(member, host_.now);
+      }
+    }
+    return true;
+  }
+
+  void takeBack(PodRecord& record, const std::string& failure) {
+    if (const auto links = links_.find(record.serial); links != links_.end()) {
+      for (DeviceClaims::Entry* entry : links->second.claims) {
+        if (entry != nullptr) claims_.abandon(*entry);
+      }
+    }
+    if (!failure.empty()) context_.outbox.event({record.ref(), true, "FailedScheduling", failure});
+    context_.pods.takeBack(record, failure, host_.now);
+  }
+
+  // The nomination gives the gang first call on its room after a restart.
+  void announce(Stage& stage) {
+    for (; stage.announced < stage.members.size(); ++stage.announced) {
+      PodRecord& member = *stage.members[stage.announced];
+      member.nominatedNode = member.pod.node;
+      context_.outbox.send(Nominate{member.ref(), member.pod.node});
+      context_.outbox.event(
+          {member.ref(), false, "WaitingForVolumes",
+           fmt::format("room is held on {} until its gang's volumes are ready", member.pod.node.view())});
+    }
+  }
+
+  void advanceStages() {
+    deadlines_.moveDue(host_.now, dueStages_);
+    for (const StageKey& key : std::exchange(dueStages_, {})) {
+      const auto found = stages_.find(key);
+      if (found == stages_.end() || !advance(found->second)) continue;
+      deadlines_.cancel(found->second.deadline, key);
+      stages_.erase(found);
+    }
+  }
+
+  Context& context_;
+  Host host_{context_.engine, context_.outbox, [this](PodRecord& record) { wake(record); },
+             [this](const Symbol& name) { return context_.topologies.findNode(name); }};
+  Storage storage_{host_};
+  DeviceClaims claims_{host_};
+  // By the serials of pods, and of groups.
+  HashMap<uint64_t, Links> links_;
+  HashMap<uint64_t, StageKey> stageOf_;
+  HashMap<uint64_t, int> waitingUsers_;
+  std::map<StageKey, Stage> stages_;
+  std::set<StageKey> dueStages_;
+  // They are looked at in every step.
+  std::set<StageKey> incomplete_;
+  Deadlines<StageKey> deadlines_;
+  bool stepAgain_ = false;
+  uint64_t version_ = 0;
+};
+
+}  // namespace
+}  // namespace attachments
+
+std::unique_ptr<Reconciler> makeAttachments(Context& context) {
+  auto made = std::make_unique<attachments::Coordinator>(context);
+  context.pods.setAttachments(*made);
+  context.groups.setAttachments(*made);
+  return made;
+}
+
+}  // namespace muster::control

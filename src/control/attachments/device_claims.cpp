@@ -1,0 +1,231 @@
+// The part of DeviceClaims that follows the objects and their pods.
+#include "control/attachments/device_claims.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "dialect/core/fields.h"
+
+namespace muster::control::attachments {
+namespace {
+
+namespace dra = dialect::dra;
+using manifest::Value;
+
+// How long a claim keeps its devices for a pod that is not being bound, as one may be after a restart.
+constexpr Duration kKeptForWaitingPod = 30 * kSecond;
+
+const PodRecord* findUser(const Users& users, const dra::Consumer& consumer) {
+  for (const auto& [serial, record] : users) {
+    if (record->pod.name == consumer.pod && dra::Consumer::of(record->pod).is(consumer)) return record;
+  }
+  return nullptr;
+}
+
+bool hasDeparted(const DeviceClaims::Entry& entry, const dra::Consumer& consumer) {
+  return std::ranges::any_of(entry.departed, [&](const dra::Consumer& it) { return it.is(consumer); });
+}
+
+// The last waiting user, in order of arrival, for whom the claim's list of consumers has room.
+uint64_t lastWithRoom(const DeviceClaims::Entry& entry) {
+  constexpr uint64_t kEveryone = std::numeric_limits<uint64_t>::max();
+  if (!entry.claim || entry.claim->reservedFor.size() + entry.users.size() <= dra::kMostConsumers) return kEveryone;
+  size_t taken = std::ranges::count_if(entry.claim->reservedFor,
+                                       [&](const dra::Consumer& it) { return findUser(entry.users, it) == nullptr; });
+  taken += std::ranges::count_if(entry.users, [](const auto& it) { return isSeated(*it.second); });
+  for (const auto& [serial, record] : entry.users) {
+    if (!isSeated(*record) && ++taken > dra::kMostConsumers) return serial - 1;
+  }
+  return kEveryone;
+}
+
+}  // namespace
+
+const dra::Allocation* DeviceClaims::Entry::allocation() const {
+  if (claim && claim->allocation) return &*claim->allocation;
+  return plan ? &*plan : nullptr;
+}
+
+DeviceClaims::Entry& DeviceClaims::touch(const Key& key) {
+  changed_.insert(key);
+  Entry& entry = entries_[key];
+  entry.key = key;
+  return entry;
+}
+
+bool DeviceClaims::observe(const ObjectRef& ref, const Value* object) {
+  const std::string_view kind = ref.kind->name;
+  const Key key(ref.namespaceName, ref.name);
+  // Each is removed first, so that a malformed one counts as absent.
+  if (kind == "ResourceSlice") {
+    inventory_.setSlice(key.second, std::nullopt);
+    if (object != nullptr) inventory_.setSlice(key.second, dra::decodeSlice(*object));
+  } else if (kind == "DeviceClass") {
+    inventory_.setClass(key.second, std::nullopt);
+    if (object != nullptr) inventory_.setClass(key.second, dra::decodeDeviceClass(*object));
+  } else if (kind == "ResourceClaimTemplate") {
+    templates_.erase(key);
+    if (object == nullptr) return true;
+    templates_.emplace(
+        key, Template{std::make_shared<const dra::ClaimSpec>(dra::decodeClaimSpec((*object)["spec"]["spec"]))});
+    for (const Key& waiting : std::exchange(ungenerated_, {})) host_.wakeAll(touch(waiting).users);
+  } else if (kind == "ResourceClaim") {
+    setClaim(key, object);
+  } else {
+    return false;
+  }
+  return true;
+}
+
+void DeviceClaims::setClaim(const Key& key, const Value* object) {
+  Entry& entry = touch(key);
+  host_.wakeAll(entry.users);
+  entry.problem.clear();
+  entry.generated = false;
+  try {
+    std::optional<dra::Claim> claim = object != nullptr ? std::optional(dra::decodeClaim(*object)) : std::nullopt;
+    if (!claim || !entry.claim || claim->uid != entry.claim->uid) entry.plan.reset();
+    entry.claim = std::move(claim);
+  } catch (const InputError& error) {
+    // It keeps whatever devices it had.
+    entry.problem = error.what();
+    throw;
+  }
+}
+
+DeviceClaims::Entry* DeviceClaims::entryFor(const dialect::Pod& pod, const dialect::ClaimUse& use) {
+  const Symbol* given = use.claim.empty() ? model::findLabel(pod.claimNames, use.name) : &use.claim;
+  if (given != nullptr ? given->empty() : host_.live()) return nullptr;
+  // No real claim's name has a slash.
+  const Key key(pod.namespaceName, given != nullptr ? *given : Symbol(fmt::format("{}/{}", pod.name, use.name.view())));
+  const auto known = entries_.find(key);
+  Entry& entry = known != entries_.end() ? known->second : touch(key);
+  if (given != nullptr || entry.claim) return &entry;
+  const auto source = templates_.find({pod.namespaceName, use.claimTemplate});
+  entry.generated = true;
+  if (source == templates_.end()) {
+    ungenerated_.insert(key);
+  } else {
+    touch(key).claim = dra::Claim{.spec = source->second.spec};
+  }
+  return &entry;
+}
+
+void DeviceClaims::enter(Entry& entry, PodRecord& record) { touch(entry.key).users.emplace(record.serial, &record); }
+
+void DeviceClaims::leave(Entry& entry, const PodRecord& record, bool ended) {
+  touch(entry.key).users.erase(record.serial);
+  if (!ended) return;
+  entry.departed.push_back(dra::Consumer::of(record.pod));
+  entry.departedAt = host_.now;
+}
+
+void DeviceClaims::commit() {
+  deadlines_.moveDue(host_.now, changed_);
+  const Inventory::Changes changes = inventory_.commit();
+  for (const model::DeviceId device : changes.devices) {
+    const auto found = owners_.find(device);
+    for (const Entry* owner : found == owners_.end() ? std::span<Entry*>() : found->second) host_.wakeAll(owner->users);
+  }
+  if (changes.offers) {
+    for (const auto& [key, entry] : entries_) host_.wakeWaiting(entry.users);
+  }
+  for (const Key& key : std::exchange(changed_, {})) {
+    const auto found = entries_.find(key);
+    if (found == entries_.end()) continue;
+    Entry& entry = found->second;
+    refresh(entry);
+    if (entry.claim || !entry.users.empty() || entry.errand.inFlight) continue;
+    ungenerated_.erase(key);
+    entries_.erase(found);
+  }
+}
+
+// Offline. A claim is freed with the last pod that it is reserved for.
+void DeviceClaims::playClaimController(Entry& entry) {
+  if (entry.generated && entry.users.empty()) entry.claim.reset();
+  if (!entry.claim) return;
+  dra::Claim& claim = *entry.claim;
+  const size_t ended = std::erase_if(claim.reservedFor, [&](const auto& it) { return hasDeparted(entry, it); });
+  if (ended > 0 && claim.reservedFor.empty() && claim.protectedByFinalizer) claim.allocation.reset();
+}
+
+void DeviceClaims::refresh(Entry& entry) {
+  const auto seenByUsers = [&] {
+    return std::tuple(entry.devices, entry.allocation() != nullptr, entry.releasing, entry.payer, entry.lastAdmitted,
+                      entry.reclaimAt <= host_.now);
+  };
+  const auto before = seenByUsers();
+  if (!host_.live()) playClaimController(entry);
+  const auto seated = std::ranges::find_if(entry.users, [](const auto& it) { return isSeated(*it.second); });
+  const PodRecord* firstSeated = seated == entry.users.end() ? nullptr : seated->second;
+  if (!entry.errand.inFlight) {
+    if (firstSeated == nullptr || !entry.claim || entry.claim->allocation) entry.plan.reset(), entry.planned = {};
+    std::erase_if(entry.departed, [&](const dra::Consumer& gone) {
+      return !entry.claim ||
+             std::ranges::none_of(entry.claim->reservedFor, [&](const auto& it) { return it.is(gone); });
+    });
+  }
+  judge(entry, firstSeated);
+  own(entry, entry.allocation() != nullptr ? entry.allocation()->devices : std::vector<Symbol>());
+  entry.payer = firstSeated != nullptr ? firstSeated->serial : 0;
+  entry.lastAdmitted = lastWithRoom(entry);
+  // Until one user has a node, what each of them needs depends on who the others are.
+  if (seenByUsers() != before || firstSeated == nullptr) host_.wakeAll(entry.users);
+}
+
+// Works out what would free an allocated claim.
+void DeviceClaims::judge(Entry& entry, const PodRecord* firstSeated) {
+  const Time reclaimAt = std::exchange(entry.reclaimAt, kNever);
+  entry.pinned = entry.releasing = false;
+  if (entry.allocation() == nullptr || !entry.claim) return;
+  int forWaiting = 0;
+  int forOthers = 0;
+  for (const dra::Consumer& consumer : entry.claim->reservedFor) {
+    const PodRecord* user = findUser(entry.users, consumer);
+    if (user != nullptr ? isSeated(*user) : hasDeparted(entry, consumer)) continue;
+    ++(user != nullptr && user->ours ? forWaiting : forOthers);
+  }
+  const bool freedWithItsPods = forOthers == 0 && (entry.claim->protectedByFinalizer || entry.plan);
+  if (firstSeated != nullptr) {
+    // A gang that waits to join the claim must not evict the pods that keep it allocated.
+    entry.pinned = !freedWithItsPods || forWaiting > 0 || std::ranges::any_of(entry.users, [&](const auto& it) {
+      return !isSeated(*it.second) && it.second->group != firstSeated->group;
+    });
+    return;
+  }
+  entry.releasing =
+      freedWithItsPods && forWaiting == 0 && !entry.departed.empty() && host_.now < entry.departedAt + kCleanUpTime;
+  entry.pinned = !entry.releasing;
+  if (entry.releasing) return deadlines_.add(entry.departedAt + kCleanUpTime, entry.key);
+  if (!freedWithItsPods || std::ranges::none_of(entry.users, [](const auto& it) { return it.second->ours; })) return;
+  entry.reclaimAt = std::min(reclaimAt, host_.now + kKeptForWaitingPod);
+  if (entry.reclaimAt > host_.now) return deadlines_.add(entry.reclaimAt, entry.key);
+  toDeallocate_.insert(entry.key);
+}
+
+// Makes the claim an owner of exactly these devices.
+void DeviceClaims::own(Entry& entry, const std::vector<Symbol>& keys) {
+  std::vector<model::DeviceId> former;
+  if (keys != entry.deviceKeys) {
+    entry.deviceKeys = keys;
+    former = std::exchange(entry.devices, {});
+    for (const model::DeviceId device : former) std::erase(owners_[device], &entry);
+    for (const Symbol& key : keys) owners_[entry.devices.emplace_back(inventory_.retain(key))].push_back(&entry);
+  }
+  for (const auto* devices : {&entry.devices, &former}) {
+    for (const model::DeviceId device : *devices) {
+      const std::vector<Entry*>& owners = owners_[device];
+      inventory_.setTaken(device, std::ranges::any_of(owners, &Entry::pinned));
+      for (const Entry* other : owners) {
+        if (other != &entry) host_.wakeAll(other->users);
+      }
+      if (owners.empty()) owners_.erase(device);
+    }
+  }
+  for (const model::DeviceId device : former) inventory_.release(device);
+}
+
+Time DeviceClaims::nextStep() const { return toDeallocate_.empty() && changed_.empty() ? deadlines_.next() : 0; }
+
+}  // namespace muster::control::attachments

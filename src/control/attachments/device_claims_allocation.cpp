@@ -1,0 +1,178 @@
+// The part of DeviceClaims that tells the engine what a pod needs, and writes down what the engine chose.
+#include <algorithm>
+
+#include "base/error.h"
+#include "control/attachments/device_claims.h"
+#include "engine/fit/filter.h"
+
+namespace muster::control::attachments {
+namespace {
+
+namespace dra = dialect::dra;
+
+bool isReservedFor(const dra::Claim& claim, const dialect::Pod& pod) {
+  return std::ranges::any_of(claim.reservedFor,
+                             [consumer = dra::Consumer::of(pod)](const auto& it) { return it.is(consumer); });
+}
+
+Symbol sharedNameOf(const DeviceClaims::Entry& entry) {
+  return fmt::format("devices {}/{}", entry.key.first.view(), entry.key.second.view());
+}
+
+}  // namespace
+
+void DeviceClaims::addCharge(const Entry& entry, model::Needs& needs) const {
+  for (const model::DeviceId device : entry.devices) {
+    const Inventory::Listing& listing = inventory_.listingOf(device);
+    if (listing.device != nullptr && !listing.slice->node.empty())
+      ++model::amountFor(needs.requests, dra::resourceOf(listing.slice->driver));
+  }
+}
+
+void DeviceClaims::addHoldings(const Entry& entry, const PodRecord& record, model::Needs& needs,
+                               std::vector<model::DevicePick>& devices) const {
+  for (const model::DeviceId device : entry.devices) devices.push_back({device});
+  if (entry.payer == record.serial) addCharge(entry, needs);
+}
+
+std::string DeviceClaims::addClaimNeeds(Entry& entry, const Symbol& of, bool shared, bool charged,
+                                        model::Needs& needs) {
+  const std::string_view name = entry.key.second.view();
+  if (!entry.problem.empty()) return fmt::format("the ResourceClaim {} is invalid: {}", name, entry.problem);
+  if (!entry.claim) return fmt::format("the ResourceClaim {} does not exist", name);
+  if (entry.claim->deleting) return fmt::format("the ResourceClaim {} is being deleted", name);
+  const dra::Allocation* allocation = entry.allocation();
+  if (allocation == nullptr) {
+    return inventory_.addNeeds(*entry.claim->spec, {of, shared ? sharedNameOf(entry) : Symbol()}, charged, needs,
+                               entry.kinds);
+  }
+  if (entry.releasing || entry.reclaimAt <= host_.now)
+    return fmt::format("waiting for the ResourceClaim {} to be deallocated", name);
+  if (allocation->nodes) needs.nodes.reaches.push_back({of, *allocation->nodes});
+  if (charged) addCharge(entry, needs);
+  return {};
+}
+
+std::string DeviceClaims::addNeeds(Entry* entry, const PodRecord& record, const dialect::ClaimUse& use,
+                                   model::Needs& needs) {
+  if (entry == nullptr && model::findLabel(record.pod.claimNames, use.name) != nullptr) return {};
+  if (entry == nullptr || (entry->generated && !entry->claim)) {
+    return fmt::format(
+        fmt::runtime(host_.live() ? "waiting for Kubernetes to make its claim from the ResourceClaimTemplate {}"
+                                  : "the ResourceClaimTemplate {} does not exist"),
+        use.claimTemplate.view());
+  }
+  const std::string_view name = entry->key.second.view();
+  if (entry->claim && use.claim.empty() && host_.live() && entry->claim->owner.uid.view() != record.pod.uid)
+    return fmt::format("the ResourceClaim {} was not made for this pod", name);
+  if (record.serial > entry->lastAdmitted && !isReservedFor(*entry->claim, record.pod))
+    return fmt::format("the ResourceClaim {} can serve no more than {} pods", name, dra::kMostConsumers);
+  const bool shared = entry->users.size() > 1;
+  const bool pays = wouldPay(*entry, record);
+  // One payer at a time, or the devices would count twice. The others follow as soon as it has its node.
+  if (shared && pays) needs.volumes.push_back({.sharedAs = sharedNameOf(*entry), .exclusive = true});
+  return addClaimNeeds(*entry, use.field, shared, pays, needs);
+}
+
+// Whichever gang comes first pays for the claim, through its first user.
+bool DeviceClaims::wouldPay(const Entry& entry, const PodRecord& record) {
+  const auto inGang = [&](const auto& it) { return it.second->group == record.group; };
+  return entry.payer == 0 &&
+         (record.group->minimumPods == 1 || std::ranges::find_if(entry.users, inGang)->second == &record);
+}
+
+std::string DeviceClaims::addTemplateNeeds(const Symbol& namespaceName, const dialect::ClaimUse& use,
+                                           model::Needs& needs) {
+  if (!use.claim.empty()) {
+    const auto found = entries_.find({namespaceName, use.claim});
+    if (found == entries_.end()) return fmt::format("the ResourceClaim {} does not exist", use.claim.view());
+    return addClaimNeeds(found->second, use.field, true, false, needs);
+  }
+  const auto found = templates_.find({namespaceName, use.claimTemplate});
+  if (found == templates_.end())
+    return fmt::format("the ResourceClaimTemplate {} does not exist", use.claimTemplate.view());
+  return inventory_.addNeeds(*found->second.spec, {use.field}, true, needs, found->second.kinds);
+}
+
+void DeviceClaims::begin(Entry& entry, std::span<const model::DevicePick> picks) {
+  if (!entry.errand.inFlight) entry.errand = {};
+  if (!entry.claim || entry.allocation() != nullptr || picks.size() < entry.claim->spec->requests.size()) return;
+  touch(entry.key).planned = inventory_.allocationOf(*entry.claim->spec, picks);
+  entry.plan = dra::decodeAllocation(entry.planned);
+}
+
+Progress DeviceClaims::advance(Entry& entry, const PodRecord& record) {
+  const auto failed = [&](std::string_view why) {
+    return Progress{.failure = fmt::format("the ResourceClaim {} {}", entry.key.second.view(), why)};
+  };
+  if (!entry.claim || entry.claim->deleting) return failed("was deleted");
+  if (!entry.errand.refusal.empty()) return failed(entry.errand.refusal);
+  if (entry.errand.inFlight) return {};
+  const dra::Allocation* allocation = entry.allocation();
+  if (allocation == nullptr) return failed("lost its devices");
+  if (allocation->nodes && !engine::matchesAny(*allocation->nodes, *host_.findNode(record.pod.node)))
+    return failed("has devices on another node");
+  for (const model::DeviceId device : entry.devices) {
+    if (entry.plan && inventory_.listingOf(device).device == nullptr)
+      return failed("was to have a device that is gone");
+    for (const Entry* other : entry.plan ? owners_.at(device) : std::span<Entry* const>()) {
+      if (other == &entry) continue;
+      return other->releasing ? Progress{} : failed("was to have a device that another claim took");
+    }
+  }
+
+  dra::Claim& claim = *entry.claim;
+  if (!entry.plan && isReservedFor(claim, record.pod)) return {.ready = true};
+  std::vector<dra::Consumer> consumers;
+  for (const auto& [serial, user] : entry.users) {
+    if (user->bindAssumed && !isReservedFor(claim, user->pod)) consumers.push_back(dra::Consumer::of(user->pod));
+  }
+  if (!host_.live()) {
+    claim.protectedByFinalizer |= entry.plan.has_value();
+    if (entry.plan) claim.allocation = std::exchange(touch(entry.key).plan, std::nullopt);
+    claim.reservedFor.insert(claim.reservedFor.end(), consumers.begin(), consumers.end());
+    return {.ready = true};
+  }
+  if (entry.plan && !claim.protectedByFinalizer) {
+    send(entry, dra::finalizerPatch(claim), false);
+  } else {
+    send(entry, dra::reservationPatch(claim, entry.plan ? entry.planned : manifest::Value(), consumers), true);
+  }
+  return {};
+}
+
+void DeviceClaims::abandon(Entry& entry) { touch(entry.key).reclaimAt = host_.now; }
+
+void DeviceClaims::sendDeallocations() {
+  for (const Key& key : std::exchange(toDeallocate_, {})) {
+    const auto found = entries_.find(key);
+    if (found == entries_.end()) continue;
+    Entry& entry = found->second;
+    if (entry.reclaimAt > host_.now || entry.errand.inFlight || !entry.claim->allocation) continue;
+    if (!entry.errand.refusal.empty()) {
+      // It is tried again after the usual wait.
+      entry.errand = {};
+      touch(key).reclaimAt = kNever;
+      host_.wakeAll(entry.users);
+    } else if (host_.live()) {
+      send(entry, dra::deallocationPatch(*entry.claim), true);
+    } else {
+      touch(key).claim->allocation.reset();
+      entry.claim->reservedFor.clear();
+    }
+  }
+}
+
+void DeviceClaims::send(Entry& entry, manifest::Value patch, bool status) {
+  entry.errand.inFlight = true;
+  const ObjectRef ref{findKind("resource.k8s.io/v1", "ResourceClaim"), entry.key.first, entry.key.second.str(),
+                      entry.claim->uid};
+  host_.outbox.send(Patch{ref, std::move(patch), status, true},
+                    [this, key = entry.key](Outcome outcome, std::string_view detail) {
+                      Entry& written = touch(key);
+                      written.errand.settle(outcome, detail);
+                      host_.wakeAll(written.users);
+                    });
+}
+
+}  // namespace muster::control::attachments

@@ -1,0 +1,158 @@
+#include "control/attachments/inventory.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+
+namespace muster::control::attachments {
+
+namespace dra = dialect::dra;
+using model::DeviceId;
+
+void Inventory::setSlice(const Symbol& name, std::optional<dra::Slice> slice) {
+  if (const auto known = poolOfSlice_.find(name); known != poolOfSlice_.end()) {
+    pools_[known->second].slices.erase(name);
+    changedPools_.insert(known->second);
+    poolOfSlice_.erase(known);
+  }
+  if (!slice) return;
+  const Key pool = poolOfSlice_[name] = {slice->driver, slice->pool};
+  pools_[pool].slices[name] = std::make_shared<const dra::Slice>(std::move(*slice));
+  changedPools_.insert(pool);
+}
+
+void Inventory::setClass(const Symbol& name, std::optional<dra::DeviceClass> deviceClass) {
+  classes_.erase(name);
+  if (deviceClass) classes_.emplace(name, std::move(*deviceClass));
+  classesChanged_ = true;
+}
+
+Inventory::Changes Inventory::commit() {
+  Changes changes;
+  for (const Key& key : std::exchange(changedPools_, {})) {
+    relist(pools_[key], changes);
+    if (pools_[key].slices.empty()) pools_.erase(key);
+  }
+  changes.offers = stock_.commit();
+  changes.offers |= std::exchange(classesChanged_, false);
+  return changes;
+}
+
+// Only a pool's newest generation counts.
+void Inventory::relist(Pool& pool, Changes& changes) {
+  std::vector<std::shared_ptr<const dra::Slice>> newest;
+  for (const auto& [name, slice] : pool.slices) {
+    if (!newest.empty() && slice->generation > newest.front()->generation) newest.clear();
+    if (newest.empty() || slice->generation == newest.front()->generation) newest.push_back(slice);
+  }
+  const std::vector<DeviceId> before = std::exchange(pool.devices, {});
+  for (const DeviceId id : before) entries_.at(id).listing = {};
+  bool ambiguous = false;
+  for (const auto& slice : newest) {
+    for (const dra::Device& device : slice->devices) {
+      const DeviceId id = retain(dra::deviceKey(slice->driver.view(), slice->pool.view(), device.name.view()));
+      ambiguous |= std::exchange(entries_.at(id).listing, {slice, &device}).device != nullptr;
+      pool.devices.push_back(id);
+    }
+  }
+  for (const DeviceId id : pool.devices) {
+    const auto& [slice, device] = listingOf(id);
+    stock_.offer(id,
+                 model::Device{.node = slice->node,
+                               .reach = slice->reach,
+                               .countsAs = slice->node.empty() ? Symbol() : dra::resourceOf(slice->driver),
+                               .attributes = device->attributes,
+                               .provisional = std::ssize(newest) != slice->slicesInPool},
+                 device->unsupported.empty() && !ambiguous);
+  }
+  changes.devices.insert(changes.devices.end(), pool.devices.begin(), pool.devices.end());
+  for (const DeviceId id : before) {
+    if (listingOf(id).device == nullptr) {
+      stock_.offer(id, std::nullopt);
+      changes.devices.push_back(id);
+    }
+    release(id);
+  }
+}
+
+DeviceId Inventory::retain(const Symbol& key) {
+  const auto [known, added] = ids_.try_emplace(key);
+  if (added) entries_[known->second = stock_.add()].key = key;
+  ++entries_.at(known->second).uses;
+  return known->second;
+}
+
+void Inventory::release(DeviceId id) {
+  if (--entries_.at(id).uses > 0) return;
+  ids_.erase(entries_.at(id).key);
+  entries_.erase(id);
+  stock_.release(id);
+}
+
+// Throws InputError.
+Stock::KindHandle Inventory::kindOf(const dra::Option& option) {
+  const auto deviceClass = classes_.find(option.className);
+  if (deviceClass == classes_.end()) refuse("the DeviceClass {} does not exist", option.className.view());
+  if (!deviceClass->second.problem.empty())
+    refuse("in the DeviceClass {}, {}", option.className.view(), deviceClass->second.problem);
+  std::vector<std::string> expressions = deviceClass->second.selectors;
+  expressions.insert(expressions.end(), option.selectors.begin(), option.selectors.end());
+  std::string name = "devices";
+  for (const std::string& expression : expressions) name += fmt::format(" {} {}", expression.size(), expression);
+  if (Stock::KindHandle known = stock_.find(name)) return known;
+
+  return stock_.define(name, [this, selector = dra::DeviceSelector(expressions)](DeviceId id, std::string& note) {
+    const auto& [slice, device] = listingOf(id);
+    try {
+      if (!selector.matches(*slice, *device)) return false;
+    } catch (const Error& error) {
+      note = fmt::format("for {}, {}", entries_.at(id).key.view(), error.what());
+      return false;
+    }
+    if (!device->unsupported.empty())
+      note = fmt::format("{} has {}, which is not supported", entries_.at(id).key.view(), device->unsupported.view());
+    return true;
+  });
+}
+
+std::string Inventory::addNeeds(const dra::ClaimSpec& spec, model::DeviceClaim claim, bool charged, model::Needs& needs,
+                                std::vector<Stock::KindHandle>& kinds) {
+  if (!spec.problem.empty()) return spec.problem;
+  claim.sameAttributes = spec.matchAttributes;
+  for (const std::vector<dra::Option>& options : spec.requests) {
+    std::vector<model::DeviceOption>& offered = claim.requests.emplace_back();
+    std::optional<model::Amount> least;
+    std::string note;
+    for (const dra::Option& option : options) {
+      Stock::KindHandle kind;
+      try {
+        kind = kindOf(option);
+      } catch (const InputError& error) {
+        return fmt::format("requests[{}]: {}", option.name, error.what());
+      }
+      if (std::ranges::count(kinds, kind) == 0) kinds.push_back(kind);
+      offered.push_back({kind->name, option.count, option.matches});
+      if (!kind->note.empty()) note = ": " + kind->note;
+      if (!kind->summary.any) continue;
+      const int count = option.count == model::kAllDevices ? kind->summary.fewestOnNode : option.count;
+      if (!least) least = {kind->summary.resource, count};
+      least->value = least->resource == kind->summary.resource ? std::min<int64_t>(least->value, count) : 0;
+    }
+    if (!least) return fmt::format("no ResourceSlice has a device for requests[{}]{}", options.front().name, note);
+    if (charged && !least->resource.empty()) model::amountFor(needs.requests, least->resource) += least->value;
+  }
+  needs.claims.push_back(std::move(claim));
+  return {};
+}
+
+manifest::Value Inventory::allocationOf(const dra::ClaimSpec& spec, std::span<const model::DevicePick> picks) const {
+  std::vector<dra::Grant> grants;
+  for (const model::DevicePick& pick : picks) {
+    const dra::Option& option = spec.requests[pick.request][pick.option];
+    const Listing& listing = listingOf(pick.device);
+    grants.push_back({&option, &classes_.at(option.className), listing.slice.get(), listing.device});
+  }
+  return dra::encodeAllocation(spec, grants);
+}
+
+}  // namespace muster::control::attachments

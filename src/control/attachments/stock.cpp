@@ -1,0 +1,105 @@
+#include "control/attachments/stock.h"
+
+#include <algorithm>
+
+namespace muster::control::attachments {
+
+using model::DeviceId;
+
+DeviceId Stock::add() {
+  if (unused_.empty()) {
+    items_.emplace_back();
+    return 2 * static_cast<DeviceId>(items_.size() - 1) + parity_;
+  }
+  const DeviceId id = unused_.back();
+  unused_.pop_back();
+  return id;
+}
+
+void Stock::release(DeviceId id) {
+  offer(id, std::nullopt);
+  item(id) = {};
+  unused_.push_back(id);
+}
+
+void Stock::offer(DeviceId id, std::optional<model::Device> device, bool usable) {
+  Item& offered = item(id);
+  if (!offered.device && !device) return;
+  for (const Symbol& kind : offered.device ? offered.device->kinds : std::span<const Symbol>())
+    count(offered, *kinds_.at(kind), -1);
+  offered.device = std::move(device);
+  offered.usable = usable;
+  if (offered.device) {
+    for (const auto& [name, kind] : kinds_) enrol(id, *kind);
+  }
+  offered_ = true;
+  tellEngine(id);
+}
+
+void Stock::setTaken(DeviceId id, bool taken) {
+  if (std::exchange(item(id).taken, taken) != taken && item(id).device) tellEngine(id);
+}
+
+void Stock::tellEngine(DeviceId id) {
+  Item& told = item(id);
+  if (told.device) told.device->taken = told.taken || !told.usable;
+  engine_->setDevice(id, told.device ? &*told.device : nullptr);
+}
+
+bool Stock::enrol(DeviceId id, Kind& kind) {
+  if (!kind.accepts(id, kind.note)) return false;
+  item(id).device->kinds.push_back(kind.name);
+  count(item(id), kind, 1);
+  return true;
+}
+
+void Stock::count(const Item& counted, Kind& kind, int sign) {
+  if (!counted.usable) return;
+  const model::Device& device = *counted.device;
+  if ((kind.byResource[device.countsAs] += sign) == 0) kind.byResource.erase(device.countsAs);
+  if ((kind.byNode[device.node] += sign) == 0) kind.byNode.erase(device.node);
+  kind.recount = true;
+}
+
+bool Stock::summarise(Kind& kind) {
+  if (!std::exchange(kind.recount, false)) return false;
+  Summary summary{!kind.byResource.empty()};
+  if (kind.byResource.size() == 1) summary.resource = kind.byResource.begin()->first;
+  if (!summary.resource.empty())
+    summary.fewestOnNode = std::ranges::min_element(kind.byNode, {}, [](const auto& it) { return it.second; })->second;
+  return std::exchange(kind.summary, summary) != summary;
+}
+
+Stock::KindHandle Stock::find(const Symbol& name) const {
+  const auto found = kinds_.find(name);
+  return found == kinds_.end() ? nullptr : found->second;
+}
+
+Stock::KindHandle Stock::define(const Symbol& name, decltype(Kind::accepts) accepts) {
+  constexpr size_t kSpareKinds = 32;
+  if (kinds_.size() >= 2 * kindsKept_ + kSpareKinds) forgetIdleKinds();
+  const auto kind = kinds_[name] = std::make_shared<Kind>(Kind{name, std::move(accepts)});
+  for (DeviceId id = parity_; id / 2 < std::ssize(items_); id += 2) {
+    if (item(id).device && enrol(id, *kind)) tellEngine(id);
+  }
+  summarise(*kind);
+  return kind;
+}
+
+void Stock::forgetIdleKinds() {
+  std::erase_if(kinds_, [](const auto& entry) { return entry.second.use_count() == 1; });
+  kindsKept_ = kinds_.size();
+  const auto forgotten = [&](const Symbol& kind) { return !kinds_.contains(kind); };
+  for (DeviceId id = parity_; id / 2 < std::ssize(items_); id += 2) {
+    if (item(id).device && std::erase_if(item(id).device->kinds, forgotten) > 0) tellEngine(id);
+  }
+}
+
+bool Stock::commit() {
+  bool changed = false;
+  if (!std::exchange(offered_, false)) return false;
+  for (const auto& [name, kind] : kinds_) changed |= summarise(*kind);
+  return changed;
+}
+
+}  // namespace muster::control::attachments

@@ -1,0 +1,83 @@
+#pragma once
+
+#include "dialect/core/pod.h"
+#include "dialect/dra/devices.h"
+
+// Resource claims, and what a scheduler writes to them. The readers throw InputError.
+namespace muster::dialect::dra {
+
+inline constexpr size_t kMostConsumers = 256;
+
+struct Option {
+  // As an allocation names it: "gpu", or "gpu/large" among alternatives.
+  std::string name;
+  Symbol className;
+  std::vector<std::string> selectors;
+  // Or model::kAllDevices.
+  int count = 1;
+  // Indices into the spec's matchAttributes.
+  std::vector<int> matches;
+};
+
+struct ClaimSpec {
+  // Each with its alternatives, best first.
+  std::vector<std::vector<Option>> requests;
+  std::vector<Symbol> matchAttributes;
+  manifest::Value config;
+  // What muster cannot honour in it, naming the field.
+  std::string problem;
+};
+
+struct Consumer {
+  // Empty unless it is a pod.
+  std::string pod;
+  std::string uid;
+
+  static Consumer of(const Pod& pod) { return {pod.name, pod.uid}; }
+  // A simulation's objects may have no uids.
+  bool is(const Consumer& other) const {
+    return pod == other.pod && (uid == other.uid || uid.empty() || other.uid.empty());
+  }
+};
+
+struct Allocation {
+  // As deviceKey gives them. Those taken for admin access are left out: others may have them too.
+  std::vector<Symbol> devices;
+  // Absent for every node.
+  std::optional<std::vector<model::NodeTerm>> nodes;
+};
+
+struct Claim {
+  std::string uid;
+  std::string resourceVersion;
+  OwnerReference owner;
+  bool deleting = false;
+  // It has the scheduler's finalizer, so Kubernetes frees its devices when its last pod ends.
+  bool protectedByFinalizer = false;
+  std::shared_ptr<const ClaimSpec> spec;
+  std::optional<Allocation> allocation;
+  std::vector<Consumer> reservedFor;
+};
+
+Symbol deviceKey(std::string_view driver, std::string_view pool, std::string_view device);
+ClaimSpec decodeClaimSpec(const manifest::Value& spec);
+Claim decodeClaim(const manifest::Value& object);
+Allocation decodeAllocation(const manifest::Value& allocation);
+
+// One device for one option of the claim.
+struct Grant {
+  const Option* option;
+  const DeviceClass* deviceClass;
+  const Slice* slice;
+  const Device* device;
+};
+
+// The grants of one request are together.
+manifest::Value encodeAllocation(const ClaimSpec& spec, std::span<const Grant> grants);
+
+// Strategic merge patches. The last two are for the status; the allocation may be null.
+manifest::Value finalizerPatch(const Claim& claim);
+manifest::Value reservationPatch(const Claim& claim, const manifest::Value& allocation, std::span<const Consumer> pods);
+manifest::Value deallocationPatch(const Claim& claim);
+
+}  // namespace muster::dialect::dra

@@ -1,0 +1,81 @@
+#pragma once
+
+#include <set>
+
+#include "engine/fit/allocator.h"
+#include "engine/fit/pod_rules.h"
+
+namespace muster::engine {
+
+// The devices, and the claims of the pods that have seats. A claim gets its devices only when its pod is bound. Until
+// then a newcomer fits if all the claims that compete with it can still be served, so no early choice costs a later
+// fit.
+class Devices {
+ public:
+  explicit Devices(const Nodes& nodes) : nodes_(nodes) {}
+
+  // Null removes it.
+  void set(DeviceId id, const model::Device* spec);
+  const model::Device* find(DeviceId id) const;
+  // Replaces what the node has of the resources that devices count as.
+  void countOn(model::Node& node) const;
+  // Whether any device is not tied to one node.
+  bool anyRoaming() const { return roaming_ > 0; }
+
+  // Adds the pod's seat, or takes it out.
+  void count(PodId id, const model::Pod& pod, NodeId node, Presence presence, int sign);
+  bool fit(std::span<const model::DeviceClaim> claims, NodeId node);
+  // For a pod that is seated as running, and about to be bound. The caller counts it again with these.
+  std::vector<model::DevicePick> settle(PodId id);
+
+ private:
+  struct User {
+    PodId pod;
+    NodeId node;
+    Presence presence;
+  };
+  struct Claim {
+    model::SharedNeeds needs;
+    const model::DeviceClaim* spec = nullptr;
+    uint64_t serial = 0;
+    std::vector<User> users;
+    Candidates candidates;
+    // Present once it is settled.
+    std::optional<std::vector<model::DevicePick>> picks;
+  };
+  // A kind, then a label or, with no key, a node's name. With neither, every node.
+  using Anchor = std::tuple<Symbol, Symbol, Symbol>;
+
+  DeviceState& state(DeviceId id);
+  void index(DeviceId id, int sign);
+  bool reaches(DeviceId id, NodeId node) const;
+  std::vector<DeviceId> within(const Symbol& kind, NodeId node) const;
+  Candidates candidatesFor(const model::DeviceClaim& claim, std::span<const User> users) const;
+  void hold(std::span<const model::DevicePick> picks, int sign);
+  void court(int claim, int sign);
+  void catchUp();
+  void enter(const User& user, const model::Pod& pod, bool bound);
+  void leave(PodId id);
+  std::vector<int> rivalsOf(std::span<const Allocator::Want> wants, std::span<const int> except) const;
+  bool settleAmong(std::vector<int> claims, Presence weakest);
+
+  const Nodes& nodes_;
+  std::vector<DeviceState> devices_;
+  Allocator allocator_{devices_};
+  HashMap<Anchor, std::vector<DeviceId>> byAnchor_;
+  std::set<Symbol> anchorKeys_;
+  std::set<Symbol> countedResources_;
+  HashMap<Symbol, std::map<Symbol, int>> countsByNode_;
+  int roaming_ = 0;
+
+  Slots<Claim> claims_;
+  uint64_t claimsMade_ = 0;
+  HashMap<Symbol, int> sharedClaims_;
+  // In the order of the pod's needs. kNone for a bound pod's own claim, whose devices the pod itself holds.
+  HashMap<PodId, std::vector<int>> claimsOf_;
+  bool candidatesAreStale_ = false;
+  // Since the last change, by a fingerprint of the question: many nodes reach the same devices.
+  HashMap<uint64_t, bool> answers_;
+};
+
+}  // namespace muster::engine
