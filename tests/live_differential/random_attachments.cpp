@@ -82,11 +82,7 @@ constexpr std::string_view kAttachmentClasses = R"([
    nodeTopology: {matchExpressions: [{key: $ZONE, operator: In, values: [z2]}]}},
   {$DRA: DeviceClass, metadata: {name: gpu}, spec: {selectors: [{cel: {expression: "device.driver == 'gpu.example.com'"}}]}},
   {$DRA: DeviceClass, metadata: {name: nic}, spec: {selectors: [{cel: {expression: "device.driver == 'nic.example.com'"}}]}},
-  {$DRA: DeviceClass, metadata: {name: link}, spec: {selectors: [{cel: {expression: "device.driver.startsWith('link')"
-}
-}]
-}
-},
+  {$DRA: DeviceClass, metadata: {name: link}, spec: {selectors: [{cel: {expression: "device.driver == 'link.example.com'"}}]}},
   {$DRA: ResourceSlice, metadata: {name: links}, spec: {driver: link.example.com, pool: {name: z, resourceSliceCount: 1},
    nodeSelector: {nodeSelectorTerms: [{matchExpressions: [{key: $ZONE, operator: In, values: [z1]}]}]},
    devices: [{name: l0}, {name: l1}]}},
