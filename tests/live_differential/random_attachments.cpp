@@ -93,7 +93,8 @@ constexpr std::string_view kAttachmentClasses = R"([
 // In turn, for the pods named holder-0, holder-1 and so on.
 constexpr std::string_view kHoldings[] = {
     "[$MOUNT, $BOUND, $ASKS}}, {$PV, metadata: {name: @}, spec: {$DISK}}]",
-    "[$CLAIM, spec: {devices: {requests: [{name: r, exactly: {$GPUS}}]}}, status: {reservedFor: [{resource: pods, name: "
+    "[$CLAIM, spec: {devices: {requests: [{name: r, exactly: {$GPUS}}]}}, status: {reservedFor: [{resource: pods, "
+    "name: "
     "@, uid: @}], allocation: {devices: {results: [{request: r, driver: gpu.example.com, pool: ^, device: g<0|1>}]}, "
     "nodeSelector: {nodeSelectorTerms: [{matchFields: [{key: metadata.name, operator: In, values: [^]}]}]}}}}]",
     "[$MOUNT, $BOUND, accessModes: [ReadWriteOncePod], $SIZE}}, {$PV, metadata: {name: @}, spec: {$SHARE}}]",
