@@ -168,7 +168,7 @@ void Monitor::sample(control::Controller& controller) {
   }
   std::vector<model::QueueState> queues = controller.queues();
   for (model::QueueState& queue : queues) queue.longestWait += queue.pendingPods > 0 ? began - parts_->lastStep : 0;
-  std::vector<prometheus::MetricFamily> samples = sampleCluster(queues);
+  std::vector<prometheus::MetricFamily> samples = sampleCluster(queues, controller.gpuCounts());
   // However large the cluster, this takes no more than a hundredth of the thread's time.
   parts_->nextSample = began + std::max(kSampleInterval, 100 * (steadyClock() - began));
   const std::lock_guard lock(parts_->samplesMutex);

@@ -16,11 +16,14 @@ void addSample(MetricFamily& family, MetricLabels labels, double value) {
 
 }  // namespace
 
-std::vector<MetricFamily> sampleCluster(const std::vector<QueueState>& queues) {
+std::vector<MetricFamily> sampleCluster(const std::vector<QueueState>& queues, const model::GpuCounts& gpus) {
   std::vector<MetricFamily> families;
   const auto gauge = [&](const std::string& name, const char* help) -> MetricFamily& {
     return families.emplace_back(MetricFamily{"muster_" + name, help, prometheus::MetricType::Gauge});
   };
+  addSample(gauge("gpus", "GPUs in the cluster."), {}, gpus.total);
+  addSample(gauge("gpus_allocated", "GPUs that pods have."), {}, gpus.allocated);
+  addSample(gauge("gpus_stranded", "Free GPUs that the commonest pods cannot use where they are."), {}, gpus.stranded);
 
   double pendingPods = 0;
   for (const QueueState& queue : queues) pendingPods += queue.depth == 0 ? queue.pendingPods : 0;

@@ -8,6 +8,7 @@
 namespace muster::serve {
 
 // The gauges that describe the cluster. They are made afresh each time, so a deleted queue leaves nothing behind.
-std::vector<prometheus::MetricFamily> sampleCluster(const std::vector<model::QueueState>& queues);
+std::vector<prometheus::MetricFamily> sampleCluster(const std::vector<model::QueueState>& queues,
+                                                    const model::GpuCounts& gpus);
 
 }  // namespace muster::serve
