@@ -1,0 +1,227 @@
+# Pieces that `muster workload create` lays over a pod template: mappings merge, and lists grow. `pod` goes on the
+# template, and `container` on the container that runs the user's command.
+
+variables:
+  - &jobset-name
+    name: JOBSET_NAME
+    valueFrom: {fieldRef: {fieldPath: "metadata.annotations['jobset.sigs.k8s.io/jobset-name']"}}
+  - &replicated-job
+    name: REPLICATED_JOB_NAME
+    valueFrom: {fieldRef: {fieldPath: "metadata.annotations['jobset.sigs.k8s.io/replicatedjob-name']"}}
+  - &completion-index {fieldRef: {fieldPath: "metadata.annotations['batch.kubernetes.io/job-completion-index']"}}
+  - &first-pod {name: JAX_COORDINATOR_ADDRESS, value: $(JOBSET_NAME)-$(REPLICATED_JOB_NAME)-0-0.$(JOBSET_NAME)}
+  - &coordinator {fieldRef: {fieldPath: "metadata.labels['jobset.sigs.k8s.io/coordinator']"}}
+  - &pathways-head {name: PATHWAYS_HEAD, valueFrom: *coordinator}
+  - &nvidia-libraries {name: LD_LIBRARY_PATH, value: /usr/local/nvidia/lib64}
+
+host-network:
+  pod: {spec: {hostNetwork: true}}
+
+shared-memory:
+  pod: {spec: {volumes: [{name: dshm-2, emptyDir: {medium: Memory}}]}}
+  container: {volumeMounts: [{name: dshm-2, mountPath: /dev/shm}]}
+
+TPU:
+  pod: {spec: {tolerations: [{key: google.com/tpu, operator: Exists}]}}
+
+CPU:
+  container:
+    env:
+      - *jobset-name
+      - *replicated-job
+      - name: JOB_INDEX
+        valueFrom: {fieldRef: {fieldPath: "metadata.annotations['jobset.sigs.k8s.io/job-index']"}}
+      - {name: JOB_COMPLETION_INDEX, valueFrom: *completion-index}
+      - *first-pod
+
+GPU:
+  pod: {spec: {tolerations: [{key: nvidia.com/gpu, operator: Exists}]}}
+  container:
+    imagePullPolicy: Always
+    env:
+      - *jobset-name
+      - *replicated-job
+      - {name: NODE_RANK, valueFrom: *completion-index}
+      - {name: JAX_COORDINATOR_PORT, value: "6002"}
+      - *first-pod
+
+arm:
+  pod: {spec: {tolerations: [{key: kubernetes.io/arch, operator: Equal, value: arm64, effect: NoSchedule}]}}
+
+# A sidecar proper, so that it ends with the command, however that ends.
+stack-traces:
+  pod:
+    spec:
+      initContainers:
+        - name: stacktrace-explorer
+          image: busybox:1.28
+          restartPolicy: Always
+          command:
+            - /bin/sh
+            - -c
+            - |
+              trap 'sleep 2; exit 0' TERM
+              (until ls /tmp/debugging/* >/dev/null 2>&1; do sleep 1; done; tail -n +1 -f /tmp/debugging/*) &
+              wait
+          volumeMounts: [{name: tpu-stack-trace, mountPath: /tmp/debugging, readOnly: true}]
+      volumes: [{name: tpu-stack-trace, emptyDir: {}}]
+  container: {volumeMounts: [{name: tpu-stack-trace, mountPath: /tmp/debugging}]}
+
+fast-network:
+  pod:
+    metadata: {annotations: {networking.gke.io/default-interface: eth0}}
+    spec: {tolerations: [{key: user-workload, operator: Equal, value: "true", effect: NoSchedule}]}
+  container:
+    env: [*nvidia-libraries]
+    volumeMounts: [{name: dshm, mountPath: /dev/shm}]
+
+tcpx:
+  pod:
+    spec:
+      initContainers:
+        - name: tcpx-daemon
+          image: us-docker.pkg.dev/gce-ai-infra/gpudirect-tcpx/tcpgpudmarxd-dev:v2.0.11
+          imagePullPolicy: Always
+          restartPolicy: Always
+          command: [/tcpgpudmarxd/build/app/tcpgpudmarxd, --gpu_nic_preset, a3vm, --gpu_shmem_type, fd,
+                    --uds_path, /run/tcpx, --setup_param, '"--verbose 128 2 0 "']
+          env: [*nvidia-libraries]
+          securityContext: {capabilities: {add: [NET_ADMIN]}}
+          volumeMounts:
+            - {name: libraries, mountPath: /usr/local/nvidia/lib64}
+            - {name: tcpx-socket, mountPath: /run/tcpx}
+            - &sys-mount {name: sys, mountPath: /hostsysfs}
+            - &proc-mount {name: proc-sys, mountPath: /hostprocsysfs}
+      volumes:
+        - {name: libraries, hostPath: {path: /home/kubernetes/bin/nvidia/lib64}}
+        - {name: tcpx-socket, hostPath: {path: /run/tcpx}}
+        - &sys {name: sys, hostPath: {path: /sys}}
+        - &proc {name: proc-sys, hostPath: {path: /proc/sys}}
+        - &bounded-memory {name: dshm, emptyDir: {medium: Memory, sizeLimit: 128Gi}}
+  container:
+    volumeMounts:
+      - {name: tcpx-socket, mountPath: /tmp}
+      - {name: libraries, mountPath: /usr/local/nvidia/lib64}
+
+tcpxo:
+  pod:
+    spec:
+      initContainers:
+        - name: tcpxo-daemon
+          image: us-docker.pkg.dev/gce-ai-infra/gpudirect-tcpxo/tcpgpudmarxd-dev:v1.0.12
+          imagePullPolicy: Always
+          restartPolicy: Always
+          command: [/bin/sh, -c]
+          args:
+            - |
+              set -ex
+              chmod 755 /fts/entrypoint_rxdm_container.sh
+              /fts/entrypoint_rxdm_container.sh --num_hops=2 --num_nics=8 --uid= --alsologtostderr
+          env: [*nvidia-libraries]
+          securityContext: {capabilities: {add: [NET_ADMIN, NET_BIND_SERVICE]}}
+          volumeMounts: [{name: libraries, mountPath: /usr/local/nvidia}, *sys-mount, *proc-mount]
+      volumes:
+        - {name: libraries, hostPath: {path: /home/kubernetes/bin/nvidia}}
+        - {name: aperture-devices, hostPath: {path: /dev/aperture_devices}}
+        - *sys
+        - *proc
+        - *bounded-memory
+  container:
+    env: [{name: NCCL_FASTRAK_LLCM_DEVICE_DIRECTORY, value: /dev/aperture_devices}]
+    volumeMounts:
+      - {name: aperture-devices, mountPath: /dev/aperture_devices}
+      - {name: libraries, mountPath: /usr/local/nvidia}
+
+rdma:
+  pod:
+    spec:
+      volumes:
+        - {name: library-dir-host, hostPath: {path: /home/kubernetes/bin/nvidia}}
+        - {name: gib, hostPath: {path: /home/kubernetes/bin/gib}}
+        - {name: dshm, emptyDir: {medium: Memory}}
+  container:
+    volumeMounts:
+      - {name: library-dir-host, mountPath: /usr/local/nvidia}
+      - {name: gib, mountPath: /usr/local/gib}
+
+# By type of storage. A limit of 0 lets the mounting sidecar use what the node has.
+gcsfuse:
+  pod:
+    metadata:
+      annotations:
+        gke-gcsfuse/volumes: "true"
+        gke-gcsfuse/cpu-limit: "0"
+        gke-gcsfuse/memory-limit: "0"
+        gke-gcsfuse/ephemeral-storage-limit: "0"
+
+parallelstore:
+  pod: {metadata: {annotations: {gke-parallelstore/volumes: "true"}}}
+
+shared-tmp:
+  pod: {spec: {volumes: [{name: shared-tmp, hostPath: {path: /tmp, type: DirectoryOrCreate}}]}}
+  container: {volumeMounts: &shared-tmp [{name: shared-tmp, mountPath: /tmp}]}
+
+pathways-client:
+  container:
+    imagePullPolicy: Always
+    env:
+      - *pathways-head
+      - {name: JAX_PLATFORMS, value: proxy}
+      - {name: XCLOUD_ENVIRONMENT, value: GCP}
+      - {name: JAX_BACKEND_TARGET, value: "grpc://$(PATHWAYS_HEAD):29000"}
+    resources: {limits: {cpu: "24", memory: 100G}}
+
+# Whole containers, but for what flags decide.
+pathways-proxy:
+  name: pathways-proxy
+  image: us-docker.pkg.dev/cloud-tpu-v2-images/pathways/proxy_server:latest
+  imagePullPolicy: Always
+  args: [--server_port=29000, &manager "--resource_manager_address=$(PATHWAYS_HEAD):29001"]
+  env: [*pathways-head]
+  ports: [{containerPort: 29000, protocol: TCP}]
+  resources: {limits: {cpu: "16", memory: 100G}}
+
+pathways-rm:
+  name: pathways-rm
+  image: &pathways-server us-docker.pkg.dev/cloud-tpu-v2-images/pathways/server:latest
+  imagePullPolicy: Always
+  args: [--server_port=29001]
+  env:
+    - *replicated-job
+    - *jobset-name
+    - {name: HOST_ADDRESS, valueFrom: *coordinator}
+    - {name: TPU_SKIP_MDS_QUERY, value: "true"}
+  ports: [{containerPort: 29001, protocol: TCP}, {containerPort: 29002, protocol: TCP}]
+  resources: {limits: {cpu: "8", memory: 32G}}
+
+pathways-worker:
+  name: pathways-worker
+  image: *pathways-server
+  imagePullPolicy: Always
+  args: [--server_port=29005, *manager]
+  env:
+    - {name: TPU_MIN_LOG_LEVEL, value: "0"}
+    - {name: TF_CPP_MIN_LOG_LEVEL, value: "0"}
+    - {name: XCLOUD_ENVIRONMENT, value: GCP}
+    - {name: MEGASCALE_GRPC_ENABLE_XOR_TRACER, value: "false"}
+    - name: MEGASCALE_NUM_SLICES
+      valueFrom: {fieldRef: {fieldPath: "metadata.labels['jobset.sigs.k8s.io/replicatedjob-replicas']"}}
+    - *jobset-name
+    - *replicated-job
+    - name: MEGASCALE_SLICE_ID
+      valueFrom: {fieldRef: {fieldPath: "metadata.labels['jobset.sigs.k8s.io/job-index']"}}
+    - *pathways-head
+    - {name: MEGASCALE_COORDINATOR_ADDRESS, valueFrom: *coordinator}
+  ports:
+    - {containerPort: 29005, protocol: TCP}
+    - {containerPort: 29006, protocol: TCP}
+    - {containerPort: 8471, protocol: TCP}
+    - {containerPort: 8080, protocol: TCP}
+
+colocated-python-sidecar:
+  name: colocated-python-sidecar
+  imagePullPolicy: Always
+  restartPolicy: Always
+  env: [{name: GRPC_SERVER_ADDRESS, value: "0.0.0.0:50051"}, {name: PYTHONUNBUFFERED, value: "1"}]
+  ports: [{containerPort: 50051, protocol: TCP}]
+  volumeMounts: *shared-tmp

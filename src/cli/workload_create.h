@@ -1,0 +1,10 @@
+#pragma once
+
+#include "cli/command.h"
+
+namespace muster::cli {
+
+// create and create-pathways.
+void addCreateCommands(Command workload);
+
+}  // namespace muster::cli

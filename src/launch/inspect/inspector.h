@@ -1,0 +1,19 @@
+#pragma once
+
+#include <string>
+
+#include "launch/cloud/session.h"
+
+namespace muster::launch {
+
+struct Inspection {
+  std::string text;
+  // The sections that hold an error in place of their content.
+  int gaps = 0;
+  int sections = 0;
+};
+
+// All that someone needs to tell why a cluster, or the named workload, misbehaves. A section that fails stops no other.
+Inspection inspectCluster(Session& session, const std::string& space, const std::string& workload);
+
+}  // namespace muster::launch

@@ -1,0 +1,55 @@
+#include "launch/inspect/objects.h"
+
+#include "base/error.h"
+#include "dialect/core/fields.h"
+#include "report/table.h"
+
+namespace muster::launch {
+
+using manifest::Value;
+
+kube::Resource jobSets() { return {std::string(kJobSetVersion), "JobSet", "jobsets"}; }
+
+std::optional<kube::Resource> kueueResource(kube::Client& client, std::string_view kind) {
+  std::optional<kube::Resource> resource = client.resourceFor("kueue.x-k8s.io/v1beta2", kind);
+  return resource ? resource : client.resourceFor("kueue.x-k8s.io/v1beta1", kind);
+}
+
+std::vector<Value> listServed(kube::Client& client, const std::string& path) {
+  return client.find(kube::withQuery(path, "limit", "1")) ? client.list(path) : std::vector<Value>();
+}
+
+std::vector<Value> listKueue(kube::Client& client, std::string_view kind, std::string_view space) {
+  const std::optional<kube::Resource> resource = kueueResource(client, kind);
+  return resource ? client.list(resource->path(space)) : std::vector<Value>();
+}
+
+std::optional<std::vector<Value>> listIfAllowed(kube::Client& client, const std::string& path) {
+  const kube::Response probe = client.call(kube::Request::get(kube::withQuery(path, "limit", "1")));
+  if (probe.status == 403) return std::nullopt;
+  return probe.notFound() ? std::vector<Value>() : client.list(path);
+}
+
+std::string objectName(const Value& object) { return std::string(object["metadata"]["name"].text()); }
+
+const Value& trueCondition(const Value& object, std::string_view type) {
+  static const Value none;
+  const Value& condition = dialect::findCondition(object["status"]["conditions"], type);
+  return condition["status"].text() == "True" ? condition : none;
+}
+
+std::string namespaceOf(Session& session, const std::string& given) {
+  if (!given.empty()) return given;
+  const kube::Client* client = session.reader();
+  return client == nullptr ? "default" : client->config().defaultNamespace;
+}
+
+kube::Client* readerOf(Session& session, const std::string& kinds) {
+  kube::Client* client = session.reader();
+  if (client == nullptr) fmt::print("kubectl get {}\n", kinds);
+  return client;
+}
+
+void tell(std::string_view line) { fmt::print(stderr, "{}\n", report::printable(line)); }
+
+}  // namespace muster::launch

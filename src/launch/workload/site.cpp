@@ -1,0 +1,192 @@
+#include "launch/workload/site.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/strings.h"
+#include "dialect/kueue/names.h"
+#include "fleet/spec.h"
+#include "launch/cloud/drivers.h"
+#include "launch/inspect/objects.h"
+#include "serve/stored_state.h"
+
+namespace muster::launch {
+namespace {
+
+using manifest::Value;
+
+std::vector<std::string> namesOfObjects(const std::vector<Value>& objects) {
+  std::vector<std::string> names;
+  std::ranges::transform(objects, std::back_inserter(names), objectName);
+  return names;
+}
+
+// As `cluster create` names them.
+std::vector<std::string> usualNetworks(GpuNetwork network) {
+  std::vector<std::string> names{"default"};
+  if (network == GpuNetwork::Rdma) names.emplace_back("gvnic-1");
+  for (int index = 0; index < (network == GpuNetwork::Tcpx ? 4 : 8); ++index) {
+    names.push_back(network == GpuNetwork::Rdma ? fmt::format("rdma-{}", index) : fmt::format("vpc{}", index + 1));
+  }
+  return names;
+}
+
+void selectCapacity(Site& site, const Device& device, Capacity capacity, const std::string& reservation) {
+  site.nodeLabels = capacityLabels(capacity, reservation);
+  site.needsPlacementPolicy = device.workloadPolicy;
+  if (device.workloadPolicy) site.nodeLabels.at("cloud.google.com/placement-policy-name") = workloadPolicyName(device);
+}
+
+void addTensorboard(Site& site, Session& session, const WorkloadRequest& request, const ClusterRecord& record) {
+  if (record.tensorboard.empty())
+    fail("the cluster has no Tensorboard; run `muster cluster create` again with --create-vertex-tensorboard");
+  site.environment = {
+      {"UPLOAD_DATA_TO_TENSORBOARD", "True"},
+      {"TENSORBOARD_PROJECT", session.project()},
+      {"TENSORBOARD_REGION", record.tensorboardRegion},
+      {"TENSORBOARD_NAME", record.tensorboard},
+      {"EXPERIMENT_NAME", request.experiment.empty() ? record.cluster + "-" + request.name : request.experiment}};
+}
+
+void assumeSite(Site& site, Session& session, const WorkloadRequest& request) {
+  site.notes.emplace_back(
+      "note: this dry run cannot read the cluster, so it assumes one made by `cluster create`, "
+      "and does not check that the workload fits");
+  const Device& device = request.device;
+  site.topologyAware = hasGpuTopology(device, request.capacity);
+  if (request.capacity == Capacity::Unknown && !session.cluster().empty())
+    site.gpuPool = nodePoolName(session.cluster(), 0);
+  selectCapacity(site, device, request.capacity, request.reservation);
+  for (const std::string& name : request.storages) {
+    site.storages.push_back({.name = name,
+                             .type = "gcsfuse",
+                             .mountPoint = "/" + name,
+                             .volume = name + "-pv",
+                             .claim = name + "-pvc",
+                             .space = site.space});
+    site.notes.push_back(fmt::format("note: it takes {0} for the bucket {0}, mounted at /{0}", name));
+  }
+  if (request.tensorboard) {
+    addTensorboard(site, session, request,
+                   {.cluster = session.cluster(), .tensorboard = "TENSORBOARD", .tensorboardRegion = "REGION"});
+  }
+}
+
+// Work leaves the queues only where the cluster has none, or the user says so.
+void chooseQueue(Site& site, kube::Client& client, const WorkloadRequest& request) {
+  if (request.queue.empty()) return;
+  const std::optional<kube::Resource> localQueues = kueueResource(client, "LocalQueue");
+  const auto found = localQueues ? listIfAllowed(client, localQueues->path(site.space)) : std::vector<Value>();
+  if (!found) return;
+  const std::vector<std::string> names = namesOfObjects(*found);
+  if (std::ranges::count(names, request.queue) > 0) return;
+  if (!request.queueGiven && std::ranges::count(names, dialect::kueue::kDefaultQueue) > 0) {
+    site.queue = dialect::kueue::kDefaultQueue;
+    return;
+  }
+  if (!names.empty())
+    fail("namespace {} has no queue {}; give --queue one of {}", site.space, request.queue, joined(names, ", "));
+  const std::optional<kube::Resource> clusterQueues = kueueResource(client, "ClusterQueue");
+  const auto quotas = clusterQueues ? listIfAllowed(client, clusterQueues->path()) : std::vector<Value>();
+  if (request.queueGiven || (quotas && !quotas->empty()))
+    fail("namespace {} has no LocalQueue; create {} there, or give --queue '' to use none", site.space, request.queue);
+  site.queue.clear();
+  site.notes.emplace_back("note: the cluster has no queues, so the workload goes straight to the scheduler");
+}
+
+void choosePriority(Site& site, kube::Client& client, const WorkloadRequest& request) {
+  const auto classes = listIfAllowed(client, "/apis/scheduling.k8s.io/v1/priorityclasses");
+  if (!classes || request.priority.empty()) return;
+  std::vector<std::string> names = namesOfObjects(*classes);
+  if (std::ranges::count(names, request.priority) > 0) return;
+  std::erase_if(names, [](const std::string& name) { return name.starts_with("system-"); });
+  if (request.priorityGiven)
+    refuse("the cluster has no PriorityClass {}; it has {}", request.priority,
+           names.empty() ? "none" : joined(names, ", "));
+  site.priority.clear();
+}
+
+// Empty if the user may not list nodes.
+std::optional<bool> anyNode(kube::Client& client, std::string_view selector) {
+  const std::string path = kube::withQuery(kube::resources::nodes().path(), "labelSelector", selector);
+  const kube::Response response = client.call(kube::Request::get(kube::withQuery(path, "limit", "1")));
+  if (response.status == 403) return std::nullopt;
+  return !response.value()["items"].items().empty();
+}
+
+void lookAtNodes(Site& site, Session& session, kube::Client& client, bool recorded) {
+  if (session.isGke()) return;
+  const bool hasNodes = anyNode(client, "").value_or(false);
+  site.fakeNodes = session.isLocal() || (hasNodes && !*anyNode(client, fmt::format("!{}", fleet::kFleetLabel)));
+  site.likeGke = recorded || !hasNodes || *anyNode(client, kNodePoolLabel) || *anyNode(client, kGpuAcceleratorLabel);
+}
+
+void lookAtGpuNetwork(Site& site, kube::Client& client, const Device& device) {
+  const auto sets = listIfAllowed(client, "/apis/networking.gke.io/v1/gkenetworkparamsets");
+  if (sets && !sets->empty() && device.network != GpuNetwork::Tcpx) {
+    site.networks = namesOfObjects(*sets);
+    std::erase(site.networks, "default");
+    site.networks.insert(site.networks.begin(), "default");
+  }
+  // Asking for a topology that no flavor has would keep the workload waiting for ever.
+  const std::optional<kube::Resource> flavors = kueueResource(client, "ResourceFlavor");
+  if (!flavors || site.queue.empty()) return;
+  for (const Value& flavor : listIfAllowed(client, flavors->path()).value_or(std::vector<Value>())) {
+    const Value& spec = flavor["spec"];
+    site.topologyAware |=
+        !spec["topologyName"].isNull() && spec["nodeLabels"][kGpuAcceleratorLabel].text() == device.accelerator;
+  }
+}
+
+void followRecord(Site& site, const std::optional<ClusterRecord>& record, const WorkloadRequest& request) {
+  const bool chosen = request.capacity != Capacity::Unknown;
+  if (!record) {
+    if (chosen) site.nodeLabels = capacityLabels(request.capacity, request.reservation);
+  } else if (!record->autoprovisioned.empty()) {
+    site.elastic = true;
+    selectCapacity(site, request.device, chosen ? request.capacity : record->capacity,
+                   chosen ? request.reservation : record->reservation);
+  } else {
+    site.elastic = record->capacity == Capacity::Flex;
+    if (!record->blueprint) site.gpuPool = nodePoolName(record->cluster, 0);
+    if (chosen && request.capacity != record->capacity)
+      site.notes.push_back(
+          fmt::format("note: the cluster's pools are {}; a workload chooses its capacity only in an "
+                      "autoprovisioned cluster",
+                      nameOf(record->capacity)));
+  }
+}
+
+}  // namespace
+
+Site surveySite(Session& session, const WorkloadRequest& request) {
+  Site site{.space = namespaceOf(session, request.space), .queue = request.queue, .priority = request.priority};
+  const bool fastNetwork = request.device.network != GpuNetwork::None;
+  if (fastNetwork) site.networks = usualNetworks(request.device.network);
+  if (!request.scheduler.empty()) site.scheduler = request.scheduler;
+  kube::Client* client = session.reader();
+  if (client == nullptr) {
+    assumeSite(site, session, request);
+    return site;
+  }
+
+  if (!client->resourceFor(kJobSetVersion, "JobSet"))
+    fail("the cluster does not know JobSets; install muster there with `muster install`, or JobSet itself");
+  if (client->call(kube::Request::get(kube::resources::namespaces().path("", site.space))).notFound())
+    fail("the cluster has no namespace {}", site.space);
+  if (request.scheduler.empty() && serve::loadSettings(*client)) site.scheduler = "muster";
+  chooseQueue(site, *client, request);
+  choosePriority(site, *client, request);
+  const std::optional<ClusterRecord> record = readClusterRecord(*client, session.cluster());
+  followRecord(site, record, request);
+  lookAtNodes(site, session, *client, record.has_value());
+  if (!site.likeGke)
+    site.notes.emplace_back(
+        "note: the nodes are not GKE's, so the workload leaves out GKE's node pools, GPU models and networks");
+  if (fastNetwork) lookAtGpuNetwork(site, *client, request.device);
+  if (!request.pathways.headless) site.storages = storagesToMount(*client, request.storages, site.space);
+  if (request.tensorboard) addTensorboard(site, session, request, record.value_or(ClusterRecord()));
+  return site;
+}
+
+}  // namespace muster::launch
