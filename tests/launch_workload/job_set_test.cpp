@@ -55,7 +55,7 @@ TEST(JobSets, WithoutAQueueTheTimeLimitIsTheJobsOwn) {
   EXPECT_TRUE(made.set["spec"]["suspend"].isNull());
   EXPECT_EQ(made.job["activeDeadlineSeconds"], 90);
   EXPECT_EQ(made.set["spec"]["failurePolicy"]["rules"].items()[0],
-            parseYaml("{action: FailJobSet, onJobFailureReasons: [DeadlineExceeded]}"));
+            parseYaml("{name: DeadlineExceeded, action: FailJobSet, onJobFailureReasons: [DeadlineExceeded]}"));
 }
 
 TEST(JobSets, CpuPodsDefineWhatTheirCoordinatorsAddressUses) {

@@ -13,14 +13,14 @@ namespace {
 using manifest::Value;
 using Paths = std::set<std::string>;
 
-// Lists of named things go by name. An empty list or mapping is as good as none.
+// Lists of named things go by name, but for rules, whose order matters. An empty list or mapping is as good as none.
 void flatten(const Value& value, const std::string& path, std::map<std::string, std::string>& leaves) {
   if (value.isObject()) {
     for (const manifest::Member& member : value.members()) flatten(member.value, path + "." + member.key, leaves);
   } else if (value.isArray() && !path.ends_with(".command")) {
     int index = 0;
     for (const Value& item : value.items()) {
-      const std::string key(item.isObject() ? item["name"].text() : "");
+      const std::string key(item.isObject() && !path.ends_with(".rules") ? item["name"].text() : "");
       flatten(item, fmt::format("{}[{}]", path, key.empty() ? std::to_string(index) : key), leaves);
       ++index;
     }
@@ -83,11 +83,12 @@ Paths differencesFromRecording(const std::string& path) {
 TEST(RecordedRuns, CreateDiffersOnlyOnPurpose) {
   const std::string path = sharedPath("upstream/xpk/Workload_create.md");
   if (path.empty()) GTEST_SKIP() << "needs xpk's recorded runs";
-  EXPECT_EQ(differencesFromRecording(path),
-            (Paths{"+.metadata.namespace", "+.spec.suspend", "+job[slice-job].template.spec.completionMode",
-                   "-job[slice-job].pod.spec.imagePullSecrets[None].name",
-                   "~job[slice-job].pod.spec.containers[jax-tpu].command",
-                   "~job[slice-job].pod.spec.containers[jax-tpu].image"}));
+  EXPECT_EQ(
+      differencesFromRecording(path),
+      (Paths{"+.metadata.namespace", "+.spec.suspend", "+.spec.failurePolicy.rules[0].name",
+             "+job[slice-job].template.spec.completionMode", "-job[slice-job].pod.spec.imagePullSecrets[None].name",
+             "~job[slice-job].pod.spec.containers[jax-tpu].command",
+             "~job[slice-job].pod.spec.containers[jax-tpu].image"}));
 }
 
 TEST(RecordedRuns, CreatePathwaysDiffersOnlyOnPurpose) {

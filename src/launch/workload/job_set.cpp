@@ -27,7 +27,7 @@ void requireNodes(PodTemplate& pod, const Value& requirement) {
 }
 
 Value failSetOn(std::string_view reason) {
-  return Value::object({{"action", "FailJobSet"}, {"onJobFailureReasons", Value::array({reason})}});
+  return Value::object({{"name", reason}, {"action", "FailJobSet"}, {"onJobFailureReasons", Value::array({reason})}});
 }
 
 class JobSetMaker {
