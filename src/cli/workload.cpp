@@ -25,11 +25,12 @@ struct WorkloadFlags {
     target.addTo(command);
   }
 
-  void addFilters(Command& command) {
+  // Returns the flag of the pattern.
+  Flag addFilters(Command& command) {
     command.option("--filter-by-status", filter.status, "Only workloads in this state")
         .oneOf({"EVERYTHING", "QUEUED", "RUNNING", "STOPPED", "FINISHED", "FAILED", "SUCCESSFUL"})
         .valueName("STATE");
-    command.option("--filter-by-job", filter.pattern, "Only workloads with this somewhere in their name")
+    return command.option("--filter-by-job", filter.pattern, "Only workloads with this somewhere in their name")
         .valueName("REGEX");
   }
 };
@@ -81,10 +82,11 @@ void addWorkloadDelete(Command workload) {
   Command command = workload.subcommand("delete", "Delete a workload, or all that match the filters");
   const Flag name =
       command.option("NAME,--workload", flags->name, "The one to delete, without asking").valueName("NAME");
-  flags->addFilters(command);
+  const Flag pattern = flags->addFilters(command);
   flags->target.addForce(command);
   flags->addTo(command);
-  command.run([flags, name] {
+  command.run([flags, name, pattern] {
+    refuseIfBlank(pattern, flags->filter.pattern, "--filter-by-job");
     refuseIfBlank(name, flags->name, "the workload's name");
     launch::Session session(flags->target.resolved());
     launch::deleteWorkloads(session, launch::namespaceOf(session, flags->space), flags->name, flags->filter);

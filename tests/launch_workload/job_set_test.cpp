@@ -169,6 +169,7 @@ TEST(JobSets, MistakesAreNamed) {
   EXPECT_TRUE(refusedWith(tryDry("workload create --workload w --command x --tpu-type v4-8 --script-dir /no/such"),
                           "is not a folder"));
   EXPECT_TRUE(refusedWith(tryDry("workload delete --force --workload ''"), "name is empty"));
+  EXPECT_TRUE(refusedWith(tryDry("workload delete --force --filter-by-job ''"), "--filter-by-job is empty"));
   EXPECT_TRUE(refusedWith(tryDry("workload list --filter-by-job '('"), "not a regular expression"));
   EXPECT_TRUE(mentions(tryDry(std::string(kCreate) + "--device-type l4-1 --num-slices 2").errors,
                        "--num-slices has no effect"));

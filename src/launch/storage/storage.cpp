@@ -86,11 +86,13 @@ std::vector<Storage> storagesToMount(kube::Client& client, const std::vector<std
   std::erase_if(storages, [&](const Storage& storage) {
     return storage.space != space || (!storage.autoMount && std::ranges::count(names, storage.name) == 0);
   });
-  for (const Storage& storage : storages) {
-    const kube::Response claim = client.call(kube::Request::get(volumeClaims().path(space, storage.claim)));
-    if (claim.notFound() || (claim.ok() && !claim.value()["metadata"]["deletionTimestamp"].isNull()))
+  for (Storage& storage : storages) {
+    const kube::Response response = client.call(kube::Request::get(volumeClaims().path(space, storage.claim)));
+    const Value claim = response.ok() ? response.value() : Value();
+    if (response.notFound() || !claim["metadata"]["deletionTimestamp"].isNull())
       fail("storage {0} has lost its claim {1}; attach it again, or run `muster storage detach {0}`", storage.name,
            storage.claim);
+    storage.oneNodeOnly = claim["spec"]["accessModes"] == Value::array({"ReadWriteOnce"});
   }
   return storages;
 }

@@ -25,6 +25,8 @@ struct Storage {
   std::string claim;
   // The claim's, and so that of the workloads that can mount it.
   std::string space = "default";
+  // Its claim can be mounted on one node at a time. Only storagesToMount() finds that out.
+  bool oneNodeOnly = false;
 
   bool operator==(const Storage&) const = default;
 };

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <map>
-#include <set>
 
 #include "base/error.h"
 #include "base/text.h"
@@ -198,18 +197,30 @@ WorkloadRow rowOfJobSet(const Value& jobSet) {
 
 std::vector<WorkloadRow> listWorkloads(kube::Client& client, const std::string& space) {
   std::vector<WorkloadRow> rows;
-  std::set<std::string> jobs;
-  const auto add = [&](const Value& object, WorkloadRow (*read)(const Value&)) {
-    try {
-      jobs.insert(rows.emplace_back(read(object)).uid);
-    } catch (const InputError& error) {
-      tell(fmt::format("warning: {} {}: {}", object["kind"].text(), objectName(object), error.what()));
+  const auto readEach = [](const std::vector<Value>& objects, const std::function<void(const Value&)>& read) {
+    for (const Value& object : objects) {
+      try {
+        read(object);
+      } catch (const InputError& error) {
+        tell(fmt::format("warning: {} {}: {}", object["kind"].text(), objectName(object), error.what()));
+      }
     }
   };
-  for (const Value& workload : listKueue(client, "Workload", space)) add(workload, rowOfWorkload);
-  for (const Value& jobSet : listServed(client, jobSets().path(space))) {
-    if (!jobs.contains(std::string(jobSet["metadata"]["uid"].text()))) add(jobSet, rowOfJobSet);
-  }
+  std::map<std::string, size_t> rowOfJob;
+  readEach(listKueue(client, "Workload", space), [&](const Value& workload) {
+    rows.push_back(rowOfWorkload(workload));
+    rowOfJob[rows.back().uid] = rows.size() - 1;
+  });
+  readEach(listServed(client, jobSets().path(space)), [&](const Value& jobSet) {
+    WorkloadRow row = rowOfJobSet(jobSet);
+    const auto queued = rowOfJob.find(row.uid);
+    if (queued == rowOfJob.end()) {
+      rows.push_back(std::move(row));
+    } else if (row.status == "Finished" && rows[queued->second].status != "Finished") {
+      // Its Workload hears of the end a moment later.
+      rows[queued->second] = std::move(row);
+    }
+  });
   explainPendingPods(client, space, rows);
   std::ranges::sort(rows, {}, [](const WorkloadRow& row) { return std::tie(row.created, row.space, row.name); });
   return rows;

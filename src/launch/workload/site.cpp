@@ -185,6 +185,13 @@ Site surveySite(Session& session, const WorkloadRequest& request) {
         "note: the nodes are not GKE's, so the workload leaves out GKE's node pools, GPU models and networks");
   if (fastNetwork) lookAtGpuNetwork(site, *client, request.device);
   if (!request.pathways.headless) site.storages = storagesToMount(*client, request.storages, site.space);
+  const bool manyNodes =
+      request.device.isGpu() ? request.nodes > 1 : request.slices > 1 || request.device.vmsPerSlice > 1;
+  for (const Storage& storage : site.storages) {
+    if (storage.oneNodeOnly && manyNodes && !request.pathways.enabled)
+      site.notes.push_back(
+          fmt::format("warning: storage {} is ReadWriteOnce, so pods on a second node may never start", storage.name));
+  }
   if (request.tensorboard) addTensorboard(site, session, request, record.value_or(ClusterRecord()));
   return site;
 }
