@@ -24,7 +24,8 @@ local::ClusterOptions clusterFor(const Workload& workload) {
   options.fleet.cpu = scenario.nodeCpu;
   options.fleet.memory = scenario.nodeMemory;
   options.fleet.pods = scenario.nodePods;
-  options.fleet.gpus = scenario.nodeGpu;
+  // Telescope's slices list 8 GPUs, whatever its nodes have.
+  options.fleet.gpus = scenario.draEnabled && scenario.nodeGpu == 0 ? 8 : scenario.nodeGpu;
   options.fleet.resourceSlices = scenario.draEnabled;
   // Nothing need run bare pods that only have to be bound, which leaves the API server to the scheduler.
   if (!workload.usesJobs() && workload.goal() == Goal::Scheduled && !scenario.draEnabled) {

@@ -272,7 +272,7 @@ void Pods::offer(PodRecord& record) {
   if (!takesRoom && !countsForGang) return withdraw(record);
 
   model::Pod pod = describe(record, leaf, owners);
-  addAttachments(record, pod);
+  if (record.pod.spec->usesAttachments()) addAttachments(record, pod);
   if (record.id == model::kNone) {
     record.id = engine_->addPod(std::move(pod));
     if (std::cmp_greater_equal(record.id, byId_.size())) byId_.resize(record.id + 1);
@@ -332,9 +332,6 @@ model::Pod Pods::describe(const PodRecord& record, int leaf, dialect::OwnerChain
 }
 
 void Pods::addAttachments(PodRecord& record, model::Pod& pod) {
-  // Until it is bound there is nothing to evict.
-  if (attachments_->isKeptBack(record)) pod.evictable = false;
-  if (!record.pod.spec->usesAttachments()) return;
   Attachments::Resolved resolved = attachments_->resolve(record, std::move(pod.needs));
   pod.needs = std::move(resolved.needs);
   pod.devices = std::move(resolved.devices);

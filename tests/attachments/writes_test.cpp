@@ -113,6 +113,21 @@ TEST_F(Writes, ANodeThatIsCordonedDuringTheWaitGetsNoPod) {
   EXPECT_TRUE(why("a").contains("cordoned")) << why("a");
 }
 
+TEST_F(Writes, AGangThatWaitsForVolumesYieldsToAClaimant) {
+  apply(node("n1") + urgentClass() + storageClass("disk") + volumeClaim("c", "storageClassName: disk"));
+  applyPair("", mounts("c"));
+  ASSERT_EQ(step(), "patch c");
+  answer("c");
+  apply(pod("claimant", "priorityClassName: urgent", 8));
+  ASSERT_EQ(step(kMinute), "evict a");
+  apply(volume("v", ""));
+  change("c", "{metadata: {annotations: {pv.kubernetes.io/bind-completed: 'yes'}}, spec: {volumeName: v}}");
+  EXPECT_EQ(step(), "");
+  controller_.removePod("default", "a");
+  controller_.removePod("default", "b");
+  EXPECT_EQ(step(), "bind claimant");
+}
+
 TEST_F(Writes, AGangThatCannotStartGivesItsDevicesBack) {
   apply(node("n1") + gpuClass() + gpus("n1", 2) + deviceClaim("ca", gpuRequest("")) +
         deviceClaim("cb", gpuRequest("")));

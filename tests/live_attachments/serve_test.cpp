@@ -138,16 +138,17 @@ TEST_F(LiveAttachments, ClaimsAreAllocatedSurviveARestartAndYieldToPreemption) {
   EXPECT_EQ(devicesInUse(), 8U);
 }
 
-TEST(LiveAttachmentsBench, TelescopesDraTemplatesRun) {
-  const auto folder = sharedPath("upstream/telescope/job-scheduling/dra");
+// There are more jobs than devices, so some get one that another had.
+TEST_F(LiveAttachments, TelescopesDraTemplatesRunInTheBenchmark) {
+  const std::string folder = sharedPath("upstream/telescope/job-scheduling/dra");
   if (folder.empty()) GTEST_SKIP() << "../shared is absent";
   const ScratchFolder scratch;
-  const RunResult run =
-      runProgram({musterBinary(), "bench", "run", "--compare=muster", "--repeats=1", "--node-count=2", "--job-count=40",
-                  "--dra-enabled=true", "--operation-timeout=3m", "--job-template-path", folder + "/job_template.yaml",
-                  "--resource-claim-template-path", folder + "/resource-claim-template.yaml", "--dir", scratch.path()});
+  const RunResult run = cluster_.muster({"bench", "run", "--node-count=2", "--job-count=20", "--namespaces=1",
+                                         "--dra-enabled=true", "--operation-timeout=2m", "--job-template-path",
+                                         folder + "/job_template.yaml", "--resource-claim-template-path",
+                                         folder + "/resource-claim-template.yaml", "--dir", scratch.path()});
   ASSERT_EQ(run.exitCode, 0) << run.output << run.errors;
-  for (const bench::Result& result : bench::loadResults({scratch.path()})) EXPECT_EQ(result.jobs.done, 40);
+  EXPECT_EQ(bench::loadResults({scratch.path()}).at(0).jobs.done, 20);
 }
 
 }  // namespace

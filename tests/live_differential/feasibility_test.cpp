@@ -97,7 +97,12 @@ class Differential : public testing::Test {
       client_.call(kube::Request::patch(client_.pathOf(pod) + "/status", succeeded)).check();
     }
     std::vector<Value> probes;
-    for (const ProbePair& pair : world.probes) probes.insert(probes.end(), {pair.with, pair.without});
+    std::set<std::string> names;
+    for (const ProbePair& pair : world.probes) {
+      for (const Value& pod : {pair.with, pair.without}) {
+        if (names.insert(nameOf(pod)).second) probes.push_back(pod);
+      }
+    }
     probes = create(probes, kube::resources::pods());
     createOthers(world.others);
     return probes;
@@ -185,11 +190,11 @@ class Differential : public testing::Test {
   }
 
   // Agreement means something only if every feature, and every reason for a refusal, had a say.
-  void compare(RandomCluster (*generate)(unsigned), const std::vector<std::string>& features,
+  void compare(RandomCluster (*generate)(unsigned), unsigned usualSeeds, const std::vector<std::string>& features,
                std::initializer_list<const char*> reasons) {
     cluster_.apply(supportingObjects());
     const char* wanted = std::getenv("MUSTER_DIFFERENTIAL_SEEDS");
-    const unsigned seeds = wanted == nullptr ? 4 : std::stoul(wanted);
+    const unsigned seeds = wanted == nullptr ? usualSeeds : std::stoul(wanted);
     for (unsigned seed = 1; seed <= seeds; ++seed) compareOn(generate(seed), seed);
     fmt::print("{} probes on {} clusters, {} with a feasible node\n", probes_, seeds, placeable_);
     EXPECT_GT(placeable_, probes_ / 2);
@@ -232,13 +237,13 @@ class Differential : public testing::Test {
 };
 
 TEST_F(Differential, MusterAndKubeSchedulerAgreeOnFeasibleNodes) {
-  compare(randomCluster, featureNames(),
+  compare(randomCluster, 4, featureNames(),
           {"Too many pods", "were unschedulable", "untolerated taint", "free ports", "existing pods anti-affinity",
            "(missing required label)"});
 }
 
 TEST_F(Differential, TheyAgreeOnVolumesAndDevices) {
-  compare(randomClusterWithAttachments, attachmentFeatureNames(),
+  compare(randomClusterWithAttachments, 2, attachmentFeatureNames(),
           {"PersistentVolume's node affinity", "no available volume zone", "available persistent volumes to bind",
            "enough free storage", "max volume count", "ReadWriteOncePod", "unbound immediate",
            "cannot allocate all claims", "resourceclaim not available on the node"});

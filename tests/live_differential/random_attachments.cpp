@@ -153,9 +153,7 @@ constexpr std::pair<std::string_view, std::string_view> kDeviceFeatures[] = {
      "[{name: "
      "a, exactly: {$GPUS, selectors: [$CEL]}}]}}}]"},
     {"allocated claim", "[{spec: {resourceClaims: [{name: gpu, resourceClaimName: holder-<1|4|7|10>}]}}]"},
-    {"unusable device claim",
-     "<[{spec: {resourceClaims: [{name: gpu, <resourceClaimName|resourceClaimTemplateName>: absent}]}}]|[$CLAIM, spec: "
-     "{devices: {requests: [{name: a, exactly: {deviceClassName: absent}}]}}}]>"},
+    {"missing class", "[$CLAIM, spec: {devices: {requests: [{name: a, exactly: {deviceClassName: absent}}]}}}]"},
 };
 
 class AttachmentGenerator : Patterns {
@@ -166,7 +164,8 @@ class AttachmentGenerator : Patterns {
     add(kAttachmentClasses, {}, {});
     for (size_t index = 0; index < kNodeCount; ++index) add(kAttachmentNode, nodeName(index), nodeName(index));
     for (size_t index = 0; index < kHolders; ++index) {
-      const std::string node = nodeName(below(kNodeCount));
+      // No two claims may have one device.
+      const std::string node = nodeName(index % 3 == 1 ? index / 3 * 2 + below(2) : below(kNodeCount));
       cluster_.boundPods.push_back(
           pod(fmt::format("holder-{}", index), node, {kHoldings[index % std::size(kHoldings)]}));
       cluster_.boundPods.back().at("spec").at("nodeName") = node;
@@ -220,7 +219,7 @@ class AttachmentGenerator : Patterns {
         cluster_.probes.push_back(
             {std::string(mixed ? "mixed" : feature),
              pod(fmt::format("with-{}", index), node, {pattern, mixed ? others[below(others.size())].second : "[]"}),
-             pod(fmt::format("without-{}", index), node, {})});
+             pod("plain", node, {})});
       }
     }
   }

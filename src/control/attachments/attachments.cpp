@@ -146,10 +146,6 @@ class Coordinator final : public Attachments {
     return true;
   }
 
-  bool isKeptBack(const PodRecord& record) const override {
-    return !stageOf_.empty() && stageOf_.contains(record.serial);
-  }
-
  private:
   // The serials of a group and, if it goes by itself, of a pod.
   using StageKey = std::pair<uint64_t, uint64_t>;
@@ -255,6 +251,12 @@ class Coordinator final : public Attachments {
 
   // Returns whether the stage is over: bound, or taken back.
   bool advance(Stage& stage) {
+    const StageKey key = stageOf_.at(stage.members.front()->serial);
+    // An eviction may yet be refused.
+    if (std::ranges::any_of(stage.members, [](const PodHandle& it) { return it->evictionAssumed && !it->removed; })) {
+      incomplete_.insert(key);
+      return false;
+    }
     const auto stands = [&](const PodHandle& it) {
       return it->bindAssumed && it->currentStanding() == Standing::Placed && nodeStillAdmits(*it);
     };
@@ -273,7 +275,7 @@ class Coordinator final : public Attachments {
     if (!broken && ready && awaitsMembers(*stage.members.front()->group)) {
       broken = host_.now >= stage.deadline;
       ready = false;
-      incomplete_.insert(stageOf_.at(stage.members.front()->serial));
+      incomplete_.insert(key);
     }
     if (!broken && !ready) {
       if (slow) announce(stage);

@@ -31,7 +31,6 @@ class Attachments : public Reconciler {
   virtual uint64_t version() const = 0;
   // For a pod that the engine has just bound. If true, Pods::sendBind or Pods::takeBack is called for it later.
   virtual bool keepBack(PodRecord& record) = 0;
-  virtual bool isKeptBack(const PodRecord& record) const = 0;
 };
 
 // It makes itself known to the context's Pods and Groups.
