@@ -12,9 +12,17 @@ namespace {
 
 TEST(GcloudParser, AcceptsEveryCommandOfTheDryRuns) {
   if (const std::string problem = gcloudParserProblem(); !problem.empty()) GTEST_SKIP() << problem;
+  const ScratchFolder scratch;
   std::vector<Words> commands;
   for (const DryRun& run : dryRunsOfCommandLines("")) {
-    for (const Words& command : run.commands) {
+    for (Words command : run.commands) {
+      // The parser reads a file that a flag names.
+      for (const auto& [path, content] : run.files) {
+        for (std::string& word : command) {
+          if (!word.ends_with("=" + path)) continue;
+          word.replace(word.find('=') + 1, path.size(), scratch.write(std::to_string(commands.size()), content));
+        }
+      }
       if (command.front() == "gcloud") commands.push_back(command);
     }
   }

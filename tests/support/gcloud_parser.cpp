@@ -22,7 +22,7 @@ std::string gcloudPrefix() {
 }
 
 // conda-forge's SDK has no beta component, so a beta command is parsed as its stable twin, which lacks only these.
-bool needsBetaComponent(std::string_view word) { return word == "beta"; }
+bool needsBetaComponent(std::string_view word) { return word == "beta" || word.starts_with("--host-maintenance-interval="); }
 
 }  // namespace
 

@@ -3,6 +3,7 @@
 usage: parse_with_gcloud.py SDK_FOLDER
 Prints "accepted", or "refused: why", for each.
 """
+import io
 import json
 import socket
 import sys
@@ -14,14 +15,16 @@ sdk = sys.argv[1]
 sys.path[:0] = [f"{sdk}/lib/third_party", f"{sdk}/lib"]
 
 from googlecloudsdk import gcloud_main
-from googlecloudsdk.core import properties
+from googlecloudsdk.core import log, properties
 
 parser = gcloud_main.CreateCLI([])._CLI__parser
 for line in sys.stdin:
     properties.VALUES.PushInvocationValues()
+    complaint = io.StringIO()
+    log.Reset(stderr=complaint)
     try:
         parsed = parser.parse_args(json.loads(line)[1:])
         print("refused: it names a group" if parsed._GetCommand().is_group else "accepted")
     except (Exception, SystemExit) as error:
-        print("refused:", repr(error).replace("\n", " "))
+        print("refused:", " ".join(complaint.getvalue().split())[:300] or repr(error))
     properties.VALUES.PopInvocationValues()
