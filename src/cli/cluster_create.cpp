@@ -52,10 +52,10 @@ class ClusterMaker {
     launch::checkName("cluster", target.cluster);
     launch::Session session(target);
     complete(target.cluster);
-    if (verb_ == ClusterVerb::Adapt) {
-      launch::adaptCluster(session, spec_);
-    } else {
-      create(session);
+    try {
+      verb_ == ClusterVerb::Adapt ? launch::adaptCluster(session, spec_) : create(session);
+    } catch (const Interrupted&) {
+      fail("interrupted while planning, so nothing was changed. Run the same command again to continue");
     }
     if (session.dryRun()) return 0;
     fmt::print(stderr,

@@ -103,10 +103,15 @@ TEST(GkeCluster, ContinuesAfterAQuotaErrorAndCtrlCAndAsksBeforeItReplaces) {
   EXPECT_EQ(run(create + "2", "y\n").exitCode, 0);
   EXPECT_EQ(namesIn(cloud.calls("node-pools delete")), (Words{"ml-np-2", "ml-np-3"}));
   EXPECT_TRUE(mentions(queue(), R"("nominalQuota":32)"));
-  result = run(create + "2 --force --enable-gcsfuse-csi-driver --enable-lustre-csi-driver");
+  const std::string withDrivers = create + "2 --force --enable-gcsfuse-csi-driver --enable-lustre-csi-driver";
+  cloud.failOn("--node-pool=ml-np-1");
+  EXPECT_EQ(run(withDrivers).exitCode, 1);
+  cloud.clearRules();
+  result = run(withDrivers);
   EXPECT_EQ(result.exitCode, 0) << result.errors;
   EXPECT_EQ(cloud.calls("--workload-metadata=GKE_METADATA").size(), 2);
-  EXPECT_EQ(cloud.calls("clusters upgrade").size(), 2);
+  EXPECT_EQ(cloud.calls("--node-pool=ml-np-0").size(), 1);
+  EXPECT_EQ(cloud.calls("--node-pool=ml-np-1").size(), 2);
 
   defineGkeKinds(cluster);
   cloud.addProgram("kubectl");
@@ -134,11 +139,11 @@ TEST(GkeCluster, ManifestsAreAcceptedAndBlueprintsAdaptAndKueueWork) {
   LiveCluster cluster({.scheduler = local::Scheduler::None, .controllerManager = false});
   kube::Client& client = cluster.client();
   defineGkeKinds(cluster);
-  cluster.apply("{apiVersion: v1, kind: Namespace, metadata: {name: ray}}");
   std::set<std::string> tried;
   for (const DryRun& run : dryRunsOfCommandLines("cluster")) {
     for (const Value& object : run.objects) {
       if (object["kind"].text() == "CustomResourceDefinition" || !tried.insert(manifest::toJson(object)).second) continue;
+      if (object["kind"].text() == "Namespace") client.apply(object);
       kube::Request request = kube::Request::apply(client.pathOf(object), object);
       request.path = kube::withQuery(kube::withQuery(request.path, "dryRun", "All"), "fieldValidation", "Strict");
       const kube::Response response = client.call(request);

@@ -1,5 +1,7 @@
 #include "launch/cloud/drivers.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <array>
 
@@ -17,6 +19,8 @@ constexpr std::array<CsiDriver, 5> kCsiDrivers{{
     {"lustre", "LustreCsiDriver", "lustreCsiDriverConfig"},
 }};
 
+bool isUsable(const manifest::Value& pool) { return pool["status"].text() != "ERROR"; }
+
 void planIdentity(Session& session, const manifest::Value& described, Plan& plan) {
   if (described["workloadIdentityConfig"]["workloadPool"].text().empty()) {
     plan.add({.title = "Turn on workload identity",
@@ -24,7 +28,7 @@ void planIdentity(Session& session, const manifest::Value& described, Plan& plan
                   "update", {fmt::format("--workload-pool={}.svc.id.goog", session.project()), "--quiet"})});
   }
   for (const manifest::Value& pool : described["nodePools"].items()) {
-    if (pool["config"]["workloadMetadataConfig"]["mode"].text() == "GKE_METADATA") continue;
+    if (!isUsable(pool) || pool["config"]["workloadMetadataConfig"]["mode"].text() == "GKE_METADATA") continue;
     const std::string name(pool["name"].text());
     plan.add({.title = "Turn on workload identity in node pool " + name,
               .command = {"gcloud", "container", "node-pools", "update", name, "--cluster=" + session.cluster(),
@@ -34,14 +38,22 @@ void planIdentity(Session& session, const manifest::Value& described, Plan& plan
   }
 }
 
-// The kernel modules come only with new nodes.
-void planLustreNodes(Session& session, const manifest::Value& described, Plan& plan) {
+// Lustre's kernel modules come only with new nodes. GKE does not tell which pools have them, so a file for each pool
+// reminds a rerun of what is left. `turnOn` is null if the driver is on.
+std::vector<Step> lustreNodeSteps(Session& session, const manifest::Value& described, Step* turnOn) {
+  std::vector<Step> steps;
   for (const manifest::Value& pool : described["nodePools"].items()) {
     const std::string name(pool["name"].text());
-    plan.add({.title = "Recreate the nodes of pool " + name,
-              .command = session.clusterCommand("upgrade", {"--node-pool=" + name, "--quiet"}),
-              .destroys = fmt::format("the nodes of pool {}, to give them the Lustre client", name)});
+    const std::string reminder = fmt::format("{}/gke/{}/{}/{}/needs-lustre-{}", stateFolder(), session.project(),
+                                             session.location(), session.cluster(), name);
+    if (!isUsable(pool) || (turnOn == nullptr && access(reminder.c_str(), F_OK) != 0)) continue;
+    if (turnOn != nullptr) turnOn->files.push_back({reminder, ""});
+    steps.push_back({.title = "Recreate the nodes of pool " + name,
+                     .command = session.clusterCommand("upgrade", {"--node-pool=" + name, "--quiet"}),
+                     .action = [reminder] { unlink(reminder.c_str()); },
+                     .destroys = fmt::format("the nodes of pool {}, to give them the Lustre client", name)});
   }
+  return steps;
 }
 
 }  // namespace
@@ -65,12 +77,15 @@ void planFeatures(Session& session, const manifest::Value& described, const Clus
     if (!features.hasDriver(driver.type)) continue;
     const manifest::Value& setting = described["addonsConfig"][driver.setting];
     const bool legacyPort = driver.type == "lustre" && features.legacyLustrePort;
-    if (setting["enabled"].boolean() && (!legacyPort || setting["enableLegacyLustrePort"].boolean())) continue;
+    const bool on = setting["enabled"].boolean() && (!legacyPort || setting["enableLegacyLustrePort"].boolean());
     const std::string flag =
         legacyPort ? "--enable-legacy-lustre-port" : fmt::format("--update-addons={}=ENABLED", driver.addon);
-    plan.add({.title = fmt::format("Turn on {}", driver.addon),
-              .command = session.clusterCommand("update", {flag, "--quiet"})});
-    if (driver.type == "lustre") planLustreNodes(session, described, plan);
+    Step turnOn{.title = fmt::format("Turn on {}", driver.addon),
+                .command = session.clusterCommand("update", {flag, "--quiet"})};
+    std::vector<Step> afterwards;
+    if (driver.type == "lustre") afterwards = lustreNodeSteps(session, described, on ? nullptr : &turnOn);
+    if (!on) plan.add(std::move(turnOn));
+    for (Step& step : afterwards) plan.add(std::move(step));
   }
 }
 

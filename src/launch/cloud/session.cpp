@@ -151,7 +151,9 @@ std::optional<std::string> Session::askIfExists(const Arguments& command) {
   RunResult result = runQuery(command);
   if (result.exitCode == 0) return std::move(result.output);
   const std::string complaint = lowerCase(result.errors);
-  if (complaint.contains("not found") || complaint.contains("not_found")) return std::nullopt;
+  for (const char* absence : {"not found", "not_found", "matched no objects"}) {
+    if (complaint.contains(absence)) return std::nullopt;
+  }
   failQuery(command, result);
 }
 

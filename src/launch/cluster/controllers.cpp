@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "base/process.h"
 #include "base/sha1.h"
+#include "base/signals.h"
 #include "install/install.h"
 #include "launch/cluster/gke.h"
 #include "launch/cluster/software.h"
@@ -59,6 +60,7 @@ void checkDocker(Session& session) {
   try {
     session.ask({"docker", "info"});
   } catch (const Error& error) {
+    if (stopRequested()) throw;
     fail("{}\n{}, or --queue-controller kueue. Nothing was created", error.what(), kWayOut);
   }
 }

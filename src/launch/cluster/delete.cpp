@@ -34,7 +34,8 @@ void deleteGkeCluster(Session& session, const std::string& stateBucket) {
   if (exists) loss += fmt::format(" in {}{}", session.location(), workloadsAtStake(session));
 
   Plan plan(session);
-  if (!planBlueprintRemoval(session, stateBucket, loss, plan)) {
+  const bool blueprint = planBlueprintRemoval(session, stateBucket, loss, plan);
+  if (!blueprint) {
     if (exists) {
       Arguments command = session.clusterCommand("delete", {"--quiet"});
       command.insert(command.begin() + 1, "beta");
@@ -55,6 +56,11 @@ void deleteGkeCluster(Session& session, const std::string& stateBucket) {
   // Fails, since a mistyped name must not look like a deleted cluster.
   if (plan.empty()) session.location();
   plan.carryOut();
+  if (!blueprint || session.dryRun()) return;
+  session.assumeLocation("");
+  if (!session.findLocation().empty()) {
+    fail("cluster {} still exists, since it did not come from that blueprint. Run this again", session.cluster());
+  }
 }
 
 }  // namespace muster::launch
