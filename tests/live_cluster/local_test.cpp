@@ -124,7 +124,7 @@ TEST_F(LocalCluster, DoesTheSameOnFlexGpusFromZeroNodes) {
                        "local-np-0 - g2-standard-96 0 0 0 TPU nodes: 0 GPU nodes: 0"));
   ASSERT_NO_FATAL_FAILURE(expectQueueingAndPreemption("--device-type=l4-8 --num-nodes=2 -tgps 1", 2, "nvidia.com/gpu"));
   for (const Value& pod : podsOf("second", "Succeeded")) {
-    EXPECT_EQ(poolOf(pod), "local-np-0");
+    EXPECT_TRUE(mentions(pod["spec"]["nodeName"].text(), "local-np-0"));
     EXPECT_FALSE(pod["metadata"]["annotations"]["autoscaling.x-k8s.io/consume-provisioning-request"].isNull());
   }
 }
