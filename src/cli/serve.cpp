@@ -26,6 +26,16 @@ struct ServeFlags {
   std::string reservationImage = "muster:latest";
 };
 
+// An API server that is starting denies rights that it will grant, and hides CRDs that it has.
+void awaitApiServer(kube::Client& client) {
+  const Time deadline = steadyClock() + kMinute;
+  client.checkConnection();
+  while (client.call({.path = "/readyz", .timeout = 15 * kSecond}).status >= 500) {
+    if (steadyClock() > deadline) return log::warn("the API server fails its /readyz check; carrying on");
+    client.loop().runFor(250);
+  }
+}
+
 // Null where this replica is to decide unelected.
 std::unique_ptr<serve::Election> joinElection(const ServeFlags& flags, kube::Client& client) {
   if (!flags.leaderElect) return nullptr;
@@ -56,7 +66,7 @@ void serveCluster(const ServeFlags& flags) {
   kube::EventLoop loop;
   kube::Client client(loop, flags.cluster.load());
   const auto monitor = flags.metricsAddress.empty() ? nullptr : std::make_unique<serve::Monitor>(flags.metricsAddress);
-  client.checkConnection();
+  awaitApiServer(client);
   serve::PeerWatch peers(client);
   std::optional<serve::Webhook> webhook;
   if (flags.webhookPort->given()) webhook.emplace(client, webhookOptions, peers.active());

@@ -192,9 +192,11 @@ void Watches::onFailure(Feed& feed, const kube::Response& response) {
   const bool denied = response.status == 401 || response.status == 403;
   // As in KAI, a pod's chain of owners ends at the last one that may be read.
   // Without the reconcilers' kinds, the pods that need one wait and the rest are scheduled.
+  // A server that is starting refuses everyone, so a kind that could once be read is never given up.
   using enum control::Role;
-  const bool dispensable = response.status == 403 && (kind.role == Owner || kind.role == Admission ||
-                                                      kind.role == Provisioning || kind.role == Attachment);
+  const bool dispensable =
+      response.status == 403 && !feed.listed &&
+      (kind.role == Owner || kind.role == Admission || kind.role == Provisioning || kind.role == Attachment);
   if (denied && !dispensable && !synced_) fail("cannot read {}: {}", kind.plural, response.message);
   if (std::exchange(feed.lastFailure, response.message) != response.message) {
     log::warn("cannot watch {}: {}", kind.plural, response.message);
