@@ -158,6 +158,66 @@ TEST(JobSets, RestartUpToTheirLimit) {
   EXPECT_EQ(run.field("phase", "s-"), Arguments{"Failed"});
 }
 
+TEST(JobSets, TheirPodsMeetTheRestOfTheirInstant) {
+  const Simulated run(
+      gpuNode("n1", 1) + barePod("low", {.arriveAt = "5s"}) +
+      "---\n{apiVersion: scheduling.k8s.io/v1, kind: PriorityClass, metadata: {name: high}, value: 9}\n" +
+      workload("JobSet", "s",
+               "ttlSecondsAfterFinished: 1, replicatedJobs: [" +
+                   childJob("w", "", "", {.podSpec = "priorityClassName: high"}) + "]",
+               {.arriveAt = "5s", .annotations = "muster.dev/run-for: 1m"}));
+  EXPECT_EQ(run.times("evict", ""), Times{});
+  EXPECT_EQ(run.times("bind", "low"), Times{65});
+  EXPECT_EQ(run.field("phase", "s-"), Arguments{"Succeeded"});
+}
+
+TEST(JobSets, APreemptedOneIsSuspendedWholeAndResumed) {
+  const std::string input =
+      gpuNode("n1", 2) + urgentPod(1, "10s", "60s") +
+      workload("JobSet", "s",
+               "replicatedJobs: [" + childJob("w", "replicas: 2,", "backoffLimit: 0,", {.runFor = "5m"}) + "]");
+  EXPECT_HAS(Simulated(input, {"--until", "20s"}).field("message", "s-").back(), "JobSet default/s is suspended");
+  const Simulated run(input);
+  EXPECT_EQ(run.times("evict", "s-"), (Times{10, 10}));
+  EXPECT_EQ(run.times("bind", "s-"), (Times{0, 0, 100, 100}));
+  EXPECT_EQ(run.count("Succeeded", "s-"), 2);
+}
+
+TEST(JobSets, AdoptTheirPodsInTheInput) {
+  const Simulated run(gpuNode("n1", 8) +
+                      workload("JobSet", "s", "replicatedJobs: [" + childJob("w", "", "", {}) + "]") +
+                      R"(---
+{apiVersion: v1, kind: Pod, spec: {nodeName: n1, containers: [{name: c}]}, metadata: {name: s-w-0-0-abcde,
+  ownerReferences: [{apiVersion: batch/v1, kind: Job, name: s-w-0, uid: u1, controller: true}]}}
+)");
+  EXPECT_EQ(run.field("name", ""), Arguments{"s-w-0-0-abcde"});
+  EXPECT_EQ(run.field("group", ""), Arguments{"s"});
+}
+
+TEST(JobSets, ALaterCopyMaySuspendButNotResize) {
+  const auto copy = [](const std::string& spec, const std::string& replicas, const std::string& at) {
+    return workload("JobSet", "s", spec + "replicatedJobs: [" + childJob("w", replicas, "", {}) + "]",
+                    {.arriveAt = at});
+  };
+  const std::string input = gpuNode("n1", 8) + copy("", "", "") + copy("", "replicas: 2,", "1m") +
+                            copy("suspend: true, ", "", "2m") + copy("", "", "3m");
+  EXPECT_HAS(runMuster({"simulate", "-f", "-"}, input).errors, "spec.replicatedJobs cannot be changed");
+  const Simulated run(input);
+  EXPECT_EQ(run.times("evict", "s-"), Times{120});
+  EXPECT_EQ(run.times("bind", "s-"), (Times{0, 180}));
+}
+
+TEST(JobSets, AFaultOrAnUnsupportedSettingIsNamed) {
+  const std::string roles = "replicatedJobs: [" + childJob("w", "", "", {}) + "]";
+  EXPECT_HAS(refusalOf(workload("JobSet", "s", "coordinator: {replicatedJob: x}, " + roles)), ":2: coordinator");
+  EXPECT_HAS(refusalOf(workload("JobSet", "s", "replicatedJobs: [" + childJob("w", "replicas: 100001,", "", {}) + "]")),
+             "more than 100000 Jobs");
+  const Simulated run(gpuNode("n1", 8) +
+                      workload("JobSet", "s", "failurePolicy: {rules: [{action: RestartJob}]}, " + roles));
+  ASSERT_EQ(run.field("phase", ""), Arguments{"Pending"});
+  EXPECT_HAS(run.field("message", "")[0], "action RestartJob is not supported");
+}
+
 TEST(JobSets, ExclusivePlacementGivesEachJobADomain) {
   const Simulated run(
       gpuNode("a", 8, "pool: a") + gpuNode("b", 8, "pool: b") +
