@@ -281,7 +281,10 @@ void Loader::remarkOnLeftovers() {
     remark(fmt::format("warning: {} {} is not simulated, and may change the result in a real cluster", kind,
                        someOf(names)));
   }
-  if (scenario_.nodes.empty() && !liveTime_) {
+  const auto provisions = [](const ObjectPlan& plan) {
+    return plan.kind != nullptr && plan.kind->name == "AdmissionCheck";
+  };
+  if (scenario_.nodes.empty() && !liveTime_ && std::ranges::none_of(scenario_.objects, provisions)) {
     remark("note: the input has no nodes; add some with --nodes 4:cpu=64,memory=512Gi,nvidia.com/gpu=8");
   }
 }

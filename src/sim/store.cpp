@@ -39,6 +39,8 @@ bool changesStartedJob(const StoredObject& object, const manifest::Value& patche
 
 }  // namespace
 
+std::string StoredObject::title() const { return fmt::format("{} {}/{}", kind->name, namespaceName.view(), name); }
+
 StoredObject* Store::find(const control::Kind& kind, std::string_view namespaceName, std::string_view name) const {
   const auto namesakes = byKey_.find(objectKey(kind.name, namespaceName, name));
   if (namesakes == byKey_.end()) return nullptr;

@@ -25,6 +25,8 @@ class StoredObject {
   manifest::Value& edit() { return edited_ ? *edited_ : edited_.emplace(*applied_); }
   // As the input last gave it. Null for one that was made during the run.
   const manifest::Value* applied() const { return applied_; }
+  // "Job team/train"
+  std::string title() const;
   bool deleting() const { return !value()["metadata"]["deletionTimestamp"].isNull(); }
 
  private:

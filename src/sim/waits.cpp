@@ -40,7 +40,7 @@ std::vector<std::string> withheldByJobSet(Simulation& simulation, const StoredOb
 
 Wait waitOf(Simulation& simulation, const StoredObject& object) {
   const manifest::Value& metadata = object.value()["metadata"];
-  const std::string title = fmt::format("{} {}/{}", object.kind->name, object.namespaceName.view(), object.name);
+  const std::string title = object.title();
   if (const manifest::Value& why = metadata["annotations"][control::kSuspendedAnnotation]; !why.isNull())
     return {.message = fmt::format("{} is suspended: {}", title, why.text())};
   const auto place = simulation.controller().queueing(*object.kind, object.namespaceName, object.name);
@@ -89,7 +89,15 @@ JobState stateOf(Simulation& simulation, const control::Kind& kind, std::string_
     if (object == nullptr) return {.outcome = "it was deleted after ttlSecondsAfterFinished"};
     state = {outcomeOfJobSet(object->value()), object->value()["spec"]["suspend"] == manifest::Value(true)};
   }
-  if (state.suspended && object != nullptr) state.wait = waitOf(simulation, *object);
+  if (!state.suspended || object == nullptr) return state;
+  // Whoever asks has named the job already.
+  state.wait = waitOf(simulation, *object);
+  const manifest::Value& evicted = object->value()["metadata"]["annotations"][control::kSuspendedAnnotation];
+  if (!evicted.isNull()) {
+    state.wait.message = evicted.text();
+  } else if (!state.wait.message.empty()) {
+    state.wait.message.replace(0, object->title().size(), "it");
+  }
   return state;
 }
 

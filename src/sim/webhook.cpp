@@ -1,6 +1,7 @@
 #include "sim/webhook.h"
 
 #include "dialect/core/fields.h"
+#include "dialect/jobset/validation.h"
 #include "dialect/kueue/enqueue.h"
 #include "dialect/kueue/names.h"
 
@@ -21,14 +22,16 @@ bool Webhook::mayConcern(const Symbol& namespaceName, const manifest::Value& met
          hasDefaultQueue(namespaceName.view());
 }
 
-bool Webhook::intercept(manifest::Value& object) const {
+void Webhook::intercept(manifest::Value& object) const {
   const std::string space(object["metadata"]["namespace"].text());
   model::Labels labels{{"kubernetes.io/metadata.name", space}};
   if (const StoredObject* stored = store_.find(control::kindFor(control::Role::Namespace), "", space)) {
     for (model::Label& label : dialect::decodeLabels(stored->value()["metadata"]["labels"]))
       labels.push_back(std::move(label));
   }
-  return model::matches(namespaces_, labels) && dialect::kueue::enqueue(object, *config_, hasDefaultQueue(space));
+  if (!model::matches(namespaces_, labels)) return;
+  if (object["kind"].text() == "JobSet") dialect::jobset::applyDefaults(object);
+  dialect::kueue::enqueue(object, *config_, hasDefaultQueue(space));
 }
 
 }  // namespace muster::sim

@@ -12,8 +12,8 @@ class Webhook {
 
   // Cheap. False for most objects.
   bool mayConcern(const Symbol& namespaceName, const manifest::Value& metadata) const;
-  // For a new object. Returns whether it changed it. Throws InputError.
-  bool intercept(manifest::Value& object) const;
+  // For a new object. Throws InputError.
+  void intercept(manifest::Value& object) const;
 
  private:
   bool hasDefaultQueue(std::string_view namespaceName) const;

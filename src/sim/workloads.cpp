@@ -12,10 +12,6 @@
 namespace muster::sim {
 namespace {
 
-std::string titleOfStored(const StoredObject& object) {
-  return fmt::format("{} {}/{}", object.kind->name, object.namespaceName.view(), object.name);
-}
-
 std::string_view failureMessage(std::string_view reason) {
   if (reason == "BackoffLimitExceeded") return "Job has reached the specified backoff limit";
   if (reason == "DeadlineExceeded") return "Job was active longer than specified deadline";
@@ -193,7 +189,7 @@ void Workloads::discard(Entry& entry) {
   const StoredObject* parent = store_.ownerOf(*entry.object, *jobSetKind_);
   if (parent == nullptr || parent->deleting())
     return entry.workload.discard({"Deleted", entry.workload.plan().title + " was deleted"}, false, false);
-  const std::string title = titleOfStored(*parent);
+  const std::string title = parent->title();
   const std::string_view state = parent->value()["status"]["terminalState"].text();
   if (state == "Completed") return entry.workload.discard({"WorkloadCompleted", title + " completed"}, false, false);
   const std::string& reason = failures_.try_emplace(parent->key, "JobFailed").first->second;
@@ -213,8 +209,8 @@ Cause Workloads::whyStopped(const StoredObject& object) const {
     if (evicted["status"].text() == "True")
       return {std::string(evicted["reason"].text()), std::string(evicted["message"].text())};
   }
-  if (top.kind->role == control::Role::Pod) return {"Deleted", titleOfStored(top) + " was deleted"};
-  return {"Suspended", titleOfStored(top) + " is suspended"};
+  if (top.kind->role == control::Role::Pod) return {"Deleted", top.title() + " was deleted"};
+  return {"Suspended", top.title() + " is suspended"};
 }
 
 void Workloads::evict(SimPod& pod, const Cause& why, bool counted) {
