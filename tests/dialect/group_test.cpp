@@ -77,7 +77,7 @@ TEST(Workloads, OnlyAnIndexedJobThatRunsAtOnceIsOneGang) {
   EXPECT_EQ(shapeOf("batch/v1", "Job", "metadata: {annotations: {kai.scheduler/batch-min-member: '3'}}"), ":3");
 }
 
-TEST(Workloads, AJobSetNeedsTheJobsThatStartAtOnce) {
+TEST(Workloads, AJobSetNeedsTheJobsThatRunTogether) {
   const std::string jobs = R"(
   replicatedJobs:
   - {name: a, replicas: 2, template: {spec: {parallelism: 3}}}
@@ -86,8 +86,11 @@ TEST(Workloads, AJobSetNeedsTheJobsThatStartAtOnce) {
   const auto shape = [](const std::string& yaml) { return shapeOf("jobset.x-k8s.io/v1alpha2", "JobSet", yaml); };
   EXPECT_EQ(shape("spec:" + jobs), ":0x2" + leaves);
   EXPECT_EQ(shape("spec:\n  startupPolicy: {startupPolicyOrder: InOrder}" + jobs), ":0x2" + leaves);
-  EXPECT_EQ(shape("spec: {replicatedJobs: [{name: a}, {name: b, dependsOn: [{name: a}]}]}"),
-            ":0x1 /a:0 a/a-replica-0:1 /b:0 b/b-replica-0:1");
+  const auto after = [&](const std::string& status) {
+    return shape("spec: {replicatedJobs: [{name: a}, {name: b, dependsOn: [{name: a, status: " + status + "}]}]}");
+  };
+  EXPECT_EQ(after("Complete"), ":0x1 /a:0 a/a-replica-0:1 /b:0 b/b-replica-0:1");
+  EXPECT_EQ(after("Ready"), ":0x2 /a:0 a/a-replica-0:1 /b:0 b/b-replica-0:1");
   EXPECT_THROW(shape("spec: {replicatedJobs: [{name: a, replicas: 2000000000}]}"), InputError);
 }
 

@@ -24,6 +24,10 @@ model::Decisions Scheduler::decide(Time now) {
   picker_.scorer().refresh();
   while (!resting_.empty() && resting_.begin()->first <= cluster_.now)
     cluster_.noteGangChange(resting_.extract(resting_.begin()).value().second);
+  for (model::Eviction& released : lateBinds_.release()) {
+    holds_.drop(released.gang);
+    decisions_.evictions.push_back(std::move(released));
+  }
   absorbChanges();
   holds_.reviewAwaited();
   while (settleHold() || restoreHold()) absorbChanges();
@@ -56,6 +60,7 @@ void Scheduler::catchUp(Time now) {
   absorbChanges();
   // A gang that looks short is being bound by the leader.
   shortGangs_.restartClocks();
+  lateBinds_.forgetHarmless();
   cluster_.shapes.sweep();
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "engine/schedule/holds.h"
+#include "engine/schedule/late_binds.h"
 #include "engine/schedule/short_gangs.h"
 #include "engine/schedule/turns.h"
 
@@ -24,6 +25,7 @@ class Scheduler {
   model::Decisions decide(Time now);
   void catchUp(Time now);
   Time nextDecision() const;
+  LateBinds& lateBinds() { return lateBinds_; }
   const Holds& holds() const { return holds_; }
   // The first grounds on which evictions would place the goal. Changes nothing.
   std::optional<Plan> planClaim(GangId gang, const Demand& demand, const Goal& goal, const Charge& charge);
@@ -72,6 +74,7 @@ class Scheduler {
   Turns turns_;
   Holds holds_;
   ShortGangs shortGangs_;
+  LateBinds lateBinds_{cluster_};
   std::function<void(const Changes&)> observer_;
   model::Decisions decisions_;
   // Gangs that lost their held room, or had some before a restart, with the count of its pods.

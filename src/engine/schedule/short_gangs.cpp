@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include "engine/schedule/release.h"
+
 namespace muster::engine {
 namespace {
 
@@ -62,29 +64,13 @@ std::optional<model::Eviction> ShortGangs::releaseNext() {
     const auto holds = holds_.of(id);
     if (state.deadline > cluster_.now || (!holds.empty() && !holds.front().reserved)) continue;
     const GangRecord& gang = cluster_.gangs[id];
-    model::Eviction eviction{.gang = id, .wholeGang = true, .cause = state.cause};
-    std::map<model::BudgetId, int> charges;
-    bool allowed = true;
-    for (const PodId member : gang.pods) {
-      const PodRecord& pod = cluster_.pods[member];
-      if (pod.seat.presence != Presence::Running) continue;
-      eviction.pods.push_back(member);
-      allowed &= pod.spec.evictable &&
-                 (pod.spec.budget == kNone || ++charges[pod.spec.budget] <= cluster_.budget(pod.spec.budget));
-    }
-    if (!allowed) continue;
-
-    std::ranges::sort(eviction.pods);
-    for (const PodId member : eviction.pods) {
-      const Seat seat = cluster_.pods[member].seat;
-      cluster_.seat(member, {seat.node, Presence::Leaving, seat.devices});
-    }
-    cluster_.commit();
-    eviction.message =
+    std::optional<model::Eviction> eviction = releaseGang(cluster_, id, state.cause);
+    if (!eviction) continue;
+    eviction->message =
         fmt::format("released: gang {} {} for {}", gang.spec.name,
                     state.cause == model::EvictionCause::StaleGang ? "ran below its minimum" : "stayed half-bound",
                     formatDuration(cluster_.now - *gang.shortSince));
-    gangs_.erase(eviction.gang);
+    gangs_.erase(eviction->gang);
     return eviction;
   }
   return std::nullopt;

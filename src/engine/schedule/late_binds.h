@@ -1,0 +1,32 @@
+#pragma once
+
+#include "engine/state/cluster.h"
+
+namespace muster::engine {
+
+// A deposed leader's bind can land after its room has been given away. The newer gang on that node is then released.
+class LateBinds {
+ public:
+  explicit LateBinds(Cluster& cluster) : cluster_(cluster) {}
+
+  // A pod that muster bound, but not by this engine's decision. `witnessed`: the engine knew it in another place.
+  void note(PodId id, bool witnessed) { suspects_.push_back({id, cluster_.pods[id].serial, witnessed}); }
+  void forgetHarmless();
+  std::vector<model::Eviction> release();
+
+ private:
+  struct Suspect {
+    PodId id;
+    uint64_t serial;
+    bool witnessed;
+  };
+
+  std::vector<PodId> rivalsOf(const Suspect& suspect) const;
+  Time runningSince(GangId gang) const;
+
+  Cluster& cluster_;
+  std::vector<Suspect> suspects_;
+  std::set<PodId> justLanded_;
+};
+
+}  // namespace muster::engine
