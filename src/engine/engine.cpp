@@ -7,13 +7,15 @@
 
 namespace muster::engine {
 
-struct Engine::Parts {
-  explicit Parts(const model::Settings& settings) : cluster(settings) {
-    scheduler.setObserver([this](const Changes& changes) {
-      standIns.note(changes);
-      admitter.note(changes);
-    });
+struct Engine::Parts : Scheduler::Neighbour {
+  explicit Parts(const model::Settings& settings) : cluster(settings) { scheduler.setNeighbour(*this); }
+
+  void note(const Changes& changes) override {
+    standIns.note(changes);
+    admitter.note(changes);
   }
+  bool reserves() const override { return admitter.reserves(); }
+  void liftReservations() override { admitter.liftReservations(); }
 
   void prepare(model::Pod& pod) const {
     if (pod.gang != kNone && cluster.gangs[pod.gang].hasTopology) markExclusive(cluster.gangs[pod.gang].spec, pod);
@@ -68,11 +70,15 @@ model::PodId Engine::addPod(model::Pod pod) {
   parts_->prepare(pod);
   const PodId id = parts_->cluster.addPod(std::move(pod));
   parts_->picker.scorer().observe(parts_->cluster.pods[id].shape->request);
+  if (parts_->cluster.pods[id].spec.boundByMuster) parts_->scheduler.lateBinds().note(id, false);
   return id;
 }
 
 void Engine::updatePod(model::PodId id, model::Pod pod) {
   parts_->prepare(pod);
+  const model::Pod& known = parts_->cluster.pods[id].spec;
+  if (pod.boundByMuster && (!known.boundByMuster || known.node != pod.node))
+    parts_->scheduler.lateBinds().note(id, true);
   parts_->cluster.updatePod(id, std::move(pod));
 }
 
@@ -100,7 +106,10 @@ int Engine::leafOf(model::WorkloadId id, const Symbol& podSet, int job, int inde
 
 std::vector<model::WorkloadId> Engine::takeReshapedWorkloads() { return parts_->admitter.takeReshaped(); }
 
-void Engine::setBudget(model::BudgetId id, int allowed) { parts_->cluster.setBudget(id, allowed); }
+void Engine::setBudget(model::BudgetId id, int allowed) {
+  if (allowed > parts_->cluster.budget(id)) parts_->admitter.wakePreemptors();
+  parts_->cluster.setBudget(id, allowed);
+}
 
 model::Decisions Engine::decide(Time now) {
   Parts& parts = *parts_;

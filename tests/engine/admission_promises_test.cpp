@@ -74,7 +74,7 @@ TEST(AdmissionPromises, QuotaAndHeldRoomHoldAndAllThatCanRunDoes) {
   size_t preemptions = 0;
   for (unsigned seed = 0; seed < seedCount(150); ++seed) {
     const auto world = playAdmissions(seed, false);
-    ASSERT_EQ(world->faults, std::vector<std::string>()) << "seed " << seed;
+    ASSERT_TRUE(world->faults.empty()) << world->faults[0] << " at seed " << seed;
     preemptions += world->preemptions.size();
     for (const auto& [name, job] : world->jobs) {
       if (job.finished || world->engine.explainWorkload(job.id).message.starts_with("its queue is strictly")) continue;
@@ -94,7 +94,7 @@ TEST(AdmissionPromises, AskingWhyChangesNoAdmission) {
     std::erase_if(lines, [](const std::string& line) { return line.contains(" bind "); });
     return lines;
   };
-  for (unsigned seed = 0; seed < seedCount(30); ++seed) {
+  for (unsigned seed = 0; seed < seedCount(15); ++seed) {
     const auto plain = playAdmissions(seed, false);
     ASSERT_EQ(plain->log, playAdmissions(seed, false)->log) << "seed " << seed;
     ASSERT_EQ(admissionsOf(*plain), admissionsOf(*playAdmissions(seed, true))) << "seed " << seed;

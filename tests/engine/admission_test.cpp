@@ -88,7 +88,7 @@ TEST_F(Admitting, QuotaAloneDecidesWhenAskedOrWhenAFlavorHasNoNodes) {
   EXPECT_EQ(world().admitted(), "early:a");
   addNodes("a", 1, 4);
   world().runFor(kMinute);
-  EXPECT_EQ(world().nodesOf(job), " ");
+  EXPECT_EQ(world().nodesOf(job), "");
   addNodes("a", 1, 4);
   world().runFor(kMinute);
   EXPECT_EQ(world().nodesOf(job).size(), 5);

@@ -18,6 +18,8 @@ class Admitter {
   void update(WorkloadId id, model::Workload spec);
   void remove(WorkloadId id);
   void note(const Changes& changes);
+  // More workloads may have become possible victims.
+  void wakePreemptors();
   const WorkloadRecord& operator[](WorkloadId id) const { return book_.workloads[id]; }
   int leafOf(WorkloadId id, const Symbol& podSet, int job, int index) const;
   std::vector<WorkloadId> takeReshaped() { return std::exchange(reshaped_, {}); }
@@ -26,6 +28,11 @@ class Admitter {
   // admitter.cpp
   void decide(model::Decisions& decisions);
   Time nextDecision() const;
+
+  // admitter_claims.cpp
+  bool reserves() const { return !reservers_.empty(); }
+  // In the journal.
+  void liftReservations();
 
   // admitter_answers.cpp
   model::Wait explain(WorkloadId id, const Holds& holds);

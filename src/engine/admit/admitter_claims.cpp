@@ -117,6 +117,12 @@ void Admitter::settleClaim(WorkloadId id) {
   acted_ = true;
 }
 
+void Admitter::liftReservations() {
+  for (const auto& [queue, id] : reservers_) {
+    if (const auto& room = book_.workloads[id].reservation->room) room->lift();
+  }
+}
+
 // In the journal. Returns whose they were.
 std::vector<WorkloadId> Admitter::liftReservationsFor(WorkloadId id) {
   const WorkloadRecord& record = book_.workloads[id];

@@ -213,10 +213,7 @@ void Admitter::note(const Changes& changes) {
   claimsDue_ = true;
   if (!waiting_.anyLackRoom()) return;
   const auto helps = [&](const WorkloadRecord& record) {
-    const model::AdmissionRules& rules = book_.rulesOf(record.queue);
-    if (anyNode || !reservers_.empty() || rules.withinQueue != model::Victims::None ||
-        rules.reclaim != model::Victims::None)
-      return true;
+    if (anyNode || !reservers_.empty() || preempts(book_.rulesOf(record.queue))) return true;
     return std::ranges::any_of(record.spec.podSets, [&](const model::PodSet& podSet) {
       const Request request(*podSet.needs, cluster_.nodes.dimensions);
       return std::ranges::any_of(changes.freedNodes,
@@ -224,6 +221,14 @@ void Admitter::note(const Changes& changes) {
     });
   };
   for (const QueueId queue : waiting_.wakeForRoom(helps)) markDue(queue);
+}
+
+void Admitter::wakePreemptors() {
+  for (QueueId queue = 0; queue < cluster_.queues.end(); ++queue) {
+    if (waiting_.all(queue).empty() || !preempts(book_.rulesOf(queue))) continue;
+    waiting_.wake(queue);
+    markDue(queue);
+  }
 }
 
 int Admitter::leafOf(WorkloadId id, const Symbol& podSet, int job, int index) const {

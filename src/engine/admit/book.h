@@ -10,6 +10,10 @@ namespace muster::engine {
 
 using model::WorkloadId;
 
+inline bool preempts(const model::AdmissionRules& rules) {
+  return rules.withinQueue != model::Victims::None || rules.reclaim != model::Victims::None;
+}
+
 // How a request stands with a queue's quota. Worst first.
 enum class Fit { Never, NoVictims, Preempts, Reclaims, Fits };
 

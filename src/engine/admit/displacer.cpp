@@ -179,7 +179,7 @@ bool Displacer::byPolicy() {
 }
 
 std::optional<Displacement> Displacer::run() {
-  if (rules_.withinQueue == model::Victims::None && rules_.reclaim == model::Victims::None) return std::nullopt;
+  if (!preempts(rules_)) return std::nullopt;
   Cluster& cluster = book_.cluster;
   const Trial trial(cluster);
   // What is on its way out costs nothing, whatever the policies say.

@@ -160,11 +160,17 @@ std::vector<Placement> Holds::tryToBind(GangId gang, const Hold& hold, bool firs
   {
     Trial onOwnNodes(cluster_);
     std::vector<Cluster::Move> later;
+    const bool overrulesReservations = !hold.reserved && !cluster_.gangs[gang].spec.templates.empty();
+    const auto isEarlier = [&](PodId id) {
+      const auto found = holdOfPod_.find(id);
+      return found == holdOfPod_.end() || found->second < hold.serial;
+    };
     for (const Placement& placement : hold.placements) {
       const std::vector<PodId>& residents = cluster_.nodes[placement.node].pods;
       for (size_t at = residents.size(); at-- > 0;) {
         const PodId id = residents[at];
-        if (!isHeld(cluster_.pods[id].seat.presence) || holdOfPod_[id] < hold.serial) continue;
+        const Presence presence = cluster_.pods[id].seat.presence;
+        if (!isHeld(presence) || (isEarlier(id) && !(overrulesReservations && presence == Presence::Reserved))) continue;
         later.push_back({id, cluster_.pods[id].seat});
         cluster_.unseat(id);
       }

@@ -85,7 +85,7 @@ void Scheduler::absorbChanges() {
     setAside_.clear();
   }
   for (const GangId gang : std::exchange(changes.upsetHolds, {})) toRestore_[gang] += std::max(holds_.drop(gang), 1);
-  if (observer_) observer_(changes);
+  neighbour_->note(changes);
   for (const GangId id : changes.gangs) {
     cluster_.gangs[id].changed = false;
     refile(id);
@@ -126,7 +126,7 @@ void Scheduler::wakeForNode(NodeId node) {
   const NodeState& state = cluster_.nodes[node];
   if (!state.present) return;
   holds_.noteFreed(node);
-  if (holds_.reservers().empty()) return lines_.wakeForRoom(node, state.room);
+  if (!anyReservations()) return lines_.wakeForRoom(node, state.room);
   // Some work may use reserved room.
   Room room = state.room;
   for (const PodId id : state.pods) {
@@ -146,6 +146,25 @@ bool Scheduler::settleHold() {
   return true;
 }
 
+std::optional<Plan> Scheduler::planRestoring(GangId id) {
+  const GangRecord& gang = cluster_.gangs[id];
+  const Demand& demand = cluster_.demand(id);
+  const auto plan = [&]() -> std::optional<Plan> {
+    for (const Goal& goal : demand.groups.empty() ? std::vector<Goal>() : goalsOf(gang, demand)) {
+      if (auto made = planner_.plan(id, demand, goal, {}, Grounds::Terminating)) return made;
+    }
+    return std::nullopt;
+  };
+  if (auto made = plan(); made || gang.spec.templates.empty() || !anyReservations()) return made;
+  // A reservation waits for this gang to end, which it cannot without its room.
+  const Trial trial(cluster_);
+  for (const GangId reserver : holds_.reservers()) {
+    if (reserver != id) holds_.lift(reserver);
+  }
+  neighbour_->liftReservations();
+  return plan();
+}
+
 // Before anyone else is served, gives a gang back the room that its victims are freeing.
 bool Scheduler::restoreHold() {
   if (toRestore_.empty()) return false;
@@ -157,11 +176,7 @@ bool Scheduler::restoreHold() {
     if (pod.state == model::PodState::Pending && !pod.node.empty()) holds_.noteNominated(member);
   }
   for (int left = pods; left > 0 && isAdmissible(cluster_, gang) && cluster_.settings.allocate;) {
-    const Demand& demand = cluster_.demand(id);
-    std::optional<Plan> plan;
-    for (const Goal& goal : demand.groups.empty() ? std::vector<Goal>() : goalsOf(gang, demand)) {
-      if (!plan) plan = planner_.plan(id, demand, goal, {}, Grounds::Terminating);
-    }
+    const std::optional<Plan> plan = planRestoring(id);
     if (!plan) break;
     left -= static_cast<int>(plan->placements.size());
     holds_.add(id, *plan);
@@ -190,6 +205,7 @@ void Scheduler::serve(Line& line) {
   }
   if (gang.spec.mayPreempt && claimAny(line, demand, possible)) return;
   if (possible.empty()) return lines_.parkForGood(line);
+  if (gang.spec.holdsWithoutPods && gang.running > 0 && anyReservations()) toRestore_[id] += gang.pending;
   lines_.park(line, gang, demand, breaches);
 }
 

@@ -20,8 +20,17 @@ class Scheduler {
         holds_(cluster, picker, search),
         shortGangs_(cluster, holds_) {}
 
-  // Is shown each set of changes before it is cleared.
-  void setObserver(std::function<void(const Changes&)> observer) { observer_ = std::move(observer); }
+  // Another part of the engine that decides, and may reserve room.
+  struct Neighbour {
+    virtual ~Neighbour() = default;
+    // Is shown each set of changes before it is cleared.
+    virtual void note(const Changes& changes) = 0;
+    virtual bool reserves() const = 0;
+    // In the journal.
+    virtual void liftReservations() = 0;
+  };
+
+  void setNeighbour(Neighbour& neighbour) { neighbour_ = &neighbour; }
   model::Decisions decide(Time now);
   void catchUp(Time now);
   Time nextDecision() const;
@@ -47,6 +56,8 @@ class Scheduler {
   void wakeForNode(NodeId node);
   bool settleHold();
   bool restoreHold();
+  std::optional<Plan> planRestoring(GangId id);
+  bool anyReservations() const { return !holds_.reservers().empty() || neighbour_->reserves(); }
   void serve(Line& line);
   Outcome allocate(GangId gang, const Demand& demand, const Goal& goal);
   void bind(std::span<const Placement> placements);
@@ -75,7 +86,7 @@ class Scheduler {
   Holds holds_;
   ShortGangs shortGangs_;
   LateBinds lateBinds_{cluster_};
-  std::function<void(const Changes&)> observer_;
+  Neighbour* neighbour_ = nullptr;
   model::Decisions decisions_;
   // Gangs that lost their held room, or had some before a restart, with the count of its pods.
   std::map<GangId, int> toRestore_;
