@@ -22,7 +22,8 @@ std::vector<model::Queue> drawAdmittingQueues(Generator& draw) {
     rules.tryNextBeforeBorrowing = draw.oneIn(2);
     rules.tryNextBeforePreempting = draw.oneIn(2);
     rules.withinQueue = static_cast<model::Victims>(draw.between(0, 2));
-    rules.reclaim = std::array{model::Victims::None, model::Victims::LowerPriority, model::Victims::Any}[draw.between(0, 2)];
+    rules.reclaim =
+        std::array{model::Victims::None, model::Victims::LowerPriority, model::Victims::Any}[draw.between(0, 2)];
     rules.preemptsWhileBorrowing = rules.reclaim != model::Victims::None && draw.oneIn(3);
     queues.push_back(std::move(queue));
   }

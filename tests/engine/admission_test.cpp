@@ -161,6 +161,19 @@ TEST_F(Admitting, NobodyIsPreemptedForQuotaThatWouldBeScattered) {
   EXPECT_NE(waitOf("high").message.find("no preemption"), std::string::npos);
 }
 
+TEST_F(Admitting, QuotaKeptForAStrictHeadAddsNoVictim) {
+  addNodes("a", 4, 8);
+  model::Queue strict = flavorQueue("strict", {{"a", 2}}, "all");
+  strict.admission->strictOrder = true;
+  world().setQueues(
+      {cohort("all"), strict, preempting(flavorQueue("busy", {{"a", 3}}, "all"), Victims::LowerPriority)});
+  run("big", "busy", gpuPodSet(1, 4), 1);
+  run("small", "busy", gpuPodSet(1, 1), 0);
+  run("blocked", "strict", gpuPodSet(1, 2), 9);
+  run("late", "busy", gpuPodSet(1, 1), 2);
+  EXPECT_EQ(world().preemptions, Texts());
+}
+
 TEST_F(Admitting, ADisruptionBudgetProtectsAWorkload) {
   addNodes("a", 2, 4);
   world().setQueues({preempting(flavorQueue("q", {{"a", 8}}), Victims::LowerPriority)});
@@ -181,7 +194,8 @@ TEST_F(Admitting, FairSharingEvensOutTheBorrowersAndThenStops) {
     return preempting(flavorQueue(name, {{"a", 0}}, "all"), Victims::None, Victims::Any);
   };
   world().setQueues({cohort("all"), team("x"), team("y"), flavorQueue("pool", {{"a", 8}}, "all")});
-  for (const std::string name : {"x1", "x2", "x3", "x4", "y1", "y2", "y3"}) run(name, name.substr(0, 1), gpuPodSet(1, 2));
+  for (const std::string name : {"x1", "x2", "x3", "x4", "y1", "y2", "y3"})
+    run(name, name.substr(0, 1), gpuPodSet(1, 2));
   EXPECT_EQ(world().admitted(), "x1:a x2:a y1:a y2:a");
   EXPECT_EQ(world().preemptions.size(), 2);
 }

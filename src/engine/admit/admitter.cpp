@@ -13,7 +13,7 @@ void Admitter::decide(model::Decisions& decisions) {
   while (!isBlocked() && cluster_.settings.allocate) {
     if (std::exchange(claimsDue_, false)) {
       claimsStuckAt_ = kNever;
-      for (const WorkloadId id : std::vector(claimants_)) settleClaim(id);
+      for (const WorkloadId id : std::vector(book_.claimants)) settleClaim(id);
     } else if (due_.empty()) {
       break;
     } else if (const QueueId top = *due_.begin(); !runCycle(top)) {
@@ -26,7 +26,7 @@ void Admitter::decide(model::Decisions& decisions) {
 Time Admitter::nextDecision() const {
   if (acted_) return cluster_.now;
   if (isBlocked() || !cluster_.settings.allocate) return kNever;
-  if (!due_.empty() || (claimsDue_ && !claimants_.empty())) return cluster_.now;
+  if (!due_.empty() || (claimsDue_ && !book_.claimants.empty())) return cluster_.now;
   return std::min(claimsStuckAt_, overdueAt_.empty() ? kNever : overdueAt_.begin()->first);
 }
 
@@ -38,7 +38,7 @@ Admitter::Entry Admitter::entryOf(QueueId queue) {
     entry.head = waiting_.next(queue);
     entry.blocker = overdueIn(queue, entry.blockerOffer);
   } else if (const auto claims = [&](WorkloadId id) { return book_.workloads[id].queue == queue; };
-             std::ranges::none_of(claimants_, claims)) {
+             std::ranges::none_of(book_.claimants, claims)) {
     const WorkloadId first = all.begin()->id;
     if (!waiting_.isParked(first)) {
       entry.head = first;
@@ -67,7 +67,7 @@ bool Admitter::runCycle(QueueId top) {
                       workload.queued, std::string_view(workload.uid), entry.queue);
   };
   std::ranges::sort(entries, {}, age);
-  std::vector<std::pair<QueueId, Usage>> kept;
+  Kept kept;
   bool changed = false;
   for (auto rest = std::span(entries); !rest.empty() && !isBlocked(); rest = rest.subspan(1)) {
     if (book_.settings().fairSharing) {
@@ -75,10 +75,7 @@ bool Admitter::runCycle(QueueId top) {
       std::rotate(rest.begin(), winner, winner + 1);
     }
     const Entry& entry = rest.front();
-    const auto keep = [&] {
-      kept.emplace_back(entry.queue, demandToKeep(entry));
-      book_.ledger.add(entry.queue, kept.back().second, 1);
-    };
+    const auto keep = [&] { kept.emplace_back(entry.queue, demandToKeep(entry)); };
     const auto placeOf = [&](WorkloadId id) { return waiting_.placeOf(id); };
     const bool blocks = entry.blocker != kNone && waiting_.signatureOf(entry.blocker) != 0;
     const bool serves = entry.head != kNone && waiting_.signatureOf(entry.head) != 0;
@@ -89,13 +86,12 @@ bool Admitter::runCycle(QueueId top) {
       const Offer now = changed ? judge_.firstOffer(entry.head) : entry.headOffer;
       if (now.fit == entry.headOffer.fit && now.choices == entry.headOffer.choices) {
         const uint64_t before = version_;
-        serve(entry.head);
+        serve(entry.head, kept);
         changed |= version_ != before;
       }
     }
     if (blocks && headFirst) keep();
   }
-  for (const auto& [queue, usage] : kept) book_.ledger.add(queue, usage, -1);
   return true;
 }
 
@@ -130,13 +126,35 @@ Usage Admitter::demandToKeep(const Entry& entry) const {
   return usage;
 }
 
-void Admitter::serve(WorkloadId id) {
+// Quota that is kept for another may send a workload to another flavor, or make it wait. It never adds a victim.
+void Admitter::yieldTo(const Kept& kept, WorkloadId id, Verdict& verdict) {
+  const auto countKept = [&](int sign) {
+    for (const auto& [queue, usage] : kept) book_.ledger.add(queue, usage, sign);
+  };
+  const auto countVictims = [&](int sign) {
+    if (verdict.kind != Verdict::Kind::Preempt) return;
+    std::vector leaving(book_.evicting.begin(), book_.evicting.end());
+    for (const model::Preemption& preemption : verdict.displacement.victims) leaving.push_back(preemption.victim);
+    for (const WorkloadId each : leaving)
+      book_.ledger.add(book_.workloads[each].queue, book_.workloads[each].charged, sign);
+  };
+  countKept(1);
+  countVictims(-1);
+  const bool allowed = book_.ledger.allows(book_.workloads[id].queue, verdict.offer.usage);
+  countVictims(1);
+  if (!allowed && verdict.kind == Verdict::Kind::Admit) verdict = judge_.judge(id);
+  if (!allowed && verdict.kind == Verdict::Kind::Preempt) verdict.kind = Verdict::Kind::Wait;
+  countKept(-1);
+}
+
+void Admitter::serve(WorkloadId id, const Kept& kept) {
   Verdict verdict;
   std::vector<WorkloadId> lifted;
   {
     const Trial trial(cluster_);
     lifted = liftReservationsFor(id);
     verdict = judge_.judge(id);
+    if (verdict.kind != Verdict::Kind::Wait && !kept.empty()) yieldTo(kept, id, verdict);
   }
   if (verdict.kind == Verdict::Kind::Wait) return waiting_.park(id, verdict.lacksRoom);
   for (const WorkloadId reserver : lifted) dropReservation(reserver);

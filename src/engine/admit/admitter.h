@@ -53,6 +53,7 @@ class Admitter {
     WorkloadId first() const { return blocker != kNone ? blocker : head; }
     const Offer& offer() const { return blocker != kNone ? blockerOffer : headOffer; }
   };
+  using Kept = std::vector<std::pair<QueueId, Usage>>;
 
   // admitter_input.cpp
   void enter(WorkloadId id);
@@ -76,7 +77,8 @@ class Admitter {
   Entry entryOf(QueueId queue);
   size_t fairest(QueueId queue, std::span<const Entry> entries);
   Usage demandToKeep(const Entry& entry) const;
-  void serve(WorkloadId id);
+  void yieldTo(const Kept& kept, WorkloadId id, Verdict& verdict);
+  void serve(WorkloadId id, const Kept& kept);
   void admit(WorkloadId id, Offer offer, std::unique_ptr<Rehearsal> room);
   void recordDomains(WorkloadId id, model::Grant& grant, std::span<const StandIns::Spot> spots);
 
@@ -106,8 +108,6 @@ class Admitter {
 
   // The tops of the trees that have something to try.
   std::set<QueueId> due_;
-  // Oldest first.
-  std::vector<WorkloadId> claimants_;
   bool claimsDue_ = false;
   Time claimsStuckAt_ = kNever;
   std::map<QueueId, WorkloadId> reservers_;

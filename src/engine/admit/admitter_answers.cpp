@@ -76,7 +76,7 @@ std::vector<WorkloadId> Admitter::ahead(WorkloadId id, size_t most) const {
   std::vector<WorkloadId> earlier;
   if (waiting_.signatureOf(id) == 0) return earlier;
   const QueueId queue = book_.workloads[id].queue;
-  std::ranges::copy_if(claimants_, std::back_inserter(earlier),
+  std::ranges::copy_if(book_.claimants, std::back_inserter(earlier),
                        [&](auto it) { return book_.workloads[it].queue == queue; });
   for (const Waiting::Place& place : waiting_.all(queue)) {
     if (place.id == id || earlier.size() >= most) break;
@@ -152,7 +152,7 @@ void Admitter::describe(std::vector<model::QueueState>& states) {
         const WorkloadRecord& record = book_.workloads[place.id];
         addBacklog(record.spec, record.reservation && record.reservation->room);
       }
-      for (const WorkloadId id : claimants_) {
+      for (const WorkloadId id : book_.claimants) {
         const WorkloadRecord& record = book_.workloads[id];
         if (record.queue == leaf) addBacklog(record.spec, record.claim->room != nullptr);
       }

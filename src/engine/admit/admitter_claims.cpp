@@ -20,8 +20,12 @@ void narrowToRoom(const Cluster& cluster, const Rehearsal& room, std::vector<Hol
 void Admitter::preempt(const model::Preemption& preemption) {
   const WorkloadId id = preemption.victim;
   WorkloadRecord& record = book_.workloads[id];
-  // Nobody has heard of a grant from this batch. Only once, since two workloads might take turns.
-  const bool recall = record.admittedInBatch == cluster_.batch && record.recalledInBatch != cluster_.batch;
+  // If its queue has lost work for borrowing, this grant may be the reason, and must stand.
+  const auto ofItsQueue = [&](const model::Preemption& it) { return book_.workloads[it.victim].queue == record.queue; };
+  const bool recall = book_.isRecallable(record) && std::ranges::none_of(decisions_->preemptions, ofItsQueue);
+  if (std::ranges::count(record.displacedBy, preemption.claimant) == 0)
+    record.displacedBy.push_back(preemption.claimant);
+  book_.displaced.insert(id);
   const bool onlyClaimed = record.claim != nullptr;
   const QueueId queue = record.queue;
   withdraw(id);
@@ -61,7 +65,7 @@ void Admitter::startClaim(WorkloadId id, Verdict verdict) {
       claim.awaitedWorkloads.push_back(other);
   }
   charge(id, claim.offer.usage);
-  claimants_.push_back(id);
+  book_.claimants.push_back(id);
   claimsDue_ = acted_ = true;
   record.claimedInBatch = cluster_.batch;
 }
@@ -77,7 +81,8 @@ bool Admitter::stillAwaits(Claim& claim) {
 }
 
 void Admitter::countClaims(int sign) {
-  for (const WorkloadId id : claimants_) book_.ledger.add(book_.workloads[id].queue, book_.workloads[id].charged, sign);
+  for (const WorkloadId id : book_.claimants)
+    book_.ledger.add(book_.workloads[id].queue, book_.workloads[id].charged, sign);
 }
 
 void Admitter::settleClaim(WorkloadId id) {

@@ -43,7 +43,7 @@ void Admitter::rebuild() {
   book_.holders.assign(cluster_.queues.end(), {});
   waiting_.clear();
   due_.clear();
-  claimants_.clear();
+  book_.claimants.clear();
   reservers_.clear();
   overdueAt_.clear();
   neverFitting_.clear();
@@ -96,9 +96,13 @@ void Admitter::withdraw(WorkloadId id) {
   ++version_;
   const WorkloadRecord& record = book_.workloads[id];
   if (record.claim) dropClaim(id);
+  if (record.reservation) wakeTree(record.queue);
   dropReservation(id);
   // It may have stood in the way of others.
-  if (waiting_.signatureOf(id) != 0) markDue(record.queue);
+  if (waiting_.signatureOf(id) != 0) {
+    const bool blocked = waiting_.isParked(id) && book_.rulesOf(record.queue).strictOrder;
+    blocked ? wakeTree(record.queue) : markDue(record.queue);
+  }
   waiting_.unfile(id);
   discharge(id);
   claimsDue_ |= book_.evicting.erase(id) > 0;
@@ -108,7 +112,7 @@ void Admitter::withdraw(WorkloadId id) {
 void Admitter::dropClaim(WorkloadId id) {
   discharge(id);
   book_.workloads[id].claim.reset();
-  std::erase(claimants_, id);
+  std::erase(book_.claimants, id);
   wakeTree(book_.workloads[id].queue);
 }
 
@@ -174,6 +178,7 @@ void Admitter::update(WorkloadId id, model::Workload spec) {
   const QueueId formerQueue = record.queue;
   const Usage formerUsage = record.charged;
   const bool cheaperVictim = spec.priority < record.spec.priority || spec.evicting != record.spec.evicting;
+  if (spec.priority > record.spec.priority || spec.queue != record.spec.queue) record.displacedBy.clear();
   withdraw(id);
   record.ownGrant &= spec.grant.has_value();
   record.spec = std::move(spec);
@@ -194,6 +199,8 @@ void Admitter::remove(WorkloadId id) {
   standIns_.dismiss(record.gang);
   orphans_.push_back(record.gang);
   std::erase(reshaped_, id);
+  book_.displaced.erase(id);
+  for (const WorkloadId other : book_.displaced) std::erase(book_.workloads[other].displacedBy, id);
   book_.workloads.remove(id);
 }
 

@@ -60,6 +60,9 @@ struct WorkloadRecord {
   std::unique_ptr<Claim> claim;
   // It is overdue, and waits for others to end by themselves.
   std::unique_ptr<Claim> reservation;
+  // Those that have taken its place. It never takes theirs, nor that of any that took theirs, so evictions form no
+  // cycle.
+  std::vector<WorkloadId> displacedBy;
   // The grant was decided here, and not found in the cluster.
   bool ownGrant = false;
   uint64_t admittedInBatch = 0;
@@ -73,6 +76,11 @@ struct Book {
   const model::AdmissionRules& rulesOf(QueueId queue) const { return *cluster.queues[queue].spec.admission; }
   const model::AdmissionSettings& settings() const { return cluster.settings.admission; }
 
+  // Nobody has heard of a grant from this batch, so it can be taken back. Only once, since two might take turns.
+  bool isRecallable(const WorkloadRecord& record) const {
+    return record.admittedInBatch == cluster.batch && record.recalledInBatch != cluster.batch;
+  }
+
   Cluster& cluster;
   Ledger ledger;
   Flavors flavors;
@@ -80,6 +88,10 @@ struct Book {
   // By queue, those with a grant or a claim.
   std::vector<std::set<WorkloadId>> holders;
   std::set<WorkloadId> evicting;
+  // Those with a displacedBy.
+  std::set<WorkloadId> displaced;
+  // Oldest first.
+  std::vector<WorkloadId> claimants;
 };
 
 }  // namespace muster::engine

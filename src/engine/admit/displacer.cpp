@@ -60,6 +60,13 @@ void Displacer::collectAll() {
       if (sibling != side) collect(sibling, {.shared = shared, .owed = owed && !book_.settings().fairSharing});
     }
   }
+  std::vector<WorkloadId> superiors = claimant_.displacedBy;
+  for (size_t at = 0; at < superiors.size(); ++at) {
+    for (const WorkloadId next : book_.workloads[superiors[at]].displacedBy) {
+      if (std::ranges::count(superiors, next) == 0) superiors.push_back(next);
+    }
+  }
+  std::erase_if(candidates_, [&](const Candidate& it) { return std::ranges::count(superiors, it.id) > 0; });
   std::ranges::sort(candidates_, [&](const auto& left, const auto& right) { return goesBefore(left, right); });
 }
 
@@ -67,15 +74,17 @@ bool Displacer::goesBefore(const Candidate& left, const Candidate& right) const 
   const auto key = [&](const Candidate& candidate) {
     const WorkloadRecord& record = book_.workloads[candidate.id];
     const bool own = record.queue == claimant_.queue;
-    // Dropping a claim stops nothing.
-    return std::tuple(record.claim == nullptr, own, !candidate.owed, own ? -record.spec.precedence : 0.0,
-                      record.spec.priority, record.spec.grant ? -record.spec.grant->since : 0,
-                      std::string_view(record.spec.uid), candidate.id);
+    const bool stopsWork = record.claim == nullptr && !book_.isRecallable(record);
+    return std::tuple(stopsWork, own, !candidate.owed, own ? -record.spec.precedence : 0.0, record.spec.priority,
+                      record.spec.grant ? -record.spec.grant->since : 0, std::string_view(record.spec.uid),
+                      candidate.id);
   };
   return key(left) < key(right);
 }
 
-void Displacer::liftSeats(Lifted& lifted, GangId gang) {
+void Displacer::liftSeats(Lifted& lifted) {
+  const WorkloadRecord& record = book_.workloads[lifted.candidate.id];
+  const GangId gang = record.claim && record.claim->room ? record.claim->room->gang() : record.gang;
   for (const PodId member : book_.cluster.gangs[gang].pods) {
     const Seat& seat = book_.cluster.pods[member].seat;
     if (takesRoom(seat.presence) && seat.presence != Presence::Leaving) lifted.seats.push_back({member, seat});
@@ -93,12 +102,28 @@ void Displacer::setAside(const Lifted& lifted, bool aside) {
   }
 }
 
-// False, with nothing changed, if one of its pods or their disruption budgets forbid it.
+// A queue's claims may yet be dropped, so they do not put its running work at risk.
+bool Displacer::borrowsByGrants(QueueId leaf) {
+  const auto countClaims = [&](int sign) {
+    for (const WorkloadId id : book_.claimants) {
+      const WorkloadRecord& record = book_.workloads[id];
+      const auto isIt = [&](const Lifted& lifted) { return lifted.candidate.id == id; };
+      if (record.queue == leaf && std::ranges::none_of(lifted_, isIt)) ledger_.add(leaf, record.charged, sign);
+    }
+  };
+  countClaims(-1);
+  const bool borrows = ledger_.borrowsAny(leaf, contested_);
+  countClaims(1);
+  return borrows;
+}
+
+// False, with nothing changed, if its queue's quota, one of its pods or their disruption budgets forbid it.
 bool Displacer::lift(const Candidate& candidate) {
   Cluster& cluster = book_.cluster;
   const WorkloadRecord& record = book_.workloads[candidate.id];
+  if (record.queue != claimant_.queue && !record.claim && !borrowsByGrants(record.queue)) return false;
   Lifted lifted{candidate};
-  liftSeats(lifted, record.claim && record.claim->room ? record.claim->room->gang() : record.gang);
+  liftSeats(lifted);
   setAside(lifted, true);
   const bool allowed = std::ranges::all_of(lifted.seats, [&](const Cluster::Move& move) {
     const model::Pod& pod = cluster.pods[move.pod].spec;
@@ -128,9 +153,8 @@ bool Displacer::hopeless() {
   if (room_ == nullptr) return candidates_.empty();
   const Trial trial(book_.cluster);
   for (const Candidate& candidate : candidates_) {
-    const WorkloadRecord& record = book_.workloads[candidate.id];
     Lifted lifted{candidate};
-    liftSeats(lifted, record.claim && record.claim->room ? record.claim->room->gang() : record.gang);
+    liftSeats(lifted);
     for (const auto& [pod, seat] : lifted.seats) book_.cluster.unseat(pod);
   }
   return candidates_.empty() || !room_->rehearsal.fits(room_->search);
@@ -187,7 +211,7 @@ std::optional<Displacement> Displacer::run() {
   for (const WorkloadId id : book_.evicting) {
     if (book_.workloads[id].queue == kNone) continue;
     Lifted& lifted = leaving.emplace_back(Lifted{{id}});
-    if (room_ != nullptr) liftSeats(lifted, book_.workloads[id].gang);
+    if (room_ != nullptr) liftSeats(lifted);
     setAside(lifted, true);
   }
   for (const PodId pod : room_ != nullptr ? cluster.terminating : std::set<PodId>()) {

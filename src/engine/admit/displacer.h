@@ -48,7 +48,8 @@ class Displacer {
   bool permitted(const WorkloadRecord& victim, model::Victims policy) const;
   bool goesBefore(const Candidate& left, const Candidate& right) const;
   bool lift(const Candidate& candidate);
-  void liftSeats(Lifted& lifted, GangId gang);
+  void liftSeats(Lifted& lifted);
+  bool borrowsByGrants(QueueId leaf);
   void setAside(const Lifted& lifted, bool aside);
   void restoreAll();
   bool fits(bool mayBorrow);
