@@ -159,7 +159,8 @@ class KubeletSession : public std::enable_shared_from_this<KubeletSession> {
     co_await sendText("HTTP/1.0 200 OK\r\nContent-Type: text/plain\r\n\r\n");
     std::vector<std::string> lines = container.log(target_.asks("timestamps"));
     const size_t tail = dialect::parseInteger(target_.parameter("tailLines")).value_or(-1);
-    for (size_t next = lines.size() - std::min(tail, lines.size());; lines = container.log(target_.asks("timestamps"))) {
+    for (size_t next = lines.size() - std::min(tail, lines.size());;
+         lines = container.log(target_.asks("timestamps"))) {
       while (next < lines.size()) co_await sendText(lines[next++]);
       // A reader that leaves sends TLS's goodbye.
       if (!target_.asks("follow") || !container.running() || stream().next_layer().available() > 0) break;
