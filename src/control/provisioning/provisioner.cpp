@@ -75,7 +75,8 @@ class Provisioner::Packing {
   Packing(Provisioner& owner, Growth growth) : owner_(owner), vacant_(owner.samples_.size()), gained_(vacant_.size()) {
     for (size_t i = 0; i < vacant_.size() && growth != Growth::None; ++i) {
       const Pool& pool = owner.options_.pools[i];
-      for (int position = pool.first; position < pool.end && !(pool.queued && growth == Growth::ForPods); ++position) {
+      if (pool.queued && growth == Growth::ForPods) continue;
+      for (int position = pool.first; position < pool.end; ++position) {
         // The pods of a removed node linger for a while.
         const std::string name = pool.prefix + std::to_string(position);
         if (growth == Growth::FromEmpty || (!owner.nodes_.contains(name) && !owner.used_.contains(name))) {
