@@ -104,8 +104,8 @@ void PeerWatch::follow(kube::WatchOptions options) {
     judge();
   };
   handlers.onFailure = [this, &source](const kube::Response& response) {
-    // An account without these rights must still get its pods scheduled.
-    if (response.status != 403) return;
+    // An account without these rights must still get its pods scheduled. A restarting server refuses everyone.
+    if (response.status != 403 || source.known) return;
     if (!std::exchange(warned_, true))
       log::warn("cannot tell which other controllers are active: {}", response.message);
     source.known = true;

@@ -70,6 +70,7 @@ Value QueueScenario::expandSpec(Value spec) const {
   return spec;
 }
 
+// Tainted, or muster would hold them for the pods of other scenarios.
 void QueueScenario::addRacks(std::vector<Value>& objects) const {
   int racks = 0;
   for (const Value& rack : description_["racks"].items()) {
@@ -78,6 +79,7 @@ void QueueScenario::addRacks(std::vector<Value>& objects) const {
       objects.push_back(
           manifest::parseYaml(fmt::format("{{apiVersion: v1, kind: Node, metadata: {{name: {0}-{1}, labels: "
                                           "{{kubernetes.io/hostname: {0}-{1}, scenario: {0}, rack: {0}-{2}}}}},"
+                                          " spec: {{taints: [{{key: racked, effect: NoSchedule}}]}},"
                                           " status: {{allocatable: {{cpu: 64, pods: 110, nvidia.com/gpu: {3}}}, "
                                           "conditions: [{{type: Ready, status: 'True'}}]}}}}",
                                           name_, objects.size(), racks, gpus.integer())));
@@ -97,7 +99,9 @@ std::vector<Value> QueueScenario::objects() const {
   for (const std::string& flavor : flavors) {
     Value spec = description_["flavors"][flavor].isNull() ? Value::object() : description_["flavors"][flavor];
     if (flavor == "racked")
-      spec = manifest::parseYaml(fmt::format("{{topologyName: racks, nodeLabels: {{scenario: {}}}}}", name_));
+      spec = manifest::parseYaml(fmt::format(
+          "{{topologyName: racks, tolerations: [{{key: racked, operator: Exists}}], nodeLabels: {{scenario: {}}}}}",
+          name_));
     objects.push_back(objectOf("ResourceFlavor", scoped(flavor), spec));
   }
   for (const auto& [name, spec] : description_["cohorts"].members())
