@@ -318,3 +318,15 @@ fair:
       b: {cohortName: c, gpus: {f: 0}, preemption: {reclaimWithinCohort: LowerPriority}}
       s: {cohortName: c, gpus: {f: 6}}
     steps: [{job: a1, gpus: 4, priority: 5}, {job: a2, gpus: 2, priority: 5}, {job: b1, gpus: 2, priority: 1}, {job: b2, gpus: 2, priority: 9}]
+  a-blocked-strict-head-causes-no-eviction:
+    queues:
+      a: {cohortName: c, gpus: {f: 6}, queueingStrategy: StrictFIFO, fairSharing: {weight: 2}, preemption: {reclaimWithinCohort: LowerPriority}}
+      b: {cohortName: c, gpus: {f: 4}, queueingStrategy: StrictFIFO, preemption: {withinClusterQueue: LowerPriority}}
+      d: {cohortName: c, gpus: {f: 2}}
+    steps:
+      - {job: a1, gpus: 6, priority: 1}
+      - {job: b1, gpus: 4, priority: 1}
+      - {job: b2, gpus: 1}
+      - {job: d1, gpus: 1}
+      - {job: a2, gpus: 2, priority: 1}
+      - {job: b3, gpus: 1, priority: 9}
