@@ -247,3 +247,10 @@ fair:
   - a1 on f; a2 on f
   - a1 on f; a2 on f; b1 waits
   - a1 on f; a2 waits, 1 Preempted InCohortFairSharing; b1 waits; b2 on f
+  a-blocked-strict-head-causes-no-eviction:
+  - a1 on f
+  - a1 on f; b1 on f
+  - a1 on f; b1 on f; b2 on f
+  - a1 on f; b1 on f; b2 on f; d1 on f
+  - a1 on f; a2 waits; b1 on f; b2 on f; d1 on f
+  - a1 on f; a2 waits; b1 on f; b2 on f; b3 waits; d1 on f
