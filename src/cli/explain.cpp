@@ -17,13 +17,13 @@ struct ExplainFlags {
 // For a user who cannot see the cluster: what the scheduler wrote on the pod.
 void quoteScheduler(sim::Answer& answer, kube::Client& client, std::string_view forbidden) {
   answer.secondHand = true;
-  if (answer.pod == nullptr) return;
+  answer.forecast = fmt::format("a forecast and suggestions need the right to list {} in the whole cluster", forbidden);
+  if (answer.pod == nullptr || answer.awaitsAdmission()) return;
   std::string& message = answer.advice.explanation.message;
   message = answer.pod->pod.unschedulableMessage.view();
   if (message.empty()) message = sim::latestSchedulingEvent(client, answer.pod->pod);
   if (message.empty()) message = answer.pod->pod.spec->obstacle;
   if (message.empty()) message = "nothing yet, on the pod or in an event";
-  answer.forecast = fmt::format("a forecast and suggestions need the right to list {} in the whole cluster", forbidden);
 }
 
 int explain(ExplainFlags& flags) {
@@ -42,6 +42,8 @@ int explain(ExplainFlags& flags) {
   target.anyNamespace = !live && !source.namesNamespace();
 
   sim::Simulation& simulation = source.start();
+  // Without the queues in sight, Workloads are only read.
+  if (!forbidden.empty()) simulation.controller().setPeers({.kueue = true});
   source.runToQuestion();
   sim::Answer answer = sim::lookUp(simulation, target, live);
   if (forbidden.empty()) {
@@ -59,7 +61,7 @@ int explain(ExplainFlags& flags) {
 void addExplain(Command root) {
   auto flags = std::make_shared<ExplainFlags>();
   Command command = root.subcommand("explain", "Say why a job waits, what would let it start, and when it should");
-  command.option("KIND", flags->target, "What to explain: job/train, pod/x, jobset/x or podgroup/x")
+  command.option("KIND", flags->target, "What to explain: job/train, pod/x, jobset/x, workload/x or podgroup/x")
       .required()
       .valueName("");
   command.option("NAME", flags->name, "The name, if it does not follow the kind after a slash").valueName("");

@@ -25,6 +25,7 @@ int listQueues(QueuesFlags& flags) {
     source.loadFiles();
   }
   sim::Simulation& simulation = source.start();
+  if (source.input.paths.empty()) simulation.controller().setPeers({.kueue = true, .jobSet = true});
   source.runToQuestion();
   source.printRemarks();
   const std::vector<model::QueueState> queues = simulation.controller().queues();

@@ -6,6 +6,7 @@
 #include <array>
 #include <cmath>
 
+#include "base/strings.h"
 #include "base/text.h"
 #include "report/simulation.h"
 #include "report/table.h"
@@ -112,6 +113,8 @@ std::string answerText(const sim::Answer& answer) {
     if (answer.membership.group != answer.name) table.add({"Group:", answer.membership.group});
     table.add({"Queue:", answer.membership.queue});
   }
+  if (answer.queueing && !answer.queueing->workload.empty() && answer.kind != "Workload") table.add({"Workload:", answer.queueing->workload});
+  if (answer.queueing && !answer.queueing->flavors.empty()) table.add({"Flavors:", joined(answer.queueing->flavors, ", ")});
   if (answer.state == State::Waiting) {
     if (!answer.secondHand) table.add({"Blocked by:", std::string(blockerWords(answer.advice.explanation.blocker))});
     table.add({answer.secondHand ? "Scheduler says:" : "Why:", answer.advice.explanation.message});
@@ -136,6 +139,11 @@ Value answerValue(const sim::Answer& answer) {
   if (!answer.secondHand) {
     value.add("group", answer.membership.group);
     value.add("queue", answer.membership.queue);
+  }
+  if (answer.queueing) {
+    value.add("workload", answer.queueing->workload);
+    value.add("localQueue", answer.queueing->localQueue);
+    value.add("admitted", answer.queueing->stage == control::Queueing::Stage::Admitted);
   }
   if (answer.state != State::Waiting) return value;
   value.add("source", answer.secondHand ? "scheduler" : "simulation");

@@ -11,7 +11,7 @@ namespace muster::sim {
 namespace {
 
 bool holdsPods(const control::Kind& kind) {
-  return kind.role == control::Role::Pod || kind.role == control::Role::Owner || kind.name == "PodGroup";
+  return kind.role == control::Role::Pod || kind.role == control::Role::Owner || kind.name == "PodGroup" || kind.name == "Workload";
 }
 
 // The kind and the namespace of the object that the target means.
@@ -27,6 +27,11 @@ std::pair<const control::Kind*, std::string> locate(Simulation& simulation, cons
     if (plan.arrival > simulation.elapsed() || std::ranges::count(target.kinds, plan.kind) == 0) continue;
     if (metadata["name"].text() == target.name)
       found[{std::string(metadata["namespace"].text()), plan.kind->group}] = plan.kind;
+  }
+  // Workloads are made during the run.
+  for (const StoredObject& object : simulation.store().objects()) {
+    if (object.kind == target.kinds[0] && object.kind->name == "Workload" && !object.gone && object.name == target.name)
+      found[{object.namespaceName.str(), object.kind->group}] = object.kind;
   }
   const auto elsewhere = [&](const auto& entry) { return entry.first.first != target.namespaceName; };
   if (!target.anyNamespace || !std::ranges::all_of(found, elsewhere)) std::erase_if(found, elsewhere);
@@ -44,7 +49,16 @@ std::pair<const control::Kind*, std::string> locate(Simulation& simulation, cons
 
 std::vector<const SimPod*> podsOfAnswer(Simulation& simulation, const control::Kind& kind, const Answer& answer) {
   std::vector<const SimPod*> pods;
-  for (const std::string& name : simulation.controller().podsOf(kind, answer.namespaceName, answer.name)) {
+  const control::Kind* holder = &kind;
+  std::string_view holderName = answer.name;
+  if (kind.name == "Workload") {
+    const StoredObject* object = simulation.store().find(kind, answer.namespaceName, answer.name);
+    const auto owners = object == nullptr ? std::span<const manifest::Value>() : object->value()["metadata"]["ownerReferences"].items();
+    holder = owners.size() == 1 ? control::findKind(owners[0]["apiVersion"].text(), owners[0]["kind"].text()) : nullptr;
+    if (holder == nullptr) return {};
+    holderName = owners[0]["name"].text();
+  }
+  for (const std::string& name : simulation.controller().podsOf(*holder, answer.namespaceName, holderName)) {
     if (const SimPod* pod = simulation.cluster().find(answer.namespaceName, name)) pods.push_back(pod);
   }
   if (pods.empty() && kind.role == control::Role::Pod) {
@@ -78,12 +92,45 @@ void describeState(Answer& answer, const JobState& job, const std::vector<const 
   }
 }
 
+void describeQueueing(Answer& answer, Time now) {
+  using enum control::Queueing::Stage;
+  const control::Queueing& place = *answer.queueing;
+  answer.membership = {answer.name, place.clusterQueue.empty() ? place.localQueue : place.clusterQueue, place.queueId};
+  const bool saysLittle = answer.state == Answer::State::NoPods || answer.state == Answer::State::Suspended;
+  if (place.stage == Finished && saysLittle) {
+    answer.state = Answer::State::Finished;
+    answer.detail = place.advice.explanation.message;
+  } else if (place.stage == Admitted && answer.state == Answer::State::NoPods) {
+    answer.state = Answer::State::Running;
+    answer.detail = "it is admitted";
+  } else if (answer.awaitsAdmission()) {
+    answer.state = Answer::State::Waiting;
+    answer.pods = answer.waitingPods = std::max(place.pods, answer.waitingPods);
+    answer.runningPods = 0;
+    answer.waited = std::max<Duration>(0, now - place.created);
+    answer.advice = place.advice;
+  }
+}
+
+void forecastAdmission(Simulation& simulation, Answer& answer) {
+  using enum control::Queueing::Stage;
+  const Time now = simulation.cluster().now();
+  std::optional<control::Queueing> place;
+  simulation.forgetFuture();
+  simulation.run(kNever, [&] {
+    place = simulation.controller().queueing(*answer.objectKind, answer.namespaceName, answer.name);
+    return !place || place->stage >= Admitted;
+  });
+  if (place && place->stage == Admitted) answer.expectedStart = simulation.cluster().now() - now;
+  answer.forecast = "no declared time limit (activeDeadlineSeconds, max-exec-time-seconds) of running work would let it start";
+}
+
 }  // namespace
 
 Target parseTarget(std::string_view text) {
   static const std::map<std::string_view, std::string_view> kShortNames{
       {"po", "pod"},          {"pg", "podgroup"}, {"deploy", "deployment"},  {"rs", "replicaset"},
-      {"sts", "statefulset"}, {"js", "jobset"},   {"lws", "leaderworkerset"}};
+      {"sts", "statefulset"}, {"js", "jobset"},   {"lws", "leaderworkerset"}, {"wl", "workload"}, {"kwl", "workload"}};
   const size_t slash = text.find('/');
   if (slash == std::string_view::npos || slash + 1 == text.size())
     refuse("expected KIND/NAME, such as job/train, found \"{}\"", text);
@@ -124,10 +171,14 @@ Answer lookUp(Simulation& simulation, const Target& target, bool live) {
   }
   if (answer.pod != nullptr) answer.waited = std::max<Duration>(0, now - answer.pod->pod.created);
   describeState(answer, stateOf(simulation, *kind, namespaceName, target.name), pods, now);
+  answer.objectKind = kind;
+  answer.queueing = simulation.controller().queueing(*kind, namespaceName, target.name, true);
+  if (answer.queueing) describeQueueing(answer, now);
   return answer;
 }
 
 void investigate(Simulation& simulation, Answer& answer) {
+  if (answer.awaitsAdmission()) return forecastAdmission(simulation, answer);
   if (answer.pod == nullptr) return;
   const SimPod& pod = *answer.pod;
   if (pod.boundInRun) {

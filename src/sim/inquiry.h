@@ -31,7 +31,11 @@ struct Answer {
   int waitingPods = 0;
   int runningPods = 0;
 
-  // The rest is about one waiting pod and its gang.
+  // Where it stands, if it is in one of Kueue's queues.
+  std::optional<control::Queueing> queueing;
+  const control::Kind* objectKind = nullptr;
+
+  // The rest is about its wait for admission, or else about one waiting pod and its gang.
   const SimPod* pod = nullptr;
   Duration waited = 0;
   model::Advice advice;
@@ -40,6 +44,8 @@ struct Answer {
   // From now. Where it is absent, `forecast` says why.
   std::optional<Duration> expectedStart;
   std::string forecast;
+
+  bool awaitsAdmission() const { return queueing && queueing->stage < control::Queueing::Stage::Admitted; }
 };
 
 // Finds the object and counts its pods. Throws Error if it is not there.

@@ -274,6 +274,30 @@ TEST(Kinds, APrebuiltWorkloadIsAdoptedIfItMatches) {
   EXPECT_EQ(stage.condition("small", "Finished"), "True/OutOfSync");
 }
 
+TEST(Kinds, AJobThatKueueAdmittedRunsOnAndCounts) {
+  Stage stage;
+  stage.peers.kueue = true;
+  stage.restart();
+  stage.apply(flavorAndClassesText() + clusterQueueText("team", 4) + QueuedJobText{.name = "old", .pods = 2, .suspended = false}.text());
+  // It has a name of another form, and charges for a helper that the job does not list.
+  stage.apply(fmt::format(R"(
+{{apiVersion: kueue.x-k8s.io/v1beta1, kind: Workload,
+  metadata: {{name: old-12345, ownerReferences: [{{apiVersion: batch/v1, kind: Job, name: old, uid: {0}, controller: true}}]}},
+  spec: {{queueName: team, podSets: [{{name: main, count: 2, template: {1}}}, {{name: helper, count: 1, template: {1}}}]}},
+  status: {{conditions: [{{type: QuotaReserved, status: 'True', lastTransitionTime: '{2}'}}, {{type: Admitted, status: 'True', lastTransitionTime: '{2}'}}],
+    admission: {{clusterQueue: team, podSetAssignments: [{{name: main, count: 2, flavors: {{cpu: any}}, resourceUsage: {{cpu: 2}}}},
+      {{name: helper, count: 1, flavors: {{cpu: any}}, resourceUsage: {{cpu: 1}}}}]}}}}}})",
+                          stage.get("Job", "old")["metadata"]["uid"].text(), QueuedJobText().podTemplate(), formatTimestamp(stage.now)));
+  stage.peers.kueue = false;
+  stage.restart();
+  stage.apply(QueuedJobText{.name = "two", .pods = 2}.text() + QueuedJobText{.name = "one"}.text());
+  stage.wait(2 * kHour);
+  EXPECT_EQ(stage.running(), "old one");
+  EXPECT_EQ(stage.all("Workload").size(), 3);
+  stage.finish("old");
+  EXPECT_EQ(stage.running(), "one two");
+}
+
 TEST(Kinds, AnotherControllerGivesBackItsOwnQuota) {
   Stage stage;
   stage.apply(flavorAndClassesText() + clusterQueueText("team", 2, "preemption: {withinClusterQueue: LowerPriority}") + bareWorkload("w", 2));

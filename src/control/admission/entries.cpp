@@ -45,8 +45,9 @@ void Entries::setWorkload(const ObjectRef& ref, const Value& object, Time arriva
   touch(entry);
   const bool added = !entry.workload;
   if (added && listed) entry.priorityRevision = catalogue_.revision();
-  entry.failures = 0;
   try {
+    const std::string_view version = object["metadata"]["resourceVersion"].text();
+    if (std::exchange(entry.version, version) != version) entry.failures = 0;
     Value workload = object;
     workload.at("kind") = ref.kind->name;
     workload = kueue::toV1beta2(std::move(workload));

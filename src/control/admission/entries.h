@@ -13,6 +13,7 @@ struct Entry {
   // The order of arrival, which is the order of all work on entries.
   uint64_t serial = 0;
   std::optional<StoredObject> workload;
+  std::string version;
   std::string malformed;
   // The job, or its pods, by name.
   std::map<std::string, StoredObject> members;

@@ -88,7 +88,8 @@ bool Turn::tidyFinished() {
   if (job_ && editJob(job_->release(true))) return true;
   batch_.chore = !isDeleted(workload_);
   if (dropFinalizer()) return true;
-  const Duration keep = entry_.jobGone ? 0 : catalogue_.config().keepFinished;
+  const bool owned = !workload_["metadata"]["ownerReferences"].items().empty();
+  const Duration keep = entry_.jobGone && owned ? 0 : catalogue_.config().keepFinished;
   return expire(kueue::changedAt(workload_, kueue::kFinished) + keep);
 }
 
@@ -118,7 +119,8 @@ bool Turn::followJob() {
   }
   const bool prebuilt = !job_->label(kueue::kPrebuiltWorkloadLabel).empty();
   const bool holdsQuota = kueue::holdsQuota(workload_);
-  if (queueOfJob().empty() && !prebuilt && !holdsQuota && !catalogue_.config().manageJobsWithoutQueueName) {
+  const bool madeForIt = !prebuilt && !workload_["metadata"]["labels"][kueue::kJobUidLabel].isNull();
+  if (queueOfJob().empty() && madeForIt && !holdsQuota && !catalogue_.config().manageJobsWithoutQueueName) {
     return discardWorkload("The job names no queue");
   }
   const int64_t generation = job_->objects()[0]["metadata"]["generation"].integer(-2);
@@ -132,7 +134,7 @@ bool Turn::followJob() {
     return job_->hasActivePods() || finish({"OutOfSync", "The prebuilt workload is out of sync with its user job"});
   if (holdsQuota || job_->isGroup()) return job_->hasActivePods() || discardWorkload("Deleted not matching Workload");
   // Still unlike its job after this, it differs only as the server's schema has made it.
-  if (entry_.failures > 0 && generation >= 0) entry_.copiedGeneration = generation;
+  if (entry_.failures > 0 && entry_.lastProblem.empty() && generation >= 0) entry_.copiedGeneration = generation;
   Value after = workload_;
   after.at("spec").at("podSets") = job_->podSets();
   announce({"UpdatedWorkload", fmt::format("Updated not matching Workload for suspended job: {}", entry_.name)}, false,

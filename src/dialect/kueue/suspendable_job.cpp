@@ -27,15 +27,17 @@ int64_t countIndexes(std::string_view list) {
 }
 
 // Equal templates may be spelt differently once a schema has had its say.
-bool sameNeeds(const Value& one, const Value& other, bool withPlacement) {
-  if (!withPlacement) {
-    model::Resources mine = decodeRequests(one);
-    model::Resources theirs = decodeRequests(other);
-    return std::ranges::is_permutation(mine, theirs);
-  }
+bool sameNeeds(const Value& one, const Value& other) {
   const Pod mine = decodePod(one);
   const Pod theirs = decodePod(other);
   return mine.spec->needs == theirs.spec->needs && mine.spec->annotations == theirs.spec->annotations;
+}
+
+bool requestsNoMore(const Value& podTemplate, const Value& paidFor) {
+  const model::Resources paid = decodeRequests(paidFor);
+  return std::ranges::all_of(decodeRequests(podTemplate), [&](const model::Amount& amount) {
+    return amount.value <= model::amountOf(paid, amount.resource.view());
+  });
 }
 
 class SuspendableJob final : public QueuedJob {
@@ -68,20 +70,18 @@ class SuspendableJob final : public QueuedJob {
     return list;
   }
 
+  // Once it has started, the Workload need only cover it: Kueue adds pods and containers that an operator will make.
   bool matches(const Value& workload) const override {
-    const auto asked = workload["spec"]["podSets"].items();
-    const auto granted = workload["status"]["admission"]["podSetAssignments"].items();
-    if (asked.size() != podSets_.size()) return false;
-    for (size_t index = 0; index < asked.size(); ++index) {
-      const JobPodSet& podSet = podSets_[index];
-      const bool reduced = minimum() > 0 && index < granted.size() && granted[index]["count"].integer() == podSet.count;
-      const bool asWritten = !started() && !stopping();
-      if (asked[index]["name"].text("main") != podSet.name) return false;
-      if (asked[index]["count"].integer(1) != podSet.count && !reduced) return false;
-      if (asWritten && asked[index]["minCount"].integer() != std::min(minimum(), podSet.count)) return false;
-      if (!sameNeeds(*podSet.podTemplate, asked[index]["template"], asWritten)) return false;
-    }
-    return true;
+    const bool asWritten = !started() && !stopping();
+    if (asWritten && workload["spec"]["podSets"].items().size() != podSets_.size()) return false;
+    return std::ranges::all_of(podSets_, [&](const JobPodSet& podSet) {
+      const Value& asked = entryNamed(workload["spec"]["podSets"], podSet.name);
+      const Value& granted = entryNamed(workload["status"]["admission"]["podSetAssignments"], podSet.name);
+      const bool reduced = minimum() > 0 && granted["count"].integer(-1) == podSet.count;
+      if (asked.isNull() || (asked["count"].integer(1) != podSet.count && !reduced)) return false;
+      if (!asWritten) return requestsNoMore(*podSet.podTemplate, asked["template"]);
+      return asked["minCount"].integer() == std::min(minimum(), podSet.count) && sameNeeds(*podSet.podTemplate, asked["template"]);
+    });
   }
 
   std::string_view priorityClass() const override {
@@ -180,19 +180,17 @@ class SuspendableJob final : public QueuedJob {
     if (!started() && !stopping()) return {};
     Value after = job_;
     editAt(after, kind_.suspend) = true;
-    const auto originals = workload["spec"]["podSets"].items();
     if (isJob() && started()) {
       if (!workload.isNull() || stopping()) after.at("metadata").at("annotations").at(kStoppingAnnotation) = "true";
       return {{.after = std::move(after)}};
     }
     if (frozen()) return {thaw()};
-    for (size_t index = 0; index < podSets_.size(); ++index) {
-      const bool known = originals.size() == podSets_.size();
-      // A template that admission never touched is the user's latest word.
-      if (hasAdditions(*podSets_[index].podTemplate)) {
-        restore(editAt(after, podSets_[index].path), known ? originals[index]["template"] : Value());
-      }
-      if (known) resize(after, static_cast<int>(originals[index]["count"].integer(1)));
+    for (const JobPodSet& podSet : podSets_) {
+      const Value& original = entryNamed(workload["spec"]["podSets"], podSet.name);
+      const Value& granted = entryNamed(workload["status"]["admission"]["podSetAssignments"], podSet.name);
+      // What admission did not set is the user's latest word.
+      if (hasAdditions(*podSet.podTemplate)) restore(editAt(after, podSet.path), original["template"]);
+      if (granted["count"].integer(-1) == podSet.count) resize(after, static_cast<int>(original["count"].integer(1)));
     }
     if (!annotation(kStoppingAnnotation).empty()) after.at("metadata").at("annotations").erase(kStoppingAnnotation);
     return {{.after = std::move(after), .decisive = started()}};

@@ -15,13 +15,6 @@ namespace {
 
 using manifest::Value;
 
-const Value& entryNamed(const Value& list, std::string_view name) {
-  static const Value kNoEntry;
-  const auto found =
-      std::ranges::find(list.items(), name, [](const Value& entry) { return entry["name"].text("main"); });
-  return found == list.items().end() ? kNoEntry : *found;
-}
-
 model::PodSetTopology decodeTopologyRequest(const Value& request) {
   model::PodSetTopology topology{.required = request["required"].text(),
                                  .preferred = request["preferred"].text(),
@@ -54,6 +47,13 @@ Pod decodeTemplate(const Value& podTemplate, std::string_view space, const Templ
 }
 
 }  // namespace
+
+const Value& entryNamed(const Value& list, std::string_view name) {
+  static const Value kNoEntry;
+  const auto found =
+      std::ranges::find(list.items(), name, [](const Value& entry) { return entry["name"].text("main"); });
+  return found == list.items().end() ? kNoEntry : *found;
+}
 
 DecodedPodSets decodePodSets(const Value& workload, const TemplateDefaults& defaults, const Config& config) {
   constexpr size_t kMostPodSets = 18;

@@ -23,6 +23,9 @@ struct DecodedPodSets {
   std::string unplaceable;
 };
 
+// In a list of pod sets, or of what is known about each. Null if there is none.
+const manifest::Value& entryNamed(const manifest::Value& list, std::string_view name);
+
 DecodedPodSets decodePodSets(const manifest::Value& workload, const TemplateDefaults& defaults, const Config& config);
 // For a Workload that holds quota.
 model::Grant decodeGrant(const manifest::Value& workload);
