@@ -113,8 +113,10 @@ std::string answerText(const sim::Answer& answer) {
     if (answer.membership.group != answer.name) table.add({"Group:", answer.membership.group});
     table.add({"Queue:", answer.membership.queue});
   }
-  if (answer.queueing && !answer.queueing->workload.empty() && answer.kind != "Workload") table.add({"Workload:", answer.queueing->workload});
-  if (answer.queueing && !answer.queueing->flavors.empty()) table.add({"Flavors:", joined(answer.queueing->flavors, ", ")});
+  if (answer.queueing && !answer.queueing->workload.empty() && answer.kind != "Workload")
+    table.add({"Workload:", answer.queueing->workload});
+  if (answer.queueing && !answer.queueing->flavors.empty())
+    table.add({"Flavors:", joined(answer.queueing->flavors, ", ")});
   if (answer.state == State::Waiting) {
     if (!answer.secondHand) table.add({"Blocked by:", std::string(blockerWords(answer.advice.explanation.blocker))});
     table.add({answer.secondHand ? "Scheduler says:" : "Why:", answer.advice.explanation.message});

@@ -11,7 +11,8 @@ namespace muster::sim {
 namespace {
 
 bool holdsPods(const control::Kind& kind) {
-  return kind.role == control::Role::Pod || kind.role == control::Role::Owner || kind.name == "PodGroup" || kind.name == "Workload";
+  return kind.role == control::Role::Pod || kind.role == control::Role::Owner || kind.name == "PodGroup" ||
+         kind.name == "Workload";
 }
 
 // The kind and the namespace of the object that the target means.
@@ -53,7 +54,8 @@ std::vector<const SimPod*> podsOfAnswer(Simulation& simulation, const control::K
   std::string_view holderName = answer.name;
   if (kind.name == "Workload") {
     const StoredObject* object = simulation.store().find(kind, answer.namespaceName, answer.name);
-    const auto owners = object == nullptr ? std::span<const manifest::Value>() : object->value()["metadata"]["ownerReferences"].items();
+    const auto owners =
+        object == nullptr ? std::span<const manifest::Value>() : object->value()["metadata"]["ownerReferences"].items();
     holder = owners.size() == 1 ? control::findKind(owners[0]["apiVersion"].text(), owners[0]["kind"].text()) : nullptr;
     if (holder == nullptr) return {};
     holderName = owners[0]["name"].text();
@@ -122,15 +124,17 @@ void forecastAdmission(Simulation& simulation, Answer& answer) {
     return !place || place->stage >= Admitted;
   });
   if (place && place->stage == Admitted) answer.expectedStart = simulation.cluster().now() - now;
-  answer.forecast = "no declared time limit (activeDeadlineSeconds, max-exec-time-seconds) of running work would let it start";
+  answer.forecast =
+      "no declared time limit (activeDeadlineSeconds, max-exec-time-seconds) of running work would let it start";
 }
 
 }  // namespace
 
 Target parseTarget(std::string_view text) {
   static const std::map<std::string_view, std::string_view> kShortNames{
-      {"po", "pod"},          {"pg", "podgroup"}, {"deploy", "deployment"},  {"rs", "replicaset"},
-      {"sts", "statefulset"}, {"js", "jobset"},   {"lws", "leaderworkerset"}, {"wl", "workload"}, {"kwl", "workload"}};
+      {"po", "pod"},          {"pg", "podgroup"}, {"deploy", "deployment"},   {"rs", "replicaset"},
+      {"sts", "statefulset"}, {"js", "jobset"},   {"lws", "leaderworkerset"}, {"wl", "workload"},
+      {"kwl", "workload"}};
   const size_t slash = text.find('/');
   if (slash == std::string_view::npos || slash + 1 == text.size())
     refuse("expected KIND/NAME, such as job/train, found \"{}\"", text);

@@ -63,6 +63,25 @@ TEST(Simulate, OnQuotaAloneItHoldsQuotaUntilItTimesOut) {
   EXPECT_EQ(firstBind(run, "slim"), 1800);
 }
 
+TEST(Simulate, AJobWaitsForItsClaimWithoutQuota) {
+  const std::string storage = R"(---
+{apiVersion: v1, kind: PersistentVolume, metadata: {name: disk}, status: {phase: Bound},
+  spec: {capacity: {storage: 1Gi}, accessModes: [ReadWriteMany], claimRef: {namespace: default, name: data}}}
+---
+{apiVersion: v1, kind: PersistentVolumeClaim, status: {phase: Bound},
+  metadata: {name: data, annotations: {muster.dev/arrive-at: 5m, pv.kubernetes.io/bind-completed: 'yes'}},
+  spec: {volumeName: disk, accessModes: [ReadWriteMany], resources: {requests: {storage: 1Gi}}}}
+)";
+  const QueuedJobText reader{.name = "reader",
+                             .podSpec = "volumes: [{name: data, persistentVolumeClaim: {claimName: data}}]"};
+  const QueuedJobText other{.name = "other", .podAnnotations = "muster.dev/run-for: 1m"};
+  const Value run =
+      askAbout(flavorAndClassesText() + clusterQueueText("team", 1) + storage + reader.text() + other.text(),
+               {"simulate", "--nodes=1:cpu=8"});
+  EXPECT_EQ(firstBind(run, "other"), 0);
+  EXPECT_EQ(firstBind(run, "reader"), 300);
+}
+
 TEST(Simulate, EndsThoughAJobKeepsTimingOut) {
   const Value run =
       askAbout(flavorAndClassesText() + clusterQueueText("team", 9) + QueuedJobText{.name = "a", .pods = 5}.text(),

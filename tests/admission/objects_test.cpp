@@ -22,7 +22,8 @@ std::string gatedPod(const std::string& name, int groupOf = 0) {
   return fmt::format(
       "---\n{{apiVersion: v1, kind: Pod, metadata: {{name: {}, labels: {{kueue.x-k8s.io/queue-name: team, "
       "kueue.x-k8s.io/managed: 'true', {}}}, annotations: {{kueue.x-k8s.io/pod-group-total-count: '{}'}}}}, spec: "
-      "{{schedulingGates: [{{name: kueue.x-k8s.io/admission}}], containers: [{{name: main, resources: {{requests: {{cpu: 1}}}}}}]}}}}\n",
+      "{{schedulingGates: [{{name: kueue.x-k8s.io/admission}}], containers: [{{name: main, resources: {{requests: "
+      "{{cpu: 1}}}}}}]}}}}\n",
       name, groupOf > 0 ? "kueue.x-k8s.io/pod-group-name: crew" : "", groupOf);
 }
 
@@ -36,8 +37,8 @@ std::string ungatedPods(const Stage& stage) {
 
 std::string bareWorkload(const std::string& name, int pods) {
   return kueueObjectText("Workload", name,
-                         fmt::format("spec: {{queueName: team, podSets: [{{name: main, count: {}, template: {}}}]}}", pods,
-                                     QueuedJobText().podTemplate()));
+                         fmt::format("spec: {{queueName: team, podSets: [{{name: main, count: {}, template: {}}}]}}",
+                                     pods, QueuedJobText().podTemplate()));
 }
 
 TEST(Queues, WhatIsMissingIsNamed) {
@@ -91,13 +92,14 @@ TEST(Queues, WhatIsNotImplementedIsNamed) {
 
 TEST(Queues, ABrokenQueueAdmitsNothingAndEvictsNothing) {
   Stage stage;
-  stage.apply(flavorAndClassesText() + clusterQueueText("team", 2, "cohortName: x") + clusterQueueText("other", 0, "cohortName: x") +
-              QueuedJobText{.name = "a", .pods = 2}.text());
+  stage.apply(flavorAndClassesText() + clusterQueueText("team", 2, "cohortName: x") +
+              clusterQueueText("other", 0, "cohortName: x") + QueuedJobText{.name = "a", .pods = 2}.text());
   stage.patch("ClusterQueue", "team", "spec: {queueingStrategy: Random}");
   stage.apply(QueuedJobText{.name = "b"}.text() + QueuedJobText{.name = "c", .queue = "other"}.text());
   EXPECT_HAS(stage.why("b"), "Random");
   EXPECT_EQ(stage.running(), "a");
-  stage.apply(kueueObjectText("Cohort", "x", "spec: {parentName: z}") + kueueObjectText("Cohort", "z", "spec: {parentName: x}"));
+  stage.apply(kueueObjectText("Cohort", "x", "spec: {parentName: z}") +
+              kueueObjectText("Cohort", "z", "spec: {parentName: x}"));
   EXPECT_HAS(stage.why("c"), "Cohort x is its own ancestor");
   EXPECT_EQ(stage.running(), "a");
 }
@@ -131,11 +133,13 @@ TEST(Queues, OutliveTheWorkThatUsesThem) {
 
 TEST(Queues, TheDefaultTakesOnlyJobsThatComeAfterIt) {
   Stage stage;
-  stage.apply(QueuedJobText{.name = "old", .queue = "", .suspended = false}.text() + QueuedJobText{.name = "paused", .queue = ""}.text());
+  stage.apply(QueuedJobText{.name = "old", .queue = "", .suspended = false}.text() +
+              QueuedJobText{.name = "paused", .queue = ""}.text());
   stage.wait(kMinute);
   stage.apply(flavorAndClassesText() + clusterQueueText("default", 1));
   stage.restart();
-  stage.apply(QueuedJobText{.name = "x", .queue = "", .suspended = false}.text() + QueuedJobText{.name = "z", .queue = ""}.text());
+  stage.apply(QueuedJobText{.name = "x", .queue = "", .suspended = false}.text() +
+              QueuedJobText{.name = "z", .queue = ""}.text());
   EXPECT_EQ(stage.all("Workload").size(), 2);
   EXPECT_EQ(stage.get("Job", "x")["metadata"]["labels"]["kueue.x-k8s.io/queue-name"].text(), "default");
   EXPECT_TRUE(stage.running() == "old x" || stage.running() == "old z") << stage.running();
@@ -157,12 +161,15 @@ TEST(Queues, AJobThatRanBeforeThereWereQueuesIsLeftAlone) {
 
 TEST(Queues, LocalQueuesTakeTurnsByPastUse) {
   Stage stage("admissionFairSharing: {usageHalfLifeTime: 1h, usageSamplingInterval: 1m}");
-  stage.apply(flavorAndClassesText() + clusterQueueText("team", 2, "admissionScope: {admissionMode: UsageBasedAdmissionFairSharing}") +
-              kueueObjectText("LocalQueue", "guests", "spec: {clusterQueue: team}") + QueuedJobText{.name = "a", .pods = 2}.text());
+  stage.apply(flavorAndClassesText() +
+              clusterQueueText("team", 2, "admissionScope: {admissionMode: UsageBasedAdmissionFairSharing}") +
+              kueueObjectText("LocalQueue", "guests", "spec: {clusterQueue: team}") +
+              QueuedJobText{.name = "a", .pods = 2}.text());
   stage.wait(kHour);
   const Value& use = stage.get("LocalQueue", "team")["status"]["fairSharing"]["admissionFairSharingStatus"];
   EXPECT_NEAR(static_cast<double>(dialect::decodeResources(use["consumedResources"])[0].value), 1000, 30);
-  stage.apply(QueuedJobText{.name = "b", .pods = 2, .priority = "high"}.text() + QueuedJobText{.name = "c", .queue = "guests", .pods = 2}.text());
+  stage.apply(QueuedJobText{.name = "b", .pods = 2, .priority = "high"}.text() +
+              QueuedJobText{.name = "c", .queue = "guests", .pods = 2}.text());
   stage.restart();
   stage.finish("a");
   EXPECT_EQ(stage.running(), "c");
@@ -172,7 +179,8 @@ TEST(Queues, NothingIsWrittenWhileKueueRuns) {
   Stage stage;
   stage.peers.kueue = true;
   stage.restart();
-  stage.apply(flavorAndClassesText() + clusterQueueText("team", 2) + QueuedJobText{.name = "a"}.text() + bareWorkload("w", 1));
+  stage.apply(flavorAndClassesText() + clusterQueueText("team", 2) + QueuedJobText{.name = "a"}.text() +
+              bareWorkload("w", 1));
   stage.wait(kHour);
   EXPECT_TRUE(stage.writes.empty());
   EXPECT_EQ(stage.reports, 0);
@@ -183,20 +191,30 @@ TEST(Queues, NothingIsWrittenWhileKueueRuns) {
 }
 
 TEST(Charges, IncludeDefaultsAndOverheadLessWhatIsExcluded) {
-  Stage stage("resources: {excludeResourcePrefixes: [example.com/], transformations: [{input: vendor.io/slot, strategy: Replace, outputs: {cpu: 250m}}]}");
-  stage.apply(flavorAndClassesText() + clusterQueueText("team", 99) + R"(---
+  Stage stage(
+      "resources: {excludeResourcePrefixes: [example.com/], transformations: [{input: vendor.io/slot, strategy: "
+      "Replace, outputs: {cpu: 250m}}]}");
+  stage.apply(
+      flavorAndClassesText() + clusterQueueText("team", 99) + R"(---
 {apiVersion: v1, kind: LimitRange, metadata: {name: sizes}, spec: {limits: [{type: Container, defaultRequest: {cpu: 2}, max: {cpu: 8}}]}}
 ---
 {apiVersion: node.k8s.io/v1, kind: RuntimeClass, metadata: {name: vm}, overhead: {podFixed: {cpu: 100m}}}
-)" + QueuedJobText{.name = "a", .pods = 2, .podSpec = "runtimeClassName: vm, initContainers: [{name: side, restartPolicy: Always, resources: {limits: {example.com/nic: 1, vendor.io/slot: 2}}}]"}.text() +
-              QueuedJobText{.name = "b", .podSpec = "initContainers: [{name: big, resources: {limits: {cpu: 9}}}]"}.text());
+)" +
+      QueuedJobText{.name = "a",
+                    .pods = 2,
+                    .podSpec = "runtimeClassName: vm, initContainers: [{name: side, restartPolicy: Always, resources: "
+                               "{limits: {example.com/nic: 1, vendor.io/slot: 2}}}]"}
+          .text() +
+      QueuedJobText{.name = "b", .podSpec = "initContainers: [{name: big, resources: {limits: {cpu: 9}}}]"}.text());
   EXPECT_EQ(usageOf(stage.workload("a")), R"({"cpu":"7200m"})");
   EXPECT_HAS(stage.why("b"), "above the 8 that sizes allows");
 }
 
 TEST(Charges, LeaveOutWhatAQueueDoesNotCoverOnlyIfAsked) {
-  const std::string input = flavorAndClassesText() + clusterQueueText("team", 9) +
-      QueuedJobText{.name = "a", .podSpec = "initContainers: [{name: load, resources: {requests: {memory: 1Gi}}}]"}.text();
+  const std::string input =
+      flavorAndClassesText() + clusterQueueText("team", 9) +
+      QueuedJobText{.name = "a", .podSpec = "initContainers: [{name: load, resources: {requests: {memory: 1Gi}}}]"}
+          .text();
   Stage strict;
   strict.apply(input);
   EXPECT_HAS(strict.why("a"), "memory");
@@ -208,14 +226,17 @@ TEST(Charges, LeaveOutWhatAQueueDoesNotCoverOnlyIfAsked) {
 TEST(Kinds, TheTableQueuesKubeflowAndRay) {
   Stage stage;
   const std::string pod = QueuedJobText().podTemplate();
-  stage.apply(flavorAndClassesText("nodeLabels: {pool: a}") + clusterQueueText("team", 5) + fmt::format(R"(---
+  stage.apply(flavorAndClassesText("nodeLabels: {pool: a}") + clusterQueueText("team", 5) +
+              fmt::format(R"(---
 {{apiVersion: kubeflow.org/v1, kind: PyTorchJob, metadata: {{name: torch, labels: {{kueue.x-k8s.io/queue-name: team}}}},
   spec: {{pytorchReplicaSpecs: {{Master: {{template: {0}}}, Worker: {{replicas: 3, template: {0}}}}}}}}}
-)", pod));
+)",
+                          pod));
   stage.apply(fmt::format(R"(
 {{apiVersion: ray.io/v1, kind: RayCluster, metadata: {{name: ray, labels: {{kueue.x-k8s.io/queue-name: team}}}},
   spec: {{headGroupSpec: {{template: {0}}}, workerGroupSpecs: [{{groupName: tpu, replicas: 2, numOfHosts: 2, template: {0}}}]}}}}
-)", pod));
+)",
+                          pod));
   EXPECT_EQ(usageOf(stage.workload("torch"), 1), R"({"cpu":"3"})");
   const Value& spec = stage.get("PyTorchJob", "torch")["spec"];
   EXPECT_FALSE(spec["runPolicy"]["suspend"].boolean(true));
@@ -232,7 +253,8 @@ TEST(Kinds, TheTableQueuesKubeflowAndRay) {
 
 TEST(Kinds, APlainPodIsGatedUntilAdmittedAndDeletedWhenEvicted) {
   Stage stage;
-  stage.apply(flavorAndClassesText("nodeLabels: {pool: a}") + clusterQueueText("team", 1) + gatedPod("a") + gatedPod("b") + gatedPod("c"));
+  stage.apply(flavorAndClassesText("nodeLabels: {pool: a}") + clusterQueueText("team", 1) + gatedPod("a") +
+              gatedPod("b") + gatedPod("c"));
   EXPECT_EQ(ungatedPods(stage), "a");
   EXPECT_EQ(stage.get("Pod", "a")["spec"]["nodeSelector"]["pool"].text(), "a");
   stage.patch("Pod", "a", "status: {phase: Succeeded}");
@@ -261,7 +283,8 @@ TEST(Kinds, APodGroupStartsWholeAndTakesReplacements) {
 TEST(Kinds, APrebuiltWorkloadIsAdoptedIfItMatches) {
   Stage stage;
   const auto user = [](const std::string& name, const std::string& prebuilt) {
-    return QueuedJobText{.name = name, .pods = 2, .labels = "kueue.x-k8s.io/prebuilt-workload-name: " + prebuilt}.text();
+    return QueuedJobText{.name = name, .pods = 2, .labels = "kueue.x-k8s.io/prebuilt-workload-name: " + prebuilt}
+        .text();
   };
   stage.apply(flavorAndClassesText() + clusterQueueText("team", 9) + user("a", "fits") + user("b", "small"));
   EXPECT_HAS(stage.why("a"), "prebuilt Workload fits");
@@ -278,7 +301,8 @@ TEST(Kinds, AJobThatKueueAdmittedRunsOnAndCounts) {
   Stage stage;
   stage.peers.kueue = true;
   stage.restart();
-  stage.apply(flavorAndClassesText() + clusterQueueText("team", 4) + QueuedJobText{.name = "old", .pods = 2, .suspended = false}.text());
+  stage.apply(flavorAndClassesText() + clusterQueueText("team", 4) +
+              QueuedJobText{.name = "old", .pods = 2, .suspended = false}.text());
   // It has a name of another form, and charges for a helper that the job does not list.
   stage.apply(fmt::format(R"(
 {{apiVersion: kueue.x-k8s.io/v1beta1, kind: Workload,
@@ -287,7 +311,8 @@ TEST(Kinds, AJobThatKueueAdmittedRunsOnAndCounts) {
   status: {{conditions: [{{type: QuotaReserved, status: 'True', lastTransitionTime: '{2}'}}, {{type: Admitted, status: 'True', lastTransitionTime: '{2}'}}],
     admission: {{clusterQueue: team, podSetAssignments: [{{name: main, count: 2, flavors: {{cpu: any}}, resourceUsage: {{cpu: 2}}}},
       {{name: helper, count: 1, flavors: {{cpu: any}}, resourceUsage: {{cpu: 1}}}}]}}}}}})",
-                          stage.get("Job", "old")["metadata"]["uid"].text(), QueuedJobText().podTemplate(), formatTimestamp(stage.now)));
+                          stage.get("Job", "old")["metadata"]["uid"].text(), QueuedJobText().podTemplate(),
+                          formatTimestamp(stage.now)));
   stage.peers.kueue = false;
   stage.restart();
   stage.apply(QueuedJobText{.name = "two", .pods = 2}.text() + QueuedJobText{.name = "one"}.text());
@@ -300,13 +325,17 @@ TEST(Kinds, AJobThatKueueAdmittedRunsOnAndCounts) {
 
 TEST(Kinds, AnotherControllerGivesBackItsOwnQuota) {
   Stage stage;
-  stage.apply(flavorAndClassesText() + clusterQueueText("team", 2, "preemption: {withinClusterQueue: LowerPriority}") + bareWorkload("w", 2));
-  stage.patch("Workload", "w", "metadata: {ownerReferences: [{apiVersion: example.com/v1, kind: Run, name: w, uid: u, controller: true}]}");
+  stage.apply(flavorAndClassesText() + clusterQueueText("team", 2, "preemption: {withinClusterQueue: LowerPriority}") +
+              bareWorkload("w", 2));
+  stage.patch(
+      "Workload", "w",
+      "metadata: {ownerReferences: [{apiVersion: example.com/v1, kind: Run, name: w, uid: u, controller: true}]}");
   stage.apply(QueuedJobText{.name = "a", .priority = "high"}.text());
   stage.wait(kMinute);
   EXPECT_EQ(stage.condition("w", "Evicted"), "True/Preempted");
   EXPECT_EQ(stage.running(), "");
-  stage.patch("Workload", "w", "status: {admission: null, conditions: [{type: QuotaReserved, status: 'False', reason: Pending}]}");
+  stage.patch("Workload", "w",
+              "status: {admission: null, conditions: [{type: QuotaReserved, status: 'False', reason: Pending}]}");
   EXPECT_EQ(stage.running(), "a");
 }
 

@@ -5,8 +5,8 @@
 #include <algorithm>
 
 #include "control/admission/bulletin.h"
-#include "control/outbox.h"
-#include "control/timed_engine.h"
+#include "control/attachments/attachments.h"
+#include "control/pods.h"
 #include "dialect/kueue/names.h"
 
 namespace muster::control {
@@ -71,6 +71,12 @@ class Admitter final : public Admission {
     desk_.firstStep = std::min(desk_.firstStep, now);
     desk_.entries.listed = true;
     desk_.entries.touch(desk_.catalogue.commit());
+    if (volumesChanged()) {
+      volumesVersion_ = desk_.context.pods.attachments().version();
+      for (auto& [key, entry] : desk_.entries.all()) {
+        if (entry.usesVolumes && entry.id != model::kNone) desk_.entries.touch(entry);
+      }
+    }
     bool changed = takeTurns(now);
     if (desk_.sender.mayReleaseCreates()) {
       desk_.sender.releaseCreates();
@@ -106,7 +112,7 @@ class Admitter final : public Admission {
   }
 
   Time nextStep() const override {
-    const bool due = desk_.catalogue.changed() || queuesSeen_ || desk_.sender.mayReleaseCreates() ||
+    const bool due = desk_.catalogue.changed() || queuesSeen_ || volumesChanged() || desk_.sender.mayReleaseCreates() ||
                      (!gated_.empty() && desk_.acts());
     return due ? 0 : std::min(desk_.entries.next(), pastUse_.next());
   }
@@ -139,12 +145,15 @@ class Admitter final : public Admission {
   }
 
  private:
+  bool volumesChanged() const { return volumesUsed_ && desk_.context.pods.attachments().version() != volumesVersion_; }
+
   bool takeTurns(Time now) {
     bool any = false;
     while (Entry* entry = desk_.entries.take(now)) {
       any = true;
       Turn(desk_, *entry, now).take();
       if (entry->id != model::kNone) byId_[entry->id] = entry;
+      volumesUsed_ |= entry->usesVolumes;
       bulletin_.noteTurn(*entry, now);
       desk_.entries.eraseIfUnused(*entry);
     }
@@ -177,8 +186,10 @@ class Admitter final : public Admission {
     if (labels[kueue::kQueueLabel].isNull() || !labels[kueue::kManagedLabel].isNull() || !desk_.acts()) return;
     const bool isNew = pod["status"]["conditions"].items().empty() && pod["spec"]["nodeName"].text().empty();
     if (!isNew || kueue::hasGate(pod, kueue::kAdmissionGate) || !controllerOf(pod).isNull()) return;
-    desk_.context.outbox.problem(ref, fmt::format("label {} has no effect: the pod was created without the scheduling gate {}, which the webhook adds",
-                                                  kueue::kQueueLabel, kueue::kAdmissionGate));
+    desk_.context.outbox.problem(
+        ref, fmt::format(
+                 "label {} has no effect: the pod was created without the scheduling gate {}, which the webhook adds",
+                 kueue::kQueueLabel, kueue::kAdmissionGate));
   }
 
   // A job that Kueue admitted has this gate in its template. The engine keeps such pods within their topology itself.
@@ -207,6 +218,8 @@ class Admitter final : public Admission {
   HashMap<model::WorkloadId, Entry*> byId_;
   std::map<Entries::Key, StoredObject> gated_;
   bool queuesSeen_ = false;
+  bool volumesUsed_ = false;
+  uint64_t volumesVersion_ = 0;
 };
 
 }  // namespace

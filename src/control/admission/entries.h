@@ -42,6 +42,7 @@ struct Entry {
   // The rest is as of its last turn.
   model::WorkloadId id = model::kNone;
   bool linked = false;
+  bool usesVolumes = false;
   bool queued = false;
   Queueing::Stage stage = Queueing::Stage::Waiting;
   bool active = true;

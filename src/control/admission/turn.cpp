@@ -154,7 +154,8 @@ void Turn::findHold() {
 
   Cause& hold = entry_.hold;
   if (desk_.context.peers.kueue) {
-    hold = {"PendingEvaluation", shown.message.empty() ? "its Workload has no quota, and no reason yet" : shown.message};
+    hold = {"PendingEvaluation",
+            shown.message.empty() ? "its Workload has no quota, and no reason yet" : shown.message};
   } else if (!kueue::isActive(workload_) || kueue::isTrue(workload_, kueue::kDeactivationTarget)) {
     const Cause evicted = kueue::causeOf(workload_, kueue::kEvicted);
     hold = {"Deactivated", evicted.reason.starts_with("Deactivated") ? evicted.message : "The workload is deactivated"};

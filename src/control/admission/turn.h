@@ -70,6 +70,7 @@ class Turn {
   // turn_offer.cpp
   void describe();
   bool willBindPods(const kueue::DecodedPodSets& decoded) const;
+  void addVolumeNeeds(const kueue::DecodedPodSets& decoded);
   Time placeInLine() const;
   void offer();
   void withdraw();

@@ -3,7 +3,8 @@
 
 #include "base/error.h"
 #include "control/admission/turn.h"
-#include "control/groups.h"
+#include "control/attachments/attachments.h"
+#include "control/pods.h"
 #include "dialect/core/fields.h"
 #include "dialect/kueue/names.h"
 
@@ -38,11 +39,13 @@ void dropUncovered(model::Workload& workload, const model::AdmissionRules& rules
 
 bool Turn::willBindPods(const kueue::DecodedPodSets& decoded) const {
   const std::vector<std::string>& names = desk_.context.options.schedulerNames;
-  const auto ours = [&](const Symbol& name) { return names.empty() || std::ranges::count(names, name.view()) > 0; };
+  const auto ours = [&](const auto& spec) {
+    return names.empty() || std::ranges::count(names, spec->schedulerName.view()) > 0;
+  };
   // A simulation schedules every pod that is still to come.
   const bool simulated = !desk_.context.options.live && !(job_ && job_->started() && entry_.id == model::kNone) &&
                          (entry_.id == model::kNone || entry_.linked);
-  if (!simulated && !std::ranges::all_of(decoded.schedulerNames, ours)) return false;
+  if (!simulated && !std::ranges::all_of(decoded.specs, ours)) return false;
   if (job_) return job_->traceable();
   if (entry_.jobGone) return entry_.linked;
   // Another controller's pods are sure to name their Workload only where Kueue's own placement would need that.
@@ -56,6 +59,19 @@ Time Turn::placeInLine() const {
   const bool toTheBack =
       reason == "AdmissionCheck" || (reason == "PodsReadyTimeout" && policy && policy->requeueByEvictionTime);
   return toTheBack ? kueue::changedAt(workload_, kueue::kEvicted) : entry_.created;
+}
+
+// So that room is not held where its volumes cannot go.
+void Turn::addVolumeNeeds(const kueue::DecodedPodSets& decoded) {
+  for (size_t index = 0; index < decoded.specs.size(); ++index) {
+    if (!decoded.specs[index]->usesAttachments()) continue;
+    entry_.usesVolumes = true;
+    model::SharedNeeds& needs = described_.podSets[index].needs;
+    auto resolved =
+        desk_.context.pods.attachments().resolveTemplate(entry_.namespaceName, *decoded.specs[index], needs);
+    // Once it is admitted, the obstacle may be that its own pods use the claim.
+    if (resolved.obstacle.empty() || !kueue::holdsQuota(workload_)) needs = std::move(resolved.needs);
+  }
 }
 
 void Turn::describe() {
@@ -83,6 +99,7 @@ void Turn::describe() {
       kueue::decodePodSets(workload_, catalogue_.templateDefaults(entry_.namespaceName), catalogue_.config());
   described_.placed = willBindPods(decoded);
   described_.podSets = std::move(decoded.podSets);
+  if (described_.placed) addVolumeNeeds(decoded);
   const Duration spent =
       dialect::decodeSeconds(workload_["status"]["accumulatedPastExecutionTimeSeconds"], "the time spent", 0);
   const Duration limit =
@@ -91,7 +108,8 @@ void Turn::describe() {
   described_.neverEnds = decoded.restartAlways && described_.timeLimit == kNever;
   if (job_) job_->complete(described_);
   const ListedQueue* cluster = findByName(catalogue_.clusterQueues, queue);
-  if (cluster != nullptr && catalogue_.config().ignoreUndeclaredResources) dropUncovered(described_, cluster->spec.rules);
+  if (cluster != nullptr && catalogue_.config().ignoreUndeclaredResources)
+    dropUncovered(described_, cluster->spec.rules);
   if (holdsQuota) return;
 
   if (!decoded.inadmissible.empty()) refuse("{}", decoded.inadmissible);

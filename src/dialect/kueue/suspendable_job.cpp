@@ -80,7 +80,8 @@ class SuspendableJob final : public QueuedJob {
       const bool reduced = minimum() > 0 && granted["count"].integer(-1) == podSet.count;
       if (asked.isNull() || (asked["count"].integer(1) != podSet.count && !reduced)) return false;
       if (!asWritten) return requestsNoMore(*podSet.podTemplate, asked["template"]);
-      return asked["minCount"].integer() == std::min(minimum(), podSet.count) && sameNeeds(*podSet.podTemplate, asked["template"]);
+      return asked["minCount"].integer() == std::min(minimum(), podSet.count) &&
+             sameNeeds(*podSet.podTemplate, asked["template"]);
     });
   }
 

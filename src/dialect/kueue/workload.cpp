@@ -79,7 +79,7 @@ DecodedPodSets decodePodSets(const Value& workload, const TemplateDefaults& defa
     if (jobs > 0 && podSet.count % jobs == 0) podSet.jobSize = podSet.count / jobs;
     decoded.podSets.push_back(std::move(podSet));
 
-    decoded.schedulerNames.push_back(pod.spec->schedulerName);
+    decoded.specs.push_back(pod.spec);
     decoded.timeLimit = std::max(decoded.timeLimit, pod.spec->timeLimit);
     decoded.restartAlways &= pod.spec->restartsAlways;
     if (!pod.spec->gated && !pod.spec->obstacle.empty()) decoded.unplaceable = pod.spec->obstacle;

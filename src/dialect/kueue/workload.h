@@ -1,5 +1,6 @@
 #pragma once
 
+#include "dialect/core/pod.h"
 #include "dialect/kueue/effective_template.h"
 #include "model/admission.h"
 
@@ -14,7 +15,7 @@ struct TemplateDefaults {
 
 struct DecodedPodSets {
   std::vector<model::PodSet> podSets;
-  std::vector<Symbol> schedulerNames;
+  std::vector<std::shared_ptr<const PodSpec>> specs;
   // Of the pods themselves.
   Duration timeLimit = 0;
   bool restartAlways = true;
