@@ -63,13 +63,17 @@ TEST(Simulate, OnQuotaAloneItHoldsQuotaUntilItTimesOut) {
   EXPECT_EQ(firstBind(run, "slim"), 1800);
 }
 
-TEST(Simulate, AJobWaitsForItsClaimWithoutQuota) {
+TEST(Simulate, AJobWaitsWithoutQuotaForANodeThatReachesItsVolume) {
   const std::string storage = R"(---
 {apiVersion: v1, kind: PersistentVolume, metadata: {name: disk}, status: {phase: Bound},
-  spec: {capacity: {storage: 1Gi}, accessModes: [ReadWriteMany], claimRef: {namespace: default, name: data}}}
+  spec: {capacity: {storage: 1Gi}, accessModes: [ReadWriteMany], claimRef: {namespace: default, name: data},
+    nodeAffinity: {required: {nodeSelectorTerms: [{matchExpressions: [{key: zone, operator: In, values: [far]}]}]}}}}
+---
+{apiVersion: v1, kind: Node, metadata: {name: far, labels: {zone: far}, annotations: {muster.dev/arrive-at: 5m}},
+  status: {allocatable: {cpu: 8, pods: 10}}}
 ---
 {apiVersion: v1, kind: PersistentVolumeClaim, status: {phase: Bound},
-  metadata: {name: data, annotations: {muster.dev/arrive-at: 5m, pv.kubernetes.io/bind-completed: 'yes'}},
+  metadata: {name: data, annotations: {pv.kubernetes.io/bind-completed: 'yes'}},
   spec: {volumeName: disk, accessModes: [ReadWriteMany], resources: {requests: {storage: 1Gi}}}}
 )";
   const QueuedJobText reader{.name = "reader",

@@ -1,3 +1,5 @@
+#include <set>
+
 #include "base/sha1.h"
 #include "dialect/core/fields.h"
 #include "manifest/json.h"
@@ -17,8 +19,9 @@ constexpr auto kSpotFlavor = "nodeLabels: {pool: spot}, tolerations: [{key: spot
 
 std::string checkedQueue() {
   return flavorAndClassesText() +
-         kueueObjectText("AdmissionCheck", "gate",
-                         "spec: {controllerName: example.com/gate}, status: {conditions: [{type: Active, status: 'True'}]}") +
+         kueueObjectText(
+             "AdmissionCheck", "gate",
+             "spec: {controllerName: example.com/gate}, status: {conditions: [{type: Active, status: 'True'}]}") +
          clusterQueueText("team", 2, "admissionChecksStrategy: {admissionChecks: [{name: gate}]}");
 }
 
@@ -30,16 +33,20 @@ void answerCheck(Stage& stage, const std::string& members) {
 
 TEST(Lifecycle, AJobThatFitsTakesThreeWrites) {
   Stage stage;
-  stage.apply(flavorAndClassesText(kSpotFlavor) + clusterQueueText("team", 4) + Job{.name = "a", .pods = 3, .priority = "high"}.text());
+  stage.apply(flavorAndClassesText(kSpotFlavor) + clusterQueueText("team", 4) +
+              Job{.name = "a", .pods = 3, .priority = "high"}.text());
   EXPECT_EQ(stage.writes, (Texts{"create Workload", "status Workload", "patch Job"}));
   EXPECT_EQ(stage.events, (Texts{"CreatedWorkload", "QuotaReserved", "Admitted", "Started"}));
 
   const Value& workload = stage.workload("a");
-  const std::string name = "job-a-" + sha1Hex(fmt::format("Job\nbatch\na\n{}", stage.get("Job", "a")["metadata"]["uid"].text())).substr(0, 5);
+  const std::string name =
+      "job-a-" +
+      sha1Hex(fmt::format("Job\nbatch\na\n{}", stage.get("Job", "a")["metadata"]["uid"].text())).substr(0, 5);
   EXPECT_EQ(workload["metadata"]["name"].text(), name);
   EXPECT_EQ(workload["spec"]["priority"].integer(), 50);
-  EXPECT_TRUE(workload["status"]["admission"] == manifest::parseYaml(
-      "{clusterQueue: team, podSetAssignments: [{name: main, count: 3, flavors: {cpu: any}, resourceUsage: {cpu: '3'}}]}"))
+  EXPECT_TRUE(workload["status"]["admission"] ==
+              manifest::parseYaml("{clusterQueue: team, podSetAssignments: [{name: main, count: 3, flavors: {cpu: "
+                                  "any}, resourceUsage: {cpu: '3'}}]}"))
       << toJson(workload);
   const Value& pod = stage.get("Job", "a")["spec"]["template"];
   EXPECT_EQ(toJson(pod["spec"]["nodeSelector"]), R"({"pool":"spot"})");
@@ -215,7 +222,8 @@ TEST(Lifecycle, PartialAdmissionShrinksAJobUntilItIsEvicted) {
 
 TEST(Lifecycle, SucceededPodsGiveQuotaBack) {
   Stage stage;
-  stage.apply(flavorAndClassesText() + clusterQueueText("team", 4) + Job{.name = "a", .pods = 4}.text() + Job{.name = "b", .pods = 2}.text());
+  stage.apply(flavorAndClassesText() + clusterQueueText("team", 4) + Job{.name = "a", .pods = 4}.text() +
+              Job{.name = "b", .pods = 2}.text());
   stage.patch("Job", "a", "status: {succeeded: 1}");
   EXPECT_EQ(stage.running(), "a");
   stage.patch("Job", "a", "status: {succeeded: 2}");
@@ -226,12 +234,15 @@ TEST(Lifecycle, SucceededPodsGiveQuotaBack) {
 
 TEST(Lifecycle, AWorkloadFollowsItsJob) {
   Stage stage;
-  stage.apply(flavorAndClassesText() + clusterQueueText("team", 2) + clusterQueueText("big", 4) + Job{.name = "a", .pods = 5, .priority = "low"}.text());
+  stage.apply(flavorAndClassesText() + clusterQueueText("team", 2) + clusterQueueText("big", 4) +
+              Job{.name = "a", .pods = 5, .priority = "low"}.text());
   stage.patch("WorkloadPriorityClass", "low", "value: 11");
   EXPECT_EQ(stage.workload("a")["spec"]["priority"].integer(), 11);
   stage.patch("Workload", "a", "spec: {priority: 99}");
   EXPECT_EQ(stage.workload("a")["spec"]["priority"].integer(), 99);
-  stage.patch("Job", "a", "{metadata: {labels: {kueue.x-k8s.io/queue-name: big, kueue.x-k8s.io/priority-class: high}}, spec: {parallelism: 3}}");
+  stage.patch("Job", "a",
+              "{metadata: {labels: {kueue.x-k8s.io/queue-name: big, kueue.x-k8s.io/priority-class: high}}, spec: "
+              "{parallelism: 3}}");
   EXPECT_EQ(stage.workload("a")["spec"]["priority"].integer(), 50);
   EXPECT_EQ(stage.workload("a")["status"]["admission"]["clusterQueue"].text(), "big");
 
@@ -243,11 +254,27 @@ TEST(Lifecycle, AWorkloadFollowsItsJob) {
 
 TEST(Lifecycle, DeletingAWorkloadStopsItsJobAndQueuesItAgain) {
   Stage stage;
-  stage.apply(flavorAndClassesText(kSpotFlavor) + clusterQueueText("team", 1) + Job{.name = "a"}.text() + Job{.name = "b"}.text());
+  stage.apply(flavorAndClassesText(kSpotFlavor) + clusterQueueText("team", 1) + Job{.name = "a"}.text() +
+              Job{.name = "b"}.text());
   stage.remove("Workload", "a");
   EXPECT_EQ(stage.running(), "b");
   EXPECT_TRUE(stage.workload("a")["spec"]["podSets"].items()[0]["template"]["spec"]["nodeSelector"].isNull());
   stage.finish("b");
+  EXPECT_EQ(stage.running(), "a");
+}
+
+TEST(Lifecycle, LosingSightOfJobsStopsNone) {
+  Stage stage;
+  stage.apply(flavorAndClassesText() + clusterQueueText("team", 1) + Job{.name = "a"}.text() + Job{.name = "b"}.text());
+  stage.wait(kMinute);
+  stage.writes.clear();
+  const control::Kind& jobs = *control::findKind("batch/v1", "Job");
+  stage.controller->setServed(jobs, false);
+  for (const auto* name : {"a", "b"}) stage.controller->remove(jobs, "default", name);
+  stage.wait(kHour);
+  stage.restart();
+  stage.wait(kMinute);
+  EXPECT_EQ(stage.writes, Texts());
   EXPECT_EQ(stage.running(), "a");
 }
 
@@ -290,7 +317,10 @@ std::string playHistory(std::optional<size_t> crashes) {
       reserved += status["admission"]["podSetAssignments"].items()[0]["count"].integer();
     }
     EXPECT_LE(reserved, 6);
-    EXPECT_LE(stage.all("Workload").size(), starts.size() + 6);
+    std::set<std::string_view> owners;
+    for (const Value* workload : stage.all("Workload")) {
+      EXPECT_TRUE(owners.insert((*workload)["metadata"]["ownerReferences"].items()[0]["uid"].text()).second);
+    }
     for (const Value* job : stage.all("Job")) {
       const std::string name((*job)["metadata"]["name"].text());
       const bool runs = !(*job)["spec"]["suspend"].boolean();
@@ -306,8 +336,10 @@ std::string playHistory(std::optional<size_t> crashes) {
     stage.wait(5 * kSecond);
     history += stage.running() + "; ";
   };
-  const std::string cohort = "cohortName: all, preemption: {withinClusterQueue: LowerPriority, reclaimWithinCohort: Any}";
-  stage.apply(flavorAndClassesText(kSpotFlavor) + clusterQueueText("team", 4, cohort) + clusterQueueText("guest", 2, cohort));
+  const std::string cohort =
+      "cohortName: all, preemption: {withinClusterQueue: LowerPriority, reclaimWithinCohort: Any}";
+  stage.apply(flavorAndClassesText(kSpotFlavor) + clusterQueueText("team", 4, cohort) +
+              clusterQueueText("guest", 2, cohort));
   for (const Job& job : {Job{"a", "guest", 2, "low"}, Job{"b", "guest", 3, "low"}, Job{"c", "team", 4, "low"},
                          Job{"d", "team", 3, "high"}, Job{"e", "team", 1, "low"}}) {
     stage.apply(job.text());

@@ -17,8 +17,10 @@ const control::Kind& kindOfObject(const Value& object) {
 }
 
 std::string wordsOfWrite(const control::Write& write) {
-  if (const auto* create = std::get_if<control::Create>(&write.action)) return fmt::format("create {}", create->object.kind->name);
-  if (const auto* removal = std::get_if<control::Delete>(&write.action)) return fmt::format("delete {}", removal->object.kind->name);
+  if (const auto* create = std::get_if<control::Create>(&write.action))
+    return fmt::format("create {}", create->object.kind->name);
+  if (const auto* removal = std::get_if<control::Delete>(&write.action))
+    return fmt::format("delete {}", removal->object.kind->name);
   const auto& patch = std::get<control::Patch>(write.action);
   return fmt::format("{} {}", patch.status ? "status" : "patch", patch.object.kind->name);
 }
@@ -27,14 +29,16 @@ std::string wordsOfWrite(const control::Write& write) {
 
 Stage::Stage(const std::string& config) {
   if (!config.empty()) {
-    options_.kueue = std::make_shared<const dialect::kueue::Config>(dialect::kueue::parseConfig(configurationText(config)));
+    options_.kueue =
+        std::make_shared<const dialect::kueue::Config>(dialect::kueue::parseConfig(configurationText(config)));
   }
   restart();
 }
 
 void Stage::restart() {
   controller = std::make_unique<control::Controller>(options_);
-  controller->setServed(*control::findKind("kueue.x-k8s.io/v1beta2", "Workload"), servesWorkloads);
+  for (const control::Kind& kind : control::kinds())
+    controller->setServed(kind, servesWorkloads || kind.name != "Workload");
   // JobSets stay as they are written.
   peers.jobSet = true;
   controller->setPeers(peers);
@@ -123,19 +127,22 @@ void Stage::finish(const std::string& job) {
 
 void Stage::wait(Duration time) {
   const Time end = now + time;
-  for (run(); now < end; run()) now = std::clamp(std::min(controller->nextStep(), controller->nextReport()), now + 1, end);
+  for (run(); now < end; run())
+    now = std::clamp(std::min(controller->nextStep(), controller->nextReport()), now + 1, end);
 }
 
 void Stage::run() {
   for (int round = 0; round < 1000; ++round) {
     control::Step step = controller->step(now);
     for (const control::Problem& problem : step.problems) problems.push_back(problem.message);
-    std::erase_if(step.writes, [](const control::Write& write) { return std::holds_alternative<control::Nominate>(write.action); });
+    std::erase_if(step.writes,
+                  [](const control::Write& write) { return std::holds_alternative<control::Nominate>(write.action); });
     if (crashes && !step.writes.empty()) {
       carryOut(step.writes[*crashes % step.writes.size()]);
       restart();
     } else {
-      for (const control::Write& write : step.writes) controller->settle(write.id, carryOut(write), "the server says no");
+      for (const control::Write& write : step.writes)
+        controller->settle(write.id, carryOut(write), "the server says no");
     }
     const bool others = runJobs() || sendReports();
     if (!others && step.writes.empty() && controller->nextStep() > now) return;
@@ -200,7 +207,8 @@ Outcome Stage::applyPatch(const control::ObjectRef& ref, const Value& patch, boo
   if (!version.isNull() && version != before["metadata"]["resourceVersion"]) return Outcome::Obsolete;
   Value after = before;
   manifest::applyMergePatch(after, patch);
-  EXPECT_TRUE(status ? after["spec"] == before["spec"] : after["status"] == before["status"]) << manifest::toJson(patch);
+  EXPECT_TRUE(status ? after["spec"] == before["spec"] : after["status"] == before["status"])
+      << manifest::toJson(patch);
   const bool frozen = !before["spec"]["suspend"].boolean() || !before["status"]["startTime"].isNull();
   if (ref.kind->name == "Job" && frozen && after["spec"]["template"] != before["spec"]["template"]) {
     ADD_FAILURE() << "a Job's template is immutable now: " << manifest::toJson(patch);

@@ -52,7 +52,7 @@ class Admitter final : public Admission {
 
   void forget(const ObjectRef& ref) override {
     if (isWorkloadKind(*ref.kind)) return desk_.entries.removeWorkload(ref);
-    if (isJobKind(*ref.kind)) return desk_.entries.removeJob(ref);
+    if (isJobKind(*ref.kind)) return desk_.entries.removeJob(ref, desk_.context.serves(*ref.kind));
     desk_.catalogue.forget(ref);
   }
 

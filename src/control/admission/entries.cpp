@@ -149,11 +149,11 @@ void Entries::detach(Entry& entry, const ObjectRef& job) {
   touch(entry);
 }
 
-void Entries::removeJob(const ObjectRef& ref) {
+void Entries::removeJob(const ObjectRef& ref, bool deleted) {
   Entry* entry = findByJob(ref);
   if (entry == nullptr) return;
   detach(*entry, ref);
-  entry->jobGone = entry->members.empty();
+  entry->jobGone = deleted && entry->members.empty();
   eraseIfUnused(*entry);
 }
 

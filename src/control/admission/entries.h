@@ -71,7 +71,8 @@ class Entries {
   void setWorkload(const ObjectRef& ref, const manifest::Value& object, Time arrival);
   void setJob(const ObjectRef& ref, const manifest::Value& object, Time arrival);
   void removeWorkload(const ObjectRef& ref);
-  void removeJob(const ObjectRef& ref);
+  // Unless it was `deleted`, muster has only lost sight of it.
+  void removeJob(const ObjectRef& ref, bool deleted = true);
   // Forgets a job that turns out to be in no queue.
   void dropJob(Entry& entry);
   void eraseIfUnused(Entry& entry);
