@@ -33,7 +33,9 @@ std::string gcloudParserProblem() {
 }
 
 std::vector<std::string> refusedByGcloud(const std::vector<std::vector<std::string>>& commands) {
-  const std::set distinct(commands.begin(), commands.end());
+  std::set distinct(commands.begin(), commands.end());
+  // This group has no stable twin.
+  std::erase_if(distinct, [](const auto& command) { return shellLine(command).contains("ai tensorboard-experiments"); });
   std::string input;
   for (const std::vector<std::string>& command : distinct) {
     manifest::Value words;

@@ -140,7 +140,9 @@ class CommandRunner {
       say(fmt::format("{}: {}; trying again", task.step->title, busy ? "the cluster is busy" : "failed"));
       return false;
     }
-    if (steps_.size() > 1) say(task.step->title + ": failed");
+    // The others may run for many minutes yet.
+    const bool tellNow = failures_ == 0 && tasks_.size() > 1;
+    if (steps_.size() > 1) say(task.step->title + ": failed" + (tellNow ? "\n" + explainFailure(output) : ""));
     if (failures_++ == 0) {
       firstFailure_ = fmt::format("This ended with code {}: {}\n{}", *exitCode, shellLine(task.step->command),
                                   explainFailure(output));
