@@ -1,0 +1,7 @@
+#!/usr/bin/env bash
+# usage: ./dev bench memory [NODES [PODS]]     The memory of a leader and a standby while pods come and go.
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+
+./dev build replicas_benchmark
+exec build/release/replicas_benchmark "$PWD/build/release/muster" memory "${1:-5000}" "${2:-200000}"
