@@ -162,8 +162,10 @@ TEST(EnvironmentFile, ReadsAsPeopleSaveIt) {
   EXPECT_EQ(
       printedBy({"--env-file", path, "--command", "printf '<%s>' \"$A\" \"$B\" \"$OWN\" \"${C-unset}\""}, {"OWN=a\nb"}),
       "<3><x # y><a\nb><>");
-  const RunResult quoted = tryDry(kOnGpus, {"--command=x", "--env-file", folder.write("env", "A=1\nB=\"2\"\n")});
-  EXPECT_TRUE(mentions(quoted.errors, "env:2: the quotes or spaces around it are part of B's value"));
+  const RunResult quoted =
+      tryDry(kOnGpus, {"--command=x", "--env-file", folder.write("env", "A=1\nB=\"2\"\nC=3 # note\n")});
+  EXPECT_TRUE(mentions(quoted.errors, "env:2: B's value keeps its quotes"));
+  EXPECT_TRUE(mentions(quoted.errors, "env:3: C's value keeps"));
 }
 
 TEST(EnvironmentFile, NamesTheLineThatItCannotRead) {

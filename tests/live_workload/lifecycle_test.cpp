@@ -4,6 +4,7 @@
 #include "launch/inspect/objects.h"
 #include "launch/storage/storage.h"
 #include "live_workload/support.h"
+#include "manifest/yaml.h"
 
 namespace muster::test {
 namespace {
@@ -108,6 +109,27 @@ TEST(QueuedWorkloads, WaitStopResumeEndAndGo) {
   EXPECT_TRUE(cluster.eventually([&] { return user.row("second|broken|slow").isNull(); }, kPatience));
   EXPECT_EQ(user.row("first")["state"], "RUNNING");
   EXPECT_TRUE(user.cloud.calls().empty());
+
+  // One who may touch only the JobSets and Workloads of a namespace.
+  cluster.apply(R"(
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {name: researcher}
+rules: [{apiGroups: [jobset.x-k8s.io, kueue.x-k8s.io], resources: [jobsets, workloads], verbs: ["*"]}]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {name: researcher}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: researcher}
+subjects: [{kind: User, name: researcher}])");
+  Value config = manifest::parseYaml(readFile(cluster.kubeconfig()));
+  config.at("users").editItems()[0].at("user").at("as") = "researcher";
+  const std::string limited = " --kubeconfig " + user.cloud.home() + "/limited";
+  writeFile(user.cloud.home() + "/limited", manifest::toYaml(config), 0600);
+  EXPECT_TRUE(cluster.eventually([&] { return user.gets("workload list" + limited, 0, "first"); }));
+  EXPECT_TRUE(user.gets(create + "mine --docker-image i" + limited, 0,
+                        "did not check that the workload fits: you may not list"));
+  EXPECT_TRUE(user.gets("workload delete mine" + limited, 0));
 }
 
 // No JobSet controller runs, so the test ends the JobSet by hand.

@@ -2,11 +2,29 @@
 
 #include "base/error.h"
 #include "dialect/core/fields.h"
+#include "kube/page.h"
 #include "report/table.h"
 
 namespace muster::launch {
+namespace {
 
 using manifest::Value;
+
+kube::Response firstPage(kube::Client& client, const std::string& path) {
+  return client.call(kube::Request::get(kube::withQuery(path, "limit", "500")));
+}
+
+// Most lists fit one page, and so cost one round trip.
+std::vector<Value> itemsFrom(kube::Client& client, const std::string& path, const kube::Response& page) {
+  std::vector<Value> items;
+  if (page.notFound()) return items;
+  page.check();
+  const kube::PageEnd end = kube::readPage(page.body, [&](Value item) { items.push_back(std::move(item)); });
+  if (!end.next.empty()) return client.list(path);
+  return items;
+}
+
+}  // namespace
 
 kube::Resource jobSets() { return {std::string(kJobSetVersion), "JobSet", "jobsets"}; }
 
@@ -16,7 +34,7 @@ std::optional<kube::Resource> kueueResource(kube::Client& client, std::string_vi
 }
 
 std::vector<Value> listServed(kube::Client& client, const std::string& path) {
-  return client.find(kube::withQuery(path, "limit", "1")) ? client.list(path) : std::vector<Value>();
+  return itemsFrom(client, path, firstPage(client, path));
 }
 
 std::vector<Value> listKueue(kube::Client& client, std::string_view kind, std::string_view space) {
@@ -25,9 +43,8 @@ std::vector<Value> listKueue(kube::Client& client, std::string_view kind, std::s
 }
 
 std::optional<std::vector<Value>> listIfAllowed(kube::Client& client, const std::string& path) {
-  const kube::Response probe = client.call(kube::Request::get(kube::withQuery(path, "limit", "1")));
-  if (probe.status == 403) return std::nullopt;
-  return probe.notFound() ? std::vector<Value>() : client.list(path);
+  const kube::Response page = firstPage(client, path);
+  return page.status == 403 ? std::nullopt : std::optional(itemsFrom(client, path, page));
 }
 
 std::string objectName(const Value& object) { return std::string(object["metadata"]["name"].text()); }

@@ -96,10 +96,10 @@ Rehearsal runAlone(const std::vector<Value>& objects, const Value& jobSet, bool 
   return {.admitted = true};
 }
 
-// One that is managed for the user shows only by its status.
-bool runsAutoscaler(kube::Client& client) {
-  return client.call(kube::Request::get(kube::resources::configMaps().path("kube-system", "cluster-autoscaler-status")))
-             .ok() ||
+// One that is managed for the user shows only by its status. In doubt there is one, so that nothing is refused wrongly.
+bool mayAutoscale(kube::Client& client) {
+  const std::string status = kube::resources::configMaps().path("kube-system", "cluster-autoscaler-status");
+  return !client.call(kube::Request::get(status)).notFound() ||
          client.call(kube::Request::get("/apis/karpenter.sh")).ok();
 }
 
@@ -144,7 +144,7 @@ Fit checkFit(kube::Client& client, const Value& jobSet, bool elastic) {
     if (!listed) return {Unknown, fmt::format("you may not list {}", kind.plural)};
     std::ranges::move(*listed, std::back_inserter(objects));
   }
-  return rehearse(std::move(objects), jobSet, elastic || runsAutoscaler(client));
+  return rehearse(std::move(objects), jobSet, elastic || mayAutoscale(client));
 }
 
 }  // namespace muster::launch

@@ -145,8 +145,8 @@ std::vector<Variable> readEnvironmentFile(const std::string& path) {
       const Variable& variable =
           variables.emplace_back(parseEnvironmentLine(text.substr(text.find_first_not_of(" \t")), line));
       // A shell would drop these and docker keeps them, so the file does not say which is meant.
-      if (text.contains('=') && hasForm(variable.value, R"(".*"|'.*'|\s.*|.*\s)"))
-        tell(fmt::format("warning: {}:{}: the quotes or spaces around it are part of {}'s value", path, line,
+      if (text.contains('=') && hasForm(variable.value, R"(".*"|'.*'|\s.*|.*\s|.*\s#.*)"))
+        tell(fmt::format("warning: {}:{}: {}'s value keeps its quotes, spaces and # as they stand", path, line,
                          variable.name));
     }
   } catch (const InputError& error) {

@@ -8,7 +8,6 @@
 #include "fleet/spec.h"
 #include "launch/cloud/drivers.h"
 #include "launch/inspect/objects.h"
-#include "serve/stored_state.h"
 
 namespace muster::launch {
 namespace {
@@ -70,6 +69,16 @@ void assumeSite(Site& site, Session& session, const WorkloadRequest& request) {
     addTensorboard(site, session, request,
                    {.cluster = session.cluster(), .tensorboard = "TENSORBOARD", .tensorboardRegion = "REGION"});
   }
+}
+
+// muster leaves its settings in the cluster for as long as it is installed.
+void chooseScheduler(Site& site, kube::Client& client) {
+  const kube::Response settings =
+      client.call(kube::Request::get(kube::resources::configMaps().path("kube-system", "muster-settings")));
+  if (settings.ok()) site.scheduler = "muster";
+  if (settings.status == 403)
+    site.notes.emplace_back(
+        "note: you may not see whether muster is installed, so the pods go to default-scheduler; --scheduler chooses");
 }
 
 // Work leaves the queues only where the cluster has none, or the user says so.
@@ -174,7 +183,7 @@ Site surveySite(Session& session, const WorkloadRequest& request) {
     fail("the cluster does not know JobSets; install muster there with `muster install`, or JobSet itself");
   if (client->call(kube::Request::get(kube::resources::namespaces().path("", site.space))).notFound())
     fail("the cluster has no namespace {}", site.space);
-  if (request.scheduler.empty() && serve::loadSettings(*client)) site.scheduler = "muster";
+  if (request.scheduler.empty()) chooseScheduler(site, *client);
   chooseQueue(site, *client, request);
   choosePriority(site, *client, request);
   const std::optional<ClusterRecord> record = readClusterRecord(*client, session.cluster());

@@ -151,9 +151,10 @@ void submitWorkload(Session& session, const WorkloadRequest& request) {
     const Fit fit = checkFit(*client, jobSet, site.elastic);
     if (fit.verdict == Fit::Verdict::Never)
       fail(
-          "workload {} can never run in this cluster, even an empty one: {}\nAsk for less, or give --skip-validation "
+          "workload {} on {} can never run in this cluster, even an empty one: {}\nAsk for less, or give "
+          "--skip-validation "
           "to submit it all the same.",
-          request.name, fit.reason);
+          request.name, request.device.name, fit.reason);
     if (fit.verdict == Fit::Verdict::OnceGrown) tell("note: it starts only if the cluster adds nodes: " + fit.reason);
     if (fit.verdict == Fit::Verdict::Unknown) tell("note: did not check that the workload fits: " + fit.reason);
   }
