@@ -55,15 +55,15 @@ struct WorkloadRequest {
 
   // Where these three are left alone, the cluster decides.
   std::string queue{kLocalQueue};
-  bool queueGiven = false;
   std::string priority = "medium";
-  bool priorityGiven = false;
   std::string scheduler;
+  bool queueGiven = false;
+  bool priorityGiven = false;
   Capacity capacity = Capacity::Unknown;
   std::string reservation;
 
-  int maxRestarts = 0;
   std::string restartCodes;
+  int maxRestarts = 0;
   int keepSeconds = 12 * 3600;
   int graceSeconds = 30;
   Duration timeLimit = 0;
@@ -75,8 +75,8 @@ struct WorkloadRequest {
   std::vector<Variable> annotations;
   std::vector<std::string> storages;
   std::string ramdisk;
-  bool multiTierCheckpoints = false;
   std::string dumpBucket;
+  bool multiTierCheckpoints = false;
   bool debugLogs = false;
   bool stackTraces = false;
   bool tensorboard = false;
