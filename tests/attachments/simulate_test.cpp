@@ -232,6 +232,20 @@ TEST(Devices, AJobSetWhosePodsComeInStagesStartsOnlyIfAllHaveDevices) {
   EXPECT_EQ(Rehearsal(jobSet(3)).events("set").size(), 0U);
 }
 
+TEST(Devices, AQueueReclaimsClaimedGpus) {
+  std::string input = node("n1") + gpuClass() + gpus("n1", 4) + claimTemplate("t", gpuRequest("count: 2"));
+  for (const char* team : {"red", "blue"}) {
+    input += object("scheduling.run.ai/v2", "Queue", team,
+                    "spec: {resources: {gpu: {quota: 2, limit: -1, overQuotaWeight: 1}, cpu: {quota: -1, limit: -1}, "
+                    "memory: {quota: -1, limit: -1}}}");
+  }
+  const Rehearsal run(input + pod("red-1, labels: {kai.scheduler/queue: red}", claimsFrom("t")) +
+                      pod("red-2, labels: {kai.scheduler/queue: red}", claimsFrom("t")) +
+                      pod(timed("blue", "1m") + ", labels: {kai.scheduler/queue: blue}", claimsFrom("t")));
+  EXPECT_EQ(run.events("red", "evict"), Words{"n1@60"});
+  EXPECT_EQ(run.events("blue"), Words{"n1@61"});
+}
+
 TEST(Devices, ClaimedGpusCountAgainstAQueuesLimit) {
   const std::string queued = ", labels: {kai.scheduler/queue: team}";
   const std::string team = twoGpuNodes() + claimTemplate("t", gpuRequest("count: 2")) +
