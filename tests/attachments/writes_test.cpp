@@ -113,6 +113,17 @@ TEST_F(Writes, ANodeThatIsCordonedDuringTheWaitGetsNoPod) {
   EXPECT_TRUE(why("a").contains("cordoned")) << why("a");
 }
 
+TEST_F(Writes, AGangWhoseNodeGoesDuringTheWaitHoldsNothing) {
+  apply(node("n1") + storageClass("disk") + volumeClaim("c", "storageClassName: disk"));
+  applyPair("", mounts("c"));
+  ASSERT_EQ(step(), "patch c");
+  answer("c");
+  EXPECT_EQ(step(), "");
+  controller_.removeNode("n1");
+  EXPECT_EQ(step(5 * kSecond), "");
+  EXPECT_TRUE(why("a").contains("no nodes")) << why("a");
+}
+
 TEST_F(Writes, AGangThatWaitsForVolumesYieldsToAClaimant) {
   apply(node("n1") + urgentClass() + storageClass("disk") + volumeClaim("c", "storageClassName: disk"));
   applyPair("", mounts("c"));

@@ -13,6 +13,8 @@ namespace {
 
 // As long as kube-scheduler waits for a volume.
 constexpr Duration kBindPatience = 10 * kMinute;
+// How often a gang that waits for volumes checks that its nodes still admit it.
+constexpr Duration kNodeCheckPeriod = 5 * kSecond;
 
 // A pod's claims, in the order of its spec, and how they last counted it. Null where there is no claim yet.
 struct Links {
@@ -278,7 +280,10 @@ class Coordinator final : public Attachments {
       incomplete_.insert(key);
     }
     if (!broken && !ready) {
-      if (slow) announce(stage);
+      if (slow) {
+        announce(stage);
+        deadlines_.add((host_.now / kNodeCheckPeriod + 1) * kNodeCheckPeriod, key);
+      }
       return false;
     }
     for (size_t at = 0; at < stage.members.size(); ++at) {

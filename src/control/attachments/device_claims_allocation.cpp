@@ -148,7 +148,7 @@ void DeviceClaims::sendDeallocations() {
     const auto found = entries_.find(key);
     if (found == entries_.end()) continue;
     Entry& entry = found->second;
-    if (entry.reclaimAt > host_.now || entry.errand.inFlight || !entry.claim->allocation) continue;
+    if (entry.reclaimAt > host_.now || entry.errand.inFlight || !entry.claim || !entry.claim->allocation) continue;
     if (!entry.errand.refusal.empty()) {
       // It is tried again after the usual wait.
       entry.errand = {};
