@@ -6,7 +6,7 @@ sshd=$(PATH=$PATH:/usr/sbin:/usr/local/sbin command -v sshd) || {
   exit 1
 }
 folder=$(mktemp -d)
-trap 'rm -rf "$folder"' EXIT
+trap 'trap "" HUP; rm -rf "$folder"' EXIT
 trap exit HUP INT TERM
 printf '%s\n' "$1" >"$folder/authorized_keys"
 ssh-keygen -q -t ed25519 -N '' -f "$folder/host_key" </dev/null
