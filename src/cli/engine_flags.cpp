@@ -22,9 +22,10 @@ void EngineFlags::addTo(Command command) {
   usageHalfLifeFlag_ =
       command.duration("--usage-half-life", usageHalfLife_,
                        "Let past use lower a queue's share, fading by half in this time; 0 turns it off");
-  admitOnFlag_ = command.option("--admit-on", admitOn_, "Admit a queued job once its pods fit, or on quota alone as Kueue does")
-                     .oneOf({"placement", "quota"})
-                     .valueName("WHAT");
+  admitOnFlag_ =
+      command.option("--admit-on", admitOn_, "Admit a queued job once its pods fit, or on quota alone as Kueue does")
+          .oneOf({"placement", "quota"})
+          .valueName("WHAT");
   command.option("--config", configFile_, "Kueue's Configuration, or the ConfigMap that holds it").valueName("FILE");
 }
 

@@ -6,15 +6,18 @@ namespace muster::test {
 
 std::string kueueObjectText(const std::string& kind, const std::string& name, const std::string& members) {
   const bool namespaced = kind == "LocalQueue" || kind == "Workload";
-  return fmt::format("---\n{{apiVersion: kueue.x-k8s.io/v1beta2, kind: {}, metadata: {{name: {}{}}}, {}}}\n", kind, name,
-                     namespaced ? ", namespace: default" : "", members);
+  return fmt::format("---\n{{apiVersion: kueue.x-k8s.io/v1beta2, kind: {}, metadata: {{name: {}{}}}, {}}}\n", kind,
+                     name, namespaced ? ", namespace: default" : "", members);
 }
 
 std::string clusterQueueText(const std::string& name, int cpus, const std::string& spec, const std::string& quota) {
-  const std::string flavor = fmt::format("{{name: any, resources: [{{name: cpu, nominalQuota: {}, {}}}]}}", cpus, quota);
-  return kueueObjectText("ClusterQueue", name,
-                         fmt::format("spec: {{namespaceSelector: {{}}, resourceGroups: [{{coveredResources: [cpu], flavors: [{}]}}], {}}}",
-                                     flavor, spec)) +
+  const std::string flavor =
+      fmt::format("{{name: any, resources: [{{name: cpu, nominalQuota: {}, {}}}]}}", cpus, quota);
+  return kueueObjectText(
+             "ClusterQueue", name,
+             fmt::format(
+                 "spec: {{namespaceSelector: {{}}, resourceGroups: [{{coveredResources: [cpu], flavors: [{}]}}], {}}}",
+                 flavor, spec)) +
          kueueObjectText("LocalQueue", name, fmt::format("spec: {{clusterQueue: {}}}", name));
 }
 

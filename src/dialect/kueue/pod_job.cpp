@@ -157,7 +157,8 @@ class PodJob final : public QueuedJob {
       removeGate(after, kAdmissionGate);
       removeGate(after, kTopologyGate);
       // A pod that has succeeded must be counted until its group ends.
-      if (isGroup() && !serving() && !hasFinalizer(pod, kPodFinalizer)) after.at("metadata").at("finalizers").push(kPodFinalizer);
+      if (isGroup() && !serving() && !hasFinalizer(pod, kPodFinalizer))
+        after.at("metadata").at("finalizers").push(kPodFinalizer);
     }
     return edits;
   }
@@ -177,7 +178,8 @@ class PodJob final : public QueuedJob {
     std::vector<JobEdit> edits;
     for (size_t index = 0; index < objects().size(); ++index) {
       const Value& pod = objects()[index];
-      if (!hasFinalizer(pod, kPodFinalizer) || (!all && (!podDeleted(pod) || (podSucceeded(pod) && !serving())))) continue;
+      if (!hasFinalizer(pod, kPodFinalizer) || (!all && (!podDeleted(pod) || (podSucceeded(pod) && !serving()))))
+        continue;
       removeFinalizer(edits.emplace_back(JobEdit{.index = index, .after = pod, .decisive = false}).after,
                       kPodFinalizer);
     }
