@@ -9,7 +9,9 @@
 namespace muster {
 
 std::string shellQuoted(std::string_view text) {
-  const auto isPlain = [](unsigned char c) { return std::isalnum(c) != 0 || std::string_view("/._-=,:@+").contains(c); };
+  const auto isPlain = [](unsigned char c) {
+    return std::isalnum(c) != 0 || std::string_view("/._-=,:@+").contains(c);
+  };
   if (!text.empty() && std::ranges::all_of(text, isPlain)) return std::string(text);
   std::string quoted = "'";
   for (const char c : text) quoted += c == '\'' ? "'\\''" : std::string(1, c);

@@ -31,7 +31,8 @@ void printRecords(const manifest::Value& records, const std::vector<std::pair<st
   for (const manifest::Value& record : records.items()) {
     std::ranges::transform(columns, cells.begin(), [&](const auto& column) {
       const manifest::Value& value = record[column.second];
-      return value.isInteger() ? std::to_string(value.integer()) : std::string(value.text().empty() ? "-" : value.text());
+      return value.isInteger() ? std::to_string(value.integer())
+                               : std::string(value.text().empty() ? "-" : value.text());
     });
     table.add(cells);
   }
@@ -52,7 +53,9 @@ int runClusterList(const ClusterArguments& arguments) {
   if (arguments.output == "json") {
     fmt::print("{}", manifest::toPrettyJson(manifest::Value::object({{"clusters", clusters}})));
   } else {
-    printRecords(clusters, {{"NAME", "name"}, {"LOCATION", "location"}, {"STATUS", "status"}, {"VERSION", "version"}, {"NODES", "nodes"}});
+    printRecords(
+        clusters,
+        {{"NAME", "name"}, {"LOCATION", "location"}, {"STATUS", "status"}, {"VERSION", "version"}, {"NODES", "nodes"}});
   }
   return 0;
 }
@@ -129,7 +132,8 @@ void addClusterCommand(Command root) {
   arguments->target.addForce(remove);
   addStateBucketFlag(remove, arguments->stateBucket);
 
-  Command cache = add("cacheimage", "Keep an image on every accelerator node, so that jobs start sooner", runCacheImage);
+  Command cache =
+      add("cacheimage", "Keep an image on every accelerator node, so that jobs start sooner", runCacheImage);
   arguments->device.addTo(cache);
   arguments->target.addForce(cache);
   cache.option("--docker-image", arguments->image, "The image").required().valueName("IMAGE");

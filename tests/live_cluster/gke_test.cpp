@@ -40,8 +40,10 @@ spec:
   names: {{kind: {2}, plural: {1}s}}
   versions:
     - {{name: v1, served: true, storage: true, schema: {{openAPIV3Schema: {{type: object, x-kubernetes-preserve-unknown-fields: true}}}}}}
-)", group, lowerCase(kind), kind, scope));
-    ASSERT_TRUE(cluster.eventually([&] { return cluster.client().resourceFor(std::string(group) + "/v1", kind).has_value(); }));
+)",
+                              group, lowerCase(kind), kind, scope));
+    ASSERT_TRUE(
+        cluster.eventually([&] { return cluster.client().resourceFor(std::string(group) + "/v1", kind).has_value(); }));
   }
 }
 
@@ -49,7 +51,9 @@ TEST(GkeCluster, ContinuesAfterAQuotaErrorAndCtrlCAndAsksBeforeItReplaces) {
   LiveCluster cluster({.scheduler = local::Scheduler::KubeScheduler, .fleet = {.nodeCount = 2}, .installCrds = false});
   StandInCloud cloud(cluster.kubeconfig());
   const std::string create = "cluster create --cluster=ml --tpu-type=v5litepod-16 --spot --num-slices=";
-  const auto run = [&](const std::string& line, const std::string& answer = "") { return cloud.muster(shellWords(line), answer); };
+  const auto run = [&](const std::string& line, const std::string& answer = "") {
+    return cloud.muster(shellWords(line), answer);
+  };
 
   cloud.failOn("node-pools create ml-np-1 ");
   RunResult result = run(create + "3");
@@ -72,10 +76,12 @@ TEST(GkeCluster, ContinuesAfterAQuotaErrorAndCtrlCAndAsksBeforeItReplaces) {
   for (const std::string& word : shellWords(create + "4")) interrupted.push_back(word);
   const std::string log = cloud.home() + "/interrupted.log";
   const Process process = Process::start(interrupted, log, Process::Lifetime::EndsWithParent);
-  ASSERT_TRUE(cluster.eventually([&] { return cloud.calls("node-pools create").size() == 2; }, 2 * kMinute)) << readFile(log);
+  ASSERT_TRUE(cluster.eventually([&] { return cloud.calls("node-pools create").size() == 2; }, 2 * kMinute))
+      << readFile(log);
   process.signal(SIGINT);
   EXPECT_EQ(process.wait(kMinute), 1);
-  EXPECT_TRUE(mentions(readFile(log), "interrupted at step 1 of 4: Create 2 node pools. Google Cloud may still finish"));
+  EXPECT_TRUE(
+      mentions(readFile(log), "interrupted at step 1 of 4: Create 2 node pools. Google Cloud may still finish"));
   EXPECT_TRUE(mentions(readFile(log), "Run the same command again"));
 
   cloud.clearRules();
@@ -86,8 +92,11 @@ TEST(GkeCluster, ContinuesAfterAQuotaErrorAndCtrlCAndAsksBeforeItReplaces) {
   EXPECT_EQ(namesIn(cloud.calls(" create ")), (Words{"ml-np-1", "ml-np-3"}));
   EXPECT_TRUE(cloud.calls("docker build").empty());
   kube::Client& client = cluster.client();
-  EXPECT_GT(client.get(kube::resources::deployments().path("kube-system", "muster"))["status"]["readyReplicas"].integer(), 0);
-  const auto queue = [&] { return manifest::toJson(client.get("/apis/kueue.x-k8s.io/v1beta1/clusterqueues/cluster-queue")["spec"]); };
+  EXPECT_GT(
+      client.get(kube::resources::deployments().path("kube-system", "muster"))["status"]["readyReplicas"].integer(), 0);
+  const auto queue = [&] {
+    return manifest::toJson(client.get("/apis/kueue.x-k8s.io/v1beta1/clusterqueues/cluster-queue")["spec"]);
+  };
   EXPECT_TRUE(mentions(queue(), R"("name":"4xv5litepod-16","resources":[{"name":"google.com/tpu","nominalQuota":64})"));
 
   cloud.forgetCalls();
@@ -96,7 +105,8 @@ TEST(GkeCluster, ContinuesAfterAQuotaErrorAndCtrlCAndAsksBeforeItReplaces) {
 
   result = run(create + "2");
   EXPECT_TRUE(mentions(result.errors, "node pool ml-np-2: the cluster is to have 2 pools"));
-  EXPECT_TRUE(mentions(run(create + "4 --tpu-type=v5litepod-32", "n\n").errors, "ml-np-0: its slice has another shape"));
+  EXPECT_TRUE(
+      mentions(run(create + "4 --tpu-type=v5litepod-32", "n\n").errors, "ml-np-0: its slice has another shape"));
   EXPECT_TRUE(mentions(run(create + "4 --zone=us-central1-b").errors, "is in us-central1-a, not us-central1-b"));
   EXPECT_TRUE(mentions(run(create + "4 --enable-lustre-csi-driver").errors, "the nodes of pool ml-np-3"));
   EXPECT_TRUE(cloud.calls(" delete ").empty() && cloud.calls(" update ").empty());
@@ -142,7 +152,8 @@ TEST(GkeCluster, ManifestsAreAcceptedAndBlueprintsAdaptAndKueueWork) {
   std::set<std::string> tried;
   for (const DryRun& run : dryRunsOfCommandLines("cluster")) {
     for (const Value& object : run.objects) {
-      if (object["kind"].text() == "CustomResourceDefinition" || !tried.insert(manifest::toJson(object)).second) continue;
+      if (object["kind"].text() == "CustomResourceDefinition" || !tried.insert(manifest::toJson(object)).second)
+        continue;
       if (object["kind"].text() == "Namespace") client.apply(object);
       kube::Request request = kube::Request::apply(client.pathOf(object), object);
       request.path = kube::withQuery(kube::withQuery(request.path, "dryRun", "All"), "fieldValidation", "Strict");
@@ -163,7 +174,8 @@ metadata: {{name: {0}-controller-manager, namespace: {0}-system}}
 spec:
   selector: {{matchLabels: {{a: b}}}}
   template: {{metadata: {{labels: {{a: b}}}}, spec: {{containers: [{{name: manager, image: "example.com/{0}:v0.99.0"}}]}}}}
-)", project));
+)",
+                              project));
   }
   StandInCloud cloud(cluster.kubeconfig());
   cloud.addProgram("kubectl");

@@ -22,7 +22,8 @@ class LocalCluster : public testing::Test {
  protected:
   void TearDown() override {
     local::Cluster cluster(folder_);
-    if (HasFailure()) fmt::print("{}\n{}", run("workload list --cluster=local").output, cluster.logTail("scheduler", 30));
+    if (HasFailure())
+      fmt::print("{}\n{}", run("workload list --cluster=local").output, cluster.logTail("scheduler", 30));
     cluster.stop();
     EXPECT_TRUE(cloud_.calls().empty()) << "a local cluster needs no gcloud and no docker";
   }
@@ -37,7 +38,8 @@ class LocalCluster : public testing::Test {
   }
 
   void submit(const std::string& name, const std::string& flags) const {
-    const RunResult result = run(fmt::format("workload create --cluster=local --workload={} --command=train {}", name, flags));
+    const RunResult result =
+        run(fmt::format("workload create --cluster=local --workload={} --command=train {}", name, flags));
     ASSERT_EQ(result.exitCode, 0) << result.errors;
   }
 
@@ -50,7 +52,8 @@ class LocalCluster : public testing::Test {
   }
 
   std::vector<Value> podsOf(const std::string& name, const std::string& phase) {
-    const std::string path = kube::withQuery(kube::resources::pods().path("default"), "fieldSelector", "status.phase=" + phase);
+    const std::string path =
+        kube::withQuery(kube::resources::pods().path("default"), "fieldSelector", "status.phase=" + phase);
     return client_->list(kube::withQuery(path, "labelSelector", "jobset.sigs.k8s.io/jobset-name=" + name));
   }
 
@@ -99,7 +102,8 @@ TEST_F(LocalCluster, RunsQueuesAndPreemptsMultisliceJobs) {
   ASSERT_NO_FATAL_FAILURE(create("--tpu-type v5litepod-16 --num-slices 2 --job-run-for=1s"));
   EXPECT_TRUE(mentions(shellLine(shellWords(run("cluster describe --cluster=local").output)),
                        "local-np-0 4x4 ct5lp-hightpu-4t 4 4 4 local-np-1 4x4 ct5lp-hightpu-4t 4 4 4 TPU nodes: 8"));
-  ASSERT_NO_FATAL_FAILURE(expectQueueingAndPreemption("--tpu-type=v5litepod-16 --num-slices=2 -tgps 1", 8, "google.com/tpu"));
+  ASSERT_NO_FATAL_FAILURE(
+      expectQueueingAndPreemption("--tpu-type=v5litepod-16 --num-slices=2 -tgps 1", 8, "google.com/tpu"));
   std::map<std::string, std::set<std::string>> poolsOfSlice;
   for (const Value& pod : podsOf("second", "Succeeded")) {
     poolsOfSlice[std::string(pod["metadata"]["labels"]["jobset.sigs.k8s.io/job-index"].text())].insert(poolOf(pod));
@@ -111,7 +115,8 @@ TEST_F(LocalCluster, RunsQueuesAndPreemptsMultisliceJobs) {
   EXPECT_TRUE(mentions(run("cluster create --local --tpu-type v5litepod-16").errors, "4 fake nodes"));
   EXPECT_EQ(run("cluster create --local --tpu-type v5litepod-16 --num-slices 3").exitCode, 0);
   EXPECT_TRUE(mentions(run("cluster describe --cluster=local").output, "TPU nodes: 12"));
-  EXPECT_TRUE(mentions(run("cluster create --cluster=local --tpu-type=v5p-8 --spot").errors, "a local cluster is called local"));
+  EXPECT_TRUE(mentions(run("cluster create --cluster=local --tpu-type=v5p-8 --spot").errors,
+                       "a local cluster is called local"));
   EXPECT_TRUE(mentions(run("cluster list --local").output, "RUNNING"));
   EXPECT_EQ(run("cluster delete --cluster=local").exitCode, 1);
   EXPECT_EQ(run("cluster delete --cluster=local --force").exitCode, 0);

@@ -22,7 +22,9 @@ std::string gcloudPrefix() {
 }
 
 // conda-forge's SDK has no beta component, so a beta command is parsed as its stable twin, which lacks only these.
-bool needsBetaComponent(std::string_view word) { return word == "beta" || word.starts_with("--host-maintenance-interval="); }
+bool needsBetaComponent(std::string_view word) {
+  return word == "beta" || word.starts_with("--host-maintenance-interval=");
+}
 
 }  // namespace
 
@@ -35,24 +37,24 @@ std::string gcloudParserProblem() {
 std::vector<std::string> refusedByGcloud(const std::vector<std::vector<std::string>>& commands) {
   std::set distinct(commands.begin(), commands.end());
   // This group has no stable twin.
-  std::erase_if(distinct, [](const auto& command) { return shellLine(command).contains("ai tensorboard-experiments"); });
+  std::erase_if(distinct,
+                [](const auto& command) { return shellLine(command).contains("ai tensorboard-experiments"); });
   std::string input;
   for (const std::vector<std::string>& command : distinct) {
     manifest::Value words;
     for (const std::string& word : command) {
-if (!needsBetaComponent(word)) words.push(word);
-}
+      if (!needsBetaComponent(word)) words.push(word);
+    }
     input += manifest::toJson(words) + "\n";
   }
   const ScratchFolder scratch;
   const std::string sdk = std::filesystem::canonical(gcloudPrefix() + "/bin/gcloud").parent_path().parent_path();
-  const RunResult result =
-      runProgram({"unshare", "-rn", gcloudPrefix() + "/bin/python", "-S",
-                  sourcePath("tests/support/parse_with_gcloud.py"), sdk},
-                 {.input = input,
-                  .environment = {"CLOUDSDK_CONFIG=" + scratch.path() + "/config", "HOME=" + scratch.path(),
-                                  "CLOUDSDK_CORE_CHECK_GCE_METADATA=false", "CLOUDSDK_CORE_DISABLE_PROMPTS=true"},
-                  .timeout = 4 * kMinute});
+  const RunResult result = runProgram(
+      {"unshare", "-rn", gcloudPrefix() + "/bin/python", "-S", sourcePath("tests/support/parse_with_gcloud.py"), sdk},
+      {.input = input,
+       .environment = {"CLOUDSDK_CONFIG=" + scratch.path() + "/config", "HOME=" + scratch.path(),
+                       "CLOUDSDK_CORE_CHECK_GCE_METADATA=false", "CLOUDSDK_CORE_DISABLE_PROMPTS=true"},
+       .timeout = 4 * kMinute});
   const std::vector<std::string_view> verdicts = split(trimmed(result.output), '\n');
   if (result.exitCode != 0 || verdicts.size() != distinct.size()) fail("gcloud's parser failed: {}", result.errors);
   std::vector<std::string> refused;

@@ -16,10 +16,11 @@ constexpr std::string_view kAutoprovision = "AUTOPROVISION";
 constexpr std::array<std::string_view, 5> kCapacityNames{"UNKNOWN", "ON_DEMAND", "RESERVATION", "SPOT", "FLEX_START"};
 
 Value recordConfigMap(const std::string& cluster, std::string_view suffix, Value data) {
-  return Value::object({{"apiVersion", "v1"},
-                        {"kind", "ConfigMap"},
-                        {"metadata", Value::object({{"name", cluster + std::string(suffix)}, {"namespace", "default"}})},
-                        {"data", std::move(data)}});
+  return Value::object(
+      {{"apiVersion", "v1"},
+       {"kind", "ConfigMap"},
+       {"metadata", Value::object({{"name", cluster + std::string(suffix)}, {"namespace", "default"}})},
+       {"data", std::move(data)}});
 }
 
 // Null also for a user who may not read it: the record only spares mistakes.
@@ -103,7 +104,8 @@ Value capacityLabels(Capacity capacity, std::string_view reservation) {
     constexpr std::string_view kReservations = "/reservations/";
     const size_t shared = reservation.find(kReservations);
     if (reservation.starts_with(kProjects) && shared != reservation.npos && shared > kProjects.size()) {
-      labels.at("cloud.google.com/reservation-project") = reservation.substr(kProjects.size(), shared - kProjects.size());
+      labels.at("cloud.google.com/reservation-project") =
+          reservation.substr(kProjects.size(), shared - kProjects.size());
       reservation.remove_prefix(shared + kReservations.size());
     }
     labels.at("cloud.google.com/reservation-name") = reservation.substr(0, reservation.find('/'));

@@ -158,7 +158,12 @@ std::optional<std::string> Session::askIfExists(const Arguments& command) {
 }
 
 Arguments Session::clusterCommand(std::string_view verb, const Arguments& rest) {
-  Arguments command{"gcloud",  "container", "clusters", std::string(verb), cluster(), "--project=" + project(),
+  Arguments command{"gcloud",
+                    "container",
+                    "clusters",
+                    std::string(verb),
+                    cluster(),
+                    "--project=" + project(),
                     "--location=" + location()};
   command.insert(command.end(), rest.begin(), rest.end());
   return command;
@@ -194,10 +199,11 @@ kube::Client& Session::client() {
   if (isGke() && target_.kubeconfig.empty() && target_.context.empty()) {
     if (dryRun()) fail("a dry run does not connect to a GKE cluster");
     if (findProgram("gcloud").empty()) {
-      fail("{} is neither a local cluster nor a context of the kubeconfig, and gcloud is not on PATH to look for it in "
-           "GKE. Install gcloud (https://cloud.google.com/sdk/docs/install), or leave out --cluster to use the current "
-           "context",
-           cluster());
+      fail(
+          "{} is neither a local cluster nor a context of the kubeconfig, and gcloud is not on PATH to look for it in "
+          "GKE. Install gcloud (https://cloud.google.com/sdk/docs/install), or leave out --cluster to use the current "
+          "context",
+          cluster());
     }
     // Clusters that others made may have no DNS endpoint.
     if (runQuery(credentialsCommand()).exitCode != 0) ask(clusterCommand("get-credentials"));
@@ -249,9 +255,10 @@ void checkName(std::string_view what, std::string_view name, size_t longest) {
            report::printable(name.substr(0, 100)), name.size(), longest);
   }
   if (!isDnsLabel(name)) {
-    refuse("the {} name \"{}\" must have only lower-case letters, digits and dashes, start with a letter and not end "
-           "in a dash",
-           what, report::printable(name));
+    refuse(
+        "the {} name \"{}\" must have only lower-case letters, digits and dashes, start with a letter and not end "
+        "in a dash",
+        what, report::printable(name));
   }
 }
 
@@ -275,8 +282,9 @@ std::string explainFailure(std::string_view output) {
       {"has not been used in project", "Turn that API on with `gcloud services enable`."},
       {"stockout", "The zone has no such machines free. Try later, another zone, --flex or a reservation."},
       {"does not have enough resources", "The zone has no such machines free. Try later, or another zone."},
-      {"quota", "The project is out of quota. Raise it at https://console.cloud.google.com/iam-admin/quotas, or ask "
-                "for less."},
+      {"quota",
+       "The project is out of quota. Raise it at https://console.cloud.google.com/iam-admin/quotas, or ask "
+       "for less."},
       {"permission", "Ask the project's owner for that permission."},
       {"already exists", "An earlier run may still be making it."},
   }};

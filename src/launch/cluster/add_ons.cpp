@@ -27,7 +27,8 @@ void planGpuNetworking(const Device& device, Plan& plan) {
     plan.add({.title = fmt::format("Install {}", file.substr(file.find('/') + 1)),
               .command = {"kubectl", "apply", "-f",
                           fmt::format("https://raw.githubusercontent.com/GoogleCloudPlatform/"
-                                      "container-engine-accelerators/master/{}", file)},
+                                      "container-engine-accelerators/master/{}",
+                                      file)},
               .tries = 3});
   }
   if (device.machineType.starts_with("a3-ultragpu")) {
@@ -53,13 +54,14 @@ Value shareOfNode(kube::Client* client, std::string_view label, std::string_view
 std::vector<Value> rayObjects(const ClusterSpec& spec, kube::Client* client) {
   Value worker = shareOfNode(client, kTpuAcceleratorLabel, spec.device.accelerator, 90);
   worker.at(spec.device.resourceName()) = spec.device.chipsPerVm;
-  const Value objects = clusterTemplate("parts", "ray",
-                                        Value::object({{"version", spec.rayVersion},
-                                                       {"slices", spec.slices},
-                                                       {"hosts", spec.device.vmsPerSlice},
-                                                       {"nodeLabels", spec.device.nodeLabels()},
-                                                       {"head", shareOfNode(client, kNodePoolLabel, "default-pool", 50)},
-                                                       {"worker", worker}}));
+  const Value objects =
+      clusterTemplate("parts", "ray",
+                      Value::object({{"version", spec.rayVersion},
+                                     {"slices", spec.slices},
+                                     {"hosts", spec.device.vmsPerSlice},
+                                     {"nodeLabels", spec.device.nodeLabels()},
+                                     {"head", shareOfNode(client, kNodePoolLabel, "default-pool", 50)},
+                                     {"worker", worker}}));
   return {objects.items().begin(), objects.items().end()};
 }
 

@@ -73,7 +73,12 @@ std::string planImageBuild(Session& session, Plan& plan) {
   std::ranges::replace(project, ':', '/');
   std::string image = fmt::format("{}/{}/muster/muster:{}", registry, project, ownImageTag());
   const auto repository = [&](const char* verb) -> Arguments {
-    return {"gcloud", "artifacts", "repositories", verb, "muster", "--project=" + session.project(),
+    return {"gcloud",
+            "artifacts",
+            "repositories",
+            verb,
+            "muster",
+            "--project=" + session.project(),
             "--location=" + session.region()};
   };
   if (!session.askIfExists(repository("describe"))) {
@@ -96,7 +101,8 @@ std::string planImageBuild(Session& session, Plan& plan) {
   plan.add({.title = "Build muster's image",
             .command = {"docker", "build", "--platform=linux/amd64", "--file=" + context + "/Containerfile",
                         "--tag=" + image, context}});
-  plan.add({.title = "Check that the image runs", .command = {"docker", "run", "--rm", "--network=none", image, "--version"}});
+  plan.add({.title = "Check that the image runs",
+            .command = {"docker", "run", "--rm", "--network=none", image, "--version"}});
   plan.add({.title = "Let docker sign in to " + registry,
             .command = {"gcloud", "auth", "configure-docker", registry, "--quiet"}});
   plan.add({.title = "Push the image", .command = {"docker", "push", image}, .tries = 2});
@@ -113,14 +119,15 @@ void planUpstreamController(Session& session, const ClusterSpec& spec, kube::Cli
   if (installed.empty() || older) {
     plan.add({.title = fmt::format("Install {} {}", project, version),
               .command = {"kubectl", "apply", "--server-side", "--force-conflicts", "-f",
-                          fmt::format("https://github.com/kubernetes-sigs/{}/releases/download/{}/manifests.yaml", project,
-                                      version)},
+                          fmt::format("https://github.com/kubernetes-sigs/{}/releases/download/{}/manifests.yaml",
+                                      project, version)},
               .tries = kControllerTries,
               .destroys = older ? fmt::format("the controller {}, by {}", installed, version) : ""});
   }
   const auto patchFor = [kueue = project == "kueue", tainted = spec.device.blueprint](int64_t nodes) {
     const std::string memory = fmt::format("{}Mi", controllerMemoryMebibytes(nodes));
-    const Value sized = Value::object({{"cpu", std::to_string(std::max<int64_t>((nodes + 249) / 250, 2))}, {"memory", memory}});
+    const Value sized =
+        Value::object({{"cpu", std::to_string(std::max<int64_t>((nodes + 249) / 250, 2))}, {"memory", memory}});
     Value container = Value::object({{"name", "manager"}});
     container.at("resources").at("requests") = kueue ? sized : Value::object({{"cpu", "1000m"}, {"memory", "128Mi"}});
     container.at("resources").at("limits") = kueue ? sized : Value::object({{"memory", memory}});
@@ -143,8 +150,9 @@ void planUpstreamController(Session& session, const ClusterSpec& spec, kube::Cli
             .equivalent = {"kubectl", "patch", "deployment", name, "--namespace=" + space, "--type=strategic",
                            "--patch=" + manifest::toJson(patchFor(planned))},
             .tries = kControllerTries});
-  plan.add({.title = fmt::format("Wait for {}'s controller", project),
-            .command = {"kubectl", "rollout", "status", "deployment/" + name, "--namespace=" + space, "--timeout=10m"}});
+  plan.add(
+      {.title = fmt::format("Wait for {}'s controller", project),
+       .command = {"kubectl", "rollout", "status", "deployment/" + name, "--namespace=" + space, "--timeout=10m"}});
 }
 
 }  // namespace
@@ -156,8 +164,9 @@ std::string planMusterImage(Session& session, const ClusterSpec& spec, kube::Cli
   const std::string installed = imageOf(deploymentIn(client, install::kNamespace, install::kName));
   const Value kueue = deploymentIn(client, "kueue-system", "kueue-controller-manager");
   if (installed.empty() && !kueue.isNull() && kueue["spec"]["replicas"].integer(1) > 0) {
-    refuse("Kueue runs in this cluster. Keep it with --queue-controller kueue, or first put muster in with `muster "
-           "install`");
+    refuse(
+        "Kueue runs in this cluster. Keep it with --queue-controller kueue, or first put muster in with `muster "
+        "install`");
   }
   if (!spec.musterImage.empty() || !installed.empty()) return spec.musterImage == installed ? "" : spec.musterImage;
   if (!session.isGke()) refuse("muster has no published image: give --muster-image, or --queue-controller kueue");
@@ -189,7 +198,8 @@ void planControllers(Session& session, const ClusterSpec& spec, kube::Client* cl
 }
 
 Step queuesStep(const ClusterSpec& spec) {
-  Step step{.title = "Create the queues and priority classes", .objects = queueObjects(spec), .tries = kControllerTries};
+  Step step{
+      .title = "Create the queues and priority classes", .objects = queueObjects(spec), .tries = kControllerTries};
   for (Value& configMap : configMapsOf(recordOf(spec))) step.objects.push_back(std::move(configMap));
   return step;
 }

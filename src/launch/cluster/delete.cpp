@@ -24,7 +24,9 @@ std::string workloadsAtStake(Session& session) {
     // A broken cluster must still be easy to delete.
     return ", whose workloads could not be listed";
   }
-  return count == 0 ? "" : fmt::format(", with {}: {}{}", counted(count, "unfinished workload"), names, count > kNamed ? ", ..." : "");
+  return count == 0 ? ""
+                    : fmt::format(", with {}: {}{}", counted(count, "unfinished workload"), names,
+                                  count > kNamed ? ", ..." : "");
 }
 
 void deleteGkeCluster(Session& session, const std::string& stateBucket) {

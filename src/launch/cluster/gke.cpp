@@ -32,7 +32,8 @@ void planAuthorizedNetworks(Session& session, const ClusterSpec& spec, const Val
   const bool privateNodes = described["privateClusterConfig"]["enablePrivateNodes"].boolean() ||
                             described["networkConfig"]["defaultEnablePrivateNodes"].boolean();
   if (spec.isPrivate && !described.isNull() && !privateNodes) {
-    fail("cluster {} exists and is public. Leave out --private and --authorized-networks, or delete it first", spec.name);
+    fail("cluster {} exists and is public. Leave out --private and --authorized-networks, or delete it first",
+         spec.name);
   }
   const std::set<std::string_view> wanted(spec.authorizedNetworks.begin(), spec.authorizedNetworks.end());
   std::set<std::string_view> present;
@@ -40,10 +41,11 @@ void planAuthorizedNetworks(Session& session, const ClusterSpec& spec, const Val
     present.insert(block["cidrBlock"].text());
   }
   if (wanted.empty() || wanted == present) return;
-  plan.add({.title = "Authorize networks",
-            .command = session.clusterCommand("update", {"--enable-master-authorized-networks",
-                                                         "--master-authorized-networks=" + commaList(wanted), "--quiet"}),
-            .destroys = std::ranges::includes(wanted, present) ? "" : "the authorized networks " + commaList(present)});
+  plan.add(
+      {.title = "Authorize networks",
+       .command = session.clusterCommand("update", {"--enable-master-authorized-networks",
+                                                    "--master-authorized-networks=" + commaList(wanted), "--quiet"}),
+       .destroys = std::ranges::includes(wanted, present) ? "" : "the authorized networks " + commaList(present)});
 }
 
 }  // namespace
@@ -51,11 +53,11 @@ void planAuthorizedNetworks(Session& session, const ClusterSpec& spec, const Val
 std::string chooseGkeVersion(Session& session, const ClusterSpec& spec) {
   const bool chosen = !spec.gkeVersion.empty();
   const auto channelSetting = [&](std::string_view channel, std::string_view field, std::string_view pretended) {
-    return session.ask({"gcloud", "container", "get-server-config", "--project=" + session.project(),
-                        "--region=" + session.region(), "--flatten=channels",
-                        fmt::format("--filter=channels.channel={}", channel),
-                        fmt::format("--format=value(channels.{})", field)},
-                       pretended);
+    return session.ask(
+        {"gcloud", "container", "get-server-config", "--project=" + session.project(), "--region=" + session.region(),
+         "--flatten=channels", fmt::format("--filter=channels.channel={}", channel),
+         fmt::format("--format=value(channels.{})", field)},
+        pretended);
   };
   if (!chosen) {
     std::string version = channelSetting("RAPID", "defaultVersion", "DEFAULT-VERSION");
@@ -80,8 +82,9 @@ Value settledCluster(Session& session) {
     const std::string_view status = described["status"].text();
     if (status == "STOPPING") fail("cluster {} is being deleted. Run this again when it is gone", session.cluster());
     if (status == "ERROR") {
-      fail("GKE could not make cluster {}: {}\nRemove it with `muster cluster delete --cluster {}`, then run this again",
-           session.cluster(), described["statusMessage"].text("it gives no reason"), session.cluster());
+      fail(
+          "GKE could not make cluster {}: {}\nRemove it with `muster cluster delete --cluster {}`, then run this again",
+          session.cluster(), described["statusMessage"].text("it gives no reason"), session.cluster());
     }
     const std::string part = unsettledPart(described);
     if (part.empty()) return described;
@@ -103,7 +106,8 @@ Step createClusterStep(Session& session, const ClusterSpec& spec, const std::str
   if (!spec.gkeVersion.empty()) command.emplace_back("--no-enable-autoupgrade");
   if (spec.isPrivate) appendTo(command, {"--enable-master-authorized-networks", "--enable-private-nodes"});
   if (!spec.device.isGpu()) appendTo(command, {"--location-policy=BALANCED", "--scopes=storage-full,gke-default"});
-  if (spec.features.needsIdentity()) command.push_back(fmt::format("--workload-pool={}.svc.id.goog", session.project()));
+  if (spec.features.needsIdentity())
+    command.push_back(fmt::format("--workload-pool={}.svc.id.goog", session.project()));
   if (spec.features.legacyLustrePort) command.emplace_back("--enable-legacy-lustre-port");
   std::vector<std::string_view> addons;
   for (const CsiDriver& driver : csiDrivers()) {
@@ -122,8 +126,9 @@ void planClusterUpdates(Session& session, const ClusterSpec& spec, const Value& 
   planFeatures(session, described, spec.features, plan);
   const auto turnOn = [&](std::string_view addon, std::string_view setting) {
     if (described["addonsConfig"][setting]["enabled"].boolean()) return;
-    plan.add({.title = fmt::format("Turn on {}", addon),
-              .command = session.clusterCommand("update", {fmt::format("--update-addons={}=ENABLED", addon), "--quiet"})});
+    plan.add(
+        {.title = fmt::format("Turn on {}", addon),
+         .command = session.clusterCommand("update", {fmt::format("--update-addons={}=ENABLED", addon), "--quiet"})});
   };
   if (!spec.rayVersion.empty()) turnOn("RayOperator", "rayOperatorConfig");
   if (spec.checkpoints) turnOn("HighScaleCheckpointing", "highScaleCheckpointingConfig");
@@ -187,8 +192,8 @@ void planCloudExtras(Session& session, const ClusterSpec& spec, Plan& plan) {
       "subject/ns/gke-managed-checkpointing/sa/gke-checkpointing-multitier-node",
       number, session.project());
   plan.add({.title = "Let the checkpoint service write to bucket " + spec.checkpointBucket,
-            .command = {"gcloud", "storage", "buckets", "add-iam-policy-binding", "gs://" + spec.checkpointBucket, member,
-                        "--role=roles/storage.objectUser", "--project=" + session.project(), "--quiet"}});
+            .command = {"gcloud", "storage", "buckets", "add-iam-policy-binding", "gs://" + spec.checkpointBucket,
+                        member, "--role=roles/storage.objectUser", "--project=" + session.project(), "--quiet"}});
 }
 
 std::string tcpxNetworkName(const Session& session, int number) {

@@ -2,7 +2,8 @@
 
 #include "launch/cluster/spec.h"
 
-// The steps on Google Cloud's side. `described` is gcloud's description of the cluster, or null if it is yet to be made.
+// The steps on Google Cloud's side. `described` is gcloud's description of the cluster, or null if it is yet to be
+// made.
 namespace muster::launch {
 
 // Checks --gke-version against its release channel; without one, the default of the rapid channel.

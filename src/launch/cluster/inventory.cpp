@@ -28,8 +28,10 @@ struct PoolCount {
 int64_t sliceSizeOf(const Value& node) {
   int64_t chips = 1;
   std::istringstream sides{std::string(node["metadata"]["labels"][kTpuTopologyLabel].text())};
-  for (std::string side; std::getline(sides, side, 'x');) chips *= std::clamp(std::strtol(side.c_str(), nullptr, 10), 1L, 256L);
-  const int64_t perNode = std::strtol(std::string(node["status"]["capacity"]["google.com/tpu"].text()).c_str(), nullptr, 10);
+  for (std::string side; std::getline(sides, side, 'x');)
+    chips *= std::clamp(std::strtol(side.c_str(), nullptr, 10), 1L, 256L);
+  const int64_t perNode =
+      std::strtol(std::string(node["status"]["capacity"]["google.com/tpu"].text()).c_str(), nullptr, 10);
   return perNode > 0 && chips > perNode ? chips / perNode : 0;
 }
 
@@ -46,7 +48,8 @@ void addEmptyPools(const ClusterRecord& record, std::map<std::string, PoolCount>
   const int64_t nodes = record.nodes.at(device->canonicalName);
   const int64_t count = device->isGpu() ? 1 : std::min<int64_t>(nodes / device->vmsPerSlice, 10'000);
   for (int index = 0; record.capacity == Capacity::Flex && index < count; ++index) {
-    pools.try_emplace(nodePoolName(record.cluster, index), PoolCount{device->isTpu() ? device->topology : "", device->machineType});
+    pools.try_emplace(nodePoolName(record.cluster, index),
+                      PoolCount{device->isTpu() ? device->topology : "", device->machineType});
   }
 }
 
@@ -55,7 +58,8 @@ void addEmptyPools(const ClusterRecord& record, std::map<std::string, PoolCount>
 Value listLocalClusters() {
   std::set<std::filesystem::path> folders;
   std::error_code absent;
-  for (const auto& entry : std::filesystem::directory_iterator(localClusterFolder(""), absent)) folders.insert(entry.path());
+  for (const auto& entry : std::filesystem::directory_iterator(localClusterFolder(""), absent))
+    folders.insert(entry.path());
   Value clusters = Value::array();
   for (const std::filesystem::path& folder : folders) {
     const local::Cluster cluster(folder);
@@ -68,7 +72,11 @@ Value listLocalClusters() {
 }
 
 Value listGkeClusters(Session& session, bool onlyRegion) {
-  Arguments command{"gcloud", "container", "clusters", "list", "--project=" + session.project(),
+  Arguments command{"gcloud",
+                    "container",
+                    "clusters",
+                    "list",
+                    "--project=" + session.project(),
                     "--format=csv[no-heading](name,location,status,currentMasterVersion,currentNodeCount)"};
   if (onlyRegion) command.push_back(fmt::format("--filter=location~^{}(-|$)", session.region()));
   Value clusters = Value::array();
@@ -101,7 +109,8 @@ Value describeNodePools(kube::Client& client, const std::string& cluster) {
   });
   if (const auto record = readClusterRecord(client, cluster)) addEmptyPools(*record, pools);
   int64_t runningPods = 0;
-  client.forEach(kube::withQuery(kube::resources::pods().path(client.config().defaultNamespace), "fieldSelector", "status.phase=Running"),
+  client.forEach(kube::withQuery(kube::resources::pods().path(client.config().defaultNamespace), "fieldSelector",
+                                 "status.phase=Running"),
                  [&](const Value&) { ++runningPods; });
 
   Value rows = Value::array();
@@ -113,7 +122,8 @@ Value describeNodePools(kube::Client& client, const std::string& cluster) {
                              {"healthyNodes", pool.healthy},
                              {"nodes", pool.nodes}}));
   }
-  return Value::object({{"nodePools", rows}, {"tpuNodes", tpuNodes}, {"gpuNodes", gpuNodes}, {"runningPods", runningPods}});
+  return Value::object(
+      {{"nodePools", rows}, {"tpuNodes", tpuNodes}, {"gpuNodes", gpuNodes}, {"runningPods", runningPods}});
 }
 
 }  // namespace muster::launch

@@ -94,7 +94,8 @@ std::string createLocalCluster(Session& session, const ClusterSpec& spec, const 
   const local::ClusterOptions options = localOptionsOf(spec, given);
   session.dryRun() ? fleet::checkSpec(options.fleet) : local::checkOptions(options);
   local::Cluster cluster(localClusterFolder(spec.name), Process::Lifetime::Detached);
-  Session inside({.cluster = spec.name, .kubeconfig = cluster.kubeconfig(), .dryRun = session.dryRun(), .force = session.force()});
+  Session inside(
+      {.cluster = spec.name, .kubeconfig = cluster.kubeconfig(), .dryRun = session.dryRun(), .force = session.force()});
 
   std::string pools;
   for (const fleet::NodePool& pool : options.fleet.pools) {
@@ -129,7 +130,8 @@ std::string createLocalCluster(Session& session, const ClusterSpec& spec, const 
 
 void deleteLocalCluster(Session& session) {
   local::Cluster cluster(localClusterFolder(session.cluster()));
-  if (!cluster.exists()) fail("there is no local cluster {}. `muster cluster list --local` shows them", session.cluster());
+  if (!cluster.exists())
+    fail("there is no local cluster {}. `muster cluster list --local` shows them", session.cluster());
   Plan plan(session);
   plan.add({.title = "Stop local cluster " + session.cluster() + " and remove its files",
             .action = [&] { cluster.stop(); },

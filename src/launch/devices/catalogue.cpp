@@ -66,7 +66,9 @@ std::vector<Grid> gridsOf(const TpuFamily& family) {
 
 int chipsIn(const Grid& grid) { return std::reduce(grid.begin(), grid.end(), 1, std::multiplies()); }
 
-std::pair<int, int> sprawlOf(const Grid& grid) { return {std::ranges::max(grid), std::reduce(grid.begin(), grid.end())}; }
+std::pair<int, int> sprawlOf(const Grid& grid) {
+  return {std::ranges::max(grid), std::reduce(grid.begin(), grid.end())};
+}
 
 Device tpuOf(const TpuFamily& family, const Grid& grid) {
   const int chips = chipsIn(grid);
@@ -168,7 +170,9 @@ std::vector<std::string> nearestSizes(std::string_view typed, const std::vector<
 
 std::string_view Device::kindName() const { return isTpu() ? "TPU" : isGpu() ? "GPU" : "CPU"; }
 
-std::string_view Device::resourceName() const { return isTpu() ? "google.com/tpu" : isGpu() ? "nvidia.com/gpu" : "cpu"; }
+std::string_view Device::resourceName() const {
+  return isTpu() ? "google.com/tpu" : isGpu() ? "nvidia.com/gpu" : "cpu";
+}
 
 manifest::Value Device::nodeLabels() const {
   manifest::Value labels = manifest::Value::object();
