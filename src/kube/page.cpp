@@ -35,7 +35,8 @@ std::string_view bytesField(std::string_view message, uint32_t number) {
 }
 
 PageEnd endOf(const manifest::Value& metadata) {
-  return {std::string(metadata["resourceVersion"].text()), std::string(metadata["continue"].text()), metadata["remainingItemCount"].integer()};
+  return {std::string(metadata["resourceVersion"].text()), std::string(metadata["continue"].text()),
+          metadata["remainingItemCount"].integer()};
 }
 
 }  // namespace
