@@ -57,6 +57,7 @@ Workloads::Workloads(Scenario& scenario, std::vector<std::string> claimingSchedu
       store_(store),
       jobSetKind_(control::findKind(dialect::jobset::kApiVersion, "JobSet")) {
   std::vector<WorkloadPlan*> plans;
+  plans.reserve(scenario.workloads.size());
   for (WorkloadPlan& plan : scenario.workloads) plans.push_back(&plan);
   std::ranges::stable_sort(plans, {}, &WorkloadPlan::arrival);
   for (WorkloadPlan* plan : plans) {

@@ -97,6 +97,11 @@ TEST(SimulatedAdmission, AFlexJobGetsItsNodesAfterTheDelay) {
   EXPECT_EQ(run.json["summary"]["nodes"].integer(), 0);
 }
 
+TEST(SimulatedAdmission, InTheExampleTheSecondJobSetWaitsForTwoPools) {
+  EXPECT_EQ(admissions(Simulated(readFile(sourcePath("examples/two-slices.yaml")))),
+            (Arguments{"0 pretrain research", "7500 finetune research"}));
+}
+
 TEST(SimulatedAdmission, EveryExampleOfKueueAndJobSetSimulates) {
   if (sharedPath("upstream").empty()) GTEST_SKIP() << "no shared material beside the repository";
   int examples = 0;
