@@ -47,6 +47,8 @@ struct SimPod {
   // When it left its node; 0 if it never held one in this run, kNever while it does.
   Time leftAt = 0;
   bool boundInRun = false;
+  // How long its job had waited for admission when it was made.
+  Duration queuedFor = 0;
   // As of its bind, since the controller forgets a pod that is gone.
   Symbol group;
   Symbol queue;

@@ -89,7 +89,8 @@ Summary summarise(Simulation& simulation) {
   for (const Event& event : cluster.events()) {
     summary.makespan = event.at - simulation.origin();
     if (event.type == Event::Type::Evict) ++summary.evictions;
-    if (event.type == Event::Type::Bind) summary.waits.push_back(event.at - event.pod->pod.created);
+    if (event.type == Event::Type::Bind)
+      summary.waits.push_back(event.at - event.pod->pod.created + event.pod->queuedFor);
   }
   std::ranges::sort(summary.waits);
   return summary;

@@ -29,7 +29,7 @@ struct Summary {
   double gpuUtilization = 0;
   // Until the last event.
   Duration makespan = 0;
-  // From creation to bind, for each bind of the run, in ascending order.
+  // From creation to bind, with its job's wait for admission, for each bind of the run, in ascending order.
   std::vector<Duration> waits;
   double engineSeconds = 0;
 

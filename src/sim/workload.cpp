@@ -84,6 +84,7 @@ void Workload::adopt(SimPod& pod) {
 
 void Workload::arrive(std::optional<WorkloadPlan> revised, const Cause& why) {
   arrived_ = true;
+  suspendedAt_ = cluster_.now();
   if (revised) {
     plan_.set.pod = std::move(revised->set.pod);
     plan_.suspended = revised->suspended;
@@ -109,6 +110,7 @@ void Workload::update(WorkloadPlan plan, const Cause& why) {
 
 void Workload::suspend(const Cause& why) {
   started_.reset();
+  suspendedAt_ = cluster_.now();
   for (SimPod* pod : pods_) {
     if (!pod->live() || pod->pod.terminating()) continue;
     cluster_.evict(*pod, why);
@@ -254,6 +256,7 @@ void Workload::grow() {
     if (spec.hasIndexes()) addIndexLabels(plan.pod, spec, index);
     SimPod& pod = cluster_.create(std::move(plan));
     pod.seat = {.workload = this, .index = index, .held = true, .running = pod.holdsNode()};
+    if (admittedAt_ == cluster_.now()) pod.queuedFor = admittedAt_ - suspendedAt_;
     pods_.push_back(&pod);
     ++held_;
     running_ += pod.seat.running ? 1 : 0;

@@ -41,6 +41,8 @@ class Workload {
   // Both take a new size and template, and `why` for the pods that its suspension removes. No pod is replaced.
   void arrive(std::optional<WorkloadPlan> revised, const Cause& why);
   void update(WorkloadPlan plan, const Cause& why);
+  // The pods that it makes at this instant have waited for as long as it was suspended.
+  void noteAdmission() { admittedAt_ = cluster_.now(); }
   // It is being deleted. With `forgetPods`, those that have ended leave the result too.
   void discard(const Cause& why, bool asFailed, bool forgetPods);
 
@@ -70,6 +72,8 @@ class Workload {
   bool arrived_ = false;
   bool quiet_ = false;
   std::string outcome_;
+  Time suspendedAt_ = 0;
+  Time admittedAt_ = kNever;
 
   // By serial, with those that have ended.
   std::vector<SimPod*> pods_;

@@ -163,7 +163,11 @@ void Workloads::follow(StoredObject& object, bool isNew) {
   if (!isNew) {
     const auto known = byKey_.find(object.key);
     if (known == byKey_.end() || known->second->object != &object) return;
-    known->second->workload.update(decode(object), whyStopped(object));
+    Workload& workload = known->second->workload;
+    const StoredObject* parent = store_.ownerOf(object, *jobSetKind_);
+    if (workload.plan().suspended && store_.workloadOf(parent != nullptr ? *parent : object) != nullptr)
+      workload.noteAdmission();
+    workload.update(decode(object), whyStopped(object));
     return wake(*known->second);
   }
   Entry& entry = add(decode(object));

@@ -47,6 +47,7 @@ TEST(SimulatedAdmission, AQueuedJobWaitsForQuotaAndGetsItsFlavor) {
   const Simulated run(input, {"--until", "5m"});
   EXPECT_EQ(admissions(run), (Arguments{"0 first research", "60 second research"}));
   EXPECT_EQ(run.times("bind", "second-"), (Times{60, 60}));
+  EXPECT_EQ(run.json["summary"]["waitSeconds"]["p99"].number(), 59);
   EXPECT_EQ(run.field("node", ""), (Arguments{"n1", "n1", "n1"}));
 }
 
