@@ -1,5 +1,7 @@
 #include <gtest/gtest.h>
 
+#include <algorithm>
+
 #include "attachments/objects.h"
 #include "base/process.h"
 #include "manifest/json.h"

@@ -1,6 +1,7 @@
 // Kubernetes' own claim, ephemeral-volume and volume controllers run here. No CSI driver does: the test provisions.
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <set>
 
 #include "attachments/objects.h"

@@ -56,8 +56,10 @@ bool Stock::enrol(DeviceId id, Kind& kind) {
 void Stock::count(const Item& counted, Kind& kind, int sign) {
   if (!counted.usable) return;
   const model::Device& device = *counted.device;
-  if ((kind.byResource[device.countsAs] += sign) == 0) kind.byResource.erase(device.countsAs);
-  if ((kind.byNode[device.node] += sign) == 0) kind.byNode.erase(device.node);
+  kind.byResource[device.countsAs] += sign;
+  kind.byNode[device.node] += sign;
+  if (kind.byResource[device.countsAs] == 0) kind.byResource.erase(device.countsAs);
+  if (kind.byNode[device.node] == 0) kind.byNode.erase(device.node);
   kind.recount = true;
 }
 

@@ -37,7 +37,8 @@ class Evaluator {
   };
 
   void spend(int64_t cost) {
-    if ((spent_ += cost) > kMostCost) fail("the expression costs more than {} steps", kMostCost);
+    spent_ += cost;
+    if (spent_ > kMostCost) fail("the expression costs more than {} steps", kMostCost);
   }
 
   // Lists can share their items, so a small one may unfold to any size.

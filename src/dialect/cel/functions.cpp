@@ -110,7 +110,8 @@ Value matches(Arguments in) {
 template <typename Number>
 Value convert(Arguments in) {
   if (const auto number = numberOf(in[0])) {
-    if (std::integral<Number> && !(*number >= -0x1p63L && *number < 0x1p63L)) fail("integer overflow");
+    if (std::integral<Number> && (std::isnan(*number) || *number < -0x1p63L || *number >= 0x1p63L))
+      fail("integer overflow");
     return {static_cast<Number>(*number)};
   }
   const std::string_view text = textOf(in[0]);

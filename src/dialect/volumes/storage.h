@@ -5,7 +5,10 @@
 // Kubernetes' storage objects, as far as they bear on scheduling. The readers throw InputError.
 namespace muster::dialect::volumes {
 
-enum AccessMode : uint8_t { kReadWriteOnce = 1, kReadOnlyMany = 2, kReadWriteMany = 4, kReadWriteOncePod = 8 };
+// Access modes, as bits.
+inline constexpr int kReadOnlyMany = 2;
+inline constexpr int kReadWriteMany = 4;
+inline constexpr int kReadWriteOncePod = 8;
 
 // What a claim asks for, or a volume offers.
 struct Terms {

@@ -87,7 +87,8 @@ void Devices::index(DeviceId id, int sign) {
   } else if (!device.countsAs.empty()) {
     countedResources_.insert(device.countsAs);
     std::map<Symbol, int>& counts = countsByNode_[device.node];
-    if ((counts[device.countsAs] += sign) == 0) counts.erase(device.countsAs);
+    counts[device.countsAs] += sign;
+    if (counts[device.countsAs] == 0) counts.erase(device.countsAs);
     if (counts.empty()) countsByNode_.erase(device.node);
   }
 }

@@ -17,8 +17,9 @@ void Volumes::count(const std::vector<model::Volume>& volumes, NodeId node, int 
     } else {
       mounted.erase(std::ranges::find(mounted, &volume));
     }
-    if (volume.exclusive && !volume.sharedAs.empty() && (exclusiveUsers_[volume.sharedAs] += sign) == 0)
-      exclusiveUsers_.erase(volume.sharedAs);
+    if (!volume.exclusive || volume.sharedAs.empty()) continue;
+    exclusiveUsers_[volume.sharedAs] += sign;
+    if (exclusiveUsers_[volume.sharedAs] == 0) exclusiveUsers_.erase(volume.sharedAs);
   }
   if (mounted.empty()) mounted_.erase(node);
 }
