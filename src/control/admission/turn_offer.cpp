@@ -43,8 +43,8 @@ bool Turn::willBindPods(const kueue::DecodedPodSets& decoded) const {
     return names.empty() || std::ranges::count(names, spec->schedulerName.view()) > 0;
   };
   // A simulation schedules every pod that is still to come.
-  const bool simulated = !desk_.context.options.live && !(job_ && job_->started() && entry_.id == model::kNone) &&
-                         (entry_.id == model::kNone || entry_.linked);
+  const bool toCome = entry_.id == model::kNone ? !job_ || !job_->started() : entry_.linked;
+  const bool simulated = !desk_.context.options.live && toCome;
   if (!simulated && !std::ranges::all_of(decoded.specs, ours)) return false;
   if (job_) return job_->traceable();
   if (entry_.jobGone) return entry_.linked;
