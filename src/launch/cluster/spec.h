@@ -23,13 +23,13 @@ struct ClusterSpec {
   std::string maintenanceInterval = "AS_NEEDED";
   std::string systemMachine = "e2-standard-16";
   int systemNodes = 6;
+  bool isPrivate = false;
   bool pathways = false;
   std::string pathwaysMachine = "n2-standard-64";
   // More arguments for gcloud.
   Arguments clusterArguments;
   Arguments poolArguments;
   Arguments tpuPoolArguments;
-  bool isPrivate = false;
   std::vector<std::string> authorizedNetworks;
   ClusterFeatures features;
   // For Terraform's state.
@@ -40,6 +40,12 @@ struct ClusterSpec {
   // 0 is what the pools hold.
   int maximumChips = 0;
 
+  // Kueue and JobSet, in place of muster.
+  bool kueue = false;
+  std::string kueueVersion = "v0.17.1";
+  // Empty to build one.
+  std::string musterImage;
+
   // Empty for none.
   std::string rayVersion;
   std::string tensorboard;
@@ -49,12 +55,6 @@ struct ClusterSpec {
   std::string checkpointBucket;
   std::string checkpointRamdisk;
   std::string checkpointToleration = "google.com/tpu";
-
-  // Kueue and JobSet, in place of muster.
-  bool kueue = false;
-  std::string kueueVersion = "v0.17.1";
-  // Empty to build one.
-  std::string musterImage;
 
   bool flex() const { return capacity == Capacity::Flex; }
   // Nodes come for a ProvisioningRequest, so the queue has the admission check.
