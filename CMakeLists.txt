@@ -5,7 +5,8 @@ set(CMAKE_CXX_STANDARD 23)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
 # g++ 12 reports std::string concatenation under -Wrestrict. Designated initialisers may leave fields out.
-add_compile_options(-Wall -Wextra -Wshadow=local -Werror -Wno-restrict -Wno-missing-field-initializers)
+# It takes a source that a folder's unit includes for a header, hence -Wno-subobject-linkage.
+add_compile_options(-Wall -Wextra -Wshadow=local -Werror -Wno-restrict -Wno-subobject-linkage -Wno-missing-field-initializers)
 # libcurl is loaded on first use (src/kube/curl.h), so that commands start quickly.
 add_link_options(LINKER:--as-needed)
 
@@ -18,17 +19,20 @@ pkg_check_modules(libraries REQUIRED IMPORTED_TARGET fmt spdlog libcurl openssl 
 find_library(CSV_LIBRARY csv REQUIRED)
 
 include(cmake/assets.cmake)
+include(cmake/units.cmake)
 
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS src/*.cpp)
 file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.cpp)
 list(REMOVE_ITEM core_sources ${cli_sources})
 
 add_library(muster_core STATIC ${core_sources} ${assets_source})
+compile_by_folder(muster_core ${core_sources})
 target_include_directories(muster_core PUBLIC src)
 target_link_libraries(muster_core PUBLIC PkgConfig::libraries Boost::json simdjson::simdjson ${CSV_LIBRARY}
                                          Threads::Threads)
 
 add_executable(muster ${cli_sources})
+compile_by_folder(muster ${cli_sources})
 target_compile_definitions(muster PRIVATE MUSTER_VERSION="${PROJECT_VERSION}")
 target_link_libraries(muster PRIVATE muster_core)
 
