@@ -129,9 +129,10 @@ Value poolSettings(const ClusterSpec& spec, const Value& values, const Value& re
   const bool reserved = spec.capacity == Capacity::Reservation;
   settings.at("spot") = spec.capacity == Capacity::Spot;
   settings.at("auto_upgrade") = !spec.flex();
-  settings.at("reservation_affinity") = Value::object(
-      {{"consume_reservation_type", reserved ? "SPECIFIC_RESERVATION" : "NO_RESERVATION"},
-       {"specific_reservations", reserved ? Value::array({Value::object({{"name", spec.reservation}})}) : Value::array()}});
+  Value& affinity = settings.at("reservation_affinity");
+  affinity.at("consume_reservation_type") = reserved ? "SPECIFIC_RESERVATION" : "NO_RESERVATION";
+  affinity.at("specific_reservations") = Value::array();
+  if (reserved) affinity.at("specific_reservations").push(Value::object({{"name", spec.reservation}}));
   if (spec.flex()) {
     manifest::applyMergePatch(settings, clusterTemplate("blueprints", "flex", values));
     settings.at("enable_queued_provisioning") = spec.queuedProvisioning();
