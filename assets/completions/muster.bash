@@ -1,3 +1,4 @@
+# shellcheck shell=bash
 # Completion of muster's commands and flags for bash.
 _muster() {
   local words=("${COMP_WORDS[@]:1:COMP_CWORD}")

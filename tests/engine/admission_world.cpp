@@ -29,7 +29,8 @@ Balance balanceOf(const std::vector<model::Queue>& queues, const Jobs& jobs, con
   for (const auto& [name, job] : jobs) {
     if (!job.spec.grant || job.spec.queue != id) continue;
     for (const model::PodSetGrant& podSet : job.spec.grant->podSets) {
-      for (const model::FlavorCharge& charge : podSet.charges) balance.used += charge.flavor == flavor ? charge.amount : 0;
+      for (const model::FlavorCharge& charge : podSet.charges)
+        balance.used += charge.flavor == flavor ? charge.amount : 0;
     }
   }
   for (const model::Queue& child : queues) {
@@ -176,7 +177,8 @@ void AdmissionWorld::advance(Job& job) {
 }
 
 void AdmissionWorld::checkPreemption(const Job& victim, const Job& claimant, const Jobs& before) {
-  const model::AdmissionRules& rules = *std::ranges::find(state.queues, claimant.spec.queue, &model::Queue::id)->admission;
+  const model::AdmissionRules& rules =
+      *std::ranges::find(state.queues, claimant.spec.queue, &model::Queue::id)->admission;
   const bool sameQueue = victim.spec.queue == claimant.spec.queue;
   const model::Victims policy = sameQueue ? rules.withinQueue : rules.reclaim;
   const bool lower = victim.spec.priority < claimant.spec.priority;

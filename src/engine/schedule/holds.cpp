@@ -170,7 +170,8 @@ std::vector<Placement> Holds::tryToBind(GangId gang, const Hold& hold, bool firs
       for (size_t at = residents.size(); at-- > 0;) {
         const PodId id = residents[at];
         const Presence presence = cluster_.pods[id].seat.presence;
-        if (!isHeld(presence) || (isEarlier(id) && !(overrulesReservations && presence == Presence::Reserved))) continue;
+        if (!isHeld(presence) || (isEarlier(id) && !(overrulesReservations && presence == Presence::Reserved)))
+          continue;
         later.push_back({id, cluster_.pods[id].seat});
         cluster_.unseat(id);
       }

@@ -40,7 +40,8 @@ std::vector<PodId> LateBinds::rivalsOf(const Suspect& suspect) const {
   std::vector<PodId> rivals;
   for (const PodId id : overfillsWith(late) ? node.pods : std::span<const PodId>()) {
     const PodRecord& pod = cluster_.pods[id];
-    if (pod.seat.presence == Presence::Running && pod.spec.gang != kNone && pod.spec.boundByMuster && overfillsWith(pod))
+    if (pod.seat.presence == Presence::Running && pod.spec.gang != kNone && pod.spec.boundByMuster &&
+        overfillsWith(pod))
       rivals.push_back(id);
   }
   return rivals;

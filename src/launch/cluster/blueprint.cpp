@@ -88,7 +88,8 @@ Value placeholdersOf(Session& session, const ClusterSpec& spec) {
                                 {"primaryMtu", a4 ? Value(8896) : Value()},
                                 {"clusterModule", a4 ? "a4-cluster" : "a3-ultragpu-cluster"},
                                 {"poolModule", a4 ? "a4-pool" : "a3u-pool"}});
-  for (const std::string& network : spec.authorizedNetworks.empty() ? Arguments{"0.0.0.0/0"} : spec.authorizedNetworks) {
+  for (const std::string& network :
+       spec.authorizedNetworks.empty() ? Arguments{"0.0.0.0/0"} : spec.authorizedNetworks) {
     values.at("authorized").push(Value::object({{"cidr_block", network}, {"display_name", "kubectl-access-network"}}));
   }
   if (!spec.stateBucket.empty()) {
@@ -147,7 +148,8 @@ Value poolSettings(const ClusterSpec& spec, const Value& values, const Value& re
   settings.at("host_maintenance_interval") =
       reservation["specificReservation"]["instanceProperties"]["maintenanceInterval"].text("PERIODIC");
   if (const std::string_view policy = reservation["resourcePolicies"]["policy"].text(); !policy.empty()) {
-    settings.at("placement_policy") = Value::object({{"type", "COMPACT"}, {"name", policy.substr(policy.rfind('/') + 1)}});
+    settings.at("placement_policy") =
+        Value::object({{"type", "COMPACT"}, {"name", policy.substr(policy.rfind('/') + 1)}});
   }
   return settings;
 }
@@ -159,7 +161,8 @@ Value blueprintOf(Session& session, const ClusterSpec& spec, const Value& reserv
   const Value listed = clusterTemplate("blueprints", mega ? "tcpxo" : "rdma", values);
   for (Value module : listed.items()) {
     if (module["source"].text() == kClusterModule) {
-      manifest::applyMergePatch(module.at("settings"), clusterSettings(session, spec, values, clusterSettingsIn(stored)));
+      manifest::applyMergePatch(module.at("settings"),
+                                clusterSettings(session, spec, values, clusterSettingsIn(stored)));
     } else if (module["source"].text() == kPoolModule) {
       manifest::applyMergePatch(module.at("settings"), poolSettings(spec, values, reservation));
       if (mega && spec.capacity == Capacity::OnDemand) {
@@ -175,16 +178,19 @@ Value blueprintOf(Session& session, const ClusterSpec& spec, const Value& reserv
 
 }  // namespace
 
-void planBlueprint(Session& session, const ClusterSpec& spec, const Value& reservation, bool clusterExists, Plan& plan) {
+void planBlueprint(Session& session, const ClusterSpec& spec, const Value& reservation, bool clusterExists,
+                   Plan& plan) {
   const Value stored = storedBlueprint(session, spec.stateBucket);
   if (clusterExists && stored.isNull()) {
-    fail("cluster {} exists, but its blueprint is not on this machine{}. Give the --cluster-state-gcs-bucket that it "
-         "was made with, or add the queues to it with `muster cluster adapt`",
-         spec.name, spec.stateBucket.empty() ? "" : " or in the bucket");
+    fail(
+        "cluster {} exists, but its blueprint is not on this machine{}. Give the --cluster-state-gcs-bucket that it "
+        "was made with, or add the queues to it with `muster cluster adapt`",
+        spec.name, spec.stateBucket.empty() ? "" : " or in the bucket");
   }
   const Value blueprint = blueprintOf(session, spec, reservation, stored);
   if (clusterExists && stored["terraform_backend_defaults"] != blueprint["terraform_backend_defaults"]) {
-    refuse("cluster {} keeps Terraform's state elsewhere: give --cluster-state-gcs-bucket as when it was made", spec.name);
+    refuse("cluster {} keeps Terraform's state elsewhere: give --cluster-state-gcs-bucket as when it was made",
+           spec.name);
   }
   plan.add(expandStep(session, blueprint));
   if (!spec.stateBucket.empty()) {
