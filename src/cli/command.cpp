@@ -3,6 +3,7 @@
 #include <CLI/CLI.hpp>
 #include <algorithm>
 #include <map>
+#include <memory>
 #include <vector>
 
 #include "base/error.h"
@@ -57,9 +58,22 @@ std::vector<std::string> preparedArguments(int count, char** arguments) {
   return prepared;
 }
 
-const CLI::App*& rootCommand() {
-  static const CLI::App* root = nullptr;
-  return root;
+// Declaring every flag would take most of a short command's time, so only commands among these words get theirs.
+const std::vector<std::string>*& typedWords() {
+  static const std::vector<std::string>* words = nullptr;
+  return words;
+}
+
+// Without words, every command in full.
+std::unique_ptr<CLI::App> declareCommands(const std::vector<std::string>* words) {
+  auto app = std::make_unique<CLI::App>(
+      "Gets AI jobs onto a Kubernetes cluster's GPUs and TPUs: whole, fairly and fast.", "muster");
+  app->set_version_flag("--version", "muster " MUSTER_VERSION);
+  app->get_formatter()->column_width(38);
+  typedWords() = words;
+  for (const auto& [rank, add] : registrations()) add(Command(app.get()));
+  typedWords() = nullptr;
+  return app;
 }
 
 CommandInfo describeCommand(const CLI::App& app) {
@@ -86,37 +100,57 @@ CommandInfo describeCommand(const CLI::App& app) {
 
 }  // namespace
 
-CommandInfo commandTree() { return describeCommand(*rootCommand()); }
+CommandInfo commandTree() { return describeCommand(*declareCommands(nullptr)); }
 
-Flag Flag::required() { return Flag(option_->required()); }
+Flag Flag::required() {
+  if (option_ == nullptr) return *this;
+  return Flag(option_->required());
+}
 
-Flag Flag::oneOf(const std::vector<std::string>& choices) { return Flag(option_->check(CLI::IsMember(choices))); }
+Flag Flag::oneOf(const std::vector<std::string>& choices) {
+  if (option_ == nullptr) return *this;
+  return Flag(option_->check(CLI::IsMember(choices)));
+}
 
 Flag Flag::between(double low, double high) {
+  if (option_ == nullptr) return *this;
   return Flag(option_->check([=](const std::string& text) {
     const double value = std::strtod(text.c_str(), nullptr);
     return value >= low && value <= high ? "" : fmt::format("{} is not between {} and {}", text, low, high);
   }));
 }
 
-Flag Flag::commaSeparated() { return Flag(option_->delimiter(',')); }
+Flag Flag::commaSeparated() {
+  if (option_ == nullptr) return *this;
+  return Flag(option_->delimiter(','));
+}
 
-Flag Flag::severalValues() { return Flag(option_->allow_extra_args()); }
+Flag Flag::severalValues() {
+  if (option_ == nullptr) return *this;
+  return Flag(option_->allow_extra_args());
+}
 
-Flag Flag::valueName(const std::string& name) { return Flag(option_->type_name(name)); }
+Flag Flag::valueName(const std::string& name) {
+  if (option_ == nullptr) return *this;
+  return Flag(option_->type_name(name));
+}
 
-bool Flag::given() const { return option_->count() > 0; }
+bool Flag::given() const { return option_ != nullptr && option_->count() > 0; }
 
 Command Command::subcommand(const std::string& name, const std::string& summary) {
+  if (app_ == nullptr) return *this;
   app_->require_subcommand(0, 1);
-  return Command(app_->add_subcommand(name, summary)->group("Commands"));
+  CLI::App* added = app_->add_subcommand(name, summary)->group("Commands");
+  return Command(typedWords() == nullptr || std::ranges::count(*typedWords(), name) > 0 ? added : nullptr);
 }
 
 Flag Command::option(const std::string& names, std::string& target, const std::string& help) {
+  if (app_ == nullptr) return Flag(nullptr);
   return Flag(verbatim(app_->add_option(names, target, help))->capture_default_str()->take_last());
 }
 
 Flag Command::option(const std::string& names, std::vector<std::string>& target, const std::string& help) {
+  if (app_ == nullptr) return Flag(nullptr);
   CLI::Option* option = verbatim(app_->add_option(names, target, help))->default_str(CLI::detail::join(target));
   // -f takes a shell's glob; any other flag takes one value, and leaves what follows to the positional arguments.
   if (names.starts_with('-') && !names.starts_with("-f,")) option->allow_extra_args(false);
@@ -124,14 +158,17 @@ Flag Command::option(const std::string& names, std::vector<std::string>& target,
 }
 
 Flag Command::option(const std::string& names, int& target, const std::string& help) {
+  if (app_ == nullptr) return Flag(nullptr);
   return Flag(app_->add_option(names, target, help)->capture_default_str()->take_last());
 }
 
 Flag Command::option(const std::string& names, double& target, const std::string& help) {
+  if (app_ == nullptr) return Flag(nullptr);
   return Flag(app_->add_option(names, target, help)->capture_default_str()->take_last());
 }
 
 Flag Command::duration(const std::string& names, Duration& target, const std::string& help) {
+  if (app_ == nullptr) return Flag(nullptr);
   const auto store = [&target, names](const std::string& text) {
     target = parseDuration(text).value_or(-1);
     if (target < 0)
@@ -143,10 +180,12 @@ Flag Command::duration(const std::string& names, Duration& target, const std::st
 }
 
 Flag Command::toggle(const std::string& names, bool& target, const std::string& help) {
+  if (app_ == nullptr) return Flag(nullptr);
   return Flag(app_->add_flag(names, target, help));
 }
 
 void Command::run(std::function<int()> action) {
+  if (app_ == nullptr) return;
   app_->callback([action = std::move(action)] {
     if (!chosenAction()) chosenAction() = action;
   });
@@ -155,13 +194,11 @@ void Command::run(std::function<int()> action) {
 Registration::Registration(int rank, void (*add)(Command root)) noexcept { registrations().emplace(rank, add); }
 
 int runCommandLine(int count, char** arguments) {
-  CLI::App app("Gets AI jobs onto a Kubernetes cluster's GPUs and TPUs: whole, fairly and fast.", "muster");
-  app.set_version_flag("--version", "muster " MUSTER_VERSION);
-  app.get_formatter()->column_width(38);
-  for (const auto& [rank, add] : registrations()) add(Command(&app));
-  rootCommand() = &app;
+  std::vector<std::string> words = preparedArguments(count, arguments);
+  const std::unique_ptr<CLI::App> root = declareCommands(&words);
+  CLI::App& app = *root;
   try {
-    app.parse(preparedArguments(count, arguments));
+    app.parse(std::move(words));
     if (!chosenAction()) {
       fmt::print(stderr, "{}", deepestCommand(app).help());
       return 2;

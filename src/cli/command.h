@@ -55,6 +55,7 @@ class Command {
   void run(std::function<int()> action);
 
  private:
+  // Null for a command that was not typed, whose flags are then dropped.
   CLI::App* app_;
 };
 

@@ -20,7 +20,12 @@ void forEachCharacter(std::string_view text, const Visit& visit) {
   }
 }
 
+bool isPlainAscii(std::string_view text) {
+  return std::ranges::all_of(text, [](char byte) { return byte >= ' ' && byte <= '~'; });
+}
+
 size_t displayWidth(std::string_view text) {
+  if (isPlainAscii(text)) return text.size();
   size_t width = 0;
   forEachCharacter(text, [&](int code, std::string_view /*bytes*/) { width += utf8proc_charwidth(code); });
   return width;
@@ -29,6 +34,7 @@ size_t displayWidth(std::string_view text) {
 }  // namespace
 
 std::string printable(std::string_view text) {
+  if (isPlainAscii(text)) return std::string(text);
   std::string shown;
   forEachCharacter(text, [&](int code, std::string_view bytes) {
     if (code >= 0 && utf8proc_category(code) != UTF8PROC_CATEGORY_CC) {

@@ -20,8 +20,15 @@ namespace {
 
 // Linux starts no program with a longer argument or variable.
 constexpr size_t kLongestArgument = 128 * 1024 - 1;
-constexpr const char* kDnsLabel = "[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?";
-constexpr const char* kDnsName = "[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?";
+// The length stands apart, since a counted repetition is slow to compile.
+struct TextForm {
+  TextForm(const char* expression, size_t most = kLongestArgument) noexcept : pattern(expression), longest(most) {}
+
+  const char* pattern;
+  size_t longest;
+};
+const TextForm kDnsLabel("[a-z0-9]([-a-z0-9]*[a-z0-9])?", 63);
+const TextForm kDnsName("[a-z0-9]([-a-z0-9.]*[a-z0-9])?", 253);
 constexpr const char* kVariableName = "[A-Za-z_][-.A-Za-z0-9_]*";
 
 bool hasForm(std::string_view text, const char* pattern) { return RE2::FullMatch(std::string(text), pattern); }
@@ -32,8 +39,9 @@ void checkContainerText(std::string_view what, std::string_view text, int line =
 }
 
 void checkForms(const WorkloadRequest& request) {
-  const auto check = [](std::string_view flag, const std::string& text, const char* pattern, std::string_view form) {
-    if (!text.empty() && !hasForm(text, pattern)) refuse("{} must be {}, not {}", flag, form, shellQuoted(text));
+  const auto check = [](std::string_view flag, const std::string& text, const TextForm& wanted, std::string_view form) {
+    if (!text.empty() && (text.size() > wanted.longest || !hasForm(text, wanted.pattern)))
+      refuse("{} must be {}, not {}", flag, form, shellQuoted(text));
   };
   constexpr std::string_view kName = "a name of a-z, 0-9 and -";
   if (request.containerName.empty()) refuse("--docker-name is empty");
