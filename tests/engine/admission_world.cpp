@@ -89,6 +89,7 @@ void AdmissionWorld::setQueues(const std::vector<model::Queue>& queues) {
 
 void AdmissionWorld::setFlavors(const std::vector<std::string>& names, const std::vector<Symbol>& levels) {
   std::vector<model::Flavor> flavors;
+  flavors.reserve(names.size());
   for (const std::string& name : names)
     flavors.push_back(flavors_[name] = {.name = name, .nodeLabels = {{"flavor", name}}, .levels = levels});
   engine.setFlavors(flavors);

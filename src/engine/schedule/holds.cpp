@@ -1,5 +1,7 @@
 #include "engine/schedule/holds.h"
 
+#include "engine/place/held_seats.h"
+
 namespace muster::engine {
 
 std::vector<PodId> Holds::Hold::pods() const {
@@ -159,25 +161,14 @@ std::vector<Placement> Holds::tryToBind(GangId gang, const Hold& hold, bool firs
   for (const Placement& placement : hold.placements) cluster_.unseat(placement.pod);
   {
     Trial onOwnNodes(cluster_);
-    std::vector<Cluster::Move> later;
     const bool overrulesReservations = !hold.reserved && !cluster_.gangs[gang].spec.templates.empty();
-    const auto isEarlier = [&](PodId id) {
+    const auto comesLater = [&](PodId id) {
       const auto found = holdOfPod_.find(id);
-      return found == holdOfPod_.end() || found->second < hold.serial;
+      return (found != holdOfPod_.end() && found->second >= hold.serial) ||
+             (overrulesReservations && cluster_.pods[id].seat.presence == Presence::Reserved);
     };
-    for (const Placement& placement : hold.placements) {
-      const std::vector<PodId>& residents = cluster_.nodes[placement.node].pods;
-      for (size_t at = residents.size(); at-- > 0;) {
-        const PodId id = residents[at];
-        const Presence presence = cluster_.pods[id].seat.presence;
-        if (!isHeld(presence) || (isEarlier(id) && !(overrulesReservations && presence == Presence::Reserved)))
-          continue;
-        later.push_back({id, cluster_.pods[id].seat});
-        cluster_.unseat(id);
-      }
-    }
-    if (picker_.seatAsPlanned(hold.placements) == nullptr && subgroupsAreWhole(cluster_.gangs[gang], hold)) {
-      for (const auto& [id, seat] : later) cluster_.seat(id, seat);
+    if (seatAheadOfHeld(cluster_, picker_, hold.placements, comesLater) &&
+        subgroupsAreWhole(cluster_.gangs[gang], hold)) {
       onOwnNodes.keep();
       trial.keep();
       return hold.placements;

@@ -6,6 +6,8 @@ namespace {
 
 // A gang starts no pod in the batch that evicts from it: the eviction may be refused, or suspend its job.
 constexpr Duration kRestAfterEviction = kSecond;
+// A hold that keeps breaking must not keep the batch from ending. Its gang still waits in line.
+constexpr int kMostRestoresPerBatch = 64;
 
 }  // namespace
 
@@ -20,6 +22,7 @@ model::Decisions Scheduler::decide(Time now) {
   cluster_.now = std::max(cluster_.now, now);
   ++cluster_.batch;
   rationedEffort_ = 0;
+  restoredInBatch_.clear();
   cluster_.queues.beginBatch(cluster_.now);
   picker_.scorer().refresh();
   while (!resting_.empty() && resting_.begin()->first <= cluster_.now)
@@ -170,6 +173,7 @@ bool Scheduler::restoreHold() {
   if (toRestore_.empty()) return false;
   const auto [id, pods] = *toRestore_.begin();
   toRestore_.erase(id);
+  if (++restoredInBatch_[id] > kMostRestoresPerBatch) return true;
   const GangRecord& gang = cluster_.gangs[id];
   for (const PodId member : gang.pods) {
     const model::Pod& pod = cluster_.pods[member].spec;

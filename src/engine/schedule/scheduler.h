@@ -90,6 +90,7 @@ class Scheduler {
   model::Decisions decisions_;
   // Gangs that lost their held room, or had some before a restart, with the count of its pods.
   std::map<GangId, int> toRestore_;
+  std::map<GangId, int> restoredInBatch_;
   // Gangs that have just lost pods, with the time when they join a line again.
   std::set<std::pair<Time, GangId>> resting_;
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "engine/place/held_seats.h"
 #include "engine/templates/exclusive.h"
 
 namespace muster::engine {
@@ -84,18 +85,7 @@ StandIns::Census StandIns::takeCensus(GangId id, const Tracked& tracked) {
 
 bool StandIns::seatForGood(std::span<const Placement> plan) {
   // Room that is held there for others comes only after this gang's.
-  std::vector<Cluster::Move> held;
-  for (const Placement& placement : plan) {
-    const std::vector<PodId>& residents = cluster_.nodes[placement.node].pods;
-    for (size_t at = residents.size(); at-- > 0;) {
-      const PodId id = residents[at];
-      if (!isHeld(cluster_.pods[id].seat.presence)) continue;
-      held.push_back({id, cluster_.pods[id].seat});
-      cluster_.unseat(id);
-    }
-  }
-  if (picker_.seatAsPlanned(plan) != nullptr) return false;
-  for (const auto& [id, seat] : held) cluster_.seat(id, seat);
+  if (!seatAheadOfHeld(cluster_, picker_, plan, [](PodId /*held*/) { return true; })) return false;
   cluster_.commit();
   for (const Placement& placement : plan) {
     const PodRecord& pod = cluster_.pods[placement.pod];
