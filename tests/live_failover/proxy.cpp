@@ -124,7 +124,10 @@ void Proxy::treat(Id id, kube::Request request) {
   if (treatment == Treatment::FailEarly) return reply(id, 500, injectedStatus(500));
   if (treatment == Treatment::Expire) return reply(id, 410, injectedStatus(410));
   if (treatment == Treatment::Forbid) return reply(id, 403, injectedStatus(403));
-  if (treatment == Treatment::Hold) return held_.push_back({id, std::move(request)});
+  if (treatment == Treatment::Hold) {
+    held_.emplace_back(id, std::move(request));
+    return;
+  }
   isWatch(request) ? stream(id, std::move(request)) : forward(id, std::move(request), treatment);
 }
 

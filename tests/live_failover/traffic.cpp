@@ -51,8 +51,8 @@ std::string trafficQueues() {
   resourceGroups: [{coveredResources: [nvidia.com/gpu],
     flavors: [{name: any, resources: [{name: nvidia.com/gpu, nominalQuota: 16}]}]}]}}
 ---
-{apiVersion: kueue.x-k8s.io/v1beta2, kind: LocalQueue, metadata: {name: )" +
-            name + "}, spec: {clusterQueue: " + name + "}}\n";
+{apiVersion: kueue.x-k8s.io/v1beta2, kind: LocalQueue, metadata: {name: )";
+    yaml.append(name).append("}, spec: {clusterQueue: ").append(name).append("}}\n");
   }
   return yaml;
 }

@@ -91,8 +91,8 @@ bool Displacer::secondRound(Pending pending) {
 bool Displacer::byShare() {
   // Each queue's next is its last.
   Pending pending;
-  for (auto it = candidates_.rbegin(); it != candidates_.rend(); ++it)
-    pending[book_.workloads[it->id].queue].push_back(*it);
+  for (const Candidate& candidate : candidates_) pending[book_.workloads[candidate.id].queue].push_back(candidate);
+  for (auto& [queue, candidates] : pending) std::ranges::reverse(candidates);
   Pending passedOver;
   ledger_.add(claimant_.queue, usage_, 1);
   const bool found = firstRound(std::move(pending), passedOver) ||
