@@ -102,6 +102,7 @@ void Pods::update(PodRecord& record, dialect::Pod pod) {
   const auto progress = [&] { return std::tuple(known.phase, known.node, known.started, known.gpus, known.goneBy); };
   const auto before = progress();
   known.phase = pod.phase;
+  known.end = std::move(pod.end);
   // The watch can lag behind muster's own writes.
   if (!pod.node.empty()) {
     record.bindAssumed = false;

@@ -134,8 +134,13 @@ constexpr Field kPodSpec[] = {many(1, "volumes", kVolume),
                               one(40, "resources", kResources)};
 constexpr Field kPodCondition[] = {
     {1, "type"}, {2, "status"}, {4, "lastTransitionTime", Type::Timestamp}, {5, "reason"}, {6, "message"}};
-constexpr Field kContainerStatus[] = {
-    {1, "name"}, {10, "allocatedResources", Type::QuantityMap}, one(11, "resources", kResources)};
+constexpr Field kTerminated[] = {
+    {1, "exitCode", Type::OptionalInteger}, {3, "reason"}, {6, "finishedAt", Type::Timestamp}};
+constexpr Field kContainerState[] = {one(3, "terminated", kTerminated)};
+constexpr Field kContainerStatus[] = {{1, "name"},
+                                      one(2, "state", kContainerState),
+                                      {10, "allocatedResources", Type::QuantityMap},
+                                      one(11, "resources", kResources)};
 constexpr Field kClaimStatus[] = {{1, "name"}, {2, "resourceClaimName"}};
 constexpr Field kPodStatus[] = {{1, "phase"},
                                 many(2, "conditions", kPodCondition),

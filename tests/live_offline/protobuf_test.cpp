@@ -95,7 +95,6 @@ Value withoutUnusedFields(const Value& value) {
                                                   "podIPs",
                                                   "ready",
                                                   "restartCount",
-                                                  "state",
                                                   "lastState",
                                                   "daemonEndpoints",
                                                   "nodeInfo"};
@@ -128,7 +127,8 @@ TEST(LiveProtobuf, AgreesWithTheServersJson) {
   startTime: "2025-01-02T03:04:05Z"
   conditions: [{type: PodScheduled, status: "False", reason: Unschedulable, message: m, lastTransitionTime: "2025-01-02T03:04:06Z"}]
   containerStatuses: [{name: main, allocatedResources: {cpu: 1}, resources: {requests: {cpu: 2}}}]
-  initContainerStatuses: [{name: side, resources: {limits: {cpu: 3}}}]
+  initContainerStatuses:
+  - {name: side, resources: {limits: {cpu: 3}}, state: {terminated: {exitCode: 137, reason: OOMKilled, finishedAt: "2025-01-02T03:04:07Z"}}}
 )")))
       .check();
   client

@@ -125,6 +125,30 @@ std::vector<int> parseDevices(std::string_view list) {
   return devices;
 }
 
+PodEnd decodeEnd(const Value& status, bool failed) {
+  PodEnd end{.rejected = status["message"].text().starts_with("Pod was rejected"),
+             .disrupted = findCondition(status["conditions"], "DisruptionTarget")["status"].text() == "True"};
+  bool foundFailure = false;
+  for (const std::string_view list : {"containerStatuses", "initContainerStatuses"}) {
+    for (const Value& container : status[list].items()) {
+      const Value& stop = container["state"]["terminated"];
+      if (stop.isNull()) continue;
+      const Time at = decodeTime(stop["finishedAt"], 0);
+      const int code = static_cast<int>(stop["exitCode"].integer());
+      const bool failure = failed && code != 0;
+      if (foundFailure ? !failure || at >= end.at : !failure && at < end.at) continue;
+      foundFailure = failure;
+      end.at = at;
+      end.exitCode = code;
+      end.reason = stop["reason"].text();
+    }
+    // A sidecar is killed when the rest has ended, so its exit code says nothing.
+    if (end.exitCode) break;
+  }
+  if (!status["reason"].text().empty()) end.reason = status["reason"].text();
+  return end;
+}
+
 void readIdentity(const Value& object, std::string_view defaultNamespace, Pod& pod) {
   const Value& metadata = object["metadata"];
   pod.namespaceName = metadata["namespace"].text().empty() ? defaultNamespace : metadata["namespace"].text();
@@ -146,6 +170,7 @@ void readProgress(const Value& object, Pod& pod) {
   const Value& scheduled = findCondition(status["conditions"], "PodScheduled");
   for (const Value& claim : status["resourceClaimStatuses"].items())
     pod.claimNames.push_back({claim["name"].text(), claim["resourceClaimName"].text()});
+  if (pod.finished()) pod.end = std::make_shared<const PodEnd>(decodeEnd(status, pod.phase == PodPhase::Failed));
   if (pod.node.empty()) {
     pod.nominatedNode = status["nominatedNodeName"].text();
     if (scheduled["status"].text() == "False") pod.unschedulableMessage = scheduled["message"].text();
@@ -192,6 +217,15 @@ Pod salvagePod(const Value& object, std::string_view problem) {
   pod.gpus.clear();
   pod.spec = std::make_shared<const PodSpec>(std::move(spec));
   return pod;
+}
+
+std::optional<int> rankOf(const Pod& pod) {
+  for (const std::string_view label :
+       {"batch.kubernetes.io/job-completion-index", "training.kubeflow.org/replica-index",
+        "leaderworkerset.sigs.k8s.io/worker-index", "apps.kubernetes.io/pod-index"}) {
+    if (const auto rank = parseInteger(labelOf(pod, label))) return rank;
+  }
+  return std::nullopt;
 }
 
 }  // namespace muster::dialect

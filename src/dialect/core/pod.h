@@ -83,6 +83,20 @@ struct PodSpec {
 
 enum class PodPhase { Pending, Running, Succeeded, Failed };
 
+// How a pod finished.
+struct PodEnd {
+  // When the container that failed first, or else the last one, stopped. 0 if none says.
+  Time at = 0;
+  // The pod's own reason, such as DeadlineExceeded, else that container's, such as OOMKilled.
+  Symbol reason;
+  // Absent if no container ran to its end.
+  std::optional<int> exitCode;
+  // Its kubelet refused to start it.
+  bool rejected = false;
+  // It was preempted, evicted or lost with its node.
+  bool disrupted = false;
+};
+
 // Cheap to copy: decode a template once, then give each copy its name, owner and times.
 struct Pod {
   Symbol namespaceName;
@@ -110,6 +124,8 @@ struct Pod {
   Symbol unschedulableMessage;
   // The claims that were made for it from templates, by ClaimUse::name. An empty one is not needed.
   model::Labels claimNames;
+  // Null until it has finished.
+  std::shared_ptr<const PodEnd> end;
 
   bool terminating() const { return goneBy != kNever; }
   bool finished() const { return phase == PodPhase::Succeeded || phase == PodPhase::Failed; }
@@ -121,5 +137,7 @@ struct Pod {
 Pod decodePod(const manifest::Value& object, std::string_view defaultNamespace = "default");
 // For a pod that decodePod refuses: it cannot be placed, but takes the room it asks for if it is bound.
 Pod salvagePod(const manifest::Value& object, std::string_view problem);
+// Its index in its Job, StatefulSet, LeaderWorkerSet group or Kubeflow role.
+std::optional<int> rankOf(const Pod& pod);
 
 }  // namespace muster::dialect
