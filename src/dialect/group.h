@@ -92,6 +92,8 @@ struct GroupSpec {
   Time created = 0;
   // A field that cannot be honoured.
   std::string obstacle;
+  // A setting that has no effect.
+  std::string notice;
 
   bool operator==(const GroupSpec&) const = default;
 };
