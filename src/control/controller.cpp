@@ -50,6 +50,9 @@ Controller::Parts::Parts(Options chosen)
 Time Controller::Parts::commitChanges(Time now, bool leading) {
   now = lastStep = std::max(now, lastStep);
   agenda.fireTimers(now);
+  if (confinement.takeChange()) {
+    for (const auto& reconciler : reconcilers) reconciler->peersChanged();
+  }
   if (leading) {
     for (const auto& reconciler : reconcilers) reconciler->prepare(now);
   }
@@ -82,6 +85,22 @@ void Controller::Parts::decide(Time now) {
   for (const auto& reconciler : reconcilers) reconciler->conclude(decisions, now);
 }
 
+Step Controller::Parts::takeStep() {
+  Step step = outbox.take();
+  if (options.namespaceSelector.empty()) return step;
+  for (Write& write : std::exchange(step.writes, {})) {
+    if (confinement.permits(write)) {
+      step.writes.push_back(std::move(write));
+    } else {
+      outbox.settle(write.id, Outcome::Refused, "its namespace is outside --namespace-selector");
+    }
+  }
+  std::erase_if(step.problems, [&](const Problem& problem) {
+    return !problem.object.namespaceName.empty() && !confinement.covers(problem.object.namespaceName);
+  });
+  return step;
+}
+
 Controller::Controller(const Options& options) : parts_(std::make_unique<Parts>(options)) {}
 
 Controller::~Controller() = default;
@@ -102,12 +121,12 @@ void Controller::setServed(const Kind& kind, bool served) {
 
 Step Controller::reconcile(Time now) {
   parts_->commitChanges(now, true);
-  return parts_->outbox.take();
+  return parts_->takeStep();
 }
 
 Step Controller::catchUp(Time now) {
   parts_->engine->catchUp(parts_->commitChanges(now, false));
-  return parts_->outbox.take();
+  return parts_->takeStep();
 }
 
 Step Controller::step(Time now) {
@@ -120,7 +139,7 @@ Step Controller::step(Time now) {
     parts.reporter.noteChange(now);
     parts.commitPods(now);
   }
-  return parts.outbox.take();
+  return parts.takeStep();
 }
 
 void Controller::settle(WriteId id, Outcome outcome, std::string_view detail) {
@@ -145,6 +164,7 @@ std::vector<Report> Controller::takeReports(Time now, size_t limit) {
   if (parts.admissionReportsFirst) parts.admission->addReports(now, limit, reports);
   std::ranges::move(parts.reporter.take(now, limit - std::min(limit, reports.size())), std::back_inserter(reports));
   if (!parts.admissionReportsFirst) parts.admission->addReports(now, limit, reports);
+  std::erase_if(reports, [&](const Report& report) { return !parts.confinement.permits(report); });
   return reports;
 }
 
@@ -164,6 +184,9 @@ Membership Controller::membership(const Symbol& namespaceName, std::string_view 
 model::Explanation Controller::explain(const Symbol& namespaceName, std::string_view pod) {
   const PodRecord* record = parts_->pods.find(namespaceName, pod);
   if (record == nullptr || record->currentStanding() != Standing::Waiting) return {};
+  if (!parts_->confinement.covers(namespaceName)) {
+    return {.blocker = model::Blocker::Constraint, .message = "its namespace is outside --namespace-selector"};
+  }
   if (!record->ours) {
     return {.blocker = model::Blocker::Constraint,
             .message = fmt::format("it is left to the scheduler \"{}\"", record->pod.spec->schedulerName.view())};

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -14,6 +15,8 @@ struct Config;
 
 namespace muster::control {
 
+struct Attempt;
+
 struct Options {
   model::Settings settings;
   // The pods to schedule. With no name, all of them.
@@ -25,6 +28,11 @@ struct Options {
   int64_t (*stopwatch)() = nullptr;
   // Null for Kueue's defaults.
   std::shared_ptr<const dialect::kueue::Config> kueue;
+  // Label selectors, as kubectl takes them, for the part of the cluster to act on. Empty for all of it.
+  std::string nodeSelector;
+  std::string namespaceSelector;
+  // Told of each attempt as it ends. If null, none is tracked.
+  std::function<void(const Attempt&)> onAttempt;
 };
 
 // Other programs that are active in the cluster. muster leaves their jobs to them, and only schedules the pods.
@@ -136,6 +144,8 @@ class Controller {
   model::Explanation explainWaiting(const Kind& kind, const Symbol& namespaceName, std::string_view name);
   // How many Workloads it has evicted, by reason.
   std::map<std::string, int64_t> workloadEvictions() const;
+  // Offline, and only with Options::onAttempt.
+  std::vector<Attempt> runningAttempts() const;
   // Wall time spent inside the engine on changes and decisions.
   double engineSeconds() const;
 

@@ -29,6 +29,11 @@ void Controller::Parts::setPod(dialect::Pod pod) {
   pods.set(std::move(pod));
 }
 
+void Controller::Parts::setNode(model::Node node) {
+  node.countsTowardsShares &= confinement.covers(node);
+  nodesChanged |= topologies.setNode(std::move(node));
+}
+
 void Controller::Parts::removePod(const Symbol& namespaceName, std::string_view name) {
   for (const auto& reconciler : reconcilers) reconciler->forgetPod(namespaceName, name);
   pods.remove(namespaceName, name);
@@ -44,13 +49,13 @@ void Controller::Parts::read(const ObjectRef& ref, const manifest::Value& object
       return setPod(std::move(pod));
     }
     case Role::Node:
-      nodesChanged |= topologies.setNode(dialect::decodeNode(object));
-      return;
+      return setNode(dialect::decodeNode(object));
     case Role::Namespace: {
       model::Labels labels = dialect::decodeLabels(object["metadata"]["labels"]);
       constexpr std::string_view kNameLabel = "kubernetes.io/metadata.name";
       if (dialect::valueOf(labels, kNameLabel).empty()) labels.push_back({kNameLabel, ref.name});
       engine->setNamespaceLabels(ref.name, labels);
+      confinement.setNamespace(ref.name, labels);
       nodesChanged = true;
       return queues.setNamespaceDefault(ref.name,
                                         object["metadata"]["annotations"][dialect::volcano::kQueueAnnotation].text());
@@ -144,6 +149,7 @@ void Controller::Parts::forget(const Kind& kind, const Symbol& namespaceName, st
       return;
     case Role::Namespace:
       engine->setNamespaceLabels(name, {});
+      confinement.removeNamespace(name);
       return queues.setNamespaceDefault(name, {});
     case Role::PriorityClass:
       return priorities.set(name, std::nullopt);
@@ -211,7 +217,7 @@ void Controller::removePod(const Symbol& namespaceName, std::string_view name) {
   parts_->removePod(namespaceName, name);
 }
 
-void Controller::setNode(model::Node node) { parts_->nodesChanged |= parts_->topologies.setNode(std::move(node)); }
+void Controller::setNode(model::Node node) { parts_->setNode(std::move(node)); }
 
 void Controller::removeNode(const Symbol& name) { parts_->nodesChanged |= parts_->topologies.removeNode(name); }
 

@@ -7,6 +7,8 @@
 
 namespace muster::control {
 
+class AttemptTracker;
+
 struct Controller::Parts {
   explicit Parts(Options chosen);
 
@@ -15,17 +17,20 @@ struct Controller::Parts {
   void readPodGroup(const ObjectRef& ref, const manifest::Value& object, Time arrival);
   void forget(const Kind& kind, const Symbol& namespaceName, std::string_view name);
   void setPod(dialect::Pod pod);
+  void setNode(model::Node node);
   void removePod(const Symbol& namespaceName, std::string_view name);
   Time commitChanges(Time now, bool leading);
   void commitPods(Time now);
   void decide(Time now);
+  Step takeStep();
   bool hasChanges() const {
     return nodesChanged || !agenda.empty() || groups.changed() || budgets.changed() || queues.changed() ||
-           topologies.changed() || priorities.changed();
+           topologies.changed() || priorities.changed() || confinement.changed();
   }
 
   Options options;
   Peers peers;
+  Confinement confinement{options};
   TimedEngine engine;
   Agenda agenda;
   Outbox outbox;
@@ -38,10 +43,12 @@ struct Controller::Parts {
   Pods pods;
   Evictions evictions{agenda, outbox, owners, pods};
   Reporter reporter{engine, outbox, queues, groups, pods};
-  Context context{options, peers, engine, outbox, agenda, priorities, queues, topologies, owners, groups, pods};
+  Context context{options,    peers,  confinement, engine, outbox, agenda,
+                  priorities, queues, topologies,  owners, groups, pods};
   std::vector<std::unique_ptr<Reconciler>> reconcilers;
-  // One of them.
+  // Among them.
   Admission* admission = nullptr;
+  AttemptTracker* attempts = nullptr;
 
   bool nodesChanged = false;
   bool deciding = false;

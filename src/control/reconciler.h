@@ -3,7 +3,7 @@
 #include <optional>
 #include <set>
 
-#include "control/controller.h"
+#include "control/confinement.h"
 
 namespace muster::control {
 
@@ -21,6 +21,7 @@ class Topologies;
 struct Context {
   const Options& options;
   const Peers& peers;
+  const Confinement& confinement;
   TimedEngine& engine;
   Outbox& outbox;
   Agenda& agenda;

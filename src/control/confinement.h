@@ -1,0 +1,44 @@
+#pragma once
+
+#include <set>
+#include <utility>
+
+#include "base/hash_map.h"
+#include "control/controller.h"
+
+namespace muster::control {
+
+// The part of the cluster that the controller may act on. It sees the rest, and counts what that uses.
+class Confinement {
+ public:
+  // Throws InputError for a malformed selector.
+  explicit Confinement(const Options& options);
+
+  // A change is announced by Reconciler::peersChanged().
+  bool covers(const Symbol& namespaceName) const { return namespaces_.empty() || selects(namespaceName); }
+  bool covers(const model::Node& node) const { return model::matches(nodes_, node.labels); }
+
+  void setNamespace(const Symbol& name, const model::Labels& labels);
+  void removeNamespace(const Symbol& name);
+  // Whether a namespace has come in or gone out since the last call.
+  bool takeChange() { return std::exchange(changed_, false); }
+  bool changed() const { return changed_; }
+
+  // The last word on what leaves the controller, whichever part asked for it.
+  bool permits(const Write& write);
+  bool permits(const Report& report) const;
+
+ private:
+  bool selects(const Symbol& namespaceName) const;
+  bool coversObject(const ObjectRef& object) const;
+
+  model::Selector nodes_;
+  model::Selector namespaces_;
+  bool live_;
+  HashMap<Symbol, bool> selected_;
+  bool changed_ = false;
+  // By uid: what it has suspended it must resume, even if the namespace has left since.
+  std::set<std::string> suspended_;
+};
+
+}  // namespace muster::control
