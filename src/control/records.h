@@ -35,6 +35,8 @@ struct PodRecord : std::enable_shared_from_this<PodRecord> {
   bool needsGrouping = true;
   bool ownersKnown = true;
   bool mustNameGroup = false;
+  // Its time on a node is in an attempt's record.
+  bool accounted = false;
   // As its group has counted it.
   Standing standing = Standing::Absent;
 
@@ -58,6 +60,8 @@ struct PodRecord : std::enable_shared_from_this<PodRecord> {
   Symbol bindFailure;
   Time bindAgainAt = 0;
   Time evictAgainAt = 0;
+  // When muster first saw it.
+  Time seen = 0;
   // The last message sent as an event, and as a condition.
   Symbol announced;
   Symbol marked;
@@ -96,6 +100,16 @@ struct Leaves {
   TextMap<int> byName;
 };
 
+// The loss of the member that a gang's latest trouble began with.
+struct Setback {
+  // When it was noticed, and when the pod ended.
+  Time at = 0;
+  Time ended = 0;
+  Symbol node;
+  // The members that had a node until then.
+  int placed = 0;
+};
+
 struct Group : std::enable_shared_from_this<Group> {
   uint64_t serial = 0;
   GroupKey key;
@@ -128,6 +142,10 @@ struct Group : std::enable_shared_from_this<Group> {
   // Why none of its pods can start.
   Symbol obstacle;
   model::Blocker blocker = model::Blocker::None;
+
+  std::unique_ptr<Setback> setback;
+  // Until then it outlives its members, since its owner may replace them.
+  Time keptUntil = 0;
 
   bool touched = false;
   bool stale = true;

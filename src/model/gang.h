@@ -78,6 +78,8 @@ struct Gang {
   std::vector<Template> templates;
   // It has been admitted already: its templates count even while it has no pod, and its queue may be closed.
   bool holdsWithoutPods = false;
+  // The engine's own: it only keeps room for another gang that is restarting.
+  bool keeper = false;
 
   bool operator==(const Gang&) const = default;
 };

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/time.h"
 #include "model/labels.h"
 #include "model/resources.h"
 
@@ -15,6 +16,9 @@ struct Taint {
   bool operator==(const Taint&) const = default;
 };
 
+// Why a node takes no pod, whatever that tolerates, except one that is tied to it as a DaemonSet's is.
+enum class Withheld : uint8_t { No, Failing, LostAccelerators, Drained };
+
 struct Node {
   Symbol name;
   Labels labels;
@@ -27,6 +31,14 @@ struct Node {
   int64_t gpuMemoryMib = 0;
   // False for a fake node in a real cluster: it and its pods then count towards no queue.
   bool countsTowardsShares = true;
+  // Not among the nodes that serve is confined to: it takes no pod and loses none.
+  bool outside = false;
+  Withheld withheld = Withheld::No;
+  // Its cordon is the drain's own, and lets in the work that ends by drainBy.
+  bool backfills = false;
+  Time withheldUntil = kNever;
+  // When the gangs on it are requeued.
+  Time drainBy = kNever;
 
   bool operator==(const Node&) const = default;
 };

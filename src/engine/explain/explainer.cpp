@@ -20,10 +20,16 @@ struct Reason {
 };
 
 std::optional<Reason> staticReason(const model::NodeFilter& filter, const model::Node& node) {
+  if (node.outside) return Reason{"is", "are", "outside --node-selector"};
   if (!matchesSelector(filter, node)) return Reason{"doesn't match", "don't match", "spec.nodeSelector"};
   if (!matchesAffinity(filter, node)) return Reason{"doesn't match", "don't match", "the required nodeAffinity"};
   if (const model::Reach* reach = unreached(filter, node))
     return Reason{"can't provide", "can't provide", reach->of.view()};
+  if (node.withheld != model::Withheld::No && !tiesToNode(filter)) {
+    if (node.withheld == model::Withheld::Drained) return Reason{"is", "are", "drained"};
+    return Reason{"is skipped for", "are skipped for",
+                  node.withheld == model::Withheld::Failing ? "failing pods" : "losing accelerators"};
+  }
   const model::Taint* taint = untoleratedTaint(filter, node);
   if (taint == nullptr) return std::nullopt;
   if (taint->key.view() == kCordonTaint) return Reason{"is", "are", "cordoned"};

@@ -53,8 +53,15 @@ const model::Taint* untoleratedTaint(const model::NodeFilter& filter, const mode
   return nullptr;
 }
 
+bool tiesToNode(const model::NodeFilter& filter) {
+  const auto namesNode = [](const model::NodeTerm& term) { return firstInRequirement(term.name) != nullptr; };
+  return filter.required && std::ranges::all_of(*filter.required, namesNode) &&
+         tolerates(filter, {.key = kCordonTaint});
+}
+
 bool Filter::allows(NodeId node) const {
   const NodeState& state = nodes_[node];
+  if (state.spec.outside || (state.spec.withheld != model::Withheld::No && !tiedToNode_)) return false;
   return state.present && matchesSelector(spec_, state.spec) && matchesAffinity(spec_, state.spec) &&
          untoleratedTaint(spec_, state.spec) == nullptr && unreached(spec_, state.spec) == nullptr;
 }

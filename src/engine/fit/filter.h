@@ -13,13 +13,17 @@ bool matchesAffinity(const model::NodeFilter& filter, const model::Node& node);
 const model::Taint* untoleratedTaint(const model::NodeFilter& filter, const model::Node& node);
 // The first thing that the pod could not reach from the node, or null.
 const model::Reach* unreached(const model::NodeFilter& filter, const model::Node& node);
+// As a DaemonSet's pod does, it names its node and tolerates a cordon.
+bool tiesToNode(const model::NodeFilter& filter);
 
 // A pod's selector, node affinity, tolerations and reaches, with the nodes that they allow.
 class Filter {
  public:
-  Filter(Nodes& nodes, model::NodeFilter spec) : nodes_(nodes), spec_(std::move(spec)) {}
+  Filter(Nodes& nodes, model::NodeFilter spec)
+      : nodes_(nodes), spec_(std::move(spec)), tiedToNode_(tiesToNode(spec_)) {}
 
   const model::NodeFilter& spec() const { return spec_; }
+  bool tiedToNode() const { return tiedToNode_; }
   bool allows(NodeId node) const;
   // Valid until a node's description changes.
   Pool& pool();
@@ -33,6 +37,7 @@ class Filter {
 
   Nodes& nodes_;
   model::NodeFilter spec_;
+  bool tiedToNode_;
   std::unique_ptr<Pool> pool_;
   uint64_t position_ = 0;
 };
