@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -8,7 +9,17 @@ namespace muster {
 
 // Every piece, empty ones too, so there is always at least one.
 std::vector<std::string_view> split(std::string_view text, char separator);
-std::string joined(const std::vector<std::string>& parts, std::string_view separator);
+// The items' texts, with the separator between them: joined(pods, ", ", &Pod::name).
+template <typename Items = std::vector<std::string>, typename TextOf = std::identity>
+std::string joined(const Items& items, std::string_view separator, const TextOf& textOf = {}) {
+  std::string text;
+  std::string_view before;
+  for (const auto& item : items) {
+    text.append(before).append(std::invoke(textOf, item));
+    before = separator;
+  }
+  return text;
+}
 // Without the ASCII white space at its ends.
 std::string_view trimmed(std::string_view text);
 bool isUtf8(std::string_view text);
