@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <protozero/pbf_reader.hpp>
 
+#include "base/error.h"
 #include "fleet/spec.h"
 
 // Field numbers are those of generated.proto in k8s.io/api/core/v1 and k8s.io/apimachinery/pkg/apis/meta/v1.
@@ -16,7 +17,7 @@ struct Field {
 };
 
 template <typename Visit>
-void forEachField(std::string_view message, const Visit& visit) {
+void forEachField(std::string_view message, const Visit& visit) try {
   protozero::pbf_reader reader(message.data(), message.size());
   while (reader.next()) {
     Field field{reader.tag()};
@@ -30,7 +31,11 @@ void forEachField(std::string_view message, const Visit& visit) {
     }
     visit(field);
   }
+} catch (const protozero::exception& error) {
+  fail("the server sent malformed protobuf: {}", error.what());
 }
+
+Duration fromSeconds(int64_t seconds) { return std::clamp(seconds, -kNever / kSecond, kNever / kSecond) * kSecond; }
 
 Field fieldOf(std::string_view message, uint32_t number) {
   Field found;
@@ -92,7 +97,7 @@ void readPodStatus(const Field& field, PodView& pod) {
   if (field.number == PodPhase && (field.bytes == "Succeeded" || field.bytes == "Failed")) pod.phase = Phase::Ended;
   if (field.number == PodCondition) pod.ready |= valueIfNamed(field, "Ready") == "True";
   if (field.number == PodAddress) pod.address = field.bytes;
-  if (field.number == StartTime) pod.startTime = fieldOf(field.bytes, 1).integer * kSecond;
+  if (field.number == StartTime) pod.startTime = fromSeconds(fieldOf(field.bytes, 1).integer);
 }
 
 }  // namespace
@@ -125,7 +130,7 @@ PodView viewPod(std::string_view message) {
   forEachField(pod.spec, [&](const Field& field) {
     if (field.number == NodeName) pod.node = field.bytes;
     if (field.number == HostNetwork) pod.hostNetwork = field.integer != 0;
-    if (field.number == ActiveDeadline) pod.deadline = std::min(field.integer, kNever / kSecond) * kSecond;
+    if (field.number == ActiveDeadline) pod.deadline = fromSeconds(field.integer);
   });
   return pod;
 }
