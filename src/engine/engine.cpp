@@ -29,6 +29,11 @@ struct Engine::Parts : Scheduler::Neighbour {
   Explainer explainer{cluster, search, scheduler.holds()};
   StandIns standIns{cluster, picker};
   Admitter admitter{cluster, search, planner, standIns};
+  bool paused = false;
+  // A brake has come off since the last decision.
+  bool released = false;
+  int64_t accelerators = 0;
+  uint64_t acceleratorsCountedAt = 0;
 };
 
 Engine::Engine(const model::Settings& settings) : parts_(std::make_unique<Parts>(settings)) {}
@@ -111,8 +116,45 @@ void Engine::setBudget(model::BudgetId id, int allowed) {
   parts_->cluster.setBudget(id, allowed);
 }
 
+void Engine::setBrakes(const model::Brakes& brakes) {
+  Parts& parts = *parts_;
+  parts.released |= std::exchange(parts.paused, brakes.paused) && !brakes.paused;
+  const bool wasOn = parts.cluster.brake.isOn();
+  parts.cluster.brake.allow(brakes.evictionAllowance);
+  if (!wasOn || parts.cluster.brake.isOn()) return;
+  parts.released = true;
+  parts.scheduler.wakeHeldClaims();
+  parts.admitter.wakePreemptors();
+}
+
+bool Engine::heldByBrake(model::GangId id) const {
+  return parts_->cluster.brake.isOn() && parts_->scheduler.heldByBrake(id);
+}
+
+bool Engine::workloadHeldByBrake(model::WorkloadId id) const {
+  return parts_->cluster.brake.isOn() && parts_->admitter.heldByBrake(id);
+}
+
+int Engine::plansHeld() const {
+  return parts_->cluster.brake.isOn() ? parts_->scheduler.plansHeld() + parts_->admitter.plansHeld() : 0;
+}
+
+int64_t Engine::accelerators() {
+  const Nodes& nodes = parts_->cluster.nodes;
+  if (std::exchange(parts_->acceleratorsCountedAt, nodes.specChanges().end()) != nodes.specChanges().end()) {
+    parts_->accelerators = 0;
+    for (NodeId id = 0; id < nodes.end(); ++id) {
+      if (nodes[id].spec.countsTowardsShares)
+        parts_->accelerators += model::acceleratorsIn(countedOnce(nodes[id].spec.allocatable));
+    }
+  }
+  return parts_->accelerators;
+}
+
 model::Decisions Engine::decide(Time now) {
   Parts& parts = *parts_;
+  if (parts.paused) return catchUp(now), model::Decisions();
+  parts.released = false;
   parts.cluster.now = std::max(parts.cluster.now, now);
   parts.admitter.sweepGangs();
   parts.standIns.note(parts.cluster.changes);
@@ -122,6 +164,7 @@ model::Decisions Engine::decide(Time now) {
   parts.standIns.amend(decisions);
   parts.admitter.decide(decisions);
   parts.standIns.amend(decisions);
+  decisions.evictedAccelerators = parts.cluster.brake.settle();
   return decisions;
 }
 
@@ -131,7 +174,8 @@ void Engine::catchUp(Time now) {
 }
 
 Time Engine::nextDecision() const {
-  if (parts_->standIns.due()) return parts_->cluster.now;
+  if (parts_->paused) return kNever;
+  if (parts_->released || parts_->standIns.due()) return parts_->cluster.now;
   return std::min(parts_->scheduler.nextDecision(), parts_->admitter.nextDecision());
 }
 

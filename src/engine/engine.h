@@ -56,6 +56,16 @@ class Engine {
   // The caller numbers the budgets, from 0. Each eviction lowers `allowed` until it is set again.
   void setBudget(model::BudgetId id, int allowed);
 
+  // Each decision lowers the allowance by what it evicts, until it is set again.
+  void setBrakes(const model::Brakes& brakes);
+  // Whether it has a plan that waits for the allowance.
+  bool heldByBrake(model::GangId id) const;
+  bool workloadHeldByBrake(model::WorkloadId id) const;
+  // Like claimants count as one.
+  int plansHeld() const;
+  // On all nodes. Costs a pass over them, if one has changed.
+  int64_t accelerators();
+
   model::Decisions decide(Time now);
   // Digests the changes so far and decides nothing, for a standby.
   void catchUp(Time now);

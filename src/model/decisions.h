@@ -1,5 +1,7 @@
 #pragma once
 
+#include <limits>
+
 #include "model/admission.h"
 #include "model/quota.h"
 
@@ -19,6 +21,13 @@ struct Settings {
   Duration usageHalfLife = 0;
   double usageWeight = 1;
   AdmissionSettings admission;
+};
+
+struct Brakes {
+  // Changes are digested, and nothing is decided.
+  bool paused = false;
+  // Accelerators that evictions may still take. At 0 or below no plan begins; one that has begun may overdraw it.
+  int64_t evictionAllowance = std::numeric_limits<int64_t>::max();
 };
 
 struct Binding {
@@ -57,6 +66,8 @@ struct Decisions {
   std::vector<Nomination> nominations;
   std::vector<Admission> admissions;
   std::vector<Preemption> preemptions;
+  // What the evictions and preemptions took. GPU shares are summed, then rounded up.
+  int64_t evictedAccelerators = 0;
 };
 
 enum class Blocker {

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cmath>
 
 #include "base/quantity.h"
@@ -21,6 +22,19 @@ int64_t& amountFor(Resources& resources, const Symbol& resource) {
   }
   resources.push_back({resource});
   return resources.back().value;
+}
+
+bool isAccelerator(std::string_view resource) {
+  return resource == kGpu || resource == kTpu || resource == kAmdGpu || resource == kClaimedGpu ||
+         resource == "aws.amazon.com/neuron" || resource == "habana.ai/gaudi" || resource == "gpu.intel.com/i915" ||
+         resource.starts_with("nvidia.com/mig-");
+}
+
+int64_t acceleratorsIn(const Resources& resources) {
+  int64_t total = 0;
+  for (const auto& [resource, value] : resources)
+    total += isAccelerator(resource.view()) ? std::min<int64_t>(value, 1 << 30) : 0;
+  return total;
 }
 
 std::string formatAmount(std::string_view resource, double value) {

@@ -14,6 +14,7 @@ inline constexpr std::string_view kMemory = "memory";
 inline constexpr std::string_view kPods = "pods";
 inline constexpr std::string_view kGpu = "nvidia.com/gpu";
 inline constexpr std::string_view kAmdGpu = "amd.com/gpu";
+inline constexpr std::string_view kTpu = "google.com/tpu";
 // GPUs that pods get through claims. Queues count them with the others.
 inline constexpr std::string_view kClaimedGpu = "resource.k8s.io/gpu";
 // Shares of a device are counted in thousandths.
@@ -33,6 +34,9 @@ using Resources = std::vector<Amount>;
 int64_t amountOf(const Resources& resources, std::string_view resource);
 // The entry to write to, added as 0 if absent.
 int64_t& amountFor(Resources& resources, const Symbol& resource);
+// GPUs, TPUs and other vendors' like devices. Slices of a GPU count as one each.
+bool isAccelerator(std::string_view resource);
+int64_t acceleratorsIn(const Resources& resources);
 // For people, from the units of Amount: "1.5" CPUs, "16Gi" of memory.
 std::string formatAmount(std::string_view resource, double value);
 

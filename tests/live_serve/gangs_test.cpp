@@ -123,7 +123,9 @@ TEST(LiveGangs, UnderUpstreamCrdsInstalledAfterTheStart) {
   for (const std::string project : {"kai", "volcano", "coscheduling"}) {
     ASSERT_EQ(scene.kubectl({"create", "-f", sharedPath("upstream/" + project + "/crds")}).exitCode, 0);
   }
-  ASSERT_EQ(scene.kubectl({"wait", "--for=condition=Established", "crd", "--all"}).exitCode, 0);
+  // kubectl gives up on a CRD that is so new that it has no conditions.
+  ASSERT_TRUE(scene.eventually(
+      [&] { return scene.kubectl({"wait", "--for=condition=Established", "crd", "--all"}).exitCode == 0; }));
   expectEveryDialect(scene);
 }
 

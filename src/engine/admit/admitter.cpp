@@ -7,6 +7,7 @@ namespace muster::engine {
 void Admitter::decide(model::Decisions& decisions) {
   decisions_ = &decisions;
   acted_ = false;
+  if (!cluster_.brake.isOn()) heldByBrake_.clear();
   while (!overdueAt_.empty() && overdueAt_.begin()->first <= cluster_.now)
     markDue(overdueAt_.extract(overdueAt_.begin()).value().second);
   claimsDue_ |= claimsStuckAt_ <= cluster_.now;
@@ -28,6 +29,10 @@ Time Admitter::nextDecision() const {
   if (isBlocked() || !cluster_.settings.allocate) return kNever;
   if (!due_.empty() || (claimsDue_ && !book_.claimants.empty())) return cluster_.now;
   return std::min(claimsStuckAt_, overdueAt_.empty() ? kNever : overdueAt_.begin()->first);
+}
+
+int Admitter::plansHeld() const {
+  return static_cast<int>(std::ranges::count_if(heldByBrake_, [&](uint64_t it) { return waiting_.hasRow(it); }));
 }
 
 Admitter::Entry Admitter::entryOf(QueueId queue) {
@@ -155,6 +160,11 @@ void Admitter::serve(WorkloadId id, const Kept& kept) {
     lifted = liftReservationsFor(id);
     verdict = judge_.judge(id);
     if (verdict.kind != Verdict::Kind::Wait && !kept.empty()) yieldTo(kept, id, verdict);
+  }
+  heldByBrake_.erase(waiting_.signatureOf(id));
+  if (verdict.kind == Verdict::Kind::Preempt && !verdict.displacement.victims.empty() && cluster_.brake.isOn()) {
+    heldByBrake_.insert(waiting_.signatureOf(id));
+    return waiting_.park(id, true);
   }
   if (verdict.kind == Verdict::Kind::Wait) return waiting_.park(id, verdict.lacksRoom);
   for (const WorkloadId reserver : lifted) dropReservation(reserver);

@@ -28,6 +28,8 @@ class Admitter {
   // admitter.cpp
   void decide(model::Decisions& decisions);
   Time nextDecision() const;
+  bool heldByBrake(WorkloadId id) const { return heldByBrake_.contains(waiting_.signatureOf(id)); }
+  int plansHeld() const;
 
   // admitter_claims.cpp
   bool reserves() const { return !reservers_.empty(); }
@@ -114,6 +116,8 @@ class Admitter {
   std::set<std::pair<Time, QueueId>> overdueAt_;
   // Signatures for which waiting does not help, until the nodes or the queues change.
   std::set<uint64_t> neverFitting_;
+  // Signatures whose preemption waits for the brake.
+  std::set<uint64_t> heldByBrake_;
   std::set<WorkloadId> blocking_;
   std::vector<WorkloadId> reshaped_;
   // Of removed workloads, until their pods have left.

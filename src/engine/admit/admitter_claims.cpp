@@ -38,6 +38,10 @@ void Admitter::preempt(const model::Preemption& preemption) {
   } else {
     record.spec.evicting = true;
     decisions_->preemptions.push_back(preemption);
+    for (size_t index = 0; index < record.spec.grant->podSets.size() && index < record.spec.podSets.size(); ++index) {
+      const model::PodSet& podSet = record.spec.podSets[index];
+      cluster_.brake.charge(podSet.needs->requests, record.spec.grant->podSets[index].count - podSet.reclaimable);
+    }
     for (const PodId member : cluster_.gangs[record.gang].pods) {
       const model::Pod& pod = cluster_.pods[member].spec;
       if (pod.state == model::PodState::Bound && pod.budget != kNone) --cluster_.budget(pod.budget);

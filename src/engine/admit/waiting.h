@@ -35,6 +35,7 @@ class Waiting {
   void wake(QueueId queue);
   // Wakes the rows that lack room, if `helps` says so of their first. Returns their queues.
   std::set<QueueId> wakeForRoom(const std::function<bool(const WorkloadRecord&)>& helps);
+  bool hasRow(uint64_t signature) const { return rows_.contains(signature); }
   bool anyLackRoom() const { return !lackingRoom_.empty(); }
 
  private:

@@ -52,11 +52,11 @@ void LateBinds::forgetHarmless() {
 }
 
 // A late bind carries the time when it was decided, but its pod has done no work yet.
-Time LateBinds::runningSince(GangId gang) const {
+Time LateBinds::runningSince(GangId gang, const std::set<PodId>& justLanded) const {
   Time since = kNever;
   for (const PodId id : cluster_.gangs[gang].pods) {
     const PodRecord& pod = cluster_.pods[id];
-    if (pod.seat.presence == Presence::Running && !pod.spec.standIn && !justLanded_.contains(id))
+    if (pod.seat.presence == Presence::Running && !pod.spec.standIn && !justLanded.contains(id))
       since = std::min(since, pod.spec.started);
   }
   return since;
@@ -65,14 +65,16 @@ Time LateBinds::runningSince(GangId gang) const {
 std::vector<model::Eviction> LateBinds::release() {
   std::vector<model::Eviction> evictions;
   forgetHarmless();
+  if (cluster_.brake.isOn()) return evictions;
+  std::set<PodId> justLanded;
   for (const Suspect& suspect : suspects_) {
-    if (suspect.witnessed) justLanded_.insert(suspect.id);
+    if (suspect.witnessed) justLanded.insert(suspect.id);
   }
   for (const Suspect& suspect : std::exchange(suspects_, {})) {
     for (std::vector<PodId> rivals = rivalsOf(suspect); !rivals.empty(); rivals = rivalsOf(suspect)) {
       const auto youth = [&](PodId id) {
         const GangId gang = cluster_.pods[id].spec.gang;
-        return std::tuple(runningSince(gang), std::string_view(cluster_.gangs[gang].spec.name));
+        return std::tuple(runningSince(gang, justLanded), std::string_view(cluster_.gangs[gang].spec.name));
       };
       const PodRecord& newest = cluster_.pods[std::ranges::max(rivals, {}, youth)];
       const Symbol node = newest.spec.node;
@@ -84,7 +86,6 @@ std::vector<model::Eviction> LateBinds::release() {
       evictions.push_back(std::move(*eviction));
     }
   }
-  justLanded_.clear();
   return evictions;
 }
 

@@ -22,11 +22,10 @@ class LateBinds {
   };
 
   std::vector<PodId> rivalsOf(const Suspect& suspect) const;
-  Time runningSince(GangId gang) const;
+  Time runningSince(GangId gang, const std::set<PodId>& justLanded) const;
 
   Cluster& cluster_;
   std::vector<Suspect> suspects_;
-  std::set<PodId> justLanded_;
 };
 
 }  // namespace muster::engine

@@ -83,7 +83,7 @@ Line* Lines::find(uint64_t signature) {
   return found == lines_.end() ? nullptr : found->second.get();
 }
 
-uint64_t Lines::keyOf(Cause cause, uint64_t id) { return id << 2 | static_cast<uint64_t>(cause); }
+uint64_t Lines::keyOf(Cause cause, uint64_t id) { return id << 3 | static_cast<uint64_t>(cause); }
 
 Lines::Sleepers& Lines::subscribe(Line& line, Cause cause, uint64_t id) {
   Sleepers& sleepers = sleepers_[keyOf(cause, id)];
@@ -177,5 +177,19 @@ void Lines::wakeForQueue(QueueId leaf) {
 void Lines::wakeForTerm(uint64_t serial) { wakeAll(Cause::Term, serial); }
 
 void Lines::wakeForLayout() { wakeAll(Cause::Layout, 0); }
+
+void Lines::holdForBrake(Line& line) { subscribe(line, Cause::Brake, 0); }
+
+bool Lines::isHeldByBrake(GangId gang) const {
+  const auto held = sleepers_.find(keyOf(Cause::Brake, 0));
+  return held != sleepers_.end() && gang < std::ssize(filed_) && held->second.lines.contains(filed_[gang].line);
+}
+
+int Lines::countHeldByBrake() const {
+  const auto held = sleepers_.find(keyOf(Cause::Brake, 0));
+  return held == sleepers_.end() ? 0 : static_cast<int>(held->second.lines.size());
+}
+
+void Lines::wakeForBrake() { wakeAll(Cause::Brake, 0); }
 
 }  // namespace muster::engine

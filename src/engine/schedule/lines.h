@@ -60,9 +60,14 @@ class Lines {
   void wakeForQueue(QueueId leaf);
   void wakeForTerm(uint64_t serial);
   void wakeForLayout();
+  // For a line that is about to be parked.
+  void holdForBrake(Line& line);
+  bool isHeldByBrake(GangId gang) const;
+  int countHeldByBrake() const;
+  void wakeForBrake();
 
  private:
-  enum class Cause { Shape, Queue, Term, Layout };
+  enum class Cause { Shape, Queue, Term, Layout, Brake };
   struct Filed {
     Line* line = nullptr;
     std::set<Order>::iterator entry;

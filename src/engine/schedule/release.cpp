@@ -5,6 +5,7 @@
 namespace muster::engine {
 
 std::optional<model::Eviction> releaseGang(Cluster& cluster, GangId id, model::EvictionCause cause) {
+  if (cluster.brake.isOn()) return std::nullopt;
   model::Eviction eviction{.gang = id, .wholeGang = true, .cause = cause};
   std::map<model::BudgetId, int> charges;
   for (const PodId member : cluster.gangs[id].pods) {

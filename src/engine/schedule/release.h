@@ -4,7 +4,7 @@
 
 namespace muster::engine {
 
-// Evicts all that the gang runs, for no claimant. Nothing, with nothing changed, if a pod or a budget forbids it.
+// Evicts all that the gang runs, for no claimant. Changes nothing if a pod, a budget or the brake forbids it.
 std::optional<model::Eviction> releaseGang(Cluster& cluster, GangId id, model::EvictionCause cause);
 
 }  // namespace muster::engine

@@ -207,7 +207,9 @@ void Scheduler::serve(Line& line) {
     if (backfill(id, demand, goal)) return;
     std::ranges::copy(search_.breaches(), std::back_inserter(breaches));
   }
-  if (gang.spec.mayPreempt && claimAny(line, demand, possible)) return;
+  const Claimed claimed = gang.spec.mayPreempt ? claimAny(line, demand, possible) : Claimed::No;
+  if (claimed == Claimed::Yes) return;
+  if (claimed == Claimed::HeldByBrake) lines_.holdForBrake(line);
   if (possible.empty()) return lines_.parkForGood(line);
   if (gang.spec.holdsWithoutPods && gang.running > 0 && anyReservations()) toRestore_[id] += gang.pending;
   lines_.park(line, gang, demand, breaches);

@@ -36,6 +36,9 @@ class Scheduler {
   Time nextDecision() const;
   LateBinds& lateBinds() { return lateBinds_; }
   const Holds& holds() const { return holds_; }
+  bool heldByBrake(GangId gang) const { return lines_.isHeldByBrake(gang); }
+  int plansHeld() const { return lines_.countHeldByBrake(); }
+  void wakeHeldClaims();
   // The first grounds on which evictions would place the goal. Changes nothing.
   std::optional<Plan> planClaim(GangId gang, const Demand& demand, const Goal& goal, const Charge& charge);
 
@@ -64,10 +67,11 @@ class Scheduler {
   void reportNominations();
 
   // scheduler_claims.cpp
-  bool claim(GangId gang, const Demand& demand, const Goal& goal, const Charge& charge);
+  enum class Claimed { No, HeldByBrake, Yes };
+  Claimed claim(GangId gang, const Demand& demand, const Goal& goal, const Charge& charge);
   void carryOut(GangId gang, const Plan& plan);
   bool mightClaim(GangId gang, const Charge& charge);
-  bool claimAny(Line& line, const Demand& demand, std::span<const Goal> goals);
+  Claimed claimAny(Line& line, const Demand& demand, std::span<const Goal> goals);
   void retryClaims();
   void listClaimsToRetry();
   std::vector<GangId> reservationsOpenTo(GangId gang, Duration timeLimit) const;

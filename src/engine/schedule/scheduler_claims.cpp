@@ -47,12 +47,18 @@ std::optional<Plan> Scheduler::planClaim(GangId gang, const Demand& demand, cons
   return std::nullopt;
 }
 
-bool Scheduler::claim(GangId id, const Demand& demand, const Goal& goal, const Charge& charge) {
+void Scheduler::wakeHeldClaims() {
+  lines_.wakeForBrake();
+  // Gangs with a reservation are in no line.
+  if (!holds_.reservers().empty()) claimTimer_ = cluster_.now;
+}
+
+Scheduler::Claimed Scheduler::claim(GangId id, const Demand& demand, const Goal& goal, const Charge& charge) {
   const GangRecord& gang = cluster_.gangs[id];
   const Time allowedFrom = std::max(gang.spec.created, gang.lastEvicted.value_or(0)) + gang.spec.preemptionDelay;
   if (gang.spec.preemptionDelay > 0 && allowedFrom > cluster_.now) {
     claimTimer_ = std::min(claimTimer_, allowedFrom);
-    return false;
+    return Claimed::No;
   }
   std::vector<GangId> displaced = reservationsOpenTo(id, kNever);
   if (holds_.reservers().contains(id)) displaced.push_back(id);
@@ -63,10 +69,11 @@ bool Scheduler::claim(GangId id, const Demand& demand, const Goal& goal, const C
     plan = planClaim(id, demand, goal, charge);
   }
   claimTimer_ = std::min(claimTimer_, planner_.takeRetryTime());
-  if (!plan || (plan->victims.empty() && !cluster_.settings.allocate)) return false;
+  if (!plan || (plan->victims.empty() && !cluster_.settings.allocate)) return Claimed::No;
+  if (!plan->victims.empty() && cluster_.brake.isOn()) return Claimed::HeldByBrake;
   for (const GangId reserver : displaced) holds_.drop(reserver);
   carryOut(id, *plan);
-  return true;
+  return Claimed::Yes;
 }
 
 void Scheduler::carryOut(GangId gang, const Plan& plan) {
@@ -87,24 +94,25 @@ bool Scheduler::mightClaim(GangId gang, const Charge& charge) {
                              [&](Grounds grounds) { return Victims(cluster_, gang, grounds, charge).anyPossible(); });
 }
 
-bool Scheduler::claimAny(Line& line, const Demand& demand, std::span<const Goal> goals) {
+Scheduler::Claimed Scheduler::claimAny(Line& line, const Demand& demand, std::span<const Goal> goals) {
   if (rationedEffort_ > kEffortPerBatch) {
     // The line gets its turn among the retries.
     claimTimer_ = std::min(claimTimer_, cluster_.now + claimRetry_.period);
     line.claimEffort = kEffortPerRetry / 100;
-    return false;
+    return Claimed::No;
   }
   const GangId gang = line.head().gang;
   const int64_t before = cluster_.effort;
+  Claimed best = Claimed::No;
   for (const Goal& goal : goals) {
     const bool onlyGoal = demand.groups.size() == 1 || goal.kind == Goal::Kind::Minimum;
-    if (claim(gang, demand, goal,
-              onlyGoal ? chargeOf(line, cluster_, search_) : search_.leastCharge(gang, demand, goal)))
-      return true;
+    const Charge charge = onlyGoal ? chargeOf(line, cluster_, search_) : search_.leastCharge(gang, demand, goal);
+    best = std::max(best, claim(gang, demand, goal, charge));
+    if (best == Claimed::Yes) return best;
   }
   line.claimEffort = cluster_.effort - before;
   rationedEffort_ += line.claimEffort;
-  return false;
+  return best;
 }
 
 // Every queue's first line, then every queue's second, and so on.

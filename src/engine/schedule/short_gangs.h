@@ -10,8 +10,8 @@ class ShortGangs {
   ShortGangs(Cluster& cluster, const Holds& holds) : cluster_(cluster), holds_(holds) {}
 
   void review(GangId id);
-  // Marks one overdue gang's pods as leaving, for good.
   void restartClocks();
+  // Marks one overdue gang's pods as leaving, for good.
   std::optional<model::Eviction> releaseNext();
   Time nextDeadline() const;
 

@@ -4,6 +4,7 @@
 
 #include "engine/fit/devices.h"
 #include "engine/fit/volumes.h"
+#include "engine/state/brake.h"
 #include "engine/state/records.h"
 
 namespace muster::engine {
@@ -97,6 +98,7 @@ class Cluster {
   // The pods whose state is Terminating.
   std::set<PodId> terminating;
   Changes changes;
+  Brake brake;
 
  private:
   void move(PodId id, const Seat& to);
@@ -125,6 +127,9 @@ class Cluster {
   size_t classEpoch_ = 0;
   int64_t smallestGpuMemory_ = 0;
 };
+
+// A node that offers GPUs both by count and through claims offers the same ones.
+model::Resources countedOnce(model::Resources allocatable);
 
 // Undoes whatever happens during its life, unless the journal was committed.
 class Trial {

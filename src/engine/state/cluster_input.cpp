@@ -27,6 +27,12 @@ DeviceSet statedDevices(const model::Pod& pod) {
 
 }  // namespace
 
+model::Resources countedOnce(model::Resources allocatable) {
+  if (model::amountOf(allocatable, model::kGpu) + model::amountOf(allocatable, model::kAmdGpu) > 0)
+    std::erase_if(allocatable, [](const model::Amount& it) { return it.resource.view() == model::kClaimedGpu; });
+  return allocatable;
+}
+
 Cluster::Cluster(const model::Settings& chosen)
     : settings(chosen),
       rules(nodes, [this](const auto* anchor, const auto& visit) { forEachPlaced(anchor, visit); }),
@@ -63,11 +69,7 @@ void Cluster::describeNode(NodeId id, std::optional<model::Node> described) {
 
 void Cluster::countCapacity(const NodeState& node, int sign) {
   if (!node.present || !node.spec.ready || !node.spec.countsTowardsShares) return;
-  model::Needs all{.requests = node.spec.allocatable};
-  // A node that offers GPUs both ways offers the same ones.
-  if (model::amountOf(all.requests, model::kGpu) + model::amountOf(all.requests, model::kAmdGpu) > 0)
-    std::erase_if(all.requests, [](const model::Amount& it) { return it.resource.view() == model::kClaimedGpu; });
-  queues.addCapacity(Request(all, nodes.dimensions), 0, sign);
+  queues.addCapacity(Request({.requests = countedOnce(node.spec.allocatable)}, nodes.dimensions), 0, sign);
 }
 
 void Cluster::setDevice(DeviceId id, const model::Device* spec) {

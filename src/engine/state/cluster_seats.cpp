@@ -143,6 +143,9 @@ void Cluster::commit() {
       listAsPreemptible(id, -1);
       if (pod.spec.budget != kNone) --budget(pod.spec.budget);
       gang.lastEvicted = now;
+      if (pod.spec.standIn) continue;
+      brake.charge(pod.spec.needs->requests, 1);
+      brake.chargeShare(pod.thousandths * pod.shape->request.share.devices);
     }
   }
   journal_.clear();
