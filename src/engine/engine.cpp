@@ -29,7 +29,6 @@ struct Engine::Parts : Scheduler::Neighbour {
   Explainer explainer{cluster, search, scheduler.holds()};
   StandIns standIns{cluster, picker};
   Admitter admitter{cluster, search, planner, standIns};
-  bool paused = false;
   // A brake has come off since the last decision.
   bool released = false;
   int64_t accelerators = 0;
@@ -118,10 +117,10 @@ void Engine::setBudget(model::BudgetId id, int allowed) {
 
 void Engine::setBrakes(const model::Brakes& brakes) {
   Parts& parts = *parts_;
-  parts.released |= std::exchange(parts.paused, brakes.paused) && !brakes.paused;
-  const bool wasOn = parts.cluster.brake.isOn();
-  parts.cluster.brake.allow(brakes.evictionAllowance);
-  if (!wasOn || parts.cluster.brake.isOn()) return;
+  const Brake before = parts.cluster.brake;
+  parts.cluster.brake.set(brakes);
+  parts.released |= (before.pausesAll() && !brakes.paused) || (before.pausesEvictions() && !brakes.evictionsPaused);
+  if (!before.isOn() || parts.cluster.brake.isOn()) return;
   parts.released = true;
   parts.scheduler.wakeHeldClaims();
   parts.admitter.wakePreemptors();
@@ -151,9 +150,19 @@ int64_t Engine::accelerators() {
   return parts_->accelerators;
 }
 
+std::vector<std::pair<model::GangId, Time>> Engine::staleGangs() const { return parts_->scheduler.shortGangs().stale(); }
+
+void Engine::restoreTimers(model::GangId id, std::optional<Time> lastEvicted, std::optional<Time> shortSince) {
+  GangRecord& gang = parts_->cluster.gangs[id];
+  gang.lastEvicted = std::max(gang.lastEvicted, lastEvicted);
+  if (shortSince) gang.shortSince = shortSince;
+  gang.shortSinceRestored |= shortSince.has_value();
+  parts_->cluster.noteGangChange(id);
+}
+
 model::Decisions Engine::decide(Time now) {
   Parts& parts = *parts_;
-  if (parts.paused) return catchUp(now), model::Decisions();
+  if (parts.cluster.brake.pausesAll()) return catchUp(now), model::Decisions();
   parts.released = false;
   parts.cluster.now = std::max(parts.cluster.now, now);
   parts.admitter.sweepGangs();
@@ -174,7 +183,7 @@ void Engine::catchUp(Time now) {
 }
 
 Time Engine::nextDecision() const {
-  if (parts_->paused) return kNever;
+  if (parts_->cluster.brake.pausesAll()) return kNever;
   if (parts_->released || parts_->standIns.due()) return parts_->cluster.now;
   return std::min(parts_->scheduler.nextDecision(), parts_->admitter.nextDecision());
 }

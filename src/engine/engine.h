@@ -65,6 +65,10 @@ class Engine {
   int plansHeld() const;
   // On all nodes. Costs a pass over them, if one has changed.
   int64_t accelerators();
+  // Those that will be released for running below their minimum, and since when they do.
+  std::vector<std::pair<model::GangId, Time>> staleGangs() const;
+  // After a restart, once the gang's pods are in.
+  void restoreTimers(model::GangId id, std::optional<Time> lastEvicted, std::optional<Time> shortSince);
 
   model::Decisions decide(Time now);
   // Digests the changes so far and decides nothing, for a standby.

@@ -107,6 +107,8 @@ struct Workload {
   bool neverEnds = false;
   // muster will bind its pods, and will know them as this workload's. If not, quota alone admits, and no room is held.
   bool placed = true;
+  // Another controller's: it holds its quota, and is never a victim.
+  bool shielded = false;
 
   // It asks for a grant. Without this and without a grant, it is only known.
   bool waiting = true;
@@ -126,7 +128,7 @@ struct Admission {
   Grant grant;
 };
 
-enum class PreemptionCause { WithinQueue, Reclaim, ReclaimWhileBorrowing, FairSharing };
+enum class PreemptionCause { WithinQueue, Reclaim, ReclaimWhileBorrowing, FairSharing, Drain };
 
 // The claimant's quota and room are held for it, and it is admitted once its victims' grants and pods are gone.
 struct Preemption {

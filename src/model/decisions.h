@@ -26,6 +26,8 @@ struct Settings {
 struct Brakes {
   // Changes are digested, and nothing is decided.
   bool paused = false;
+  // Nothing is evicted, not even for a drain.
+  bool evictionsPaused = false;
   // Accelerators that evictions may still take. At 0 or below no plan begins; one that has begun may overdraw it.
   int64_t evictionAllowance = std::numeric_limits<int64_t>::max();
 };
@@ -36,7 +38,7 @@ struct Binding {
   std::vector<int> gpus;
 };
 
-enum class EvictionCause { Preempted, Reclaimed, Consolidated, StaleGang, HalfBoundGang, Overcommitted };
+enum class EvictionCause { Preempted, Reclaimed, Consolidated, StaleGang, HalfBoundGang, Overcommitted, Drained };
 
 // The pods that one gang loses.
 struct Eviction {
@@ -49,6 +51,8 @@ struct Eviction {
   GangId claimant = kNone;
   // A sentence that names the claimant and the reason.
   std::string message;
+  // Its part of Decisions::evictedAccelerators.
+  int64_t accelerators = 0;
 };
 
 // Room held for a pending pod while victims terminate. An empty node ends the hold without a bind.
@@ -84,6 +88,8 @@ enum class Blocker {
   SearchBudget,
   // Room is held for it, and the pods there have yet to end.
   HeldRoom,
+  Paused,
+  EvictionBrake,
 };
 
 std::string_view nameOf(Blocker blocker);

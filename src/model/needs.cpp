@@ -76,13 +76,18 @@ struct InternedNeeds {
 
 }  // namespace
 
+bool usesAccelerators(const Needs& needs) {
+  return needs.gpuShare.devices > 0 || acceleratorsIn(needs.requests) + acceleratorsIn(needs.surcharge) > 0;
+}
+
 SharedNeeds intern(Needs needs) {
   std::erase_if(needs.requests, [](const Amount& amount) { return amount.value == 0; });
   std::ranges::sort(needs.requests, {}, &Amount::resource);
   std::ranges::sort(needs.nodes.selector, {}, &Label::key);
-  std::string key = KeyWriter()(needs.requests, needs.gpuShare, needs.nodes, needs.hostPorts, needs.affinity,
-                                needs.antiAffinity, needs.preferredPods, needs.spread, needs.claims, needs.volumes)
-                        .take();
+  std::string key =
+      KeyWriter()(needs.requests, needs.surcharge, needs.gpuShare, needs.nodes, needs.hostPorts, needs.affinity,
+                  needs.antiAffinity, needs.preferredPods, needs.spread, needs.claims, needs.volumes)
+          .take();
   if (const auto found = needsTable().find(key); found != needsTable().end()) return found->second.lock();
   const auto entry = std::make_shared<InternedNeeds>(std::move(needs), std::move(key));
   SharedNeeds shared(entry, &entry->needs);

@@ -125,6 +125,8 @@ struct Volume {
 struct Needs {
   // The pod's total. Its own slot in the node's pod count is implied.
   Resources requests;
+  // What its claims may take beyond `requests`. Its queue must allow for this, but a node need not have it.
+  Resources surcharge;
   GpuShare gpuShare;
   NodeFilter nodes;
   std::vector<HostPort> hostPorts;
@@ -135,6 +137,8 @@ struct Needs {
   std::vector<DeviceClaim> claims;
   std::vector<Volume> volumes;
 };
+
+bool usesAccelerators(const Needs& needs);
 
 using DeviceId = int32_t;
 

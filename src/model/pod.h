@@ -53,6 +53,8 @@ struct Pod {
   Duration timeLimit = kNever;
   bool neverEnds = false;
   bool evictable = true;
+  // A drain may take it, even if it is not evictable.
+  bool drainable = true;
   // Whether an owner replaces it once evicted.
   bool recreated = false;
   // The disruption budget that its eviction draws on. A pod under two is not evictable.

@@ -5,6 +5,7 @@
 #include <random>
 #include <set>
 
+#include "support/seeds.h"
 #include "world.h"
 
 namespace muster::control {
@@ -186,7 +187,7 @@ TEST(Churn, OverfillsNoNodeLeavesNoJobSuspendedAndComesToRest) {
   int binds = 0;
   int evictions = 0;
   int suspensions = 0;
-  for (unsigned seed = 0; seed < 60 && !HasFailure(); ++seed) {
+  for (unsigned seed = 0; seed < test::seedCount(60) && !HasFailure(); ++seed) {
     SCOPED_TRACE(fmt::format("seed {}", seed));
     Churn churn(seed);
     churn.run();
@@ -194,9 +195,9 @@ TEST(Churn, OverfillsNoNodeLeavesNoJobSuspendedAndComesToRest) {
     evictions += churn.evictions;
     suspensions += churn.suspensions;
   }
-  EXPECT_GT(binds, 500);
-  EXPECT_GT(evictions, 20);
-  EXPECT_GT(suspensions, 5);
+  EXPECT_GT(binds, test::coverageFloor(500));
+  EXPECT_GT(evictions, test::coverageFloor(20));
+  EXPECT_GT(suspensions, test::coverageFloor(5));
 }
 
 }  // namespace

@@ -86,7 +86,7 @@ TEST(AdmissionPromises, QuotaAndHeldRoomHoldAndAllThatCanRunDoes) {
       for (const model::FlavorUse& use : world->engine.quotaState(queue.id).uses) ASSERT_EQ(use.used, 0) << seed;
     }
   }
-  EXPECT_GT(preemptions, 100);
+  EXPECT_GT(preemptions, coverageFloor(100));
 }
 
 TEST(AdmissionPromises, AskingWhyChangesNoAdmission) {

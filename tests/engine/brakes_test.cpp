@@ -71,7 +71,7 @@ TEST(Brakes, HoldAWorkloadsPreemption) {
   world.setFlavors({"a"});
   for (const std::string name : {"a0", "a1"}) world.setNode(gpuNode(name, 8, {{"flavor", "a"}}));
   model::Queue queue = flavorQueue("team", {{"a", 16}});
-  queue.admission->withinQueue = model::Victims::Lower;
+  queue.admission->withinQueue = model::Victims::LowerPriority;
   world.setQueues({queue});
   world.submit("low-0", "team", {gpuPodSet(1, 8)});
   world.submit("low-1", "team", {gpuPodSet(1, 8)});

@@ -1,7 +1,5 @@
 #include "engine/generator.h"
 
-#include <cstdlib>
-
 namespace muster::test {
 
 Generator::Generator(unsigned seed) : random_(seed) { features = {oneIn(3), oneIn(3), oneIn(3), oneIn(2), oneIn(2)}; }
@@ -103,11 +101,6 @@ model::GangId Generator::submit(World& world, int mostPods, int priority, Durati
     world.addPod(pod, runFor);
   }
   return pod.gang;
-}
-
-unsigned seedCount(unsigned usual) {
-  const char* factor = std::getenv("MUSTER_SEED_FACTOR");
-  return usual * (factor == nullptr ? 1 : std::stoul(factor));
 }
 
 }  // namespace muster::test

@@ -3,6 +3,7 @@
 #include <random>
 
 #include "engine/world.h"
+#include "support/seeds.h"
 
 namespace muster::test {
 
@@ -40,8 +41,5 @@ class Generator {
   std::mt19937 random_;
   int gangsMade_ = 0;
 };
-
-// How many seeds a property test runs: `usual`, times MUSTER_SEED_FACTOR if that is set.
-unsigned seedCount(unsigned usual);
 
 }  // namespace muster::test

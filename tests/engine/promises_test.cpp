@@ -76,9 +76,9 @@ TEST(Promises, EveryDecisionIsSafeAndTheClusterComesToRest) {
     }
     for (const model::Eviction& eviction : world.evictions) ++evictions[eviction.cause];
   }
-  EXPECT_GT(evictions[model::EvictionCause::Preempted], 100);
-  EXPECT_GT(evictions[model::EvictionCause::Reclaimed], 100);
-  EXPECT_GT(evictions[model::EvictionCause::Consolidated], 10);
+  EXPECT_GT(evictions[model::EvictionCause::Preempted], coverageFloor(100));
+  EXPECT_GT(evictions[model::EvictionCause::Reclaimed], coverageFloor(100));
+  EXPECT_GT(evictions[model::EvictionCause::Consolidated], coverageFloor(10));
 }
 
 TEST(Promises, NoGangThatFitsIsLeftWaitingAtAnyMoment) {
@@ -116,8 +116,8 @@ TEST(Promises, PlacementAgreesWithBruteForce) {
     ASSERT_NE(world.engine.explain(gang).blocker, model::Blocker::SearchBudget) << seed;
     ++(fits ? placed : refused);
   }
-  EXPECT_GT(placed, 300);
-  EXPECT_GT(refused, 300);
+  EXPECT_GT(placed, coverageFloor(300));
+  EXPECT_GT(refused, coverageFloor(300));
 }
 
 TEST(Promises, NoVictimCouldBeSparedAndTheClaimantGetsTheRoom) {
@@ -167,7 +167,7 @@ TEST(Promises, NoVictimCouldBeSparedAndTheClaimantGetsTheRoom) {
     ASSERT_TRUE(world.podsOf(claimant).size() == members.size() || random.features.podRules) << story(seed, world);
     ASSERT_TRUE(world.faults.empty()) << story(seed, world);
   }
-  EXPECT_GT(claims, 150);
+  EXPECT_GT(claims, coverageFloor(150));
 }
 
 TEST(Promises, AStreamOfSmallJobsDoesNotStarveALargeOne) {
@@ -231,7 +231,7 @@ TEST(Promises, AdviceChangesNothingAndEveryWaitingGangHasAReason) {
     world.runFor(kHour);
     ASSERT_EQ(world.log.size(), decisions) << story(seed, world);
   }
-  EXPECT_GT(suggestions, 100);
+  EXPECT_GT(suggestions, coverageFloor(100));
 }
 
 }  // namespace muster::test

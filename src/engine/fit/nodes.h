@@ -73,6 +73,7 @@ class Nodes {
   const NodeState& operator[](NodeId id) const { return nodes_[id]; }
   NodeId end() const { return nodes_.end(); }
   int presentCount() const { return presentCount_; }
+  bool anyOutside() const { return outsideCount_ > 0; }
 
   NodeId find(const Symbol& name) const;
   NodeId findOrAdd(const Symbol& name);
@@ -98,6 +99,7 @@ class Nodes {
   Slots<NodeState> nodes_;
   HashMap<Symbol, NodeId> byName_;
   int presentCount_ = 0;
+  int outsideCount_ = 0;
   ChangeLog roomChanges_;
   ChangeLog specChanges_;
   std::map<std::vector<Symbol>, Level> levels_;

@@ -40,6 +40,10 @@ Request::Request(const model::Needs& needs, Dimensions& dimensions) : share(need
     }
     fingerprint = mix(fingerprint, dim, value);
   }
+  for (const auto& [resource, value] : needs.surcharge) {
+    surcharge.push_back({dimensions.of(resource), value, true});
+    fingerprint = mix(fingerprint, -surcharge.back().dim, value);
+  }
   fixed[kPodsDim] = 1;
 }
 

@@ -60,6 +60,8 @@ struct Request {
 
   std::array<int64_t, kFixedDims> fixed{};
   std::vector<Other> others;
+  // For queues alone. None is of a fixed dimension.
+  std::vector<Other> surcharge;
   model::GpuShare share;
   uint64_t fingerprint = 0;
 };

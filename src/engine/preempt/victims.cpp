@@ -111,7 +111,7 @@ int64_t Victims::workOf(const PodRecord& pod) const {
 }
 
 bool Victims::mayTakeAlone(const PodRecord& pod) const {
-  return pod.spec.evictable && (grounds_ != Grounds::Consolidate || pod.spec.recreated);
+  return cluster_.isEvictable(pod) && (grounds_ != Grounds::Consolidate || pod.spec.recreated);
 }
 
 int Victims::unitOf(const PodRecord& pod) const {

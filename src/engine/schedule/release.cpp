@@ -12,13 +12,14 @@ std::optional<model::Eviction> releaseGang(Cluster& cluster, GangId id, model::E
     const PodRecord& pod = cluster.pods[member];
     if (pod.seat.presence != Presence::Running) continue;
     const model::BudgetId budget = pod.spec.budget;
-    if (!pod.spec.evictable || (budget != kNone && ++charges[budget] > cluster.budget(budget))) return std::nullopt;
+    if (!cluster.isEvictable(pod) || (budget != kNone && ++charges[budget] > cluster.budget(budget))) return std::nullopt;
     eviction.pods.push_back(member);
   }
   std::ranges::sort(eviction.pods);
   for (const PodId member : eviction.pods) {
     const Seat seat = cluster.pods[member].seat;
     cluster.seat(member, {seat.node, Presence::Leaving, seat.devices});
+    eviction.accelerators += cluster.chargeBrake(member);
   }
   cluster.commit();
   return eviction;

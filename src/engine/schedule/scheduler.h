@@ -35,6 +35,7 @@ class Scheduler {
   void catchUp(Time now);
   Time nextDecision() const;
   LateBinds& lateBinds() { return lateBinds_; }
+  const ShortGangs& shortGangs() const { return shortGangs_; }
   const Holds& holds() const { return holds_; }
   bool heldByBrake(GangId gang) const { return lines_.isHeldByBrake(gang); }
   int plansHeld() const { return lines_.countHeldByBrake(); }

@@ -86,6 +86,7 @@ void Scheduler::carryOut(GangId gang, const Plan& plan) {
       holds_.drop(victim);
     }
     decisions_.evictions.back().pods.push_back(plan.victims[at]);
+    decisions_.evictions.back().accelerators += cluster_.chargeBrake(plan.victims[at]);
   }
 }
 

@@ -33,6 +33,7 @@ void ShortGangs::review(GangId id) {
   GangRecord& gang = cluster_.gangs[id];
   const Time now = cluster_.now;
   if (!gangs_.empty()) gangs_.erase(id);
+  if ((gang.running == 0 || gang.satisfied()) && std::exchange(gang.shortSinceRestored, false)) gang.shortSince.reset();
   if (gang.running == 0) {
     gang.wholeSince = gang.shortSince = std::nullopt;
     gang.hasRun = false;
@@ -55,8 +56,18 @@ void ShortGangs::review(GangId id) {
 }
 
 void ShortGangs::restartClocks() {
-  for (auto& [id, state] : gangs_)
-    state.deadline += cluster_.now - *std::exchange(cluster_.gangs[id].shortSince, cluster_.now);
+  for (auto& [id, state] : gangs_) {
+    GangRecord& gang = cluster_.gangs[id];
+    if (!gang.shortSinceRestored) state.deadline += cluster_.now - *std::exchange(gang.shortSince, cluster_.now);
+  }
+}
+
+std::vector<std::pair<GangId, Time>> ShortGangs::stale() const {
+  std::vector<std::pair<GangId, Time>> found;
+  for (const auto& [id, state] : gangs_) {
+    if (state.cause == model::EvictionCause::StaleGang) found.emplace_back(id, *cluster_.gangs[id].shortSince);
+  }
+  return found;
 }
 
 std::optional<model::Eviction> ShortGangs::releaseNext() {

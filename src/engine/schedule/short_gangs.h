@@ -14,6 +14,7 @@ class ShortGangs {
   // Marks one overdue gang's pods as leaving, for good.
   std::optional<model::Eviction> releaseNext();
   Time nextDeadline() const;
+  std::vector<std::pair<GangId, Time>> stale() const;
 
  private:
   struct Short {

@@ -119,6 +119,13 @@ void QueueTree::addUse(QueueId leaf, const Request& request, int thousandths, co
       account.running += use.running * amount;
     }
   });
+  // Devices that it may never take must not expose its queue to reclaim.
+  for (const Request::Other& more : request.surcharge) {
+    const Dim dim = chargedAs(more.dim);
+    for (QueueId at = leaf; at != kRootQueue; at = queues_[at].parent)
+      queues_[at].accounts[dim].running -=
+          use.running * static_cast<double>(more.amount) * (dim == kGpuDim ? model::kWholeDevice : 1);
+  }
 }
 
 double QueueTree::limit(QueueId queue, Dim dim) const {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+
 #include "engine/fit/nodes.h"
 #include "model/decisions.h"
 #include "model/queue.h"
@@ -87,11 +89,18 @@ class QueueTree {
   template <typename Visit>
   void forEachCharge(const Request& request, int thousandths, Visit visit) {
     if (dims() < dimensions_.count()) addDimensions();
+    // Each dimension is visited once, so that a limit meets the sum.
+    double gpus = request.sharesGpus() ? static_cast<double>(request.share.devices) * thousandths : 0;
+    const auto charge = [&](Dim dim, int64_t amount) {
+      if (chargedAs(dim) != kGpuDim) return static_cast<void>(visit(dim, static_cast<double>(amount)));
+      gpus += static_cast<double>(amount) * model::kWholeDevice;
+    };
     request.forEach([&](Dim dim, int64_t amount) {
-      const bool gpu = chargedAs(dim) == kGpuDim;
-      visit(gpu ? kGpuDim : dim, static_cast<double>(amount) * (gpu ? model::kWholeDevice : 1));
+      if (request.surcharge.empty() || std::ranges::count(request.surcharge, dim, &Request::Other::dim) == 0)
+        charge(dim, amount);
     });
-    if (request.sharesGpus()) visit(kGpuDim, static_cast<double>(request.share.devices) * thousandths);
+    for (const Request::Other& more : request.surcharge) charge(more.dim, request.amount(more.dim) + more.amount);
+    if (gpus > 0 || request.sharesGpus()) visit(kGpuDim, gpus);
   }
   void addTo(Charge& charge, const Request& request, int thousandths, double times = 1);
   Dim chargedAs(Dim dim) const { return dim == amdGpus_ || dim == claimedGpus_ ? kGpuDim : dim; }

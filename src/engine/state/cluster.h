@@ -78,6 +78,10 @@ class Cluster {
   Breach breach(PodId id, NodeId node);
   int& budget(model::BudgetId id);
   void noteGangChange(GangId id);
+  // For a pod that has a seat.
+  bool isEvictable(const PodRecord& pod) const { return pod.spec.evictable && !nodes[pod.seat.node].spec.outside; }
+  // For a victim. Returns the accelerators that it adds to the count.
+  int64_t chargeBrake(PodId id);
 
   model::Settings settings;
   Time now = 0;

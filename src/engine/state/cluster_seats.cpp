@@ -143,12 +143,18 @@ void Cluster::commit() {
       listAsPreemptible(id, -1);
       if (pod.spec.budget != kNone) --budget(pod.spec.budget);
       gang.lastEvicted = now;
-      if (pod.spec.standIn) continue;
-      brake.charge(pod.spec.needs->requests, 1);
-      brake.chargeShare(pod.thousandths * pod.shape->request.share.devices);
     }
   }
   journal_.clear();
+}
+
+int64_t Cluster::chargeBrake(PodId id) {
+  const PodRecord& pod = pods[id];
+  if (pod.spec.standIn) return 0;
+  const int64_t before = brake.taken();
+  brake.charge(pod.spec.needs->requests, 1);
+  brake.chargeShare(pod.thousandths * pod.shape->request.share.devices);
+  return brake.taken() - before;
 }
 
 void Cluster::noteMove(PodId id, const Seat& before) {

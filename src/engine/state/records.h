@@ -78,6 +78,7 @@ struct GangRecord {
   // Kept by ShortGangs.
   std::optional<Time> wholeSince;
   std::optional<Time> shortSince;
+  bool shortSinceRestored = false;
   bool hasRun = false;
   std::vector<Part> parts;
   std::vector<PodId> pods;
