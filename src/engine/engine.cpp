@@ -70,6 +70,8 @@ void Engine::removeGang(model::GangId id) {
   parts_->cluster.removeGang(id);
 }
 
+const model::Gang& Engine::gang(model::GangId id) const { return parts_->cluster.gangs[id].spec; }
+
 model::PodId Engine::addPod(model::Pod pod) {
   parts_->prepare(pod);
   const PodId id = parts_->cluster.addPod(std::move(pod));
@@ -150,7 +152,9 @@ int64_t Engine::accelerators() {
   return parts_->accelerators;
 }
 
-std::vector<std::pair<model::GangId, Time>> Engine::staleGangs() const { return parts_->scheduler.shortGangs().stale(); }
+std::vector<std::pair<model::GangId, Time>> Engine::staleGangs() const {
+  return parts_->scheduler.shortGangs().stale();
+}
 
 void Engine::restoreTimers(model::GangId id, std::optional<Time> lastEvicted, std::optional<Time> shortSince) {
   GangRecord& gang = parts_->cluster.gangs[id];

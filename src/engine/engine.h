@@ -31,6 +31,7 @@ class Engine {
   void updateGang(model::GangId id, model::Gang gang);
   // It must have no pods left.
   void removeGang(model::GangId id);
+  const model::Gang& gang(model::GangId id) const;
 
   model::PodId addPod(model::Pod pod);
   void updatePod(model::PodId id, model::Pod pod);

@@ -5,14 +5,15 @@
 namespace muster::model {
 
 std::string_view nameOf(Blocker blocker) {
-  static constexpr std::array kNames{"None",       "MissingMembers", "Queue",         "Quota",        "FairShare",
-                                     "Constraint", "Capacity",       "Fragmentation", "SearchBudget", "HeldRoom", "Paused", "EvictionBrake"};
+  static constexpr std::array kNames{"None",         "MissingMembers", "Queue",    "Quota",
+                                     "FairShare",    "Constraint",     "Capacity", "Fragmentation",
+                                     "SearchBudget", "HeldRoom",       "Paused",   "EvictionBrake"};
   return kNames[static_cast<size_t>(blocker)];
 }
 
 std::string_view nameOf(EvictionCause cause) {
-  static constexpr std::array kNames{"Preempted", "Reclaimed",     "Consolidated",
-                                     "StaleGang", "HalfBoundGang", "Overcommitted", "Drained"};
+  static constexpr std::array kNames{"Preempted",     "Reclaimed",     "Consolidated", "StaleGang",
+                                     "HalfBoundGang", "Overcommitted", "Drained"};
   return kNames[static_cast<size_t>(cause)];
 }
 

@@ -40,6 +40,10 @@ std::string_view blockerWords(model::Blocker blocker) {
       return "the search budget";
     case HeldRoom:
       return "pods that have yet to leave the room held for it";
+    case Paused:
+      return "a pause";
+    case EvictionBrake:
+      return "the eviction brake";
   }
   return "";
 }

@@ -29,6 +29,8 @@ kueue::Cause wordsFor(model::PreemptionCause cause) {
       return {"InCohortReclamation", "reclamation within the cohort"};
     case model::PreemptionCause::ReclaimWhileBorrowing:
       return {"InCohortReclaimWhileBorrowing", "reclamation within the cohort while borrowing"};
+    case model::PreemptionCause::Drain:
+      return {"NodeDrain", "the drain of one of its nodes"};
     case model::PreemptionCause::FairSharing:
       break;
   }

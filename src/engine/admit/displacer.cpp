@@ -19,7 +19,8 @@ Displacer::Displacer(Book& book, WorkloadId claimant, const Usage& usage, std::s
 
 bool Displacer::permitted(const WorkloadRecord& victim, model::Victims policy) const {
   const auto holdsContested = [&](const Draw& draw) { return std::ranges::count(contested_, draw.slot) > 0; };
-  if (victim.spec.evicting || victim.spec.shielded || std::ranges::none_of(victim.charged, holdsContested)) return false;
+  if (victim.spec.evicting || victim.spec.shielded || std::ranges::none_of(victim.charged, holdsContested))
+    return false;
   const Cluster& cluster = book_.cluster;
   const auto isOutside = [&](PodId id) {
     const NodeId node = cluster.pods[id].seat.node;

@@ -12,7 +12,8 @@ std::optional<model::Eviction> releaseGang(Cluster& cluster, GangId id, model::E
     const PodRecord& pod = cluster.pods[member];
     if (pod.seat.presence != Presence::Running) continue;
     const model::BudgetId budget = pod.spec.budget;
-    if (!cluster.isEvictable(pod) || (budget != kNone && ++charges[budget] > cluster.budget(budget))) return std::nullopt;
+    if (!cluster.isEvictable(pod) || (budget != kNone && ++charges[budget] > cluster.budget(budget)))
+      return std::nullopt;
     eviction.pods.push_back(member);
   }
   std::ranges::sort(eviction.pods);
