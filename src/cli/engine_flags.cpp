@@ -4,10 +4,33 @@
 
 #include "base/error.h"
 #include "base/files.h"
+#include "dialect/core/selector_text.h"
 #include "dialect/kueue/config.h"
 #include "report/table.h"
 
 namespace muster::cli {
+namespace {
+
+std::string checkedSelector(std::string_view flag, const std::string& text) {
+  // An unset variable of the shell must not widen a canary to the whole cluster.
+  if (text.empty()) refuse("{} is empty; leave it out to select everything", flag);
+  try {
+    dialect::parseSelectorText(text);
+  } catch (const InputError& error) {
+    refuse("{}: {}", flag, error.what());
+  }
+  return text;
+}
+
+}  // namespace
+
+std::vector<std::string> withOwnName(const std::vector<std::string>& schedulerNames) {
+  std::vector<std::string> names{"muster"};
+  for (const std::string& name : schedulerNames) {
+    if (std::ranges::count(names, name) == 0) names.push_back(name);
+  }
+  return names;
+}
 
 void EngineFlags::addTo(Command command) {
   actionsFlag_ = command.option("--actions", actions_, "What the scheduler may do")
@@ -27,10 +50,19 @@ void EngineFlags::addTo(Command command) {
           .oneOf({"placement", "quota"})
           .valueName("WHAT");
   command.option("--config", configFile_, "Kueue's Configuration, or the ConfigMap that holds it").valueName("FILE");
+  nodeSelectorFlag_ =
+      command.option("--node-selector", nodeSelector_, "Bind and evict only on the nodes with these labels")
+          .valueName("SELECTOR");
+  namespaceSelectorFlag_ =
+      command.option("--namespace-selector", namespaceSelector_, "Act only in the namespaces with these labels")
+          .valueName("SELECTOR");
 }
 
 void EngineFlags::applyTo(control::Options& options) const {
   options.settings = settings(options.settings);
+  if (nodeSelectorFlag_->given()) options.nodeSelector = checkedSelector("--node-selector", nodeSelector_);
+  if (namespaceSelectorFlag_->given())
+    options.namespaceSelector = checkedSelector("--namespace-selector", namespaceSelector_);
   if (configFile_.empty()) return;
   const std::string text = readFile(configFile_);
   try {

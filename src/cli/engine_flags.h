@@ -13,10 +13,12 @@ class EngineFlags {
   // Throws InputError.
   void applyTo(control::Options& options) const;
 
-  // The first half of that.
-  model::Settings settings(const model::Settings& base = {}) const;
-
  private:
+  model::Settings settings(const model::Settings& base) const;
+
+  std::string nodeSelector_;
+  std::string namespaceSelector_;
+  std::optional<Flag> nodeSelectorFlag_, namespaceSelectorFlag_;
   std::string admitOn_ = "placement";
   std::string configFile_;
   std::vector<std::string> actions_{"allocate", "reserve", "preempt", "reclaim"};
@@ -25,5 +27,8 @@ class EngineFlags {
   Duration usageHalfLife_ = 0;
   std::optional<Flag> actionsFlag_, policyFlag_, reserveAfterFlag_, usageHalfLifeFlag_, admitOnFlag_;
 };
+
+// "muster", then the others, each once.
+std::vector<std::string> withOwnName(const std::vector<std::string>& schedulerNames);
 
 }  // namespace muster::cli

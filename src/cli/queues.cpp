@@ -15,7 +15,7 @@ int listQueues(QueuesFlags& flags) {
   ScenarioFlags& source = flags.source;
   if (source.input.paths.empty()) {
     if (!source.input.nodeGroups.empty()) refuse("--nodes needs -f; for a cluster, use simulate --from-cluster");
-    ScenarioFlags::requireRights(source.loadCluster());
+    sim::requireRights(source.loadCluster());
     // The cluster as it is, not as the next decision would leave it.
     model::Settings& settings = source.options.settings;
     settings.allocate = settings.reserve = settings.preempt = settings.reclaim = settings.consolidate = false;

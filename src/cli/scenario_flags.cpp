@@ -30,6 +30,19 @@ void ScenarioFlags::loadFiles() {
   engine_.applyTo(options);
   input.queuesEverything = options.kueue && options.kueue->manageJobsWithoutQueueName;
   scenario = sim::Loader(input).finish();
+  if (scenario.snapshot.isNull()) return;
+  scenario.claimsPendingPods = true;
+  startFromStoredState(scenario.snapshot["stored"]);
+}
+
+void ScenarioFlags::startFromStoredState(manifest::Value stored) {
+  stored_ = stored.isNull() ? manifest::Value::object() : std::move(stored);
+  const std::optional<control::Options> running = serve::settingsIn(stored_);
+  if (!running)
+    scenario.remarks.emplace_back(
+        "note: could not read the settings of muster serve; using the defaults, for every pod");
+  options = running.value_or(control::Options());
+  engine_.applyTo(options);
 }
 
 std::vector<std::string> ScenarioFlags::loadCluster() {
@@ -37,11 +50,8 @@ std::vector<std::string> ScenarioFlags::loadCluster() {
   sim::Loader loader(input, true);
   std::vector<std::string> forbidden = sim::takeSnapshot(client(), loader);
   if (!forbidden.empty()) return forbidden;
-  const std::optional<control::Options> running = serve::loadSettings(client());
-  if (!running) loader.remark("note: could not read the settings of muster serve; using the defaults, for every pod");
-  options = running.value_or(control::Options());
-  engine_.applyTo(options);
   scenario = loader.finish();
+  startFromStoredState(serve::readStoredState(client()));
   return {};
 }
 
@@ -55,7 +65,7 @@ void ScenarioFlags::loadOwnNamespace() {
 sim::Simulation& ScenarioFlags::start() {
   scenario.provisionAfter = provisionAfter_;
   simulation_ = std::make_unique<sim::Simulation>(std::move(scenario), options);
-  if (client_ && options.settings.usageHalfLife > 0) serve::restoreUsage(*client_, simulation_->controller());
+  if (options.settings.usageHalfLife > 0) serve::restoreUsage(stored_, simulation_->controller());
   return *simulation_;
 }
 
@@ -71,12 +81,6 @@ void ScenarioFlags::printRemarks() const {
     fmt::print(stderr, "{}\n", report::printable(remarks[index]));
   }
   if (remarks.size() > kMostRemarks) fmt::print(stderr, "and {} more warnings\n", remarks.size() - kMostRemarks);
-}
-
-void ScenarioFlags::requireRights(const std::vector<std::string>& forbidden) {
-  std::string names;
-  for (const std::string& name : forbidden) names += (names.empty() ? "" : ", ") + name;
-  if (!names.empty()) fail("this needs to read the whole cluster, and you may not list {}", names);
 }
 
 }  // namespace muster::cli

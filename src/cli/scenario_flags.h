@@ -28,6 +28,9 @@ class ScenarioFlags {
   sim::Scenario scenario;
   control::Options options;
 
+  // Whether it was loaded from a cluster, or from a saved snapshot of one.
+  bool isCluster() const { return !stored_.isNull(); }
+
   kube::Client& client();
   // Takes the scenario.
   sim::Simulation& start();
@@ -35,9 +38,11 @@ class ScenarioFlags {
   void runToQuestion();
   void printRemarks() const;
 
-  static void requireRights(const std::vector<std::string>& forbidden);
-
  private:
+  void startFromStoredState(manifest::Value stored);
+
+  // What serve keeps in that cluster.
+  manifest::Value stored_;
   std::string namespace_;
   Duration provisionAfter_ = kMinute;
   ClusterFlags cluster_;

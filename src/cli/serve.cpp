@@ -1,10 +1,18 @@
-#include <algorithm>
+#include <chrono>
 
 #include "base/log.h"
 #include "base/signals.h"
+#include "base/strings.h"
+#include "cli/check.h"
 #include "cli/cluster_flags.h"
 #include "cli/engine_flags.h"
+#include "dialect/core/selector_text.h"
+#include "kube/transport.h"
+#include "report/table.h"
+#include "serve/dry_run.h"
 #include "serve/gpu_handover.h"
+#include "serve/leftovers.h"
+#include "serve/name_owners.h"
 #include "serve/peers.h"
 #include "serve/server.h"
 #include "serve/webhook/webhook.h"
@@ -16,6 +24,7 @@ struct ServeFlags {
   ClusterFlags cluster;
   EngineFlags engine;
   std::vector<std::string> schedulerNames;
+  bool dryRun = false;
   bool leaderElect = true;
   std::optional<Flag> leaderElectFlag;
   Duration leaseDuration = 15 * kSecond;
@@ -49,29 +58,58 @@ std::unique_ptr<serve::Election> joinElection(const ServeFlags& flags, kube::Cli
   }
 }
 
+void claimNames(kube::Client& client, const std::vector<std::string>& names, bool elected) {
+  const serve::NameOwners owners = serve::findNameOwners(client, names, elected);
+  if (!owners.certain.empty())
+    fail("{}. Stop that scheduler and let its lease expire, or try --dry-run", joined(owners.certain, "; "));
+  for (const std::string& doubt : owners.possible) log::warn("{}", doubt);
+  serve::warnOfNewNameOwners(client, names, elected);
+}
+
+void announceConfinement(const control::Options& options) {
+  if (!options.nodeSelector.empty()) log::info("confined to the nodes with {}", options.nodeSelector);
+  if (!options.namespaceSelector.empty()) log::info("confined to the namespaces with {}", options.namespaceSelector);
+}
+
+[[noreturn]] void serveDry(kube::Client& client, control::Options options, serve::Monitor* monitor) {
+  client.transport().guardWrites([] { return false; });
+  const Incumbents incumbents = inspectIncumbents(client, options);
+  for (const sim::Finding& finding : incumbents.unsupported)
+    log::warn("{}: {}", finding.title(), report::printable(finding.message));
+  for (const std::string& warning : incumbents.warnings) log::warn("{}", report::printable(warning));
+  serve::runDry(client, std::move(options), monitor);
+}
+
 void serveCluster(const ServeFlags& flags) {
-  control::Options options{.schedulerNames = {"muster"}, .live = true};
+  control::Options options{.schedulerNames = withOwnName(flags.schedulerNames), .live = true};
   flags.engine.applyTo(options);
-  for (const std::string& name : flags.schedulerNames) {
-    if (std::ranges::count(options.schedulerNames, name) == 0) options.schedulerNames.push_back(name);
-  }
   if (!flags.webhook.service.empty() && flags.webhook.port == 0) refuse("--webhook-service needs a --webhook-port");
   if (flags.leaseDuration < kSecond || flags.leaseDuration > kHour) {
     refuse("--leader-elect-lease-duration must be between 1s and 1h");
   }
   serve::WebhookOptions webhookOptions = flags.webhook;
   webhookOptions.schedulerNames = options.schedulerNames;
+  webhookOptions.namespaceRequirements = dialect::parseSelectorText(options.namespaceSelector);
   if (options.kueue) webhookOptions.queueing = *options.kueue;
   catchStopSignals();
   kube::EventLoop loop;
   kube::Client client(loop, flags.cluster.load());
   const auto monitor = flags.metricsAddress.empty() ? nullptr : std::make_unique<serve::Monitor>(flags.metricsAddress);
   awaitApiServer(client);
+  announceConfinement(options);
+  if (flags.dryRun) serveDry(client, options, monitor.get());
+  claimNames(client, options.schedulerNames, flags.leaderElect);
   serve::PeerWatch peers(client);
+  peers.subscribe([&](control::Peers active) { serve::warnOfLeftovers(client, active); });
   std::optional<serve::Webhook> webhook;
   if (flags.webhookPort->given()) webhook.emplace(client, webhookOptions, peers.active());
   // Before the watches: if the lease is free now, their first lists need no catching up.
   const auto election = joinElection(flags, client);
+  if (monitor) {
+    options.stopwatch = []() -> int64_t {
+      return std::chrono::steady_clock::now().time_since_epoch() / std::chrono::nanoseconds(1);
+    };
+  }
   serve::Server server(client, options, election.get(), monitor.get());
   peers.subscribe([&](control::Peers active) {
     server.setPeers(active);
@@ -105,6 +143,7 @@ void addServe(Command root) {
   command.option("--scheduler-name", flags->schedulerNames, "Another schedulerName to answer to, besides muster")
       .commaSeparated()
       .valueName("NAME");
+  command.toggle("--dry-run", flags->dryRun, "Log what it would do on taking over, and write nothing");
   flags->leaderElectFlag = command.toggle("--leader-elect", flags->leaderElect,
                                           "Decide only while holding the lease; on unless set to false");
   command.duration("--leader-elect-lease-duration", flags->leaseDuration,

@@ -19,7 +19,7 @@ int simulate(SimulateFlags& flags) {
   ScenarioFlags& source = flags.source;
   source.input.seed = flags.seed;
   if (flags.fromCluster) {
-    ScenarioFlags::requireRights(source.loadCluster());
+    sim::requireRights(source.loadCluster());
     source.scenario.claimsPendingPods = true;
   } else {
     if (source.input.paths.empty()) refuse("simulate needs -f PATH or --from-cluster (see --help)");
@@ -38,7 +38,7 @@ int simulate(SimulateFlags& flags) {
   } else if (flags.output == "summary") {
     fmt::print("{}", manifest::toPrettyJson(report::summaryValue(sim::summarise(simulation))));
   } else {
-    fmt::print("{}", flags.fromCluster ? report::whatIfTables(simulation) : report::simulationTables(simulation));
+    fmt::print("{}", source.isCluster() ? report::whatIfTables(simulation) : report::simulationTables(simulation));
   }
   if (!flags.reportFile.empty()) writeFile(flags.reportFile, report::simulationPage(simulation));
   return 0;

@@ -37,7 +37,7 @@ Controller::Parts::Parts(Options chosen)
       engine(options.settings, options.stopwatch),
       outbox(options.live),
       budgets(engine, options.live),
-      pods(options, engine, agenda, outbox, priorities, owners, groups, budgets) {
+      pods(options, confinement, engine, agenda, outbox, priorities, owners, groups, budgets) {
   reconcilers.push_back(jobset::makeReconciler(context));
   reconcilers.push_back(makeProvisioning(outbox, peers, [this](const Kind& kind) { return context.serves(kind); }));
   std::unique_ptr<Admission> made = makeAdmission(context);
@@ -51,6 +51,7 @@ Time Controller::Parts::commitChanges(Time now, bool leading) {
   now = lastStep = std::max(now, lastStep);
   agenda.fireTimers(now);
   if (confinement.takeChange()) {
+    pods.reconsiderOwnership();
     for (const auto& reconciler : reconcilers) reconciler->peersChanged();
   }
   if (leading) {

@@ -30,7 +30,8 @@ void Controller::Parts::setPod(dialect::Pod pod) {
 }
 
 void Controller::Parts::setNode(model::Node node) {
-  node.countsTowardsShares &= confinement.covers(node);
+  node.outside = !confinement.covers(node);
+  node.countsTowardsShares &= !node.outside;
   nodesChanged |= topologies.setNode(std::move(node));
 }
 

@@ -36,9 +36,10 @@ bool mayBeRefilled(const PodRecord& record) {
 
 }  // namespace
 
-Pods::Pods(const Options& options, TimedEngine& engine, Agenda& agenda, Outbox& outbox, const Priorities& priorities,
-           Owners& owners, Groups& groups, Budgets& budgets)
+Pods::Pods(const Options& options, const Confinement& confinement, TimedEngine& engine, Agenda& agenda, Outbox& outbox,
+           const Priorities& priorities, Owners& owners, Groups& groups, Budgets& budgets)
     : schedulerNames_(options.schedulerNames.begin(), options.schedulerNames.end()),
+      confinement_(confinement),
       engine_(engine),
       agenda_(agenda),
       outbox_(outbox),
@@ -53,6 +54,7 @@ PodRecord* Pods::find(const Symbol& namespaceName, std::string_view name) const 
 }
 
 bool Pods::schedules(const dialect::Pod& pod) const {
+  if (!confinement_.covers(pod.namespaceName)) return false;
   // A static pod belongs to its kubelet.
   if (!dialect::annotationOf(pod, "kubernetes.io/config.mirror").empty()) return false;
   return schedulerNames_.empty() || std::ranges::count(schedulerNames_, pod.spec->schedulerName) > 0;
@@ -131,6 +133,20 @@ void Pods::touchNamespaces(const std::vector<Symbol>& namespaces) {
   if (namespaces.empty()) return;
   for (const auto& [key, record] : records_) {
     if (std::ranges::count(namespaces, key.first) > 0) agenda_.touch(*record);
+  }
+}
+
+void Pods::reconsiderOwnership() {
+  std::vector<PodRecord*> changed;
+  for (const auto& [key, record] : records_) {
+    if (record->ours != schedules(record->pod)) changed.push_back(record.get());
+  }
+  std::ranges::sort(changed, {}, &PodRecord::serial);
+  for (PodRecord* record : changed) {
+    discard(*record);
+    record->ours = !record->ours;
+    if (record->ours && record->pod.spec->invalid) outbox_.problem(record->ref(), record->pod.spec->obstacle);
+    agenda_.regroup(*record);
   }
 }
 

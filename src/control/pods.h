@@ -1,6 +1,7 @@
 #pragma once
 
 #include "control/budgets.h"
+#include "control/confinement.h"
 #include "control/groups.h"
 #include "control/owners.h"
 
@@ -11,8 +12,8 @@ class Attachments;
 // Every pod: which group it is in, what the engine is told of it, and its bind.
 class Pods {
  public:
-  Pods(const Options& options, TimedEngine& engine, Agenda& agenda, Outbox& outbox, const Priorities& priorities,
-       Owners& owners, Groups& groups, Budgets& budgets);
+  Pods(const Options& options, const Confinement& confinement, TimedEngine& engine, Agenda& agenda, Outbox& outbox,
+       const Priorities& priorities, Owners& owners, Groups& groups, Budgets& budgets);
 
   void setAttachments(Attachments& attachments) { attachments_ = &attachments; }
   Attachments& attachments() const { return *attachments_; }
@@ -22,6 +23,8 @@ class Pods {
   PodRecord* find(const Symbol& namespaceName, std::string_view name) const;
   PodRecord& byId(model::PodId id) const { return *byId_[id]; }
   void touchNamespaces(const std::vector<Symbol>& namespaces);
+  // After a namespace has come into the confinement, or gone out of it.
+  void reconsiderOwnership();
 
   // Brings groups and the engine up to date with the pods on the agenda. Returns the groups that this touched.
   std::vector<GroupHandle> commit(Time now);
@@ -61,6 +64,7 @@ class Pods {
   void settleBind(PodRecord& record, Outcome outcome, std::string_view detail);
 
   std::vector<Symbol> schedulerNames_;
+  const Confinement& confinement_;
   TimedEngine& engine_;
   Agenda& agenda_;
   Outbox& outbox_;

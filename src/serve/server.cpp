@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "base/signals.h"
+#include "base/strings.h"
 #include "kube/transport.h"
 #include "serve/stored_state.h"
 
@@ -85,9 +86,7 @@ void Server::turn() {
 
 void Server::decide() {
   if (!std::exchange(hasDecided_, true)) {
-    std::string names;
-    for (const std::string& name : options_.schedulerNames) names += (names.empty() ? "" : ", ") + name;
-    log::info("ready: scheduling the pods whose schedulerName is {}", names);
+    log::info("ready: scheduling the pods whose schedulerName is {}", joined(options_.schedulerNames, ", "));
   }
   carryOut(monitor_ != nullptr ? monitor_->step(controller_, now()) : controller_.step(now()));
 }

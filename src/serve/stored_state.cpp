@@ -38,24 +38,34 @@ Value stateIn(const Value& map) { return manifest::parseJson(map["data"][kStateK
 
 }  // namespace
 
+Value readStoredState(kube::Client& client) {
+  Value stored = Value::object();
+  for (const std::string_view name : {kSettingsMap, kUsageMap, std::string_view("muster-brakes")}) {
+    const kube::Response response = client.call(kube::Request::get(statePath(name)));
+    if (response.ok()) stored.at(name).at("data") = response.value()["data"];
+  }
+  return stored;
+}
+
 kube::Request storeSettings(const control::Options& options) {
   const model::Settings& settings = options.settings;
   Value state = Value::object({{"policy", kPolicyNames[static_cast<size_t>(settings.policy)]},
                                {"reserveAfterMilliseconds", settings.reserveAfter},
                                {"usageHalfLifeMilliseconds", settings.usageHalfLife},
                                {"admitOnPlacement", settings.admission.onPlacement}});
+  if (!options.nodeSelector.empty()) state.at("nodeSelector") = options.nodeSelector;
+  if (!options.namespaceSelector.empty()) state.at("namespaceSelector") = options.namespaceSelector;
   if (options.kueue) state.at("kueueConfiguration") = options.kueue->source;
   for (const auto& [name, flag] : kActionFlags) state.at("actions").at(name) = settings.*flag;
   for (const std::string& name : options.schedulerNames) state.at("schedulerNames").push(name);
   return storeState(kSettingsMap, state);
 }
 
-std::optional<control::Options> loadSettings(kube::Client& client) {
-  const kube::Response response = client.call(kube::Request::get(statePath(kSettingsMap)));
-  if (!response.ok()) return std::nullopt;
+std::optional<control::Options> settingsIn(const Value& stored) {
+  if (stored[kSettingsMap].isNull()) return std::nullopt;
   control::Options options;
   try {
-    const Value state = stateIn(response.value());
+    const Value state = stateIn(stored[kSettingsMap]);
     model::Settings& settings = options.settings;
     const auto* policy = std::ranges::find(kPolicyNames, state["policy"].text());
     if (policy != kPolicyNames.end()) settings.policy = static_cast<model::Policy>(policy - kPolicyNames.begin());
@@ -63,6 +73,8 @@ std::optional<control::Options> loadSettings(kube::Client& client) {
     settings.usageHalfLife = state["usageHalfLifeMilliseconds"].integer();
     for (const auto& [name, flag] : kActionFlags) settings.*flag = state["actions"][name].boolean(settings.*flag);
     settings.admission.onPlacement = state["admitOnPlacement"].boolean(true);
+    options.nodeSelector = state["nodeSelector"].text();
+    options.namespaceSelector = state["namespaceSelector"].text();
     if (const Value& source = state["kueueConfiguration"]; !source.isNull()) {
       options.kueue = std::make_shared<const dialect::kueue::Config>(dialect::kueue::decodeConfig(source));
     }
@@ -78,10 +90,14 @@ kube::Request storeUsage(const control::Controller& controller) {
 }
 
 void restoreUsage(kube::Client& client, control::Controller& controller) {
-  const auto map = client.find(statePath(kUsageMap));
-  if (!map) return;
+  if (const auto map = client.find(statePath(kUsageMap)))
+    restoreUsage(Value::object({{std::string(kUsageMap), *map}}), controller);
+}
+
+void restoreUsage(const Value& stored, control::Controller& controller) {
+  if (stored[kUsageMap].isNull()) return;
   try {
-    controller.restoreUsageHistory(stateIn(*map));
+    controller.restoreUsageHistory(stateIn(stored[kUsageMap]));
   } catch (const InputError& error) {
     log::warn("starting without past use: ConfigMap kube-system/{}: {}", kUsageMap, error.what());
   }

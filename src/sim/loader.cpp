@@ -5,12 +5,14 @@
 #include "base/error.h"
 #include "base/files.h"
 #include "base/limits.h"
+#include "dialect/core/fields.h"
 #include "dialect/core/node.h"
 #include "dialect/kueue/conversion.h"
 #include "dialect/kueue/names.h"
 #include "dialect/kueue/validation.h"
 #include "manifest/json.h"
 #include "manifest/reader.h"
+#include "sim/snapshot_file.h"
 #include "sim/workload_specs.h"
 
 namespace muster::sim {
@@ -67,9 +69,32 @@ Loader::Loader(Input input, bool asChanges) : input_(std::move(input)) {
   for (const std::string& path : input_.paths) {
     for (const std::string& file : manifest::listInputFiles(path)) texts.emplace_back(file, readFile(file));
   }
+  // A saved snapshot stands in for the live cluster, so the other files are changes to it.
+  const auto snapshots =
+      std::ranges::stable_partition(texts, [](const auto& file) { return !holdsSnapshot(file.second); });
+  if (snapshots.size() > (asChanges ? 0 : 1)) {
+    refuse("{} is a snapshot of a cluster, and there is a cluster already",
+           manifest::displayName(snapshots.back().first));
+  }
+  asChanges |= !snapshots.empty();
   mayQueuePods_ = asChanges || input_.queuesEverything ||
                   std::ranges::any_of(texts, [](const auto& file) { return file.second.contains("LocalQueue"); });
-  for (auto& [file, text] : texts) readInputFile(file, std::exchange(text, {}), asChanges);
+  for (auto& [file, text] : texts) {
+    holdsSnapshot(text) ? readSnapshot(file, text) : readInputFile(file, std::exchange(text, {}), asChanges);
+  }
+}
+
+void Loader::readSnapshot(const std::string& file, const std::string& text) {
+  try {
+    manifest::forEachObject(text, [&](Value object) {
+      if (!isSnapshotHeader(object)) return addLive(std::move(object));
+      liveTime_ = dialect::decodeTime(object["taken"], 0);
+      scenario_.snapshot = std::move(object);
+    });
+    if (!liveTime_) refuse("it names the version of a snapshot, and lacks a snapshot's first item");
+  } catch (const InputError& error) {
+    throw error.inFile(manifest::displayName(file));
+  }
 }
 
 void Loader::readInputFile(const std::string& file, const std::string& text, bool asChanges) {

@@ -46,6 +46,7 @@ class Loader {
   };
 
   void readInputFile(const std::string& file, const std::string& text, bool asChanges);
+  void readSnapshot(const std::string& file, const std::string& text);
   // Fills in the name and the namespace, and returns what identifies the object.
   std::string identify(manifest::Value& object);
   void add(manifest::Value object, const std::string& file, bool changesLive = false);

@@ -108,6 +108,8 @@ struct Scenario {
   bool claimsPendingPods = false;
   // How long a ProvisioningRequest waits for its nodes.
   Duration provisionAfter = kMinute;
+  // The header of the saved snapshot that it was read from, or null.
+  manifest::Value snapshot;
   // For standard error, each with its "note: " or "warning: ".
   std::vector<std::string> remarks;
 };

@@ -1,8 +1,9 @@
 #include "sim/snapshot.h"
 
-#include <fmt/core.h>
+#include <re2/re2.h>
 
-#include <set>
+#include "base/error.h"
+#include "base/strings.h"
 
 namespace muster::sim {
 namespace {
@@ -14,6 +15,10 @@ bool mayList(kube::Client& client, const std::string& path) {
   if (response.status == 403) return false;
   response.check();
   return true;
+}
+
+std::string unreadOwners(std::string_view plural) {
+  return fmt::format("warning: may not list {}, so their pods may be grouped wrongly", plural);
 }
 
 }  // namespace
@@ -31,58 +36,74 @@ std::optional<kube::Resource> servedResource(kube::Client& client, const control
   return std::nullopt;
 }
 
-std::vector<std::string> takeSnapshot(kube::Client& client, Loader& loader, std::string_view onlyNamespace) {
-  std::vector<std::string> forbidden;
-  std::vector<kube::Resource> readable;
-  std::string unread;
-  const auto skipOwners = [&](std::string_view plural) {
-    if (onlyNamespace.empty())
-      loader.remark(fmt::format("warning: may not list {}, so their pods may be grouped wrongly", plural));
-  };
+void KindSurvey::addOwner(kube::Client& client, std::string_view apiVersion, std::string_view kind) {
+  // Whoever made the object wrote this, and it becomes part of a path.
+  static const RE2 kGroupAndVersion("[a-z0-9]([-a-z0-9.]*[a-z0-9])?/[a-z0-9]+");
+  if (!RE2::FullMatch(std::string(apiVersion), kGroupAndVersion)) return;
+  const std::optional<kube::Resource> resource = client.resourceFor(apiVersion, kind);
+  if (!resource || !resource->namespaced) return;
+  if (mayList(client, resource->path(onlyNamespace))) return readable.push_back(*resource);
+  remarks.push_back(unreadOwners(resource->plural));
+}
+
+KindSurvey surveyKinds(kube::Client& client, std::string_view onlyNamespace) {
+  KindSurvey survey{.onlyNamespace = std::string(onlyNamespace)};
+  std::vector<std::string_view> unread;
   for (const control::Kind& kind : control::kinds()) {
     if (!onlyNamespace.empty() && !kind.namespaced) continue;
     const std::optional<kube::Resource> resource = servedResource(client, kind);
     if (!resource) continue;
     if (mayList(client, resource->path(onlyNamespace))) {
-      readable.push_back(*resource);
+      survey.readable.push_back(*resource);
     } else if (kind.role == control::Role::Owner) {
-      skipOwners(kind.plural);
+      survey.remarks.push_back(unreadOwners(kind.plural));
     } else if (kind.role == control::Role::Admission || kind.role == control::Role::Provisioning ||
                kind.role == control::Role::Attachment) {
-      unread += fmt::format("{}{}", unread.empty() ? "" : ", ", kind.plural);
+      unread.push_back(kind.plural);
     } else {
-      forbidden.push_back(fmt::format("{}{}{}", kind.plural, kind.group.empty() ? "" : ".", kind.group));
+      survey.forbidden.push_back(fmt::format("{}{}{}", kind.plural, kind.group.empty() ? "" : ".", kind.group));
     }
   }
-  if (!forbidden.empty() && onlyNamespace.empty()) return forbidden;
-  if (!unread.empty() && onlyNamespace.empty())
-    loader.remark(fmt::format("warning: may not list {}, so work that needs them may seem to wait", unread));
+  if (!unread.empty()) {
+    survey.remarks.push_back(
+        fmt::format("warning: may not list {}, so work that needs them may seem to wait", joined(unread, ", ")));
+  }
+  return survey;
+}
 
-  std::set<std::pair<std::string, std::string>> otherOwners;
-  for (size_t next = 0; next < readable.size(); ++next) {
-    std::vector<std::pair<std::string, std::string>> found;
-    client.forEach(readable[next].path(onlyNamespace), [&](Value object) {
-      for (const Value& owner : object["metadata"]["ownerReferences"].items()) {
-        const std::string_view apiVersion = owner["apiVersion"].text();
-        if (control::findKind(apiVersion, owner["kind"].text()) != nullptr) continue;
-        const auto [entry, isNew] = otherOwners.emplace(apiVersion, owner["kind"].text());
-        if (isNew) found.push_back(*entry);
-      }
+void requireRights(const std::vector<std::string>& forbidden) {
+  if (!forbidden.empty())
+    fail("this needs to read the whole cluster, and you may not list {}", joined(forbidden, ", "));
+}
+
+void noteOtherOwners(const Value& object, OwnerKinds& kinds) {
+  for (const Value& owner : object["metadata"]["ownerReferences"].items()) {
+    const std::string_view apiVersion = owner["apiVersion"].text();
+    if (control::findKind(apiVersion, owner["kind"].text()) == nullptr) kinds.emplace(apiVersion, owner["kind"].text());
+  }
+}
+
+std::vector<std::string> takeSnapshot(kube::Client& client, Loader& loader, std::string_view onlyNamespace,
+                                      const std::function<void(const Value&)>& observe) {
+  KindSurvey survey = surveyKinds(client, onlyNamespace);
+  if (!survey.forbidden.empty() && onlyNamespace.empty()) return survey.forbidden;
+  OwnerKinds surveyed;
+  for (size_t next = 0; next < survey.readable.size(); ++next) {
+    OwnerKinds found;
+    client.forEach(survey.readable[next].path(onlyNamespace), [&](Value object) {
+      noteOtherOwners(object, found);
+      if (observe) observe(object);
       loader.addLive(std::move(object));
     });
-    // Owners of any kind can carry a queue or a priority.
-    for (const auto& [apiVersion, kind] : found) {
-      const std::optional<kube::Resource> resource = client.resourceFor(apiVersion, kind);
-      if (!resource || !resource->namespaced || !apiVersion.contains('/')) continue;
-      if (mayList(client, resource->path(onlyNamespace))) {
-        readable.push_back(*resource);
-      } else {
-        skipOwners(resource->plural);
-      }
+    for (const auto& owner : found) {
+      if (surveyed.insert(owner).second) survey.addOwner(client, owner.first, owner.second);
     }
   }
+  if (onlyNamespace.empty()) {
+    for (std::string& remark : survey.remarks) loader.remark(std::move(remark));
+  }
   loader.setLiveTime(wallClock());
-  return forbidden;
+  return survey.forbidden;
 }
 
 std::string latestSchedulingEvent(kube::Client& client, const dialect::Pod& pod) {

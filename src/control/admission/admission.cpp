@@ -185,7 +185,9 @@ class Admitter final : public Admission {
   // A gate cannot be added to a pod that exists.
   void warnIfUngated(const ObjectRef& ref, const Value& pod) {
     const Value& labels = pod["metadata"]["labels"];
-    if (labels[kueue::kQueueLabel].isNull() || !labels[kueue::kManagedLabel].isNull() || !desk_.acts()) return;
+    if (labels[kueue::kQueueLabel].isNull() || !labels[kueue::kManagedLabel].isNull() ||
+        !desk_.actsIn(ref.namespaceName))
+      return;
     const bool isNew = pod["status"]["conditions"].items().empty() && pod["spec"]["nodeName"].text().empty();
     if (!isNew || kueue::hasGate(pod, kueue::kAdmissionGate) || !controllerOf(pod).isNull()) return;
     desk_.context.outbox.problem(

@@ -35,7 +35,7 @@ void Turn::take() {
   orComplain([&] { load(); });
   orComplain([&] { describe(); });
   orComplain([&] { findHold(); });
-  if (desk_.acts() && desk_.sender.mayWrite(entry_, now_)) {
+  if (desk_.actsIn(entry_.namespaceName) && desk_.sender.mayWrite(entry_, now_)) {
     orComplain([&] { write(); });
     desk_.sender.send(entry_, std::move(batch_), now_);
   }
@@ -44,7 +44,7 @@ void Turn::take() {
 }
 
 void Turn::complain(const std::string& problem) {
-  if (std::exchange(entry_.lastProblem, problem) == problem || !desk_.acts()) return;
+  if (std::exchange(entry_.lastProblem, problem) == problem || !desk_.actsIn(entry_.namespaceName)) return;
   if (!entry_.members.empty()) {
     desk_.context.outbox.problem(entry_.members.begin()->second.ref(), problem);
   } else if (entry_.workload && entry_.malformed.empty()) {
@@ -125,7 +125,8 @@ std::string Turn::whyNotQueued() {
   if (!queue.empty() || !job_->label(kueue::kPrebuiltWorkloadLabel).empty()) return {};
   const ListedLocalQueue* fallback = catalogue_.localQueue(entry_.namespaceName, kueue::kDefaultQueue);
   entry_.defaulted |= fallback != nullptr && entry_.created / kSecond >= fallback->created / kSecond &&
-                      job_->annotation(kSuspendedAnnotation).empty() && !job_->hasActivePods() && desk_.acts();
+                      job_->annotation(kSuspendedAnnotation).empty() && !job_->hasActivePods() &&
+                      desk_.actsIn(entry_.namespaceName);
   return entry_.defaulted || config.manageJobsWithoutQueueName ? "" : "it names no queue";
 }
 
@@ -153,7 +154,9 @@ void Turn::findHold() {
   if (!workload_["spec"]["preemptionGates"].items().empty()) unsupported = "spec.preemptionGates is not supported";
 
   Cause& hold = entry_.hold;
-  if (desk_.context.peers.kueue) {
+  if (!desk_.context.confinement.covers(entry_.namespaceName)) {
+    hold = {"PendingEvaluation", "its namespace is outside --namespace-selector"};
+  } else if (desk_.context.peers.kueue) {
     hold = {"PendingEvaluation",
             shown.message.empty() ? "its Workload has no quota, and no reason yet" : shown.message};
   } else if (!kueue::isActive(workload_) || kueue::isTrue(workload_, kueue::kDeactivationTarget)) {

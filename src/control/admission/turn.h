@@ -16,6 +16,7 @@ struct Desk {
   Time firstStep = kNever;
 
   bool acts() const { return served && !context.peers.kueue; }
+  bool actsIn(const Symbol& namespaceName) const { return acts() && context.confinement.covers(namespaceName); }
 };
 
 // One look at an entry. From the objects as they are, it sends the next writes and tells the engine what holds, so a

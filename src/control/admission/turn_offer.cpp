@@ -38,6 +38,7 @@ void dropUncovered(model::Workload& workload, const model::AdmissionRules& rules
 }  // namespace
 
 bool Turn::willBindPods(const kueue::DecodedPodSets& decoded) const {
+  if (!desk_.context.confinement.covers(entry_.namespaceName)) return false;
   const std::vector<std::string>& names = desk_.context.options.schedulerNames;
   const auto ours = [&](const auto& spec) {
     return names.empty() || std::ranges::count(names, spec->schedulerName.view()) > 0;
@@ -89,6 +90,7 @@ void Turn::describe() {
       .priority = static_cast<int>(spec["priority"].integer()),
       .queued = placeInLine(),
       .placed = false};
+  described_.shielded = !desk_.actsIn(entry_.namespaceName);
   // These stand if the templates cannot be read, so that its quota still counts.
   for (const Value& podSet : spec["podSets"].items()) {
     described_.podSets.push_back({.name = podSet["name"].text("main"),
@@ -158,8 +160,8 @@ void Turn::offer() {
   } else {
     entry_.preemption.reset();
   }
-  described_.waiting =
-      !described_.grant && entry_.hold.reason.empty() && !ended && now_ >= entry_.retryAt && desk_.acts();
+  described_.waiting = !described_.grant && entry_.hold.reason.empty() && !ended && now_ >= entry_.retryAt &&
+                       desk_.actsIn(entry_.namespaceName);
 
   if (entry_.linked && !described_.placed) desk_.context.groups.unlinkWorkload(entry_.namespaceName, entry_.name);
   if (known == nullptr) {

@@ -17,7 +17,10 @@ namespace api = dialect::jobset;
 class JobSets : public Reconciler {
  public:
   explicit JobSets(const Context& context)
-      : outbox_(context.outbox), peers_(context.peers), schedulerNames_(context.options.schedulerNames) {}
+      : outbox_(context.outbox),
+        peers_(context.peers),
+        confinement_(context.confinement),
+        schedulerNames_(context.options.schedulerNames) {}
 
   void observe(const ObjectRef& ref, const manifest::Value& object, Time arrival) override;
   void forget(const ObjectRef& ref) override;
@@ -72,6 +75,7 @@ class JobSets : public Reconciler {
   const Kind* jobKind_ = findKind("batch/v1", "Job");
   Outbox& outbox_;
   const Peers& peers_;
+  const Confinement& confinement_;
   const std::vector<std::string>& schedulerNames_;
   std::map<Key, Entry> entries_;
   HashMap<Key, Entry*> parents_;
@@ -94,7 +98,7 @@ void JobSets::wakeAt(Entry& entry, Time time) {
 
 // Each look starts from settled writes, so none is sent twice.
 void JobSets::changed(Entry& entry) {
-  const bool acts = entry.life && entry.unsettled == 0 && !peers_.jobSet;
+  const bool acts = entry.life && entry.unsettled == 0 && !peers_.jobSet && confinement_.covers(entry.key.first);
   wakeAt(entry, acts ? 0 : kNever);
   if (!entry.life && entry.children.empty() && entry.unsettled == 0) entries_.erase(Key(entry.key));
 }
