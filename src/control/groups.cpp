@@ -101,6 +101,9 @@ void Groups::setSpec(Group& group, GroupSpec spec) {
   const Time created = std::exchange(spec.created, 0);
   if (std::exchange(group.created, created) != created) markStale(group);
   if (*group.spec == spec) return;
+  if (!spec.notice.empty() && spec.notice != group.spec->notice) {
+    if (const auto object = definingObject(group)) outbox_.problem(*object, spec.notice);
+  }
   group.reshaped |= group.spec->shape != spec.shape;
   if (*lastSpec_ != spec) lastSpec_ = std::make_shared<const GroupSpec>(std::move(spec));
   group.spec = lastSpec_;

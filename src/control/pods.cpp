@@ -7,8 +7,7 @@
 #include "control/attachments/attachments.h"
 #include "dialect/core/fields.h"
 #include "dialect/kai/kai.h"
-#include "dialect/kueue/topology_request.h"
-#include "dialect/volcano/volcano.h"
+#include "dialect/owners/unhonoured.h"
 
 namespace muster::control {
 namespace {
@@ -257,10 +256,10 @@ std::string Pods::holdOn(const PodRecord& record, int leaf, dialect::OwnerChain 
   }
   if (record.bindAgainAt > now_)
     return fmt::format("its bind failed, and will be tried again: {}", record.bindFailure.view());
-  if (record.group->key.dialect == Dialect::Kueue) return {};
-  std::string annotation = dialect::unhonouredAnnotation(record.pod, record.group->subgroups(), leaf);
+  if (record.group->key.dialect == Dialect::Kueue) return dialect::unhonouredRequest(record.pod, owners, {}, -1);
+  std::string annotation = dialect::unhonouredExclusivity(record.pod, record.group->subgroups()[leaf]);
   if (!annotation.empty() || !record.group->obstacle.empty()) return annotation;
-  return dialect::kueue::unhonouredTopology(record.pod, record.group->subgroups(), leaf);
+  return dialect::unhonouredRequest(record.pod, owners, record.group->subgroups(), leaf);
 }
 
 void Pods::offer(PodRecord& record) {
@@ -343,7 +342,7 @@ model::Pod Pods::describe(const PodRecord& record, int leaf, dialect::OwnerChain
                                .value_or(byPodPriority ? priorities_.of(spec).value : kUnlabelledTaskPriority);
   const bool shielded = !group.preemptible && (group.queue.empty() || group.spec->queue.dialect != Dialect::Kai);
   described.evictable = !shielded && record.ownersKnown && !record.mustNameGroup && record.evictAgainAt <= now_ &&
-                        record.budgets.size() <= 1 && dialect::volcano::allowsEviction(pod);
+                        record.budgets.size() <= 1 && dialect::allowsEviction(pod, owners);
   if (record.budgets.size() == 1) described.budget = record.budgets.front()->id;
   return described;
 }

@@ -3,11 +3,14 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "dialect/schema.h"
 
 namespace muster::dialect {
 
 Topology decodeTopology(const manifest::Value& object) {
   constexpr size_t kMaxLevels = 16;
+  static const Schema kSchema("kai", "Topology");
+  kSchema.refuseUnknownFields(object);
   const auto levels = object["spec"]["levels"].items();
   if (levels.empty() || levels.size() > kMaxLevels) {
     refuseAt(object.line(), "spec.levels must list from 1 to {} levels", kMaxLevels);

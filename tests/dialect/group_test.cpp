@@ -6,6 +6,7 @@
 #include "dialect/volcano/hyper_node.h"
 #include "dialect/volcano/volcano.h"
 #include "manifest/yaml.h"
+#include "support/failures.h"
 
 namespace muster::dialect {
 namespace {
@@ -24,12 +25,7 @@ std::string outline(const Shape& shape) {
 }
 
 std::string kaiRefusal(const std::string& spec) {
-  try {
-    kai::decodePodGroup(parseYaml("spec: " + spec), 0);
-  } catch (const InputError& error) {
-    return error.what();
-  }
-  return "accepted";
+  return test::messageOf<InputError>([&] { kai::decodePodGroup(parseYaml("spec: " + spec), 0); });
 }
 
 std::string shapeOf(std::string_view apiVersion, std::string_view kind, const std::string& yaml) {
@@ -60,6 +56,22 @@ TEST(KaiPodGroups, BadTreesAreRefused) {
   for (int level = 1; level < 40; ++level) deep += fmt::format(", {{name: s{}, parent: s{}}}", level, level - 1);
   EXPECT_TRUE(kaiRefusal(deep + "]}").contains("32 deep"));
   EXPECT_EQ(kai::decodePodGroup(parseYaml("spec: {minMembers: 2}"), 0).obstacle, "spec.minMembers is not supported");
+}
+
+TEST(UnknownFields, AreNamedAtAnyDepth) {
+  const auto spec = [](const std::string& text) { return parseYaml("spec: " + text); };
+  EXPECT_EQ(kai::decodePodGroup(spec("{subGroups: [{name: a, minMember: 1, topologyConstraint: {required: rack}}]}"), 0)
+                .obstacle,
+            "spec.subGroups[0].topologyConstraint.required is not supported");
+  EXPECT_EQ(kai::decodeQueue(spec("{resources: {gpu: {qouta: 8}}}"), 0).problem,
+            "spec.resources.gpu.qouta is not supported");
+  EXPECT_EQ(volcano::decodePodGroup(spec("{networkTopology: {highestTier: 2}}"), 0).obstacle,
+            "spec.networkTopology.highestTier is not supported");
+  EXPECT_EQ(volcano::decodeQueue(spec("{guarantee: {cpu: 2}}"), 0).problem, "spec.guarantee.cpu is not supported");
+  EXPECT_EQ(volcano::decodeQueue(spec("{guarantee: {resource: {example.com/any: 2}}, later: null}"), 0).problem, "");
+  EXPECT_EQ(test::messageOf<InputError>(
+                [&] { volcano::HyperNodeTree().set(spec("{tier: 1, members: [{selector: {name: a}}]}")); }),
+            "spec.members[0].selector.name is not supported");
 }
 
 TEST(VolcanoPodGroups, RoleMinimumsCountUnlessTheyExceedMinMember) {

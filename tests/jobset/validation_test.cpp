@@ -42,6 +42,7 @@ TEST(JobSetValidation, NamesEachFault) {
       {"failurePolicy: {rules: [{action: FailJobSet, onJobFailureMessagePatterns: ['(']}]},", "missing )"},
       {"failurePolicy: {rules: [{name: r, action: FailJobSet}, {name: r, action: FailJobSet}]},", "named r"},
       {"volumeClaimPolicies: [{templates: [{metadata: {name: data}}]}],", "no container mounts"},
+      {"failurePolicy: {maxRestart: 3},", "spec.failurePolicy.maxRestart is not supported"},
       {"managedBy: me,", "managedBy"},
       {"scheduling: {gang: true},", "spec.scheduling is not supported"}};
   for (const auto& each : cases)

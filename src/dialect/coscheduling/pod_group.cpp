@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "dialect/core/fields.h"
+#include "dialect/schema.h"
 
 namespace muster::dialect::coscheduling {
 namespace {
@@ -18,10 +19,12 @@ std::string_view phaseOf(int minimum, const GroupFacts& facts) {
 }  // namespace
 
 GroupSpec decodePodGroup(const manifest::Value& object, Time arrival) {
+  static const Schema kSchema("coscheduling", "PodGroup");
   const manifest::Value& spec = object["spec"];
   GroupSpec group{.minResources = decodeResources(spec["minResources"]),
                   .created = decodeTime(object["metadata"]["creationTimestamp"], arrival),
-                  .obstacle = unsupportedField(spec, {"minMember", "minResources", "scheduleTimeoutSeconds"})};
+                  .obstacle = kSchema.unknownField(object)};
+  if (!group.minResources.empty()) group.notice = "spec.minResources has no effect: the group starts once its pods fit";
   group.shape.subgroups[0].minPods = decodeCount(spec["minMember"], "minMember", 0);
   return group;
 }

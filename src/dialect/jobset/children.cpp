@@ -9,9 +9,6 @@ namespace {
 
 using manifest::Value;
 
-constexpr std::string_view kExclusiveAnnotation = "alpha.jobset.sigs.k8s.io/exclusive-topology";
-constexpr std::string_view kNodeSelectorAnnotation = "alpha.jobset.sigs.k8s.io/node-selector";
-
 Value childOf(const Value& object, std::string_view apiVersion, std::string_view kind, const std::string& name,
               const Value& templateMetadata) {
   const Value& owner = object["metadata"];
@@ -124,7 +121,7 @@ Value childJob(const Value& object, const JobSet& set, int role, int index, int 
   if (set.hasHostNames) podSpec.at("subdomain") = set.subdomain;
   const Value& annotations = job["metadata"]["annotations"];
   if (!annotations[kExclusiveAnnotation].isNull() && !annotations[kNodeSelectorAnnotation].isNull()) {
-    podSpec.at("nodeSelector").at("alpha.jobset.sigs.k8s.io/namespaced-job") =
+    podSpec.at("nodeSelector").at(kNamespacedJobLabel) =
         fmt::format("{}_{}", job["metadata"]["namespace"].text(), name);
     podSpec.at("tolerations")
         .push(Value::object(

@@ -6,7 +6,9 @@
 #include <map>
 
 #include "base/error.h"
+#include "base/strings.h"
 #include "dialect/core/fields.h"
+#include "dialect/schema.h"
 
 namespace muster::dialect::jobset {
 namespace {
@@ -18,9 +20,7 @@ std::string_view choiceOf(const Value& parent, std::string_view field,
                           std::initializer_list<std::string_view> choices) {
   const std::string_view chosen = parent[field].text(*choices.begin());
   if (std::ranges::count(choices, chosen) > 0) return chosen;
-  std::string listed;
-  for (const std::string_view choice : choices) listed.append(listed.empty() ? "" : ", ").append(choice);
-  refuseAt(parent[field].line(), "{} is \"{:.60}\", and must be one of {}", field, chosen, listed);
+  refuseAt(parent[field].line(), "{} is \"{:.60}\", and must be one of {}", field, chosen, joined(choices, ", "));
 }
 
 int roleNamed(const JobSet& set, const Value& name, std::string_view field) {
@@ -113,6 +113,7 @@ std::string JobSet::jobName(int role, int index) const {
 }
 
 JobSet decode(const Value& object) {
+  static const Schema kSchema("jobset", "JobSet");
   const Value& spec = object["spec"];
   JobSet set{
       .name = std::string(object["metadata"]["name"].text()),
@@ -127,9 +128,7 @@ JobSet decode(const Value& object) {
   if (set.name.empty()) set.name = fmt::format("{:.58}xxxxx", object["metadata"]["generateName"].text());
   if (set.subdomain.empty()) set.subdomain = set.name;
   if (set.foreignManager == "jobset.sigs.k8s.io/jobset-controller") set.foreignManager.clear();
-  set.unsupported =
-      unsupportedField(spec, {"replicatedJobs", "network", "successPolicy", "failurePolicy", "startupPolicy", "suspend",
-                              "coordinator", "managedBy", "ttlSecondsAfterFinished", "volumeClaimPolicies"});
+  set.unsupported = kSchema.unknownField(object);
   readRoles(spec["replicatedJobs"], set);
   set.successRoles = targetsOf(set, spec["successPolicy"]);
   if (!spec["failurePolicy"].isNull()) set.failurePolicy = readFailurePolicy(spec["failurePolicy"], set);

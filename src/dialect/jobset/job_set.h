@@ -13,6 +13,9 @@ namespace muster::dialect::jobset {
 inline constexpr std::string_view kApiVersion = "jobset.x-k8s.io/v1alpha2";
 inline constexpr std::string_view kNameLabel = "jobset.sigs.k8s.io/jobset-name";
 inline constexpr std::string_view kAttemptLabel = "jobset.sigs.k8s.io/restart-attempt";
+inline constexpr std::string_view kExclusiveAnnotation = "alpha.jobset.sigs.k8s.io/exclusive-topology";
+inline constexpr std::string_view kNodeSelectorAnnotation = "alpha.jobset.sigs.k8s.io/node-selector";
+inline constexpr std::string_view kNamespacedJobLabel = "alpha.jobset.sigs.k8s.io/namespaced-job";
 inline constexpr int kMaxJobs = 100'000;
 
 struct Dependency {

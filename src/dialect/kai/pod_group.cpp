@@ -3,8 +3,10 @@
 #include "base/error.h"
 #include "base/hash_map.h"
 #include "base/limits.h"
+#include "base/strings.h"
 #include "dialect/core/fields.h"
 #include "dialect/kai/kai.h"
+#include "dialect/schema.h"
 
 namespace muster::dialect::kai {
 namespace {
@@ -64,9 +66,7 @@ class SubgroupTree {
                  parent.text());
       }
       if (std::ranges::count(path, parent.text()) > 0) {
-        std::string cycle;
-        for (const std::string_view name : path) cycle += fmt::format("{} -> ", name);
-        refuseAt(parent.line(), "the subgroups form a cycle: {}{}", cycle, parent.text());
+        refuseAt(parent.line(), "the subgroups form a cycle: {} -> {}", joined(path, " -> "), parent.text());
       }
       path.push_back(parent.text());
       if (path.size() > kMaxTreeDepth) refuseAt(subgroup.line(), "subgroups nest more than {} deep", kMaxTreeDepth);
@@ -151,6 +151,7 @@ std::optional<bool> parsePreemptibility(std::string_view text) {
 }
 
 GroupSpec decodePodGroup(const Value& object, Time arrival) {
+  static const Schema kSchema("kai", "PodGroup");
   const Value& spec = object["spec"];
   GroupSpec group{
       .shape = decodeShape(spec),
@@ -161,9 +162,9 @@ GroupSpec decodePodGroup(const Value& object, Time arrival) {
       .markUnschedulable = spec["markUnschedulable"].boolean(true),
       .nodePool = object["metadata"]["labels"][kNodePoolLabel].text(),
       .created = decodeTime(object["metadata"]["creationTimestamp"], arrival),
-      .obstacle = unsupportedField(spec, {"minMember", "minSubGroup", "subGroups", "queue", "priorityClassName",
-                                          "preemptibility", "topologyConstraint", "markUnschedulable",
-                                          "schedulingBackoff", "preemptionDelay", "stalenessGracePeriod"})};
+      .obstacle = kSchema.unknownField(object)};
+  if (spec["schedulingBackoff"].integer() > 0)
+    group.notice = "spec.schedulingBackoff has no effect: muster keeps trying";
   if (!group.preemptible && !spec["preemptibility"].text().empty()) {
     refuseAt(spec["preemptibility"].line(), "preemptibility must be preemptible or non-preemptible");
   }

@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "dialect/core/fields.h"
 #include "dialect/kai/kai.h"
+#include "dialect/schema.h"
 
 namespace muster::dialect::kai {
 namespace {
@@ -55,6 +56,7 @@ Value queueConditions(const Value& before, const std::string& problem, Time now)
 
 QueueSpec decodeQueue(const Value& object, Time arrival) {
   constexpr double kMegabyte = 1e6;
+  static const Schema kSchema("kai", "Queue");
   const Value& spec = object["spec"];
   const Value& resources = spec["resources"];
   const std::string_view name = object["metadata"]["name"].text();
@@ -70,14 +72,11 @@ QueueSpec decodeQueue(const Value& object, Time arrival) {
                    .created = decodeTime(object["metadata"]["creationTimestamp"], arrival),
                    .preemptMinRuntime = decodeMinRuntime(spec, "preemptMinRuntime"),
                    .reclaimMinRuntime = decodeMinRuntime(spec, "reclaimMinRuntime")};
-  if (decoded.problem.empty()) {
-    decoded.problem = unsupportedField(
-        spec, {"displayName", "parentQueue", "resources", "priority", "preemptMinRuntime", "reclaimMinRuntime"});
-  }
   for (const auto& [key, settings] : resources.members()) {
     if (key == "gpu" || key == "cpu" || key == "memory" || !decoded.problem.empty()) continue;
     decoded.problem = fmt::format("spec.resources.{} is not supported: the resources are gpu, cpu and memory", key);
   }
+  if (decoded.problem.empty()) decoded.problem = kSchema.unknownField(object);
   return decoded;
 }
 

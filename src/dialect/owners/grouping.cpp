@@ -7,7 +7,9 @@
 
 #include "dialect/core/fields.h"
 #include "dialect/kai/kai.h"
+#include "dialect/owners/inherited.h"
 #include "dialect/owners/shapes.h"
+#include "dialect/volcano/annotations.h"
 #include "dialect/volcano/volcano.h"
 
 namespace muster::dialect {
@@ -15,32 +17,6 @@ namespace {
 
 constexpr std::string_view kQueueLabel = "kai.scheduler/queue";
 constexpr std::string_view kVolcanoMinimum = "scheduling.volcano.sh/group-min-member";
-
-// Looks at the top owner first, and at the pod last.
-class Inherited {
- public:
-  Inherited(const Pod& pod, OwnerChain owners) : pod_(pod), owners_(owners) {}
-
-  std::string_view label(std::string_view key) const {
-    const std::string_view value = ofOwners(&Owner::labels, key);
-    return value.empty() ? labelOf(pod_, key) : value;
-  }
-  std::string_view annotation(std::string_view key) const {
-    const std::string_view value = ofOwners(&Owner::annotations, key);
-    return value.empty() ? annotationOf(pod_, key) : value;
-  }
-
- private:
-  std::string_view ofOwners(model::Labels Owner::* field, std::string_view key) const {
-    for (const Owner* owner : owners_ | std::views::reverse) {
-      if (const std::string_view value = valueOf(owner->*field, key); !value.empty()) return value;
-    }
-    return {};
-  }
-
-  const Pod& pod_;
-  OwnerChain owners_;
-};
 
 // The highest owner whose kind says how its pods belong together, else the top one.
 const Owner* shapingOwner(OwnerChain owners) {
@@ -72,17 +48,47 @@ std::string_view defaultKaiClass(OwnerChain owners) {
   return "train";
 }
 
-TopologyRequest inheritedTopology(const Pod& pod, OwnerChain owners, const Inherited& inherited, bool oneLeaf) {
-  const std::string_view topology = inherited.annotation("kai.scheduler/topology");
+// `shaping` is null for a group of one leaf. With several, what lies beneath it speaks only for its own leaf.
+TopologyRequest inheritedTopology(const Pod& pod, OwnerChain owners, const Inherited& inherited, const Owner* shaping) {
+  const std::string_view topology = inherited.annotation(kTopologyAnnotation);
   for (const Owner* owner : owners | std::views::reverse) {
     TopologyRequest request = annotatedTopology(owner->annotations, topology);
     if (request.dialect == Dialect::Kai) return request;
+    if (owner == shaping) break;
   }
-  const std::string_view mode = inherited.annotation("volcano.sh/network-topology-mode");
-  const std::string_view tier = inherited.annotation("volcano.sh/network-topology-highest-tier");
+  const std::string_view mode = inherited.annotation(volcano::kTopologyMode);
+  const std::string_view tier = inherited.annotation(volcano::kHighestTier);
   if (!mode.empty() || !tier.empty()) return volcano::networkTopology(mode, tier);
-  // With several leaves, a template's annotations are its leaf's.
-  return oneLeaf ? annotatedTopology(pod.spec->annotations, topology) : TopologyRequest();
+  return shaping == nullptr ? annotatedTopology(pod.spec->annotations, topology) : TopologyRequest();
+}
+
+// As in KAI, a bad value is skipped.
+void readKaiSettings(const Inherited& inherited, GroupSpec& spec) {
+  const auto checked = [&](std::string_view key, std::string_view text, const auto& parse) {
+    const auto value = parse(text);
+    if (!value && !text.empty())
+      spec.notice = fmt::format("{} has no effect: \"{:.60}\" is not a valid value", key, text);
+    return value;
+  };
+  const auto duration = [&](std::string_view key) { return checked(key, inherited.annotation(key), parseDuration); };
+  constexpr std::string_view kPreemptibility = "kai.scheduler/preemptibility";
+  spec.preemptible = checked(kPreemptibility, inherited.label(kPreemptibility), kai::parsePreemptibility);
+  spec.preemptionDelay = std::max<Duration>(duration("kai.scheduler/preemption-delay").value_or(0), 0);
+  if (const auto grace = duration("kai.scheduler/staleness-grace-period"))
+    spec.stalenessGrace = *grace < 0 ? kNever : *grace;
+}
+
+std::string idleAnnotationOf(const Pod& pod, OwnerChain owners) {
+  const auto readsMinimum = [](const Owner* owner) {
+    return (owner->workload == Workload::Job || owner->workload == Workload::JobSet) &&
+           !valueOf(owner->annotations, kBatchMinimum).empty();
+  };
+  if (!Inherited(pod, owners).annotation(kBatchMinimum).empty() && std::ranges::none_of(owners, readsMinimum))
+    return fmt::format("annotation {} has no effect except on a Job or a JobSet", kBatchMinimum);
+  for (const Owner* owner : owners) {
+    if (std::string notice = volcano::idleAnnotation(owner->annotations); !notice.empty()) return notice;
+  }
+  return volcano::idleAnnotation(pod.spec->annotations);
 }
 
 }  // namespace
@@ -123,23 +129,25 @@ AutomaticGroup automaticGroup(const Pod& pod, OwnerChain owners) {
 GroupSpec automaticGroupSpec(const Pod& pod, OwnerChain owners, const AutomaticGroup& group) {
   const Inherited inherited(pod, owners);
   GroupSpec spec{.queue = inheritedQueue(inherited),
-                 .preemptible = kai::parsePreemptibility(inherited.label("kai.scheduler/preemptibility")),
                  .nodePool = inherited.label(kai::kNodePoolLabel),
-                 .created = pod.created};
+                 .created = pod.created,
+                 .notice = idleAnnotationOf(pod, owners)};
   if (group.owner != nullptr) {
     spec.shape = group.owner->shape;
     spec.obstacle = group.owner->obstacle;
     if (group.owner->created != kNever) spec.created = group.owner->created;
   }
-  const bool oneLeaf = spec.shape.subgroups.size() == 1;
-  spec.shape.subgroups[0].topology = inheritedTopology(pod, owners, inherited, oneLeaf);
+  const bool oneLeaf = group.owner == nullptr || spec.shape.subgroups.size() == 1;
+  spec.shape.subgroups[0].topology = inheritedTopology(pod, owners, inherited, oneLeaf ? nullptr : group.owner);
   if (const auto text = inherited.annotation(kVolcanoMinimum); !text.empty() && group.owner != nullptr) {
     const int minimum = parseInteger(text).value_or(-1);
     spec.shape.subgroups[0].minPods = std::max(minimum, 0);
     if (minimum < 0)
       spec.obstacle = fmt::format("annotation {} must be a whole number, not \"{:.60}\"", kVolcanoMinimum, text);
   }
-  if (spec.shape.segmentSize == 0 && oneLeaf && !inherited.annotation("kai.scheduler/segment-size").empty()) {
+  const bool hasSegments =
+      !oneLeaf && (group.owner->workload == Workload::Kubeflow || group.owner->workload == Workload::LeaderWorkerSet);
+  if (!hasSegments && !inherited.annotation(kSegmentSize).empty()) {
     spec.obstacle = "annotation kai.scheduler/segment-size is supported only on Kubeflow jobs and LeaderWorkerSets";
   }
   if (spec.queue.dialect == Dialect::Kai) {
@@ -149,13 +157,7 @@ GroupSpec automaticGroupSpec(const Pod& pod, OwnerChain owners, const AutomaticG
       if (!name.empty()) spec.kaiPriorityClasses.emplace_back(name);
     }
   }
-  // As in KAI, a bad value is skipped.
-  if (const auto delay = parseDuration(inherited.annotation("kai.scheduler/preemption-delay"))) {
-    spec.preemptionDelay = std::max<Duration>(*delay, 0);
-  }
-  if (const auto grace = parseDuration(inherited.annotation("kai.scheduler/staleness-grace-period"))) {
-    spec.stalenessGrace = *grace < 0 ? kNever : *grace;
-  }
+  readKaiSettings(inherited, spec);
   return spec;
 }
 
@@ -163,16 +165,9 @@ bool namesQueue(const Pod& pod) {
   return !labelOf(pod, kQueueLabel).empty() || !annotationOf(pod, volcano::kQueueAnnotation).empty();
 }
 
-std::string unhonouredAnnotation(const Pod& pod, const std::vector<SubgroupSpec>& subgroups, int leaf) {
-  const std::string_view key = annotationOf(pod, kExclusiveTopology);
-  if (key.empty() || !subgroups[leaf].exclusiveLabel.empty()) return {};
-  // JobSet's webhook turns it into affinity on the first pod and a node selector on the others.
-  const model::Needs& needs = *pod.spec->needs;
-  if (!needs.affinity.empty() || !valueOf(needs.nodes.selector, key).empty() ||
-      !valueOf(needs.nodes.selector, "alpha.jobset.sigs.k8s.io/namespaced-job").empty()) {
-    return {};
-  }
-  return fmt::format("annotation {} is honoured only on a JobSet whose pods name no other group", kExclusiveTopology);
+bool allowsEviction(const Pod& pod, OwnerChain owners) {
+  return !volcano::forbidsEviction(pod.spec->annotations, labelOf(pod, volcano::kPreemptable)) &&
+         std::ranges::none_of(owners, [](const Owner* owner) { return volcano::forbidsEviction(owner->annotations); });
 }
 
 }  // namespace muster::dialect

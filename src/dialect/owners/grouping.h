@@ -25,7 +25,7 @@ AutomaticGroup automaticGroup(const Pod& pod, OwnerChain owners);
 GroupSpec automaticGroupSpec(const Pod& pod, OwnerChain owners, const AutomaticGroup& group);
 // Whether the pod's own labels or annotations name a queue.
 bool namesQueue(const Pod& pod);
-// Names an annotation of the pod's workload that nothing enforces for this pod, or is empty.
-std::string unhonouredAnnotation(const Pod& pod, const std::vector<SubgroupSpec>& subgroups, int leaf);
+// False if the pod or an owner has opted out.
+bool allowsEviction(const Pod& pod, OwnerChain owners);
 
 }  // namespace muster::dialect

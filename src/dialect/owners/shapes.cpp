@@ -1,21 +1,18 @@
 #include "dialect/owners/shapes.h"
 
 #include <algorithm>
-#include <cctype>
 #include <set>
 
 #include "base/error.h"
 #include "base/text.h"
 #include "dialect/core/fields.h"
+#include "dialect/jobset/job_set.h"
 #include "dialect/kueue/topology_request.h"
 
 namespace muster::dialect {
 namespace {
 
 using manifest::Value;
-
-constexpr std::string_view kTopologyAnnotation = "kai.scheduler/topology";
-constexpr std::string_view kBatchMinimum = "kai.scheduler/batch-min-member";
 
 std::optional<int> annotatedCount(const Value& object, std::string_view key) {
   const Value& annotation = object["metadata"]["annotations"][key];
@@ -73,7 +70,7 @@ std::string_view exclusiveLabelOf(const Value& jobSet, const Value& jobTemplate)
   const auto setting = [&](std::string_view key) {
     return jobTemplate["metadata"]["annotations"][key].text(jobSet["metadata"]["annotations"][key].text());
   };
-  return setting("alpha.jobset.sigs.k8s.io/node-selector").empty() ? setting(kExclusiveTopology) : "";
+  return setting(jobset::kNodeSelectorAnnotation).empty() ? setting(jobset::kExclusiveAnnotation) : "";
 }
 
 std::pair<model::Template, PodSpec> membersOf(const Value& jobSet, const Value& job) {
@@ -82,7 +79,7 @@ std::pair<model::Template, PodSpec> membersOf(const Value& jobSet, const Value& 
   const std::string_view space = stated.empty() ? "default" : stated;
   const Pod pod = decodePod(jobSpec["template"], space);
   model::Labels labels = pod.labels ? *pod.labels : model::Labels();
-  labels.push_back({"jobset.sigs.k8s.io/jobset-name", jobSet["metadata"]["name"].text()});
+  labels.push_back({jobset::kNameLabel, jobSet["metadata"]["name"].text()});
   labels.push_back({"jobset.sigs.k8s.io/replicatedjob-name", job["name"].text()});
   return {{.count = jobWidth(jobSpec),
            .namespaceName = space,
@@ -151,7 +148,7 @@ void addWorkers(const std::string& name, int replicas, int minimum, const Value&
       shape.add({.name = name, .parent = 0, .minPods = minimum, .topology = templateTopology(podTemplate, owner)});
   const Value& annotations = podTemplate["metadata"]["annotations"];
   const auto setting = [&](std::string_view key) { return annotations[key].text(valueOf(owner.annotations, key)); };
-  const std::string_view size = setting("kai.scheduler/segment-size");
+  const std::string_view size = setting(kSegmentSize);
   if (size.empty()) return;
   shape.segmentSize = parseInteger(size).value_or(0);
   if (shape.segmentSize < 1) refuseAt(annotations.line(), "annotation kai.scheduler/segment-size must be at least 1");
@@ -252,7 +249,7 @@ void readLeaderWorkerSet(const Value& spec, Owner& owner) {
 }  // namespace
 
 TopologyRequest annotatedTopology(const model::Labels& annotations, std::string_view topology) {
-  const std::string_view required = valueOf(annotations, "kai.scheduler/topology-required-placement");
+  const std::string_view required = valueOf(annotations, kRequiredPlacement);
   const std::string_view preferred = valueOf(annotations, "kai.scheduler/topology-preferred-placement");
   if (required.empty() && preferred.empty()) return kueue::topologyRequest(annotations);
   const std::string_view named = valueOf(annotations, kTopologyAnnotation);

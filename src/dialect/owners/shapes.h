@@ -4,7 +4,10 @@
 
 namespace muster::dialect {
 
-inline constexpr std::string_view kExclusiveTopology = "alpha.jobset.sigs.k8s.io/exclusive-topology";
+inline constexpr std::string_view kTopologyAnnotation = "kai.scheduler/topology";
+inline constexpr std::string_view kRequiredPlacement = "kai.scheduler/topology-required-placement";
+inline constexpr std::string_view kSegmentSize = "kai.scheduler/segment-size";
+inline constexpr std::string_view kBatchMinimum = "kai.scheduler/batch-min-member";
 
 // Reads the gang that a workload's spec describes, its time limit and whether it is suspended. Throws InputError.
 void decodeShapeOf(const manifest::Value& object, Owner& owner);

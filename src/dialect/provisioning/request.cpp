@@ -8,6 +8,7 @@
 #include "dialect/core/fields.h"
 #include "dialect/kueue/names.h"
 #include "dialect/kueue/workload_status.h"
+#include "dialect/schema.h"
 
 namespace muster::dialect::provisioning {
 namespace {
@@ -108,10 +109,9 @@ void retryOrReject(Value& check, std::string_view after, const std::string& why,
 }  // namespace
 
 Config decodeConfig(const Value& object) {
+  static const Schema kSchema("kueue", kConfigKind);
+  kSchema.refuseUnknownFields(object);
   const Value& spec = object["spec"];
-  const std::string unknown = unsupportedField(spec, {"provisioningClassName", "parameters", "managedResources",
-                                                      "retryStrategy", "podSetUpdates", "podSetMergePolicy"});
-  if (!unknown.empty()) refuseAt(spec.line(), "{}", unknown);
   Config config{.className = std::string(spec["provisioningClassName"].text())};
   if (config.className.empty()) refuseAt(object.line(), "spec.provisioningClassName is required");
   for (const auto& [name, value] : spec["parameters"].members()) config.parameters.at(name) = value.text();

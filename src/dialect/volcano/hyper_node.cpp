@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "dialect/core/fields.h"
+#include "dialect/schema.h"
 
 namespace muster::dialect::volcano {
 
@@ -48,6 +49,8 @@ bool HyperNodeTree::set(const Value& object) {
     return false;
   }
   remove(name);
+  static const Schema kSchema("volcano", "HyperNode");
+  kSchema.refuseUnknownFields(object);
   if (decoded.spec["tier"].isNull()) refuseAt(object.line(), "spec.tier is missing");
   decoded.tier = decodeCount(decoded.spec["tier"], "tier", 0);
   decoded.tierName = decoded.spec["tierName"].text();

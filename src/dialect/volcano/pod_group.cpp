@@ -2,6 +2,8 @@
 
 #include "base/error.h"
 #include "dialect/core/fields.h"
+#include "dialect/schema.h"
+#include "dialect/volcano/annotations.h"
 #include "dialect/volcano/volcano.h"
 
 namespace muster::dialect::volcano {
@@ -103,22 +105,17 @@ TopologyRequest networkTopology(std::string_view mode, std::string_view tier) {
   return {.dialect = Dialect::Volcano, .required = tier.empty() ? "1" : tier};
 }
 
-bool allowsEviction(const Pod& pod) {
-  constexpr std::string_view kPreemptable = "volcano.sh/preemptable";
-  if (annotationOf(pod, kPreemptable) == "false" || labelOf(pod, kPreemptable) == "false") return false;
-  return std::ranges::none_of(pod.spec->annotations, [](const model::Label& annotation) {
-    return annotation.key.view().starts_with("volcano.sh/jdb-") || annotation.key.view() == "volcano.sh/cooldown-time";
-  });
-}
-
 GroupSpec decodePodGroup(const Value& object, Time arrival) {
+  static const Schema kSchema("volcano", "PodGroup");
   const Value& spec = object["spec"];
+  const model::Labels annotations = decodeSchedulingAnnotations(object["metadata"]["annotations"]);
   GroupSpec group{.queue = queueNamed(spec["queue"].text()),
                   .priorityClass = spec["priorityClassName"].text(),
                   .minResources = decodeResources(spec["minResources"]),
                   .created = decodeTime(object["metadata"]["creationTimestamp"], arrival),
-                  .obstacle = unsupportedField(spec, {"minMember", "minTaskMember", "minResources", "queue",
-                                                      "priorityClassName", "networkTopology", "subGroupPolicy"})};
+                  .obstacle = kSchema.unknownField(object),
+                  .notice = idleAnnotation(annotations)};
+  if (forbidsEviction(annotations, object["metadata"]["labels"][kPreemptable].text())) group.preemptible = false;
   group.shape.subgroups[0] = {.minPods = decodeCount(spec["minMember"], "minMember", 0),
                               .topology = decodeNetworkTopology(spec["networkTopology"])};
   addRoles(spec["minTaskMember"], group.shape);

@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "dialect/core/fields.h"
+#include "dialect/schema.h"
 #include "dialect/volcano/volcano.h"
 
 namespace muster::dialect::volcano {
@@ -67,23 +68,22 @@ std::string settingWithoutEffect(const Value& object) {
 }  // namespace
 
 QueueSpec decodeQueue(const Value& object, Time arrival) {
+  static const Schema kSchema("volcano", "Queue");
   const Value& spec = object["spec"];
   const std::string_view name = object["metadata"]["name"].text();
   const std::string_view parent = spec["parent"].text();
   const std::string_view state = object["status"]["state"].text();
-  QueueSpec decoded{
-      .queue = {.id = queueId(Dialect::Volcano, name),
-                .name = std::string(name),
-                .parent = parent == kRootQueue ? Symbol() : queueId(Dialect::Volcano, parent),
-                .family = "volcano",
-                .priority = static_cast<int>(spec["priority"].integer()),
-                .created = decodeTime(object["metadata"]["creationTimestamp"], arrival),
-                .open = state != "Closed" && state != "Closing",
-                .reclaimable = spec["reclaimable"].boolean(true),
-                .shareIsGuaranteed = spec["deserved"].members().empty()},
-      .problem = unsupportedField(spec, {"weight", "capability", "guarantee", "deserved", "parent", "reclaimable",
-                                         "priority", "affinity", "dequeueStrategy", "extendClusters", "type"}),
-      .notice = settingWithoutEffect(object)};
+  QueueSpec decoded{.queue = {.id = queueId(Dialect::Volcano, name),
+                              .name = std::string(name),
+                              .parent = parent == kRootQueue ? Symbol() : queueId(Dialect::Volcano, parent),
+                              .family = "volcano",
+                              .priority = static_cast<int>(spec["priority"].integer()),
+                              .created = decodeTime(object["metadata"]["creationTimestamp"], arrival),
+                              .open = state != "Closed" && state != "Closing",
+                              .reclaimable = spec["reclaimable"].boolean(true),
+                              .shareIsGuaranteed = spec["deserved"].members().empty()},
+                    .problem = kSchema.unknownField(object),
+                    .notice = settingWithoutEffect(object)};
 
   const auto weight = static_cast<double>(spec["weight"].integer(1));
   if (weight < 1) decoded.problem = "spec.weight must be at least 1";

@@ -14,8 +14,6 @@ inline constexpr std::string_view kRootQueue = "root";
 QueueName queueNamed(std::string_view name);
 // `tier` is a number or a name; empty means the lowest.
 TopologyRequest networkTopology(std::string_view mode, std::string_view tier);
-// False if the pod opts out of eviction, or asks for a protection that only never evicting it can give.
-bool allowsEviction(const Pod& pod);
 
 GroupSpec decodePodGroup(const manifest::Value& object, Time arrival);
 manifest::Value podGroupStatus(manifest::Value status, const GroupSpec& spec, const GroupFacts& facts, Time now);
