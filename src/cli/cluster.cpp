@@ -6,6 +6,7 @@
 #include "base/signals.h"
 #include "cli/cluster_create.h"
 #include "cli/cluster_target.h"
+#include "launch/cloud/names.h"
 #include "launch/cluster/inventory.h"
 #include "manifest/json.h"
 #include "report/table.h"

@@ -5,6 +5,7 @@
 #include "base/shell.h"
 #include "base/signals.h"
 #include "cli/cluster_target.h"
+#include "launch/cloud/names.h"
 #include "launch/cluster/cluster.h"
 #include "launch/config/user_config.h"
 
@@ -13,11 +14,7 @@ namespace {
 
 enum class ClusterVerb { Create, Pathways, Ray, Adapt };
 
-std::string bareBucket(std::string bucket) {
-  if (bucket.starts_with("gs://")) bucket.erase(0, 5);
-  if (bucket.ends_with('/')) bucket.pop_back();
-  return bucket;
-}
+std::string driverFlag(const launch::CsiDriver& driver) { return fmt::format("--enable-{}-csi-driver", driver.type); }
 
 class ClusterMaker {
  public:
@@ -45,13 +42,14 @@ class ClusterMaker {
     addFeatures(command);
   }
 
-  int run() {
+  int run(const Command& command) {
     catchStopSignals();
     launch::Target target = target_.resolved();
     if (local_ && target_.cluster.empty()) target.cluster = kUsualLocalCluster;
     launch::checkName("cluster", target.cluster);
     launch::Session session(target);
     complete(target.cluster);
+    noteIdleFlags(command);
     try {
       verb_ == ClusterVerb::Adapt ? launch::adaptCluster(session, spec_) : create(session);
     } catch (const Interrupted&) {
@@ -109,8 +107,7 @@ class ClusterMaker {
     command.toggle("--enable-workload-identity", spec_.features.workloadIdentity, "Workload Identity Federation");
     for (size_t i = 0; i < drivers_.size(); ++i) {
       const launch::CsiDriver& driver = launch::csiDrivers()[i];
-      command.toggle(fmt::format("--enable-{}-csi-driver", driver.type), drivers_[i],
-                     fmt::format("GKE's add-on {}", driver.addon));
+      command.toggle(driverFlag(driver), drivers_[i], fmt::format("GKE's add-on {}", driver.addon));
     }
     command.toggle("--enable-legacy-lustre-port", spec_.features.legacyLustrePort,
                    "For Lustre instances that use port 6988");
@@ -136,7 +133,7 @@ class ClusterMaker {
     spec_.tpuPoolArguments = shellWords(custom_[2]);
     spec_.isPrivate |= !spec_.authorizedNetworks.empty();
     spec_.stateBucket = stateBucketOf(spec_.stateBucket);
-    spec_.checkpointBucket = bareBucket(spec_.checkpointBucket);
+    spec_.checkpointBucket = launch::bareBucket(spec_.checkpointBucket);
     for (size_t i = 0; i < drivers_.size(); ++i) {
       const std::string_view type = launch::csiDrivers()[i].type;
       // Checkpoints reach their bucket through Cloud Storage FUSE.
@@ -144,6 +141,36 @@ class ClusterMaker {
     }
     if (!tensorboard_ && !spec_.tensorboard.empty()) refuse("--tensorboard-name needs --create-vertex-tensorboard");
     if (tensorboard_ && spec_.tensorboard.empty()) spec_.tensorboard = name + "-tb-instance";
+  }
+
+  void noteIdleFlags(const Command& command) const {
+    const launch::Device& device = spec_.device;
+    if (device.isGpu()) command.noteIdle({"--num-slices"}, "on the number of GPUs; use --num-nodes");
+    if (!device.isGpu()) command.noteIdle({"--num-nodes"}, "except on GPUs; use --num-slices");
+    if (!spec_.kueue) command.noteIdle({"--kueue-version"}, "without --queue-controller kueue");
+    if (!spec_.pathways) command.noteIdle({"--pathways-gce-machine-type"}, "without Pathways");
+    if (!spec_.checkpoints) command.noteIdle({"--mtc-toleration-key"}, "without --enable-mtc");
+    if (!tensorboard_) command.noteIdle({"--tensorboard-region"}, "without --create-vertex-tensorboard");
+    if (local_) {
+      std::vector<std::string> flags{"--muster-image",
+                                     "--gke-version",
+                                     "--host-maintenance-interval",
+                                     "--custom-cluster-arguments",
+                                     "--custom-nodepool-arguments",
+                                     "--custom-tpu-nodepool-arguments",
+                                     "--private",
+                                     "--authorized-networks",
+                                     "--cluster-state-gcs-bucket",
+                                     "--enable-mtc",
+                                     "--enable-workload-identity",
+                                     "--create-vertex-tensorboard"};
+      for (const launch::CsiDriver& driver : launch::csiDrivers()) flags.push_back(driverFlag(driver));
+      return command.noteIdle(flags, "with --local");
+    }
+    command.noteIdle({"--job-run-for"}, "without --local");
+    if (!device.isTpu()) command.noteIdle({"--custom-tpu-nodepool-arguments"}, "except on TPUs");
+    if (device.blueprint) command.noteIdle({"--host-maintenance-interval"}, "on a cluster from a blueprint");
+    if (!device.blueprint) command.noteIdle({"--cluster-state-gcs-bucket"}, "except on a cluster from a blueprint");
   }
 
   void create(launch::Session& session) {
@@ -185,7 +212,7 @@ void addClusterMakers(Command cluster) {
     Command command = cluster.subcommand(name, summary);
     const auto maker = std::make_shared<ClusterMaker>(verb);
     maker->addTo(command);
-    command.run([maker] { return maker->run(); });
+    command.run([maker, command] { return maker->run(command); });
   };
   add(ClusterVerb::Create, "create", "Create a GKE or local cluster with its queues, or make one match");
   add(ClusterVerb::Pathways, "create-pathways", "The same, ready for Pathways workloads");
@@ -199,7 +226,8 @@ void addStateBucketFlag(Command& command, std::string& bucket) {
 }
 
 std::string stateBucketOf(const std::string& flag) {
-  std::string bucket = bareBucket(flag.empty() ? launch::configValue(launch::kStateBucketKey).value_or("") : flag);
+  std::string bucket =
+      launch::bareBucket(flag.empty() ? launch::configValue(launch::kStateBucketKey).value_or("") : flag);
   launch::checkBucketName("--cluster-state-gcs-bucket", bucket);
   return bucket;
 }

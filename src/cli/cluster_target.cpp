@@ -1,6 +1,7 @@
 #include "cli/cluster_target.h"
 
 #include "base/error.h"
+#include "base/strings.h"
 #include "launch/config/user_config.h"
 
 namespace muster::cli {
@@ -53,18 +54,19 @@ void CapacityFlags::addTo(Command& command) {
 launch::Capacity CapacityFlags::capacity() const {
   using launch::Capacity;
   Capacity chosen = Capacity::Unknown;
-  std::string given;
+  std::vector<std::string_view> given;
   const auto consider = [&](bool set, std::string_view flag, Capacity kind) {
     if (!set) return;
-    given += fmt::format("{}{}", given.empty() ? "" : " and ", flag);
+    given.push_back(flag);
     chosen = kind;
   };
   consider(onDemand, "--on-demand", Capacity::OnDemand);
   consider(!reservation.empty(), "--reservation", Capacity::Reservation);
   consider(spot, "--spot", Capacity::Spot);
   consider(flex, "--flex", Capacity::Flex);
-  if (given.contains(' ')) {
-    refuse("{} exclude each other: give exactly one of --on-demand, --reservation, --spot and --flex", given);
+  if (given.size() > 1) {
+    refuse("{} exclude each other: give exactly one of --on-demand, --reservation, --spot and --flex",
+           joined(given, " and "));
   }
   return chosen;
 }

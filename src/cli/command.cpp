@@ -184,6 +184,12 @@ Flag Command::toggle(const std::string& names, bool& target, const std::string& 
   return Flag(app_->add_flag(names, target, help));
 }
 
+void Command::noteIdle(const std::vector<std::string>& flags, std::string_view why) const {
+  for (const std::string& flag : flags) {
+    if (Flag(app_->get_option_no_throw(flag)).given()) fmt::print(stderr, "note: {} has no effect {}\n", flag, why);
+  }
+}
+
 void Command::run(std::function<int()> action) {
   if (app_ == nullptr) return;
   app_->callback([action = std::move(action)] {

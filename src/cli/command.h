@@ -5,6 +5,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "base/time.h"
@@ -51,6 +52,9 @@ class Command {
   Flag duration(const std::string& names, Duration& target, const std::string& help);
   // --name or --name=false.
   Flag toggle(const std::string& names, bool& target, const std::string& help);
+  // Prints "note: FLAG has no effect WHY" for each of these that the user gave. Call it while the command runs.
+  void noteIdle(const std::vector<std::string>& flags, std::string_view why) const;
+
   // The action returns the exit code, or throws Error.
   void run(std::function<int()> action);
 

@@ -1,13 +1,14 @@
-#include <fmt/format.h>
+#include <fmt/core.h>
 
 #include <algorithm>
 #include <utility>
 
 #include "base/assets.h"
+#include "base/strings.h"
 #include "cli/command.h"
 #include "cli/command_tree.h"
 
-// `completion` and `reference`, which are made from the flags of all the other commands.
+// The commands about muster itself. `completion` and `reference` are made from the flags of all the others.
 namespace muster::cli {
 namespace {
 
@@ -60,9 +61,9 @@ void printReference(const CommandInfo& command, const std::string& line, int dep
   fmt::print("\n{} {}\n\n{}.\n", std::string(depth, '#'), line, markdownCell(command.summary));
   if (!command.flags.empty()) fmt::print("\n| Flag or argument | Default | Meaning |\n| --- | --- | --- |\n");
   for (const FlagInfo& flag : command.flags) {
-    std::string usage = fmt::format("{}", fmt::join(flag.names, ", "));
+    std::string usage = joined(flag.names, ", ");
     if (!usage.empty() && !flag.value.empty()) usage += ' ';
-    usage += flag.choices.empty() ? flag.value : fmt::format("{}", fmt::join(flag.choices, "|"));
+    usage += flag.choices.empty() ? flag.value : joined(flag.choices, "|");
     fmt::print("| {} | {} | {} |\n", markdownCode(usage), flag.required ? "required" : markdownCode(flag.fallback),
                markdownCell(flag.help));
   }
@@ -70,6 +71,11 @@ void printReference(const CommandInfo& command, const std::string& line, int dep
 }
 
 void addCommandTools(Command root) {
+  root.subcommand("version", "Print muster's version").run([] {
+    fmt::print("muster {}\n", MUSTER_VERSION);
+    return 0;
+  });
+
   Command completion = root.subcommand("completion", "Print a shell's script for completing commands and flags");
   for (const std::string shell : {"bash", "zsh", "fish"}) {
     completion.subcommand(shell, "The script for " + shell).run([shell] {
@@ -84,9 +90,8 @@ void addCommandTools(Command root) {
 
   root.subcommand("reference", "Print every command and flag as Markdown").run([] {
     fmt::print(
-        "# Commands\n\n`muster reference` prints this page from the flags, and `./dev reference` rewrites it. Exit 0 "
-        "is "
-        "success, 1 a failure,\nand 2 bad usage or input. A flag without a value also takes `=false`.\n");
+        "# Commands\n\n`muster reference` prints this page from the flags, and `./dev reference` rewrites it. "
+        "Exit 0 is success, 1 a failure,\nand 2 bad usage or input. A flag without a value also takes `=false`.\n");
     for (const CommandInfo& command : commandTree().commands) printReference(command, "muster " + command.name, 2);
     return 0;
   });

@@ -1,9 +1,10 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "cli/cluster_target.h"
+#include "cli/command.h"
+#include "launch/cloud/names.h"
+#include "launch/cloud/objects.h"
 #include "launch/config/user_config.h"
-#include "launch/inspect/objects.h"
 #include "report/table.h"
 
 namespace muster::cli {
@@ -24,8 +25,8 @@ struct ConfigFlags {
 
 int changeSetting(const ConfigFlags& flags, std::optional<std::string_view> value) {
   launch::configValue(flags.key);
-  if (flags.key == launch::kProjectKey) launch::Session({.project = flags.value});
-  if (flags.key == launch::kZoneKey) launch::Session({.zone = flags.value});
+  if (flags.key == launch::kProjectKey && !flags.value.empty()) launch::checkProject(flags.value);
+  if (flags.key == launch::kZoneKey && !flags.value.empty()) launch::checkZone(flags.value);
   if (value && std::ranges::find(launch::configKeys(), flags.key, &launch::ConfigKey::name)->flag.empty())
     launch::tell(fmt::format("note: {} is a setting of xpk's that muster keeps and does not use", flags.key));
   if (!flags.dryRun) launch::setConfigValue(flags.key, value);
@@ -64,11 +65,6 @@ void addConfigCommands(Command root) {
   withKey("get", "Print a default").run([flags] { return showSetting(*flags); });
   withKey("unset", "Remove a default").run([flags] { return changeSetting(*flags, std::nullopt); });
   config.subcommand("list", "Print all defaults").run(showSettings);
-
-  root.subcommand("version", "Print muster's version").run([] {
-    fmt::print("muster {}\n", MUSTER_VERSION);
-    return 0;
-  });
 }
 
 const Registration kConfigCommands(86, addConfigCommands);

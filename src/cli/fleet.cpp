@@ -55,8 +55,6 @@ class FleetSession {
   std::optional<local::FleetHost> host_;
 };
 
-std::string nodeCountText(size_t count) { return counted(count, "node"); }
-
 fleet::Spec specToCreate(const FleetFlags& flags) {
   fleet::Spec spec = flags.spec();
   if (!flags.countGiven()) {
@@ -74,9 +72,9 @@ int runFleetCreate(const FleetArguments& arguments) {
       fleet::createFleet(session.client(), spec, session.host(), arguments.dryRun,
                          [](const std::string& message) { fmt::print(stderr, "{}\n", message); });
   const int controllers = fleet::groupCount(spec);
-  const std::string summary = fmt::format("{} ({} created, {} updated, {} unchanged, {} removed) in {}",
-                                          nodeCountText(fleet::fixedNodeCount(spec)), changes.created, changes.updated,
-                                          changes.unchanged, changes.removed, counted(controllers, "group"));
+  const std::string summary = fmt::format(
+      "{} ({} created, {} updated, {} unchanged, {} removed) in {}", counted(fleet::fixedNodeCount(spec), "node"),
+      changes.created, changes.updated, changes.unchanged, changes.removed, counted(controllers, "group"));
   if (arguments.dryRun) {
     fmt::print("# Dry run. The fleet would have {}, and these objects.\n", summary);
     for (const auto& object : fleet::fleetObjects(spec, session.host()))
@@ -160,8 +158,8 @@ int runFleetDrill(const FleetArguments& arguments, bool down) {
   const auto names = fleet::setDown(session.client(), arguments.fleet.name(), choice, down, arguments.dryRun);
   const char* done = down ? "Took down" : "Brought back";
   const char* planned = down ? "Would take down" : "Would bring back";
-  fmt::print("{} {}{}{}\n", arguments.dryRun ? planned : done, nodeCountText(names.size()), names.empty() ? "" : ": ",
-             fleet::someOf(names, 8));
+  fmt::print("{} {}{}{}\n", arguments.dryRun ? planned : done, counted(std::ssize(names), "node"),
+             names.empty() ? "" : ": ", fleet::someOf(names, 8));
   return 0;
 }
 

@@ -1,6 +1,6 @@
 #include "base/error.h"
 #include "cli/cluster_target.h"
-#include "launch/inspect/objects.h"
+#include "launch/cloud/objects.h"
 #include "launch/inspect/queue_usage.h"
 #include "manifest/json.h"
 

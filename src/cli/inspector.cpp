@@ -4,7 +4,7 @@
 #include "base/files.h"
 #include "base/text.h"
 #include "cli/cluster_target.h"
-#include "launch/inspect/objects.h"
+#include "launch/cloud/objects.h"
 
 namespace muster::cli {
 namespace {

@@ -2,7 +2,7 @@
 #include "base/text.h"
 #include "cli/cluster_target.h"
 #include "launch/cloud/drivers.h"
-#include "launch/inspect/objects.h"
+#include "launch/cloud/objects.h"
 #include "launch/storage/attach.h"
 #include "launch/storage/detach.h"
 #include "manifest/json.h"
@@ -23,6 +23,17 @@ bool truthOf(std::string_view flag, const std::string& text) {
   const std::string word = lowerCase(text);
   if (word != "true" && word != "false") refuse("{} takes true or false, not \"{}\"", flag, text);
   return word == "true";
+}
+
+void noteIdleStorageFlags(const Command& attach, const launch::Storage& storage) {
+  if (storage.type != "lustre") attach.noteIdle({"--enable-legacy-lustre-port"}, "except on Lustre");
+  if (!storage.manifest.empty()) {
+    attach.noteIdle({"--size", "--instance", "--vol", "--access-mode", "--prefetch-metadata"}, "with --manifest");
+  } else if (storage.type == "gcsfuse") {
+    attach.noteIdle({"--instance", "--vol"}, "on a bucket");
+  } else {
+    attach.noteIdle({"--size", "--bucket", "--prefetch-metadata"}, "except on a bucket");
+  }
 }
 
 void addStorageMaker(Command command, bool creates) {
@@ -68,11 +79,12 @@ void addStorageMaker(Command command, bool creates) {
   command.option("-n,--namespace", request.storage.space, "Of the workloads that will mount it").valueName("NAME");
   flags->target.addForce(command);
   flags->target.addTo(command);
-  command.run([flags, options, creates] {
+  command.run([flags, options, creates, command] {
     launch::StorageRequest& chosen = flags->request;
     chosen.storage.readOnly = truthOf("--readonly", flags->readOnly);
     chosen.storage.autoMount = truthOf("--auto-mount", flags->autoMount);
     chosen.mountOptionsGiven = options.given();
+    if (!creates) noteIdleStorageFlags(command, chosen.storage);
     launch::Session session(flags->target.resolved());
     (creates ? launch::createStorage : launch::attachStorage)(session, chosen);
     if (!session.dryRun()) fmt::print("storage {} attached\n", chosen.storage.name);

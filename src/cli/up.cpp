@@ -1,13 +1,13 @@
-#include <algorithm>
-#include <charconv>
-#include <cstdlib>
 #include <sstream>
 
+#include "base/shell.h"
 #include "base/signals.h"
 #include "base/text.h"
 #include "cli/fleet_flags.h"
+#include "dialect/core/fields.h"
 #include "fleet/node_maker.h"
 #include "fleet/pools.h"
+#include "launch/cloud/names.h"
 #include "local/startup.h"
 
 // `up` and `down`.
@@ -21,28 +21,13 @@ struct UpArguments {
   std::vector<std::string> schedulerArguments;
   FleetFlags fleet;
   bool dryRun = false;
+
+  std::string chosenFolder() const { return folder.empty() ? launch::stateFolder() + "/cluster" : folder; }
 };
 
-std::string usualClusterFolder() {
-  if (const char* state = std::getenv("XDG_STATE_HOME"); state != nullptr && *state == '/') {
-    return fmt::format("{}/muster/cluster", state);
-  }
-  const char* home = std::getenv("HOME");
-  if (home == nullptr || *home == '\0') refuse("HOME is not set: give --dir");
-  return fmt::format("{}/.local/state/muster/cluster", home);
-}
-
-std::string quotedForShell(const std::string& text) {
-  const auto isPlain = [](unsigned char c) { return std::isalnum(c) != 0 || std::string_view("/._-").contains(c); };
-  if (std::ranges::all_of(text, isPlain)) return text;
-  std::string quoted = "'";
-  for (const char c : text) quoted += c == '\'' ? "'\\''" : std::string(1, c);
-  return quoted + "'";
-}
-
 int wholeNumberIn(std::string_view part, std::string_view nodes) {
-  int number = -1;
-  if (std::from_chars(part.begin(), part.end(), number).ptr != part.end() || number < 0) {
+  const int number = dialect::parseInteger(part).value_or(-1);
+  if (number < 0) {
     refuse("--nodes \"{}\" is not a count such as 8, or 8:cpu=64,memory=512Gi,nvidia.com/gpu=8", nodes);
   }
   return number;
@@ -82,8 +67,7 @@ int runUp(const UpArguments& arguments, bool nodesGiven) {
     options.fleet.nodeCount = 0;
   }
 
-  local::Cluster cluster(arguments.folder.empty() ? usualClusterFolder() : arguments.folder,
-                         Process::Lifetime::Detached);
+  local::Cluster cluster(arguments.chosenFolder(), Process::Lifetime::Detached);
   const int count = fleet::fixedNodeCount(options.fleet);
   const std::string nodes = counted(count, "fake node");
   if (arguments.dryRun) {
@@ -94,13 +78,13 @@ int runUp(const UpArguments& arguments, bool nodesGiven) {
   catchStopSignals();
   cluster.start(options);
   fmt::print(stderr, "The cluster is up, with {}. Stop it with `muster down{}`. To point kubectl and muster at it:\n",
-             nodes, arguments.folder.empty() ? "" : " --dir " + quotedForShell(cluster.folder()));
-  fmt::print("export KUBECONFIG={}\n", quotedForShell(cluster.kubeconfig()));
+             nodes, arguments.folder.empty() ? "" : " --dir " + shellQuoted(cluster.folder()));
+  fmt::print("export KUBECONFIG={}\n", shellQuoted(cluster.kubeconfig()));
   return 0;
 }
 
 int runDown(const UpArguments& arguments) {
-  local::Cluster cluster(arguments.folder.empty() ? usualClusterFolder() : arguments.folder);
+  local::Cluster cluster(arguments.chosenFolder());
   if (!cluster.exists()) {
     fmt::print("There is no cluster in {}\n", cluster.folder());
   } else if (arguments.dryRun) {

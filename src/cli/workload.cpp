@@ -4,7 +4,7 @@
 #include "cli/cluster_target.h"
 #include "cli/workload_create.h"
 #include "cli/workload_ranks.h"
-#include "launch/inspect/objects.h"
+#include "launch/cloud/objects.h"
 #include "launch/workload/lifecycle.h"
 #include "manifest/json.h"
 
@@ -41,7 +41,7 @@ void refuseIfBlank(const Flag& flag, const std::string& value, std::string_view 
 }
 
 int printWorkloads(const WorkloadFlags& flags) {
-  launch::filtered({}, flags.filter);
+  launch::checkFilter(flags.filter);
   if (flags.name.empty() && flags.timeout >= 0)
     launch::tell("note: --timeout has no effect without --wait-for-job-completion");
   if (!flags.name.empty() && flags.allNamespaces) refuse("--wait-for-job-completion needs one namespace, not -A");

@@ -2,17 +2,18 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstdlib>
 #include <cstring>
 #include <filesystem>
 #include <numeric>
-#include <sstream>
 
 #include "base/error.h"
 #include "base/files.h"
 #include "base/process.h"
 #include "base/shell.h"
+#include "base/strings.h"
 #include "cli/cluster_target.h"
 #include "launch/ranks/fan_out.h"
 #include "launch/ranks/ssh_config.h"
@@ -83,15 +84,11 @@ class RankSession {
     if (config.file.empty()) return words;
     words.push_back("--context=" + config.context);
     const char* listed = std::getenv("KUBECONFIG");
-    std::istringstream files(listed != nullptr ? listed : "");
-    std::string merged;
-    bool inUse = false;
-    for (std::string file; std::getline(files, file, ':');) {
-      inUse |= file == config.file;
-      if (!file.empty()) merged += (merged.empty() ? "" : ":") + std::filesystem::absolute(file).string();
-    }
-    if (inUse && merged.contains(':')) {
-      words.insert(words.begin(), {"env", "KUBECONFIG=" + merged});
+    std::vector<std::string_view> files = split(listed != nullptr ? listed : "", ':');
+    std::erase(files, std::string_view());
+    if (files.size() > 1 && std::ranges::count(files, config.file) > 0) {
+      const auto absolute = [](std::string_view file) { return std::filesystem::absolute(file).string(); };
+      words.insert(words.begin(), {"env", "KUBECONFIG=" + joined(files, ":", absolute)});
     } else {
       words.push_back("--kubeconfig=" + std::filesystem::absolute(config.file).string());
     }
@@ -122,8 +119,8 @@ launch::FanOut fanOutOf(const RankArguments& arguments, const RankSession& sessi
 }
 
 int reportRankFailures(const launch::RankFailures& failures) {
-  std::istringstream lines(launch::describeFailures(failures));
-  for (std::string line; std::getline(lines, line);) fmt::print(stderr, "muster: {}\n", report::printable(line));
+  for (const std::string& line : launch::linesOf(launch::describeFailures(failures)))
+    fmt::print(stderr, "muster: {}\n", report::printable(line));
   return failures.empty() ? 0 : 1;
 }
 

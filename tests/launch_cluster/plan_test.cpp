@@ -137,6 +137,20 @@ TEST(ClusterPlan, RefusesBadFlagsBeforeItCallsAnything) {
   EXPECT_TRUE(cloud.calls().empty());
 }
 
+TEST(ClusterPlan, NamesTheFlagsThatHaveNoEffect) {
+  const StandInCloud cloud;
+  const auto notes = [&](const std::string& flags) {
+    const RunResult result = cloud.muster(shellWords("cluster create --dry-run --cluster=c --spot " + flags));
+    EXPECT_EQ(result.exitCode, 0) << result.errors;
+    return result.errors;
+  };
+  EXPECT_TRUE(mentions(notes("--tpu-type=v5p-8 --num-nodes=2"), "--num-nodes has no effect except on GPUs"));
+  EXPECT_TRUE(mentions(notes("--device-type=l4-1 --num-slices=4"), "--num-slices has no effect"));
+  EXPECT_TRUE(mentions(notes("--tpu-type=v5p-8 --local --enable-pd-csi-driver"),
+                       "--enable-pd-csi-driver has no effect with --local"));
+  EXPECT_FALSE(notes("--tpu-type=v5p-8 --num-slices=2 --enable-pd-csi-driver").contains("no effect"));
+}
+
 TEST(ClusterPlan, ChecksItsToolsBeforeItCreatesAnything) {
   const auto refusal = [](const std::string& flags, const std::function<void(StandInCloud&)>& spoil) {
     StandInCloud cloud;

@@ -62,6 +62,7 @@ TEST(StoragePlans, MistakesAreNamed) {
       {"--type pd --manifest " + folder.write("empty.yaml", ""), "holds no PersistentVolumeClaim"}};
   for (const auto& [flags, message] : mistakes)
     EXPECT_TRUE(refusedWith(tryDry(std::string(kAttach) + flags), message)) << flags;
+  EXPECT_TRUE(mentions(tryDry(std::string(kAttach) + "--type gcpfilestore --size 5").errors, "--size has no effect"));
 }
 
 TEST(Filestores, AnInstanceHoldsNoVolumeOfALongerName) {

@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "base/files.h"
-#include "launch/inspect/objects.h"
+#include "launch/cloud/objects.h"
 #include "launch/storage/storage.h"
 #include "live_workload/support.h"
 #include "manifest/yaml.h"

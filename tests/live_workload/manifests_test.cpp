@@ -1,6 +1,6 @@
 #include <set>
 
-#include "launch/inspect/objects.h"
+#include "launch/cloud/objects.h"
 #include "launch/storage/storage.h"
 #include "live_workload/support.h"
 

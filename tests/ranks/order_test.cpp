@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <random>
 
+#include "base/strings.h"
 #include "launch/ranks/fan_out.h"
 #include "manifest/yaml.h"
 #include "support/failures.h"
@@ -23,10 +24,8 @@ std::string orderOf(const std::string& owner, const std::vector<std::string>& po
   std::mt19937 random(1);
   for (int round = 0; round < 20; ++round) {
     std::ranges::shuffle(objects, random);
-    std::string names;
-    for (const Value& pod : orderByRank(manifest::parseYaml(owner), objects).pods) {
-      names += fmt::format("{}{}", names.empty() ? "" : " ", pod["metadata"]["name"].text("-"));
-    }
+    const std::string names = joined(orderByRank(manifest::parseYaml(owner), objects).pods, " ",
+                                     [](const Value& pod) { return pod["metadata"]["name"].text("-"); });
     if (round == 0) first = names;
     EXPECT_EQ(names, first);
   }

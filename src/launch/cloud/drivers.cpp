@@ -6,6 +6,7 @@
 #include <array>
 
 #include "base/error.h"
+#include "launch/cloud/names.h"
 #include "manifest/json.h"
 
 namespace muster::launch {
@@ -87,6 +88,14 @@ void planFeatures(Session& session, const manifest::Value& described, const Clus
     if (!on) plan.add(std::move(turnOn));
     for (Step& step : afterwards) plan.add(std::move(step));
   }
+}
+
+std::string memberFlag(std::string_view project, std::string_view projectNumber, std::string_view space,
+                       std::string_view account) {
+  return fmt::format(
+      "--member=principal://iam.googleapis.com/projects/{}/locations/global/workloadIdentityPools/{}.svc.id.goog/"
+      "subject/ns/{}/sa/{}",
+      projectNumber, project, space, account);
 }
 
 std::string workloadPolicyName(const Device& device) {

@@ -34,6 +34,10 @@ manifest::Value describeGkeCluster(Session& session);
 // Adds the steps that turn on what the described cluster lacks. Those that replace its nodes ask first.
 void planFeatures(Session& session, const manifest::Value& described, const ClusterFeatures& features, Plan& plan);
 
+// gcloud's --member flag for a Kubernetes ServiceAccount.
+std::string memberFlag(std::string_view project, std::string_view projectNumber, std::string_view space,
+                       std::string_view account);
+
 // For a device with `workloadPolicy`. The step is added unless the region has the policy.
 std::string workloadPolicyName(const Device& device);
 void planWorkloadPolicy(Session& session, const Device& device, Plan& plan);

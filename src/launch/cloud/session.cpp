@@ -6,36 +6,15 @@
 #include <algorithm>
 #include <array>
 #include <cctype>
-#include <cstdlib>
-#include <sstream>
 
 #include "base/process.h"
 #include "base/shell.h"
 #include "base/signals.h"
 #include "base/text.h"
-#include "report/table.h"
+#include "launch/cloud/names.h"
 
 namespace muster::launch {
 namespace {
-
-constexpr std::string_view kLabelLetters = "abcdefghijklmnopqrstuvwxyz0123456789-";
-
-bool isDnsLabel(std::string_view name) {
-  return !name.empty() && name.find_first_not_of(kLabelLetters) == name.npos && std::islower(name.front()) != 0 &&
-         name.back() != '-';
-}
-
-void checkZone(const std::string& zone) {
-  if (!isDnsLabel(zone) || std::ranges::count(zone, '-') != 2) {
-    refuse("\"{}\" is not a zone such as us-central1-a", report::printable(zone));
-  }
-}
-
-void checkProject(const std::string& project) {
-  if (project.find_first_not_of(std::string(kLabelLetters) + ".:") != project.npos || std::isalnum(project[0]) == 0) {
-    refuse("\"{}\" is not a project's ID, which has lower-case letters, digits and dashes", report::printable(project));
-  }
-}
 
 bool hasContext(const std::string& name) {
   try {
@@ -247,79 +226,5 @@ void Session::confirm(std::string_view question) const {
   const std::string said = lowerCase(answer.value_or(""));
   if (said != "y" && said != "yes") fail("nothing was changed. Answer y, or give --force, to go ahead");
 }
-
-void checkName(std::string_view what, std::string_view name, size_t longest) {
-  if (name.empty()) refuse("give --{}", what);
-  if (name.size() > longest) {
-    refuse("the {} name \"{}\" has {} characters: shorten it to at most {}", what,
-           report::printable(name.substr(0, 100)), name.size(), longest);
-  }
-  if (!isDnsLabel(name)) {
-    refuse(
-        "the {} name \"{}\" must have only lower-case letters, digits and dashes, start with a letter and not end "
-        "in a dash",
-        what, report::printable(name));
-  }
-}
-
-void requireProgram(const std::string& name) {
-  if (!findProgram(name).empty()) return;
-  static constexpr std::array<std::pair<std::string_view, std::string_view>, 5> kSources{{
-      {"gcloud", "https://cloud.google.com/sdk/docs/install"},
-      {"gcluster", "https://cloud.google.com/cluster-toolkit/docs/setup/configure-environment"},
-      {"terraform", "https://developer.hashicorp.com/terraform/install"},
-      {"docker", "https://docs.docker.com/engine/install"},
-      {"kubectl", "https://kubernetes.io/docs/tasks/tools"},
-  }};
-  const auto source = std::ranges::find_if(kSources, [&](const auto& entry) { return entry.first == name; });
-  fail("{} is not on PATH. Install it{} and run the command again; --dry-run shows the steps without it", name,
-       source == kSources.end() ? "" : fmt::format(" ({})", source->second));
-}
-
-std::string explainFailure(std::string_view output) {
-  static constexpr std::array<std::pair<std::string_view, std::string_view>, 7> kAdvice{{
-      {"gcloud auth login", "Sign in with `gcloud auth login`."},
-      {"has not been used in project", "Turn that API on with `gcloud services enable`."},
-      {"stockout", "The zone has no such machines free. Try later, another zone, --flex or a reservation."},
-      {"does not have enough resources", "The zone has no such machines free. Try later, or another zone."},
-      {"quota",
-       "The project is out of quota. Raise it at https://console.cloud.google.com/iam-admin/quotas, or ask "
-       "for less."},
-      {"permission", "Ask the project's owner for that permission."},
-      {"already exists", "An earlier run may still be making it."},
-  }};
-  constexpr size_t kLinesShown = 15;
-  const std::vector<std::string> lines = linesOf(output);
-  std::string text;
-  for (size_t i = lines.size() - std::min(lines.size(), kLinesShown); i < lines.size(); ++i) {
-    text += fmt::format("{}    {}", text.empty() ? "" : "\n", report::printable(lines[i]));
-  }
-  // Warnings come before the error, and often speak of quotas.
-  const size_t error = text.find("ERROR");
-  const std::string complaint = lowerCase(text.substr(error == text.npos ? 0 : error));
-  const auto advice = std::ranges::find_if(kAdvice, [&](const auto& entry) { return complaint.contains(entry.first); });
-  if (advice != kAdvice.end()) text += fmt::format("\n{}", advice->second);
-  return text.empty() ? "    (it printed nothing)" : text;
-}
-
-std::vector<std::string> linesOf(std::string_view output) {
-  std::vector<std::string> lines;
-  std::istringstream stream{std::string(output)};
-  for (std::string line; std::getline(stream, line);) {
-    if (!line.empty()) lines.push_back(line);
-  }
-  return lines;
-}
-
-std::string stateFolder() {
-  if (const char* state = std::getenv("XDG_STATE_HOME"); state != nullptr && *state == '/') {
-    return fmt::format("{}/muster", state);
-  }
-  const char* home = std::getenv("HOME");
-  if (home == nullptr || *home == '\0') refuse("neither HOME nor XDG_STATE_HOME is set");
-  return fmt::format("{}/.local/state/muster", home);
-}
-
-std::string localClusterFolder(std::string_view name) { return fmt::format("{}/clusters/{}", stateFolder(), name); }
 
 }  // namespace muster::launch

@@ -7,11 +7,9 @@
 #include <vector>
 
 #include "kube/client.h"
+#include "launch/cloud/programs.h"
 
 namespace muster::launch {
-
-// A program and its arguments. No shell ever reads them.
-using Arguments = std::vector<std::string>;
 
 // What the flags of a launcher command say. Any may be empty.
 struct Target {
@@ -82,19 +80,5 @@ class Session {
   std::unique_ptr<kube::EventLoop> loop_;
   std::unique_ptr<kube::Client> client_;
 };
-
-// Throws InputError unless it is a DNS label that starts with a letter and has at most `longest` characters.
-// `what` is "cluster" or "workload". Commands that only find a thing should allow 63.
-void checkName(std::string_view what, std::string_view name, size_t longest = 40);
-// Throws Error that says where to get gcloud, docker, kubectl or gcluster.
-void requireProgram(const std::string& name);
-// A program's complaint, and for a quota, a stock-out, a login or a permission what to do about it.
-std::string explainFailure(std::string_view output);
-// The lines of a command's output, without empty ones.
-std::vector<std::string> linesOf(std::string_view output);
-
-// ~/.local/state/muster, or under XDG_STATE_HOME.
-std::string stateFolder();
-std::string localClusterFolder(std::string_view name);
 
 }  // namespace muster::launch

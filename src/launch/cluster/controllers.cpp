@@ -10,6 +10,7 @@
 #include "base/sha1.h"
 #include "base/signals.h"
 #include "install/install.h"
+#include "launch/cloud/names.h"
 #include "launch/cluster/gke.h"
 #include "launch/cluster/software.h"
 #include "local/fleet_host.h"
@@ -21,7 +22,7 @@ namespace {
 using manifest::Value;
 
 constexpr int kControllerTries = 5;
-constexpr std::string_view kJobSetVersion = "v0.10.1";
+constexpr std::string_view kJobSetRelease = "v0.10.1";
 
 Value deploymentIn(kube::Client* client, std::string_view space, std::string_view name) {
   return client == nullptr ? Value() : client->find(kube::resources::deployments().path(space, name)).value_or(Value());
@@ -176,7 +177,7 @@ std::string planMusterImage(Session& session, const ClusterSpec& spec, kube::Cli
 void planControllers(Session& session, const ClusterSpec& spec, kube::Client* client, const std::string& image,
                      Plan& plan) {
   if (spec.kueue) {
-    planUpstreamController(session, spec, client, "jobset", std::string(kJobSetVersion), plan);
+    planUpstreamController(session, spec, client, "jobset", std::string(kJobSetRelease), plan);
     planUpstreamController(session, spec, client, "kueue", spec.kueueVersion, plan);
     return;
   }

@@ -2,11 +2,11 @@
 
 #include "base/error.h"
 #include "base/process.h"
+#include "launch/cloud/names.h"
 #include "launch/cluster/blueprint.h"
 #include "launch/cluster/cluster.h"
 #include "launch/cluster/gke.h"
 #include "launch/cluster/software.h"
-#include "launch/cluster/template.h"
 #include "manifest/json.h"
 
 namespace muster::launch {
@@ -169,11 +169,10 @@ void adaptCluster(Session& session, ClusterSpec spec) {
   if (session.isGke() && session.dryRun()) session.ask(session.credentialsCommand());
   kube::Client* client = session.reader();
   if (spec.device.isGpu() && spec.gpuNodes == 0) spec.gpuNodes = countGpuNodes(client, spec.device);
-  if (const auto record = client != nullptr ? readClusterRecord(*client, spec.name) : std::nullopt) {
-    if (spec.capacity == Capacity::Unknown) {
-      spec.capacity = record->capacity;
-      spec.reservation = record->reservation;
-    }
+  const auto record = client != nullptr ? readClusterRecord(*client, spec.name) : std::nullopt;
+  if (record && spec.capacity == Capacity::Unknown) {
+    spec.capacity = record->capacity;
+    spec.reservation = record->reservation;
   }
   checkClusterSpec(spec);
 
@@ -198,33 +197,6 @@ void adaptCluster(Session& session, ClusterSpec spec) {
   plan.add(std::move(queues));
   if (session.isGke()) planAddOns(session, spec, client, plan);
   plan.carryOut(kRerun);
-}
-
-void cacheImage(Session& session, const Device& device, const std::string& image, const std::string& key) {
-  checkImageName("--docker-image", image);
-  checkName("cache-key", key, 63);
-  Value nodes =
-      Value::object({{"key", device.isTpu() ? kTpuAcceleratorLabel : kGpuAcceleratorLabel}, {"operator", "Exists"}});
-  if (device.kind == DeviceKind::Cpu) {
-    nodes = Value::object({{"key", "node.kubernetes.io/instance-type"},
-                           {"operator", "In"},
-                           {"values", Value::array({device.machineType})}});
-  }
-  const Value values =
-      Value::object({{"key", key}, {"image", image}, {"nodes", nodes}, {"now", formatTimestamp(wallClock())}});
-  Step step{.title = fmt::format("Keep {} on every {} node", image, device.kindName()),
-            .objects = {clusterTemplate("parts", "imageCache", values)}};
-  if (session.isGke() && session.dryRun()) session.ask(session.credentialsCommand());
-  if (kube::Client* client = session.reader()) {
-    const Value present = client->find(client->pathOf(step.objects.front())).value_or(Value());
-    for (const Value& container : present["spec"]["template"]["spec"]["containers"].items()) {
-      const std::string_view held = container["image"].text();
-      if (held != image) step.destroys = fmt::format("DaemonSet {}, which holds {}", key, held);
-    }
-  }
-  Plan plan(session);
-  plan.add(std::move(step));
-  plan.carryOut();
 }
 
 }  // namespace muster::launch

@@ -1,7 +1,9 @@
 #include <algorithm>
 
 #include "base/signals.h"
+#include "base/strings.h"
 #include "base/text.h"
+#include "launch/cloud/objects.h"
 #include "launch/cluster/blueprint.h"
 #include "launch/cluster/cluster.h"
 #include "launch/cluster/gke.h"
@@ -10,13 +12,10 @@ namespace muster::launch {
 
 std::string workloadsAtStake(Session& session) {
   if (session.force() || session.dryRun()) return "";
-  constexpr int64_t kNamed = 5;
-  int64_t count = 0;
-  std::string names;
+  std::vector<std::string> names;
   try {
-    session.client().forEach("/apis/jobset.x-k8s.io/v1alpha2/jobsets", [&](const manifest::Value& jobSet) {
-      if (!jobSet["status"]["terminalState"].text().empty() || ++count > kNamed) return;
-      names += fmt::format("{}{}", names.empty() ? "" : ", ", jobSet["metadata"]["name"].text());
+    session.client().forEach(jobSets().path(), [&](const manifest::Value& jobSet) {
+      if (jobSet["status"]["terminalState"].text().empty()) names.push_back(objectName(jobSet));
     });
   } catch (const Interrupted&) {
     throw;
@@ -24,9 +23,14 @@ std::string workloadsAtStake(Session& session) {
     // A broken cluster must still be easy to delete.
     return ", whose workloads could not be listed";
   }
-  return count == 0 ? ""
-                    : fmt::format(", with {}: {}{}", counted(count, "unfinished workload"), names,
-                                  count > kNamed ? ", ..." : "");
+  if (names.empty()) return "";
+  constexpr size_t kNamed = 5;
+  const std::string count = counted(std::ssize(names), "unfinished workload");
+  if (names.size() > kNamed) {
+    names.resize(kNamed);
+    names.emplace_back("...");
+  }
+  return fmt::format(", with {}: {}", count, joined(names, ", "));
 }
 
 void deleteGkeCluster(Session& session, const std::string& stateBucket) {

@@ -4,6 +4,8 @@
 #include <set>
 
 #include "base/error.h"
+#include "base/strings.h"
+#include "launch/cloud/names.h"
 #include "launch/cluster/template.h"
 #include "manifest/yaml.h"
 
@@ -11,12 +13,6 @@ namespace muster::launch {
 namespace {
 
 using manifest::Value;
-
-std::string commaList(const auto& items) {
-  std::string list;
-  for (const auto& item : items) list += fmt::format("{}{}", list.empty() ? "" : ",", item);
-  return list;
-}
 
 // What is still being made or deleted, or empty.
 std::string unsettledPart(const Value& described) {
@@ -44,8 +40,8 @@ void planAuthorizedNetworks(Session& session, const ClusterSpec& spec, const Val
   plan.add(
       {.title = "Authorize networks",
        .command = session.clusterCommand("update", {"--enable-master-authorized-networks",
-                                                    "--master-authorized-networks=" + commaList(wanted), "--quiet"}),
-       .destroys = std::ranges::includes(wanted, present) ? "" : "the authorized networks " + commaList(present)});
+                                                    "--master-authorized-networks=" + joined(wanted, ","), "--quiet"}),
+       .destroys = std::ranges::includes(wanted, present) ? "" : "the authorized networks " + joined(present, ",")});
 }
 
 }  // namespace
@@ -115,7 +111,7 @@ Step createClusterStep(Session& session, const ClusterSpec& spec, const std::str
   }
   if (!spec.rayVersion.empty()) addons.emplace_back("RayOperator");
   if (spec.checkpoints) addons.emplace_back("HighScaleCheckpointing");
-  if (!addons.empty()) command.push_back("--addons=" + commaList(addons));
+  if (!addons.empty()) command.push_back("--addons=" + joined(addons, ","));
   appendTo(command, spec.clusterArguments);
   return {.title = "Create cluster " + spec.name, .command = command};
 }
@@ -187,10 +183,8 @@ void planCloudExtras(Session& session, const ClusterSpec& spec, Plan& plan) {
   if (!spec.checkpoints) return;
   const std::string number = session.ask(
       {"gcloud", "projects", "describe", session.project(), "--format=value(projectNumber)"}, "PROJECT-NUMBER");
-  const std::string member = fmt::format(
-      "--member=principal://iam.googleapis.com/projects/{}/locations/global/workloadIdentityPools/{}.svc.id.goog/"
-      "subject/ns/gke-managed-checkpointing/sa/gke-checkpointing-multitier-node",
-      number, session.project());
+  const std::string member =
+      memberFlag(session.project(), number, "gke-managed-checkpointing", "gke-checkpointing-multitier-node");
   plan.add({.title = "Let the checkpoint service write to bucket " + spec.checkpointBucket,
             .command = {"gcloud", "storage", "buckets", "add-iam-policy-binding", "gs://" + spec.checkpointBucket,
                         member, "--role=roles/storage.objectUser", "--project=" + session.project(), "--quiet"}});

@@ -1,13 +1,15 @@
 #include "launch/cluster/inventory.h"
 
 #include <algorithm>
-#include <cstdlib>
 #include <filesystem>
 #include <map>
 #include <set>
-#include <sstream>
 
 #include "base/error.h"
+#include "base/strings.h"
+#include "dialect/core/fields.h"
+#include "launch/cloud/names.h"
+#include "launch/cloud/objects.h"
 #include "launch/cloud/record.h"
 #include "local/cluster.h"
 
@@ -27,18 +29,10 @@ struct PoolCount {
 // The nodes of a whole slice, or 0 for a node that is not part of a multi-host one.
 int64_t sliceSizeOf(const Value& node) {
   int64_t chips = 1;
-  std::istringstream sides{std::string(node["metadata"]["labels"][kTpuTopologyLabel].text())};
-  for (std::string side; std::getline(sides, side, 'x');)
-    chips *= std::clamp(std::strtol(side.c_str(), nullptr, 10), 1L, 256L);
-  const int64_t perNode =
-      std::strtol(std::string(node["status"]["capacity"]["google.com/tpu"].text()).c_str(), nullptr, 10);
+  for (const std::string_view side : split(node["metadata"]["labels"][kTpuTopologyLabel].text(), 'x'))
+    chips *= std::clamp(dialect::parseInteger(side).value_or(1), 1, 256);
+  const int64_t perNode = dialect::parseInteger(node["status"]["capacity"]["google.com/tpu"].text()).value_or(0);
   return perNode > 0 && chips > perNode ? chips / perNode : 0;
-}
-
-bool isHealthy(const Value& node) {
-  return std::ranges::any_of(node["status"]["conditions"].items(), [](const Value& condition) {
-    return condition["type"].text() == "Ready" && condition["status"].text() == "True";
-  });
 }
 
 // A flex pool has no nodes to tell of it.
@@ -81,14 +75,13 @@ Value listGkeClusters(Session& session, bool onlyRegion) {
   if (onlyRegion) command.push_back(fmt::format("--filter=location~^{}(-|$)", session.region()));
   Value clusters = Value::array();
   for (const std::string& line : linesOf(session.ask(command))) {
-    std::istringstream cells(line);
-    Value& cluster = clusters.push(Value::object());
-    for (const char* field : {"name", "location", "status", "version", "nodes"}) {
-      std::string cell;
-      std::getline(cells, cell, ',');
-      cluster.at(field) = cell;
-    }
-    cluster.at("nodes") = std::strtol(std::string(cluster["nodes"].text()).c_str(), nullptr, 10);
+    std::vector<std::string_view> cells = split(line, ',');
+    cells.resize(5);
+    clusters.push(Value::object({{"name", cells[0]},
+                                 {"location", cells[1]},
+                                 {"status", cells[2]},
+                                 {"version", cells[3]},
+                                 {"nodes", dialect::parseInteger(cells[4]).value_or(0)}}));
   }
   return clusters;
 }
@@ -102,7 +95,7 @@ Value describeNodePools(kube::Client& client, const std::string& cluster) {
     PoolCount& pool = pools[std::string(labels[kNodePoolLabel].text("<none>"))];
     pool.slice = labels[kTpuTopologyLabel].text();
     pool.machine = labels["node.kubernetes.io/instance-type"].text();
-    pool.healthy += isHealthy(node) ? 1 : 0;
+    pool.healthy += trueCondition(node, "Ready").isNull() ? 0 : 1;
     pool.expected = std::max(++pool.nodes, sliceSizeOf(node));
     tpuNodes += labels[kTpuAcceleratorLabel].isNull() ? 0 : 1;
     gpuNodes += labels[kGpuAcceleratorLabel].isNull() ? 0 : 1;

@@ -2,7 +2,9 @@
 #include <map>
 
 #include "base/error.h"
+#include "base/strings.h"
 #include "base/text.h"
+#include "launch/cloud/names.h"
 #include "launch/cluster/cluster.h"
 #include "launch/cluster/software.h"
 #include "local/fleet_host.h"
@@ -97,11 +99,10 @@ std::string createLocalCluster(Session& session, const ClusterSpec& spec, const 
   Session inside(
       {.cluster = spec.name, .kubeconfig = cluster.kubeconfig(), .dryRun = session.dryRun(), .force = session.force()});
 
-  std::string pools;
-  for (const fleet::NodePool& pool : options.fleet.pools) {
-    pools += fmt::format("{}{} ({}{})", pools.empty() ? "" : ", ", pool.name, pool.nodeCount,
-                         pool.gainable() > 0 ? fmt::format(" to {}", pool.maxNodes) : "");
-  }
+  std::string pools = joined(options.fleet.pools, ", ", [](const fleet::NodePool& pool) {
+    return fmt::format("{} ({}{})", pool.name, pool.nodeCount,
+                       pool.gainable() > 0 ? fmt::format(" to {}", pool.maxNodes) : "");
+  });
   if (options.fleet.pools.size() > 4) pools = counted(std::ssize(options.fleet.pools), "pool");
   Plan plan(inside);
   const std::vector<std::string> processes = cluster.processNames();

@@ -76,8 +76,4 @@ ClusterRecord recordOf(const ClusterSpec& spec);
 // The priority classes, flavors, queues and the check for flex start.
 std::vector<manifest::Value> queueObjects(const ClusterSpec& spec);
 
-inline void appendTo(Arguments& command, const Arguments& more) {
-  command.insert(command.end(), more.begin(), more.end());
-}
-
 }  // namespace muster::launch

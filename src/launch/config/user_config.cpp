@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "base/files.h"
+#include "base/strings.h"
 #include "manifest/yaml.h"
 
 namespace muster::launch {
@@ -28,9 +29,7 @@ constexpr std::array<ConfigKey, 11> kKeys{{{kClusterNameKey, "--cluster"},
 
 void requireKnown(std::string_view key) {
   if (std::ranges::count(kKeys, key, &ConfigKey::name) > 0) return;
-  std::string names;
-  for (const ConfigKey& known : kKeys) names += fmt::format("{}{}", names.empty() ? "" : ", ", known.name);
-  refuse("\"{}\" is not a setting; choose one of {}", key, names);
+  refuse("\"{}\" is not a setting; choose one of {}", key, joined(kKeys, ", ", &ConfigKey::name));
 }
 
 Value readConfig(const std::string& path) {

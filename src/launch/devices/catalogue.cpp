@@ -9,6 +9,7 @@
 
 #include "base/error.h"
 #include "base/nearest.h"
+#include "base/strings.h"
 #include "base/text.h"
 
 namespace muster::launch {
@@ -37,16 +38,16 @@ struct TpuFamily {
 std::vector<TpuFamily> tpuFamilies() {
   const std::vector<Grid> flat{{2, 4}, {4, 4}, {4, 8}, {8, 8}, {8, 16}, {16, 16}};
   const std::vector<Grid> belowCube{{2, 2, 1}, {2, 2, 2}, {2, 2, 4}, {2, 4, 4}};
-  const auto joined = [](std::vector<Grid> first, const std::vector<Grid>& rest) {
+  const auto chained = [](std::vector<Grid> first, const std::vector<Grid>& rest) {
     first.insert(first.end(), rest.begin(), rest.end());
     return first;
   };
-  const std::vector<Grid> fromOneChip = joined({Grid{1, 1, 1}}, belowCube);
+  const std::vector<Grid> fromOneChip = chained({Grid{1, 1, 1}}, belowCube);
   return {
       {"v4", 2, "tpu-v4-podslice", "ct4p-hightpu", "tpuv4", belowCube, 64, true, 256, {512, 768, 1024, 2048}},
       {"v5litepod", 1, "tpu-v5-lite-podslice", "ct5lp-hightpu", "tpuv5e", flat},
       {"v5p", 2, "tpu-v5p-slice", "ct5p-hightpu", "tpuv5", belowCube, 140, false, 6144, {6912, 8960}},
-      {"v6e", 1, "tpu-v6e-slice", "ct6e-standard", "tpuv6e", joined({Grid{1, 1}, Grid{2, 2}}, flat)},
+      {"v6e", 1, "tpu-v6e-slice", "ct6e-standard", "tpuv6e", chained({Grid{1, 1}, Grid{2, 2}}, flat)},
       {"tpu7", 2, "tpu7", "tpu7-standard", "tpu7", fromOneChip, 4, false, 256, {}, true},
       {"tpu7x", 2, "tpu7x", "tpu7x-standard", "tpu7x", fromOneChip, 144, false, 6144, {6912, 8192, 8960, 9216}, true},
   };
@@ -73,8 +74,7 @@ std::pair<int, int> sprawlOf(const Grid& grid) {
 Device tpuOf(const TpuFamily& family, const Grid& grid) {
   const int chips = chipsIn(grid);
   const int chipsPerVm = chips == 1 ? 1 : 4;
-  std::string topology;
-  for (const int side : grid) topology += (topology.empty() ? "" : "x") + std::to_string(side);
+  const std::string topology = joined(grid, "x", [](int side) { return std::to_string(side); });
   return {.name = fmt::format("{}-{}", family.prefix, topology),
           .canonicalName = fmt::format("{}-{}", family.prefix, chips * family.coresPerChip),
           .topology = topology,
@@ -209,9 +209,7 @@ Device deviceNamed(std::string_view name) {
     }
     nearest = nearestNames(typed, names, 3);
   }
-  std::string list;
-  for (const std::string& candidate : nearest) list += (list.empty() ? "" : ", ") + candidate;
-  refuse("there is no device type \"{}\". Nearest: {}. `muster devices` lists them all", name, list);
+  refuse("there is no device type \"{}\". Nearest: {}. `muster devices` lists them all", name, joined(nearest, ", "));
 }
 
 }  // namespace muster::launch

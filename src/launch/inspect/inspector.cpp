@@ -5,8 +5,9 @@
 #include "base/error.h"
 #include "base/signals.h"
 #include "base/strings.h"
+#include "dialect/jobset/job_set.h"
+#include "launch/cloud/objects.h"
 #include "launch/devices/catalogue.h"
-#include "launch/inspect/objects.h"
 #include "launch/storage/storage.h"
 #include "launch/workload/listing.h"
 #include "manifest/yaml.h"
@@ -18,12 +19,8 @@ namespace {
 using manifest::Value;
 
 std::string asDocuments(std::vector<Value> objects) {
-  std::vector<std::string> documents;
-  for (Value& object : objects) {
-    object.at("metadata").erase("managedFields");
-    documents.push_back(manifest::toYaml(object));
-  }
-  return joined(documents, "---\n");
+  for (Value& object : objects) object.at("metadata").erase("managedFields");
+  return joined(objects, "---\n", manifest::toYaml);
 }
 
 std::string nodeHealth(kube::Client& client) {
@@ -72,7 +69,7 @@ std::string workloadReport(kube::Client& client, const std::string& space, const
   }
   report::Table pods({"POD", "PHASE", "NODE", "MESSAGE"});
   client.forEach(kube::withQuery(kube::resources::pods().path(space), "labelSelector",
-                                 fmt::format("{}={}", kJobSetNameLabel, name)),
+                                 fmt::format("{}={}", dialect::jobset::kNameLabel, name)),
                  [&](const Value& pod) {
                    const Value& status = pod["status"];
                    pods.add({objectName(pod), std::string(status["phase"].text()),

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "launch/inspect/objects.h"
+#include "launch/cloud/objects.h"
 #include "manifest/json.h"
 #include "report/table.h"
 

@@ -6,6 +6,7 @@
 #include <array>
 
 #include "base/error.h"
+#include "base/strings.h"
 #include "base/text.h"
 #include "dialect/core/fields.h"
 
@@ -98,13 +99,13 @@ RankedJob findRankedJob(kube::Client& client, const std::string& space, const st
            job.name);
   }
   std::vector<const RankedKind*> kinds;
-  std::string known;
+  std::vector<std::string> known;
   for (const RankedKind& kind : kRankedKinds) {
     const std::string name = lowerCase(kind.name);
     if (job.kind.empty() || job.kind == name) kinds.push_back(&kind);
-    if (!known.ends_with(name)) known += (known.empty() ? "" : ", ") + name;
+    if (std::ranges::count(known, name) == 0) known.push_back(name);
   }
-  if (kinds.empty()) refuse("\"{}\" is not one of these kinds: {}", job.kind, known);
+  if (kinds.empty()) refuse("\"{}\" is not one of these kinds: {}", job.kind, joined(known, ", "));
 
   const std::vector<RankedMatch> matches = jobsNamed(client, kinds, job);
   job.kind = lowerCase(matches.front().kind->name);

@@ -3,10 +3,11 @@
 #include <algorithm>
 #include <functional>
 #include <optional>
-#include <ranges>
 #include <set>
+#include <utility>
 
 #include "base/error.h"
+#include "base/strings.h"
 #include "base/text.h"
 #include "dialect/core/fields.h"
 
@@ -165,8 +166,7 @@ std::vector<int> parseRanks(const std::vector<std::string>& choices, int rankCou
   std::set<int> ranks;
   for (const std::string& choice : choices) {
     if (choice.empty()) refuse("--rank is empty");
-    for (const auto part : std::views::split(choice, ',')) {
-      const std::string_view range(part.begin(), part.end());
+    for (const std::string_view range : split(choice, ',')) {
       const MaybeRank first = numberIn(range.substr(0, range.find('-')));
       const MaybeRank last = numberIn(range.substr(range.find('-') + 1));
       if (!first || !last || *first > *last) refuse("--rank \"{}\" is not like 3, 0-7 or 1,4-6", choice);
@@ -178,13 +178,12 @@ std::vector<int> parseRanks(const std::vector<std::string>& choices, int rankCou
 }
 
 std::string describeRanks(const std::vector<int>& sorted) {
-  std::string text;
+  std::vector<std::string> runs;
   for (size_t first = 0, last = 0; first < sorted.size(); first = ++last) {
     while (last + 1 < sorted.size() && sorted[last + 1] == sorted[last] + 1) ++last;
-    text += fmt::format("{}{}", text.empty() ? "" : ", ", sorted[first]);
-    if (last > first) text += fmt::format("-{}", sorted[last]);
+    runs.push_back(last > first ? fmt::format("{}-{}", sorted[first], sorted[last]) : std::to_string(sorted[first]));
   }
-  return text;
+  return joined(runs, ", ");
 }
 
 std::string stateOfPod(const Value& pod) {

@@ -9,7 +9,8 @@
 #include "base/shell.h"
 #include "base/strings.h"
 #include "launch/cloud/drivers.h"
-#include "launch/inspect/objects.h"
+#include "launch/cloud/names.h"
+#include "launch/cloud/objects.h"
 #include "launch/storage/filestore.h"
 #include "manifest/reader.h"
 #include "manifest/yaml.h"
@@ -122,8 +123,7 @@ void checkStorageRequest(StorageRequest& request) {
   if (!storage.manifest.empty() && (request.mountOptionsGiven || !request.bucket.empty()))
     tell("note: --bucket and --mount-options have no effect with --manifest");
   if (isBucket && !request.mountOptionsGiven) request.mountOptions = "implicit-dirs";
-  if (request.bucket.starts_with("gs://")) request.bucket.erase(0, 5);
-  if (request.bucket.ends_with('/')) request.bucket.pop_back();
+  request.bucket = bareBucket(request.bucket);
   if (!request.bucket.empty() && !RE2::FullMatch(request.bucket, "[a-z0-9][-_.a-z0-9]*|_"))
     refuse("--bucket must be a bucket's name, not {}", shellQuoted(request.bucket));
   if (request.bucket.empty()) request.bucket = storage.name;

@@ -5,8 +5,10 @@
 
 #include "base/error.h"
 #include "base/strings.h"
+#include "dialect/jobset/job_set.h"
+#include "launch/cloud/names.h"
+#include "launch/cloud/objects.h"
 #include "launch/cloud/plan.h"
-#include "launch/inspect/objects.h"
 #include "launch/storage/attach.h"
 #include "launch/storage/filestore.h"
 #include "manifest/json.h"
@@ -28,7 +30,8 @@ std::vector<std::string> usersOf(kube::Client& client, const Storage& storage) {
   const std::string livePods = kube::withQuery(kube::resources::pods().path(storage.space), "fieldSelector",
                                                "status.phase!=Succeeded,status.phase!=Failed");
   client.forEach(livePods, [&](const Value& pod) {
-    if (mountsClaim(pod, storage)) users.emplace(pod["metadata"]["labels"][kJobSetNameLabel].text(objectName(pod)));
+    if (mountsClaim(pod, storage))
+      users.emplace(pod["metadata"]["labels"][dialect::jobset::kNameLabel].text(objectName(pod)));
   });
   for (const Value& set : listServed(client, jobSets().path(storage.space))) {
     if (!trueCondition(set, "Completed").isNull() || !trueCondition(set, "Failed").isNull()) continue;

@@ -4,7 +4,8 @@
 
 #include "base/error.h"
 #include "base/strings.h"
-#include "launch/inspect/objects.h"
+#include "launch/cloud/drivers.h"
+#include "launch/cloud/objects.h"
 #include "report/table.h"
 
 namespace muster::launch {
@@ -63,13 +64,9 @@ std::vector<Storage> listStorages(kube::Client& client) {
 }
 
 Storage storageNamed(const std::vector<Storage>& all, std::string_view name) {
-  std::vector<std::string> names;
-  for (const Storage& storage : all) {
-    if (storage.name == name) return storage;
-    names.push_back(storage.name);
-  }
+  if (const auto found = std::ranges::find(all, name, &Storage::name); found != all.end()) return *found;
   fail("the cluster has no storage {}; it has {}", report::printable(name),
-       names.empty() ? "none" : joined(names, ", "));
+       all.empty() ? "none" : joined(all, ", ", &Storage::name));
 }
 
 std::vector<Storage> storagesToMount(kube::Client& client, const std::vector<std::string>& names,
@@ -115,9 +112,7 @@ Arguments bucketGrantCommand(const Storage& storage, std::string_view volumeHand
           "buckets",
           "add-iam-policy-binding",
           fmt::format("gs://{}", split(volumeHandle, ':')[0]),
-          fmt::format("--member=principal://iam.googleapis.com/projects/{}/locations/global/workloadIdentityPools/"
-                      "{}.svc.id.goog/subject/ns/{}/sa/{}",
-                      projectNumber, project, storage.space, kWorkloadAccount),
+          memberFlag(project, projectNumber, storage.space, kWorkloadAccount),
           storage.readOnly ? "--role=roles/storage.objectViewer" : "--role=roles/storage.objectUser",
           "--condition=None"};
 }

@@ -5,7 +5,7 @@
 
 #include "base/error.h"
 #include "dialect/kueue/names.h"
-#include "launch/inspect/objects.h"
+#include "launch/cloud/objects.h"
 #include "sim/inquiry.h"
 #include "sim/snapshot.h"
 

@@ -10,7 +10,8 @@
 #include "base/error.h"
 #include "base/shell.h"
 #include "base/text.h"
-#include "launch/inspect/objects.h"
+#include "launch/cloud/names.h"
+#include "launch/cloud/objects.h"
 
 namespace muster::launch {
 namespace {

@@ -4,8 +4,9 @@
 
 #include "base/error.h"
 #include "base/shell.h"
+#include "dialect/jobset/job_set.h"
 #include "dialect/kueue/names.h"
-#include "launch/inspect/objects.h"
+#include "launch/cloud/objects.h"
 #include "launch/workload/pod_template.h"
 #include "manifest/json.h"
 
@@ -14,7 +15,6 @@ namespace {
 
 using manifest::Value;
 
-constexpr std::string_view kExclusiveAnnotation = "alpha.jobset.sigs.k8s.io/exclusive-topology";
 constexpr std::string_view kPathwaysHead = "pathways-head";
 
 Value poolRequirement(std::string_view relation, std::string_view pool) {
@@ -36,7 +36,7 @@ class JobSetMaker {
       : request_(request), device_(request.device), site_(site), image_(image) {}
 
   Value make() {
-    set_ = Value::object({{"apiVersion", kJobSetVersion}, {"kind", "JobSet"}});
+    set_ = Value::object({{"apiVersion", dialect::jobset::kApiVersion}, {"kind", "JobSet"}});
     set_.at("metadata") = Value::object({{"name", request_.name}, {"namespace", site_.space}});
     label(kWorkloadNameLabel, request_.name);
     spec() = Value::object({{"ttlSecondsAfterFinished", request_.keepSeconds}});
@@ -169,7 +169,7 @@ class JobSetMaker {
       pod.addPart("stack-traces");
     }
     if (!device_.isGpu() && site_.likeGke)
-      set_.at("metadata").at("annotations").at(kExclusiveAnnotation) = kNodePoolLabel;
+      set_.at("metadata").at("annotations").at(dialect::jobset::kExclusiveAnnotation) = kNodePoolLabel;
     addUserChoices(pod);
 
     // Any exit code that is not listed is the program's own fault, which a restart would only repeat.
@@ -219,7 +219,7 @@ class JobSetMaker {
       spec().at("successPolicy") =
           Value::object({{"operator", "All"}, {"targetReplicatedJobs", Value::array({kPathwaysHead})}});
     }
-    addJob(kPathwaysHead, 1, 1, pod).at("metadata").at("annotations").at(kExclusiveAnnotation) =
+    addJob(kPathwaysHead, 1, 1, pod).at("metadata").at("annotations").at(dialect::jobset::kExclusiveAnnotation) =
         "kubernetes.io/hostname";
     spec().at("coordinator").at("replicatedJob") = kPathwaysHead;
     spec().at("network") = Value::object({{"enableDNSHostnames", true}, {"publishNotReadyAddresses", true}});
@@ -240,7 +240,7 @@ class JobSetMaker {
     Value& job = addJob("worker", request_.slices, device_.vmsPerSlice, pod);
     job.at("spec").at("backoffLimit") =
         int64_t{device_.vmsPerSlice} * (pathways.elasticSlices > 0 ? pathways.maxSliceRestarts : 4);
-    job.at("metadata").at("annotations").at(kExclusiveAnnotation) = kNodePoolLabel;
+    job.at("metadata").at("annotations").at(dialect::jobset::kExclusiveAnnotation) = kNodePoolLabel;
   }
 
   const WorkloadRequest& request_;

@@ -6,8 +6,9 @@
 #include "base/text.h"
 #include "dialect/kueue/names.h"
 #include "kube/watch.h"
+#include "launch/cloud/names.h"
+#include "launch/cloud/objects.h"
 #include "launch/cloud/plan.h"
-#include "launch/inspect/objects.h"
 #include "manifest/json.h"
 #include "report/table.h"
 
@@ -71,7 +72,7 @@ Value awaitQueuedWorkload(kube::Client& client, const kube::Resource& workloads,
 
 void deleteWorkloads(Session& session, const std::string& space, const std::string& name,
                      const WorkloadFilter& filter) {
-  filtered({}, filter);
+  checkFilter(filter);
   Plan plan(session);
   kube::Client* client = name.empty() ? readerOf(session, "workloads,jobsets") : session.reader();
   const bool filters = filter.status != "EVERYTHING" || !filter.pattern.empty();

@@ -8,8 +8,9 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "dialect/core/fields.h"
+#include "dialect/jobset/job_set.h"
 #include "dialect/kueue/names.h"
-#include "launch/inspect/objects.h"
+#include "launch/cloud/objects.h"
 #include "report/table.h"
 
 namespace muster::launch {
@@ -120,14 +121,14 @@ void readWorkloadStatus(WorkloadRow& row, const Value& workload) {
 // An admitted workload may still wait: for nodes, or for an image.
 void explainPendingPods(kube::Client& client, const std::string& space, std::vector<WorkloadRow>& rows) {
   if (std::ranges::count(rows, "RUNNING", &WorkloadRow::state) == 0) return;
-  const std::string path =
-      kube::withQuery(kube::withQuery(kube::resources::pods().path(space), "labelSelector", kJobSetNameLabel),
-                      "fieldSelector", "status.phase=Pending");
+  const std::string path = kube::withQuery(
+      kube::withQuery(kube::resources::pods().path(space), "labelSelector", dialect::jobset::kNameLabel),
+      "fieldSelector", "status.phase=Pending");
   std::map<std::pair<std::string, std::string>, std::pair<int, std::string>> waiting;
   for (const Value& pod : listIfAllowed(client, path).value_or(std::vector<Value>())) {
     const Value& metadata = pod["metadata"];
-    auto& [count, reason] =
-        waiting[{std::string(metadata["namespace"].text()), std::string(metadata["labels"][kJobSetNameLabel].text())}];
+    auto& [count, reason] = waiting[{std::string(metadata["namespace"].text()),
+                                     std::string(metadata["labels"][dialect::jobset::kNameLabel].text())}];
     ++count;
     if (reason.empty()) reason = dialect::findCondition(pod["status"]["conditions"], "PodScheduled")["message"].text();
     for (const Value& container : pod["status"]["containerStatuses"].items()) {
@@ -226,9 +227,14 @@ std::vector<WorkloadRow> listWorkloads(kube::Client& client, const std::string& 
   return rows;
 }
 
-std::vector<WorkloadRow> filtered(std::vector<WorkloadRow> rows, const WorkloadFilter& filter) {
+void checkFilter(const WorkloadFilter& filter) {
   const RE2 pattern(filter.pattern, RE2::Quiet);
   if (!pattern.ok()) refuse("--filter-by-job is not a regular expression: {}", pattern.error());
+}
+
+std::vector<WorkloadRow> filtered(std::vector<WorkloadRow> rows, const WorkloadFilter& filter) {
+  checkFilter(filter);
+  const RE2 pattern(filter.pattern);
   std::erase_if(rows, [&](const WorkloadRow& row) {
     const bool inState = filter.status == "EVERYTHING" || filter.status == row.state ||
                          (filter.status == "FINISHED" && row.status == "Finished");

@@ -43,7 +43,8 @@ WorkloadRow rowOfJobSet(const manifest::Value& jobSet);
 
 // Oldest first. Without a namespace, of all.
 std::vector<WorkloadRow> listWorkloads(kube::Client& client, const std::string& space);
-// Throws InputError for a bad pattern.
+// Both throw InputError for a bad pattern.
+void checkFilter(const WorkloadFilter& filter);
 std::vector<WorkloadRow> filtered(std::vector<WorkloadRow> rows, const WorkloadFilter& filter);
 
 std::string workloadTable(const std::vector<WorkloadRow>& rows, bool withNamespace);

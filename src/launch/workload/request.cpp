@@ -12,8 +12,9 @@
 #include "base/strings.h"
 #include "dialect/core/fields.h"
 #include "fleet/spec.h"
+#include "launch/cloud/names.h"
+#include "launch/cloud/objects.h"
 #include "launch/cloud/session.h"
-#include "launch/inspect/objects.h"
 
 namespace muster::launch {
 namespace {

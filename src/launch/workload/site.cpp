@@ -4,10 +4,11 @@
 
 #include "base/error.h"
 #include "base/strings.h"
+#include "dialect/jobset/job_set.h"
 #include "dialect/kueue/names.h"
 #include "fleet/spec.h"
 #include "launch/cloud/drivers.h"
-#include "launch/inspect/objects.h"
+#include "launch/cloud/objects.h"
 
 namespace muster::launch {
 namespace {
@@ -179,7 +180,7 @@ Site surveySite(Session& session, const WorkloadRequest& request) {
     return site;
   }
 
-  if (!client->resourceFor(kJobSetVersion, "JobSet"))
+  if (!client->resourceFor(dialect::jobset::kApiVersion, "JobSet"))
     fail("the cluster does not know JobSets; install muster there with `muster install`, or JobSet itself");
   if (client->call(kube::Request::get(kube::resources::namespaces().path("", site.space))).notFound())
     fail("the cluster has no namespace {}", site.space);

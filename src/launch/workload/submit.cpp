@@ -7,7 +7,7 @@
 #include "base/files.h"
 #include "base/signals.h"
 #include "launch/cloud/drivers.h"
-#include "launch/inspect/objects.h"
+#include "launch/cloud/objects.h"
 #include "launch/workload/fit.h"
 #include "launch/workload/image.h"
 #include "launch/workload/job_set.h"
@@ -55,10 +55,11 @@ void planAccess(Session& session, const Site& site, bool accountNeeded, Plan& pl
   if (missing.empty()) return;
   plan.add({.title = "Let pods find their peers", .objects = missing, .action = [=] {
               for (const Value& object : missing) {
-                const auto apply = [&] { client->apply(object); };
-                accountNeeded&& object["kind"].text() == "ServiceAccount"
-                    ? apply()
-                    : tryOrWarn("create " + objectName(object), apply);
+                if (accountNeeded && object["kind"].text() == "ServiceAccount") {
+                  client->apply(object);
+                } else {
+                  tryOrWarn("create " + objectName(object), [&] { client->apply(object); });
+                }
               }
             }});
 }
@@ -151,9 +152,8 @@ void submitWorkload(Session& session, const WorkloadRequest& request) {
     const Fit fit = checkFit(*client, jobSet, site.elastic);
     if (fit.verdict == Fit::Verdict::Never)
       fail(
-          "workload {} on {} can never run in this cluster, even an empty one: {}\nAsk for less, or give "
-          "--skip-validation "
-          "to submit it all the same.",
+          "workload {} on {} can never run in this cluster, even an empty one: {}\n"
+          "Ask for less, or give --skip-validation to submit it all the same.",
           request.name, request.device.name, fit.reason);
     if (fit.verdict == Fit::Verdict::OnceGrown) tell("note: it starts only if the cluster adds nodes: " + fit.reason);
     if (fit.verdict == Fit::Verdict::Unknown) tell("note: did not check that the workload fits: " + fit.reason);
@@ -179,8 +179,8 @@ void submitWorkload(Session& session, const WorkloadRequest& request) {
   if (request.pathways.headless) {
     tell(
         fmt::format("Once its head runs, `kubectl port-forward -n {} job/{}-pathways-head-0 29000`, and set "
-                    "JAX_PLATFORMS=proxy and "
-                    "JAX_BACKEND_TARGET=grpc://127.0.0.1:29000. It runs until you delete it.",
+                    "JAX_PLATFORMS=proxy and JAX_BACKEND_TARGET=grpc://127.0.0.1:29000. "
+                    "It runs until you delete it.",
                     site.space, request.name));
   }
   if (session.isGke()) showConsoleLinks(session, request, site);

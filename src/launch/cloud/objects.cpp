@@ -1,7 +1,8 @@
-#include "launch/inspect/objects.h"
+#include "launch/cloud/objects.h"
 
 #include "base/error.h"
 #include "dialect/core/fields.h"
+#include "dialect/jobset/job_set.h"
 #include "kube/page.h"
 #include "report/table.h"
 
@@ -26,7 +27,7 @@ std::vector<Value> itemsFrom(kube::Client& client, const std::string& path, cons
 
 }  // namespace
 
-kube::Resource jobSets() { return {std::string(kJobSetVersion), "JobSet", "jobsets"}; }
+kube::Resource jobSets() { return {std::string(dialect::jobset::kApiVersion), "JobSet", "jobsets"}; }
 
 std::optional<kube::Resource> kueueResource(kube::Client& client, std::string_view kind) {
   std::optional<kube::Resource> resource = client.resourceFor("kueue.x-k8s.io/v1beta2", kind);

@@ -11,9 +11,6 @@
 // Reading the objects that the launcher's commands are about.
 namespace muster::launch {
 
-inline constexpr std::string_view kJobSetVersion = "jobset.x-k8s.io/v1alpha2";
-inline constexpr std::string_view kJobSetNameLabel = "jobset.sigs.k8s.io/jobset-name";
-
 kube::Resource jobSets();
 // In the newest version that the cluster serves, under muster or Kueue. Empty without the CRD.
 std::optional<kube::Resource> kueueResource(kube::Client& client, std::string_view kind);
