@@ -93,7 +93,7 @@ void serveCluster(const ServeFlags& flags) {
   if (options.kueue) webhookOptions.queueing = *options.kueue;
   catchStopSignals();
   kube::EventLoop loop;
-  kube::Client client(loop, flags.cluster.load());
+  kube::Client client(loop, flags.cluster.load(), kube::kForBinding);
   const auto monitor = flags.metricsAddress.empty() ? nullptr : std::make_unique<serve::Monitor>(flags.metricsAddress);
   awaitApiServer(client);
   announceConfinement(options);

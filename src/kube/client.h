@@ -18,6 +18,9 @@ class Transport;
 struct ClientOptions {
   // Requests in flight, each on a connection of its own. Connections open as they are needed.
   int parallelism = 256;
+  // Fewer at first, and one more for every few replies that find others waiting. A new connection costs as much as
+  // many requests do, and takes the most memory during its handshake. High priority is not held to this.
+  int initialParallelism = parallelism;
   // 0 is no limit.
   double requestsPerSecond = 0;
   int burst = 1;
@@ -25,6 +28,9 @@ struct ClientOptions {
   // everything on the loop by a small part of the time that a request then takes.
   bool batchUnderLoad = false;
 };
+
+// For a scheduler, whose work comes in bursts of any size.
+inline constexpr ClientOptions kForBinding{.initialParallelism = 64, .batchUnderLoad = true};
 
 // A queued request of a higher priority always leaves first.
 enum class Priority { High, Normal, Low };

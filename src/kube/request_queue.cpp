@@ -7,6 +7,7 @@ namespace muster::kube {
 namespace {
 
 constexpr int kMaxRetries = 10;
+constexpr int kRepliesPerConnection = 4;
 constexpr size_t kBacklog = 8;
 constexpr Duration kLongestBatchWindow = 20;
 
@@ -34,8 +35,11 @@ std::deque<RequestQueue::Call>* RequestQueue::nextLine() {
   if (std::ssize(inFlight_) >= options_.parallelism) return nullptr;
   auto* const line = std::ranges::find_if(waiting_, [](const auto& calls) { return !calls.empty(); });
   if (line == waiting_.end()) return nullptr;
+  const Priority priority = line->front().priority;
+  const int64_t earned = options_.initialParallelism + busyReplies_ / kRepliesPerConnection;
+  if (priority != Priority::High && std::ssize(inFlight_) >= earned) return nullptr;
   // Low priority gets half the connections at most, so that urgent work never finds them all taken.
-  return line->front().priority == Priority::Low && lowInFlight_ * 2 >= options_.parallelism ? nullptr : line;
+  return priority == Priority::Low && lowInFlight_ * 2 >= options_.parallelism ? nullptr : line;
 }
 
 bool RequestQueue::takeToken() {
@@ -77,6 +81,7 @@ void RequestQueue::settle(Slot call, Transport::Result& result) {
   const Client::Callback onResponse = std::move(call->onResponse);
   if (call->priority == Priority::Low) --lowInFlight_;
   const Duration took = steadyClock() - call->sent;
+  if (size() > inFlight_.size()) ++busyReplies_;
   inFlight_.erase(call);
   sendWaiting();
   if (options_.batchUnderLoad) {

@@ -44,6 +44,8 @@ class RequestQueue {
   std::array<std::deque<Call>, 3> waiting_;
   std::list<Call> inFlight_;
   int lowInFlight_ = 0;
+  // Replies that came while other requests were waiting.
+  int64_t busyReplies_ = 0;
   double tokens_;
   Time tokensCounted_;
   EventLoop::Timer tokenTimer_;
