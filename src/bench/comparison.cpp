@@ -7,6 +7,7 @@
 #include "base/signals.h"
 #include "bench/ceiling.h"
 #include "bench/cluster_steps.h"
+#include "bench/entrant.h"
 #include "bench/execute.h"
 #include "bench/figures.h"
 #include "bench/run_folder.h"
@@ -17,9 +18,10 @@ namespace {
 
 using manifest::Value;
 
-local::ClusterOptions clusterFor(const Workload& workload) {
+local::ClusterOptions clusterFor(const Workload& workload, const Entrant& entrant) {
   const Scenario& scenario = workload.scenario();
   local::ClusterOptions options{.scheduler = local::Scheduler::None, .installCrds = scenario.podGroup != "none"};
+  options.definitions = entrant.definitions();
   options.fleet.nodeCount = scenario.nodeCount;
   options.fleet.cpu = scenario.nodeCpu;
   options.fleet.memory = scenario.nodeMemory;
@@ -35,19 +37,12 @@ local::ClusterOptions clusterFor(const Workload& workload) {
   return options;
 }
 
-Process startContender(local::Cluster& cluster, const std::string& name) {
-  if (name != kCeiling) {
-    return cluster.startScheduler(name == "muster" ? local::Scheduler::Muster : local::Scheduler::KubeScheduler);
-  }
-  return cluster.startProcess("scheduler",
-                              {cluster.musterBinary(), "bench", "ceiling", "--kubeconfig", cluster.kubeconfig()});
-}
-
 // A scheduler is ready once it has bound a pod.
-void warmUp(kube::Client& client, const local::Cluster& cluster) {
-  const Workload single({.workloadType = "pod", .jobCount = 1});
-  const Value pod = client.create(single.objectsOf(0, "warm-up", "default").front());
-  const std::string path = client.pathOf(pod);
+void warmUp(kube::Client& client, const local::Cluster& cluster, const Scenario& scenario) {
+  const Workload single({.workloadType = "pod", .jobCount = 1, .podGroup = scenario.podGroup, .queue = scenario.queue});
+  // The pod comes after its PodGroup.
+  std::string path;
+  for (const Value& object : single.objectsOf(0, "warm-up", "default")) path = client.pathOf(client.create(object));
   const Time deadline = steadyClock() + 2 * kMinute;
   while (client.get(path)["spec"]["nodeName"].text().empty()) {
     if (steadyClock() > deadline || !cluster.process("scheduler")) {
@@ -58,26 +53,34 @@ void warmUp(kube::Client& client, const local::Cluster& cluster) {
   client.remove(path, Value::object({{"gracePeriodSeconds", 0}}));
 }
 
-Result runOnFreshCluster(const Workload& workload, const std::string& scheduler, const RunFolder& folder) {
-  ExecuteOptions options{.run = newRunId(), .expectEvents = scheduler != kCeiling};
+Result runOnFreshCluster(const Workload& workload, Entrant& entrant, const RunFolder& folder) {
+  ExecuteOptions options{.run = newRunId(), .expectEvents = entrant.name() != kCeiling};
   local::Cluster cluster(std::filesystem::temp_directory_path() / ("muster-bench-" + options.run));
-  cluster.start(clusterFor(workload));
+  cluster.start(clusterFor(workload, entrant));
+  for (const char* name : {"etcd", "kube-apiserver"}) {
+    if (const auto process = cluster.process(name)) options.controlPlane.push_back(*process);
+  }
   const kube::Config config = kube::loadConfig(cluster.kubeconfig());
   {
     kube::EventLoop loop;
     kube::Client client(loop, config);
     validateCluster(client, workload, false, 5 * kMinute);
+    createQueues(client, workload.scenario());
     if (workload.scenario().backlog) {
-      options.startScheduler = [&] { return startContender(cluster, scheduler); };
+      options.startScheduler = [&] { return entrant.start(cluster); };
     } else {
-      options.scheduler = startContender(cluster, scheduler);
-      warmUp(client, cluster);
+      options.scheduler = entrant.start(cluster);
+      warmUp(client, cluster, workload.scenario());
     }
   }
   folder.configure(workload.scenario());
   folder.beginRun(options.run);
   Result result = execute(config, workload, options);
-  writeFile(folder.path() + "/scheduler.log", cluster.logTail("scheduler", 1000));
+  if (result.partial.empty() && !stopRequested()) result.decisionSeconds = entrant.decisionSeconds(cluster);
+  for (const std::string& name : cluster.processNames()) {
+    if (name != "scheduler" && !name.starts_with(entrant.name() + "-")) continue;
+    writeFile(fmt::format("{}/{}.log", folder.path(), name), cluster.logTail(name, 1000));
+  }
   return result;
 }
 
@@ -85,10 +88,7 @@ Result runOnFreshCluster(const Workload& workload, const std::string& scheduler,
 
 std::vector<Result> compareSchedulers(const Scenario& scenario, const ComparisonOptions& options,
                                       const std::string& folder) {
-  // Every contender answers to this name.
-  Scenario shared = scenario;
-  shared.schedulerName = "default-scheduler";
-  const Workload workload(shared);
+  std::vector<Entrant> entrants(options.schedulers.begin(), options.schedulers.end());
   claimResultsFolder(folder);
   const std::string batch = newRunId();
   const size_t count = options.schedulers.size();
@@ -96,12 +96,14 @@ std::vector<Result> compareSchedulers(const Scenario& scenario, const Comparison
   for (size_t turn = 0; turn < count * options.repeats && !stopRequested(); ++turn) {
     // Each round starts with another scheduler, so that a machine's drift favours none.
     const size_t round = turn / count;
-    const std::string& scheduler = options.schedulers[(turn + round) % count];
+    Entrant& entrant = entrants[(turn + round) % count];
+    const std::string& scheduler = entrant.name();
+    const Workload workload(entrant.adapt(scenario));
     log::info("round {} of {}: {} on a fresh cluster of {} nodes", round + 1, options.repeats, scheduler,
               scenario.nodeCount);
     const RunFolder runFolder(fmt::format("{}/{}-{}", folder, scheduler, round + 1));
     try {
-      results.push_back(runOnFreshCluster(workload, scheduler, runFolder));
+      results.push_back(runOnFreshCluster(workload, entrant, runFolder));
     } catch (const Interrupted&) {
       break;
     }

@@ -5,7 +5,7 @@
 namespace muster::bench {
 
 struct ComparisonOptions {
-  // muster, kube-scheduler or ceiling.
+  // Of Entrant::names().
   std::vector<std::string> schedulers;
   int repeats = 3;
   RecordOptions records;

@@ -20,6 +20,19 @@ constexpr Duration kServerLostAfter = 5 * kSecond;
 constexpr Duration kEventsQuietAfter = 10 * kSecond;
 constexpr Duration kProgressEvery = 10 * kSecond;
 
+// Empty if there is none, or one has ended.
+std::optional<ProcessUsage> usageOfAll(const std::vector<Process>& processes) {
+  if (processes.empty()) return std::nullopt;
+  ProcessUsage total;
+  for (const Process& process : processes) {
+    const auto usage = process.usage();
+    if (!usage) return std::nullopt;
+    total.cpuSeconds += usage->cpuSeconds;
+    total.peakMemoryBytes += usage->peakMemoryBytes;
+  }
+  return total;
+}
+
 class Execution {
  public:
   Execution(const kube::Config& config, const Workload& workload, const ExecuteOptions& options)
@@ -49,7 +62,7 @@ class Execution {
   }
 
  private:
-  bool watchesEvents() const { return options_.expectEvents && (scheduler_ || options_.startScheduler); }
+  bool watchesEvents() const { return options_.expectEvents && (!scheduler_.empty() || options_.startScheduler); }
 
   void prepare() {
     result_.serverVersion = client_.get("/version")["gitVersion"].text();
@@ -81,7 +94,7 @@ class Execution {
   }
 
   void applyLoad() {
-    if (const auto usage = scheduler_ ? scheduler_->usage() : std::nullopt) cpuBefore_ = usage->cpuSeconds;
+    if (const auto usage = usageOfAll(scheduler_)) cpuBefore_ = usage->cpuSeconds;
     origin_ = lastProgress_ = steadyClock();
     deadline_ = origin_ + workload_.scenario().operationTimeout;
     submitter_->start(origin_);
@@ -92,10 +105,20 @@ class Execution {
       origin_ = steadyClock();
       scheduler_ = options_.startScheduler();
     }
-    await([&] { return recorder_.settled() == workload_.scenario().jobCount; });
+    awaitJobs();
     const Time patience = steadyClock() + 10 * kSecond;
     while (recorder_.watchesLag() && steadyClock() < patience) loop_.runFor(20);
     if (watchesEvents()) awaitEvents();
+  }
+
+  void awaitJobs() {
+    const auto over = [&] { return recorder_.settled() == workload_.scenario().jobCount; };
+    await([&] { return recorder_.podsScheduled() > 0 || over(); });
+    const auto before = usageOfAll(options_.controlPlane);
+    await([&] { return recorder_.podsScheduled() >= podCount_ || over(); });
+    const auto after = usageOfAll(options_.controlPlane);
+    if (before && after) result_.controlPlaneCpuSeconds = after->cpuSeconds - before->cpuSeconds;
+    await(over);
   }
 
   void awaitEvents() {
@@ -141,8 +164,8 @@ class Execution {
 
   // False once the process has ended.
   bool sampleUsage() {
-    if (!scheduler_) return true;
-    const auto usage = scheduler_->usage();
+    if (scheduler_.empty()) return true;
+    const auto usage = usageOfAll(scheduler_);
     if (!usage) return false;
     result_.cpuSeconds = usage->cpuSeconds - cpuBefore_;
     result_.peakMemoryMib = static_cast<double>(usage->peakMemoryBytes) / (1 << 20);
@@ -157,7 +180,7 @@ class Execution {
   Recorder recorder_;
   std::optional<Submitter> submitter_;
   std::deque<kube::Watch> watches_;
-  std::optional<Process> scheduler_;
+  std::vector<Process> scheduler_;
   Result result_;
   double cpuBefore_ = 0;
   Time origin_ = kNever;

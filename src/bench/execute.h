@@ -11,10 +11,12 @@ namespace muster::bench {
 
 struct ExecuteOptions {
   std::string run;
-  // A scheduler on this machine that is running already, to measure.
-  std::optional<Process> scheduler;
+  // The processes of a scheduler on this machine that is running already, to measure.
+  std::vector<Process> scheduler;
   // For a backlog: starts the scheduler, once every pod exists.
-  std::function<Process()> startScheduler;
+  std::function<std::vector<Process>()> startScheduler;
+  // etcd and the API server, where they are on this machine.
+  std::vector<Process> controlPlane;
   // A measured scheduler's CPU is counted until its last Scheduled event.
   bool expectEvents = true;
 };

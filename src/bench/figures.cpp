@@ -68,12 +68,16 @@ std::vector<Figure> figuresOf(const Result& result) {
     figures.push_back(std::move(figure));
   };
   add(result.podsPerSecond, {.name = "pods scheduled a second", .higherIsBetter = true});
-  if (result.cpuSeconds && result.podsScheduled > 0) {
-    const auto pods = static_cast<double>(result.podsScheduled);
-    // The kernel counts CPU time in ticks of 10 ms.
-    add(*result.cpuSeconds * 1000 / pods, {.name = "CPU per pod", .unit = "ms", .resolution = 20 / pods});
-  }
+  const auto pods = static_cast<double>(std::max<int64_t>(result.podsScheduled, 1));
+  const auto perPod = [&](std::optional<double> seconds, double scale) {
+    return seconds && result.podsScheduled > 0 ? std::optional(*seconds * scale / pods) : std::nullopt;
+  };
+  // The kernel counts CPU time in ticks of 10 ms.
+  add(perPod(result.cpuSeconds, 1e3), {.name = "CPU per pod", .unit = "ms", .resolution = 20 / pods});
   add(result.peakMemoryMib, {.name = "peak memory", .unit = "MiB"});
+  add(perPod(result.decisionSeconds, 1e6), {.name = "decision time per pod", .unit = "µs", .context = true});
+  add(perPod(result.controlPlaneCpuSeconds, 1e3),
+      {.name = "control plane's CPU per pod", .unit = "ms", .context = true});
   add(result.lastBindSeconds, {.name = "last bind after", .unit = "s", .context = true});
   add(result.lastEventSeconds, {.name = "last Scheduled event after", .unit = "s", .context = true});
   add(result.podsScheduled, {.name = "pods scheduled", .context = true});

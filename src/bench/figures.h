@@ -15,7 +15,7 @@ struct Figure {
   bool higherIsBetter = false;
   // A smaller change is never a regression: it is below what the method resolves.
   double resolution = 0;
-  // It describes the load rather than the scheduler, so it is shown and never judged.
+  // It explains the other figures, so it is shown and never judged.
   bool context = false;
 };
 

@@ -107,6 +107,8 @@ Value encodeResult(const Result& result) {
       {"peakMemoryMib", orNull(result.peakMemoryMib)},
       {"podsWithEvent", orNull(result.podsWithEvent)},
       {"lastEventSeconds", orNull(result.lastEventSeconds)},
+      {"decisionSeconds", orNull(result.decisionSeconds)},
+      {"controlPlaneCpuSeconds", orNull(result.controlPlaneCpuSeconds)},
       {"bindsEachSecond", listOf(result.bindsEachSecond)},
       {"latencies", latencies},
   });
@@ -139,6 +141,8 @@ Result decodeResult(const Value& value) {
       .peakMemoryMib = optionalNumber(value["peakMemoryMib"]),
       .podsWithEvent = optionalNumber(value["podsWithEvent"]),
       .lastEventSeconds = optionalNumber(value["lastEventSeconds"]),
+      .decisionSeconds = optionalNumber(value["decisionSeconds"]),
+      .controlPlaneCpuSeconds = optionalNumber(value["controlPlaneCpuSeconds"]),
   };
   for (const Value& failure : value["failures"].items()) result.failures.emplace_back(failure.text());
   for (const Value& latency : value["latencies"].items()) {

@@ -60,6 +60,10 @@ struct Result {
   std::optional<double> peakMemoryMib;
   std::optional<double> podsWithEvent;
   std::optional<double> lastEventSeconds;
+  // In a comparison: the scheduler's own count of its time in choosing nodes, and what etcd and the API server used
+  // from the first bind to the last.
+  std::optional<double> decisionSeconds;
+  std::optional<double> controlPlaneCpuSeconds;
 
   bool passed() const { return partial.empty() && failures.empty(); }
   // "passed", "failed" or "partial".

@@ -8,6 +8,7 @@
 #include "bench/cluster_steps.h"
 #include "bench/comparison.h"
 #include "bench/dashboard.h"
+#include "bench/entrant.h"
 #include "bench/execute.h"
 #include "bench/run_folder.h"
 #include "cli/bench_flags.h"
@@ -23,7 +24,8 @@ using bench::Workload;
 
 class BenchConnection {
  public:
-  explicit BenchConnection(const ClusterFlags& flags) : client_(loop_, flags.load()) {}
+  explicit BenchConnection(const ClusterFlags& flags, kube::ClientOptions options = {})
+      : client_(loop_, flags.load(), options) {}
   kube::Client& client() { return client_; }
 
  private:
@@ -99,7 +101,7 @@ class BenchPhases {
     addFolder(command);
     command.option("--compare", comparison_.schedulers, "Run each on fresh local clusters, not on the kubeconfig's")
         .commaSeparated()
-        .oneOf({"muster", "kube-scheduler", std::string(bench::kCeiling)});
+        .oneOf(bench::Entrant::names());
     repeats_ = command.option("--repeats", comparison_.repeats, "Rounds of a comparison").between(1, 1000);
     command.toggle("--ceiling", ceiling_, "--ceiling=false leaves the client that only binds out of a comparison");
     addValidation(command);
@@ -123,7 +125,7 @@ class BenchPhases {
     cluster_.addTo(command);
     command.run([this] {
       catchStopSignals();
-      bench::runCeiling(BenchConnection(cluster_).client());
+      bench::runCeiling(BenchConnection(cluster_, kube::kForBinding).client());
       return 0;
     });
   }
@@ -163,7 +165,8 @@ class BenchPhases {
 
   bench::Result execute(const Workload& workload) const {
     bench::ExecuteOptions options{.run = bench::newRunId()};
-    if (schedulerPid_ != 0) options.scheduler = Process::find(schedulerPid_);
+    if (const auto process = schedulerPid_ != 0 ? Process::find(schedulerPid_) : std::nullopt)
+      options.scheduler = {*process};
     const RunFolder folder(folder_);
     catchStopSignals();
     folder.beginRun(options.run);
