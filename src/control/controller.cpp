@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "control/attachments/attachments.h"
 #include "control/jobset/job_sets.h"
+#include "control/node_care.h"
 #include "control/parts.h"
 #include "control/provisioning/provisioning.h"
 #include "dialect/core/fields.h"
@@ -44,6 +45,7 @@ Controller::Parts::Parts(Options chosen)
   admission = made.get();
   reconcilers.push_back(std::move(made));
   reconcilers.push_back(makeAttachments(context));
+  nodeCare = reconcilers.emplace_back(makeNodeCare(context)).get();
 }
 
 // Returns the time, which never steps back as the wall clock can.

@@ -15,8 +15,8 @@ void Outbox::settle(WriteId id, Outcome outcome, std::string_view detail) {
   onOutcome(outcome, detail);
 }
 
-void Outbox::problem(const ObjectRef& object, std::string message) {
-  event({object, true, "Invalid", message});
+void Outbox::problem(const ObjectRef& object, std::string message, std::string_view reason) {
+  event({object, true, std::string(reason), message});
   next_.problems.push_back({object, std::move(message)});
 }
 

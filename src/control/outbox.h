@@ -19,7 +19,7 @@ class Outbox {
   void settle(WriteId id, Outcome outcome, std::string_view detail);
   void want(OwnerRequest request) { next_.wantedOwners.push_back(std::move(request)); }
   // For the driver, and as an event on the object.
-  void problem(const ObjectRef& object, std::string message);
+  void problem(const ObjectRef& object, std::string message, std::string_view reason = "Invalid");
   void event(Event event);
 
   bool live() const { return live_; }

@@ -48,6 +48,7 @@ struct Controller::Parts {
   std::vector<std::unique_ptr<Reconciler>> reconcilers;
   // Among them.
   Admission* admission = nullptr;
+  Reconciler* nodeCare = nullptr;
   AttemptTracker* attempts = nullptr;
 
   bool nodesChanged = false;

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "control/attachments/attachments.h"
+#include "control/setbacks.h"
 #include "dialect/core/fields.h"
 #include "dialect/kai/kai.h"
 #include "dialect/owners/unhonoured.h"
@@ -128,6 +129,10 @@ void Pods::remove(const Symbol& namespaceName, std::string_view name) {
   records_.erase(found);
 }
 
+void Pods::forEach(const std::function<void(PodRecord&)>& visit) const {
+  for (const auto& [key, record] : records_) visit(*record);
+}
+
 void Pods::touchNamespaces(const std::vector<Symbol>& namespaces) {
   if (namespaces.empty()) return;
   for (const auto& [key, record] : records_) {
@@ -151,6 +156,12 @@ void Pods::reconsiderOwnership() {
 
 std::vector<GroupHandle> Pods::commit(Time now) {
   now_ = now;
+  std::vector<PodRecord*> stopped;
+  for (const PodHandle& record : agenda_.sorted()) {
+    if (record->standing != Standing::Placed || record->pod.node.empty()) continue;
+    if (record->currentStanding() != Standing::Placed) stopped.push_back(record.get());
+  }
+  setbacks_->note(std::move(stopped), now);
   for (const PodHandle& record : agenda_.sorted()) {
     if (record->removed) {
       retire(*record);
@@ -168,7 +179,10 @@ std::vector<GroupHandle> Pods::commit(Time now) {
   std::vector<GroupHandle> touched = groups_.takeTouched();
   for (const GroupHandle& group : touched) {
     if (group->remembered > 0 && group->waiting + group->placed == 0) forgetCompleted(*group);
-    groups_.eraseIfUnused(*group);
+    if (group->keptUntil <= now) groups_.eraseIfUnused(*group);
+  }
+  for (const GroupHandle& group : setbacks_->takeExpired(now)) {
+    if (!group->touched) groups_.eraseIfUnused(*group);
   }
   return touched;
 }
@@ -341,8 +355,9 @@ model::Pod Pods::describe(const PodRecord& record, int leaf, dialect::OwnerChain
   described.taskPriority = dialect::parseInteger(dialect::labelOf(pod, "kai.scheduler/task-priority"))
                                .value_or(byPodPriority ? priorities_.of(spec).value : kUnlabelledTaskPriority);
   const bool shielded = !group.preemptible && (group.queue.empty() || group.spec->queue.dialect != Dialect::Kai);
-  described.evictable = !shielded && record.ownersKnown && !record.mustNameGroup && record.evictAgainAt <= now_ &&
-                        record.budgets.size() <= 1 && dialect::allowsEviction(pod, owners);
+  described.drainable = record.ownersKnown && record.evictAgainAt <= now_ && record.budgets.size() <= 1;
+  described.evictable =
+      described.drainable && !shielded && !record.mustNameGroup && dialect::allowsEviction(pod, owners);
   if (record.budgets.size() == 1) described.budget = record.budgets.front()->id;
   return described;
 }

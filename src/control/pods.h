@@ -8,6 +8,7 @@
 namespace muster::control {
 
 class Attachments;
+class Setbacks;
 
 // Every pod: which group it is in, what the engine is told of it, and its bind.
 class Pods {
@@ -17,11 +18,14 @@ class Pods {
 
   void setAttachments(Attachments& attachments) { attachments_ = &attachments; }
   Attachments& attachments() const { return *attachments_; }
+  void setSetbacks(Setbacks& setbacks) { setbacks_ = &setbacks; }
 
   void set(dialect::Pod pod);
   void remove(const Symbol& namespaceName, std::string_view name);
   PodRecord* find(const Symbol& namespaceName, std::string_view name) const;
   PodRecord& byId(model::PodId id) const { return *byId_[id]; }
+  // In no order.
+  void forEach(const std::function<void(PodRecord&)>& visit) const;
   void touchNamespaces(const std::vector<Symbol>& namespaces);
   // After a namespace has come into the confinement, or gone out of it.
   void reconsiderOwnership();
@@ -73,6 +77,7 @@ class Pods {
   Groups& groups_;
   Budgets& budgets_;
   Attachments* attachments_ = nullptr;
+  Setbacks* setbacks_ = nullptr;
   boost::unordered_flat_map<Key, PodHandle, KeyHash> records_;
   std::vector<PodRecord*> byId_;
   uint64_t lastSerial_ = 0;

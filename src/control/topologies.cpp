@@ -20,6 +20,10 @@ int levelIndex(const dialect::Topology& topology, const Symbol& name) {
 bool Topologies::setNode(model::Node node) {
   model::Node& known = nodes_[node.name];
   if (known == node) return false;
+  for (const model::Amount& had : known.allocatable) {
+    if (model::isAccelerator(had.resource.view()) && model::amountOf(node.allocatable, had.resource.view()) < had.value)
+      shrunk_.emplace(node.name, had);
+  }
   known = std::move(node);
   if (!hyperNodesChanged_) tellEngine(known);
   return true;
@@ -27,6 +31,8 @@ bool Topologies::setNode(model::Node node) {
 
 bool Topologies::removeNode(const Symbol& name) {
   if (nodes_.erase(name) == 0) return false;
+  withheld_.erase(name);
+  shrunk_.erase(name);
   engine_->removeNode(name);
   return true;
 }
@@ -36,8 +42,32 @@ const model::Node* Topologies::findNode(const Symbol& name) const {
   return found == nodes_.end() ? nullptr : &found->second;
 }
 
+void Topologies::withhold(const Symbol& name, model::Withheld why, Time until) {
+  withheld_[name] = {why, until};
+  withheldChanged_ = true;
+  tellEngine(nodes_.at(name));
+}
+
+void Topologies::release(const Symbol& name, model::Withheld why) {
+  const auto found = withheld_.find(name);
+  if (found == withheld_.end() || found->second.first != why) return;
+  withheld_.erase(found);
+  withheldChanged_ = true;
+  tellEngine(nodes_.at(name));
+}
+
+bool Topologies::isWithheld(const model::Node& node, Time now) const {
+  const auto found = withheld_.find(node.name);
+  return (found != withheld_.end() && found->second.second > now) ||
+         (node.withheld != model::Withheld::No && node.withheldUntil > now);
+}
+
 void Topologies::tellEngine(const model::Node& node) {
   model::Node labelled = node;
+  if (const auto found = withheld_.find(node.name); found != withheld_.end()) {
+    if (node.withheld == model::Withheld::No || node.withheldUntil < found->second.second)
+      std::tie(labelled.withheld, labelled.withheldUntil) = found->second;
+  }
   hyperNodes_.addLabels(labelled);
   engine_->setNode(labelled);
 }
@@ -63,6 +93,7 @@ void Topologies::removeHyperNode(std::string_view name) {
 }
 
 bool Topologies::commit() {
+  withheldChanged_ = false;
   if (std::exchange(hyperNodesChanged_, false)) {
     changed_ = true;
     hyperNodes_.index();

@@ -19,6 +19,13 @@ class Topologies {
   bool removeNode(const Symbol& name);
   // Null if there is none.
   const model::Node* findNode(const Symbol& name) const;
+  const HashMap<Symbol, model::Node>& nodes() const { return nodes_; }
+  // These go over whatever the node's object says.
+  void withhold(const Symbol& name, model::Withheld why, Time until);
+  void release(const Symbol& name, model::Withheld why);
+  bool isWithheld(const model::Node& node, Time now) const;
+  // The nodes that have lost accelerators since the last call, with what they had.
+  std::map<Symbol, model::Amount> takeShrunk() { return std::exchange(shrunk_, {}); }
   // Without a topology, it removes the name.
   void setTopology(dialect::Dialect dialect, const Symbol& name, std::optional<dialect::Topology> topology);
   // Throws InputError.
@@ -26,7 +33,7 @@ class Topologies {
   void removeHyperNode(std::string_view name);
   // Returns whether groups must look their levels up again.
   bool commit();
-  bool changed() const { return changed_ || hyperNodesChanged_; }
+  bool changed() const { return changed_ || hyperNodesChanged_ || withheldChanged_; }
 
   // Throws InputError, naming what does not exist.
   model::TopologyConstraint resolve(const dialect::TopologyRequest& request) const;
@@ -37,11 +44,14 @@ class Topologies {
 
   TimedEngine& engine_;
   HashMap<Symbol, model::Node> nodes_;
+  HashMap<Symbol, std::pair<model::Withheld, Time>> withheld_;
+  std::map<Symbol, model::Amount> shrunk_;
   std::map<Symbol, dialect::Topology> kai_;
   std::map<Symbol, dialect::Topology> kueue_;
   dialect::volcano::HyperNodeTree hyperNodes_;
   bool changed_ = false;
   bool hyperNodesChanged_ = false;
+  bool withheldChanged_ = false;
 };
 
 }  // namespace muster::control

@@ -3,6 +3,7 @@
 #include "engine/admit/admitter.h"
 #include "engine/explain/adviser.h"
 #include "engine/explain/queue_states.h"
+#include "engine/schedule/drains.h"
 #include "engine/templates/exclusive.h"
 
 namespace muster::engine {
@@ -27,8 +28,10 @@ struct Engine::Parts : Scheduler::Neighbour {
   Planner planner{cluster, picker, search};
   Scheduler scheduler{cluster, picker, search, planner};
   Explainer explainer{cluster, search, scheduler.holds()};
-  StandIns standIns{cluster, picker};
+  Restarts restarts{cluster, search};
+  StandIns standIns{cluster, picker, search, restarts};
   Admitter admitter{cluster, search, planner, standIns};
+  Drains drains{cluster, admitter};
   // A brake has come off since the last decision.
   bool released = false;
   int64_t accelerators = 0;
@@ -39,9 +42,9 @@ Engine::Engine(const model::Settings& settings) : parts_(std::make_unique<Parts>
 
 Engine::~Engine() = default;
 
-void Engine::setNode(const model::Node& node) { parts_->cluster.setNode(node.name, &node); }
+void Engine::setNode(const model::Node& node) { parts_->drains.setNode(node.name, &node); }
 
-void Engine::removeNode(const Symbol& name) { parts_->cluster.setNode(name, nullptr); }
+void Engine::removeNode(const Symbol& name) { parts_->drains.setNode(name, nullptr); }
 
 void Engine::setDevice(model::DeviceId id, const model::Device* device) { parts_->cluster.setDevice(id, device); }
 
@@ -66,6 +69,7 @@ model::GangId Engine::addGang(model::Gang gang) { return parts_->cluster.addGang
 void Engine::updateGang(model::GangId id, model::Gang gang) { parts_->cluster.updateGang(id, std::move(gang)); }
 
 void Engine::removeGang(model::GangId id) {
+  parts_->restarts.stopKeeping(id);
   parts_->standIns.dismiss(id);
   parts_->cluster.removeGang(id);
 }
@@ -88,7 +92,13 @@ void Engine::updatePod(model::PodId id, model::Pod pod) {
   parts_->cluster.updatePod(id, std::move(pod));
 }
 
-void Engine::removePod(model::PodId id) { parts_->cluster.removePod(id); }
+void Engine::removePod(model::PodId id) { parts_->restarts.removePod(id); }
+
+void Engine::avoidNodeOf(model::PodId id, Time now) { parts_->restarts.avoidNodeOf(id, now); }
+
+void Engine::keepNodesOf(model::PodId id, Time now) { parts_->restarts.keepNodesOf(id, now); }
+
+void Engine::stopKeeping(model::GangId id) { parts_->restarts.stopKeeping(id); }
 
 const model::Pod& Engine::pod(model::PodId id) const { return parts_->cluster.pods[id].spec; }
 
@@ -170,13 +180,18 @@ model::Decisions Engine::decide(Time now) {
   parts.released = false;
   parts.cluster.now = std::max(parts.cluster.now, now);
   parts.admitter.sweepGangs();
+  model::Decisions drained = parts.drains.decide();
   parts.standIns.note(parts.cluster.changes);
   parts.standIns.syncAll();
+  parts.restarts.review();
   // Admitted work is made whole before more is admitted.
   model::Decisions decisions = parts.scheduler.decide(now);
+  parts.restarts.amend(decisions);
   parts.standIns.amend(decisions);
   parts.admitter.decide(decisions);
   parts.standIns.amend(decisions);
+  std::ranges::move(drained.evictions, std::back_inserter(decisions.evictions));
+  std::ranges::copy(drained.preemptions, std::back_inserter(decisions.preemptions));
   decisions.evictedAccelerators = parts.cluster.brake.settle();
   return decisions;
 }
@@ -189,7 +204,8 @@ void Engine::catchUp(Time now) {
 Time Engine::nextDecision() const {
   if (parts_->cluster.brake.pausesAll()) return kNever;
   if (parts_->released || parts_->standIns.due()) return parts_->cluster.now;
-  return std::min(parts_->scheduler.nextDecision(), parts_->admitter.nextDecision());
+  return std::min({parts_->scheduler.nextDecision(), parts_->admitter.nextDecision(), parts_->drains.nextDecision(),
+                   parts_->restarts.nextDecision()});
 }
 
 model::Explanation Engine::explain(model::GangId id) { return parts_->explainer.explain(id); }

@@ -39,6 +39,13 @@ class Engine {
   // With the engine's own decisions applied.
   const model::Pod& pod(model::PodId id) const;
 
+  // For a pod that has just been lost, before it is removed. For a while, its gang is placed elsewhere if it can be.
+  void avoidNodeOf(model::PodId id, Time now);
+  // Likewise. Its gang prefers the nodes that it has now, and their room is kept for it briefly as its pods go.
+  void keepNodesOf(model::PodId id, Time now);
+  // Its pods will not be replaced.
+  void stopKeeping(model::GangId id);
+
   // Replaces them all. A queue's flavor that is not among them is never granted.
   void setFlavors(std::vector<model::Flavor> flavors);
   model::WorkloadId addWorkload(model::Workload workload);

@@ -32,7 +32,8 @@ class Controller {
         client_(loop_, config, {options.settings.parallelism, options.settings.qps, options.settings.burst, true}),
         nodes_(client_, options, identity_, kubeletPort,
                {.onSynced = [this] { startPodsOnce(); },
-                .onUp = [this](const std::string& node) { pods_.onNodeUp(node); }}),
+                .onUp = [this](const std::string& node) { pods_.onNodeUp(node); },
+                .onFaultChange = [this](const std::string& node) { pods_.reviewPodsOn(node); }}),
         pods_(client_, options, nodes_) {}
 
   void run() {

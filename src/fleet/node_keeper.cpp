@@ -1,5 +1,6 @@
 #include "fleet/node_keeper.h"
 
+#include "base/log.h"
 #include "fleet/node_maker.h"
 
 namespace muster::fleet {
@@ -41,6 +42,11 @@ std::optional<std::string_view> NodeKeeper::addressOf(std::string_view node) con
   return found->second.address;
 }
 
+Duration NodeKeeper::failsPodsAfter(std::string_view node) const {
+  const auto found = nodes_.find(node);
+  return found == nodes_.end() ? kNever : found->second.failsPodsAfter;
+}
+
 void NodeKeeper::onNode(const NodeView& view, bool deleted) {
   if (deleted || !view.fake || view.servedBy != options_.fleet) return forget(view.name);
   const std::string name(view.name);
@@ -60,6 +66,11 @@ void NodeKeeper::onNode(const NodeView& view, bool deleted) {
   node.listed = true;
   if (cameUp) renew(name);
   repairStatus(name, node);
+  const Duration fault = view.failAfter.empty() ? kNever : parseDuration(view.failAfter).value_or(-1);
+  if (fault < 0)
+    log::warn("node {}: muster.dev/fail-after \"{:.60}\" is not a duration such as 90s", name, view.failAfter);
+  const Duration before = std::exchange(node.failsPodsAfter, fault < 0 ? kNever : fault);
+  if (before != node.failsPodsAfter) handlers_.onFaultChange(name);
   if (cameUp) handlers_.onUp(name);
 }
 

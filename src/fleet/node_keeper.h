@@ -18,6 +18,8 @@ class NodeKeeper {
     std::function<void()> onSynced;
     // The node is new to this controller, or back from a drill.
     std::function<void(const std::string& name)> onUp;
+    // Its failsPodsAfter() has changed.
+    std::function<void(const std::string& name)> onFaultChange;
   };
 
   // Unless the port is 0, the nodes tell the API server to find their kubelet there, on 127.0.0.1.
@@ -27,6 +29,8 @@ class NodeKeeper {
   bool serves(std::string_view node) const { return nodes_.contains(node); }
   // Empty unless this controller serves the node, and it is up.
   std::optional<std::string_view> addressOf(std::string_view node) const;
+  // From their start. kNever for a sound node.
+  Duration failsPodsAfter(std::string_view node) const;
   size_t size() const { return nodes_.size(); }
 
  private:
@@ -35,6 +39,7 @@ class NodeKeeper {
     std::string uid;
     std::string address;
     kube::EventLoop::Timer renewal;
+    Duration failsPodsAfter = kNever;
     Lease lease = Lease::Missing;
     bool renewing = false;
     bool writingStatus = false;

@@ -44,7 +44,10 @@ void PodRunner::onNodeUp(const std::string& node) {
   // Its pods came before the node did. That is rare, and a new list is the one way that cannot race the watch.
   if (passedOver_.contains(node) && !std::exchange(relistPlanned_, true))
     client_.loop().after(250, [this] { start(); });
-  if (awaited_.erase(node) == 0) return;
+  if (awaited_.erase(node) > 0) reviewPodsOn(node);
+}
+
+void PodRunner::reviewPodsOn(const std::string& node) {
   for (auto& [uid, pod] : pods_) {
     if (pod.node == node) review(uid, pod);
   }
@@ -110,6 +113,11 @@ PodRunner::Ending PodRunner::endingOf(const PodView& view, Pod& pod) {
   return view.deadline < ending.after ? Ending{view.deadline, kExitOnSigterm, true} : ending;
 }
 
+PodRunner::Ending PodRunner::endingOnNode(const Pod& pod) const {
+  const Duration fault = nodes_.failsPodsAfter(pod.node);
+  return fault < kNever && fault <= pod.ending.after ? Ending{fault, 1} : pod.ending;
+}
+
 void PodRunner::warn(std::string_view uid, Pod& pod, std::string_view reason, const std::string& message) {
   if (std::exchange(pod.warned, true)) return;
   const Value subject = Value::object(
@@ -150,7 +158,7 @@ PodRunner::Action PodRunner::dueAction(const Pod& pod) const {
   }
   if (pod.phase == Phase::Pending) return Action::Start;
   if (pod.phase == Phase::Ended) return Action::None;
-  if (wallClock() >= pod.started + pod.ending.after) return Action::End;
+  if (wallClock() >= pod.started + endingOnNode(pod).after) return Action::End;
   // Kubernetes marks the pods of a node that went silent as not ready.
   return pod.ready ? Action::None : Action::Start;
 }
@@ -163,8 +171,8 @@ void PodRunner::review(const std::string& uid, Pod& pod) {
   } else if (dueAction(pod) != Action::None) {
     pod.busy = true;
     queue_.push_back(uid);
-  } else if (pod.phase == Phase::Running && !pod.deleting && pod.ending.after < kNever) {
-    reviewAfter(pod.started + pod.ending.after - wallClock(), uid, pod);
+  } else if (pod.phase == Phase::Running && !pod.deleting && endingOnNode(pod).after < kNever) {
+    reviewAfter(pod.started + endingOnNode(pod).after - wallClock(), uid, pod);
   }
 }
 
@@ -226,9 +234,10 @@ std::optional<kube::Request> PodRunner::requestFor(Action action, const std::str
     patch.add("status",
               runningStatus(pod.outline, pod.started, now, host, pod.hostNetwork ? host : formatAddress(pod.address)));
   } else {
+    const Ending ending = endingOnNode(pod);
     Value& status = patch.add(
-        "status", endedStatus(pod.outline, pod.started, now, pod.deleting ? kExitOnSigterm : pod.ending.exitCode));
-    if (pod.ending.byDeadline && !pod.deleting) status.add("reason", "DeadlineExceeded");
+        "status", endedStatus(pod.outline, pod.started, now, pod.deleting ? kExitOnSigterm : ending.exitCode));
+    if (ending.byDeadline && !pod.deleting) status.add("reason", "DeadlineExceeded");
   }
   return kube::Request::patch(kPods.path(pod.space, pod.name, "status"), patch, kube::kStrategicPatch);
 }

@@ -20,6 +20,7 @@ class PodRunner {
   void start();
   bool synced() const { return watch_ && watch_->synced(); }
   void onNodeUp(const std::string& node);
+  void reviewPodsOn(const std::string& node);
 
  private:
   enum class Action : uint8_t { None, Start, End, Delete };
@@ -55,6 +56,7 @@ class PodRunner {
 
   void onPod(const PodView& view, bool deleted);
   Ending endingOf(const PodView& view, Pod& pod);
+  Ending endingOnNode(const Pod& pod) const;
   void warn(std::string_view uid, Pod& pod, std::string_view reason, const std::string& message);
   void forget(const std::string& uid);
   void setAddress(Pod& pod, uint32_t address);

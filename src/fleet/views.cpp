@@ -110,6 +110,7 @@ NodeView viewNode(std::string_view message) {
     if (field.number != Annotation) return;
     node.fake |= valueIfNamed(field, kFakeKey) == "fake";
     node.down |= valueIfNamed(field, kDownAnnotation) == "true";
+    node.failAfter = valueIfNamed(field, "muster.dev/fail-after").value_or(node.failAfter);
     node.servedBy = valueIfNamed(field, kServedByAnnotation).value_or(node.servedBy);
   });
   forEachField(fieldOf(message, ObjectStatus).bytes, [&](const Field& field) {

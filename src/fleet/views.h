@@ -16,6 +16,7 @@ struct NodeView {
   std::string_view servedBy;
   std::string_view address;
   std::string_view hostname;
+  std::string_view failAfter;
   int64_t kubeletPort = 0;
   bool fake = false;
   bool down = false;

@@ -126,7 +126,9 @@ std::vector<int> parseDevices(std::string_view list) {
 }
 
 PodEnd decodeEnd(const Value& status, bool failed) {
-  PodEnd end{.rejected = status["message"].text().starts_with("Pod was rejected"),
+  const std::string_view reason = status["reason"].text();
+  PodEnd end{.rejected = status["message"].text().starts_with("Pod was rejected") || reason.starts_with("OutOf") ||
+                         reason == "UnexpectedAdmissionError",
              .disrupted = findCondition(status["conditions"], "DisruptionTarget")["status"].text() == "True"};
   bool foundFailure = false;
   for (const std::string_view list : {"containerStatuses", "initContainerStatuses"}) {
@@ -145,7 +147,7 @@ PodEnd decodeEnd(const Value& status, bool failed) {
     // A sidecar is killed when the rest has ended, so its exit code says nothing.
     if (end.exitCode) break;
   }
-  if (!status["reason"].text().empty()) end.reason = status["reason"].text();
+  if (!reason.empty()) end.reason = reason;
   return end;
 }
 

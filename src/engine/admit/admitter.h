@@ -35,6 +35,10 @@ class Admitter {
   bool reserves() const { return !reservers_.empty(); }
   // In the journal.
   void liftReservations();
+  // The admitted workload whose gang this is, unless it is another controller's. Costs a pass over its queue's.
+  WorkloadId stoppableWorkloadOf(GangId gang) const;
+  // Stops it for a drain.
+  void requeue(WorkloadId id, model::Decisions& decisions);
 
   // admitter_answers.cpp
   model::Wait explain(WorkloadId id, const Holds& holds);

@@ -52,6 +52,26 @@ void Admitter::preempt(const model::Preemption& preemption) {
   standIns_.sync(record.gang);
 }
 
+WorkloadId Admitter::stoppableWorkloadOf(GangId gang) const {
+  for (const WorkloadId id : book_.holders[cluster_.gangs[gang].queue]) {
+    const WorkloadRecord& record = book_.workloads[id];
+    if (record.gang == gang && record.spec.grant && !record.spec.shielded) return id;
+  }
+  return kNone;
+}
+
+void Admitter::requeue(WorkloadId id, model::Decisions& decisions) {
+  const WorkloadRecord& record = book_.workloads[id];
+  for (const PodId member : cluster_.gangs[record.gang].pods) {
+    const model::Pod& pod = cluster_.pods[member].spec;
+    if (pod.state == model::PodState::Bound && pod.budget != kNone) --cluster_.budget(pod.budget);
+  }
+  model::Workload stopped = record.spec;
+  stopped.evicting = true;
+  update(id, std::move(stopped));
+  decisions.preemptions.push_back({.victim = id, .cause = model::PreemptionCause::Drain});
+}
+
 void Admitter::startClaim(WorkloadId id, Verdict verdict) {
   for (const model::Preemption& preemption : verdict.displacement.victims) preempt(preemption);
   withdraw(id);

@@ -16,7 +16,7 @@ void Waiting::clear() {
 // It mixes addresses, so it may only be compared: nothing is ordered by it that decides.
 uint64_t Waiting::sign(const WorkloadRecord& record) {
   const model::Workload& workload = record.spec;
-  uint64_t signature = mix(1, record.queue, workload.priority, workload.placed);
+  uint64_t signature = mix(1, record.queue, workload.priority, workload.placed, workload.timeLimit);
   const auto add = [&](const Symbol& text) { signature = mix(signature, hash_value(text)); };
   for (const model::PodSet& podSet : workload.podSets) {
     const model::Needs& needs = *podSet.needs;

@@ -47,6 +47,8 @@ Reason ruleReason(Refusal refusal) {
       return {"is", "are", "ruled out by its podAntiAffinity"};
     case Refusal::OthersAntiAffinity:
       return {"is", "are", "ruled out by another pod's podAntiAffinity"};
+    case Refusal::Draining:
+      return {"is", "are", "about to be drained, and open only to work whose declared limit ends first"};
     case Refusal::VolumeLimit:
       return {"has", "have", "no room to attach more volumes"};
     case Refusal::VolumeInUse:
@@ -265,6 +267,9 @@ Explainer::Obstacles Explainer::obstaclesFor(PodId pod) {
   Obstacles obstacles;
   std::map<Reason, int> counts;
   std::map<Dim, int> lacking;
+  const auto keepsRoom = [&](PodId id) {
+    return cluster_.pods[id].spec.standIn && cluster_.gangs[cluster_.pods[id].spec.gang].spec.keeper;
+  };
   for (NodeId id = 0; id < cluster_.nodes.end(); ++id) {
     const NodeState& node = cluster_.nodes[id];
     if (!node.present) continue;
@@ -285,6 +290,8 @@ Explainer::Obstacles Explainer::obstaclesFor(PodId pod) {
       if (fitsWhenEmpty && holds_.any() &&
           std::ranges::any_of(node.pods, [&](PodId other) { return isHeld(cluster_.pods[other].seat.presence); })) {
         ++counts[{"is", "are", "held for another gang"}];
+      } else if (fitsWhenEmpty && std::ranges::any_of(node.pods, keepsRoom)) {
+        ++counts[{"is", "are", "kept for a gang that is restarting"}];
       } else {
         ++counts[{"lacks", "lack",
                   dim == kPodsDim ? "room for more pods" : cluster_.nodes.dimensions.name(dim).view()}];

@@ -54,7 +54,10 @@ const model::Taint* untoleratedTaint(const model::NodeFilter& filter, const mode
 }
 
 bool tiesToNode(const model::NodeFilter& filter) {
-  const auto namesNode = [](const model::NodeTerm& term) { return firstInRequirement(term.name) != nullptr; };
+  const auto namesNode = [](const model::NodeTerm& term) {
+    const Requirement* named = firstInRequirement(term.name);
+    return named != nullptr && named->values.size() == 1;
+  };
   return filter.required && std::ranges::all_of(*filter.required, namesNode) &&
          tolerates(filter, {.key = kCordonTaint});
 }

@@ -96,7 +96,9 @@ enum class Refusal {
   Spread,
   Devices,
   VolumeLimit,
-  VolumeInUse
+  VolumeInUse,
+  Draining,
+  Avoided
 };
 
 // Pod affinity, anti-affinity and topology spread.

@@ -34,6 +34,11 @@ void GangSearch::begin(GangId gang, const Demand& demand, const Goal& goal, Room
   probes_.clear();
   for (const Group& it : demand.groups)
     probes_.push_back(cluster_.probe(cluster_.pods[it.pods.back()].spec, *it.shape));
+  // The whole gang must end before a drain. One that waits for evictions cannot tell when it will start.
+  for (Probe& probe : cluster_.draining ? std::span(probes_) : std::span<Probe>()) {
+    if (probe.endsAt > 0)
+      probe.endsAt = maker != nullptr ? kNever : std::clamp(cluster_.now + demand.timeLimit, probe.endsAt, kNever);
+  }
   placements_.clear();
   placedGroups_.clear();
   breaches_.clear();
@@ -55,6 +60,7 @@ void GangSearch::rewind(const Checkpoint& to) {
 Outcome GangSearch::run(GangId gang, const Demand& demand, const Goal& goal, RoomMaker* maker) {
   begin(gang, demand, goal, maker);
   if (tally_.doomed()) return Outcome::MissingMembers;
+  if (maker == nullptr && gang_->restarts(cluster_.now) && placeAsBefore(gang, goal)) return Outcome::Placed;
   if (greedyPasses()) return Outcome::Placed;
   if (maker_ != nullptr || greedyIsExact() || provablyShort()) return Outcome::NoRoom;
   return backtrack();
@@ -121,7 +127,9 @@ int GangSearch::placeRun(int index, int wanted) {
     if (sharesClaim(*group(index).shape) && placeTogether(*pool, index, wanted)) return wanted;
     int part = gang_->hasTopology ? group(index).leaf : kNone;
     while (part != kNone && !scopes_[part]) part = gang_->parentOf(part);
-    if (part != kNone) placed = placeCompactly(*pool, topology(part), scopes_[part]->index + 1, index, wanted);
+    if (!former_.empty()) placed = placeOnFormer(*pool, index, wanted);
+    if (part != kNone)
+      placed += placeCompactly(*pool, topology(part), scopes_[part]->index + 1, index, wanted - placed);
     placed += placeIn(*pool, index, wanted - placed, maker_ != nullptr);
   }
   if (placed < wanted) stuckGroup_ = index;

@@ -85,6 +85,12 @@ class GangSearch {
   std::vector<int> rankDomains(int part, int index);
   int placeCompactly(Pool& pool, const model::TopologyConstraint& constraint, int index, int groupIndex, int wanted);
 
+  // gang_search_restart.cpp
+  bool placeAsBefore(GangId gang, const Goal& goal);
+  int vacanciesOn(const Restart::Home& home) const;
+  int placeOnFormer(Pool& pool, int index, int wanted);
+  std::vector<int> formerFirst(const Level& level, std::vector<int> domains) const;
+
   // gang_search_backtrack.cpp
   Outcome backtrack();
   bool explore(uint64_t state, bool orderMatters);
@@ -106,6 +112,7 @@ class GangSearch {
   std::vector<Breach> breaches_;
   int stuckGroup_ = kNone;
   bool emptiestDevices_ = false;
+  std::span<const Restart::Home> former_;
 
   std::vector<std::optional<Scope>> scopes_;
   std::vector<int> scoped_;

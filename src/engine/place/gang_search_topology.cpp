@@ -47,7 +47,7 @@ bool GangSearch::tryScopes(int part, const std::function<bool()>& attempt) {
   const int narrowest = stepsLeft_ > 0 ? constraint.required : std::max(constraint.preferred, constraint.required);
   for (int index = narrowest; index >= constraint.required; --index) {
     const Level* level = index < 0 ? nullptr : &levelAt(constraint, index);
-    for (const int domain : level == nullptr ? std::vector{kNone} : rankDomains(part, index)) {
+    for (const int domain : level == nullptr ? std::vector{kNone} : formerFirst(*level, rankDomains(part, index))) {
       setScope(part, {level, domain, index});
       if (attempt()) return true;
       rewind(start);

@@ -159,6 +159,12 @@ bool Holds::subgroupsAreWhole(const GangRecord& gang, const Hold& hold) const {
 std::vector<Placement> Holds::tryToBind(GangId gang, const Hold& hold, bool first) {
   Trial trial(cluster_);
   for (const Placement& placement : hold.placements) cluster_.unseat(placement.pod);
+  const auto placesAfresh = [&] {
+    return first && search_.run(gang, cluster_.demandOf(hold.pods()), {Goal::Kind::Everything}) == Outcome::Placed;
+  };
+  // The hold may be on a node that the gang has since failed on.
+  const bool restarts = cluster_.gangs[gang].restarts(cluster_.now);
+  if (restarts && placesAfresh() && trial.keep()) return search_.placements();
   {
     Trial onOwnNodes(cluster_);
     const bool overrulesReservations = !hold.reserved && !cluster_.gangs[gang].spec.templates.empty();
@@ -174,8 +180,7 @@ std::vector<Placement> Holds::tryToBind(GangId gang, const Hold& hold, bool firs
       return hold.placements;
     }
   }
-  if (!first) return {};
-  if (search_.run(gang, cluster_.demandOf(hold.pods()), {Goal::Kind::Everything}) != Outcome::Placed) return {};
+  if (restarts || !placesAfresh()) return {};
   trial.keep();
   return search_.placements();
 }

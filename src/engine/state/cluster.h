@@ -33,6 +33,9 @@ struct Probe {
   Ties ties;
   // Whether anything on a node other than its room can refuse the pod.
   bool constrained = false;
+  // When it would end at the latest. Set only while a drain is yet to come.
+  Time endsAt = 0;
+  std::span<const NodeId> avoided;
 
   const Request& request() const { return shape->request; }
 };
@@ -91,6 +94,8 @@ class Cluster {
   uint64_t version = 0;
   // Counts the pods and queues that claims have looked at: a measure of work that needs no clock.
   int64_t effort = 0;
+  // Some node may have a drainBy.
+  bool draining = false;
   Nodes nodes;
   PodRules rules;
   Shapes shapes;

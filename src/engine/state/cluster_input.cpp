@@ -216,7 +216,8 @@ void Cluster::updatePod(PodId id, model::Pod spec) {
   }
   if (sitsAlike(pod.spec, spec)) {
     if (spec.gpus.empty()) spec.gpus = pod.spec.gpus;
-    if (spec.evictable != pod.spec.evictable || spec.budget != pod.spec.budget) ++version;
+    if (spec.evictable != pod.spec.evictable || spec.drainable != pod.spec.drainable || spec.budget != pod.spec.budget)
+      ++version;
     if (spec.state == PodState::Pending && spec.timeLimit != pod.spec.timeLimit) link(id, -1), link(id, 1);
     pod.spec = std::move(spec);
     return;

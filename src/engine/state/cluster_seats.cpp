@@ -230,12 +230,18 @@ Demand Cluster::demandOf(std::vector<PodId> members) const {
 Probe Cluster::probe(const model::Pod& pod, const Shape& shape) const {
   Probe made{&shape, rules.tiesOf(pod, shape.rules)};
   made.constrained = made.ties.constrain() || !shape.needs->hostPorts.empty();
+  if (draining && !shape.filter->tiedToNode()) {
+    made.constrained = true;
+    made.endsAt = std::min(now + std::max<Duration>(pod.timeLimit, 1), kNever);
+  }
   return made;
 }
 
 Refusal Cluster::refusal(const Probe& probe, NodeId node, bool lasting) {
   if (!nodes[node].room.fits(probe.request())) return Refusal::Room;
   if (!probe.constrained) return Refusal::None;
+  if (draining && probe.endsAt > nodes[node].spec.drainBy) return Refusal::Draining;
+  if (std::ranges::find(probe.avoided, node) != probe.avoided.end()) return Refusal::Avoided;
   for (const model::HostPort& wanted : probe.shape->needs->hostPorts) {
     if (std::ranges::any_of(nodes[node].ports, [&](const auto* taken) { return portsCollide(wanted, *taken); }))
       return Refusal::HostPort;

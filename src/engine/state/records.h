@@ -63,6 +63,24 @@ struct Part {
   int have(bool withHeld = false) const { return running + succeeded + (withHeld ? held : 0); }
 };
 
+// What a gang that lost a member knows of the nodes.
+struct Restart {
+  struct Home {
+    NodeId node = kNone;
+    int pods = 0;
+  };
+
+  // Where it ran, by rank.
+  std::vector<Home> former;
+  // Where it failed, the latest last.
+  std::vector<NodeId> avoided;
+  // The room of the pods that it had at `since` is kept as they go.
+  Time since = 0;
+  Time keptUntil = 0;
+  // When it is all forgotten.
+  Time until = 0;
+};
+
 struct GangRecord {
   bool live = false;
   // kNone unless its queue is a leaf of the tree.
@@ -86,12 +104,15 @@ struct GangRecord {
   Demand demand;
   bool demandIsStale = true;
   model::Gang spec;
+  // Kept by Restarts.
+  std::unique_ptr<Restart> restart;
 
   int parentOf(int part) const { return spec.subgroups[part].parent; }
   bool contains(int part, int descendant) const;
   bool satisfied(int part = 0, bool withHeld = false) const;
   // It has its minimum, and no subgroup runs below its own.
   bool intact(int part = 0) const;
+  bool restarts(Time now) const { return restart && now < restart->until; }
   bool hasStarted() const { return running > 0 || parts[0].succeeded > 0; }
 };
 

@@ -94,6 +94,20 @@ bool StandIns::seatForGood(std::span<const Placement> plan) {
   return true;
 }
 
+// A restarting gang's stand-ins took what was free while its old pods were still leaving its own nodes.
+void StandIns::reseat(GangId id) {
+  std::vector<PodId> seated = cluster_.gangs[id].pods;
+  std::erase_if(seated, [&](PodId member) { return cluster_.pods[member].seat.presence != Presence::Running; });
+  if (seated.empty()) return;
+  Trial trial(cluster_);
+  for (const PodId member : seated) cluster_.unseat(member);
+  if (search_.run(id, cluster_.demandOf(seated), {Goal::Kind::Everything}) != Outcome::Placed) return;
+  cluster_.commit();
+  trial.keep();
+  for (const PodId member : seated)
+    cluster_.pods[member].spec.node = cluster_.nodes[cluster_.pods[member].seat.node].spec.name;
+}
+
 // Every pod that is due a seat gets one, or none does: a real pod may ask for more than its template said.
 bool StandIns::handOverSeats(std::vector<Roll>& rolls) {
   Trial trial(cluster_);
@@ -130,7 +144,7 @@ bool StandIns::resize(GangId id, Roll& roll, const model::Pod& prototype, bool& 
   if (std::ssize(roll.standIns) > roll.wanted) std::ranges::stable_partition(roll.standIns, seated);
   for (; std::ssize(roll.standIns) > roll.wanted; roll.standIns.pop_back()) {
     lostSeat |= seated(roll.standIns.back());
-    cluster_.removePod(roll.standIns.back());
+    restarts_.removePod(roll.standIns.back());
   }
   const bool grows = std::ssize(roll.standIns) < roll.wanted;
   while (std::ssize(roll.standIns) < roll.wanted) {
@@ -154,7 +168,12 @@ void StandIns::sync(GangId id) {
       tracked.prototypes.push_back(standInFor(gang.spec, members));
   }
   Census census = takeCensus(id, tracked);
-  if (gang.satisfied() && cluster_.settings.allocate && !gang.spec.frozen) handOverSeats(census.rolls);
+  if (gang.satisfied() && cluster_.settings.allocate && !gang.spec.frozen) {
+    const auto hasArrivals = [](const Roll& roll) { return !roll.arrived.empty(); };
+    if (gang.restarts(cluster_.now) && std::ranges::any_of(census.rolls, hasArrivals) && !runsRealPods(gang))
+      reseat(id);
+    handOverSeats(census.rolls);
+  }
   bool grew = false;
   const auto resizeAll = [&] {
     for (size_t index = 0; index < census.rolls.size(); ++index)

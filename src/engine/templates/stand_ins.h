@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engine/place/picker.h"
+#include "engine/templates/restarts.h"
 
 namespace muster::engine {
 
@@ -17,7 +17,8 @@ class StandIns {
     DeviceSet devices = 0;
   };
 
-  StandIns(Cluster& cluster, Picker& picker) : cluster_(cluster), picker_(picker) {}
+  StandIns(Cluster& cluster, Picker& picker, GangSearch& search, Restarts& restarts)
+      : cluster_(cluster), picker_(picker), search_(search), restarts_(restarts) {}
 
   void note(const Changes& changes);
   bool due() const { return !due_.empty(); }
@@ -50,6 +51,7 @@ class StandIns {
   };
 
   Census takeCensus(GangId id, const Tracked& tracked);
+  void reseat(GangId id);
   bool handOverSeats(std::vector<Roll>& rolls);
   bool seatForGood(std::span<const Placement> plan);
   bool resize(GangId id, Roll& roll, const model::Pod& prototype, bool& lostSeat);
@@ -57,6 +59,8 @@ class StandIns {
 
   Cluster& cluster_;
   Picker& picker_;
+  GangSearch& search_;
+  Restarts& restarts_;
   std::map<GangId, Tracked> tracked_;
   std::set<GangId> due_;
   std::vector<model::Binding> bindings_;

@@ -1,0 +1,89 @@
+#include "cli/drain_plan.h"
+
+#include <map>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "engine/fit/filter.h"
+#include "serve/stored_state.h"
+#include "sim/simulation.h"
+#include "sim/snapshot.h"
+
+namespace muster::cli {
+namespace {
+
+struct GangTally {
+  DrainedGang gang;
+  int requeued = 0;
+  int stuck = 0;
+  bool recreated = true;
+  bool leaving = true;
+
+  std::string outcome() const {
+    if (leaving) return "already stopping";
+    if (requeued == 0) return "waits: a disruption budget, or a missing queue or group, keeps it";
+    const std::string rest = stuck == 0 ? "" : ", and more as its disruption budget allows";
+    if (requeued < gang.pods) return fmt::format("loses {}{}", counted(requeued, "pod"), rest);
+    return recreated ? "requeued" : "deleted: nothing recreates its pods";
+  }
+};
+
+control::Options drainOnly(kube::Client& client) {
+  std::optional<control::Options> running = serve::settingsIn(serve::readStoredState(client));
+  if (!running) fmt::print(stderr, "warning: could not read the settings of muster serve, which does the requeueing\n");
+  control::Options options = running.value_or(control::Options{.schedulerNames = {"muster"}});
+  model::Settings& settings = options.settings;
+  settings.allocate = settings.reserve = settings.preempt = settings.reclaim = settings.consolidate = false;
+  return options;
+}
+
+}  // namespace
+
+DrainPlan planDrain(kube::Client& client, const std::set<std::string>& nodes) {
+  const sim::Input input;
+  sim::Loader loader(input, true);
+  sim::requireRights(sim::takeSnapshot(client, loader));
+  sim::Scenario scenario = loader.finish();
+  for (sim::NodePlan& plan : scenario.nodes) {
+    if (!nodes.contains(plan.node.name.str())) continue;
+    plan.node.cordoned = true;
+    plan.node.drainBy = scenario.origin;
+  }
+  std::set<std::string> leaving;
+  for (const sim::PodPlan& plan : scenario.pods) {
+    if (plan.pod.terminating()) leaving.insert(plan.pod.uid);
+  }
+  sim::Simulation simulation(std::move(scenario), drainOnly(client));
+  simulation.run(0);
+
+  DrainPlan plan;
+  std::map<std::pair<Symbol, std::string>, GangTally> tallies;
+  for (const sim::SimPod& each : simulation.cluster().pods()) {
+    const dialect::Pod& pod = each.pod;
+    if (pod.node.empty() || pod.finished()) continue;
+    const bool stranded = nodes.contains(pod.node.str()) && !engine::tiesToNode(pod.spec->needs->nodes);
+    const control::Membership member = each.group.empty()
+                                           ? simulation.controller().membership(pod.namespaceName, pod.name)
+                                           : control::Membership{each.group.str(), each.queue.str()};
+    if (member.group.empty()) {
+      plan.otherPods += static_cast<int>(stranded && pod.owner.kind.view() != "Node");
+      continue;
+    }
+    GangTally& tally = tallies[{pod.namespaceName, member.group}];
+    if (tally.gang.pods++ == 0) tally.gang = {pod.namespaceName.str(), member.group, member.queue, 1};
+    const bool stops = each.gone || pod.terminating();
+    tally.requeued += static_cast<int>(stops);
+    tally.recreated &= !pod.owner.kind.empty();
+    if (!stranded) continue;
+    tally.gang.stranded.push_back(pod.uid);
+    tally.stuck += static_cast<int>(!stops);
+    tally.leaving &= leaving.contains(pod.uid);
+  }
+  for (auto& [key, tally] : tallies) {
+    tally.gang.outcome = tally.outcome();
+    if (!tally.gang.stranded.empty()) plan.gangs.push_back(std::move(tally.gang));
+  }
+  return plan;
+}
+
+}  // namespace muster::cli

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "base/hash_map.h"
+#include "base/symbol.h"
+#include "base/time.h"
+
+namespace muster::control {
+
+// Tells a node that fails its pods from a job that would fail anywhere.
+class Blame {
+ public:
+  struct Verdict {
+    Symbol node;
+    // "3 different jobs failed on it: a, b, c". Empty takes an earlier verdict back.
+    std::string fault;
+  };
+
+  // The job's failure began on this node.
+  void noteFailure(const Symbol& node, const Symbol& job, bool rejected, Time now);
+  // Its failures say nothing of any node, neither those so far nor the next.
+  void excuse(const Symbol& job, Time now);
+  void noteSuccess(const Symbol& node, Time started);
+
+  std::vector<Verdict> takeVerdicts(Time now);
+  Time nextVerdict() const;
+
+ private:
+  struct Strike {
+    Symbol job;
+    Time at = 0;
+    bool rejected = false;
+  };
+  struct Suspect {
+    std::vector<Strike> strikes;
+    bool convicted = false;
+  };
+  struct LastFailure {
+    // Empty once it has failed on several.
+    Symbol node;
+    Time at = 0;
+  };
+
+  static std::string faultOf(const Suspect& suspect);
+  void forgetOld(Time now);
+
+  HashMap<Symbol, Suspect> suspects_;
+  HashMap<Symbol, LastFailure> jobs_;
+  // By node.
+  std::map<Symbol, Time> due_;
+  Time sweptAt_ = 0;
+};
+
+}  // namespace muster::control

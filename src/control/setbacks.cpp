@@ -1,0 +1,127 @@
+#include "control/setbacks.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "dialect/core/fields.h"
+
+namespace muster::control {
+namespace {
+
+// Longer than a Job's longest pause before it replaces a pod.
+constexpr Duration kGroupKeptFor = 10 * kMinute;
+// Kubelets give times in whole seconds, each by its own clock.
+constexpr Duration kSameMoment = 2 * kSecond;
+
+Time endOf(const PodRecord& record, Time now) {
+  return record.pod.end && record.pod.end->at > 0 ? record.pod.end->at : now;
+}
+
+// The same for every attempt, and for every run of a CronJob.
+Symbol jobNameOf(const PodRecord& record) {
+  const std::string_view name = record.owners.empty() ? record.group->key.name : record.owners.back()->key.name.view();
+  return fmt::format("{}/{}", record.pod.namespaceName.view(), name);
+}
+
+// The owner whose end is the gang's.
+const OwnerKey& finishingOwnerOf(const PodRecord& record) {
+  const bool periodic = record.owners.size() > 1 && record.owners.back()->key.kind.view() == "CronJob";
+  return record.owners[record.owners.size() - (periodic ? 2 : 1)]->key;
+}
+
+bool replacesNoPods(const manifest::Value& owner) {
+  if (owner.isNull() || !owner["metadata"]["deletionTimestamp"].isNull()) return true;
+  if (owner["spec"]["suspend"] == true && owner["metadata"]["annotations"][kSuspendedAnnotation].isNull()) return true;
+  for (const std::string_view type : {"FailureTarget", "Failed", "Complete", "Completed", "Succeeded"}) {
+    if (dialect::findCondition(owner["status"]["conditions"], type)["status"] == "True") return true;
+  }
+  return false;
+}
+
+}  // namespace
+
+void Setbacks::note(std::vector<PodRecord*> stopped, Time now) {
+  std::ranges::stable_sort(stopped, {}, [&](const PodRecord* record) { return endOf(*record, now); });
+  for (PodRecord* record : stopped) {
+    const dialect::Pod& pod = record->pod;
+    if (record->completed) {
+      blame.noteSuccess(pod.node, pod.started);
+    } else if (record->id == model::kNone || record->setAside) {
+      continue;
+    } else if (pod.phase == dialect::PodPhase::Failed && !pod.terminating()) {
+      // A pod that was told to stop, by muster or anyone else, fails through no fault of its node.
+      noteFailure(*record, now);
+    } else if (record->group->minimumPods > 1 && lostWithNode(*record, now) && !followsEarlierLoss(*record, now)) {
+      beginSetback(*record, now);
+    }
+  }
+}
+
+bool Setbacks::lostWithNode(const PodRecord& record, Time now) const {
+  const model::Node* node = topologies_.findNode(record.pod.node);
+  if (node == nullptr) return true;
+  // The room of a preempted gang is its claimant's.
+  return record.evictionAssumed ? node->drainBy <= now : node->cordoned || !node->ready;
+}
+
+// Once one member is lost, the others of that attempt fail for want of it.
+bool Setbacks::followsEarlierLoss(const PodRecord& record, Time now) const {
+  const Group& group = *record.group;
+  if (group.minimumPods <= 1 || !group.setback) return false;
+  return group.setback->at == now || (record.pod.started < group.setback->at && group.placed < group.setback->placed);
+}
+
+void Setbacks::beginSetback(PodRecord& record, Time now) {
+  Group& group = *record.group;
+  group.setback = std::make_unique<Setback>(Setback{now, endOf(record, now), record.pod.node, group.placed});
+  if (record.owners.empty()) return;
+  if (group.minimumPods > 1) engine_->keepNodesOf(record.id, now);
+  if (group.key.dialect == dialect::Dialect::Kueue || (group.automatic() && group.key.ownerKind.empty())) return;
+  group.keptUntil = now + kGroupKeptFor;
+  kept_.push_back({group.keptUntil, group.shared_from_this(), finishingOwnerOf(record)});
+  byJob_[kept_.back().job] = kept_.back().group;
+}
+
+void Setbacks::noteFailure(PodRecord& record, Time now) {
+  const dialect::Pod& pod = record.pod;
+  // Without one, it is a simulated pod at its deadline.
+  if (!pod.end || pod.end->reason.view() == "DeadlineExceeded") return;
+  const bool ownFault = pod.end->reason.view() == "OOMKilled";
+  if (followsEarlierLoss(record, now)) {
+    const Setback& first = *record.group->setback;
+    const Time ended = endOf(record, now);
+    if (pod.node != first.node && ended <= first.ended + kSameMoment) {
+      blame.excuse(jobNameOf(record), now);
+      if (ended < first.ended && !ownFault) engine_->avoidNodeOf(record.id, now);
+    }
+    if (!pod.end->rejected) return;
+  } else {
+    beginSetback(record, now);
+  }
+  if (ownFault) return;
+  engine_->avoidNodeOf(record.id, now);
+  if (!pod.end->disrupted) blame.noteFailure(pod.node, jobNameOf(record), pod.end->rejected, now);
+}
+
+void Setbacks::observeOwner(const ObjectRef& ref, const manifest::Value& object) {
+  if (byJob_.empty()) return;
+  const auto found = byJob_.find(OwnerKey{ref.namespaceName, ref.kind->group, ref.kind->name, ref.name});
+  if (found == byJob_.end() || !replacesNoPods(object)) return;
+  if (found->second->id != model::kNone) engine_->stopKeeping(found->second->id);
+  byJob_.erase(found);
+}
+
+std::vector<GroupHandle> Setbacks::takeExpired(Time now) {
+  std::vector<GroupHandle> expired;
+  for (; !kept_.empty() && kept_.front().until <= now; kept_.pop_front()) {
+    const Kept& kept = kept_.front();
+    if (kept.group->keptUntil > now) continue;
+    if (const auto found = byJob_.find(kept.job); found != byJob_.end() && found->second == kept.group)
+      byJob_.erase(found);
+    expired.push_back(kept.group);
+  }
+  return expired;
+}
+
+}  // namespace muster::control

@@ -1,0 +1,36 @@
+#pragma once
+
+#include "engine/admit/admitter.h"
+
+namespace muster::engine {
+
+// Follows the nodes that open or close at a time, and requeues the gangs on those that are drained.
+class Drains {
+ public:
+  Drains(Cluster& cluster, Admitter& admitter) : cluster_(cluster), admitter_(admitter) {}
+
+  // Every node reaches the cluster through here. Null removes it.
+  void setNode(const Symbol& name, const model::Node* spec);
+  // Before the scheduler decides. The result holds evictions and preemptions.
+  model::Decisions decide();
+  Time nextDecision() const;
+
+ private:
+  void describe(model::Node node);
+  std::map<GangId, std::vector<PodId>> podsToMove() const;
+  bool mayTake(std::span<const PodId> pods);
+  bool staysWholeWithout(const GangRecord& gang, std::span<const PodId> pods);
+  void requeue(GangId id, const std::vector<PodId>& stranded, model::Decisions& decisions);
+
+  Cluster& cluster_;
+  Admitter& admitter_;
+  // As they were given, for as long as a time in them is yet to come.
+  std::map<Symbol, model::Node> timed_;
+  Time nextChange_ = kNever;
+  // With the time of each one's drain.
+  std::map<Symbol, Time> drained_;
+  uint64_t searchedAtVersion_ = 0;
+  Time searchAgainAt_ = 0;
+};
+
+}  // namespace muster::engine

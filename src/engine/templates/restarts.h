@@ -1,0 +1,39 @@
+#pragma once
+
+#include "engine/place/gang_search.h"
+
+namespace muster::engine {
+
+// Remembers where a gang that lost a member ran and failed, and briefly keeps the room that its pods leave. That room
+// is taken by the stand-ins of a second gang, which anyone who may evict the first can evict at no cost.
+class Restarts {
+ public:
+  Restarts(Cluster& cluster, GangSearch& search) : cluster_(cluster), search_(search) {}
+
+  // As in Engine.
+  void avoidNodeOf(PodId id, Time now);
+  void keepNodesOf(PodId id, Time now);
+  void stopKeeping(GangId id);
+
+  // Removes any pod, and keeps its room if its gang is to have it back.
+  void removePod(PodId id);
+  // Before the scheduler decides: gives the room to each gang whose members have come back, or else in time to
+  // everyone.
+  void review();
+  // Takes the evictions of its stand-ins out.
+  void amend(model::Decisions& decisions);
+  Time nextDecision() const;
+
+ private:
+  Restart& restartOf(GangId id, Time now);
+  GangId keeperOf(GangId id);
+  bool hasItsMembers(GangId id);
+  int release(GangId id);
+
+  Cluster& cluster_;
+  GangSearch& search_;
+  std::map<GangId, GangId> keepers_;
+  bool lostRoom_ = false;
+};
+
+}  // namespace muster::engine
