@@ -9,6 +9,7 @@
 #include "base/strings.h"
 #include "cli/cluster_flags.h"
 #include "cli/engine_flags.h"
+#include "control/brakes.h"
 #include "dialect/kueue/config.h"
 #include "install/take_over.h"
 #include "kube/transport.h"
@@ -80,7 +81,7 @@ manifest::Value checkValue(const std::set<sim::Finding>& findings, const std::ve
 }
 
 int runCheck(const CheckFlags& flags) {
-  control::Options options;
+  control::Options options{.maxEvicted = control::kAutomaticEvictionLimit};
   flags.engine.applyTo(options);
   if (!flags.schedulerNames.empty()) options.schedulerNames = withOwnName(flags.schedulerNames);
   if (flags.saveTo == "-") refuse("--save needs a file, since the result goes to standard output");

@@ -50,6 +50,7 @@ void EngineFlags::addTo(Command command) {
           .oneOf({"placement", "quota"})
           .valueName("WHAT");
   command.option("--config", configFile_, "Kueue's Configuration, or the ConfigMap that holds it").valueName("FILE");
+  brakes_.addTo(command);
   nodeSelectorFlag_ =
       command.option("--node-selector", nodeSelector_, "Bind and evict only on the nodes with these labels")
           .valueName("SELECTOR");
@@ -60,6 +61,7 @@ void EngineFlags::addTo(Command command) {
 
 void EngineFlags::applyTo(control::Options& options) const {
   options.settings = settings(options.settings);
+  brakes_.applyTo(options);
   if (nodeSelectorFlag_->given()) options.nodeSelector = checkedSelector("--node-selector", nodeSelector_);
   if (namespaceSelectorFlag_->given())
     options.namespaceSelector = checkedSelector("--namespace-selector", namespaceSelector_);

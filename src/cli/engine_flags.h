@@ -1,7 +1,6 @@
 #pragma once
 
-#include "cli/command.h"
-#include "control/controller.h"
+#include "cli/brake_flags.h"
 
 namespace muster::cli {
 
@@ -16,6 +15,7 @@ class EngineFlags {
  private:
   model::Settings settings(const model::Settings& base) const;
 
+  BrakeFlags brakes_;
   std::string nodeSelector_;
   std::string namespaceSelector_;
   std::optional<Flag> nodeSelectorFlag_, namespaceSelectorFlag_;

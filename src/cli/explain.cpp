@@ -41,6 +41,7 @@ int explain(ExplainFlags& flags) {
   target.namespaceName = source.input.defaultNamespace;
   target.anyNamespace = !live && !source.namesNamespace();
 
+  source.obeysPause = true;
   sim::Simulation& simulation = source.start();
   // Without the queues in sight, Workloads are only read.
   if (!forbidden.empty()) simulation.controller().setPeers({.kueue = true});

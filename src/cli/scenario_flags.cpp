@@ -1,8 +1,10 @@
 #include "cli/scenario_flags.h"
 
 #include "base/error.h"
+#include "base/text.h"
 #include "dialect/kueue/config.h"
 #include "report/table.h"
+#include "serve/stored_brakes.h"
 #include "serve/stored_state.h"
 #include "sim/snapshot.h"
 
@@ -64,8 +66,14 @@ void ScenarioFlags::loadOwnNamespace() {
 
 sim::Simulation& ScenarioFlags::start() {
   scenario.provisionAfter = provisionAfter_;
+  const manifest::Value& brakes = stored_[control::kBrakesMap];
+  const control::Pause pause = serve::orderIn(brakes).pause;
+  if (pause != control::Pause::None && !obeysPause)
+    scenario.remarks.emplace_back("note: muster is paused; this is how it would go on after `muster resume`");
   simulation_ = std::make_unique<sim::Simulation>(std::move(scenario), options);
   if (options.settings.usageHalfLife > 0) serve::restoreUsage(stored_, simulation_->controller());
+  serve::restoreBrakeState(brakes, simulation_->controller());
+  if (obeysPause) simulation_->controller().brakes().setPause(pause);
   return *simulation_;
 }
 
@@ -81,6 +89,8 @@ void ScenarioFlags::printRemarks() const {
     fmt::print(stderr, "{}\n", report::printable(remarks[index]));
   }
   if (remarks.size() > kMostRemarks) fmt::print(stderr, "and {} more warnings\n", remarks.size() - kMostRemarks);
+  if (const int64_t trips = simulation_->controller().brakes().status().trips; trips > 0)
+    fmt::print(stderr, "note: the eviction brake tripped {}\n", counted(trips, "time"));
 }
 
 }  // namespace muster::cli

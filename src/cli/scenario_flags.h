@@ -13,6 +13,8 @@ class ScenarioFlags {
  public:
   sim::Input input;
   Duration until = kNever;
+  // Otherwise a paused cluster is shown as it would go on once resumed.
+  bool obeysPause = false;
 
   // `untilHelp` says what --until means for this command.
   void addTo(Command command, const std::string& untilHelp);

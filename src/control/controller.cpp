@@ -52,6 +52,7 @@ Controller::Parts::Parts(Options chosen)
 Time Controller::Parts::commitChanges(Time now, bool leading) {
   now = lastStep = std::max(now, lastStep);
   agenda.fireTimers(now);
+  if (brakes.advance(now)) reporter.noteChange(now);
   if (confinement.takeChange()) {
     pods.reconsiderOwnership();
     for (const auto& reconciler : reconcilers) reconciler->peersChanged();
@@ -81,7 +82,11 @@ void Controller::Parts::decide(Time now) {
   firstStep = std::min(firstStep, now);
   deciding |= !owners.awaitsAny() || now >= firstStep + kStartupPatience;
   if (!deciding) return;
+  brakes.apply();
+  groups.beforeDecision();
   const model::Decisions decisions = engine->decide(now);
+  brakes.count(decisions);
+  groups.afterDecision(decisions, now);
   for (const model::Binding& binding : decisions.bindings) pods.bind(binding);
   evictions.start(decisions.evictions);
   for (const model::Nomination& nomination : decisions.nominations) pods.nominate(nomination);
@@ -122,6 +127,10 @@ void Controller::setServed(const Kind& kind, bool served) {
   for (const auto& reconciler : parts_->reconcilers) reconciler->peersChanged();
 }
 
+Brakes& Controller::brakes() { return parts_->brakes; }
+
+GangTimers& Controller::gangTimers() { return parts_->groups.timers(); }
+
 Step Controller::reconcile(Time now) {
   parts_->commitChanges(now, true);
   return parts_->takeStep();
@@ -153,7 +162,7 @@ Time Controller::nextStep() const {
   Parts& parts = *parts_;
   if (parts.hasChanges() || !parts.outbox.empty()) return parts.lastStep;
   const Time decision = parts.deciding ? parts.engine.untimed().nextDecision() : parts.firstStep + kStartupPatience;
-  Time next = std::min({decision, parts.agenda.nextTimer(), parts.evictions.nextTimer()});
+  Time next = std::min({decision, parts.agenda.nextTimer(), parts.evictions.nextTimer(), parts.brakes.nextTimer()});
   for (const auto& reconciler : parts.reconcilers) next = std::min(next, reconciler->nextStep());
   return std::clamp(next, parts.lastStep, kNever);
 }
@@ -206,7 +215,8 @@ model::Advice Controller::advise(const Symbol& namespaceName, std::string_view p
   const PodRecord* record = parts_->pods.find(namespaceName, pod);
   const bool engineKnows = record != nullptr && record->ours && record->id != model::kNone &&
                            record->currentStanding() == Standing::Waiting && record->group->obstacle.empty() &&
-                           Pods::ownObstacle(*record).message.empty();
+                           Pods::ownObstacle(*record).message.empty() &&
+                           parts_->brakes.explainGang(record->group->id).message.empty();
   return engineKnows ? parts_->engine.untimed().advise(record->group->id) : model::Advice{explain(namespaceName, pod)};
 }
 

@@ -16,6 +16,8 @@ struct Config;
 namespace muster::control {
 
 struct Attempt;
+class Brakes;
+class GangTimers;
 
 struct Options {
   model::Settings settings;
@@ -31,6 +33,10 @@ struct Options {
   // Label selectors, as kubectl takes them, for the part of the cluster to act on. Empty for all of it.
   std::string nodeSelector;
   std::string namespaceSelector;
+  // The eviction brake, in accelerators: see control/brakes.h. Unset, it is automatic when live, and off otherwise.
+  std::optional<int64_t> maxEvicted;
+  // Accelerator work in the default queue waits.
+  bool requireQueue = false;
   // Told of each attempt as it ends. If null, none is tracked.
   std::function<void(const Attempt&)> onAttempt;
 };
@@ -108,6 +114,9 @@ class Controller {
   void setPeers(const Peers& peers);
   // Whether the cluster has that kind. Live, a job that names a queue is left alone until there are Workloads.
   void setServed(const Kind& kind, bool served);
+
+  Brakes& brakes();
+  GangTimers& gangTimers();
 
   Step step(Time now);
   // The part of step() that comes before the engine decides.

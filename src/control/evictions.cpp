@@ -24,6 +24,8 @@ std::string_view eventReason(model::EvictionCause cause) {
       return "Reclaimed";
     case model::EvictionCause::Consolidated:
       return "Consolidated";
+    case model::EvictionCause::Drained:
+      return "Drained";
     default:
       return "GangReleased";
   }
@@ -118,7 +120,11 @@ void Evictions::carryOut(Plan plan) {
         }
       };
       callOff(rest);
-      for (const auto& other : later) callOff(other->removals);
+      brakes_.refund(loss->eviction.accelerators);
+      for (const auto& other : later) {
+        callOff(other->removals);
+        brakes_.refund(other->eviction.accelerators);
+      }
     });
   }
 }

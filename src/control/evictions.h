@@ -9,8 +9,8 @@ namespace muster::control {
 // Carries out the engine's evictions, and resumes the workloads that it suspended for them.
 class Evictions {
  public:
-  Evictions(Agenda& agenda, Outbox& outbox, Owners& owners, Pods& pods)
-      : agenda_(agenda), outbox_(outbox), owners_(owners), pods_(pods) {}
+  Evictions(Agenda& agenda, Outbox& outbox, Owners& owners, Pods& pods, Brakes& brakes)
+      : agenda_(agenda), outbox_(outbox), owners_(owners), pods_(pods), brakes_(brakes) {}
 
   void start(const std::vector<model::Eviction>& evictions);
   // After any change to a workload. This is also how suspensions are found again after a restart.
@@ -64,6 +64,7 @@ class Evictions {
   Outbox& outbox_;
   Owners& owners_;
   Pods& pods_;
+  Brakes& brakes_;
   std::vector<std::shared_ptr<Suspension>> suspensions_;
   Time now_ = 0;
 };

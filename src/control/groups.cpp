@@ -39,11 +39,13 @@ std::optional<ObjectRef> definingObject(const Group& group) {
 
 }  // namespace
 
-Groups::Groups(TimedEngine& engine, Agenda& agenda, Outbox& outbox, const Priorities& priorities,
-               const QueueTree& queues, const Topologies& topologies)
-    : engine_(engine),
+Groups::Groups(const Options& options, TimedEngine& engine, Agenda& agenda, Outbox& outbox, const Brakes& brakes,
+               const Priorities& priorities, const QueueTree& queues, const Topologies& topologies)
+    : requireQueue_(options.requireQueue),
+      engine_(engine),
       agenda_(agenda),
       outbox_(outbox),
+      brakes_(brakes),
       priorities_(priorities),
       queues_(queues),
       topologies_(topologies),
@@ -188,11 +190,16 @@ void Groups::rebuild(Group& group) {
   if (group.key.dialect == Dialect::Kueue) return adoptWorkload(group);
   const bool reshaped = std::exchange(group.reshaped, false);
   if (reshaped) group.leaves = indexLeaves(group.spec->shape);
-  const auto forMembers = [&] { return std::tuple(group.nodes, group.preemptible, group.obstacle.empty()); };
+  const auto forMembers = [&] {
+    return std::tuple(group.nodes, group.preemptible, group.obstacle.empty(), group.queue.empty());
+  };
   const auto before = forMembers();
   model::Gang gang = gangOf(group);
   if (group.id == model::kNone) {
     group.id = engine_->addGang(std::move(gang));
+    if (std::cmp_greater_equal(group.id, byGang_.size())) byGang_.resize(group.id + 1);
+    byGang_[group.id] = &group;
+    timers_.remind(group);
   } else {
     engine_->updateGang(group.id, std::move(gang));
   }
@@ -334,7 +341,10 @@ std::vector<GroupHandle> Groups::takeTouched() {
 void Groups::eraseIfUnused(Group& group) {
   if (group.object || group.workload != model::kNone || !group.members.empty() || group.id == model::kNone) return;
   const model::GangId gang = std::exchange(group.id, model::kNone);
-  if (group.key.dialect != Dialect::Kueue) engine_->removeGang(gang);
+  if (group.key.dialect != Dialect::Kueue) {
+    engine_->removeGang(gang);
+    byGang_[gang] = nullptr;
+  }
   groups_.erase(group.key);
 }
 

@@ -2,6 +2,8 @@
 
 #include <set>
 
+#include "control/brakes.h"
+#include "control/gang_timers.h"
 #include "control/priorities.h"
 #include "control/queue_tree.h"
 #include "control/topologies.h"
@@ -13,8 +15,8 @@ class Attachments;
 // PodGroups and automatic groups, their members, and the gang that each is in the engine.
 class Groups {
  public:
-  Groups(TimedEngine& engine, Agenda& agenda, Outbox& outbox, const Priorities& priorities, const QueueTree& queues,
-         const Topologies& topologies);
+  Groups(const Options& options, TimedEngine& engine, Agenda& agenda, Outbox& outbox, const Brakes& brakes,
+         const Priorities& priorities, const QueueTree& queues, const Topologies& topologies);
 
   // Without a spec the PodGroup is malformed, and `problem` says how.
   Group& define(const GroupKey& key, ObjectRef ref, std::optional<dialect::GroupSpec> spec, std::string_view problem);
@@ -49,6 +51,14 @@ class Groups {
   void eraseIfUnused(Group& group);
   bool changed() const { return !touched_.empty(); }
 
+  // Under --require-queue, keeps a pending pod from the engine, and says why in its record.
+  void holdIfUnqueued(PodRecord& record, model::Pod& pod) const;
+  // Why its gang waits: for the brakes, or as the engine has it.
+  model::Explanation explain(const Group& group);
+  void beforeDecision();
+  void afterDecision(const model::Decisions& decisions, Time now);
+  GangTimers& timers() { return timers_; }
+
  private:
   Group& groupFor(const GroupKey& key);
   void touch(Group& group);
@@ -62,14 +72,19 @@ class Groups {
   std::variant<int, std::string> leafInWorkload(const PodRecord& record);
   std::optional<int> patternLeaf(Group& group, const dialect::Pod& pod);
 
+  bool requireQueue_;
   TimedEngine& engine_;
   Agenda& agenda_;
   Outbox& outbox_;
+  const Brakes& brakes_;
   const Priorities& priorities_;
   const QueueTree& queues_;
   const Topologies& topologies_;
   Attachments* attachments_ = nullptr;
+  GangTimers timers_{engine_};
   HashMap<GroupKey, GroupHandle> groups_;
+  // Null for a Workload's gang.
+  std::vector<const Group*> byGang_;
   // The groups whose templates have volumes or claims, by serial.
   std::map<uint64_t, GroupKey> withAttachments_;
   std::vector<GroupHandle> touched_;

@@ -25,7 +25,7 @@ struct Controller::Parts {
   Step takeStep();
   bool hasChanges() const {
     return nodesChanged || !agenda.empty() || groups.changed() || budgets.changed() || queues.changed() ||
-           topologies.changed() || priorities.changed() || confinement.changed();
+           topologies.changed() || priorities.changed() || confinement.changed() || brakes.changed();
   }
 
   Options options;
@@ -39,12 +39,13 @@ struct Controller::Parts {
   QueueTree queues{engine, outbox};
   Topologies topologies{engine};
   Budgets budgets;
-  Groups groups{engine, agenda, outbox, priorities, queues, topologies};
+  Brakes brakes{options, engine, outbox};
+  Groups groups{options, engine, agenda, outbox, brakes, priorities, queues, topologies};
   Pods pods;
-  Evictions evictions{agenda, outbox, owners, pods};
+  Evictions evictions{agenda, outbox, owners, pods, brakes};
   Reporter reporter{engine, outbox, queues, groups, pods};
-  Context context{options,    peers,  confinement, engine, outbox, agenda,
-                  priorities, queues, topologies,  owners, groups, pods};
+  Context context{options, peers,      confinement, engine, outbox, agenda, priorities,
+                  queues,  topologies, owners,      groups, pods,   brakes};
   std::vector<std::unique_ptr<Reconciler>> reconcilers;
   // Among them.
   Admission* admission = nullptr;

@@ -303,6 +303,7 @@ void Pods::offer(PodRecord& record) {
 
   model::Pod pod = describe(record, leaf, owners);
   if (record.pod.spec->usesAttachments()) addAttachments(record, pod);
+  groups_.holdIfUnqueued(record, pod);
   if (record.id == model::kNone) {
     record.id = engine_->addPod(std::move(pod));
     if (std::cmp_greater_equal(record.id, byId_.size())) byId_.resize(record.id + 1);
@@ -390,7 +391,7 @@ model::Explanation Pods::explainGroup(const Group& group) {
       return {.blocker = model::Blocker::Quota,
               .message = fmt::format("its Workload {} is not admitted", group.key.name)};
   }
-  return group.id == model::kNone ? model::Explanation() : engine_.untimed().explain(group.id);
+  return groups_.explain(group);
 }
 
 }  // namespace muster::control

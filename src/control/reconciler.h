@@ -31,6 +31,7 @@ struct Context {
   Owners& owners;
   Groups& groups;
   Pods& pods;
+  const Brakes& brakes;
   std::set<const Kind*> served;
 
   // Whether the cluster has that kind. A change is announced by peersChanged().

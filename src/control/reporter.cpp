@@ -37,6 +37,12 @@ Value patchTowards(const Value& wanted, const Value& seen, const Value& sent) {
   return patch;
 }
 
+// Autoscalers add nodes for Unschedulable pods, which cannot help a gang that is not all there, or during a pause.
+std::string_view conditionReason(Blocker blocker) {
+  if (blocker == Blocker::Paused) return "SchedulerPaused";
+  return blocker == Blocker::MissingMembers ? "WaitingForGroup" : "Unschedulable";
+}
+
 void addRequests(const model::Needs& needs, std::vector<dialect::ResourceTotal>& totals) {
   const auto add = [&](const Symbol& resource, double amount) {
     const auto found = std::ranges::find(totals, resource, &dialect::ResourceTotal::resource);
@@ -148,9 +154,7 @@ void Reporter::reportPod(PodRecord& record, const model::Explanation& ofGroup) {
   if (explanation.blocker == Blocker::None || explanation.message.empty()) return;
   const Symbol message = explanation.message;
   if (record.group->spec->markUnschedulable && std::exchange(record.marked, message) != message) {
-    // Autoscalers add nodes for Unschedulable pods, which cannot help a gang that is not all there.
-    const std::string_view reason =
-        explanation.blocker == Blocker::MissingMembers ? "WaitingForGroup" : "Unschedulable";
+    const std::string_view reason = conditionReason(explanation.blocker);
     ready_.emplace_back(MarkUnschedulable{record.ref(), record.pod.resourceVersion, reason, explanation.message,
                                           record.pod.unschedulableMessage.empty()});
   }

@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "base/signals.h"
 #include "base/text.h"
+#include "control/brakes.h"
 #include "report/table.h"
 #include "serve/mirror.h"
 #include "sim/takeover.h"
@@ -57,6 +58,7 @@ void rehearseOn(const Mirror& mirror, const control::Options& options, Bulletins
 void runDry(kube::Client& client, control::Options options, Monitor* monitor) {
   // A large cluster is rehearsed less often, so that the watches keep up.
   constexpr int kPausesPerRehearsal = 4;
+  options.maxEvicted = control::evictionLimitOf(options);
   options.live = false;
   bool ready = false;
   kube::EventLoop& loop = client.loop();

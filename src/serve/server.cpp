@@ -28,7 +28,8 @@ Server::Server(kube::Client& client, const control::Options& options, Election* 
       watches_(client, controller_, [this] { wake(); }),
       owners_(client, controller_, watches_, [this] { wake(); }),
       writer_(client, controller_, watches_, [this] { wake(); }),
-      reports_(client, controller_, watches_, [this] { wake(); }) {
+      reports_(client, controller_, watches_, [this] { wake(); }),
+      brakes_(client, controller_, [this] { wake(); }) {
   if (election != nullptr) client.transport().guardWrites([election] { return election->mayWrite(); });
   if (monitor == nullptr) return;
   writer_.observe([monitor](control::WriteId id, control::Outcome outcome) { monitor->noteOutcome(id, outcome); });
@@ -52,6 +53,7 @@ void Server::lead() {
     keepStoringUsage();
   }
   phase_ = Phase::Leading;
+  brakes_.lead();
   store(storeSettings(options_));
   wake();
   client_.loop().run();
@@ -70,7 +72,7 @@ void Server::turn() {
   if (!watches_.synced()) return;
   if (phase_ == Phase::StandingBy) return carryOut(controller_.catchUp(now()));
   // The election wakes it when the lease is regained.
-  if (!mayWrite()) return;
+  if (!mayWrite() || !brakes_.ready()) return;
   const bool deciding = phase_ == Phase::Leading;
   if (deciding && (!hasDecided_ || controller_.nextStep() <= now())) decide();
   const Time nextReport = reports_.pump(now(), writer_.unsettled() > 0);
@@ -88,7 +90,9 @@ void Server::decide() {
   if (!std::exchange(hasDecided_, true)) {
     log::info("ready: scheduling the pods whose schedulerName is {}", joined(options_.schedulerNames, ", "));
   }
-  carryOut(monitor_ != nullptr ? monitor_->step(controller_, now()) : controller_.step(now()));
+  control::Step step = monitor_ != nullptr ? monitor_->step(controller_, now()) : controller_.step(now());
+  brakes_.store();
+  carryOut(std::move(step));
 }
 
 void Server::carryOut(control::Step step) {
@@ -135,7 +139,8 @@ void Server::drain() {
   clearStopRequest();
   if (hasDecided_ && options_.settings.usageHalfLife > 0) store(storeUsage(controller_));
   kube::EventLoop& loop = client_.loop();
-  if (!loop.runUntil([this] { return writer_.unsettled() == 0 && unstored_ == 0; }, kWriteDrainTime)) {
+  if (!loop.runUntil([this] { return writer_.unsettled() == 0 && unstored_ == 0 && brakes_.idle(); },
+                     kWriteDrainTime)) {
     // They may yet take effect, so the lease is left to expire.
     log::warn("{} writes are unfinished", writer_.unsettled());
     return;

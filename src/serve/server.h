@@ -1,5 +1,6 @@
 #pragma once
 
+#include "serve/brake_keeper.h"
 #include "serve/election/election.h"
 #include "serve/monitor/monitor.h"
 #include "serve/owner_reader.h"
@@ -46,6 +47,7 @@ class Server {
   OwnerReader owners_;
   Writer writer_;
   ReportSender reports_;
+  BrakeKeeper brakes_;
   kube::EventLoop::Timer alarm_;
   Time alarmAt_ = kNever;
   Time now_ = 0;

@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "control/brakes.h"
 #include "dialect/kueue/config.h"
 #include "manifest/json.h"
 
@@ -40,7 +41,7 @@ Value stateIn(const Value& map) { return manifest::parseJson(map["data"][kStateK
 
 Value readStoredState(kube::Client& client) {
   Value stored = Value::object();
-  for (const std::string_view name : {kSettingsMap, kUsageMap, std::string_view("muster-brakes")}) {
+  for (const std::string_view name : {kSettingsMap, kUsageMap, control::kBrakesMap}) {
     const kube::Response response = client.call(kube::Request::get(statePath(name)));
     if (response.ok()) stored.at(name).at("data") = response.value()["data"];
   }
@@ -55,6 +56,8 @@ kube::Request storeSettings(const control::Options& options) {
                                {"admitOnPlacement", settings.admission.onPlacement}});
   if (!options.nodeSelector.empty()) state.at("nodeSelector") = options.nodeSelector;
   if (!options.namespaceSelector.empty()) state.at("namespaceSelector") = options.namespaceSelector;
+  state.at("maxEvicted") = control::evictionLimitOf(options);
+  state.at("requireQueue") = options.requireQueue;
   if (options.kueue) state.at("kueueConfiguration") = options.kueue->source;
   for (const auto& [name, flag] : kActionFlags) state.at("actions").at(name) = settings.*flag;
   for (const std::string& name : options.schedulerNames) state.at("schedulerNames").push(name);
@@ -73,6 +76,8 @@ std::optional<control::Options> settingsIn(const Value& stored) {
     settings.usageHalfLife = state["usageHalfLifeMilliseconds"].integer();
     for (const auto& [name, flag] : kActionFlags) settings.*flag = state["actions"][name].boolean(settings.*flag);
     settings.admission.onPlacement = state["admitOnPlacement"].boolean(true);
+    options.maxEvicted = state["maxEvicted"].integer(control::kNoEvictionLimit);
+    options.requireQueue = state["requireQueue"].boolean();
     options.nodeSelector = state["nodeSelector"].text();
     options.namespaceSelector = state["namespaceSelector"].text();
     if (const Value& source = state["kueueConfiguration"]; !source.isNull()) {

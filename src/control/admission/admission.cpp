@@ -30,7 +30,7 @@ kueue::Cause wordsFor(model::PreemptionCause cause) {
     case model::PreemptionCause::ReclaimWhileBorrowing:
       return {"InCohortReclaimWhileBorrowing", "reclamation within the cohort while borrowing"};
     case model::PreemptionCause::Drain:
-      return {"NodeDrain", "the drain of one of its nodes"};
+      return {"NodeDrain", "Requeued, since one of its nodes is being drained"};
     case model::PreemptionCause::FairSharing:
       break;
   }
@@ -73,6 +73,10 @@ class Admitter final : public Admission {
     desk_.firstStep = std::min(desk_.firstStep, now);
     desk_.entries.listed = true;
     desk_.entries.touch(desk_.catalogue.commit());
+    if (const Pause pause = desk_.context.brakes.pause();
+        std::exchange(pause_, pause) != pause && desk_.catalogue.config().waitForPodsReady) {
+      desk_.entries.touch(Catalogue::Changes{.everywhere = true});
+    }
     if (volumesChanged()) {
       volumesVersion_ = desk_.context.pods.attachments().version();
       for (auto& [key, entry] : desk_.entries.all()) {
@@ -103,11 +107,13 @@ class Admitter final : public Admission {
       Entry& victim = *byId_.at(preemption.victim);
       kueue::Cause cause = wordsFor(preemption.cause);
       const Entry* claimant = preemption.claimant == model::kNone ? nullptr : byId_.at(preemption.claimant);
-      cause.message = claimant == nullptr
-                          ? "Preempted to accommodate other work"
-                          : fmt::format("Preempted to accommodate workload {}/{} of ClusterQueue {} due to {}",
-                                        claimant->namespaceName.view(), claimant->name, claimant->clusterQueue.view(),
-                                        cause.message);
+      if (claimant != nullptr) {
+        cause.message =
+            fmt::format("Preempted to accommodate workload {}/{} of ClusterQueue {} due to {}",
+                        claimant->namespaceName.view(), claimant->name, claimant->clusterQueue.view(), cause.message);
+      } else if (preemption.cause != model::PreemptionCause::Drain) {
+        cause.message = "Preempted to accommodate other work";
+      }
       victim.preemption = std::move(cause);
       desk_.entries.touch(victim);
     }
@@ -221,6 +227,7 @@ class Admitter final : public Admission {
   // An id that the engine has taken back may linger here, but no decision names one.
   HashMap<model::WorkloadId, Entry*> byId_;
   std::map<Entries::Key, StoredObject> gated_;
+  Pause pause_ = Pause::None;
   bool queuesSeen_ = false;
   bool volumesUsed_ = false;
   uint64_t volumesVersion_ = 0;

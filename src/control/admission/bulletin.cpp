@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "control/timed_engine.h"
+#include "control/brakes.h"
 #include "dialect/group.h"
 #include "dialect/kueue/names.h"
 
@@ -50,6 +50,11 @@ WaitingReason wordsFor(model::WaitReason reason) {
 WaitingReason waitingReasonOf(Desk& desk, const Entry& entry) {
   if (!entry.hold.reason.empty()) return {entry.hold, model::Blocker::Queue};
   if (entry.id == model::kNone || entry.grant || entry.stage != Stage::Waiting) return {};
+  const model::Explanation braked = desk.context.brakes.explainWorkload(entry.id);
+  if (!braked.message.empty()) {
+    return {{braked.blocker == model::Blocker::Paused ? "SchedulerPaused" : "EvictionBrake", braked.message},
+            braked.blocker};
+  }
   const model::Wait wait = desk.context.engine.untimed().explainWorkload(entry.id);
   WaitingReason words = wordsFor(wait.reason);
   words.cause.message = wait.message;

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "control/admission/turn.h"
+#include "control/brakes.h"
 #include "dialect/core/fields.h"
 
 namespace muster::control::admission {
@@ -153,7 +154,8 @@ bool Turn::obeyChecks(Value& next) {
 bool Turn::obeyPodsReady(Value& next) {
   constexpr int64_t kMostOfflineRequeues = 8;
   const auto& policy = catalogue_.config().waitForPodsReady;
-  if (!policy || kueue::isTrue(next, kueue::kPodsReady)) return false;
+  const Brakes& brakes = desk_.context.brakes;
+  if (!policy || kueue::isTrue(next, kueue::kPodsReady) || brakes.pause() != Pause::None) return false;
   const int64_t requeues = next["status"]["requeueState"]["count"].integer();
   if (!desk_.context.options.live) {
     // A simulation has no controller to report for other kinds, and must end.
@@ -162,8 +164,10 @@ bool Turn::obeyPodsReady(Value& next) {
     if (!policy->backoffLimitCount && requeues >= kMostOfflineRequeues) return false;
   }
   const bool recovering = kueue::causeOf(next, kueue::kPodsReady).reason == "WaitForRecovery";
-  const Time deadline = recovering ? kueue::changedAt(next, kueue::kPodsReady) + policy->recoveryTimeout
-                                   : kueue::changedAt(next, kueue::kAdmitted) + policy->timeout;
+  // Its pods could not be bound during a pause, so the time starts again after one.
+  const Time since =
+      std::max(kueue::changedAt(next, recovering ? kueue::kPodsReady : kueue::kAdmitted), brakes.resumedAt());
+  const Time deadline = since + (recovering ? policy->recoveryTimeout : policy->timeout);
   if (deadline >= kNever || !isDue(deadline)) return false;
   if (policy->backoffLimitCount && requeues >= *policy->backoffLimitCount) {
     kueue::setCondition(next, kueue::kDeactivationTarget, true,

@@ -95,6 +95,8 @@ struct Monitor::Parts {
       addCounters(registry, "muster_writes_total", "Binds, evictions and other writes, apart from events and status.");
   prometheus::Family<prometheus::Counter>& evictions =
       addCounters(registry, "muster_evictions_total", "Pods evicted, and jobs or workloads evicted whole.");
+  prometheus::Counter& engineSeconds =
+      addCounters(registry, "muster_engine_seconds_total", "Time spent inside the engine.").Add({});
   std::array<prometheus::Counter*, 3> byOutcome{&outcomes(Outcome::Done), &outcomes(Outcome::Obsolete),
                                                 &outcomes(Outcome::Refused)};
 
@@ -113,7 +115,7 @@ Monitor::Monitor(const std::string& address) : parts_(std::make_unique<Parts>())
   // A series that is born at 1 shows no increase.
   for (const EvictionCause cause :
        {EvictionCause::Preempted, EvictionCause::Reclaimed, EvictionCause::Consolidated, EvictionCause::StaleGang,
-        EvictionCause::HalfBoundGang, EvictionCause::Overcommitted}) {
+        EvictionCause::HalfBoundGang, EvictionCause::Overcommitted, EvictionCause::Drained}) {
     for (const char* unit : {"pod", "job"}) parts_->evicted(unit, model::nameOf(cause));
   }
   parts_->evicted("workload", "Preempted");
@@ -161,6 +163,7 @@ void Monitor::noteOutcome(control::WriteId id, Outcome outcome) {
 
 void Monitor::sample(control::Controller& controller) {
   const Time began = steadyClock();
+  parts_->engineSeconds.Increment(controller.engineSeconds() - parts_->engineSeconds.Value());
   if (began < parts_->nextSample) return;
   for (const auto& [reason, count] : controller.workloadEvictions()) {
     prometheus::Counter& counter = parts_->evicted("workload", reason);
@@ -168,7 +171,8 @@ void Monitor::sample(control::Controller& controller) {
   }
   std::vector<model::QueueState> queues = controller.queues();
   for (model::QueueState& queue : queues) queue.longestWait += queue.pendingPods > 0 ? began - parts_->lastStep : 0;
-  std::vector<prometheus::MetricFamily> samples = sampleCluster(queues, controller.gpuCounts());
+  std::vector<prometheus::MetricFamily> samples =
+      sampleCluster(queues, controller.gpuCounts(), controller.brakes().status());
   // However large the cluster, this takes no more than a hundredth of the thread's time.
   parts_->nextSample = began + std::max(kSampleInterval, 100 * (steadyClock() - began));
   const std::lock_guard lock(parts_->samplesMutex);

@@ -16,7 +16,8 @@ void addSample(MetricFamily& family, MetricLabels labels, double value) {
 
 }  // namespace
 
-std::vector<MetricFamily> sampleCluster(const std::vector<QueueState>& queues, const model::GpuCounts& gpus) {
+std::vector<MetricFamily> sampleCluster(const std::vector<QueueState>& queues, const model::GpuCounts& gpus,
+                                        const control::BrakeStatus& brakes) {
   std::vector<MetricFamily> families;
   const auto gauge = [&](const std::string& name, const char* help) -> MetricFamily& {
     return families.emplace_back(MetricFamily{"muster_" + name, help, prometheus::MetricType::Gauge});
@@ -24,6 +25,18 @@ std::vector<MetricFamily> sampleCluster(const std::vector<QueueState>& queues, c
   addSample(gauge("gpus", "GPUs in the cluster."), {}, gpus.total);
   addSample(gauge("gpus_allocated", "GPUs that pods have."), {}, gpus.allocated);
   addSample(gauge("gpus_stranded", "Free GPUs that the commonest pods cannot use where they are."), {}, gpus.stranded);
+
+  MetricFamily& paused = gauge("paused", "1 during `muster pause`, or `muster pause --evictions`.");
+  addSample(paused, {{"scope", "all"}}, brakes.pause == control::Pause::All ? 1 : 0);
+  addSample(paused, {{"scope", "evictions"}}, brakes.pause == control::Pause::Evictions ? 1 : 0);
+  const auto ofBrake = [&](const std::string& name, const char* help, int64_t value) {
+    MetricFamily& family = gauge("eviction_brake_" + name, help);
+    if (value != control::kNoEvictionLimit) addSample(family, {}, static_cast<double>(value));
+  };
+  ofBrake("tripped", "1 while evictions have reached --max-evicted.", brakes.tripped ? 1 : 0);
+  ofBrake("evicted", "Accelerators that evictions took in the last 10 minutes.", brakes.evicted);
+  ofBrake("limit", "--max-evicted, in accelerators.", brakes.limit);
+  ofBrake("plans_held", "Plans to evict that wait for the brake or a pause.", brakes.plansHeld);
 
   double pendingPods = 0;
   for (const QueueState& queue : queues) pendingPods += queue.depth == 0 ? queue.pendingPods : 0;
