@@ -64,6 +64,8 @@ bool Confinement::permits(const Write& write) {
 bool Confinement::permits(const Report& report) const {
   if (namespaces_.empty() && nodes_.empty()) return true;
   const ObjectRef& subject = subjectOf(report);
+  // The events of the brakes are about muster's own ConfigMap.
+  if (subject.kind->name == "ConfigMap") return true;
   // These queues are shared with the scheduler of the rest, and muster's figures would be of its own part only.
   const bool shared = subject.kind->role == Role::KaiQueue || subject.kind->role == Role::VolcanoQueue;
   return !shared && coversObject(subject);
