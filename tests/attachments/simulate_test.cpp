@@ -261,5 +261,30 @@ TEST(Devices, ClaimedGpusCountAgainstAQueuesLimit) {
   EXPECT_TRUE(run.waits("b", "queue team has a limit of 3 nvidia.com/gpu"));
 }
 
+TEST(Devices, ALimitMustAllowTheMostThatAClaimCanTake) {
+  const std::string queued = ", labels: {kai.scheduler/queue: team}";
+  const auto under = [](int limit, const std::string& request) {
+    return node("n1") + node("n2", "b") + gpuClass() + gpus("n1", 4) + gpus("n2", 1) + claimTemplate("t", request) +
+           object("scheduling.run.ai/v2", "Queue", "team",
+                  fmt::format("spec: {{resources: {{gpu: {{quota: {0}, limit: {0}}}, cpu: {{quota: -1, limit: -1}}, "
+                              "memory: {{quota: -1, limit: -1}}}}}}",
+                              limit));
+  };
+  const std::string fourOrOne =
+      "spec: {devices: {requests: [{name: gpu, firstAvailable: [{name: four, deviceClassName: gpu.nvidia.com, count: "
+      "4}, "
+      "{name: one, deviceClassName: gpu.nvidia.com}]}]}}";
+  const auto on = [&](const std::string& name, const std::string& host) {
+    return pod(name + queued, claimsFrom("t") + ", nodeSelector: {kubernetes.io/hostname: " + host + "}");
+  };
+  for (const std::string& request : {gpuRequest("allocationMode: All"), fourOrOne}) {
+    const Rehearsal tight(under(3, request) + on("a", "n1"));
+    EXPECT_TRUE(tight.waits("a", "a limit of 3 nvidia.com/gpu: 0 in use, and this needs 4")) << request;
+    // Once it has its one device, that is all that it pays for.
+    const Rehearsal enough(under(5, request) + on("a", "n2") + on("b", "n1"));
+    EXPECT_EQ(enough.events(""), (Words{"n2@0", "n1@0"})) << request;
+  }
+}
+
 }  // namespace
 }  // namespace muster::test::objects

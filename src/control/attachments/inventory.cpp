@@ -122,6 +122,7 @@ std::string Inventory::addNeeds(const dra::ClaimSpec& spec, model::DeviceClaim c
   for (const std::vector<dra::Option>& options : spec.requests) {
     std::vector<model::DeviceOption>& offered = claim.requests.emplace_back();
     std::optional<model::Amount> least;
+    model::Resources most;
     std::string note;
     for (const dra::Option& option : options) {
       Stock::KindHandle kind;
@@ -137,9 +138,18 @@ std::string Inventory::addNeeds(const dra::ClaimSpec& spec, model::DeviceClaim c
       const int count = option.count == model::kAllDevices ? kind->summary.fewestOnNode : option.count;
       if (!least) least = {kind->summary.resource, count};
       least->value = least->resource == kind->summary.resource ? std::min<int64_t>(least->value, count) : 0;
+      for (const Symbol& resource : kind->summary.resources) {
+        int64_t& amount = model::amountFor(most, resource);
+        amount = std::max<int64_t>(amount, option.count == model::kAllDevices ? kind->summary.mostOnNode : count);
+      }
     }
     if (!least) return fmt::format("no ResourceSlice has a device for requests[{}]{}", options.front().name, note);
-    if (charged && !least->resource.empty()) model::amountFor(needs.requests, least->resource) += least->value;
+    if (!charged) continue;
+    if (!least->resource.empty()) model::amountFor(needs.requests, least->resource) += least->value;
+    for (const auto& [resource, amount] : most) {
+      const int64_t beyond = amount - (resource == least->resource ? least->value : 0);
+      if (beyond > 0) model::amountFor(needs.surcharge, resource) += beyond;
+    }
   }
   needs.claims.push_back(std::move(claim));
   return {};

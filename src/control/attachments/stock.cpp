@@ -69,6 +69,11 @@ bool Stock::summarise(Kind& kind) {
   if (kind.byResource.size() == 1) summary.resource = kind.byResource.begin()->first;
   if (!summary.resource.empty())
     summary.fewestOnNode = std::ranges::min_element(kind.byNode, {}, [](const auto& it) { return it.second; })->second;
+  for (const auto& [resource, devices] : kind.byResource) {
+    if (!resource.empty()) summary.resources.push_back(resource);
+  }
+  for (const auto& [node, devices] : kind.byNode)
+    summary.mostOnNode = std::max(summary.mostOnNode, node.empty() ? 0 : devices);
   return std::exchange(kind.summary, summary) != summary;
 }
 

@@ -12,6 +12,9 @@ class Stock {
     // The resource that all its devices count as, if there is one, and the fewest that a node with any has.
     Symbol resource;
     int fewestOnNode = 0;
+    // Every resource that one of them counts as, and the most that a node has.
+    std::vector<Symbol> resources;
+    int mostOnNode = 0;
 
     bool operator==(const Summary&) const = default;
   };
