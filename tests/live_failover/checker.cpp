@@ -81,7 +81,13 @@ int64_t Checker::reservedGpus() const {
   for (const auto& [name, workload] : workloads_.objects) {
     if (hasCondition(workload, "Finished")) continue;
     for (const Value& podSet : workload["status"]["admission"]["podSetAssignments"].items()) {
-      reserved += gpusIn(podSet["resourceUsage"]);
+      // resourceUsage stays as it was admitted, while the pods that have succeeded give their part back.
+      const int64_t admitted = podSet["count"].integer();
+      int64_t holding = admitted;
+      for (const Value& done : workload["status"]["reclaimablePods"].items()) {
+        if (done["name"] == podSet["name"]) holding -= done["count"].integer();
+      }
+      reserved += gpusIn(podSet["resourceUsage"]) * holding / admitted;
     }
   }
   return reserved;
