@@ -19,6 +19,9 @@ std::string readFile(const std::string& path) {
                                                    fclose);
   if (!file) refuse("cannot read {}: {}", path, std::strerror(errno));
   std::string content;
+  // Growing by doubling would take up to three times a large file's size.
+  if (struct stat status{}; fstat(fileno(file.get()), &status) == 0 && S_ISREG(status.st_mode))
+    content.reserve(status.st_size);
   std::array<char, 1 << 16> chunk{};
   while (const size_t size = fread(chunk.data(), 1, chunk.size(), file.get())) content.append(chunk.data(), size);
   if (ferror(file.get()) != 0) refuse("cannot read {}: {}", path, std::strerror(errno));

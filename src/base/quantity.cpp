@@ -25,6 +25,7 @@ bool readQuantitySuffix(std::string_view suffix, int& tens, int& twos) {
     return true;
   }
   if (suffix[0] != 'e' && suffix[0] != 'E') return false;
+  if (suffix.substr(1).starts_with("+-")) return false;
   suffix.remove_prefix(suffix.substr(1).starts_with('+') ? 2 : 1);
   int16_t exponent = 0;
   const auto [end, error] = std::from_chars(suffix.begin(), suffix.end(), exponent);
@@ -56,8 +57,8 @@ std::optional<int64_t> parseScaled(std::string_view text, int tens) {
   if (!readQuantitySuffix(text.substr(number.size()), tens, twos)) return std::nullopt;
 
   digits <<= twos;
-  for (; tens > 0 && digits <= kMaxQuantity; --tens) digits *= 10;
-  for (; tens < 0; ++tens, digits /= 10) inexact |= digits % 10 != 0;
+  for (; tens > 0 && digits != 0 && digits <= kMaxQuantity; --tens) digits *= 10;
+  for (; tens < 0 && digits != 0; ++tens, digits /= 10) inexact |= digits % 10 != 0;
   const auto magnitude = static_cast<int64_t>(std::min<Wide>(digits + (inexact ? 1 : 0), kMaxQuantity));
   return negative ? -magnitude : magnitude;
 }

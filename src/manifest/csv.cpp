@@ -3,6 +3,7 @@
 #include <csv.h>
 
 #include <algorithm>
+#include <cctype>
 #include <memory>
 #include <vector>
 
@@ -65,6 +66,18 @@ void forEachCsvRow(std::string_view text, const std::function<void(std::span<con
   }
   if (csv_fini(&parser, keepCsvField, endCsvRow, &row) != 0) refuseAt(rowLine, "invalid CSV: a quote is never closed");
   handOver();
+}
+
+size_t leastCsvRows(std::string_view text, std::string_view heading) {
+  size_t rows = 0;
+  size_t quote = text.find('"');
+  bool quoted = false;
+  for (size_t at = 0; at < text.size(); at = std::min(text.find('\n', at), text.size()) + 1) {
+    for (; quote < at; quote = text.find('"', quote + 1)) quoted = !quoted;
+    if (!quoted && std::isalnum(static_cast<unsigned char>(text[at])) != 0 && !text.substr(at).starts_with(heading))
+      ++rows;
+  }
+  return rows;
 }
 
 std::string toCsvField(std::string_view text) {

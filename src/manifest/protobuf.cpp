@@ -49,13 +49,13 @@ std::pair<std::string_view, std::string_view> readPair(std::string_view bytes) {
 
 Time readTime(std::string_view bytes) {
   constexpr int64_t kYear10000 = 253'402'300'800;
-  Time time = 0;
+  int64_t seconds = 0;
+  int64_t nanoseconds = 0;
   for (pbf_reader reader = readerOf(bytes); reader.next();) {
-    const bool isSeconds = reader.tag() == 1;
-    const int64_t count = std::clamp<int64_t>(readVarint(reader), -kYear10000, kYear10000);
-    time += isSeconds ? count * kSecond : count / 1'000'000;
+    int64_t& part = reader.tag() == 1 ? seconds : nanoseconds;
+    part = std::clamp<int64_t>(readVarint(reader), -kYear10000, kYear10000);
   }
-  return time;
+  return seconds * kSecond + nanoseconds / 1'000'000;
 }
 
 void decodeFields(std::string_view bytes, schema::Message message, std::vector<Member>& members);
@@ -237,25 +237,6 @@ Value decodeProtobufList(std::string_view body, const std::function<void(Value)>
       }
     }
     return metadata;
-  });
-}
-
-Value takeProtobufWatchEvent(std::string_view& stream) {
-  constexpr size_t kHeader = 4;
-  constexpr size_t kLargestFrame = size_t{64} << 20;
-  if (stream.size() < kHeader) return {};
-  size_t size = 0;
-  for (const char byte : stream.substr(0, kHeader)) size = size << 8 | static_cast<unsigned char>(byte);
-  if (size > kLargestFrame) fail("the server sent malformed protobuf: a watch frame of {} bytes", size);
-  if (stream.size() < kHeader + size) return {};
-  const std::string_view frame = stream.substr(kHeader, size);
-  stream.remove_prefix(kHeader + size);
-  return orMalformed([&] {
-    const auto [type, wrapper] = readPair(frame);
-    std::vector<Member> event(2);
-    event[0] = {"type", type};
-    event[1] = {"object", decodeObject(openEnvelope(readPair(wrapper).first))};
-    return Value::fromMembers(std::move(event));
   });
 }
 

@@ -19,9 +19,6 @@ Value decodeProtobuf(std::string_view body);
 // Hands over the items of a PodList or NodeList, each with apiVersion and kind. Returns the list's metadata.
 Value decodeProtobufList(std::string_view body, const std::function<void(Value)>& take);
 
-// Takes one frame off the front of a watch stream, as {"type", "object"}. Null while the frame is incomplete.
-Value takeProtobufWatchEvent(std::string_view& stream);
-
 // A request body, from the JSON shape of a Binding or a core Event; `kind` says which.
 std::string encodeProtobuf(const Value& object);
 

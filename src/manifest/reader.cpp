@@ -56,6 +56,13 @@ void forEachObject(std::string_view text, const std::function<void(Value)>& take
   forEachYamlObject(text, takeChecked);
 }
 
+size_t leastObjectsOfKind(std::string_view text, std::string_view kind) {
+  const std::string line = fmt::format("\nkind: {}\n", kind);
+  size_t count = 0;
+  for (size_t at = text.find(line); at != std::string_view::npos; at = text.find(line, at + 1)) ++count;
+  return count;
+}
+
 void readObjects(const std::string& path, const std::function<void(Value, const std::string& file)>& take) {
   for (const std::string& file : listInputFiles(path)) {
     const std::string text = readFile(file);

@@ -6,6 +6,18 @@
 #include "base/error.h"
 
 namespace muster::manifest {
+namespace {
+
+std::vector<const Member*> sortedWithoutNulls(std::span<const Member> members) {
+  std::vector<const Member*> sorted;
+  for (const Member& member : members) {
+    if (!member.value.isNull()) sorted.push_back(&member);
+  }
+  std::ranges::sort(sorted, {}, &Member::key);
+  return sorted;
+}
+
+}  // namespace
 
 Value::Value() = default;
 Value::Value(bool boolean) : data_(boolean) {}
@@ -133,13 +145,13 @@ bool Value::operator==(const Value& other) const {
   if (isBool()) return boolean() == other.boolean();
   if (isText()) return text() == other.text();
   if (isArray()) return std::ranges::equal(items(), other.items());
-  const auto within = [](const Value& part, const Value& whole) {
-    return std::ranges::all_of(part.members(), [&](const Member& member) { return member.value == whole[member.key]; });
-  };
-  return members().size() == other.members().size() && within(*this, other) &&
-         std::ranges::all_of(other.members(), [&](const Member& member) {
-           return member.value.isNull() == (*this)[member.key].isNull();
-         });
+  if (members().size() != other.members().size()) return false;
+  const auto [mine, theirs] = std::ranges::mismatch(members(), other.members(), {}, &Member::key, &Member::key);
+  if (!std::ranges::equal(members().begin(), mine, other.members().begin(), theirs, {}, &Member::value, &Member::value))
+    return false;
+  return std::ranges::equal(
+      sortedWithoutNulls({mine, members().end()}), sortedWithoutNulls({theirs, other.members().end()}),
+      [](const Member* one, const Member* two) { return one->key == two->key && one->value == two->value; });
 }
 
 }  // namespace muster::manifest

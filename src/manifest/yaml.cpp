@@ -63,7 +63,7 @@ class YamlReader {
     switch (event_.type) {
       case YAML_DOCUMENT_START_EVENT:
         anchors_.clear();
-        writtenBytes_ = aliasedBytes_ = 0;
+        writtenBytes_ = aliasedBytes_ = anchoredBytes_ = 0;
         return;
       case YAML_MAPPING_START_EVENT:
         return open(true, viewOf(event_.data.mapping_start.anchor), line);
@@ -113,10 +113,19 @@ class YamlReader {
   }
 
   void add(Builder::Piece piece, std::string_view anchor, int line) {
-    if (!anchor.empty()) anchors_.insert_or_assign(std::string(anchor), piece);
+    if (!anchor.empty()) remember(anchor, piece);
     if (!builder_.wantsKey()) return builder_.add(std::move(piece));
     if (piece.value.isNull() || piece.height > 0) refuseAt(line, "a key must be text");
     builder_.key(piece.value.isText() ? std::string(piece.value.text()) : toJson(piece.value), line);
+  }
+
+  // Each anchor keeps a copy, so those around one another multiply what they hold.
+  void remember(std::string_view anchor, const Builder::Piece& piece) {
+    anchoredBytes_ += piece.bytes;
+    if (anchoredBytes_ > writtenBytes_ + kMaxObjectBytes) {
+      refuseAt(piece.value.line(), "anchors repeat more than {} MiB of the document", kMaxObjectBytes >> 20);
+    }
+    anchors_.insert_or_assign(std::string(anchor), piece);
   }
 
   void checkExpansion() const {
@@ -148,6 +157,7 @@ class YamlReader {
   std::vector<std::string> openAnchors_;
   size_t writtenBytes_ = 0;
   size_t aliasedBytes_ = 0;
+  size_t anchoredBytes_ = 0;
   int aliasLine_ = 0;
 };
 

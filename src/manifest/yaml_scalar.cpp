@@ -44,6 +44,9 @@ std::optional<Value> resolveNumber(std::string_view text) {
 }  // namespace
 
 Value resolvePlainScalar(std::string_view text) {
+  if (!text.empty() && text.front() >= '0' && text.front() <= '9') {
+    if (auto integer = resolveInteger(text, false)) return std::move(*integer);
+  }
   if (text.size() <= 5) {
     if (isOneOf(text, {"", "~", "null", "Null", "NULL"})) return {};
     if (isOneOf(text, {"y", "Y", "yes", "Yes", "YES", "true", "True", "TRUE", "on", "On", "ON"})) return true;

@@ -104,6 +104,10 @@ void Loader::readInputFile(const std::string& file, const std::string& text, boo
       if (traces_.read(text) == 0) remark(fmt::format("warning: {} holds a header and no row", name));
       return;
     }
+    for (const auto& [kind, plural, most] : {std::tuple("Node", "nodes", kMaxNodes), {"Pod", "pods", kMaxPods}}) {
+      if (text.size() > most && manifest::leastObjectsOfKind(text, kind) > most)
+        refuse("more than {} {}", most, plural);
+    }
     bool empty = true;
     manifest::forEachObject(text, [&](Value object) {
       empty = false;

@@ -69,6 +69,14 @@ std::shared_ptr<const dialect::PodSpec> traceSpec(model::Needs needs, bool never
       .needs = model::intern(std::move(needs)), .schedulerName = "muster", .restartsAlways = neverEnds});
 }
 
+// Before the rows take their time and memory.
+void refuseTooManyRows(std::string_view text, std::string_view heading, int headerLine, bool ofNodes) {
+  const size_t most = ofNodes ? kMaxNodes : kMaxPods;
+  if (text.size() > most && manifest::leastCsvRows(text, heading) > most + headerLine - 1) {
+    refuseAt(headerLine, "more than {} {}", most, ofNodes ? "nodes" : "pods");
+  }
+}
+
 }  // namespace
 
 class Traces::Row {
@@ -151,6 +159,7 @@ size_t Traces::read(std::string_view text) {
       columns = columnNames(cells);
       firstHeading = cells[0];
       kind = traceKindOf(columns);
+      if (kind != TraceKind::None) refuseTooManyRows(text, firstHeading, line, kind == TraceKind::Nodes);
       return;
     }
     // Files that were joined repeat the header.

@@ -86,6 +86,8 @@ TEST(Cel, SaysWhatIsWrong) {
            {repeated("[1,2,3,4,5,6,7,8].all(n, ", 20) + "true" + repeated(")", 20), "costs more than"},
            {"cel.bind(s, 'abc', " + repeated("cel.bind(s, s + s, ", 60) + "s == ''" + repeated(")", 61),
             "costs more than"},
+           {"cel.bind(v, semver('1.0.0-" + repeated("a.", 2000) + "a'), " + repeated("v == v && ", 50) + "true)",
+            "costs more than"},
            {"cel.bind(s, [1], " + repeated("cel.bind(s, [s, s], ", 60) + "s == s" + repeated(")", 61),
             "costs more than"},
        }) {

@@ -25,7 +25,7 @@ TEST(Quantity, RoundsUpAndCaps) {
 }
 
 TEST(Quantity, RefusesWhatKubernetesRefuses) {
-  for (const char* text : {"", "4GB", "1K", "1 Gi", "1 ", "1,5", "1.2.3", "Gi", "1e", "1gi", "--1"}) {
+  for (const char* text : {"", "4GB", "1K", "1 Gi", "1 ", "1,5", "1.2.3", "Gi", "1e", "1gi", "1e+-3", "--1"}) {
     EXPECT_EQ(parseQuantity(text), std::nullopt) << text;
   }
 }

@@ -5,6 +5,7 @@
 
 #include <set>
 
+#include "kube/page.h"
 #include "manifest/json.h"
 #include "manifest/yaml.h"
 #include "support/live_cluster.h"
@@ -162,7 +163,9 @@ TEST(LiveProtobuf, AgreesWithTheServersJson) {
 
   const std::string frames = bytesOf(pods + "?watch=1&timeoutSeconds=1&fieldSelector=metadata.name%3Drich");
   std::string_view stream = frames;
-  EXPECT_EQ(takeProtobufWatchEvent(stream), Value::object({{"type", "ADDED"}, {"object", rich}}));
+  const kube::Frame frame = kube::takeFrame(stream).value();
+  EXPECT_EQ(frame.type, "ADDED");
+  EXPECT_EQ(decodeProtobuf(frame.object), rich);
 
   const auto post = [&](const std::string& path, const Value& object) {
     return client.call({.method = kube::Method::Post,

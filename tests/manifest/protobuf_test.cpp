@@ -6,6 +6,7 @@
 #include <protozero/pbf_writer.hpp>
 
 #include "base/error.h"
+#include "kube/page.h"
 #include "manifest/yaml.h"
 
 namespace muster::manifest {
@@ -33,12 +34,14 @@ TEST(Protobuf, WaitsForAWholeWatchFrame) {
   const std::string bytes = std::string{0, 0, 0, static_cast<char>(event.size())} + event;
   for (size_t size = 0; size < bytes.size(); ++size) {
     std::string_view part = std::string_view(bytes).substr(0, size);
-    EXPECT_TRUE(takeProtobufWatchEvent(part).isNull());
+    EXPECT_FALSE(kube::takeFrame(part));
     EXPECT_EQ(part.size(), size);
   }
   const std::string longer = bytes + "x";
   std::string_view stream = longer;
-  EXPECT_EQ(takeProtobufWatchEvent(stream), Value::object({{"type", "ADDED"}, {"object", samplePod()}}));
+  const kube::Frame frame = kube::takeFrame(stream).value();
+  EXPECT_EQ(frame.type, "ADDED");
+  EXPECT_EQ(decodeProtobuf(frame.object), samplePod());
   EXPECT_EQ(stream, "x");
 }
 
@@ -58,6 +61,12 @@ TEST(Protobuf, DamagedBytesThrowOnlyError) {
     }
   }
   EXPECT_GT(refused, 100);
+}
+
+TEST(Protobuf, TheLastOfARepeatedFieldCounts) {
+  const std::string created = bytesField(8, "\x08\x05\x08\x07");
+  const std::string body = encodeProtobuf(parseYaml("kind: Pod")) + bytesField(2, bytesField(1, created));
+  EXPECT_EQ(decodeProtobuf(body)["metadata"]["creationTimestamp"], "1970-01-01T00:00:07Z");
 }
 
 TEST(Protobuf, NeverDropsAFieldSilently) {

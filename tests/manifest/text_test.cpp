@@ -108,6 +108,22 @@ TEST(Yaml, HoldsToTheLimits) {
   EXPECT_EQ(objectsIn(kHead + "parts:\n" + item + item), "1: the object is larger than 3 MiB");
 }
 
+TEST(Yaml, AnchorsAroundOneAnotherDoNotMultiplyMemory) {
+  const std::string text(kMaxObjectBytes * 2 / 3, 'x');
+  EXPECT_EQ(objectsIn(kHead + "a: &a [&b [" + text + "]]"), "Pod/@0 ");
+  EXPECT_EQ(objectsIn(kHead + "a: &a [&b [&c [" + text + "]]]"), "3: anchors repeat more than 3 MiB of the document");
+}
+
+TEST(Value, EqualityIgnoresTheOrderOfMembers) {
+  const Value value = parseYaml("{a: 1, b: {c: 2, d: 3}, e: 4}");
+  EXPECT_EQ(value, parseYaml("{a: 1, e: 4.0, b: {d: 3, c: 2}}"));
+  for (const char* other :
+       {"{a: 0, e: 4, b: {c: 2, d: 3}}", "{a: 1, e: 4, b: {c: 3, d: 2}}", "{a: 1, f: 4, b: {c: 2, d: 3}}",
+        "{a: 1, e: null, b: {c: 2, d: 3}}", "{a: 1, b: {c: 2, d: 3}}"}) {
+    EXPECT_NE(value, parseYaml(other)) << other;
+  }
+}
+
 TEST(Yaml, WritesWhatReadsBack) {
   const Value value =
       parseJson(R"({"texts": ["yes", "1e3", "010", "", "null", "a: b", " x", "two\nlines\n", " a\n b", "é\u0001",
@@ -177,6 +193,11 @@ TEST(Json, RoundTripsAndPatches) {
   Value target = parseJson(R"({"keep":1,"drop":2,"list":[1,2],"deep":{"a":1},"flat":3})");
   applyMergePatch(target, parseJson(R"({"drop":null,"list":[3],"deep":{"b":2},"flat":{"c":null,"d":4}})"));
   EXPECT_EQ(toJson(target), R"({"keep":1,"list":[3],"deep":{"a":1,"b":2},"flat":{"d":4}})");
+}
+
+TEST(Csv, CountsNoMoreRowsThanThereAre) {
+  EXPECT_EQ(leastCsvRows("name,n\na,1\r\nb,2\nname,n\nc,3", "name"), 3);
+  EXPECT_EQ(leastCsvRows("name,n\n\n,,\na,\"two\nlines\"\nb,\"\"\"\"\n", "name"), 2);
 }
 
 TEST(Csv, ReadsFilesAsSpreadsheetsSaveThem) {

@@ -44,6 +44,9 @@ class Evaluator {
   // Lists can share their items, so a small one may unfold to any size.
   void weigh(const Value& value) {
     spend(value.as<std::string>() != nullptr ? 1 + std::ssize(*value.as<std::string>()) / 8 : 1);
+    if (const auto* version = value.as<Version>()) {
+      for (const std::string& part : version->preRelease) spend(1 + std::ssize(part) / 8);
+    }
     if (const Optional* held = value.as<Optional>(); held != nullptr && *held) weigh(**held);
     if (const List* list = value.as<List>()) {
       for (const Value& item : **list) weigh(item);
