@@ -19,6 +19,7 @@ pkg_check_modules(libraries REQUIRED IMPORTED_TARGET fmt spdlog libcurl openssl 
 find_library(CSV_LIBRARY csv REQUIRED)
 
 include(cmake/assets.cmake)
+include(cmake/sanitizers.cmake)
 include(cmake/units.cmake)
 
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS src/*.cpp)
@@ -27,6 +28,7 @@ list(REMOVE_ITEM core_sources ${cli_sources})
 
 add_library(muster_core STATIC ${core_sources} ${assets_source})
 compile_by_folder(muster_core ${core_sources})
+precompile_when_sanitized(muster_core)
 target_include_directories(muster_core PUBLIC src)
 target_link_libraries(muster_core PUBLIC PkgConfig::libraries Boost::json simdjson::simdjson ${CSV_LIBRARY}
                                          Threads::Threads)
@@ -42,6 +44,10 @@ foreach(source ${benchmark_sources})
   add_executable(${name}_benchmark ${source})
   target_link_libraries(${name}_benchmark PRIVATE muster_core)
 endforeach()
+
+if(MUSTER_SANITIZERS MATCHES address)
+  add_fuzzer()
+endif()
 
 include(cmake/package.cmake)
 

@@ -9,6 +9,7 @@
 #include <random>
 
 #include "attachments/oracle.h"
+#include "support/seeds.h"
 
 namespace muster::test {
 namespace {
@@ -17,11 +18,6 @@ using model::GangId;
 using model::PodState;
 
 constexpr std::string_view kCounted = "example.com/devices";
-
-unsigned seeds(unsigned usual) {
-  const char* factor = std::getenv("MUSTER_SEED_FACTOR");
-  return usual * (factor == nullptr ? 1 : std::stoul(factor));
-}
 
 class History {
  public:
@@ -141,7 +137,7 @@ class History {
 TEST(AttachmentPromises, NothingIsGivenTwiceAndWhatFitsIsPlaced) {
   int bound = 0;
   int refused = 0;
-  for (unsigned seed = 1; seed <= seeds(100); ++seed) {
+  for (unsigned seed = 1; seed <= seedCount(100); ++seed) {
     SCOPED_TRACE(seed);
     History history(seed);
     for (int step = 0; step < 10; ++step) {
@@ -160,13 +156,13 @@ TEST(AttachmentPromises, NothingIsGivenTwiceAndWhatFitsIsPlaced) {
       }
     }
   }
-  EXPECT_GT(bound, 300);
-  EXPECT_GT(refused, 300);
+  EXPECT_GT(bound, coverageFloor(300));
+  EXPECT_GT(refused, coverageFloor(300));
 }
 
 TEST(AttachmentPromises, EveryVictimIsNeededAndTheRoomIsHeld) {
   int claims = 0;
-  for (unsigned seed = 1; seed <= seeds(250); ++seed) {
+  for (unsigned seed = 1; seed <= seedCount(250); ++seed) {
     SCOPED_TRACE(seed);
     History history(seed);
     for (int count = 0; count < 8; ++count) history.addGang(0);
@@ -193,7 +189,7 @@ TEST(AttachmentPromises, EveryVictimIsNeededAndTheRoomIsHeld) {
     }
     ASSERT_FALSE(history.waits(claimant));
   }
-  EXPECT_GT(claims, 25);
+  EXPECT_GT(claims, coverageFloor(25));
 }
 
 TEST(AttachmentPromises, TheSameHistoryGivesTheSameDevices) {
@@ -202,7 +198,7 @@ TEST(AttachmentPromises, TheSameHistoryGivesTheSameDevices) {
     for (int step = 0; step < 6; ++step) history.addGang(step / 2), history.decide();
     return history.placed();
   };
-  for (unsigned seed = 1; seed <= seeds(50); ++seed) EXPECT_TRUE(play(seed) == play(seed)) << seed;
+  for (unsigned seed = 1; seed <= seedCount(50); ++seed) EXPECT_TRUE(play(seed) == play(seed)) << seed;
 }
 
 }  // namespace
