@@ -105,6 +105,18 @@ TEST(Canary, WorkOutsideKeepsItsQuotaAndIsNeitherAdmittedNorPreempted) {
   EXPECT_HAS(eventsOf(simulated(input)), "evict default/old");
 }
 
+TEST(Canary, NoWorkloadIsPreemptedOffANodeOutside) {
+  const std::string input =
+      flavorAndClassesText() + clusterQueueText("team", 1, "preemption: {withinClusterQueue: LowerPriority}") +
+      nodeText("first", "canary: x") + QueuedJobText{.name = "old", .priority = "low"}.text() +
+      nodeText("first", "", "1m") + nodeText("second", "canary: x", "1m") +
+      QueuedJobText{.name = "new", .priority = "high", .annotations = "muster.dev/arrive-at: 2m"}.text();
+  const std::string events = eventsOf(simulated(input, {"--node-selector", "canary"}));
+  EXPECT_HAS(events, "on first");
+  EXPECT_FALSE(events.contains("evict")) << events;
+  EXPECT_HAS(eventsOf(simulated(input)), "evict default/old");
+}
+
 TEST(Canary, WritesAndReportsNothingUntilItHasSeenTheNamespace) {
   control::Controller controller({.schedulerNames = {"muster"}, .live = true, .namespaceSelector = "!keep-out"});
   const auto apply = [&](const std::string& yaml) {

@@ -37,11 +37,12 @@ inline std::string eventsOf(const manifest::Value& answer) {
   return text;
 }
 
-inline std::string nodeText(std::string_view name, std::string_view labels = "") {
+inline std::string nodeText(std::string_view name, std::string_view labels = "", std::string_view arrival = "0s") {
   return fmt::format(
-      "---\n{{apiVersion: v1, kind: Node, metadata: {{name: {}, labels: {{{}}}}}, "
+      "---\n{{apiVersion: v1, kind: Node, metadata: {{name: {}, labels: {{{}}}, annotations: {{muster.dev/arrive-at: "
+      "{}}}}}, "
       "status: {{allocatable: {{cpu: 64, nvidia.com/gpu: 8}}}}}}\n",
-      name, labels);
+      name, labels, arrival);
 }
 
 // It takes a whole node. The last two are more members, in flow style.

@@ -100,6 +100,8 @@ void Turn::describe() {
   kueue::DecodedPodSets decoded =
       kueue::decodePodSets(workload_, catalogue_.templateDefaults(entry_.namespaceName), catalogue_.config());
   described_.placed = willBindPods(decoded);
+  // Another scheduler may have put its pods on any node.
+  described_.shielded |= !described_.placed && !desk_.context.options.nodeSelector.empty();
   described_.podSets = std::move(decoded.podSets);
   if (described_.placed) addVolumeNeeds(decoded);
   const Duration spent =
