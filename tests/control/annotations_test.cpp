@@ -93,6 +93,30 @@ TEST(Annotations, WhatHasNoEffectIsSaidOnceAndStopsNothing) {
   }
 }
 
+TEST(Annotations, KueuesLabelOnADeploymentGetsAWarning) {
+  World world;
+  world.apply("{apiVersion: apps/v1, kind: Deployment, metadata: {name: d, labels: {kueue.x-k8s.io/queue-name: q}}}");
+  world.setPod("a", ownedBy("Deployment", "d", "apps/v1"));
+  world.step();
+  ASSERT_EQ(world.problems.size(), 1);
+  EXPECT_TRUE(mentions(world.problems[0], "queue-name has no effect on a Deployment"));
+}
+
+TEST(Annotations, NodePoolsAndNodeGroupsConfineAQueuesWork) {
+  World world;
+  world.addNode("plain", 8);
+  world.addNode("pooled", 8, "kai.scheduler/node-pool: p");
+  world.addNode("grouped", 8, "kai.scheduler/node-pool: q, volcano.sh/nodegroup-name: g");
+  world.apply(kaiQueue("k", 8));
+  world.apply("{apiVersion: scheduling.volcano.sh/v1beta1, kind: Queue, metadata: {name: v}, spec: {affinity: {nodeGroupAffinity: {requiredDuringSchedulingIgnoredDuringExecution: [g]}}}}");
+  world.setPod("plain", "labels: {kai.scheduler/queue: k}");
+  world.setPod("pooled", "labels: {kai.scheduler/queue: k, kai.scheduler/node-pool: p}");
+  world.setPod("grouped", annotated("scheduling.volcano.sh/queue-name: v"));
+  ASSERT_EQ(world.step(), "bind grouped, bind plain, bind pooled");
+  for (const std::string name : {"plain", "pooled", "grouped"})
+    EXPECT_EQ(std::get<Bind>(world.written("bind " + name).action).node.view(), name);
+}
+
 TEST(Annotations, VolcanosProtectionCountsOnThePodItsOwnerAndItsGroup) {
   const auto writesWith = [](const std::string& onPod, const std::string& onOwner, const std::string& onGroup) {
     World world;

@@ -7,6 +7,9 @@
 #include "dialect/volcano/volcano.h"
 #include "manifest/yaml.h"
 #include "support/failures.h"
+#include "base/strings.h"
+#include "dialect/kueue/job_kinds.h"
+#include <array>
 
 namespace muster::dialect {
 namespace {
@@ -124,6 +127,22 @@ TEST(Workloads, TrainingOperatorsHaveALeafForEachRole) {
   EXPECT_EQ(shapeOf("leaderworkerset.x-k8s.io/v1", "LeaderWorkerSet",
                     "spec: {startupPolicy: LeaderReady, leaderWorkerTemplate: {size: 4}}"),
             ":0x1 /leader:1 /workers:3");
+}
+
+TEST(Workloads, TheOtherOperatorsKindsAreGangsAndPodSets) {
+  const std::string ray = "{headGroupSpec: {template: {}}, workerGroupSpecs: [{groupName: g, replicas: 2}]}";
+  for (const auto& [apiVersion, kind, spec, gang, podSets] : std::vector<std::array<std::string, 5>>{
+           {"kubeflow.org/v1", "TFJob", "tfReplicaSpecs: {PS: {}, Worker: {replicas: 2}}", ":0 /ps:1 /worker:2", "ps:1 worker:2"},
+           {"kubeflow.org/v1", "JAXJob", "jaxReplicaSpecs: {Worker: {replicas: 2}}", ":0 /worker:2", "worker:2"},
+           {"kubeflow.org/v1", "XGBoostJob", "xgbReplicaSpecs: {Master: {}, Worker: {}}", ":0 /master:1 /worker:1", "master:1 worker:1"},
+           {"kubeflow.org/v2beta1", "MPIJob", "mpiReplicaSpecs: {Launcher: {}, Worker: {}}", ":0 /launcher:1 /worker:1", "launcher:1 worker:1"},
+           {"ray.io/v1", "RayJob", "rayClusterSpec: " + ray, ":0 /headgroup:1 /g:2", "head:1 g:2"}}) {
+    const std::string yaml = "spec: {" + spec + "}";
+    EXPECT_EQ(shapeOf(apiVersion, kind, yaml), gang);
+    const manifest::Value job = parseYaml(yaml);
+    EXPECT_EQ(joined(kueue::podSetsOf(*kueue::findJobKind(apiVersion, kind), job), " ", [](const kueue::JobPodSet& it) { return fmt::format("{}:{}", it.name, it.count); }), podSets);
+  }
+  EXPECT_EQ(shapeOf("ray.io/v1", "RayService", "spec: {rayClusterConfig: " + ray + "}"), ":0 /headgroup:1 /g:2");
 }
 
 TEST(Queues, KaiCountsMegabytesAndTakesAnAbsentLimitAsZero) {

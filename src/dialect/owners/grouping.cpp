@@ -11,11 +11,13 @@
 #include "dialect/owners/shapes.h"
 #include "dialect/volcano/annotations.h"
 #include "dialect/volcano/volcano.h"
+#include "dialect/kueue/job_kinds.h"
+#include "dialect/kueue/names.h"
 
 namespace muster::dialect {
 namespace {
 
-constexpr std::string_view kQueueLabel = "kai.scheduler/queue";
+constexpr std::string_view kKaiQueueLabel = "kai.scheduler/queue";
 constexpr std::string_view kVolcanoMinimum = "scheduling.volcano.sh/group-min-member";
 
 // The highest owner whose kind says how its pods belong together, else the top one.
@@ -30,7 +32,7 @@ const Owner* shapingOwner(OwnerChain owners) {
 }
 
 QueueName inheritedQueue(const Inherited& inherited) {
-  if (const auto name = inherited.label(kQueueLabel); !name.empty()) return kai::queueNamed(name);
+  if (const auto name = inherited.label(kKaiQueueLabel); !name.empty()) return kai::queueNamed(name);
   if (const auto name = inherited.annotation(volcano::kQueueAnnotation); !name.empty())
     return volcano::queueNamed(name);
   // KAI falls back on this label, which has many other uses.
@@ -78,7 +80,20 @@ void readKaiSettings(const Inherited& inherited, GroupSpec& spec) {
     spec.stalenessGrace = *grace < 0 ? kNever : *grace;
 }
 
-std::string idleAnnotationOf(const Pod& pod, OwnerChain owners) {
+// Admission sees only pods, and the kinds of job that it can suspend.
+std::string idleQueueLabel(const Pod& pod, OwnerChain owners) {
+  const Owner* labelled = nullptr;
+  for (const Owner* owner : owners) {
+    if (valueOf(owner->labels, kueue::kQueueLabel).empty()) continue;
+    if (kueue::findJobKind(owner->self.apiVersion.view(), owner->self.kind.view()) != nullptr) return {};
+    labelled = owner;
+  }
+  if (labelled == nullptr || !labelOf(pod, kueue::kQueueLabel).empty()) return {};
+  return fmt::format("label {} has no effect on a {}: put it on the pod template", kueue::kQueueLabel, labelled->self.kind.view());
+}
+
+std::string idleSettingOf(const Pod& pod, OwnerChain owners) {
+  if (std::string notice = idleQueueLabel(pod, owners); !notice.empty()) return notice;
   const auto readsMinimum = [](const Owner* owner) {
     return (owner->workload == Workload::Job || owner->workload == Workload::JobSet) &&
            !valueOf(owner->annotations, kBatchMinimum).empty();
@@ -131,7 +146,7 @@ GroupSpec automaticGroupSpec(const Pod& pod, OwnerChain owners, const AutomaticG
   GroupSpec spec{.queue = inheritedQueue(inherited),
                  .nodePool = inherited.label(kai::kNodePoolLabel),
                  .created = pod.created,
-                 .notice = idleAnnotationOf(pod, owners)};
+                 .notice = idleSettingOf(pod, owners)};
   if (group.owner != nullptr) {
     spec.shape = group.owner->shape;
     spec.obstacle = group.owner->obstacle;
@@ -162,7 +177,7 @@ GroupSpec automaticGroupSpec(const Pod& pod, OwnerChain owners, const AutomaticG
 }
 
 bool namesQueue(const Pod& pod) {
-  return !labelOf(pod, kQueueLabel).empty() || !annotationOf(pod, volcano::kQueueAnnotation).empty();
+  return !labelOf(pod, kKaiQueueLabel).empty() || !annotationOf(pod, volcano::kQueueAnnotation).empty();
 }
 
 bool allowsEviction(const Pod& pod, OwnerChain owners) {
