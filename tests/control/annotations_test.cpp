@@ -108,7 +108,9 @@ TEST(Annotations, NodePoolsAndNodeGroupsConfineAQueuesWork) {
   world.addNode("pooled", 8, "kai.scheduler/node-pool: p");
   world.addNode("grouped", 8, "kai.scheduler/node-pool: q, volcano.sh/nodegroup-name: g");
   world.apply(kaiQueue("k", 8));
-  world.apply("{apiVersion: scheduling.volcano.sh/v1beta1, kind: Queue, metadata: {name: v}, spec: {affinity: {nodeGroupAffinity: {requiredDuringSchedulingIgnoredDuringExecution: [g]}}}}");
+  world.apply(
+      "{apiVersion: scheduling.volcano.sh/v1beta1, kind: Queue, metadata: {name: v}, spec: {affinity: "
+      "{nodeGroupAffinity: {requiredDuringSchedulingIgnoredDuringExecution: [g]}}}}");
   world.setPod("plain", "labels: {kai.scheduler/queue: k}");
   world.setPod("pooled", "labels: {kai.scheduler/queue: k, kai.scheduler/node-pool: p}");
   world.setPod("grouped", annotated("scheduling.volcano.sh/queue-name: v"));

@@ -1,15 +1,16 @@
 #include <gtest/gtest.h>
 
+#include <array>
+
 #include "base/error.h"
+#include "base/strings.h"
 #include "dialect/kai/kai.h"
+#include "dialect/kueue/job_kinds.h"
 #include "dialect/owners/grouping.h"
 #include "dialect/volcano/hyper_node.h"
 #include "dialect/volcano/volcano.h"
 #include "manifest/yaml.h"
 #include "support/failures.h"
-#include "base/strings.h"
-#include "dialect/kueue/job_kinds.h"
-#include <array>
 
 namespace muster::dialect {
 namespace {
@@ -59,6 +60,13 @@ TEST(KaiPodGroups, BadTreesAreRefused) {
   for (int level = 1; level < 40; ++level) deep += fmt::format(", {{name: s{}, parent: s{}}}", level, level - 1);
   EXPECT_TRUE(kaiRefusal(deep + "]}").contains("32 deep"));
   EXPECT_EQ(kai::decodePodGroup(parseYaml("spec: {minMembers: 2}"), 0).obstacle, "spec.minMembers is not supported");
+}
+
+TEST(KaiPodGroups, TimersAreDurationsAndANegativeGraceNeverEnds) {
+  const auto decode = [](const std::string& spec) { return kai::decodePodGroup(parseYaml("spec: " + spec), 0); };
+  EXPECT_EQ(decode("{preemptionDelay: 2m}").preemptionDelay, 2 * kMinute);
+  EXPECT_EQ(decode("{stalenessGracePeriod: 5s}").stalenessGrace, 5 * kSecond);
+  EXPECT_EQ(decode("{stalenessGracePeriod: -1s}").stalenessGrace, kNever);
 }
 
 TEST(UnknownFields, AreNamedAtAnyDepth) {
@@ -132,15 +140,20 @@ TEST(Workloads, TrainingOperatorsHaveALeafForEachRole) {
 TEST(Workloads, TheOtherOperatorsKindsAreGangsAndPodSets) {
   const std::string ray = "{headGroupSpec: {template: {}}, workerGroupSpecs: [{groupName: g, replicas: 2}]}";
   for (const auto& [apiVersion, kind, spec, gang, podSets] : std::vector<std::array<std::string, 5>>{
-           {"kubeflow.org/v1", "TFJob", "tfReplicaSpecs: {PS: {}, Worker: {replicas: 2}}", ":0 /ps:1 /worker:2", "ps:1 worker:2"},
+           {"kubeflow.org/v1", "TFJob", "tfReplicaSpecs: {PS: {}, Worker: {replicas: 2}}", ":0 /ps:1 /worker:2",
+            "ps:1 worker:2"},
            {"kubeflow.org/v1", "JAXJob", "jaxReplicaSpecs: {Worker: {replicas: 2}}", ":0 /worker:2", "worker:2"},
-           {"kubeflow.org/v1", "XGBoostJob", "xgbReplicaSpecs: {Master: {}, Worker: {}}", ":0 /master:1 /worker:1", "master:1 worker:1"},
-           {"kubeflow.org/v2beta1", "MPIJob", "mpiReplicaSpecs: {Launcher: {}, Worker: {}}", ":0 /launcher:1 /worker:1", "launcher:1 worker:1"},
+           {"kubeflow.org/v1", "XGBoostJob", "xgbReplicaSpecs: {Master: {}, Worker: {}}", ":0 /master:1 /worker:1",
+            "master:1 worker:1"},
+           {"kubeflow.org/v2beta1", "MPIJob", "mpiReplicaSpecs: {Launcher: {}, Worker: {}}", ":0 /launcher:1 /worker:1",
+            "launcher:1 worker:1"},
            {"ray.io/v1", "RayJob", "rayClusterSpec: " + ray, ":0 /headgroup:1 /g:2", "head:1 g:2"}}) {
     const std::string yaml = "spec: {" + spec + "}";
     EXPECT_EQ(shapeOf(apiVersion, kind, yaml), gang);
     const manifest::Value job = parseYaml(yaml);
-    EXPECT_EQ(joined(kueue::podSetsOf(*kueue::findJobKind(apiVersion, kind), job), " ", [](const kueue::JobPodSet& it) { return fmt::format("{}:{}", it.name, it.count); }), podSets);
+    EXPECT_EQ(joined(kueue::podSetsOf(*kueue::findJobKind(apiVersion, kind), job), " ",
+                     [](const kueue::JobPodSet& it) { return fmt::format("{}:{}", it.name, it.count); }),
+              podSets);
   }
   EXPECT_EQ(shapeOf("ray.io/v1", "RayService", "spec: {rayClusterConfig: " + ray + "}"), ":0 /headgroup:1 /g:2");
 }

@@ -7,12 +7,12 @@
 
 #include "dialect/core/fields.h"
 #include "dialect/kai/kai.h"
+#include "dialect/kueue/job_kinds.h"
+#include "dialect/kueue/names.h"
 #include "dialect/owners/inherited.h"
 #include "dialect/owners/shapes.h"
 #include "dialect/volcano/annotations.h"
 #include "dialect/volcano/volcano.h"
-#include "dialect/kueue/job_kinds.h"
-#include "dialect/kueue/names.h"
 
 namespace muster::dialect {
 namespace {
@@ -89,7 +89,8 @@ std::string idleQueueLabel(const Pod& pod, OwnerChain owners) {
     labelled = owner;
   }
   if (labelled == nullptr || !labelOf(pod, kueue::kQueueLabel).empty()) return {};
-  return fmt::format("label {} has no effect on a {}: put it on the pod template", kueue::kQueueLabel, labelled->self.kind.view());
+  return fmt::format("label {} has no effect on a {}: put it on the pod template", kueue::kQueueLabel,
+                     labelled->self.kind.view());
 }
 
 std::string idleSettingOf(const Pod& pod, OwnerChain owners) {
