@@ -35,6 +35,7 @@ void ReplicatedCluster::start(const std::string& name, const std::vector<std::st
                                    "--kubeconfig",
                                    kubeconfig,
                                    "--leader-elect-lease-duration=3s",
+                                   "--max-evicted=unlimited",
                                    "--metrics-address=127.0.0.1:0"};
   command.insert(command.end(), flags.begin(), flags.end());
   processes().stopProcess(name, 0);
