@@ -41,6 +41,15 @@ groups:
         expr: sum by (reason) (increase(muster_evictions_total[15m])) > 100
         labels: {severity: warning}
         annotations: {summary: "muster made {{ $value | humanize }} evictions in 15 minutes, as {{ $labels.reason }}."}
+      - alert: MusterEvictionBrakeTripped
+        expr: muster_eviction_brake_tripped == 1
+        labels: {severity: critical}
+        annotations: {summary: "Evictions have reached --max-evicted. They go on when the window passes, unless paused."}
+      - alert: MusterIsPaused
+        expr: max by (scope) (muster_paused) == 1
+        for: 30m
+        labels: {severity: warning}
+        annotations: {summary: "muster has been paused ({{ $labels.scope }}) for half an hour."}
       - alert: MusterQueueWaitsWithinQuota
         expr: >-
           muster_queue_pending{resource="nvidia.com/gpu"} > 0

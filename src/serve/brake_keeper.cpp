@@ -23,10 +23,8 @@ BrakeKeeper::BrakeKeeper(kube::Client& client, control::Controller& controller, 
   };
   handlers.onDeleted = [this](const Value& map) { take({}, map["metadata"]["resourceVersion"].text()); };
   handlers.onFailure = [this](const kube::Response& response) {
-    if (response.status == 403 && !std::exchange(warnedOfWatch_, true)) {
+    if (response.status == 403 && !watch_->synced() && !std::exchange(watchForbidden_, true))
       log::warn("`muster pause` will be slow to act: {}", response.message);
-    }
-    if (ready()) read();
   };
   watch_ = std::make_unique<kube::Watch>(
       client,
@@ -36,13 +34,8 @@ BrakeKeeper::BrakeKeeper(kube::Client& client, control::Controller& controller, 
       std::move(handlers));
 }
 
-// The watch may lag, and a new leader must not miss a pause.
+// A watch can lag or hang unnoticed, and a pause must not. So the leader also asks, first and then every few seconds.
 void BrakeKeeper::lead() {
-  phase_ = Phase::Reading;
-  read();
-}
-
-void BrakeKeeper::read() {
   const auto onResponse = [this, before = version_](const kube::Response& response) {
     if (response.ok()) {
       const Value map = response.value();
@@ -50,23 +43,23 @@ void BrakeKeeper::read() {
     } else if (response.notFound() && version_ == before) {
       take({}, std::to_string(before));
     }
-    if (ready()) return;
+    const bool known = response.ok() || response.notFound();
+    if (!known && !ready_ && !std::exchange(warnedOfRead_, true))
+      log::warn("cannot tell whether muster is paused: {}", response.message);
     // A role without these rights must still get its pods scheduled. A server that is starting refuses everyone.
-    const bool forbidden = response.status == 403 && warnedOfWatch_ && version_ == 0;
-    if (!response.ok() && !response.notFound()) {
-      if (!std::exchange(failing_, true)) log::warn("cannot tell whether muster is paused: {}", response.message);
-      if (!forbidden) return void(client_.loop().after(250, [this] { read(); }));
-    }
-    phase_ = Phase::Leading;
-    failing_ = false;
-    restoreBrakeState(map_, controller_);
-    // So that a pause which ended while nobody led is seen to end now.
-    order_ = storedOrder_ = obeyedIn(map_);
-    controller_.brakes().setPause(order_.pause);
-    order_.pause = Pause::None;
-    obey();
+    if (!ready_ && (known || (response.status == 403 && watchForbidden_ && !watch_->synced()))) takeOver();
+    client_.loop().after(ready_ ? 2 * kSecond : 250, [this] { lead(); });
   };
-  client_.send(kube::Request::get(brakesPath()), onResponse, kube::Priority::High);
+  client_.send({.path = brakesPath(), .timeout = 10 * kSecond}, onResponse, kube::Priority::High);
+}
+
+void BrakeKeeper::takeOver() {
+  ready_ = true;
+  restoreBrakeState(map_, controller_);
+  storedOrder_ = obeyedIn(map_);
+  // So that a pause which ended while nobody led is seen to end now.
+  controller_.brakes().setPause(storedOrder_.pause);
+  obey();
 }
 
 void BrakeKeeper::take(Value map, std::string_view version) {
@@ -75,7 +68,7 @@ void BrakeKeeper::take(Value map, std::string_view version) {
   if (number < version_) return;
   version_ = number;
   map_ = std::move(map);
-  if (ready() && orderIn(map_) != order_) obey();
+  if (ready_ && orderIn(map_) != order_) obey();
 }
 
 void BrakeKeeper::obey() {

@@ -12,16 +12,14 @@ class BrakeKeeper {
 
   // Reads what the last leader left. Decide nothing until ready().
   void lead();
-  bool ready() const { return phase_ == Phase::Leading; }
+  bool ready() const { return ready_; }
   // After each step, and ahead of its writes.
   void store();
   // No write of its own is under way.
   bool idle() const { return !storing_; }
 
  private:
-  enum class Phase { StandingBy, Reading, Leading };
-
-  void read();
+  void takeOver();
   // The map is null if there is none. What is older than the last is dropped.
   void take(manifest::Value map, std::string_view version);
   void obey();
@@ -30,11 +28,12 @@ class BrakeKeeper {
   kube::Client& client_;
   control::Controller& controller_;
   std::function<void()> onChange_;
-  Phase phase_ = Phase::StandingBy;
+  bool ready_ = false;
   manifest::Value map_;
   uint64_t version_ = 0;
   bool inList_ = false;
-  bool warnedOfWatch_ = false;
+  bool watchForbidden_ = false;
+  bool warnedOfRead_ = false;
 
   PauseOrder order_;
   int64_t tripsLogged_ = 0;

@@ -10,6 +10,7 @@ namespace muster::control {
 class World {
  public:
   explicit World(bool live = false);
+  explicit World(const Options& options) : controller(options) {}
 
   void apply(const std::string& yaml);
   void addNode(const std::string& name, int gpus, const std::string& labels = "");
