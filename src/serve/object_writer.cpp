@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "dialect/kueue/conversion.h"
+#include "dialect/kueue/pod_handover.h"
 #include "manifest/json.h"
 
 namespace muster::serve {
@@ -75,7 +76,7 @@ void ObjectWriter::sendWaiting() {
   constexpr size_t kMostUnderWay = 128;
   for (; !waiting_.empty() && underWay_ < kMostUnderWay; waiting_.pop_front()) {
     ++underWay_;
-    transmit(waiting_.front());
+    completeAndTransmit(waiting_.front());
   }
 }
 
@@ -105,6 +106,22 @@ kube::Request ObjectWriter::requestFor(const control::Delete& removal) const {
   options.at("propagationPolicy") = removal.foreground ? "Foreground" : "Background";
   if (!ref.uid.empty()) options.at("preconditions").at("uid") = ref.uid;
   return kube::Request::remove(watches_.resourceOf(*ref.kind).path(ref.namespaceName.view(), ref.name), options);
+}
+
+// Pods are watched in part, and a lone pod's Workload must hold its containers whole.
+void ObjectWriter::completeAndTransmit(const Handle& call) {
+  auto* create = std::get_if<control::Create>(&call->action);
+  const std::string_view pod = create != nullptr ? dialect::kueue::lonePodOf(create->body) : "";
+  if (pod.empty()) return transmit(call);
+  const auto onPod = [this, call, create](const kube::Response& response) {
+    if (!response.ok() && !response.notFound() && response.status != 403) {
+      client_.loop().after(call->nextPause(), [this, call] { completeAndTransmit(call); });
+      return;
+    }
+    if (response.ok()) dialect::kueue::copyComparedFields(response.value(), create->body);
+    transmit(call);
+  };
+  client_.send(kube::Request::get(kube::resources::pods().path(create->object.namespaceName.view(), pod)), onPod);
 }
 
 void ObjectWriter::transmit(const Handle& call) {

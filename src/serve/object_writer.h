@@ -26,6 +26,7 @@ class ObjectWriter {
   kube::Request requestFor(const control::Create& create) const;
   kube::Request requestFor(const control::Patch& patch) const;
   kube::Request requestFor(const control::Delete& removal) const;
+  void completeAndTransmit(const Handle& call);
   void transmit(const Handle& call);
   void takeReply(const Handle& call, const kube::Response& response);
   void lookUp(const Handle& call, const kube::Response& failure);

@@ -70,6 +70,15 @@ void upgradeClusterQueue(Value& queue) {
   takeField(queue, "status", "pendingWorkloadsStatus");
 }
 
+void upgradeMultiKueueCluster(Value& cluster) {
+  for (const char* field : {"kubeConfig", "clusterProfileRef"}) {
+    Value source = takeField(cluster, "spec", field);
+    // v1beta1 has an empty kubeConfig beside a profile.
+    if (source["location"].text(source["name"].text()).empty()) continue;
+    cluster.at("spec").at("clusterSource").at(field) = std::move(source);
+  }
+}
+
 // Visits those that have this form.
 template <typename Visit>
 void forEachTopologyAssignment(Value& workload, std::string_view form, const Visit& visit) {
@@ -177,6 +186,7 @@ Value toV1beta2(Value object) {
   if (kind == "ClusterQueue") upgradeClusterQueue(object);
   if (kind == "LocalQueue") takeField(object, "status", "flavors");
   if (kind == "Workload") upgradeWorkload(object);
+  if (kind == "MultiKueueCluster") upgradeMultiKueueCluster(object);
   return object;
 }
 
@@ -184,6 +194,10 @@ Value toV1beta1(Value object) {
   object.at("apiVersion") = kV1beta1;
   renameFields(object, false);
   if (object["kind"].text() == "Workload") downgradeWorkload(object);
+  if (object["kind"].text() == "MultiKueueCluster") {
+    const Value sources = takeField(object, "spec", "clusterSource");
+    for (const auto& [field, source] : sources.members()) object.at("spec").at(field) = source;
+  }
   return object;
 }
 

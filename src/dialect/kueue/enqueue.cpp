@@ -31,7 +31,6 @@ void gateQueuedPod(Value& pod) {
   const Value gate = Value::object({{"name", kAdmissionGate}});
   Value& gates = pod.at("spec").at("schedulingGates");
   if (std::ranges::count(gates.items(), gate) == 0) gates.push(gate);
-  claimForMuster(pod.at("spec"));
 }
 
 }  // namespace
@@ -45,7 +44,7 @@ std::vector<std::string> queueingOwnerKinds(const Config& config) {
   return kinds;
 }
 
-bool enqueue(Value& object, const Config& config, bool namespaceHasDefaultQueue) {
+bool enqueue(Value& object, const Config& config, bool namespaceHasDefaultQueue, bool claimPods) {
   const bool isPod = object["apiVersion"].text() == "v1" && object["kind"].text() == "Pod";
   const JobKind* kind = findJobKind(object["apiVersion"].text(), object["kind"].text());
   if (!isPod && kind == nullptr) return false;
@@ -61,9 +60,11 @@ bool enqueue(Value& object, const Config& config, bool namespaceHasDefaultQueue)
   if (!named && namespaceHasDefaultQueue) object.at("metadata").at("labels").at(kQueueLabel) = kDefaultQueue;
   if (isPod) {
     gateQueuedPod(object);
+    if (claimPods) claimForMuster(object.at("spec"));
     return true;
   }
   editAt(object, kind->suspend) = true;
+  if (!claimPods) return true;
   for (const JobPodSet& podSet : podSetsOf(*kind, object)) claimForMuster(editAt(object, podSet.path).at("spec"));
   return true;
 }

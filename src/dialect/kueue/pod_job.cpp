@@ -149,13 +149,17 @@ class PodJob final : public QueuedJob {
     std::vector<JobEdit> edits;
     for (size_t index = 0; index < objects().size(); ++index) {
       const Value& pod = objects()[index];
-      if (!podWaits(pod) || places[roleOf(pod)]-- <= 0) continue;
-      const auto added = std::ranges::find(additions, roleOf(pod), &PodAdditions::podSet);
+      if (!podWaits(pod)) continue;
+      // The group may have been admitted before its pods were given their role at creation.
+      const std::string role = places.contains(roleOf(pod)) ? roleOf(pod) : shapeOf(pod);
+      if (!places.contains(role) || places[role]-- <= 0) continue;
+      const auto added = std::ranges::find(additions, role, &PodAdditions::podSet);
       if (added == additions.end()) continue;
       Value& after = edits.emplace_back(JobEdit{.index = index, .after = pod}).after;
       addTo(after, added->fields);
       removeGate(after, kAdmissionGate);
       removeGate(after, kTopologyGate);
+      if (isGroup()) after.at("metadata").at("annotations").at(kRoleHashAnnotation) = role;
       // A pod that has succeeded must be counted until its group ends.
       if (isGroup() && !serving() && !hasFinalizer(pod, kPodFinalizer))
         after.at("metadata").at("finalizers").push(kPodFinalizer);
@@ -211,7 +215,10 @@ class PodJob final : public QueuedJob {
     const Value& metadata = pod["metadata"];
     const std::string_view named = metadata["annotations"][kRoleHashAnnotation].text(
         hasGate(pod, kAdmissionGate) ? "" : metadata["labels"][kPodSetLabel].text());
-    if (!named.empty()) return std::string(named);
+    return named.empty() ? shapeOf(pod) : std::string(named);
+  }
+
+  static std::string shapeOf(const Value& pod) {
     std::string shape;
     for (const auto* list : {"initContainers", "containers"}) {
       for (const Value& container : pod["spec"][list].items()) {
