@@ -1,8 +1,12 @@
 #include "install/install.h"
 
+#include <algorithm>
+
 #include "base/error.h"
 #include "base/files.h"
 #include "cli/cluster_flags.h"
+#include "cli/printed_changes.h"
+#include "install/take_over.h"
 #include "manifest/reader.h"
 #include "manifest/yaml.h"
 
@@ -15,6 +19,8 @@ struct InstallFlags {
   std::string valuesFile;
   Duration wait = 0;
   bool dryRun = false;
+  bool takeOver = false;
+  std::vector<std::string> whileRunning;
 };
 
 install::Options installOptionsOf(const InstallFlags& flags) {
@@ -30,18 +36,44 @@ install::Options installOptionsOf(const InstallFlags& flags) {
   return options;
 }
 
+void checkTakeOverFlags(const InstallFlags& flags, const install::Options& options) {
+  if (flags.whileRunning.empty()) return;
+  if (!flags.takeOver) refuse("--while-running needs --take-over");
+  std::vector<std::string> arguments = options.serveArguments;
+  for (const manifest::Value& argument : options.values["args"].items()) arguments.emplace_back(argument.text());
+  const auto confines = [](const std::string& argument) {
+    return argument.starts_with("--namespace-selector") || argument.starts_with("--node-selector");
+  };
+  if (std::ranges::any_of(arguments, confines)) {
+    refuse("a serve that is confined to part of the cluster cannot stand in for a running peer: drop --while-running");
+  }
+}
+
+int printManifests(const install::Options& options) {
+  for (const manifest::Value& object : install::manifests(options)) fmt::print("---\n{}", manifest::toYaml(object));
+  return 0;
+}
+
 int runInstall(const InstallFlags& flags) {
   const install::Options options = installOptionsOf(flags);
-  const std::vector<manifest::Value> objects = install::manifests(options);
-  if (flags.dryRun) {
-    for (const manifest::Value& object : objects) fmt::print("---\n{}", manifest::toYaml(object));
-    return 0;
-  }
+  install::manifests(options);
+  checkTakeOverFlags(flags, options);
+  if (flags.dryRun && !flags.takeOver) return printManifests(options);
   kube::EventLoop loop;
   kube::Client client(loop, flags.cluster.load());
   client.checkConnection();
-  install::apply(client, options,
-                 [](const std::string& object, std::string_view outcome) { fmt::print("{} {}\n", object, outcome); });
+  // As comments in a dry run, whose output is YAML.
+  const install::Changes changes = printedChanges(client, flags.dryRun, flags.dryRun ? "# " : "");
+  // First, since a stopped Kueue's webhook may refuse muster's own Deployment.
+  if (flags.takeOver) {
+    const std::string imported = install::takeOver(changes, flags.whileRunning);
+    if (!imported.empty()) {
+      changes.progress("Kueue's Configuration",
+                       options.values["config"].isNull() ? "imported" : "overridden by --values");
+    }
+    if (flags.dryRun) return printManifests(install::withConfiguration(options, imported));
+  }
+  install::apply(client, options, changes.progress);
   if (flags.wait == 0) return 0;
   std::fflush(stdout);
   fmt::print(stderr, "Waiting for muster's pods\n");
@@ -58,7 +90,12 @@ void addInstall(Command root) {
   command.option("--values", flags->valuesFile, "Values of the Helm chart, such as replicas and resources")
       .valueName("FILE");
   command.duration("--wait", flags->wait, "Wait this long for the pods to be ready");
-  command.toggle("--dry-run", flags->dryRun, "Print the manifests, and reach no cluster");
+  command.toggle("--take-over", flags->takeOver,
+                 "Save and replace the webhooks of a stopped Kueue or JobSet, and import Kueue's Configuration");
+  command.option("--while-running", flags->whileRunning, "Take these over before they stop, so that no job is refused")
+      .commaSeparated()
+      .oneOf({"kueue", "jobset"});
+  command.toggle("--dry-run", flags->dryRun, "Print the manifests, and change nothing");
   command.option("SERVE_FLAGS", flags->options.serveArguments, "After --, more flags for serve");
   command.run([flags] { return runInstall(*flags); });
 }

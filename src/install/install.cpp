@@ -4,8 +4,9 @@
 #include "base/error.h"
 #include "base/files.h"
 #include "base/process.h"
-#include "base/text.h"
+#include "dialect/core/fields.h"
 #include "install/manifests.h"
+#include "install/saved.h"
 
 namespace muster::install {
 namespace {
@@ -15,12 +16,6 @@ using manifest::Value;
 
 // Not serve's own name, or each would take away the fields that the other has set.
 constexpr std::string_view kFieldManager = "muster-install";
-
-std::string nameOf(const Value& object) {
-  return fmt::format("{}/{}", lowerCase(object["kind"].text()), object["metadata"]["name"].text());
-}
-
-bool isDefinition(const Value& object) { return object["kind"].text() == "CustomResourceDefinition"; }
 
 Value checked(const kube::Response& response, const Value& object) {
   if (!response.ok()) fail("cannot install {}: {}", nameOf(object), response.message);
@@ -42,22 +37,10 @@ std::string_view installObject(kube::Client& client, const Value& object) {
   return "created";
 }
 
-bool waitUntil(kube::Client& client, Duration timeout, Duration pause, const std::function<bool()>& condition) {
-  const Time deadline = steadyClock() + timeout;
-  while (!condition()) {
-    if (steadyClock() >= deadline) return false;
-    client.loop().runFor(pause);
-  }
-  return true;
-}
-
 void awaitDefinition(kube::Client& client, const Value& definition) {
   const auto established = [&] {
     const Value stored = client.get(client.pathOf(definition));
-    for (const Value& condition : stored["status"]["conditions"].items()) {
-      if (condition["type"].text() == "Established") return condition["status"].text() == "True";
-    }
-    return false;
+    return dialect::findCondition(stored["status"]["conditions"], "Established")["status"].text() == "True";
   };
   if (!waitUntil(client, kMinute, 50, established)) fail("the cluster does not serve {}", nameOf(definition));
 }
@@ -69,14 +52,11 @@ std::string obstaclesOf(kube::Client& client, const Value& deployment) {
     if (state.isNull()) return;
     lines += fmt::format("\n  {}: {} {}", nameOf(object), state["reason"].text(), state["message"].text());
   };
-  for (const Value& condition : deployment["status"]["conditions"].items()) {
-    if (condition["type"].text() == "ReplicaFailure") add(deployment, condition);
-  }
+  add(deployment, dialect::findCondition(deployment["status"]["conditions"], "ReplicaFailure"));
   const std::string pods = kube::resources::pods().path(kNamespace);
   for (const Value& pod : client.list(kube::withQuery(pods, "labelSelector", "app.kubernetes.io/name=muster"))) {
-    for (const Value& condition : pod["status"]["conditions"].items()) {
-      if (condition["type"].text() == "PodScheduled" && condition["status"].text() != "True") add(pod, condition);
-    }
+    const Value& scheduled = dialect::findCondition(pod["status"]["conditions"], "PodScheduled");
+    if (scheduled["status"].text() != "True") add(pod, scheduled);
     for (const Value& container : pod["status"]["containerStatuses"].items()) add(pod, container["state"]["waiting"]);
   }
   return lines;
@@ -84,8 +64,13 @@ std::string obstaclesOf(kube::Client& client, const Value& deployment) {
 
 }  // namespace
 
+Options withConfiguration(Options options, const std::string& imported) {
+  if (!imported.empty() && options.values["config"].isNull()) options.values.at("config") = imported;
+  return options;
+}
+
 void apply(kube::Client& client, const Options& options, const Progress& progress) {
-  const std::vector<Value> objects = manifests(options);
+  const std::vector<Value> objects = manifests(withConfiguration(options, Saved::read(client).configuration));
   for (const Value& object : objects) {
     const std::string_view outcome = installObject(client, object);
     if (progress) progress(nameOf(object), outcome);

@@ -1,10 +1,9 @@
 #pragma once
 
-#include <functional>
 #include <string>
 #include <vector>
 
-#include "kube/client.h"
+#include "install/changes.h"
 
 // Puts muster into a cluster. The manifests are those of the Helm chart, deploy/chart.
 namespace muster::install {
@@ -24,10 +23,11 @@ struct Options {
 // Every object, CRDs first, in the order in which to apply them. Needs no cluster. Throws InputError.
 std::vector<manifest::Value> manifests(const Options& options);
 
-// Hears of each object, as "deployment/muster", and what became of it.
-using Progress = std::function<void(const std::string& object, std::string_view outcome)>;
+// With Kueue's Configuration, unless that is empty or the values give their own.
+Options withConfiguration(Options options, const std::string& imported);
 
-// Installs or upgrades, and returns once the CRDs are served. A CRD that is already there is left as it is.
+// Installs or upgrades, and returns once the CRDs are served. A CRD that is already there is left as it is, and the
+// Configuration that a take-over imported stays in force.
 void apply(kube::Client& client, const Options& options, const Progress& progress = {});
 // Throws Error, saying what the pods wait for, unless every replica is up to date and ready in time.
 void awaitRollout(kube::Client& client, Duration timeout);

@@ -27,11 +27,7 @@ bool control::Peers::* peerBehind(const Value& metadata) {
 }
 
 bool runsPeerController(const Value& deployment) {
-  // The projects label their other programs, such as a dashboard, with their name too.
-  const std::string_view part = deployment["metadata"]["labels"]["app.kubernetes.io/component"].text("controller");
-  const bool isController =
-      part == "controller" || part == "manager" || deployment["metadata"]["name"].text().contains("controller");
-  return isController &&
+  return isPeerController(deployment) &&
          (deployment["spec"]["replicas"].integer(1) > 0 || deployment["status"]["replicas"].integer() > 0);
 }
 
@@ -46,7 +42,13 @@ void announcePeer(std::string_view peer, std::string_view work, bool wasActive, 
 
 }  // namespace
 
-PeerWatch::PeerWatch(kube::Client& client) : client_(client) {
+bool isPeerController(const Value& deployment) {
+  // The projects label their other programs, such as a dashboard, with their name too.
+  const std::string_view part = deployment["metadata"]["labels"]["app.kubernetes.io/component"].text("controller");
+  return part == "controller" || part == "manager" || deployment["metadata"]["name"].text().contains("controller");
+}
+
+PeerWatch::PeerWatch(kube::Client& client, Log log) : client_(client), log_(log) {
   for (const char* name :
        {"c1f6bfd2.kueue.x-k8s.io", "6d4f6a47.jobset.x-k8s.io", "6d4f6a47.x-k8s.io", kKarpenterLease}) {
     follow({.resource = kube::resources::leases(), .fieldSelector = fmt::format("metadata.name={}", name)});
@@ -131,8 +133,10 @@ void PeerWatch::judge() {
   client_.loop().cancel(expiry_);
   if (firstExpiry < kNever) expiry_ = client_.loop().after(firstExpiry - now, [this] { judge(); });
   if (found == active_) return;
-  announcePeer("Kueue", "admission", active_.kueue, kueue);
-  announcePeer("JobSet", "JobSets", active_.jobSet, jobSet);
+  if (log_ == Log::Changes) {
+    announcePeer("Kueue", "admission", active_.kueue, kueue);
+    announcePeer("JobSet", "JobSets", active_.jobSet, jobSet);
+  }
   active_ = found;
   for (const auto& listener : listeners_) listener(active_);
 }

@@ -9,13 +9,19 @@
 
 namespace muster::serve {
 
+// Of a Deployment that bears Kueue's or JobSet's name.
+bool isPeerController(const manifest::Value& deployment);
+
 // Whether Kueue's or JobSet's own controller is at work in the cluster: it holds its lease, or its Deployment has
 // replicas. One that is only restarting counts, since two controllers would hand out the same quota twice.
 // And whether a cluster autoscaler is.
 class PeerWatch {
  public:
-  // Blocks until it knows. Each change, and an active peer at the start, is logged.
-  explicit PeerWatch(kube::Client& client);
+  // An active peer at the start counts as a change.
+  enum class Log { Changes, Nothing };
+
+  // Blocks until it knows.
+  explicit PeerWatch(kube::Client& client, Log log = Log::Changes);
   PeerWatch(const PeerWatch&) = delete;
   PeerWatch& operator=(const PeerWatch&) = delete;
   ~PeerWatch();
@@ -42,6 +48,7 @@ class PeerWatch {
   void judge();
 
   kube::Client& client_;
+  Log log_;
   std::vector<std::unique_ptr<Source>> sources_;
   std::vector<std::function<void(control::Peers)>> listeners_;
   control::Peers active_;

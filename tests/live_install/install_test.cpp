@@ -1,11 +1,7 @@
 #include "install/install.h"
 
-#include <sched.h>
-#include <unistd.h>
-
-#include <fstream>
-
 #include "base/files.h"
+#include "live_install/own_network.h"
 #include "manifest/yaml.h"
 #include "support/failures.h"
 #include "support/live_cluster.h"
@@ -19,20 +15,6 @@ constexpr const char* kQueueDefinition =
     "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/queues.scheduling.run.ai";
 constexpr const char* kMutatingHooks =
     "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations/muster-webhook";
-
-// The chart's webhook is behind a Service, whose address the API server dials. Here nothing but loopback exists, and
-// this address on it stands for a pod's.
-constexpr const char* kPodAddress = "10.244.0.2";
-
-bool enterOwnNetwork() {
-  const uid_t user = getuid();
-  if (unshare(CLONE_NEWNET) != 0) {
-    if (unshare(CLONE_NEWUSER | CLONE_NEWNET) != 0) return false;
-    std::ofstream("/proc/self/uid_map") << "0 " << user << " 1";
-  }
-  return runProgram({"ip", "link", "set", "lo", "up"}).exitCode == 0 &&
-         runProgram({"ip", "address", "add", kPodAddress, "dev", "lo"}).exitCode == 0;
-}
 
 Value addForeignDefinition(LiveCluster& cluster) {
   cluster.apply(R"({apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition,
@@ -67,23 +49,14 @@ TEST(LiveInstall, TheChartsPodServesTheClusterAndHelmTakesItOut) {
   EXPECT_NE(pods[0]["spec"]["nodeName"], pods[1]["spec"]["nodeName"]);
 
   // No container runs on a fake node, so its command runs here.
-  Value kubeconfig = manifest::parseYaml(readFile(cluster.kubeconfig()));
-  std::string token = cluster.kubectl({"create", "token", "muster", "--namespace=kube-system"}).output;
-  kubeconfig.at("users").editItems()[0].at("user") = Value::object({{"token", token.substr(0, token.find('\n'))}});
   const Value& container = pods[0]["spec"]["containers"].items()[0];
   std::vector<std::string> command{musterBinary()};
   for (const Value& word : container["command"].items().subspan(1)) command.emplace_back(word.text());
-  command.push_back("--kubeconfig=" + scratch.write("kubeconfig", manifest::toYaml(kubeconfig)));
+  command.push_back("--kubeconfig=" + kubeconfigOfAccount(cluster, scratch, "muster"));
   command.push_back("--config=" +
                     scratch.write("config", pods[0]["metadata"]["annotations"]["muster.dev/config"].text()));
   cluster.processes().startProcess("pod", command);
-  cluster.apply(
-      fmt::format("{{apiVersion: discovery.k8s.io/v1, kind: EndpointSlice, metadata: {{name: muster, namespace: "
-                  "kube-system, labels: "
-                  "{{kubernetes.io/service-name: muster}}}}, addressType: IPv4, endpoints: [{{addresses: [{}], "
-                  "conditions: {{ready: true}}}}], "
-                  "ports: [{{name: webhook, port: {}}}]}}",
-                  kPodAddress, container["ports"].items()[0]["containerPort"].integer()));
+  routeToOwnAddress(cluster, "muster", container["ports"].items()[0]["containerPort"].integer());
   for (const char* probe : {"livenessProbe", "readinessProbe"}) {
     const std::string url =
         fmt::format("http://{}:{}{}", kPodAddress, container["ports"].items()[1]["containerPort"].integer(),

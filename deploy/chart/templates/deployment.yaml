@@ -10,6 +10,17 @@ spec:
     - {name: webhook, port: 443, targetPort: webhook}
     - {name: metrics, port: 8080, targetPort: metrics}
 ---
+# For a CRD of Kueue's that stores objects in both versions. No pod is ready until it has read them, which takes its own
+# conversion webhook.
+apiVersion: v1
+kind: Service
+metadata: {name: muster-conversion, namespace: kube-system}
+spec:
+  selector: {app.kubernetes.io/name: muster}
+  publishNotReadyAddresses: true
+  ports:
+    - {name: webhook, port: 443, targetPort: webhook}
+---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
 metadata: {name: muster, namespace: kube-system}

@@ -36,6 +36,11 @@ rules:
   - {apiGroups: [autoscaling.x-k8s.io], resources: [provisioningrequests], verbs: *read}
   # To tell whether Kueue's or JobSet's own controller is at work.
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [list, watch]}
+  # To name what a stopped one has left behind.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+    verbs: [list]
+  - {apiGroups: [apiregistration.k8s.io], resources: [apiservices], verbs: [list]}
 
   # Owners that it only looks at, to group their pods.
   - {apiGroups: [batch], resources: [cronjobs], verbs: [get]}
@@ -48,10 +53,12 @@ rules:
   - {apiGroups: [""], resources: [pods/status, persistentvolumes, persistentvolumeclaims], verbs: [patch]}
   - {apiGroups: [resource.k8s.io], resources: [resourceclaims, resourceclaims/status], verbs: [patch]}
   - {apiGroups: [resource.k8s.io], resources: [resourceclaims/binding], verbs: [update, patch]}
+  # To note on a node that it is skipped.
+  - {apiGroups: [""], resources: [nodes], verbs: [patch]}
 
   # The status of groups and queues.
   - {apiGroups: [scheduling.run.ai, scheduling.volcano.sh], resources: [podgroups/status, queues/status], verbs: [patch]}
-  - {apiGroups: [scheduling.volcano.sh], resources: [podgroups], verbs: [patch]}
+  - {apiGroups: [scheduling.run.ai, scheduling.volcano.sh, scheduling.x-k8s.io], resources: [podgroups], verbs: [patch]}
   - {apiGroups: [scheduling.x-k8s.io], resources: [podgroups/status], verbs: [patch]}
   - apiGroups: [kueue.x-k8s.io]
     resources: [clusterqueues/status, localqueues/status, cohorts/status, workloads/status, admissionchecks/status]
@@ -95,9 +102,8 @@ rules:
   - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: *read}
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
-    resourceNames: [resourceflavors.kueue.x-k8s.io, clusterqueues.kueue.x-k8s.io, localqueues.kueue.x-k8s.io,
-                    cohorts.kueue.x-k8s.io, workloadpriorityclasses.kueue.x-k8s.io, workloads.kueue.x-k8s.io,
-                    topologies.kueue.x-k8s.io, admissionchecks.kueue.x-k8s.io, provisioningrequestconfigs.kueue.x-k8s.io]
+    resourceNames: [clusterqueues.kueue.x-k8s.io, localqueues.kueue.x-k8s.io, workloads.kueue.x-k8s.io,
+                    cohorts.kueue.x-k8s.io, multikueueclusters.kueue.x-k8s.io]
     verbs: [patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -117,6 +123,7 @@ rules:
   - {apiGroups: [""], resources: [secrets], verbs: [create]}
   - {apiGroups: [""], resources: [secrets], resourceNames: [muster-webhook], verbs: [get, update]}
   - {apiGroups: [""], resources: [configmaps], resourceNames: [muster-settings, muster-usage], verbs: [patch]}
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [muster-brakes], verbs: [list, watch, patch]}
   - {apiGroups: [""], resources: [configmaps], resourceNames: [cluster-autoscaler-status], verbs: [list, watch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

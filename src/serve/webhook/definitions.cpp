@@ -24,4 +24,21 @@ bool isOwnDefinition(const Value& definition) {
   return definition["metadata"]["labels"]["muster.dev/definition"].text() == "true";
 }
 
+bool isTakenOver(const Value& definition) { return definition["metadata"]["labels"][kTakenOverLabel].text() == "true"; }
+
+bool convertsByWebhook(const Value& definition) {
+  return definition["spec"]["conversion"]["strategy"].text() == "Webhook";
+}
+
+std::string storageVersionOf(const Value& definition) {
+  for (const Value& version : definition["spec"]["versions"].items()) {
+    if (version["storage"].boolean()) return std::string(version["name"].text());
+  }
+  return "";
+}
+
+bool storesSeveralVersions(const Value& definition) {
+  return definition["status"]["storedVersions"].items().size() > 1;
+}
+
 }  // namespace muster::serve

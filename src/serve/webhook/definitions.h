@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <vector>
 
 #include "kube/request.h"
@@ -11,5 +12,19 @@ kube::Resource definitionResource();
 std::vector<manifest::Value> ownDefinitions();
 // Whether a CRD in a cluster is one of those, and so muster's to change.
 bool isOwnDefinition(const manifest::Value& definition);
+
+// On a peer's CRD, by `install --take-over`: muster's webhook stands in for that peer's, even while the peer runs.
+inline constexpr std::string_view kTakenOverLabel = "muster.dev/taken-over";
+bool isTakenOver(const manifest::Value& definition);
+// The CRDs that get that label, and that the webhook follows.
+inline constexpr std::array<std::string_view, 6> kFollowedDefinitions{
+    "clusterqueues.kueue.x-k8s.io", "localqueues.kueue.x-k8s.io",        "workloads.kueue.x-k8s.io",
+    "cohorts.kueue.x-k8s.io",       "multikueueclusters.kueue.x-k8s.io", "jobsets.jobset.x-k8s.io"};
+
+bool convertsByWebhook(const manifest::Value& definition);
+// Empty for null.
+std::string storageVersionOf(const manifest::Value& definition);
+// Whether some objects may still be stored in an older version, so that reading them takes a conversion.
+bool storesSeveralVersions(const manifest::Value& definition);
 
 }  // namespace muster::serve

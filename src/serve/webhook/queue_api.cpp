@@ -8,6 +8,7 @@
 #include "dialect/kueue/conversion.h"
 #include "dialect/kueue/names.h"
 #include "serve/webhook/definitions.h"
+#include "serve/webhook/registration.h"
 
 namespace muster::serve {
 namespace {
@@ -15,48 +16,56 @@ namespace {
 using manifest::Value;
 namespace kueue = dialect::kueue;
 
-std::string queueDefinitionName(std::string_view plural) { return fmt::format("{}.{}", plural, kueue::kApiGroup); }
-
-std::string storedVersionOf(const Value& definition) {
-  if (dialect::findCondition(definition["status"]["conditions"], "Established")["status"].text() != "True") return "";
-  for (const Value& version : definition["spec"]["versions"].items()) {
-    if (version["storage"].boolean()) return std::string(version["name"].text());
-  }
-  return "";
+bool isEstablished(const Value& definition) {
+  return dialect::findCondition(definition["status"]["conditions"], "Established")["status"].text() == "True";
 }
-
-bool convertsByWebhook(const Value& conversion) { return conversion["strategy"].text() == "Webhook"; }
 
 }  // namespace
 
 QueueApi::QueueApi(kube::Client& client, std::function<void()> onChange)
     : client_(client), onChange_(std::move(onChange)) {
-  // The kinds whose versions differ.
-  for (const char* plural : {"clusterqueues", "localqueues", "workloads"}) followDefinition(plural);
+  for (const std::string_view name : kFollowedDefinitions) followDefinition(name);
 }
 
 bool QueueApi::known() const {
+  // They cannot be listed until this webhook converts them.
+  const bool awaitsConversion = kueueTakenOver() && definitions_.at("localqueues").storesBoth;
   return std::ranges::all_of(definitions_, [](const auto& entry) { return entry.second.known; }) &&
-         (!served() || defaultQueuesKnown_);
+         (!served() || defaultQueuesKnown_ || awaitsConversion);
 }
 
 bool QueueApi::prunesV1beta1() const {
   const Definition& queues = definitions_.at("clusterqueues");
-  return !queues.own && queues.storedVersion == "v1beta2" && !convertsByWebhook(queues.conversion);
+  return !queues.own && queues.storedVersion == "v1beta2" && !queues.converts;
 }
 
-std::vector<kube::Request> QueueApi::conversionPatches(const Value& conversion) const {
+std::vector<kube::Request> QueueApi::conversionPatches(const Value& conversion, bool kueueActive) const {
   std::vector<kube::Request> patches;
   for (const auto& [plural, definition] : definitions_) {
-    if (!definition.own || definition.conversion == conversion) continue;
-    const Value operation = Value::object({{"op", "add"}, {"path", "/spec/conversion"}, {"value", conversion}});
-    patches.push_back(kube::Request::patch(definitionResource().path({}, queueDefinitionName(plural)),
-                                           Value::array({operation}), kube::kJsonPatch));
+    // A Cohort is spelt the same in both versions.
+    const bool own = definition.own && plural != "cohorts";
+    if (!definition.hasBothVersions || (definition.takenOver ? kueueActive : !own)) continue;
+    Value wanted = conversion;
+    Value& target = wanted.at("webhook").at("clientConfig");
+    if (definition.takenOver && definition.storesBoth && !target["service"].isNull()) {
+      target.at("service").at("name") = fmt::format("{}{}", target["service"]["name"].text(), kUnreadyServiceSuffix);
+    }
+    if (definition.conversion == wanted) continue;
+    Value operations;
+    // `uninstall` may be giving it back just now.
+    if (definition.takenOver) {
+      operations.push(
+          Value::object({{"op", "test"}, {"path", "/metadata/labels/muster.dev~1taken-over"}, {"value", "true"}}));
+    }
+    operations.push(Value::object({{"op", "add"}, {"path", "/spec/conversion"}, {"value", wanted}}));
+    const std::string path = definitionResource().path({}, fmt::format("{}.{}", plural, kueue::kApiGroup));
+    patches.push_back(kube::Request::patch(path, operations, kube::kJsonPatch));
   }
   return patches;
 }
 
-void QueueApi::followDefinition(const std::string& plural) {
+void QueueApi::followDefinition(std::string_view name) {
+  const std::string plural(name.substr(0, name.find('.')));
   Definition& definition = definitions_[plural];
   kube::WatchHandlers handlers;
   handlers.onListStart = [&definition] { definition.listed = false; };
@@ -72,7 +81,7 @@ void QueueApi::followDefinition(const std::string& plural) {
     log::warn("the webhook leaves queued jobs alone: {}", response.message);
   };
   const kube::WatchOptions options{.resource = definitionResource(),
-                                   .fieldSelector = "metadata.name=" + queueDefinitionName(plural)};
+                                   .fieldSelector = fmt::format("metadata.name={}", name)};
   definition.watch = std::make_unique<kube::Watch>(client_, options, std::move(handlers));
 }
 
@@ -80,15 +89,25 @@ void QueueApi::setDefinition(const std::string& plural, const Value& object) {
   Definition& definition = definitions_.at(plural);
   definition.listed = true;
   const bool wasOwn = std::exchange(definition.own, isOwnDefinition(object));
-  const bool converted = convertsByWebhook(std::exchange(definition.conversion, object["spec"]["conversion"]));
-  const bool converts = convertsByWebhook(definition.conversion);
-  const std::string version = storedVersionOf(object);
+  const bool wasTakenOver = std::exchange(definition.takenOver, isTakenOver(object));
+  const bool converted = std::exchange(definition.converts, convertsByWebhook(object));
+  definition.conversion = object["spec"]["conversion"];
+  definition.hasBothVersions =
+      std::ranges::count_if(
+          object["spec"]["versions"].items(),
+          [](const Value& version) { return version["name"] == "v1beta1" || version["name"] == "v1beta2"; }) == 2 &&
+      plural != "jobsets";
+  definition.storesBoth = storesSeveralVersions(object);
+  const std::string version = isEstablished(object) ? storageVersionOf(object) : "";
   const bool newVersion = std::exchange(definition.storedVersion, version) != version;
   if (plural == "localqueues" && newVersion) followDefaultQueues(version);
-  if (plural != "localqueues" && definition.own && definition.known && converts && !converted)
-    respellStored(plural, "");
+  const bool specsDiffer = plural == "clusterqueues" || plural == "workloads";
+  if (specsDiffer && definition.own && definition.known && definition.converts && !converted) respellStored(plural, "");
   // Not for a new address alone, which two replicas on loopback would take from each other without end.
-  if (newVersion || wasOwn != definition.own || converted != converts) onChange_();
+  if (newVersion || wasOwn != definition.own || wasTakenOver != definition.takenOver ||
+      converted != definition.converts) {
+    onChange_();
+  }
 }
 
 void QueueApi::followDefaultQueues(const std::string& version) {

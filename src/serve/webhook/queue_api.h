@@ -8,8 +8,8 @@
 
 namespace muster::serve {
 
-// What the webhook must know of Kueue's API in a cluster: whose its CRDs are, and which namespaces have a default
-// queue.
+// What the webhook must know of Kueue's and JobSet's APIs in a cluster: whose their CRDs are, and which namespaces have
+// a default queue.
 class QueueApi {
  public:
   QueueApi(kube::Client& client, std::function<void()> onChange);
@@ -18,10 +18,13 @@ class QueueApi {
   bool known() const;
   bool served() const { return defaultQueues_ != nullptr; }
   bool prunesV1beta1() const;
+  bool kueueTakenOver() const { return definitions_.at("localqueues").takenOver; }
+  bool jobSetTakenOver() const { return definitions_.at("jobsets").takenOver; }
   const std::set<std::string>& namespacesWithDefaultQueue() const { return namespaces_; }
 
-  // The patches that give muster's own CRDs this spec.conversion, where they have another.
-  std::vector<kube::Request> conversionPatches(const manifest::Value& conversion) const;
+  // The patches that give this spec.conversion to muster's own CRDs, and to those taken over from a Kueue that has
+  // stopped, where they have another.
+  std::vector<kube::Request> conversionPatches(const manifest::Value& conversion, bool kueueActive) const;
 
  private:
   struct Definition {
@@ -29,12 +32,16 @@ class QueueApi {
     bool known = false;
     bool listed = false;
     bool own = false;
+    bool takenOver = false;
+    bool hasBothVersions = false;
+    bool storesBoth = false;
+    bool converts = false;
     // Empty unless it is established.
     std::string storedVersion;
     manifest::Value conversion;
   };
 
-  void followDefinition(const std::string& plural);
+  void followDefinition(std::string_view name);
   void setDefinition(const std::string& plural, const manifest::Value& object);
   void followDefaultQueues(const std::string& version);
   void respellStored(const std::string& plural, const std::string& continuation);

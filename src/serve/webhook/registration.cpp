@@ -87,10 +87,16 @@ class HookList {
   }
 
   Value registration(std::string_view kind) const {
+    Value hooks = hooks_;
+    for (Value& hook : hooks.editItems()) {
+      for (const Value& term : options_.namespaceRequirements.items()) {
+        hook.at("namespaceSelector").at("matchExpressions").push(term);
+      }
+    }
     return Value::object({{"apiVersion", "admissionregistration.k8s.io/v1"},
                           {"kind", kind},
                           {"metadata", Value::object({{"name", kWebhookName}})},
-                          {"webhooks", hooks_}});
+                          {"webhooks", hooks}});
   }
 
  private:
@@ -103,12 +109,13 @@ class HookList {
 
 Value webhookRegistration(const WebhookOptions& options, const std::string& authorities, const WebhookScope& scope) {
   HookList hooks(options, authorities);
+  const std::string_view suffix = scope.forKueue ? kForKueueSuffix : "";
   if (scope.queues) {
-    Value& hook = hooks.addForQueuedWork(kNamedQueuePath);
+    Value& hook = hooks.addForQueuedWork(fmt::format("{}{}", kNamedQueuePath, suffix));
     if (!options.queueing.manageJobsWithoutQueueName) hook.at("objectSelector") = queueLabelSelector("Exists");
   }
   if (scope.queues && !scope.namespacesWithDefaultQueue.empty()) {
-    Value& hook = hooks.addForQueuedWork(kDefaultQueuePath);
+    Value& hook = hooks.addForQueuedWork(fmt::format("{}{}", kDefaultQueuePath, suffix));
     hook.at("objectSelector") = queueLabelSelector("DoesNotExist");
     hook.at("namespaceSelector")
         .at("matchExpressions")

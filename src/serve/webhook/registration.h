@@ -10,6 +10,8 @@ namespace muster::serve {
 inline constexpr std::string_view kWebhookNamespace = "kube-system";
 // Of both registrations, and of the certificate's Secret.
 inline constexpr std::string_view kWebhookName = "muster-webhook";
+// After the Service's name, that of the one which also leads to pods that are not ready.
+inline constexpr std::string_view kUnreadyServiceSuffix = "-conversion";
 
 struct WebhookOptions {
   // 0 takes any.
@@ -20,11 +22,15 @@ struct WebhookOptions {
   std::vector<std::string> schedulerNames;
   Duration certificateLifetime = 365 * 24 * kHour;
   dialect::kueue::Config queueing;
+  // Null, or matchExpressions that a namespace must meet for any of its objects to be sent.
+  manifest::Value namespaceRequirements;
 };
 
 // What muster answers for in this cluster, besides shared GPUs.
 struct WebhookScope {
   bool queues = false;
+  // Kueue's own controller admits, and muster only stands in for its webhook.
+  bool forKueue = false;
   bool jobSets = false;
   std::set<std::string> namespacesWithDefaultQueue;
   // The ClusterQueue's CRD is someone else's, and prunes v1beta1's fields.

@@ -2,11 +2,13 @@
 
 #include "base/base64.h"
 #include "base/error.h"
+#include "base/strings.h"
 #include "dialect/jobset/validation.h"
 #include "dialect/kueue/conversion.h"
 #include "dialect/kueue/enqueue.h"
 #include "dialect/kueue/job_kinds.h"
 #include "dialect/kueue/names.h"
+#include "dialect/kueue/pod_handover.h"
 #include "dialect/kueue/validation.h"
 #include "manifest/json.h"
 #include "serve/webhook/gpu_admission.h"
@@ -66,12 +68,12 @@ void reviewJobSet(Value& jobSet, const Value& before) {
 
 void reviewQueueObject(const Value& object, const Value& before) {
   if (leavesSpecAlone(object, before)) return;
-  std::string faults;
+  std::vector<std::string> faults;
   for (const kueue::Violation& violation :
        kueue::violationsOf(kueue::toV1beta2(object), before.isNull() ? before : kueue::toV1beta2(before))) {
-    faults += (faults.empty() ? "" : "; ") + violation.message;
+    faults.push_back(violation.message);
   }
-  if (!faults.empty()) throw InputError(faults);
+  if (!faults.empty()) throw InputError(joined(faults, "; "));
 }
 
 Value pruningWarnings(const Value& object) {
@@ -95,9 +97,11 @@ void reviewQueueChange(const Value& job, const Value& before) {
 Value admissionResponse(std::string_view path, const Value& request, const kueue::Config& config) {
   Value response = Value::object({{"uid", request["uid"]}, {"allowed", true}});
   Value object = request["object"];
+  const bool forKueue = path.ends_with(kForKueueSuffix);
+  if (forKueue) path.remove_suffix(kForKueueSuffix.size());
   try {
     if (path == kNamedQueuePath || path == kDefaultQueuePath) {
-      kueue::enqueue(object, config, path == kDefaultQueuePath);
+      if (kueue::enqueue(object, config, path == kDefaultQueuePath, !forKueue)) kueue::addRoleHash(object);
     } else if (path == kQueueChangePath) {
       reviewQueueChange(object, request["oldObject"]);
     } else if (path == kJobSetPath) {

@@ -8,6 +8,8 @@ namespace muster::serve {
 inline constexpr std::string_view kGpuSharingPath = "/gpu-sharing";
 inline constexpr std::string_view kNamedQueuePath = "/named-queue";
 inline constexpr std::string_view kDefaultQueuePath = "/default-queue";
+// After either of those two while Kueue admits: the job is held, and its pods keep their scheduler.
+inline constexpr std::string_view kForKueueSuffix = "-for-kueue";
 inline constexpr std::string_view kQueueChangePath = "/queue-change";
 inline constexpr std::string_view kJobSetPath = "/jobsets";
 inline constexpr std::string_view kQueueObjectsPath = "/queue-objects";

@@ -68,8 +68,10 @@ void Webhook::registerAgain() {
   refresh();
 }
 
-std::string Webhook::host() const {
-  return options_.service.empty() ? "127.0.0.1" : fmt::format("{}.{}.svc", options_.service, kWebhookNamespace);
+std::vector<std::string> Webhook::hosts() const {
+  if (options_.service.empty()) return {"127.0.0.1"};
+  return {fmt::format("{}.{}.svc", options_.service, kWebhookNamespace),
+          fmt::format("{}{}.{}.svc", options_.service, kUnreadyServiceSuffix, kWebhookNamespace)};
 }
 
 void Webhook::refresh() {
@@ -79,8 +81,10 @@ void Webhook::refresh() {
     if (response.notFound()) return renew({});
     if (!response.ok()) return finish(response.message);
     const Value secret = response.value();
-    const Time expiry = validUntil({secretField(secret, "tls.crt"), secretField(secret, "tls.key")}, host());
-    const bool fresh = expiry - wallClock() > options_.certificateLifetime / 3;
+    const Certificate stored{secretField(secret, "tls.crt"), secretField(secret, "tls.key")};
+    const bool fresh = std::ranges::all_of(hosts(), [&](const std::string& host) {
+      return validUntil(stored, host) - wallClock() > options_.certificateLifetime / 3;
+    });
     fresh && !secretField(secret, "ca.crt").empty() ? publish(secret) : renew(secret);
   });
 }
@@ -89,8 +93,8 @@ void Webhook::refresh() {
 // that have yet to change over.
 void Webhook::renew(const Value& stored) {
   const Certificate authority = makeAuthority("muster webhook " + randomHex(4));
-  const Certificate issued = issueCertificate(
-      authority, {.commonName = "muster", .hosts = {host()}, .lifetime = options_.certificateLifetime});
+  const Certificate issued =
+      issueCertificate(authority, {.commonName = "muster", .hosts = hosts(), .lifetime = options_.certificateLifetime});
   Value secret = stored.isNull() ? Value::object({{"type", "kubernetes.io/tls"}}) : stored;
   secret.at("metadata").at("name") = kWebhookName;
   secret.at("data") = Value::object({{"tls.crt", encodeBase64(issued.certificate)},
@@ -127,13 +131,14 @@ void Webhook::publish(const Value& secret) {
 
 void Webhook::sendRegistrations(const std::string& authorities, const std::function<void(const std::string&)>& done) {
   outdated_ = false;
-  const WebhookScope scope{.queues = queues_.served() && !peers_.kueue,
-                           .jobSets = !peers_.jobSet,
+  const WebhookScope scope{.queues = queues_.served() && (!peers_.kueue || queues_.kueueTakenOver()),
+                           .forKueue = peers_.kueue,
+                           .jobSets = !peers_.jobSet || queues_.jobSetTakenOver(),
                            .namespacesWithDefaultQueue = queues_.namespacesWithDefaultQueue(),
                            .prunesV1beta1 = queues_.prunesV1beta1()};
   std::vector<kube::Request> requests{applyRegistration(webhookRegistration(options_, authorities, scope)),
                                       applyRegistration(validatingRegistration(options_, authorities, scope))};
-  std::ranges::move(queues_.conversionPatches(conversionRegistration(options_, authorities)),
+  std::ranges::move(queues_.conversionPatches(conversionRegistration(options_, authorities), peers_.kueue),
                     std::back_inserter(requests));
   const auto unanswered = std::make_shared<size_t>(requests.size());
   const auto problem = std::make_shared<std::string>();

@@ -30,7 +30,7 @@ class Webhook {
   void publish(const manifest::Value& secret);
   void sendRegistrations(const std::string& authorities, const std::function<void(const std::string& problem)>& done);
   void finish(const std::string& problem);
-  std::string host() const;
+  std::vector<std::string> hosts() const;
 
   // Its own, so that no reply arrives after this object is gone, and none waits behind binds.
   kube::Client client_;

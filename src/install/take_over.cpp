@@ -1,0 +1,196 @@
+#include "install/take_over.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/strings.h"
+#include "dialect/kueue/config.h"
+#include "install/peer.h"
+#include "install/saved.h"
+#include "serve/leftovers.h"
+#include "serve/webhook/definitions.h"
+#include "serve/webhook/registration.h"
+#include "serve/webhook/reviews.h"
+
+namespace muster::install {
+namespace {
+
+using manifest::Value;
+
+// Whether serve has registered a hook whose name starts so.
+bool hasOwnHook(kube::Client& client, std::string_view prefix) {
+  const Value named =
+      objectNamed("admissionregistration.k8s.io/v1", "MutatingWebhookConfiguration", "", serve::kWebhookName);
+  const Value registration = client.find(client.pathOf(named)).value_or(Value());
+  return std::ranges::any_of(registration["webhooks"].items(),
+                             [&](const Value& hook) { return hook["name"].text().starts_with(prefix); });
+}
+
+bool isFollowed(const Value& definition) {
+  return std::ranges::count(serve::kFollowedDefinitions, definition["metadata"]["name"].text()) > 0;
+}
+
+class TakeOver {
+ public:
+  explicit TakeOver(const Changes& changes)
+      : changes_(changes),
+        client_(changes.client),
+        saved_(Saved::read(client_)),
+        registrations_(serve::findPeerRegistrations(client_)),
+        webhookRuns_(hasOwnHook(client_, "")) {}
+
+  std::string run(const std::vector<std::string>& whileRunning) {
+    std::vector<std::string> leftAlone;
+    for (const Peer& peer : findPeers(client_)) {
+      if (!peer.runs() || std::ranges::count(whileRunning, peer.id) > 0) {
+        plan(peer);
+      } else if (!saved_.holds(peer.id)) {
+        leftAlone.push_back(fmt::format("{} is running. To take over from it, stop it{}, or add --while-running={}",
+                                        peer.name, peer.howToScale(0), peer.id));
+      }
+    }
+    if (saved_.objects.empty() && !leftAlone.empty()) fail("{}\nNothing was changed", joined(leftAlone, "\n"));
+    for (const std::string& sentence : leftAlone) changes_.note(sentence);
+    if (saved_.objects.empty()) changes_.note("found no webhook of Kueue's or JobSet's to take over");
+    saved_.write(changes_);
+    for (const Share& share : shares_) carryOut(share);
+    return saved_.configuration;
+  }
+
+ private:
+  struct Share {
+    Peer peer;
+    std::vector<Value> definitions;
+    std::vector<Value> others;
+  };
+
+  // It only reads.
+  void plan(const Peer& peer) {
+    if (peer.id == "kueue") importConfiguration();
+    Share share{peer};
+    for (const Value& object : registrations_) {
+      if (serve::peerCalledBy(object) != peer.id) continue;
+      (isDefinition(object) ? share.definitions : share.others).push_back(object);
+      // The first take-over has already moved a CRD's annotations.
+      if (!serve::isTakenOver(object)) saved_.add(client_, peer.id, object);
+    }
+    for (const std::string_view name : serve::kFollowedDefinitions) {
+      const auto isThis = [&](const Value& definition) { return definition["metadata"]["name"].text() == name; };
+      if (!name.contains(fmt::format(".{}.", peer.id)) || std::ranges::any_of(share.definitions, isThis)) continue;
+      const auto definition = client_.find(serve::definitionResource().path({}, name));
+      if (!definition || serve::isTakenOver(*definition)) continue;
+      // muster's own get the label only where a peer has run under them.
+      if (serve::isOwnDefinition(*definition) && share.others.empty()) continue;
+      saved_.add(client_, peer.id, share.definitions.emplace_back(*definition));
+    }
+    if (peer.runs() && !webhookRuns_) {
+      fail(
+          "muster's webhook must stand in for a running {}'s: first run `muster install --wait 5m` without "
+          "--take-over. Nothing was changed",
+          peer.name);
+    }
+    shares_.push_back(std::move(share));
+  }
+
+  void importConfiguration() {
+    const auto found = findKueueConfiguration(client_);
+    if (!found) return;
+    try {
+      const dialect::kueue::Config config = dialect::kueue::parseConfig(found->text);
+      for (const auto& [line, message] : config.notes) {
+        changes_.note(fmt::format("{}:{}: {}", found->source, line, message));
+      }
+      if (config.frameworks.empty()) {
+        changes_.note(found->source +
+                      " lists no integrations.frameworks, so muster will queue every kind that it knows");
+      }
+    } catch (const InputError& error) {
+      throw error.inFile(found->source);
+    }
+    saved_.configuration = found->text;
+  }
+
+  void carryOut(const Share& share) {
+    const Peer& peer = share.peer;
+    for (const Value& definition : share.definitions) takeDefinition(peer, definition);
+    // So that no job slips between the two webhooks.
+    const std::string_view hook = (peer.id == "kueue" ? serve::kNamedQueuePath : serve::kJobSetPath).substr(1);
+    if (peer.runs() && !changes_.dryRun &&
+        !waitUntil(client_, kMinute, 50, [&] { return hasOwnHook(client_, hook); })) {
+      fail("muster's webhook has not stood in for {}'s, which is still in place. Is muster running, in this version?",
+           peer.name);
+    }
+    for (const Value& object : share.others) changes_.remove(object, "saved and removed");
+    if (peer.runs())
+      changes_.note(fmt::format("{} still decides. Stop it to hand over{}", peer.name, peer.howToScale(0)));
+  }
+
+  void takeDefinition(const Peer& peer, const Value& definition) {
+    // With no conversion, what is stored in the older version would be read without its renamed fields.
+    const bool needsOne = serve::storesSeveralVersions(definition);
+    if (!isFollowed(definition) && (needsOne || peer.runs())) {
+      return changes_.note(fmt::format("{} keeps {}'s conversion webhook", nameOf(definition), peer.name));
+    }
+    const bool serveReplaces = peer.id == "kueue" && isFollowed(definition) && (webhookRuns_ || needsOne);
+    Value metadata;
+    metadata.at("labels").at(serve::kTakenOverLabel) = "true";
+    for (const std::string_view key : kInjectionAnnotations) metadata.at("annotations").at(key);
+    const Value conversion = serveReplaces ? Value() : Value::object({{"strategy", "None"}});
+    changes_.make(definition, definitionPatch(definition, metadata, conversion), "taken over");
+    if (needsOne && !webhookRuns_) {
+      changes_.note(fmt::format("{} stores objects in two versions: some cannot be read until muster's webhook runs",
+                                nameOf(definition)));
+    }
+  }
+
+  const Changes& changes_;
+  kube::Client& client_;
+  Saved saved_;
+  std::vector<Value> registrations_;
+  bool webhookRuns_;
+  std::vector<Share> shares_;
+};
+
+}  // namespace
+
+std::optional<FoundConfiguration> findKueueConfiguration(kube::Client& client) {
+  std::vector<std::pair<std::string, std::string>> places;
+  const std::string deployments = kube::resources::deployments().path();
+  if (client.call(kube::Request::get(deployments + "?limit=1")).status != 403) {
+    for (const Value& deployment : controllersOf(client, "kueue")) {
+      for (const Value& volume : deployment["spec"]["template"]["spec"]["volumes"].items()) {
+        const std::string_view name = volume["configMap"]["name"].text();
+        if (!name.empty()) places.emplace_back(deployment["metadata"]["namespace"].text(), name);
+      }
+    }
+  }
+  places.emplace_back("kueue-system", "kueue-manager-config");
+  for (const auto& [space, name] : places) {
+    const kube::Response response = client.call(kube::Request::get(kube::resources::configMaps().path(space, name)));
+    if (response.notFound() || response.status == 403) continue;
+    const Value map = response.value();
+    for (const auto& [key, content] : map["data"].members()) {
+      if (!content.text().contains("config.kueue.x-k8s.io/")) continue;
+      return FoundConfiguration{fmt::format("ConfigMap {}/{}", space, name), std::string(content.text())};
+    }
+  }
+  return std::nullopt;
+}
+
+std::string takeOver(const Changes& changes, const std::vector<std::string>& whileRunning) {
+  return TakeOver(changes).run(whileRunning);
+}
+
+kube::Request definitionPatch(const Value& definition, const Value& metadata, const Value& conversion) {
+  Value patch = Value::object({{"metadata", metadata.isNull() ? Value::object() : metadata}});
+  if (!conversion.isNull()) {
+    Value& written = patch.at("spec").at("conversion") = conversion;
+    // Nulls, so that nothing of the old one is merged in.
+    if (written.at("webhook").isObject()) {
+      for (const char* key : {"url", "service", "caBundle"}) written.at("webhook").at("clientConfig").at(key);
+    }
+  }
+  return kube::Request::patch(serve::definitionResource().path({}, definition["metadata"]["name"].text()), patch);
+}
+
+}  // namespace muster::install

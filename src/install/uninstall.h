@@ -1,0 +1,30 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "install/changes.h"
+
+namespace muster::install {
+
+struct UninstallOptions {
+  // Only gives back what a take-over saved. muster stays, for the pods that name it.
+  bool keepScheduler = false;
+  // Kueue and JobSet are not coming back: what was saved is dropped.
+  bool noRestore = false;
+  // For muster's pods to end.
+  Duration timeout = 2 * kMinute;
+};
+
+// An unfinished pod, or something that makes pods, which names muster as its scheduler.
+struct Dependent {
+  std::string space;
+  // "job/train"
+  std::string name;
+  std::string state;
+};
+
+// Keeps every CRD and every user's object. It can be run again after any failure. Throws Error.
+std::vector<Dependent> uninstall(const Changes& changes, const UninstallOptions& options);
+
+}  // namespace muster::install
