@@ -47,7 +47,7 @@ DrainPlan planDrain(kube::Client& client, const std::set<std::string>& nodes) {
   for (sim::NodePlan& plan : scenario.nodes) {
     if (!nodes.contains(plan.node.name.str())) continue;
     plan.node.cordoned = true;
-    plan.node.drainBy = scenario.origin;
+    plan.drainAfter = 0;
   }
   std::set<std::string> leaving;
   for (const sim::PodPlan& plan : scenario.pods) {

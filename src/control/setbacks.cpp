@@ -85,7 +85,6 @@ void Setbacks::beginSetback(PodRecord& record, Time now) {
 
 void Setbacks::noteFailure(PodRecord& record, Time now) {
   const dialect::Pod& pod = record.pod;
-  // Without one, it is a simulated pod at its deadline.
   if (!pod.end || pod.end->reason.view() == "DeadlineExceeded") return;
   const bool ownFault = pod.end->reason.view() == "OOMKilled";
   if (followsEarlierLoss(record, now)) {

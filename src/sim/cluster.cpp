@@ -26,6 +26,14 @@ void showProgress(const dialect::Pod& pod, manifest::Value& object) {
     status.at("conditions").push(Value::object({{"type", "Ready"}, {"status", pod.finished() ? "False" : "True"}}));
     if (pod.boundByMuster) object.at("metadata").at("annotations").at(dialect::kBoundAtAnnotation) = started;
   }
+  if (pod.end && pod.end->exitCode) {
+    const Value stop = Value::object({{"exitCode", *pod.end->exitCode},
+                                      {"reason", pod.end->reason.view()},
+                                      {"finishedAt", formatMicroTimestamp(pod.end->at)}});
+    status.at("containerStatuses").push(Value::object({{"state", Value::object({{"terminated", stop}})}}));
+  } else if (pod.end) {
+    status.add("reason", pod.end->reason.view());
+  }
   std::string devices;
   for (const int device : pod.gpus) devices += fmt::format("{}{}", devices.empty() ? "" : ",", device);
   if (!devices.empty()) object.at("metadata").at("annotations").at(dialect::kGpusAnnotation) = devices;
@@ -42,7 +50,7 @@ Time Cluster::nextEnd() {
   for (; !timers_.empty(); timers_.pop()) {
     const Timer& timer = timers_.top();
     const SimPod& pod = pods_[timer.serial];
-    if (timer.cause == Timer::Cause::Done && !knowsRunTimes_) continue;
+    if ((timer.cause == Timer::Cause::Done || timer.cause == Timer::Cause::Fault) && !knowsRunTimes_) continue;
     if (pod.live() && pod.pod.terminating() == (timer.cause == Timer::Cause::GraceOver)) return timer.at;
   }
   return kNever;
@@ -56,12 +64,14 @@ void Cluster::advanceTo(Time time) {
     if (timer.cause == Timer::Cause::GraceOver) {
       erase(pods_[timer.serial]);
     } else {
-      end(pods_[timer.serial], timer.cause == Timer::Cause::Done ? PodPhase::Succeeded : PodPhase::Failed);
+      end(pods_[timer.serial], timer.cause);
     }
   }
 }
 
-void Cluster::setNode(const model::Node& node) {
+void Cluster::setNode(const model::Node& node, Duration failsPodsAfter) {
+  faultyNodes_.erase(node.name);
+  if (failsPodsAfter != kNever) faultyNodes_[node.name] = failsPodsAfter;
   gpus_.setNode(node);
   controller_.setNode(node);
   if (provisioner_ != nullptr) provisioner_->setNode(node);
@@ -152,6 +162,8 @@ void Cluster::start(SimPod& pod) {
   const Duration limit = pod.pod.spec->timeLimit;
   if (pod.runFor != kNever) timers_.push({pod.pod.started + pod.runFor, Timer::Cause::Done, pod.serial});
   if (limit != kNever) timers_.push({pod.pod.started + limit, Timer::Cause::Deadline, pod.serial});
+  if (const auto fault = faultyNodes_.find(pod.pod.node); fault != faultyNodes_.end())
+    timers_.push({now_ + fault->second, Timer::Cause::Fault, pod.serial});
 }
 
 void Cluster::bind(SimPod& pod, const control::Bind& bind) {
@@ -201,12 +213,19 @@ void Cluster::recordFinish(const SimPod& pod, std::string_view reason) {
   events_.push_back({now_, Event::Type::Finish, &pod, reason, pod.message});
 }
 
-void Cluster::end(SimPod& pod, PodPhase phase) {
+void Cluster::end(SimPod& pod, Timer::Cause cause) {
   leaveNode(pod);
-  pod.pod.phase = phase;
-  if (phase == PodPhase::Failed) pod.message = "it ran past its activeDeadlineSeconds";
-  if (phase == PodPhase::Succeeded) ++successes_;
-  recordFinish(pod, phase == PodPhase::Succeeded ? "Completed" : "DeadlineExceeded");
+  pod.pod.phase = cause == Timer::Cause::Done ? PodPhase::Succeeded : PodPhase::Failed;
+  if (cause == Timer::Cause::Done) {
+    ++successes_;
+    recordFinish(pod, "Completed");
+  } else {
+    const bool fault = cause == Timer::Cause::Fault;
+    pod.message = fault ? "its node failed it" : "it ran past its activeDeadlineSeconds";
+    pod.pod.end = std::make_shared<const dialect::PodEnd>(fault ? dialect::PodEnd{now_, "Error", 1}
+                                                                : dialect::PodEnd{now_, "DeadlineExceeded"});
+    recordFinish(pod, pod.pod.end->reason.view());
+  }
   if (pod.deletedAtEnd) return erase(pod);
   publish(pod);
   noteChange(pod);

@@ -94,7 +94,7 @@ class Cluster {
   // From here on, only declared limits end a pod.
   void forgetRunTimes() { knowsRunTimes_ = false; }
 
-  void setNode(const model::Node& node);
+  void setNode(const model::Node& node, Duration failsPodsAfter = kNever);
   // It holds no pod.
   void removeNode(const Symbol& name);
   SimPod& create(PodPlan plan);
@@ -124,7 +124,7 @@ class Cluster {
  private:
   struct Timer {
     // At one instant, a pod that is done succeeds before its deadline can fail it.
-    enum class Cause { Done, Deadline, GraceOver };
+    enum class Cause { Done, Deadline, Fault, GraceOver };
 
     Time at = 0;
     Cause cause = Cause::Done;
@@ -136,7 +136,7 @@ class Cluster {
   void keepWhole(SimPod& pod, const manifest::Value& source);
   void publish(SimPod& pod);
   void start(SimPod& pod);
-  void end(SimPod& pod, dialect::PodPhase phase);
+  void end(SimPod& pod, Timer::Cause cause);
   void leaveNode(SimPod& pod);
   void erase(SimPod& pod);
   void noteChange(SimPod& pod);
@@ -154,6 +154,7 @@ class Cluster {
   std::vector<SimPod*> changed_;
   std::vector<Event> events_;
   GpuLedger gpus_;
+  HashMap<Symbol, Duration> faultyNodes_;
   size_t successes_ = 0;
   size_t erased_ = 0;
 };

@@ -214,7 +214,11 @@ void Loader::add(Value object, const std::string& file, bool changesLive) {
     return;
   }
   if (kind->role == Role::Node) {
-    NodePlan plan{arrival, dialect::decodeNode(object)};
+    const Value& drainBy = object["metadata"]["annotations"][dialect::kDrainByAnnotation];
+    const std::optional<Duration> drainAfter = file.empty() ? std::nullopt : parseDuration(drainBy.text());
+    if (drainAfter) object.at("metadata").at("annotations").at(dialect::kDrainByAnnotation) = formatTimestamp(0);
+    NodePlan plan{arrival, dialect::decodeNode(object),
+                  durationAnnotation(object, kFailAfterAnnotation).value_or(kNever), drainAfter};
     for (const Value& condition : object["status"]["conditions"].items()) mention(condition["lastHeartbeatTime"]);
     slot(scenario_.nodes, key, arrival) = std::move(plan);
     if (scenario_.nodes.size() > kMaxNodes) refuseAt(object.line(), "more than {} nodes", kMaxNodes);

@@ -13,6 +13,7 @@ namespace muster::sim {
 
 inline constexpr std::string_view kArriveAtAnnotation = "muster.dev/arrive-at";
 inline constexpr std::string_view kRunForAnnotation = "muster.dev/run-for";
+inline constexpr std::string_view kFailAfterAnnotation = "muster.dev/fail-after";
 
 // An object that goes to the controller as it is.
 struct ObjectPlan {
@@ -27,6 +28,10 @@ struct ObjectPlan {
 struct NodePlan {
   Duration arrival = 0;
   model::Node node;
+  // Each pod that starts on it fails after this long.
+  Duration failsPodsAfter = kNever;
+  // From the origin, in place of node.drainBy.
+  std::optional<Duration> drainAfter;
 };
 
 struct PodPlan {

@@ -146,8 +146,11 @@ void Simulation::arrive(ObjectPlan& plan) {
 
 void Simulation::arrive(const Arrival& arrival) {
   switch (arrival.what) {
-    case Arrival::What::Node:
-      return cluster_.setNode(scenario_.nodes[arrival.index].node);
+    case Arrival::What::Node: {
+      NodePlan& plan = scenario_.nodes[arrival.index];
+      if (plan.drainAfter && plan.node.cordoned) plan.node.drainBy = origin() + *plan.drainAfter;
+      return cluster_.setNode(plan.node, plan.failsPodsAfter);
+    }
     case Arrival::What::Setting:
     case Arrival::What::Object:
       return arrive(scenario_.objects[arrival.index]);
