@@ -118,6 +118,7 @@ void Pods::update(PodRecord& record, dialect::Pod pod) {
     known.goneBy = pod.goneBy;
   }
   record.completed |= known.phase == dialect::PodPhase::Succeeded && !pod.terminating();
+  record.failed |= known.phase == dialect::PodPhase::Failed && !known.terminating();
   if (progress() != before) agenda_.touch(record);
 }
 

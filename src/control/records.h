@@ -27,8 +27,9 @@ struct PodRecord : std::enable_shared_from_this<PodRecord> {
 
   bool ours = false;
   bool removed = false;
-  // It succeeded by itself, rather than exiting with 0 when told to stop.
+  // It succeeded or failed by itself, rather than exiting when told to stop.
   bool completed = false;
+  bool failed = false;
   // It is deleted, and still counts for its gang.
   bool remembered = false;
   bool touched = false;

@@ -49,8 +49,7 @@ void Setbacks::note(std::vector<PodRecord*> stopped, Time now) {
       blame.noteSuccess(pod.node, pod.started);
     } else if (record->id == model::kNone || record->setAside) {
       continue;
-    } else if (pod.phase == dialect::PodPhase::Failed && !pod.terminating()) {
-      // A pod that was told to stop, by muster or anyone else, fails through no fault of its node.
+    } else if (record->failed) {
       noteFailure(*record, now);
     } else if (record->group->minimumPods > 1 && lostWithNode(*record, now) && !followsEarlierLoss(*record, now)) {
       beginSetback(*record, now);

@@ -163,6 +163,25 @@ status: {capacity: {cpu: 2}})"));
   EXPECT_FALSE(decodeNode(manifest::parseYaml("status: {conditions: [{type: Ready, status: Unknown}]}")).ready);
 }
 
+TEST(PodEnds, NameTheContainerThatFailedFirstOrElseEndedLast) {
+  const auto stop = [](int code, const std::string& reason, int second) {
+    return fmt::format("{{state: {{terminated: {{exitCode: {}, reason: {}, finishedAt: '1970-01-01T00:00:0{}Z'}}}}}},",
+                       code, reason, second);
+  };
+  const auto endOf = [](const std::string& phase, const std::string& main, const std::string& init) {
+    const Pod pod = podFrom(
+        fmt::format("status: {{phase: {}, containerStatuses: [{}], initContainerStatuses: [{}]}}", phase, main, init));
+    return fmt::format("{} {} {}", pod.end->exitCode.value_or(-1), pod.end->reason.view(), pod.end->at / kSecond);
+  };
+  const std::string sidecar = stop(143, "Error", 9);
+  EXPECT_EQ(endOf("Failed", stop(0, "Completed", 1) + stop(1, "Error", 5) + stop(137, "OOMKilled", 3), sidecar),
+            "137 OOMKilled 3");
+  EXPECT_EQ(endOf("Succeeded", stop(0, "Completed", 4) + stop(0, "Completed", 2), sidecar), "0 Completed 4");
+  EXPECT_EQ(endOf("Failed", "{state: {waiting: {}}}", stop(0, "Completed", 1) + stop(2, "Error", 2)), "2 Error 2");
+  EXPECT_EQ(endOf("Failed", "", ""), "-1  0");
+  EXPECT_EQ(podFrom("status: {phase: Running}").end, nullptr);
+}
+
 TEST(Quantities, AreWrittenAsKubernetesReadsThem) {
   EXPECT_EQ(encodeQuantity("cpu", 1500), "1500m");
   EXPECT_EQ(encodeQuantity("cpu", 2000), "2");

@@ -5,6 +5,7 @@
 #include <ranges>
 
 #include "base/error.h"
+#include "base/strings.h"
 #include "dialect/core/constraints.h"
 #include "dialect/core/fields.h"
 #include "dialect/core/requests.h"
@@ -73,9 +74,8 @@ std::string unsupportedNeed(const Value& spec) {
 }
 
 std::string describeGates(const Value& gates) {
-  std::string names;
-  for (const Value& gate : gates.items()) names += fmt::format("{}{}", names.empty() ? "" : ", ", gate["name"].text());
-  return fmt::format("held by spec.schedulingGates: {}", names);
+  return "held by spec.schedulingGates: " +
+         joined(gates.items(), ", ", [](const Value& gate) { return gate["name"].text(); });
 }
 
 PodSpec decodePodSpec(const Value& object, const Symbol& namespaceName, const model::Labels& labels) {
