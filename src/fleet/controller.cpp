@@ -29,7 +29,11 @@ class Controller {
  public:
   Controller(const kube::Config& config, const ControllerOptions& options, int kubeletPort)
       : options_(options),
-        client_(loop_, config, {options.settings.parallelism, options.settings.qps, options.settings.burst, true}),
+        client_(loop_, config,
+                {.parallelism = options.settings.parallelism,
+                 .requestsPerSecond = options.settings.qps,
+                 .burst = options.settings.burst,
+                 .batchUnderLoad = true}),
         nodes_(client_, options, identity_, kubeletPort,
                {.onSynced = [this] { startPodsOnce(); },
                 .onUp = [this](const std::string& node) { pods_.onNodeUp(node); },

@@ -84,7 +84,8 @@ class Uninstall {
   }
 
   void noteOtherSchedulerNames() {
-    std::vector<std::string> names = serve::loadSettings(client_).value_or(control::Options()).schedulerNames;
+    std::vector<std::string> names =
+        serve::settingsIn(serve::readStoredState(client_)).value_or(control::Options()).schedulerNames;
     std::erase(names, kName);
     if (!names.empty())
       changes_.note("muster also answered to " + joined(names, ", ") + ": those pods need their own scheduler");
