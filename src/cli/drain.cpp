@@ -127,7 +127,7 @@ void awaitDrained(kube::Client& client, const DrainPlan& plan, const std::set<st
         remaining.merge(here);
         break;
       }
-      client.loop().runUntil([] { return false; }, kSecond / 2);
+      client.loop().runFor(kSecond / 2);
     }
   }
   if (remaining.empty()) return;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/strings.h"
 
 namespace muster::control {
 namespace {
@@ -131,8 +132,7 @@ model::TopologyConstraint Topologies::resolve(const dialect::TopologyRequest& re
   const dialect::Topology& topology = topologyFor(request);
   for (const Symbol& level : {request.required, request.preferred}) {
     if (level.empty() || levelIndex(topology, level) >= 0) continue;
-    std::string known;
-    for (const auto& each : topology) known += fmt::format("{}{}", known.empty() ? "" : ", ", each.nodeLabel.view());
+    const std::string known = joined(topology, ", ", [](const auto& each) { return each.nodeLabel.view(); });
     refuse("the topology has no level \"{}\"; its levels are {}", level.view(), known);
   }
   model::TopologyConstraint constraint{.required = levelIndex(topology, request.required),

@@ -9,7 +9,9 @@
 #include "base/error.h"
 #include "base/files.h"
 #include "base/quantity.h"
+#include "base/strings.h"
 #include "control/provisioning/provisioner.h"
+#include "dialect/core/node.h"
 #include "fleet/addresses.h"
 #include "fleet/pools.h"
 #include "manifest/csv.h"
@@ -24,24 +26,17 @@ using manifest::Value;
 // 127.1.0.10. The API server dials a node's address for logs and exec, and must reach no other machine that way.
 constexpr uint32_t kFirstNodeAddress = 0x7f01000a;
 
-std::string_view withoutSpaces(std::string_view text) {
-  while (text.starts_with(' ')) text.remove_prefix(1);
-  while (text.ends_with(' ')) text.remove_suffix(1);
-  return text;
-}
-
 std::string fillPlaceholders(std::string_view text, const std::map<std::string_view, std::string>& values) {
   std::string filled;
   for (size_t open = text.find("{{"); open != std::string_view::npos; open = text.find("{{")) {
     const size_t close = text.find("}}", open);
     if (close == std::string_view::npos) break;
     filled.append(text.substr(0, open));
-    const std::string_view name = withoutSpaces(text.substr(open + 2, close - open - 2));
+    const std::string_view name = trimmed(text.substr(open + 2, close - open - 2));
     if (const auto value = values.find(name); value != values.end()) {
       filled += value->second;
-    } else if (!withoutSpaces(std::string_view(filled).substr(filled.rfind('\n') + 1)).starts_with('#')) {
-      std::string known;
-      for (const auto& [other, unused] : values) known += fmt::format("{}{}", known.empty() ? "" : ", ", other);
+    } else if (!trimmed(std::string_view(filled).substr(filled.rfind('\n') + 1)).starts_with('#')) {
+      const std::string known = joined(values, ", ", [](const auto& entry) { return entry.first; });
       refuseAt(static_cast<int>(std::ranges::count(filled, '\n')) + 1,
                "{{{{{:.40}}}}} is not a placeholder; there are {}", name, known);
     }
@@ -173,7 +168,7 @@ void NodeMaker::addMetadata(Value& node, int index) const {
   Value& annotations = metadata.at("annotations");
   annotations.at(kFakeKey) = "fake";
   if (surroundings_.ownControllers) annotations.at(kServedByAnnotation) = spec_.name;
-  if (surroundings_.realNodes) annotations.at("muster.dev/outside-shares") = "true";
+  if (surroundings_.realNodes) annotations.at(dialect::kOutsideSharesAnnotation) = "true";
 
   Value& labels = metadata.at("labels");
   const int rack = index / spec_.nodesPerRack;

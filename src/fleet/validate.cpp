@@ -6,6 +6,7 @@
 #include <set>
 
 #include "base/error.h"
+#include "dialect/core/fields.h"
 #include "fleet/node_maker.h"
 #include "fleet/pools.h"
 #include "fleet/resource_slices.h"
@@ -34,10 +35,7 @@ NameSet liveLeases(kube::Client& client, const std::string& path) {
 }
 
 bool takesPods(const Value& node) {
-  const auto isReady = [](const Value& condition) {
-    return condition["type"] == "Ready" && condition["status"] == "True";
-  };
-  return std::ranges::any_of(node["status"]["conditions"].items(), isReady) && !node["spec"]["unschedulable"].boolean();
+  return dialect::findCondition(node["status"]["conditions"], "Ready")["status"] == "True" && !node["spec"]["unschedulable"].boolean();
 }
 
 // Empty if there is none.
