@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/limits.h"
+#include "base/strings.h"
 #include "control/admission/stored_object.h"
 #include "control/outbox.h"
 #include "control/queue_tree.h"
@@ -24,10 +25,6 @@ using manifest::Value;
 Value meaningOf(const Value& object) {
   const bool checkIsActive = object["kind"].text() == "AdmissionCheck" && kueue::isTrue(object, "Active");
   return Value::array({object["spec"], object["value"], isDeleted(object), kueue::isAutoscaled(object), checkIsActive});
-}
-
-void appendName(std::string& list, std::string_view name) {
-  list += fmt::format("{}{}", list.empty() ? "" : ",", name);
 }
 
 }  // namespace
@@ -174,25 +171,25 @@ Cause Catalogue::inactivityOf(const ListedQueue& queue) const {
   add("Invalid", "is invalid: ", queue.problem.empty() ? queue.spec.unsupported : queue.problem);
   add("Stopped", "", queue.spec.stop == kueue::StopPolicy::None ? "" : "is stopped");
 
-  std::string missing;
+  std::vector<std::string> missing;
   std::vector<const ListedFlavor*> present;
   for (const model::FlavorGroup& group : queue.spec.rules.groups) {
     for (const Symbol& name : group.flavors) {
       const ListedFlavor* flavor = findByName(flavors, name.view());
-      flavor == nullptr ? appendName(missing, name.view()) : present.push_back(flavor);
+      flavor == nullptr ? missing.push_back(name.str()) : present.push_back(flavor);
     }
   }
-  add("FlavorNotFound", "references missing ResourceFlavor(s): ", std::exchange(missing, {}));
+  add("FlavorNotFound", "references missing ResourceFlavor(s): ", joined(std::exchange(missing, {}), ","));
 
-  std::string inactive;
+  std::vector<std::string> inactive;
   for (const kueue::CheckRule& rule : queue.spec.checks) {
     const Listed* check = findByName(checks, rule.name);
-    if (check == nullptr) appendName(missing, rule.name);
+    if (check == nullptr) missing.push_back(rule.name);
     if (check != nullptr && (!check->problem.empty() || !kueue::isTrue(check->object, "Active")))
-      appendName(inactive, rule.name);
+      inactive.push_back(rule.name);
   }
-  add("AdmissionCheckNotFound", "references missing AdmissionCheck(s): ", missing);
-  add("AdmissionCheckInactive", "references inactive AdmissionCheck(s): ", inactive);
+  add("AdmissionCheckNotFound", "references missing AdmissionCheck(s): ", joined(missing, ","));
+  add("AdmissionCheckInactive", "references inactive AdmissionCheck(s): ", joined(inactive, ","));
 
   for (const ListedFlavor* flavor : present) {
     add("Invalid", fmt::format("ResourceFlavor {} is invalid: ", flavor->ref.name), flavor->problem);
