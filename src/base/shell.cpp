@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/strings.h"
 
 namespace muster {
 
@@ -19,9 +20,7 @@ std::string shellQuoted(std::string_view text) {
 }
 
 std::string shellLine(const std::vector<std::string>& words) {
-  std::string line;
-  for (const std::string& word : words) line += (line.empty() ? "" : " ") + shellQuoted(word);
-  return line;
+  return joined(words, " ", shellQuoted);
 }
 
 std::vector<std::string> shellWords(std::string_view line) {
