@@ -4,4 +4,5 @@ set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
 ./dev build replicas_benchmark
-exec build/release/replicas_benchmark "$PWD/build/release/muster" memory "${1:-5000}" "${2:-200000}"
+# The API server and etcd do most of the work, and less of it when they collect garbage less often.
+GOGC=400 exec build/release/replicas_benchmark "$PWD/build/release/muster" memory "${1:-5000}" "${2:-200000}"

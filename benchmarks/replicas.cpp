@@ -7,6 +7,7 @@
 
 #include "base/files.h"
 #include "base/signals.h"
+#include "fleet/views.h"
 #include "install/install.h"
 #include "kube/watch.h"
 #include "local/cluster.h"
@@ -36,11 +37,12 @@ class Pair {
     Value account = manifest::parseYaml(readFile(cluster_.kubeconfig()));
     account.at("users").editItems()[0].at("user").at("token") = install::grantAccess(*client_);
     writeFile(accountPath(), manifest::toYaml(account), 0600);
-    const auto onBound = [this](std::string_view /*pod*/, bool deleted) {
-      bound_ += deleted ? 0 : 1;
-      firstBind_ = std::min(firstBind_, deleted ? kNever : wallClock());
+    // Without a kubelet, a pod changes only when it is bound, and as it is deleted.
+    const auto onBound = [this](std::string_view pod, bool deleted) {
+      if (deleted || fleet::viewPod(pod).deleting) return;
+      ++bound_;
+      firstBind_ = std::min(firstBind_, wallClock());
     };
-    // Without a kubelet, a pod changes only when it is bound.
     pods_.emplace(*client_, kube::WatchOptions{.resource = kube::resources::pods(), .fieldSelector = "spec.nodeName!="},
                   kube::WatchHandlers{.onMessage = onBound});
     start(leader_, " ready");

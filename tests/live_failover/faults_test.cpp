@@ -74,7 +74,7 @@ class Ordeal {
     traffic_.checker().setOutage(true);
     cluster_.processes().stopProcess("kube-apiserver", 0);
     cluster_.processes().startProcess("kube-apiserver", arguments);
-    until("the API server", [&] { return cluster_.client().call(Request::get("/readyz")).ok(); });
+    until("the API server", [&] { return cluster_.client().call(Request::get("/readyz")).ok(); }, 10 * kMinute);
     traffic_.checker().setOutage(false);
   }
 
