@@ -209,8 +209,10 @@ class NodeCare final : public Reconciler {
         continue;
       }
       Value annotations = leftovers.skipEnds <= now_ ? skipAnnotations({}, {}) : Value::object();
-      if (leftovers.drain)
-        annotations.at(dialect::kDrainByAnnotation) = annotations.at(dialect::kBackfillAnnotation) = {};
+      if (leftovers.drain) {
+        annotations.at(dialect::kDrainByAnnotation) = {};
+        annotations.at(dialect::kBackfillAnnotation) = {};
+      }
       Patch patch = annotating(name, std::move(annotations));
       patch.patch.at("metadata").at("resourceVersion") = leftovers.resourceVersion;
       context_.outbox.send(std::move(patch), [this](Outcome outcome, std::string_view /*detail*/) {

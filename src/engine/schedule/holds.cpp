@@ -41,7 +41,8 @@ void Holds::add(GangId gang, const Plan& plan) {
   }
   seatHeld(hold);
   cluster_.commit();
-  const bool waits = stillAwaits(hold);
+  // A restarting gang may fit at once, whatever is terminating elsewhere.
+  const bool waits = stillAwaits(hold) && !cluster_.gangs[gang].restarts(cluster_.now);
   if (hold.reserved) reservers_.insert(gang);
   gangs_[gang].push_back(std::move(hold));
   if (!waits && gangs_[gang].size() == 1) makeDue(gang);
