@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "dialect/core/fields.h"
 #include "fleet/fleet.h"
 
 namespace muster::bench {
@@ -56,9 +57,7 @@ std::vector<std::string> namespacesOfRun(kube::Client& client, const std::string
 
 bool takesPods(const Value& node) {
   const auto holds = [&](std::string_view type) {
-    return std::ranges::any_of(node["status"]["conditions"].items(), [&](const Value& condition) {
-      return condition["type"].text() == type && condition["status"].text() == "True";
-    });
+    return dialect::findCondition(node["status"]["conditions"], type)["status"].text() == "True";
   };
   const bool unfit = std::ranges::any_of(node["spec"]["taints"].items(), [](const Value& taint) {
     const std::string_view key = taint["key"].text();

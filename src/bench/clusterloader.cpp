@@ -10,6 +10,7 @@
 
 #include "base/error.h"
 #include "base/files.h"
+#include "base/strings.h"
 #include "manifest/json.h"
 
 namespace muster::bench {
@@ -96,13 +97,12 @@ struct RecordKind {
 
 // A file is named <summary>_<scenario>_<time>.json, and a summary is <method> or <method>_<identifier>.
 std::optional<RecordKind> recordKindOf(const std::string& stem) {
-  std::vector<std::string> parts;
-  std::istringstream pieces(stem);
-  for (std::string part; std::getline(pieces, part, '_');) parts.push_back(part);
+  const std::vector<std::string_view> pieces = split(stem, '_');
+  std::vector<std::string> parts(pieces.begin(), pieces.end());
   parts.resize(std::max<size_t>(parts.size(), 3));
   const std::string& method = parts[0];
-  if (method == "SchedulingThroughput") return RecordKind{method, parts[1]};
-  if (method == "JobLifecycleLatency" || method == "GangLatency" || method == "SubmissionLatency") {
+  if (method == "SchedulingThroughput" || method == "JobLifecycleLatency" || method == "GangLatency" ||
+      method == "SubmissionLatency") {
     return RecordKind{method, parts[1]};
   }
   if (method.ends_with("PodStartupLatency")) return RecordKind{method + "_" + parts[1], parts[2]};
@@ -155,8 +155,6 @@ std::string providerOf(const RecordOptions& options) {
 
 std::string collectRecords(const std::string& folder, const Scenario& scenario, const RecordOptions& options,
                            Time now) {
-  std::string templates;
-  for (const std::string& path : scenario.jobTemplates) templates += (templates.empty() ? "" : ",") + path;
   Value record = Value::object({
       {"timestamp", formatTimestamp(now)},
       {"node_count", scenario.nodeCount},
@@ -170,7 +168,7 @@ std::string collectRecords(const std::string& folder, const Scenario& scenario, 
       {"test_type", options.testType},
       {"job_count", scenario.jobCount},
       {"job_throughput", scenario.jobThroughput},
-      {"job_template_path", templates},
+      {"job_template_path", joined(scenario.jobTemplates, ",")},
       {"job_gpu", scenario.jobGpu},
       {"dra_enabled", scenario.draEnabled},
       {"ray_enabled", false},

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "dialect/core/fields.h"
 
 namespace muster::bench {
 namespace {
@@ -17,9 +18,7 @@ bool mark(Time& slot, Time now) {
 }
 
 bool hasCondition(const Value& job, std::string_view type) {
-  return std::ranges::any_of(job["status"]["conditions"].items(), [&](const Value& condition) {
-    return condition["type"].text() == type && condition["status"].text() == "True";
-  });
+  return dialect::findCondition(job["status"]["conditions"], type)["status"].text() == "True";
 }
 
 struct Intervals {

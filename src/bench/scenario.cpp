@@ -10,6 +10,7 @@
 #include "base/files.h"
 #include "base/limits.h"
 #include "base/quantity.h"
+#include "base/strings.h"
 #include "manifest/reader.h"
 #include "manifest/yaml.h"
 
@@ -110,9 +111,7 @@ struct ChoiceField {
 
   void read(Scenario& into, const Value& value, const std::string& /*folder*/) const {
     if (std::ranges::find(choices, value.text()) == choices.end()) {
-      std::string all;
-      for (const std::string_view choice : choices) all += fmt::format("{}{}", all.empty() ? "" : ", ", choice);
-      refuse("\"{:.70}\" is not one of {}", value.text(), all);
+      refuse("\"{:.70}\" is not one of {}", value.text(), joined(choices, ", "));
     }
     into.*member = value.text();
   }
@@ -247,9 +246,7 @@ Scenario loadScenario(const std::string& source) {
     if (std::ranges::find(shipped, source) != shipped.end()) {
       return parseScenario(asset(fmt::format("{}{}.yaml", kScenarioAssets, source)), ".");
     }
-    std::string names;
-    for (const std::string& name : shipped) names += " " + name;
-    refuse("{} is neither a file nor a shipped scenario:{}", source, names);
+    refuse("{} is neither a file nor a shipped scenario: {}", source, joined(shipped, " "));
   }
   const std::string text = readFile(source);
   try {

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/strings.h"
+
 namespace muster::cli {
 namespace {
 
@@ -15,8 +17,7 @@ std::string bothSpellings(std::string_view key) {
 }  // namespace
 
 void BenchScenarioFlags::addTo(Command& command) {
-  std::string help = "A scenario file, or one of:";
-  for (const std::string& name : bench::shippedScenarios()) help += " " + name;
+  const std::string help = "A scenario file, or one of: " + joined(bench::shippedScenarios(), " ");
   command.option("-f,--scenario", source_, help).valueName("FILE");
   for (const bench::SettingName& setting : bench::settingNames()) {
     Override& one = overrides_.emplace_back();

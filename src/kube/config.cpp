@@ -5,11 +5,11 @@
 #include <algorithm>
 #include <cstdlib>
 #include <map>
-#include <sstream>
 
 #include "base/base64.h"
 #include "base/error.h"
 #include "base/files.h"
+#include "base/strings.h"
 #include "manifest/yaml.h"
 
 namespace muster::kube {
@@ -214,9 +214,8 @@ Config loadConfig(const std::string& kubeconfig, const std::string& context) {
   if (!kubeconfig.empty()) {
     merged.merge(kubeconfig);
   } else {
-    std::istringstream files(candidates);
-    for (std::string file; std::getline(files, file, ':');) {
-      if (access(file.c_str(), F_OK) == 0) merged.merge(file);
+    for (const std::string_view candidate : split(candidates, ':')) {
+      if (const std::string file(candidate); access(file.c_str(), F_OK) == 0) merged.merge(file);
     }
   }
   if (!merged.files().empty()) return configOf(merged, context);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/log.h"
+#include "base/strings.h"
 #include "manifest/protobuf.h"
 
 namespace muster::serve {
@@ -150,9 +151,10 @@ void Writer::postBinding(const control::Bind& bind, Done done) {
   metadata.add("uid", bind.pod.uid);
   Value& annotations = metadata.at("annotations");
   annotations.at(dialect::kBoundAtAnnotation) = formatMicroTimestamp(bind.at);
-  std::string devices;
-  for (const int device : bind.gpus) devices += fmt::format("{}{}", devices.empty() ? "" : ",", device);
-  if (!devices.empty()) annotations.at(dialect::kGpusAnnotation) = devices;
+  if (!bind.gpus.empty()) {
+    annotations.at(dialect::kGpusAnnotation) =
+        joined(bind.gpus, ",", [](int device) { return std::to_string(device); });
+  }
   binding.add("target", Value::object({{"kind", "Node"}, {"name", bind.node.view()}}));
 
   const auto verdict = [node = bind.node](const Value& pod) -> std::optional<Outcome> {

@@ -157,6 +157,21 @@ TEST_F(ClientTest, LowPriorityLeavesRoomForTheRest) {
   EXPECT_EQ(server.next().line, "POST /bind");
 }
 
+TEST_F(ClientTest, EarnsMoreConnectionsWithReplies) {
+  Client client(loop, server.config(), {.parallelism = 4, .initialParallelism = 1});
+  for (int i = 0; i < 20; ++i) send(client, "/bind");
+  for (int i = 0; i < 4; ++i) {
+    const auto call = server.next();
+    EXPECT_EQ(server.connections(), 1);
+    ScriptedServer::reply(call, 200);
+  }
+  server.next();
+  server.next();
+  send(client, "/urgent", Priority::High);
+  EXPECT_EQ(server.next().line, "POST /urgent");
+  EXPECT_EQ(server.connections(), 3);
+}
+
 TEST_F(ClientTest, KeepsToItsRateLimit) {
   const Time start = steadyClock();
   Client client(loop, server.config(), {.requestsPerSecond = 20, .burst = 2});

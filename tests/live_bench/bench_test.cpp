@@ -136,7 +136,8 @@ TEST(LiveBench, ComparesSchedulersAndTheCeilingOnABacklog) {
   const test::ScratchFolder scratch;
   const RunResult run =
       runProgram({test::musterBinary(), "bench", "run", "-f", "backlog", "--node-count=10", "--job-count=100",
-                  "--compare=muster,kube-scheduler", "--repeats=1", "--operation-timeout=1m", "--dir", scratch.path()});
+                  "--pod-group=volcano", "--queue=team", "--compare=muster,kube-scheduler", "--repeats=1",
+                  "--operation-timeout=1m", "--dir", scratch.path()});
   ASSERT_EQ(run.exitCode, 0) << run.output << run.errors;
   EXPECT_TRUE(run.output.contains("muster / kube-scheduler")) << run.output;
   Words schedulers;
@@ -145,6 +146,8 @@ TEST(LiveBench, ComparesSchedulersAndTheCeilingOnABacklog) {
     EXPECT_EQ(result.podsScheduled, 100);
     EXPECT_EQ(result.podsWithEvent, result.scheduler == "ceiling" ? std::nullopt : std::optional(100.0));
     EXPECT_GT(result.peakMemoryMib, 1);
+    EXPECT_EQ(result.decisionSeconds.has_value(), result.scheduler != "ceiling") << run.errors;
+    EXPECT_TRUE(result.controlPlaneCpuSeconds.has_value());
   }
   EXPECT_EQ(schedulers, (Words{"muster", "kube-scheduler", "ceiling"}));
   EXPECT_TRUE(readFile(scratch.path() + "/dashboard.html").contains("100 pods"));
