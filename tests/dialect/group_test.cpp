@@ -6,6 +6,7 @@
 #include "base/strings.h"
 #include "dialect/kai/kai.h"
 #include "dialect/kueue/job_kinds.h"
+#include "dialect/kueue/queue_objects.h"
 #include "dialect/owners/grouping.h"
 #include "dialect/volcano/hyper_node.h"
 #include "dialect/volcano/volcano.h"
@@ -71,6 +72,8 @@ TEST(KaiPodGroups, TimersAreDurationsAndANegativeGraceNeverEnds) {
 
 TEST(UnknownFields, AreNamedAtAnyDepth) {
   const auto spec = [](const std::string& text) { return parseYaml("spec: " + text); };
+  EXPECT_EQ(kueue::decodeClusterQueue(spec("{preemption: {withinQueue: Never}}")).unsupported,
+            "spec.preemption.withinQueue is not supported");
   EXPECT_EQ(kai::decodePodGroup(spec("{subGroups: [{name: a, minMember: 1, topologyConstraint: {required: rack}}]}"), 0)
                 .obstacle,
             "spec.subGroups[0].topologyConstraint.required is not supported");

@@ -3,8 +3,10 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/strings.h"
 #include "dialect/core/constraints.h"
 #include "dialect/core/fields.h"
+#include "dialect/schema.h"
 
 namespace muster::dialect::kueue {
 namespace {
@@ -16,9 +18,7 @@ size_t choiceOf(const Value& holder, std::string_view field, std::initializer_li
   if (holder[field].text().empty()) return 0;
   const auto* found = std::ranges::find(choices, holder[field].text());
   if (found != choices.end()) return found - choices.begin();
-  std::string known;
-  for (const std::string_view choice : choices) known += fmt::format("{}{}", known.empty() ? "" : ", ", choice);
-  refuseAt(holder[field].line(), "{}: \"{:.60}\" is none of {}", field, holder[field].text(), known);
+  refuseAt(holder[field].line(), "{}: \"{:.60}\" is none of {}", field, holder[field].text(), joined(choices, ", "));
 }
 
 StopPolicy stopPolicyOf(const Value& spec) {
@@ -82,11 +82,6 @@ void readQueuePolicies(const Value& spec, model::AdmissionRules& rules) {
   }
 }
 
-void refuseUnknownFields(const Value& object, std::initializer_list<std::string_view> known) {
-  const std::string problem = unsupportedField(object["spec"], known);
-  if (!problem.empty()) refuseAt(object["spec"].line(), "{}", problem);
-}
-
 }  // namespace
 
 std::vector<model::Toleration> decodeTolerations(const Value& tolerations) {
@@ -101,7 +96,8 @@ bool isAutoscaled(const Value& flavor) {
 }
 
 model::Flavor decodeFlavor(const Value& object) {
-  refuseUnknownFields(object, {"nodeLabels", "nodeTaints", "tolerations", "topologyName"});
+  static const Schema kSchema("kueue", "ResourceFlavor");
+  kSchema.refuseUnknownFields(object);
   const Value& spec = object["spec"];
   model::Flavor flavor{.name = object["metadata"]["name"].text(),
                        .nodeLabels = decodeLabels(spec["nodeLabels"]),
@@ -125,6 +121,8 @@ ClusterQueue decodeClusterQueue(const Value& object) {
       .unsupported = unsupportedField(
           spec, {"resourceGroups", "cohortName", "namespaceSelector", "queueingStrategy", "flavorFungibility",
                  "preemption", "admissionChecksStrategy", "stopPolicy", "fairSharing", "admissionScope"})};
+  static const Schema kSchema("kueue", "ClusterQueue");
+  if (queue.unsupported.empty()) queue.unsupported = kSchema.unknownField(object);
   readQueuePolicies(spec, queue.rules);
   for (const Value& rule : spec["admissionChecksStrategy"]["admissionChecks"].items()) {
     CheckRule& check = queue.checks.emplace_back(std::string(rule["name"].text()));
@@ -134,12 +132,14 @@ ClusterQueue decodeClusterQueue(const Value& object) {
 }
 
 ClusterQueue decodeCohort(const Value& object) {
-  refuseUnknownFields(object, {"parentName", "resourceGroups", "fairSharing"});
+  static const Schema kSchema("kueue", "Cohort");
+  kSchema.refuseUnknownFields(object);
   return {.rules = quotasOf(object["spec"]), .cohort = std::string(object["spec"]["parentName"].text())};
 }
 
 LocalQueue decodeLocalQueue(const Value& object) {
-  refuseUnknownFields(object, {"clusterQueue", "stopPolicy", "fairSharing"});
+  static const Schema kSchema("kueue", "LocalQueue");
+  kSchema.refuseUnknownFields(object);
   const Value& spec = object["spec"];
   return {std::string(spec["clusterQueue"].text()), stopPolicyOf(spec), weightOf(spec)};
 }

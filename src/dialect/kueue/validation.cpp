@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/quantity.h"
+#include "base/strings.h"
 
 namespace muster::dialect::kueue {
 namespace {
@@ -54,9 +55,7 @@ class CheckedField {
   void requireText() const { require(!text().empty(), "must be given"); }
   void requireOneOf(std::initializer_list<std::string_view> choices) const {
     if (text().empty() || std::ranges::count(choices, text()) > 0) return;
-    std::string listed;
-    for (const std::string_view choice : choices) listed += fmt::format("{}{}", listed.empty() ? "" : ", ", choice);
-    require(false, fmt::format("\"{:.60}\" is not one of {}", text(), listed));
+    require(false, fmt::format("\"{:.60}\" is not one of {}", text(), joined(choices, ", ")));
   }
   void requireNew(std::set<std::string_view>& seen, std::string_view fallback = {}) const {
     if (text(fallback).empty()) return requireText();
