@@ -11,7 +11,9 @@ namespace {
 // Its gangs are Jobs of one pod, which takes a whole node unless it is told otherwise.
 class BrakedCluster : public ReplicatedCluster {
  public:
-  BrakedCluster(int nodes, const std::vector<std::string>& flags) : ReplicatedCluster(nodes) {
+  BrakedCluster(int nodes, const std::string& maxEvicted) : ReplicatedCluster(nodes) {
+    // So that a slow machine causes no failover of its own. A leader's death is noticed without the lease.
+    const std::vector<std::string> flags{"--leader-elect-lease-duration=10m", "--max-evicted=" + maxEvicted};
     apply("{apiVersion: scheduling.k8s.io/v1, kind: PriorityClass, metadata: {name: high}, value: 90}");
     start("a", flags);
     if (!eventuallyLogs("a", " ready")) fail("serve did not become ready");
@@ -54,7 +56,7 @@ class BrakedCluster : public ReplicatedCluster {
 };
 
 TEST(LiveBrakes, APauseHoldsAcrossAFailoverAndARestart) {
-  BrakedCluster cluster(2, {});
+  BrakedCluster cluster(2, "auto");
   EXPECT_TRUE(mentions(cluster.order({"pause", "--dry-run"}), "(dry run)"));
   cluster.submit("first");
   ASSERT_TRUE(cluster.comesToRun("first"));
@@ -91,7 +93,7 @@ TEST(LiveBrakes, APauseHoldsAcrossAFailoverAndARestart) {
 }
 
 TEST(LiveBrakes, TheEvictionBrakeTripsAndItsWindowOutlastsAFailover) {
-  BrakedCluster cluster(3, {"--max-evicted=8"});
+  BrakedCluster cluster(3, "8");
   const std::string minor = "low-1,low-2,low-3";
   for (const char* name : {"low-1", "low-2", "low-3"}) cluster.submit(name);
   ASSERT_TRUE(cluster.comesToRun(minor, 3));

@@ -138,7 +138,7 @@ TEST(LiveMonitoring, ProbesMetricsAndLogsDescribeTheScheduler) {
   cluster.proxy().setRule([](const std::string&, const kube::Request& request) {
     return request.path.starts_with("/api/v1/nodes") ? Treatment::Hold : Treatment::Pass;
   });
-  cluster.start("a", {"--log-format=json"});
+  cluster.start("a", {"--log-format=json", "--max-evicted=auto"});
   EXPECT_EQ(cluster.scrape("a", "/healthz"), "ok\n200");
   EXPECT_TRUE(cluster.scrape("a", "/readyz").ends_with("503"));
   EXPECT_TRUE(cluster.scrape("a", "/other").ends_with("404"));
