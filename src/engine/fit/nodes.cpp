@@ -44,6 +44,7 @@ NodeId Nodes::findOrAdd(const Symbol& name) {
   const auto [entry, added] = byName_.try_emplace(name, kNone);
   if (added) {
     entry->second = nodes_.add();
+    versions_.resize(end());
     nodes_[entry->second].spec.name = name;
     for (auto& [keys, level] : levels_) level.assign(entry->second, {});
   }
@@ -67,6 +68,7 @@ void Nodes::describe(NodeId id, const model::Node* spec) {
     node.whole.add(dim, value, dimensions.isExtended(dim));
   }
   node.room = node.whole;
+  node.sizeFingerprint = mix(node.whole.fingerprint(), node.spec.countsTowardsShares);
   noteRoomChange(id);
   specChanges_.append(id, end());
 }
@@ -75,23 +77,18 @@ void Nodes::forgetIfUnused(NodeId id) {
   NodeState& node = nodes_[id];
   if (node.present || !node.pods.empty() || node.spec.name.empty()) return;
   byName_.erase(node.spec.name);
-  // An index that knew the old node must not mistake the slot's next one for it.
-  const uint32_t version = node.version;
   nodes_.remove(id);
-  node.version = version;
 }
 
 void Nodes::noteRoomChange(NodeId id) {
-  ++nodes_[id].version;
+  ++versions_[id];
   roomChanges_.append(id, end());
 }
 
 uint64_t Nodes::fingerprint(NodeId id) {
   NodeState& node = nodes_[id];
-  if (node.fingerprintVersion != node.version) {
-    node.fingerprintVersion = node.version;
-    node.fingerprint = mix(node.room.fingerprint(), node.whole.fingerprint(), node.spec.countsTowardsShares);
-  }
+  if (std::exchange(node.fingerprintVersion, versions_[id]) != versions_[id])
+    node.fingerprint = mix(node.room.fingerprint(), node.sizeFingerprint);
   return node.fingerprint;
 }
 

@@ -17,13 +17,12 @@ using NodeId = int32_t;
 
 struct NodeState {
   Room room;
-  // Rises with each change of the room.
-  uint32_t version = 0;
   // False for a node known only from the pods on it.
   bool present = false;
   // Of the room and the node's size, kept by Nodes::fingerprint.
   uint32_t fingerprintVersion = 0;
   uint64_t fingerprint = 0;
+  uint64_t sizeFingerprint = 0;
   // The room with no pods.
   Room whole;
   // Every pod that takes room here, in no useful order.
@@ -82,6 +81,8 @@ class Nodes {
   void forgetIfUnused(NodeId id);
 
   void noteRoomChange(NodeId id);
+  // Rises with each change of the room, and is never reused.
+  uint32_t version(NodeId id) const { return versions_[id]; }
   uint64_t fingerprint(NodeId id);
   const ChangeLog& roomChanges() const { return roomChanges_; }
   const ChangeLog& specChanges() const { return specChanges_; }
@@ -97,6 +98,8 @@ class Nodes {
   void indexLabels(NodeId id, bool add);
 
   Slots<NodeState> nodes_;
+  // Apart from the nodes, so that a scan for changes reads little.
+  std::vector<uint32_t> versions_;
   HashMap<Symbol, NodeId> byName_;
   int presentCount_ = 0;
   int outsideCount_ = 0;

@@ -3,7 +3,7 @@
 #include <memory>
 
 #include "engine/fit/max_tree.h"
-#include "engine/fit/nodes.h"
+#include "engine/fit/node_list.h"
 
 namespace muster::engine {
 
@@ -16,7 +16,7 @@ class RoomFollower {
     if (position_ == nodes.roomChanges().end()) return;
     seen_.resize(members.size());
     const auto check = [&](size_t at) {
-      const uint32_t version = nodes[members[at]].version;
+      const uint32_t version = nodes.version(members[at]);
       if (std::exchange(seen_[at], version) != version) changed(at);
     };
     if (const auto recent = nodes.roomChanges().since(position_, members.size() / 2)) {
@@ -69,7 +69,7 @@ class Pool {
     }
     catchUp();
     tree_.forEachCovering(request.lanes(), [&](size_t slot) {
-      const std::span<const NodeId> alike = classes_[slot].nodes;
+      const std::span<const NodeId> alike = classes_[slot].nodes.view();
       return !nodes_[alike.back()].room.fits(request) || visit(alike);
     });
   }
@@ -84,7 +84,7 @@ class Pool {
  private:
   struct RoomClass {
     uint64_t fingerprint = 0;
-    std::vector<NodeId> nodes;
+    NodeList nodes;
   };
 
   // Up to this size a scan beats an index.
@@ -105,39 +105,6 @@ class Pool {
   HashMap<uint64_t, int> byFingerprint_;
   MaxTree tree_;
   std::vector<std::unique_ptr<Split>> splits_;
-};
-
-// A pool's nodes by topology domain, with each domain's free totals.
-class Split {
- public:
-  struct Domain {
-    int id = kNone;
-    std::array<double, std::tuple_size_v<Lanes>> free{};
-    std::vector<NodeId> members;
-    std::unique_ptr<Pool> pool;
-
-    // An upper bound on the pods with these lanes that fit.
-    double slots(const Lanes& wanted) const;
-  };
-
-  Split(Nodes& nodes, const std::vector<NodeId>& members, const Level& level);
-
-  const Level& level() const { return level_; }
-  // In the order of their first nodes, with current totals.
-  std::span<const Domain> domains();
-  // Null where the pool has no node.
-  const Domain* find(int domain) const;
-  Pool* pool(int domain);
-
- private:
-  Nodes& nodes_;
-  const std::vector<NodeId>& members_;
-  const Level& level_;
-  std::vector<Domain> domains_;
-  HashMap<int, int> indexOfDomain_;
-  RoomFollower follower_;
-  // For each member: its domain's index, and what it last added to the totals.
-  std::vector<std::pair<int, Lanes>> counted_;
 };
 
 }  // namespace muster::engine

@@ -60,6 +60,21 @@ Lanes Request::lanes() const {
   return lanes;
 }
 
+Request Request::coarsened() const {
+  const auto leadingDigits = [](int64_t amount, int base, int64_t below) {
+    int64_t unit = 1;
+    while (amount / unit >= below) unit *= base;
+    return amount / unit * unit;
+  };
+  Request coarse = *this;
+  coarse.fixed[kCpuDim] = leadingDigits(fixed[kCpuDim], 10, 100);
+  coarse.fixed[kMemoryDim] = leadingDigits(fixed[kMemoryDim], 2, 32);
+  coarse.fingerprint = mix(1, share.devices, share.thousandths, share.memoryMib);
+  for (Other& other : coarse.others) other.amount = other.extended ? other.amount : leadingDigits(other.amount, 2, 32);
+  coarse.forEach([&](Dim dim, int64_t amount) { coarse.fingerprint = mix(coarse.fingerprint, dim, amount); });
+  return coarse;
+}
+
 int64_t Room::free(Dim dim) const {
   if (dim < kFixedDims) return fixed_[dim];
   const size_t index = dim - kFixedDims;

@@ -49,6 +49,8 @@ struct Request {
   int64_t amount(Dim dim) const;
   bool sharesGpus() const { return share.devices > 0; }
   Lanes lanes() const;
+  // With all but devices rounded down a little, so that requests that are nearly alike share an index.
+  Request coarsened() const;
   // Visits each dimension that it asks for, with the amount. GPU shares are not among them.
   template <typename Visit>
   void forEach(Visit visit) const {

@@ -82,7 +82,7 @@ class GangSearch {
   Pool* narrow(Pool& pool, int part);
   void findAnchors();
   bool tryScopes(int part, const std::function<bool()>& attempt);
-  std::vector<int> rankDomains(int part, int index);
+  std::vector<int> rankDomains(int part, int index, size_t most);
   int placeCompactly(Pool& pool, const model::TopologyConstraint& constraint, int index, int groupIndex, int wanted);
 
   // gang_search_restart.cpp

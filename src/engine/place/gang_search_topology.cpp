@@ -1,9 +1,30 @@
 // The part of GangSearch that chooses topology domains.
 #include <algorithm>
+#include <numeric>
 
+#include "engine/fit/split.h"
 #include "engine/place/gang_search.h"
 
 namespace muster::engine {
+namespace {
+
+// The first of these nearly always takes the gang, so the other domains are ranked only once they have all failed.
+constexpr size_t kShortlist = 16;
+constexpr size_t kAllDomains = std::numeric_limits<size_t>::max();
+
+// The indices of the domains that hold `needed` pods: the tightest that hold `wished`, and then the roomiest.
+std::vector<int> tightestFirst(const Split::Vacancies& vacancies, int needed, int wished, size_t most) {
+  std::vector<int> found;
+  const auto& ascending = vacancies.ascending;
+  const auto ample = ascending.lower_bound({std::max(needed, wished), 0});
+  for (auto at = ample; at != ascending.end() && found.size() < most; ++at) found.push_back(at->second);
+  for (auto at = std::reverse_iterator(ample); at != ascending.rend() && at->first >= needed && found.size() < most;
+       ++at)
+    found.push_back(at->second);
+  return found;
+}
+
+}  // namespace
 
 const Level& GangSearch::levelAt(const model::TopologyConstraint& constraint, int index) {
   return cluster_.nodes.level(std::span(constraint.levels).first(index + 1));
@@ -47,17 +68,26 @@ bool GangSearch::tryScopes(int part, const std::function<bool()>& attempt) {
   const int narrowest = stepsLeft_ > 0 ? constraint.required : std::max(constraint.preferred, constraint.required);
   for (int index = narrowest; index >= constraint.required; --index) {
     const Level* level = index < 0 ? nullptr : &levelAt(constraint, index);
-    for (const int domain : level == nullptr ? std::vector{kNone} : formerFirst(*level, rankDomains(part, index))) {
+    const auto succeedsIn = [&](int domain) {
       setScope(part, {level, domain, index});
       if (attempt()) return true;
       rewind(start);
+      return false;
+    };
+    const size_t most = former_.empty() ? kShortlist : kAllDomains;
+    const std::vector<int> first =
+        level == nullptr ? std::vector{kNone} : formerFirst(*level, rankDomains(part, index, most));
+    if (std::ranges::any_of(first, succeedsIn)) return true;
+    if (first.size() != most) continue;
+    for (const int domain : rankDomains(part, index, kAllDomains)) {
+      if (std::ranges::count(first, domain) == 0 && succeedsIn(domain)) return true;
     }
   }
   return false;
 }
 
-// The domains worth trying, best first.
-std::vector<int> GangSearch::rankDomains(int part, int index) {
+// The domains worth trying, best first: exactly `most` of them, or all.
+std::vector<int> GangSearch::rankDomains(int part, int index, size_t most) {
   const Level& level = levelAt(topology(part), index);
   if (anchors_[part] != kNone) {
     const int domain = level.domainOf(anchors_[part]);
@@ -105,10 +135,17 @@ std::vector<int> GangSearch::rankDomains(int part, int index) {
     Split* wider = index == 0 ? nullptr : &pool->split(levelAt(topology(part), index - 1));
     if (wider != nullptr) wider->domains();
     Split& split = pool->split(level);
-    for (const Split::Domain& domain : split.domains()) {
-      const double slots = domain.slots(lanes);
-      const int needed = std::max(lead.needed, 1);
-      if ((slots < needed && maker_ == nullptr) || (leads.size() > 1 && !listed.insert(domain.id).second)) continue;
+    const Split::Vacancies& vacancies = split.vacancies(shape.request);
+    const int needed = std::max(lead.needed, 1);
+    std::vector<int> worthTrying(maker_ != nullptr ? split.count() : 0);
+    std::iota(worthTrying.begin(), worthTrying.end(), 0);
+    if (maker_ == nullptr)
+      worthTrying = tightestFirst(vacancies, needed, lead.wished, leads.size() == 1 ? most : split.count());
+    std::ranges::sort(worthTrying);
+    for (const int at : worthTrying) {
+      const Split::Domain& domain = split.at(at);
+      const auto slots = static_cast<double>(vacancies.ofDomain[at]);
+      if (leads.size() > 1 && !listed.insert(domain.id).second) continue;
       const Loss loss =
           maker_ == nullptr ? Loss{} : maker_->estimate(*split.pool(domain.id), probes_[lead.group], needed);
       const double around =

@@ -1,11 +1,16 @@
 #include "engine/place/picker.h"
 
+#include "engine/fit/mix.h"
+#include "engine/fit/split.h"
+
 namespace muster::engine {
 namespace {
 
 constexpr int kClassesCompared = 256;
 // Nodes of one class differ only in the pods around them.
 constexpr int kMembersCompared = 8;
+// A class is first tried at this many nodes. Only if no class then has one that admits the pod is the search widened.
+constexpr size_t kFirstTries = 32;
 // A rule over this few domains is decided domain by domain.
 constexpr int kFewDomains = 64;
 
@@ -54,16 +59,33 @@ NodeId Picker::pickAmongEquals(Pool& pool, const Probe& probe) {
 
 void Picker::survey(Pool& pool, const Probe& probe, Best& best) {
   const bool prefers = probe.ties.prefer();
-  int classes = 0;
-  pool.forEachClass(probe.request(), [&](std::span<const NodeId> alike) {
-    int wanted = prefers ? kMembersCompared : 1;
-    for (auto node = alike.rbegin(); node != alike.rend() && wanted > 0; ++node) {
-      if (probe.constrained && cluster_.refusal(probe, *node) != Refusal::None) continue;
-      consider(*node, probe, prefers, best);
-      --wanted;
-    }
-    return ++classes < kClassesCompared || best.node == kNone;
-  });
+  for (size_t tries = kFirstTries;; tries *= 8) {
+    int classes = 0;
+    bool triedAll = true;
+    pool.forEachClass(probe.request(), [&](std::span<const NodeId> alike) {
+      if (!prefers && !probe.constrained) {
+        consider(alike.back(), probe, false, best);
+      } else if (prefers || best.node == kNone || scorer_.score(alike.back(), probe.request()).cost <= best.cost) {
+        triedAll &= alike.size() <= tries;
+        sample(alike, tries, probe, best);
+      }
+      return ++classes < kClassesCompared || best.node == kNone;
+    });
+    if (best.node != kNone || triedAll) return;
+  }
+}
+
+// The nodes that a rule shuts come in long runs, so past its first few a large class is tried at scattered places.
+void Picker::sample(std::span<const NodeId> alike, size_t tries, const Probe& probe, Best& best) {
+  const bool prefers = probe.ties.prefer();
+  int wanted = prefers ? kMembersCompared : 1;
+  for (size_t step = 0; step < std::min(tries, alike.size()) && wanted > 0; ++step) {
+    const bool inOrder = alike.size() <= tries || step < kMembersCompared;
+    const NodeId node = alike[inOrder ? alike.size() - 1 - step : mix(alike.size(), step) % alike.size()];
+    if (probe.constrained && cluster_.refusal(probe, node) != Refusal::None) continue;
+    consider(node, probe, prefers, best);
+    --wanted;
+  }
 }
 
 void Picker::consider(NodeId node, const Probe& probe, bool prefers, Best& best) {

@@ -9,8 +9,10 @@ namespace muster::engine {
 namespace {
 
 constexpr size_t kScoreCacheSize = 1 << 16;
-constexpr size_t kMostTypicals = 48;
+constexpr size_t kMostVariants = 100;
 constexpr size_t kMostSightings = 4096;
+// How much of the measure goes by filling the node. More of it wastes less CPU, and less of it pairs shares better.
+constexpr double kFillPart = 0.1;
 
 // The part of the node that stays free after the pod, with devices counting most.
 double partLeft(const NodeState& node, const Request& request) {
@@ -42,17 +44,31 @@ void Scorer::observe(const Request& request) {
 }
 
 void Scorer::refresh() {
-  if (seenCount_ == 0 || seenCount_ < 2 * refreshedAt_) return;
+  if (seenCount_ == 0 || 4 * seenCount_ < 5 * refreshedAt_) return;
   refreshedAt_ = seenCount_;
+  std::vector<const decltype(seen_)::value_type*> common;
+  common.reserve(seen_.size());
+  for (const auto& entry : seen_) common.push_back(&entry);
+  std::ranges::stable_sort(common, std::greater(), [](const auto* entry) { return entry->second.count; });
+  common.resize(std::min(common.size(), kMostVariants));
+  std::ranges::sort(common, {}, [](const auto* entry) { return entry->first; });
+
   mix_.clear();
-  for (const auto& [kind, sighting] : seen_) {
-    const auto [whole, thousandths, cpu] = kind;
-    const auto count = static_cast<double>(sighting.count);
-    mix_.push_back({1 / std::max(static_cast<double>(cpu), 1.0), 1 / std::max(sighting.memory / count, 1.0), whole,
-                    thousandths, count / static_cast<double>(seenCount_)});
+  double total = 0;
+  for (const auto* entry : common) {
+    const auto [whole, thousandths, cpu] = entry->first;
+    const auto count = static_cast<double>(entry->second.count);
+    if (mix_.empty() || mix_.back().wholeGpus != whole || mix_.back().thousandths != thousandths)
+      mix_.push_back({whole, thousandths});
+    // Small pods weigh more, since only they can use what the others leave.
+    const double weight = count / std::max(whole + static_cast<double>(thousandths) / model::kWholeDevice, 0.05);
+    mix_.back().variants.push_back(
+        {1 / std::max(static_cast<double>(cpu), 1.0), 1 / std::max(entry->second.memory / count, 1.0), weight});
+    total += weight;
   }
-  std::ranges::stable_sort(mix_, std::greater(), &Typical::weight);
-  mix_.resize(std::min(mix_.size(), kMostTypicals));
+  for (Typical& typical : mix_) {
+    for (Typical::Variant& variant : typical.variants) variant.weight /= total;
+  }
   // With few kinds left to choose from, forget the rare ones so that new ones can be learned.
   if (seen_.size() >= kMostSightings) std::erase_if(seen_, [](const auto& entry) { return entry.second.count <= 2; });
 }
@@ -75,8 +91,6 @@ Scorer::Score Scorer::compute(const NodeState& node, const Request& request) {
 }
 
 model::GpuCounts Scorer::countGpus() {
-  double weights = 0;
-  for (const Typical& typical : mix_) weights += typical.weight;
   model::GpuCounts counts;
   for (NodeId id = 0; id < nodes_.end(); ++id) {
     const NodeState& node = nodes_[id];
@@ -91,7 +105,7 @@ model::GpuCounts Scorer::countGpus() {
     }
     counts.total += total;
     counts.allocated += std::min(allocated, total);
-    if (free > 0 && weights > 0) counts.stranded += (free - usable(spareOf(node.room)) / weights) / model::kWholeDevice;
+    if (free > 0 && !mix_.empty()) counts.stranded += (free - usable(spareOf(node.room))) / model::kWholeDevice;
   }
   return counts;
 }
@@ -139,13 +153,11 @@ Scorer::Score Scorer::strandedBy(const Room& room, const Request& request) {
   return best;
 }
 
-// The mean, over the mix, of two measures: the free thousandths on devices that one such pod could use (that of
+// A blend, over the mix, of two measures: the free thousandths on devices that one such pod could use (that of
 // "Beware of Fragmentation", Weng et al., 2023), and those that filling the node with such pods would use.
 double Scorer::usable(const Spare& spare) const {
   double total = 0;
   for (const Typical& typical : mix_) {
-    const double byCpuAndMemory = std::min(spare.cpu * typical.perCpu, spare.memory * typical.perMemory) + 1e-9;
-    if (byCpuAndMemory < 1) continue;
     int reachable = spare.wholeGpus * model::kWholeDevice;
     int pods = 0;
     if (typical.wholeGpus > 0) {
@@ -159,8 +171,13 @@ double Scorer::usable(const Spare& spare) const {
       }
     }
     if (pods == 0) continue;
-    if (byCpuAndMemory < pods) pods = static_cast<int>(byCpuAndMemory);
-    total += typical.weight * (reachable + pods * (typical.wholeGpus * model::kWholeDevice + typical.thousandths)) / 2;
+    const double inReach = (1 - kFillPart) * reachable;
+    const double forEachPod = kFillPart * (typical.wholeGpus * model::kWholeDevice + typical.thousandths);
+    for (const auto& [perCpu, perMemory, weight] : typical.variants) {
+      const double byCpuAndMemory = std::min(spare.cpu * perCpu, spare.memory * perMemory) + 1e-9;
+      if (byCpuAndMemory < 1) continue;
+      total += weight * (inReach + forEachPod * (byCpuAndMemory < pods ? static_cast<int>(byCpuAndMemory) : pods));
+    }
   }
   return total;
 }

@@ -19,19 +19,23 @@ class Scorer {
 
   // Learns the mix of GPU pods from arrivals.
   void observe(const Request& request);
-  // Adopts the mix seen so far if the count has doubled. That is rare, so scores can be cached.
+  // Adopts the mix seen so far if the count has grown by a quarter. That is rare, so scores can be cached.
   void refresh();
   Score score(NodeId node, const Request& request);
   model::GpuCounts countGpus();
 
  private:
-  // A common kind of GPU pod.
+  // The common pods that ask for the same GPUs.
   struct Typical {
-    double perCpu;
-    double perMemory;
+    struct Variant {
+      double perCpu;
+      double perMemory;
+      double weight;
+    };
+
     int wholeGpus;
     int thousandths;
-    double weight;
+    std::vector<Variant> variants;
   };
   struct Sighting {
     int64_t count = 0;

@@ -1,9 +1,14 @@
 #include "engine/preempt/evictor.h"
 
 #include "engine/fit/mix.h"
+#include "engine/preempt/departures.h"
 
 namespace muster::engine {
 namespace {
+
+// Above this many nodes a survey is too dear for each claimant to have its own.
+constexpr NodeId kOwnSurveyLimit = 1024;
+constexpr size_t kMostOffers = 1 << 21;
 
 bool isPossible(const Loss& loss) { return loss.kind != Loss::Kind::Impossible; }
 
@@ -19,15 +24,17 @@ void prefetch(const Record& record) {
 void Evictor::actFor(Victims& victims) {
   victims_ = &victims;
   if (std::exchange(surveyedFor_, victims.fingerprint()) != victims.fingerprint()) {
-    offers_.clear();
+    const bool newBatch = std::exchange(offersOfBatch_, cluster_.batch) != cluster_.batch;
+    if (newBatch || cluster_.nodes.end() <= kOwnSurveyLimit || offerCount_ > kMostOffers)
+      offers_.clear(), offerCount_ = 0;
     prospects_.prepare(victims.claimant(), victims.grounds());
   }
   restart();
 }
 
-bool Evictor::cheaper(const Offer& left, const Offer& right) const {
+bool Evictor::Cheaper::operator()(const Offer& left, const Offer& right) const {
   if (left.loss != right.loss) return left.loss < right.loss;
-  return cluster_.nodes[left.node].spec.name < cluster_.nodes[right.node].spec.name;
+  return (*nodes)[left.node].spec.name < (*nodes)[right.node].spec.name;
 }
 
 bool Evictor::cheaper(const Candidate& left, const Candidate& right) const {
@@ -64,8 +71,7 @@ bool Evictor::helps(const Room& room, const Request& request, PodId pod) const {
   return frees;
 }
 
-void Evictor::listCandidates(NodeId node, const Request& request) {
-  const DimSet dims = contended(cluster_.nodes[node].room, request);
+void Evictor::listCandidates(NodeId node, DimSet contended) {
   candidates_.clear();
   // A survey waits on memory more than anything, so all of the node's records are asked for at once.
   for (const PodId pod : cluster_.nodes[node].pods) prefetch(cluster_.pods[pod]);
@@ -73,7 +79,7 @@ void Evictor::listCandidates(NodeId node, const Request& request) {
     if (const GangId gang = cluster_.pods[pod].spec.gang; gang != kNone) prefetch(cluster_.gangs[gang]);
   }
   for (const PodId pod : cluster_.nodes[node].pods) {
-    if (const Loss loss = victims_->lossOf(pod, dims); isPossible(loss)) candidates_.push_back({loss, pod});
+    if (const Loss loss = victims_->lossOf(pod, contended); isPossible(loss)) candidates_.push_back({loss, pod});
   }
 }
 
@@ -81,9 +87,13 @@ void Evictor::listCandidates(NodeId node, const Request& request) {
 Loss Evictor::survey(NodeId node, const Request& request) {
   Loss total;
   if (!cluster_.nodes[node].whole.fits(request)) return {Loss::Kind::Impossible};
-  listCandidates(node, request);
-  std::ranges::sort(candidates_, {}, &Candidate::loss);
   scratch_ = cluster_.nodes[node].room;
+  for (const PodId id : cluster_.terminating.empty() ? std::span<const PodId>() : cluster_.nodes[node].pods) {
+    const PodRecord& pod = cluster_.pods[id];
+    if (isDeparting(cluster_, pod)) scratch_.giveBack(pod.shape->request, pod.seat.devices);
+  }
+  listCandidates(node, contended(scratch_, request));
+  std::ranges::sort(candidates_, {}, &Candidate::loss);
   GangId lastWholeGang = kNone;
   for (const auto& [loss, id] : candidates_) {
     if (scratch_.fits(request)) break;
@@ -101,6 +111,7 @@ Loss Evictor::open(NodeId node, const Probe& probe, bool largestFirst) {
   const Room& room = cluster_.nodes[node].room;
   const Request& request = probe.request();
   Trial trial(cluster_);
+  liftDeparting(cluster_, node);
   Loss total;
   const auto before = [&](const Candidate& left, const Candidate& right) {
     const double larger = cluster_.pods[left.pod].shape->size - cluster_.pods[right.pod].shape->size;
@@ -108,7 +119,7 @@ Loss Evictor::open(NodeId node, const Probe& probe, bool largestFirst) {
   };
   Refusal listedFor = Refusal::None;
   for (Refusal refusal; (refusal = cluster_.refusal(probe, node)) != Refusal::None;) {
-    if (std::exchange(listedFor, refusal) != refusal) listCandidates(node, request);
+    if (std::exchange(listedFor, refusal) != refusal) listCandidates(node, contended(room, request));
     if (candidates_.empty() || refusal == Refusal::Affinity) return {Loss::Kind::Impossible};
     // Earlier evictions can only have made a candidate dearer, or useless.
     const auto cheapest = std::ranges::min_element(candidates_, before);
@@ -123,27 +134,43 @@ Loss Evictor::open(NodeId node, const Probe& probe, bool largestFirst) {
 }
 
 Evictor::Offers& Evictor::offersFor(Pool& pool, const Probe& probe) {
-  const auto [entry, added] = offers_.try_emplace({pool.serial(), probe.shape->serial});
+  const bool shared = cluster_.nodes.end() > kOwnSurveyLimit;
+  const Request request = shared ? probe.request().coarsened() : probe.request();
+  const Cheaper cheaper{&cluster_.nodes};
+  const auto [entry, added] =
+      offers_.try_emplace({shared ? victims_->roughFingerprint() : 0, pool.serial(), request.fingerprint},
+                          std::set<Offer, Cheaper>(cheaper));
   Offers& offers = entry->second;
-  if (added && pool.couldEverHold(probe.request())) {
-    for (const NodeId node : prospects_.within(pool, probe.request())) {
-      if (cluster_.nodes[node].whole.fits(probe.request()))
-        offers.surveyed.push_back({survey(node, probe.request()), node});
+  if (added && pool.couldEverHold(request)) {
+    std::vector<Offer> all;
+    for (const NodeId node : prospects_.within(pool, request)) {
+      if (cluster_.nodes[node].whole.fits(request)) all.push_back({survey(node, request), node});
     }
-    std::ranges::sort(offers.surveyed, [&](const Offer& left, const Offer& right) { return cheaper(left, right); });
+    std::ranges::sort(all, cheaper);
+    offers.surveyed.insert(all.begin(), all.end());
+    offerCount_ += all.size();
   }
   if (std::exchange(offers.attempt, attempt_) != attempt_) {
-    offers.next = 0;
+    if (std::exchange(offers.version, cluster_.version) != cluster_.version && !added) surveyAgain(offers, request);
+    offers.next = offers.surveyed.begin();
     offers.deferred.clear();
   }
   return offers;
 }
 
+// Earlier claimants have used up the first offers, which each later one would otherwise have to go through.
+void Evictor::surveyAgain(Offers& offers, const Request& request) {
+  const std::vector<Offer> used(offers.surveyed.begin(), offers.next);
+  offers.surveyed.erase(offers.surveyed.begin(), offers.next);
+  for (const Offer& offer : used) offers.surveyed.insert({survey(offer.node, request), offer.node});
+}
+
 NodeId Evictor::makeRoom(Pool& pool, const Probe& probe) {
   Offers& offers = offersFor(pool, probe);
+  const Cheaper cheaper{&cluster_.nodes};
   const auto dearer = [&](const Offer& left, const Offer& right) { return cheaper(right, left); };
   const auto peek = [&]() -> const Offer* {
-    const Offer* listed = offers.next < offers.surveyed.size() ? &offers.surveyed[offers.next] : nullptr;
+    const Offer* listed = offers.next != offers.surveyed.end() ? &*offers.next : nullptr;
     return offers.deferred.empty() || (listed != nullptr && cheaper(*listed, offers.deferred.front()))
                ? listed
                : offers.deferred.data();
@@ -174,8 +201,9 @@ NodeId Evictor::makeRoom(Pool& pool, const Probe& probe) {
 Loss Evictor::estimate(Pool& pool, const Probe& probe, int pods) {
   const int64_t missing = pods - pool.slots(probe.request(), pods);
   Loss total;
+  if (missing <= 0) return total;
   int64_t counted = 0;
-  for (const Offer& offer : missing > 0 ? offersFor(pool, probe).surveyed : std::span<const Offer>()) {
+  for (const Offer& offer : offersFor(pool, probe).surveyed) {
     if (counted == missing || !isPossible(offer.loss)) break;
     if (offer.loss.kind == Loss::Kind::Nothing) continue;
     total += offer.loss;

@@ -25,12 +25,19 @@ class Evictor : public RoomMaker {
     NodeId node;
   };
   // The survey only orders the nodes, so it may be out of date: each offer is tested when its turn comes.
+  struct Cheaper {
+    const Nodes* nodes;
+    bool operator()(const Offer& left, const Offer& right) const;
+  };
   struct Offers {
-    std::vector<Offer> surveyed;
-    size_t next = 0;
+    std::set<Offer, Cheaper> surveyed;
+    // This attempt has been through those before it.
+    std::set<Offer, Cheaper>::iterator next;
     // A heap of nodes to come back to.
     std::vector<Offer> deferred;
     uint64_t attempt = 0;
+    // The cluster's, at that attempt.
+    uint64_t version = 0;
   };
   struct Candidate {
     Loss loss;
@@ -38,11 +45,11 @@ class Evictor : public RoomMaker {
   };
 
   Offers& offersFor(Pool& pool, const Probe& probe);
-  bool cheaper(const Offer& left, const Offer& right) const;
+  void surveyAgain(Offers& offers, const Request& request);
   bool cheaper(const Candidate& left, const Candidate& right) const;
   DimSet contended(const Room& room, const Request& request) const;
   bool helps(const Room& room, const Request& request, PodId pod) const;
-  void listCandidates(NodeId node, const Request& request);
+  void listCandidates(NodeId node, DimSet contended);
   Loss survey(NodeId node, const Request& request);
   Loss open(NodeId node, const Probe& probe, bool largestFirst);
 
@@ -51,7 +58,10 @@ class Evictor : public RoomMaker {
   Victims* victims_ = nullptr;
   uint64_t surveyedFor_ = 0;
   uint64_t attempt_ = 0;
-  std::map<std::pair<uint64_t, uint64_t>, Offers> offers_;
+  // By claimants, pool and request.
+  std::map<std::tuple<uint64_t, uint64_t, uint64_t>, Offers> offers_;
+  size_t offerCount_ = 0;
+  uint64_t offersOfBatch_ = 0;
   std::vector<Candidate> candidates_;
   // Pods of the claimant's queue, dearest first, for makeQuota.
   std::vector<Candidate> quotaVictims_;

@@ -22,13 +22,10 @@ std::optional<Plan> Planner::plan(GangId gang, const Demand& demand, const Goal&
   std::vector<std::pair<PodId, NodeId>> leaving;
   {
     const Trial trial(cluster_);
-    for (const PodId id : cluster_.terminating) {
-      if (cluster_.now >= cluster_.pods[id].spec.goneBy + kStuckAfter) continue;
-      leaving.emplace_back(id, cluster_.pods[id].seat.node);
-      cluster_.unseat(id);
-    }
+    // Moved pods need room too, of any size.
+    grounds == Grounds::Consolidate ? departures_.liftAll() : departures_.liftFor(cluster_.gangs[gang], demand);
     const size_t mark = cluster_.mark();
-    const bool found = findRoom(victims);
+    const bool found = findRoom(victims, mark > trial.mark());
     retryAt_ = std::min(retryAt_, victims.retryAt());
     if (!found) return std::nullopt;
     if (grounds == Grounds::Wait) {
@@ -41,6 +38,9 @@ std::optional<Plan> Planner::plan(GangId gang, const Demand& demand, const Goal&
     if (!planHolds()) return std::nullopt;
     for (const auto& members : victimsByGang(mark)) std::ranges::copy(members, std::back_inserter(made.victims));
     made.placements = placements_;
+    for (const auto& [id, before] : cluster_.movesSince(trial.mark())) {
+      if (before.presence == Presence::Leaving) leaving.emplace_back(id, before.node);
+    }
     if (grounds == Grounds::Consolidate && !victimsFitElsewhere(mark)) return std::nullopt;
   }
 
@@ -68,14 +68,14 @@ void Planner::adopt(const std::vector<Placement>& placements) {
   for (size_t at = 0; at < placements_.size(); ++at) placementOf_[placements_[at].pod] = at;
 }
 
-bool Planner::findRoom(Victims& victims) {
+bool Planner::findRoom(Victims& victims, bool anyLifted) {
   const auto run = [&](RoomMaker* maker) {
     if (search_.run(gang_, *demand_, goal_, maker) != Outcome::Placed) return false;
     adopt(search_.placements());
     return true;
   };
   const bool passive = victims.grounds() == Grounds::Terminating;
-  if ((passive || !cluster_.terminating.empty()) && run(nullptr)) return true;
+  if ((passive || anyLifted) && run(nullptr)) return true;
   if (passive) return false;
   evictor_.actFor(victims);
   if (run(&evictor_)) return true;

@@ -1,12 +1,10 @@
 #pragma once
 
 #include "engine/place/gang_search.h"
+#include "engine/preempt/departures.h"
 #include "engine/preempt/evictor.h"
 
 namespace muster::engine {
-
-// A pod this long past its grace period may never go, so no plan counts on its room.
-inline constexpr Duration kStuckAfter = 5 * kMinute;
 
 // Where a gang will run once other pods are gone.
 struct Plan {
@@ -30,7 +28,7 @@ class Planner {
 
  private:
   void adopt(const std::vector<Placement>& placements);
-  bool findRoom(Victims& victims);
+  bool findRoom(Victims& victims, bool anyLifted);
   std::vector<std::vector<PodId>> victimsByGang(size_t mark) const;
   void spareVictims(size_t mark, const Victims& victims);
   void sparePartOf(const std::vector<PodId>& members);
@@ -45,6 +43,7 @@ class Planner {
   Picker& picker_;
   GangSearch& search_;
   Evictor evictor_;
+  Departures departures_{cluster_};
   Time retryAt_ = kNever;
 
   GangId gang_ = kNone;

@@ -4,13 +4,18 @@ namespace muster::engine {
 
 void Prospects::prepare(const GangRecord& claimant, Grounds grounds) {
   grounds_ = grounds;
+  queue_ = claimant.queue;
+  priority_ = claimant.spec.priority;
+  outrankedIsListed_ = false;
   // The bound costs a pass over every pod. Small claims come in numbers and share it; a large one does without.
   constexpr int kLargeClaim = 256;
   if (grounds == Grounds::Reclaim && boundInBatch_ != cluster_.batch && claimant.pending < kLargeClaim) boundReclaim();
-  if (grounds != Grounds::Preempt) return;
+}
+
+void Prospects::listOutranked() {
   outranked_.clear();
-  for (const auto& [priority, pods] : cluster_.queues[claimant.queue].preemptible) {
-    if (priority >= claimant.spec.priority) break;
+  for (const auto& [priority, pods] : cluster_.queues[queue_].preemptible) {
+    if (priority >= priority_) break;
     for (const PodId pod : pods) outranked_.push_back(cluster_.pods[pod].seat.node);
   }
   cluster_.effort += std::ssize(outranked_);
@@ -33,7 +38,8 @@ void Prospects::boundReclaim() {
     for (const PodId id : cluster_.nodes[node].pods) {
       const PodRecord& pod = cluster_.pods[id];
       const bool victim = pod.queue != kNone && aboveQuota[pod.queue];
-      if (victim || pod.seat.presence == Presence::Reserved) room.giveBack(pod.shape->request, pod.seat.devices);
+      const bool lifted = pod.seat.presence == Presence::Reserved || pod.seat.presence == Presence::Leaving;
+      if (victim || lifted) room.giveBack(pod.shape->request, pod.seat.devices);
       anyVictim |= victim;
     }
     if (!anyVictim) continue;
@@ -42,7 +48,8 @@ void Prospects::boundReclaim() {
   }
 }
 
-std::vector<NodeId> Prospects::within(const Pool& pool, const Request& request) const {
+std::vector<NodeId> Prospects::within(const Pool& pool, const Request& request) {
+  if (grounds_ == Grounds::Preempt && !std::exchange(outrankedIsListed_, true)) listOutranked();
   if (grounds_ == Grounds::Reclaim && boundInBatch_ != cluster_.batch) return pool.members();
   std::vector<NodeId> found;
   const auto keepIfInPool = [&](size_t node) {

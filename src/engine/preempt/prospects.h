@@ -11,15 +11,19 @@ class Prospects {
 
   // Call before the claimant's search has moved anything.
   void prepare(const GangRecord& claimant, Grounds grounds);
-  std::vector<NodeId> within(const Pool& pool, const Request& request) const;
+  std::vector<NodeId> within(const Pool& pool, const Request& request);
 
  private:
   void boundReclaim();
+  void listOutranked();
 
   Cluster& cluster_;
+  QueueId queue_ = kNone;
+  int priority_ = 0;
   Grounds grounds_ = Grounds::Wait;
   // For preemption: where the queue has pods of lower priority. Ascending.
   std::vector<NodeId> outranked_;
+  bool outrankedIsListed_ = false;
   // For reclaim, shared by a batch's claimants: each node's room without the pods of queues that are above quota.
   std::vector<std::optional<Lanes>> reclaimable_;
   MaxTree tree_;

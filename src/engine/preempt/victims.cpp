@@ -1,6 +1,7 @@
 #include "engine/preempt/victims.h"
 
 #include "engine/fit/mix.h"
+#include "engine/preempt/departures.h"
 
 namespace muster::engine {
 namespace {
@@ -34,6 +35,13 @@ uint64_t Victims::fingerprint() const {
   uint64_t fingerprint = mix(cluster_.batch, grounds_, claimant_.queue, claimant_.spec.priority);
   for (const Standing standing : standings_) fingerprint = mix(fingerprint, standing);
   return fingerprint;
+}
+
+uint64_t Victims::roughFingerprint() const {
+  if (grounds_ == Grounds::Wait) return mix(cluster_.batch, grounds_);
+  if (grounds_ != Grounds::Reclaim) return fingerprint();
+  return mix(cluster_.batch, grounds_, TextHash()(cluster_.queues[claimant_.queue].spec.family.view()),
+             standings_.back());
 }
 
 bool Victims::anyPossible() {
@@ -163,10 +171,12 @@ Loss Victims::lossOf(PodId id, DimSet contended) {
   if (pod.seat.presence != Presence::Running || pod.spec.gang == claimantId_) return kImpossible;
   if (grounds_ == Grounds::Wait) {
     if (pod.spec.neverEnds) return kImpossible;
-    // Nodes that free at a known time come first, soonest first; then those with the fewest pods to wait for.
+    // Nodes that free at a known time come first, soonest first; then those with the fewest and youngest pods to wait
+    // for, since a job that has run long tends to run on.
     const Duration left = std::clamp<Duration>(pod.declaredEnd() - cluster_.now, 0, kSecond << 30);
     return {pod.declaredEnd() < kNever ? Loss::Kind::Surplus : Loss::Kind::WholeGang, 0,
-            static_cast<int>(left / kSecond), 1};
+            static_cast<int>(left / kSecond),
+            (std::max<Duration>(cluster_.now - pod.spec.started, 0) + kHour) / kSecond};
   }
 
   if (pod.spec.gang == kNone || !mayTakeAlone(pod)) return kImpossible;
@@ -209,6 +219,7 @@ Loss Victims::lossOf(PodId id, DimSet contended) {
 
 bool Victims::take(PodId id) {
   if (grounds_ == Grounds::Wait) {
+    liftDeparting(cluster_, cluster_.pods[id].seat.node);
     cluster_.unseat(id);
     return true;
   }
@@ -220,6 +231,7 @@ bool Victims::take(PodId id) {
     if (pod.seat.presence != Presence::Running || (unit > 0 && !gang.contains(unit, pod.leaf))) continue;
     if (!mayTakeAlone(pod) || (pod.spec.budget != kNone && cluster_.budget(pod.spec.budget) <= 0)) return false;
     cluster_.seat(member, {pod.seat.node, Presence::Evicted, pod.seat.devices});
+    liftDeparting(cluster_, pod.seat.node);
   }
   return trial.keep();
 }

@@ -28,6 +28,8 @@ class Victims {
   Grounds grounds() const { return grounds_; }
   // Equal for claimants that may take the same pods.
   uint64_t fingerprint() const;
+  // Equal for those whose choice differs only in the pods of a few queues.
+  uint64_t roughFingerprint() const;
   // A quick test that spares a look at the nodes.
   bool anyPossible();
   // Whether the claimant's queues stand as well with the larger charge as with the one given at first.

@@ -153,6 +153,18 @@ Breach QueueTree::breach(QueueId leaf, const Request& request, int thousandths, 
   return found;
 }
 
+bool QueueTree::allows(QueueId leaf, const Charge& more, bool preemptible) const {
+  for (QueueId at = leaf; at > kDefaultQueue; at = queues_[at].parent) {
+    for (Dim dim = 0; dim < std::ssize(more); ++dim) {
+      const Account& account = queues_[at].accounts[dim];
+      if (more[dim] <= 0) continue;
+      if (account.charged + more[dim] > limit(at, dim)) return false;
+      if (!preemptible && account.chargedNonPreemptible + more[dim] > account.quota) return false;
+    }
+  }
+  return true;
+}
+
 void QueueTree::beginBatch(Time now) {
   if (dims() < dimensions_.count()) addDimensions();
   if (settings_.usageHalfLife > 0) recordUsage(now);

@@ -120,6 +120,7 @@ class QueueTree {
   void addUse(QueueId leaf, const Request& request, int thousandths, const Use& use);
 
   Breach breach(QueueId leaf, const Request& request, int thousandths, bool preemptible);
+  bool allows(QueueId leaf, const Charge& more, bool preemptible) const;
   double limit(QueueId queue, Dim dim) const;
 
   // Shares hold still between two calls of this, and are worked out only when asked for.
