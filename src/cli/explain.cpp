@@ -2,6 +2,7 @@
 #include "cli/scenario_flags.h"
 #include "manifest/json.h"
 #include "report/answers.h"
+#include "sim/past_attempts.h"
 #include "sim/snapshot.h"
 
 namespace muster::cli {
@@ -42,11 +43,14 @@ int explain(ExplainFlags& flags) {
   target.anyNamespace = !live && !source.namesNamespace();
 
   source.obeysPause = true;
+  const auto ended = std::make_shared<std::vector<control::Attempt>>();
+  source.options.onAttempt = [ended](const control::Attempt& attempt) { ended->push_back(attempt); };
   sim::Simulation& simulation = source.start();
   // Without the queues in sight, Workloads are only read.
   if (!forbidden.empty()) simulation.controller().setPeers({.kueue = true});
   source.runToQuestion();
   sim::Answer answer = sim::lookUp(simulation, target, live);
+  answer.attempts = sim::attemptsOf(simulation, answer, *ended, source.isCluster());
   if (forbidden.empty()) {
     // A cluster's own faults are reported on its objects, and most are not this user's.
     if (!live) source.printRemarks();
@@ -61,7 +65,7 @@ int explain(ExplainFlags& flags) {
 
 void addExplain(Command root) {
   auto flags = std::make_shared<ExplainFlags>();
-  Command command = root.subcommand("explain", "Say why a job waits, what would let it start, and when it should");
+  Command command = root.subcommand("explain", "Say why a job waits, when it should start, and how its attempts ended");
   command.option("KIND", flags->target, "What to explain: job/train, pod/x, jobset/x, workload/x or podgroup/x")
       .required()
       .valueName("");

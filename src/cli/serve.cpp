@@ -6,6 +6,7 @@
 #include "cli/check.h"
 #include "cli/cluster_flags.h"
 #include "cli/engine_flags.h"
+#include "control/history/attempt.h"
 #include "dialect/core/selector_text.h"
 #include "kube/transport.h"
 #include "report/table.h"
@@ -98,6 +99,7 @@ void serveCluster(const ServeFlags& flags) {
   awaitApiServer(client);
   announceConfinement(options);
   if (flags.dryRun) serveDry(client, options, monitor.get());
+  options.onAttempt = [](const control::Attempt& attempt) { log::info("{}", control::logMessage(attempt)); };
   claimNames(client, options.schedulerNames, flags.leaderElect);
   serve::PeerWatch peers(client);
   peers.subscribe([&](control::Peers active) { serve::warnOfLeftovers(client, active); });

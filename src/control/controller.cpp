@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "control/attachments/attachments.h"
+#include "control/history/tracker.h"
 #include "control/jobset/job_sets.h"
 #include "control/node_care.h"
 #include "control/parts.h"
@@ -45,6 +46,11 @@ Controller::Parts::Parts(Options chosen)
   admission = made.get();
   reconcilers.push_back(std::move(made));
   reconcilers.push_back(makeAttachments(context));
+  if (options.onAttempt) {
+    std::unique_ptr<AttemptTracker> tracker = makeAttemptTracker(context);
+    attempts = tracker.get();
+    reconcilers.push_back(std::move(tracker));
+  }
   nodeCare = reconcilers.emplace_back(makeNodeCare(context)).get();
 }
 
@@ -74,7 +80,9 @@ Time Controller::Parts::commitChanges(Time now, bool leading) {
 }
 
 void Controller::Parts::commitPods(Time now) {
+  if (attempts != nullptr) attempts->beforeCommit(now);
   for (const GroupHandle& group : pods.commit(now)) reporter.noteGroup(*group, now);
+  if (attempts != nullptr) attempts->afterCommit();
   budgets.commit();
 }
 
@@ -266,6 +274,16 @@ model::Explanation Controller::explainWaiting(const Kind& kind, const Symbol& na
 std::map<std::string, int64_t> Controller::workloadEvictions() const { return parts_->admission->evictions(); }
 
 model::GpuCounts Controller::gpuCounts() { return parts_->engine.untimed().gpuCounts(); }
+
+std::vector<Attempt> Controller::runningAttempts() const {
+  return parts_->attempts != nullptr ? parts_->attempts->running() : std::vector<Attempt>();
+}
+
+int64_t Controller::claimedGpus(const Symbol& namespaceName, std::string_view pod) const {
+  const PodRecord* record = parts_->pods.find(namespaceName, pod);
+  if (record == nullptr || record->id == model::kNone) return 0;
+  return model::amountOf(parts_->engine.untimed().pod(record->id).needs->requests, model::kClaimedGpu);
+}
 
 double Controller::engineSeconds() const { return parts_->engine.seconds(); }
 

@@ -146,6 +146,8 @@ class Controller {
   const dialect::Pod* findPod(const Symbol& namespaceName, std::string_view name) const;
   std::vector<model::QueueState> queues();
   model::GpuCounts gpuCounts();
+  // How many GPUs the pod has through claims. A shared claim counts for one of its pods.
+  int64_t claimedGpus(const Symbol& namespaceName, std::string_view pod) const;
   // For a job, a plain pod or a Workload. Absent if it is in no queue of Kueue's. Advice costs a pass over its queue.
   std::optional<Queueing> queueing(const Kind& kind, const Symbol& namespaceName, std::string_view name,
                                    bool withAdvice = false);

@@ -69,8 +69,7 @@ std::string headline(const sim::Answer& answer) {
 
 void addAdviceRows(Table& table, const sim::Answer& answer) {
   const model::Advice& advice = answer.advice;
-  std::string ahead = advice.aheadCount == 0 ? "nobody in its queue" : "";
-  for (const std::string& name : advice.ahead) ahead += (ahead.empty() ? "" : ", ") + name;
+  std::string ahead = advice.aheadCount == 0 ? "nobody in its queue" : joined(advice.ahead, ", ");
   if (advice.aheadCount > std::ssize(advice.ahead))
     ahead += fmt::format(" and {} more", advice.aheadCount - advice.ahead.size());
   table.add({"Ahead of it:", ahead});
@@ -84,6 +83,30 @@ std::string startWords(const sim::Answer& answer) {
   if (*answer.expectedStart == 0) return "now";
   return fmt::format("in {}, if running work uses all of its declared time and nothing new arrives",
                      roughDuration(*answer.expectedStart));
+}
+
+// "rank 3 (pod train-3-x7k2p) on node-5, with exit code 137 (OOMKilled)"
+std::string failureWords(const control::Attempt::Failure& failure) {
+  std::string words = failure.rank ? fmt::format("rank {} (pod {})", *failure.rank, failure.pod) : "pod " + failure.pod;
+  words += fmt::format(" on node {}", failure.node.view());
+  if (failure.exitCode) words += fmt::format(", with exit code {}", *failure.exitCode);
+  if (!failure.reason.empty() && failure.reason.view() != "Error") words += fmt::format(" ({})", failure.reason.view());
+  return words;
+}
+
+std::string attemptsText(const sim::Answer& answer) {
+  if (answer.attempts.empty()) return {};
+  Table table({"STARTED", "RAN", "OUTCOME", "WHY"});
+  for (const control::Attempt& attempt : answer.attempts) {
+    const bool running = attempt.outcome == control::Attempt::Outcome::Running;
+    std::vector<std::string> why;
+    if (!attempt.message.empty()) why.push_back(attempt.message.str());
+    if (attempt.firstFailure) why.push_back("first to fail was " + failureWords(*attempt.firstFailure));
+    const auto span = [](Time from, Time to) { return roughDuration(std::max<Duration>(to - from, 0) / kSecond * kSecond); };
+    table.add({span(attempt.started, answer.now) + " ago", span(attempt.started, running ? answer.now : attempt.ended),
+               std::string(control::nameOf(attempt.outcome)), joined(why, "; ")});
+  }
+  return "\nRecent attempts:\n" + table.render("  ");
 }
 
 bool isGoverned(const model::QueueAmounts& amounts) {
@@ -128,7 +151,7 @@ std::string answerText(const sim::Answer& answer) {
     table.add({"Expected start:", startWords(answer)});
   }
   const std::string rows = table.render("  ");
-  return printable(headline(answer)) + (rows.empty() ? "\n" : "\n\n") + rows;
+  return printable(headline(answer)) + (rows.empty() ? "\n" : "\n\n") + rows + attemptsText(answer);
 }
 
 Value answerValue(const sim::Answer& answer) {
@@ -151,6 +174,8 @@ Value answerValue(const sim::Answer& answer) {
     value.add("localQueue", answer.queueing->localQueue);
     value.add("admitted", answer.queueing->stage == control::Queueing::Stage::Admitted);
   }
+  Value& attempts = value.add("attempts", Value::array());
+  for (const control::Attempt& attempt : answer.attempts) attempts.push(control::encodeEnding(attempt));
   if (answer.state != State::Waiting) return value;
   value.add("source", answer.secondHand ? "scheduler" : "simulation");
   value.add("waitedSeconds", toSeconds(answer.waited));

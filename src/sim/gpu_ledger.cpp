@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "dialect/dra/devices.h"
+
 namespace muster::sim {
 namespace {
 
@@ -12,6 +14,10 @@ constexpr size_t kMostDevicesListed = 256;
 int64_t wholeGpus(const model::Resources& resources) {
   return std::min(model::amountOf(resources, model::kGpu) + model::amountOf(resources, model::kAmdGpu),
                   kMostGpusCounted);
+}
+
+int64_t tpuChips(const model::Resources& resources) {
+  return std::min(model::amountOf(resources, model::kTpu), kMostGpusCounted);
 }
 
 int64_t thousandthsOfEach(const model::GpuShare& share, const model::Node& node) {
@@ -36,37 +42,61 @@ int claimDevice(std::vector<GpuLedger::Device>& devices, int sharedAs) {
 
 }  // namespace
 
-void GpuLedger::change(NodeUse& use, int64_t capacity, int64_t allocated) {
-  capacity_ += capacity - use.capacity;
-  allocated_ += std::min(allocated, capacity) - std::min(use.allocated, use.capacity);
-  use.capacity = capacity;
-  use.allocated = allocated;
+void GpuLedger::recount(NodeUse& use, int64_t moreGpus, int64_t moreTpus) {
+  const auto change = [](Count& total, Count& own, int64_t devices, int64_t more) {
+    const Count before = std::exchange(own, {devices * model::kWholeDevice, own.allocated + more});
+    total.capacity += own.capacity - before.capacity;
+    total.allocated += std::min(own.allocated, own.capacity) - std::min(before.allocated, before.capacity);
+  };
+  // A node that offers GPUs in two ways offers the same ones.
+  const int64_t claimable = use.node.name.empty() ? 0 : use.claimable;
+  change(gpus_, use.gpus, std::max(wholeGpus(use.node.allocatable), claimable), moreGpus);
+  change(tpus_, use.tpus, tpuChips(use.node.allocatable), moreTpus);
 }
 
 void GpuLedger::setNode(const model::Node& node) {
   NodeUse& use = nodes_[node.name];
   use.node = node;
-  change(use, wholeGpus(node.allocatable) * model::kWholeDevice, use.allocated);
+  recount(use);
 }
 
 void GpuLedger::removeNode(const Symbol& name) {
   NodeUse& use = nodes_[name];
-  change(use, 0, 0);
   use.node = {};
+  recount(use);
 }
 
-GpuLedger::Grant GpuLedger::take(const dialect::Pod& pod) {
-  NodeUse& use = nodes_[pod.node];
-  const model::Needs& needs = *pod.spec->needs;
+void GpuLedger::setSlice(const std::string& name, const manifest::Value& slice) {
+  const manifest::Value& spec = slice["spec"];
+  const bool hasGpus = dialect::dra::resourceOf(spec["driver"].text()).view() == model::kClaimedGpu;
+  const std::pair<Symbol, int64_t> now(spec["nodeName"].text(), hasGpus ? spec["devices"].items().size() : 0);
+  const auto before = std::exchange(slices_[name], now);
+  for (const auto& [node, more] : {std::pair(before.first, -before.second), now}) {
+    if (more == 0 || node.empty()) continue;
+    NodeUse& use = nodes_[node];
+    use.claimable += more;
+    recount(use);
+  }
+}
+
+GpuLedger::Grant GpuLedger::take(const Symbol& node, const model::Needs& needs, const std::vector<int>& shared) {
+  NodeUse& use = nodes_[node];
   const int64_t whole = wholeGpus(needs.requests);
-  Grant grant{whole * model::kWholeDevice + needs.gpuShare.devices * thousandthsOfEach(needs.gpuShare, use.node)};
+  const int64_t shares = std::min<int64_t>(needs.gpuShare.devices, kMostGpusCounted) * thousandthsOfEach(needs.gpuShare, use.node);
+  Grant grant{static_cast<int32_t>(whole * model::kWholeDevice + shares),
+              static_cast<int32_t>(tpuChips(needs.requests) * model::kWholeDevice)};
   if (use.devices.size() + whole <= kMostDevicesListed) {
     for (int64_t count = 0; count < whole; ++count) grant.devices.push_back(claimDevice(use.devices, -1));
   }
-  for (const int shared : pod.gpus) grant.devices.push_back(claimDevice(use.devices, shared));
+  for (const int device : shared) grant.devices.push_back(claimDevice(use.devices, device));
   ++use.pods;
-  change(use, use.capacity, use.allocated + grant.thousandths);
+  recount(use, grant.thousandths, grant.tpus);
   return grant;
+}
+
+void GpuLedger::addClaimed(const Symbol& node, int64_t gpus, Grant& grant) {
+  grant.thousandths += static_cast<int32_t>(gpus * model::kWholeDevice);
+  recount(nodes_[node], gpus * model::kWholeDevice);
 }
 
 void GpuLedger::giveBack(const Symbol& node, const Grant& grant) {
@@ -76,7 +106,7 @@ void GpuLedger::giveBack(const Symbol& node, const Grant& grant) {
     if (--device->users == 0) use.devices.erase(device);
   }
   --use.pods;
-  change(use, use.capacity, use.allocated - grant.thousandths);
+  recount(use, -grant.thousandths, -grant.tpus);
 }
 
 std::vector<const GpuLedger::NodeUse*> GpuLedger::nodes() const {

@@ -5,7 +5,7 @@
 
 namespace muster::sim {
 
-// Counts GPUs in thousandths, and stands in for the device plugin: it says which devices a pod gets.
+// Counts GPUs and TPU chips in thousandths, and stands in for the device plugin: it says which devices a pod gets.
 class GpuLedger {
  public:
   struct Device {
@@ -14,36 +14,51 @@ class GpuLedger {
     int sharedAs = -1;
     int users = 1;
   };
-  struct NodeUse {
-    model::Node node;
+  struct Count {
     int64_t capacity = 0;
     int64_t allocated = 0;
+
+    double share() const { return capacity == 0 ? 0 : static_cast<double>(allocated) / static_cast<double>(capacity); }
+  };
+  struct NodeUse {
+    model::Node node;
+    Count gpus;
+    Count tpus;
+    // The GPUs in its ResourceSlices.
+    int64_t claimable = 0;
     int pods = 0;
     std::vector<Device> devices;
   };
   // What to give back.
   struct Grant {
-    int64_t thousandths = 0;
+    int32_t thousandths = 0;
+    int32_t tpus = 0;
     std::vector<int> devices;
   };
 
   void setNode(const model::Node& node);
   void removeNode(const Symbol& name);
-  Grant take(const dialect::Pod& pod);
+  // A null slice removes it.
+  void setSlice(const std::string& name, const manifest::Value& slice);
+  // `shared` is as in Bind::gpus.
+  Grant take(const Symbol& node, const model::Needs& needs, const std::vector<int>& shared);
+  void addClaimed(const Symbol& node, int64_t gpus, Grant& grant);
   void giveBack(const Symbol& node, const Grant& grant);
 
-  int64_t capacity() const { return capacity_; }
-  int64_t allocated() const { return allocated_; }
+  const Count& gpus() const { return gpus_; }
+  const Count& tpus() const { return tpus_; }
   // By name.
   std::vector<const NodeUse*> nodes() const;
 
  private:
-  void change(NodeUse& use, int64_t capacity, int64_t allocated);
+  void recount(NodeUse& use, int64_t moreGpus = 0, int64_t moreTpus = 0);
 
   // A pod may be bound to a node that is absent, whose entry then has no name.
   HashMap<Symbol, NodeUse> nodes_;
-  int64_t capacity_ = 0;
-  int64_t allocated_ = 0;
+  // Each slice's node, and how many GPUs it has.
+  TextMap<std::pair<Symbol, int64_t>> slices_;
+  Count gpus_;
+  Count tpus_;
 };
 
 }  // namespace muster::sim

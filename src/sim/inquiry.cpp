@@ -176,6 +176,7 @@ Answer lookUp(Simulation& simulation, const Target& target, bool live) {
   if (answer.pod != nullptr) answer.waited = std::max<Duration>(0, now - answer.pod->pod.created);
   describeState(answer, stateOf(simulation, *kind, namespaceName, target.name), pods, now);
   answer.objectKind = kind;
+  answer.now = now;
   answer.queueing = simulation.controller().queueing(*kind, namespaceName, target.name, true);
   if (answer.queueing) describeQueueing(answer, now);
   return answer;

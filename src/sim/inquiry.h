@@ -1,5 +1,6 @@
 #pragma once
 
+#include "control/history/attempt.h"
 #include "sim/simulation.h"
 
 // What `muster explain` finds out.
@@ -34,6 +35,9 @@ struct Answer {
   // Where it stands, if it is in one of Kueue's queues.
   std::optional<control::Queueing> queueing;
   const control::Kind* objectKind = nullptr;
+  // Oldest first, and the moment of the question.
+  std::vector<control::Attempt> attempts;
+  Time now = 0;
 
   // The rest is about its wait for admission, or else about one waiting pod and its gang.
   const SimPod* pod = nullptr;

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/files.h"
 #include "base/limits.h"
+#include "base/strings.h"
 #include "dialect/core/fields.h"
 #include "dialect/core/node.h"
 #include "dialect/kueue/conversion.h"
@@ -12,6 +13,7 @@
 #include "dialect/kueue/validation.h"
 #include "manifest/json.h"
 #include "manifest/reader.h"
+#include "sim/replay.h"
 #include "sim/snapshot_file.h"
 #include "sim/workload_specs.h"
 
@@ -46,9 +48,7 @@ bool isValidName(std::string_view name) {
 
 std::string someOf(const std::vector<std::string>& names) {
   constexpr size_t kShown = 3;
-  std::string text;
-  for (size_t index = 0; index < std::min(kShown, names.size()); ++index)
-    text += (index > 0 ? ", " : "") + names[index];
+  const std::string text = joined(std::span(names).first(std::min(kShown, names.size())), ", ");
   return names.size() > kShown ? fmt::format("{} and {} more", text, names.size() - kShown) : text;
 }
 
@@ -100,6 +100,7 @@ void Loader::readSnapshot(const std::string& file, const std::string& text) {
 void Loader::readInputFile(const std::string& file, const std::string& text, bool asChanges) {
   const std::string name = manifest::displayName(file);
   try {
+    if (file.ends_with(".log") || AttemptLog::isLog(text)) return log_.read(text, name);
     if (file.ends_with(".csv") || file.ends_with(".CSV") || Traces::startsWithHeader(text)) {
       if (traces_.read(text) == 0) remark(fmt::format("warning: {} holds a header and no row", name));
       return;
@@ -332,6 +333,9 @@ Scenario Loader::finish() {
   }
   addGeneratedNodes();
   foldChildrenIntoParents();
+  if (liveTime_) scenario_.origin = std::max(scenario_.origin, *liveTime_);
+  for (const std::string& warning : log_.warnings()) remark(warning);
+  addReplay(log_.take(), scenario_);
 
   constexpr int64_t kTraceNodeGpus = 8;
   int64_t clusterGpus = 0;
@@ -356,7 +360,6 @@ Scenario Loader::finish() {
   for (const auto& [key, count] : jobSetPods_) pods += count;
   if (pods > kMaxPods) refuse("the input makes more than {} pods", kMaxPods);
   remarkOnLeftovers();
-  if (liveTime_) scenario_.origin = std::max(scenario_.origin, *liveTime_);
   return std::move(scenario_);
 }
 

@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "sim/attempt_log.h"
 #include "sim/traces.h"
 
 namespace muster::sim {
@@ -20,7 +21,7 @@ struct Input {
   bool queuesEverything = false;
 };
 
-// Gathers manifests, traces and a live cluster's objects into a scenario. Faults in files are thrown as InputError.
+// Gathers manifests, traces, logs and a live cluster's objects into a scenario. Faults in files are thrown as InputError.
 class Loader {
  public:
   // With `asChanges`, a file's object is merged into the live one of the same name, as kubectl apply would.
@@ -61,6 +62,7 @@ class Loader {
   Input input_;
   Scenario scenario_;
   Traces traces_;
+  AttemptLog log_;
   std::optional<Time> liveTime_;
   std::vector<Change> changes_;
   TextMap<std::vector<size_t>> changesByKey_;

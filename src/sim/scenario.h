@@ -13,6 +13,7 @@ namespace muster::sim {
 
 inline constexpr std::string_view kArriveAtAnnotation = "muster.dev/arrive-at";
 inline constexpr std::string_view kRunForAnnotation = "muster.dev/run-for";
+inline constexpr std::string_view kRunOnceAnnotation = "muster.dev/run-once";
 inline constexpr std::string_view kFailAfterAnnotation = "muster.dev/fail-after";
 
 // An object that goes to the controller as it is.
@@ -41,6 +42,8 @@ struct PodPlan {
   Duration runFor = kNever;
   // It is deleted as it ends, as the pods of a trace are.
   bool deletedAtEnd = false;
+  // If it is evicted it counts as done, and leaves no later than it would have ended.
+  bool runsOnce = false;
   // The pod or its template, kept only where it may wait in a queue or behind a gate.
   std::shared_ptr<const manifest::Value> source;
 };

@@ -51,6 +51,7 @@ PodPlan decodeTemplate(Value podTemplate, const Value& workload) {
   plan.pod.created = plan.pod.started = 0;
   plan.runFor = durationAnnotation(podTemplate, kRunForAnnotation)
                     .value_or(durationAnnotation(workload, kRunForAnnotation).value_or(kNever));
+  plan.runsOnce = podTemplate["metadata"]["annotations"][kRunOnceAnnotation] == "true";
   // A Job answers for its pods in a queue; those of any other workload queue one by one.
   if (plan.pod.spec->gated || workload["kind"].text() != "Job")
     plan.source = std::make_shared<const Value>(std::move(podTemplate));

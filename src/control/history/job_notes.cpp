@@ -1,0 +1,119 @@
+#include "control/history/job_notes.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <set>
+
+#include "base/strings.h"
+#include "dialect/core/fields.h"
+#include "dialect/kueue/queue_objects.h"
+#include "manifest/json.h"
+
+namespace muster::control::history {
+namespace {
+
+using manifest::Value;
+
+constexpr size_t kMostStored = 10;
+
+Stop stopOf(const ObjectRef& ref, const Value& object) {
+  using enum Attempt::Outcome;
+  const Value& metadata = object["metadata"];
+  if (const Value& why = metadata["annotations"][kSuspendedAnnotation]; !why.isNull()) return {Evicted, why.text()};
+  for (const Value& condition : object["status"]["conditions"].items()) {
+    if (condition["status"].text() != "True") continue;
+    const std::string_view type = condition["type"].text();
+    if (ref.kind->name == "Workload" && type == "Evicted")
+      return {Evicted, condition["message"].text(condition["reason"].text())};
+    if (ref.kind->role != Role::Owner) continue;
+    if (type == "Failed" || type == "FailureTarget")
+      return {Failed, fmt::format("{} {} failed: {}", ref.kind->name, ref.name, condition["reason"].text())};
+    // A success policy ends a job while some of its pods still run.
+    const bool leavesPods = ref.kind->name != "Job" || !object["spec"]["successPolicy"].isNull();
+    if (leavesPods && (type == "Completed" || type == "Succeeded" || type == "SuccessCriteriaMet")) return {Succeeded};
+  }
+  return {};
+}
+
+// Those of its accelerators, if it has any.
+std::string flavorsOf(const Value& admission) {
+  std::set<std::string_view> ofAccelerators;
+  std::set<std::string_view> all;
+  for (const Value& assignment : admission["podSetAssignments"].items()) {
+    for (const auto& [resource, flavor] : assignment["flavors"].members()) {
+      all.insert(flavor.text());
+      if (resource == model::kGpu || resource == model::kAmdGpu || resource == model::kTpu)
+        ofAccelerators.insert(flavor.text());
+    }
+  }
+  return joined(ofAccelerators.empty() ? all : ofAccelerators, ",");
+}
+
+void readAdmission(const Value& workload, Time arrival, JobNotes::Admitted& admitted) {
+  if (admitted.seen == 0) admitted.seen = arrival;
+  const Value& admission = workload["status"]["admission"];
+  if (admission.isNull()) return;
+  admitted.queueId = dialect::kueue::clusterQueueId(admission["clusterQueue"].text());
+  admitted.flavors = flavorsOf(admission);
+  admitted.priority = static_cast<int>(workload["spec"]["priority"].integer());
+  admitted.created = dialect::decodeTime(workload["metadata"]["creationTimestamp"], arrival);
+}
+
+}  // namespace
+
+void JobNotes::observe(const ObjectRef& ref, const Value& object, Time arrival) {
+  const bool isWorkload = ref.kind->name == "Workload";
+  if (!isWorkload && ref.kind->role != Role::Owner && ref.kind->name != "PodGroup") return;
+  const Value& metadata = object["metadata"];
+  Stop stop = stopOf(ref, object);
+  const bool deleting = !metadata["deletionTimestamp"].isNull();
+  const bool saysNothing = !isWorkload && !stop && !deleting && metadata["annotations"][kAttemptsAnnotation].isNull();
+  if (saysNothing && find(ref) == nullptr) return;
+  Note& note = notes_[keyOf(ref)];
+  if (saysNothing && !note.writing) return forget(ref);
+  note.stop = std::move(stop);
+  note.deleting = deleting;
+  note.stored = storedAttempts(metadata);
+  if (isWorkload) readAdmission(object, arrival, note.admitted);
+}
+
+const JobNotes::Note* JobNotes::find(const ObjectRef& ref) const {
+  if (notes_.empty()) return nullptr;
+  const auto found = notes_.find(keyOf(ref));
+  return found == notes_.end() ? nullptr : &found->second;
+}
+
+void JobNotes::keep(const ObjectRef& holder, const Attempt& attempt) {
+  Note& note = notes_[keyOf(holder)];
+  const auto isIt = [&](const Attempt& other) { return other.overlaps(attempt); };
+  if (note.deleting || (attempt.recovered && std::ranges::any_of(note.stored, isIt))) return;
+  if (attempt.recovered && note.stored.size() >= kMostStored && attempt.started < note.stored.front().started) return;
+  if (note.unsent.size() == kMostStored) note.unsent.erase(note.unsent.begin());
+  note.unsent.push_back(attempt);
+  if (!note.writing) write(holder, note);
+}
+
+// One write at a time, since each replaces the whole list. If one is lost, the log still has the attempt.
+void JobNotes::write(const ObjectRef& holder, Note& note) {
+  std::vector<Attempt> all = note.stored;
+  std::ranges::move(std::exchange(note.unsent, {}), std::back_inserter(all));
+  std::ranges::stable_sort(all, {}, &Attempt::started);
+  Value list;
+  for (size_t index = all.size() - std::min(all.size(), kMostStored); index < all.size(); ++index)
+    list.push(encodeEnding(all[index]));
+  Value patch;
+  patch.at("metadata").at("annotations").at(kAttemptsAnnotation) = manifest::toJson(list);
+  note.writing = true;
+  outbox_.send(Patch{holder, std::move(patch)}, [this, holder](Outcome outcome, std::string_view detail) {
+    if (outcome == Outcome::Refused) outbox_.event({holder, true, "AttemptNotKept", std::string(detail)});
+    const auto found = notes_.find(keyOf(holder));
+    if (found == notes_.end()) return;
+    Note& settled = found->second;
+    settled.writing = false;
+    if (!settled.unsent.empty()) return write(holder, settled);
+    if (settled.stored.empty() && !settled.stop && !settled.deleting) notes_.erase(found);
+  });
+}
+
+}  // namespace muster::control::history

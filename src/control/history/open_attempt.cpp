@@ -1,0 +1,117 @@
+#include "control/history/open_attempt.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+
+namespace muster::control::history {
+namespace {
+
+constexpr size_t kMostHolders = 4;
+constexpr size_t kMostPodEntries = 32;
+
+double wholeDevices(int64_t thousandths) { return static_cast<double>(thousandths) / model::kWholeDevice; }
+
+}  // namespace
+
+OpenAttempt::OpenAttempt(GroupKey key, Attempt described, uint64_t serial)
+    : key_(std::move(key)),
+      record_(std::move(described)),
+      gpuLoan_{.order = {record_.started, serial}},
+      tpuLoan_(gpuLoan_) {}
+
+void OpenAttempt::addHolder(ObjectRef holder) {
+  const auto isIt = [&](const ObjectRef& other) { return other.kind == holder.kind && other.name == holder.name; };
+  std::vector<ObjectRef>& holders = record_.holders;
+  if (holders.size() < kMostHolders && std::ranges::none_of(holders, isIt)) holders.push_back(std::move(holder));
+}
+
+void OpenAttempt::join(const Stay& stay) {
+  ++pods_;
+  ++placed_;
+  lastStart_ = std::max(lastStart_, stay.started);
+  if (troubleAt_ < lastStart_) troubleAt_ = kNever;
+}
+
+void OpenAttempt::unplace(Time at) {
+  --placed_;
+  placedUntil_ = std::max(placedUntil_, at);
+}
+
+void OpenAttempt::hold(const Accelerators& more, int sign, Borrowing& borrowing) {
+  borrowing.change({record_.queueId, record_.flavor, false}, gpuLoan_, sign * more.gpus);
+  borrowing.change({record_.queueId, record_.flavor, true}, tpuLoan_, sign * more.tpus);
+  record_.gpus.most = std::max(record_.gpus.most, wholeDevices(gpuLoan_.held));
+  record_.tpus.most = std::max(record_.tpus.most, wholeDevices(tpuLoan_.held));
+}
+
+void OpenAttempt::leave(const Stay& stay, const PodRecord* failed) {
+  --pods_;
+  firstStart_ = std::min(firstStart_, stay.started);
+  record_.ended = std::max(record_.ended, stay.ended);
+  const double seconds = toSeconds(stay.ended - stay.started);
+  record_.gpus.seconds += wholeDevices(stay.held.gpus) * seconds;
+  record_.tpus.seconds += wholeDevices(stay.held.tpus) * seconds;
+  addPods(stay);
+
+  const bool isFailure = failed != nullptr;
+  const bool first = stay.stopped < troubleAt_ || (stay.stopped == troubleAt_ && isFailure && !troubleIsFailure_);
+  const bool decides = stay.stop && stay.stop.outcome != Attempt::Outcome::Succeeded && stay.stopped >= lastStart_ && first;
+  if (isFailure && (decides || !record_.firstFailure)) record_.firstFailure = describeFailure(*failed);
+  if (!decides) return;
+  trouble_ = stay.stop;
+  troubleAt_ = stay.stopped;
+  troubleIsFailure_ = isFailure;
+}
+
+// An entry has the mean times of its pods. When there are too many entries, the nearest takes the pod.
+void OpenAttempt::addPods(const Stay& stay) {
+  constexpr Duration kAlike = 2 * kSecond;
+  std::vector<Attempt::Pods>& entries = record_.pods;
+  size_t nearest = 0;
+  std::pair<bool, Duration> distance{true, kNever};
+  for (size_t index = 0; index < entries.size(); ++index) {
+    const Stay& example = examples_[index];
+    const std::pair own(example.spec->needs != stay.spec->needs || example.held != stay.held,
+                        std::max(std::abs(entries[index].started - stay.started), std::abs(entries[index].ended - stay.ended)));
+    if (own < distance) std::tie(distance, nearest) = std::tie(own, index);
+  }
+  const bool alike = distance <= std::pair(false, kAlike);
+  if (!alike && entries.size() < kMostPodEntries) {
+    entries.push_back({1, stay.arrived, stay.started, stay.ended});
+    examples_.push_back(stay);
+    return;
+  }
+  Attempt::Pods& entry = entries[nearest];
+  ++entry.count;
+  entry.started += (stay.started - entry.started) / entry.count;
+  entry.ended += (stay.ended - entry.ended) / entry.count;
+  // A gang has arrived when its last pod has.
+  entry.arrived = alike ? std::max(entry.arrived, stay.arrived) : entry.arrived + (stay.arrived - entry.arrived) / entry.count;
+}
+
+std::optional<Attempt> OpenAttempt::finish() {
+  if (record_.pods.empty()) return std::nullopt;
+  Attempt done = std::exchange(record_, {});
+  done.started = firstStart_;
+  done.outcome = troubleAt_ == kNever ? Attempt::Outcome::Succeeded : trouble_.outcome;
+  if (troubleAt_ != kNever) done.message = fmt::format("{:.300}", trouble_.message.view());
+  for (const auto& [use, loan] : {std::pair(&done.gpus, &gpuLoan_), std::pair(&done.tpus, &tpuLoan_)}) {
+    use->borrowedSeconds = std::min(loan->borrowedSeconds, use->seconds);
+    // Pods that are found finished were never seen together.
+    if (done.ended > done.started) use->most = std::max(use->most, std::floor(use->seconds / toSeconds(done.ended - done.started) + 0.25));
+  }
+  for (size_t index = 0; index < done.pods.size(); ++index) {
+    Attempt::Pods& entry = done.pods[index];
+    const Stay& example = examples_[index];
+    entry.shape = describeShape(*example.spec, example.claimedGpus, example.timeLimit);
+    entry.arrived = std::min(entry.arrived, entry.started);
+    entry.ended = std::max(entry.ended, entry.started);
+    done.submitted = std::min(done.submitted, entry.arrived);
+  }
+  std::ranges::stable_sort(done.pods, {}, &Attempt::Pods::started);
+  return done;
+}
+
+}  // namespace muster::control::history

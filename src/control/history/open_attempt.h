@@ -1,0 +1,68 @@
+#pragma once
+
+#include "control/history/borrowing.h"
+#include "control/history/job_notes.h"
+#include "control/history/pod_facts.h"
+
+namespace muster::control::history {
+
+// How one pod's time on its node went.
+struct Stay {
+  std::shared_ptr<const dialect::PodSpec> spec;
+  int64_t claimedGpus = 0;
+  Duration timeLimit = kNever;
+  Accelerators held;
+  Time arrived = 0;
+  Time started = 0;
+  // When it failed or was told to stop, and why.
+  Time stopped = kNever;
+  Stop stop;
+  Time ended = 0;
+};
+
+// An attempt whose pods have not all left. Its size is bounded, however many pods come and go.
+class OpenAttempt {
+ public:
+  OpenAttempt(GroupKey key, Attempt described, uint64_t serial);
+
+  const GroupKey& key() const { return key_; }
+  const Attempt& record() const { return record_; }
+  // Whether a pod that was bound then is part of it, rather than of the next.
+  bool takes(Time started) const { return placed_ > 0 || started <= record_.started || started < placedUntil_; }
+  bool empty() const { return pods_ == 0; }
+
+  void addHolder(ObjectRef holder);
+  void join(const Stay& stay);
+  // One of its pods no longer counts for its gang, or does again, because its eviction was refused.
+  void unplace(Time at);
+  void replace() { ++placed_; }
+  void hold(const Accelerators& more, int sign, Borrowing& borrowing);
+  // For a pod whose bind came to nothing.
+  void retract() { --pods_; }
+  // `failed` is the pod, if it failed by itself.
+  void leave(const Stay& stay, const PodRecord* failed);
+
+  // Once it is empty and its loans are settled. Absent if no pod ever ran.
+  std::optional<Attempt> finish();
+
+ private:
+  void addPods(const Stay& stay);
+
+  GroupKey key_;
+  Attempt record_;
+  // One for each of the record's `pods`.
+  std::vector<Stay> examples_;
+  Borrowing::Loan gpuLoan_;
+  Borrowing::Loan tpuLoan_;
+  int pods_ = 0;
+  int placed_ = 0;
+  Time placedUntil_ = 0;
+  Time firstStart_ = kNever;
+  Time lastStart_ = 0;
+  // The first thing to go wrong since a pod last joined. A gang that is refilled has got over it.
+  Stop trouble_;
+  Time troubleAt_ = kNever;
+  bool troubleIsFailure_ = false;
+};
+
+}  // namespace muster::control::history

@@ -1,0 +1,91 @@
+#include "control/history/pod_facts.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+
+#include "dialect/core/fields.h"
+
+namespace muster::control::history {
+namespace {
+
+using manifest::Value;
+
+// In a JobSet, ranks run on from one Job to the next.
+std::optional<int> rankInGang(const PodRecord& record) {
+  const auto placeOf = [](const dialect::Pod& pod) {
+    return std::pair(dialect::parseInteger(dialect::labelOf(pod, "jobset.sigs.k8s.io/job-global-index")),
+                     dialect::rankOf(pod));
+  };
+  const auto own = placeOf(record.pod);
+  if (!own.first || !own.second || record.group == nullptr) return own.second;
+  std::map<int, int> sizes;
+  for (const PodHandle& member : record.group->members) {
+    const auto [job, index] = placeOf(member->pod);
+    if (job && index && *job < *own.first) sizes[*job] = std::max(sizes[*job], *index + 1);
+  }
+  int64_t rank = *own.second;
+  for (const auto& [job, size] : sizes) rank += size;
+  return static_cast<int>(rank);
+}
+
+}  // namespace
+
+Accelerators acceleratorsOf(const model::Needs& needs, const model::Node* node) {
+  // Keeps sums from overflowing, whatever a pod asks for.
+  constexpr int64_t kMostCounted = 1 << 20;
+  Accelerators held;
+  for (const auto& [resource, amount] : needs.requests) {
+    const std::string_view name = resource.view();
+    const int64_t thousandths = std::min(amount, kMostCounted) * model::kWholeDevice;
+    if (name == model::kGpu || name == model::kAmdGpu || name == model::kClaimedGpu) held.gpus += thousandths;
+    if (name == model::kTpu) held.tpus += thousandths;
+  }
+  const model::GpuShare& share = needs.gpuShare;
+  const int64_t memory = node != nullptr ? node->gpuMemoryMib : 0;
+  const int64_t each =
+      share.memoryMib > 0 && memory > 0 ? std::min(share.memoryMib, memory) * model::kWholeDevice / memory : share.thousandths;
+  held.gpus += share.devices * each;
+  return held;
+}
+
+Value describeShape(const dialect::PodSpec& spec, int64_t claimedGpus, Duration timeLimit) {
+  const model::Needs& needs = *spec.needs;
+  Value shape = Value::object();
+  for (const auto& [resource, amount] : needs.requests) {
+    if (amount > 0 && resource.view() != model::kPods)
+      shape.at("requests").add(resource.str(), dialect::encodeQuantity(resource.view(), static_cast<double>(amount)));
+  }
+  if (claimedGpus > 0) shape.add("claimedGpus", claimedGpus);
+  for (const auto& [key, value] : spec.annotations) {
+    if (key.view() == "gpu-memory" || key.view().starts_with("gpu-fraction")) shape.at("gpuShare").add(key.str(), value.view());
+  }
+  for (const auto& [key, value] : needs.nodes.selector) shape.at("nodeSelector").add(key.str(), value.view());
+  for (const model::Toleration& toleration : needs.nodes.tolerations) {
+    // The API server gives every pod two of these.
+    if (toleration.effect != model::TaintEffect::NoExecute || !toleration.key.view().starts_with("node.kubernetes.io/"))
+      shape.at("tolerates").push(toleration.key.view());
+  }
+  shape.add("gracePeriodSeconds", spec.gracePeriod / kSecond);
+  if (timeLimit != kNever) shape.add("limitSeconds", timeLimit / kSecond);
+  const bool constrained = needs.nodes.required || !needs.affinity.empty() || !needs.antiAffinity.empty() ||
+                           !needs.spread.empty() || !needs.hostPorts.empty() || !spec.volumes.empty() ||
+                           (!spec.claims.empty() && claimedGpus == 0);
+  if (constrained) shape.add("otherConstraints", true);
+  return shape;
+}
+
+Attempt::Failure describeFailure(const PodRecord& record) {
+  const dialect::Pod& pod = record.pod;
+  Attempt::Failure failure{.pod = pod.name, .node = pod.node, .rank = rankInGang(record)};
+  if (pod.end) {
+    failure.exitCode = pod.end->exitCode;
+    failure.reason = fmt::format("{:.100}", pod.end->reason.view());
+  }
+  return failure;
+}
+
+Time arrivalOf(Time created, Time seen) { return seen > created && seen - created < 10 * kSecond ? seen : created; }
+
+}  // namespace muster::control::history

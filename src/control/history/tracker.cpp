@@ -1,0 +1,377 @@
+#include "control/history/tracker.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <deque>
+#include <ranges>
+
+#include "control/history/open_attempt.h"
+#include "control/pods.h"
+#include "control/reporter.h"
+#include "dialect/core/fields.h"
+#include "dialect/kueue/names.h"
+#include "dialect/kueue/queue_objects.h"
+
+namespace muster::control {
+namespace history {
+namespace {
+
+using dialect::Dialect;
+using Ending = Attempt::Outcome;
+
+// A new leader logs the attempts that ended this lately, since nobody else may have.
+constexpr Duration kRecoveryWindow = kHour;
+constexpr size_t kMostRecovered = 10'000;
+
+// The kinds that muster may patch.
+bool keepsAttempts(const OwnerEntry& entry) {
+  using enum dialect::Workload;
+  const dialect::Workload workload = entry.owner->workload;
+  return (workload == Job || workload == JobSet || workload == Kubeflow || workload == RayCluster ||
+          entry.key.kind.view() == "RayJob") &&
+         entry.ref().kind != nullptr;
+}
+
+// A pod that was told to stop fails too, of the signal.
+bool failedByItself(const dialect::Pod& pod) {
+  if (pod.phase != dialect::PodPhase::Failed) return false;
+  const int code = pod.end ? pod.end->exitCode.value_or(0) : 0;
+  return !pod.terminating() || (code != 0 && code != 137 && code != 143);
+}
+
+// As of the last commit.
+bool wasOnNode(const PodRecord& record) {
+  return record.standing == Standing::Placed || record.standing == Standing::Leaving;
+}
+
+bool bindFailed(const PodRecord& record) { return record.pod.node.empty() || (record.removed && record.bindAssumed); }
+
+class Tracker final : public AttemptTracker {
+ public:
+  explicit Tracker(Context& context) : context_(context) {}
+
+  void observe(const ObjectRef& ref, const manifest::Value& object, Time arrival) override {
+    notes_.observe(ref, object, arrival);
+    if (ref.kind->name == "Queue" || ref.kind->name == "ClusterQueue") borrowing_.noteQuotaChange(ref.name);
+  }
+  void forget(const ObjectRef& ref) override { notes_.forget(ref); }
+
+  void prepare(Time now) override {
+    if (leadingSince_ != kNever) return;
+    leadingSince_ = now;
+    borrowing_.noteQuotaChange();
+  }
+
+  void conclude(const model::Decisions& decisions, Time /*now*/) override {
+    for (const model::Eviction& eviction : decisions.evictions) {
+      const Symbol message = eviction.message;
+      for (const model::PodId id : eviction.pods) evicted_[&context_.pods.byId(id)] = message;
+    }
+  }
+
+  Time nextStep() const override { return kNever; }
+
+  // A pod that is removed loses its group in the commit, and a new one gets its group there.
+  void beforeCommit(Time now) override {
+    now_ = now;
+    for (const PodHandle& record : context_.agenda.sorted()) {
+      if (record->seen == 0) record->seen = now;
+      if (record->accounted || (record->pod.node.empty() && !seats_.contains(record.get()))) continue;
+      const bool wasSeated = wasOnNode(*record);
+      if (record->removed) {
+        follow(*record, wasSeated);
+      } else {
+        changed_.emplace_back(record, wasSeated);
+      }
+    }
+  }
+
+  void afterCommit() override {
+    const auto startOf = [](const auto& change) { return change.first->pod.started; };
+    if (!std::ranges::is_sorted(changed_, {}, startOf)) std::ranges::stable_sort(changed_, {}, startOf);
+    for (const auto& [record, wasSeated] : std::exchange(changed_, {})) follow(*record, wasSeated);
+    evicted_.clear();
+    borrowing_.settle(now_);
+    for (const auto& open : std::exchange(emptied_, {})) {
+      if (open->empty()) close(open);
+    }
+    const auto isOld = [&] { return context_.options.live && ended_.front().ended < now_ - kRecoveryWindow; };
+    for (; !ended_.empty(); ended_.pop_front()) {
+      if (isOld()) continue;
+      if (leadingSince_ != kNever) {
+        announce(ended_.front());
+      } else if (ended_.size() <= kMostRecovered) {
+        break;
+      }
+    }
+  }
+
+  std::vector<Attempt> running() const override {
+    std::vector<Attempt> attempts;
+    for (const auto& [key, open] : latest_) attempts.push_back(open->record());
+    std::ranges::sort(attempts, {}, [](const Attempt& it) { return std::tie(it.started, it.namespaceName, it.name); });
+    return attempts;
+  }
+
+ private:
+  struct Seat {
+    std::shared_ptr<OpenAttempt> attempt;
+    Stay stay;
+    // Nothing says yet why it is being deleted.
+    bool unexplained = false;
+  };
+
+  static std::string_view workloadOf(const PodRecord& record) {
+    return dialect::annotationOf(record.pod, dialect::kueue::kWorkloadAnnotation);
+  }
+
+  // A Workload's pods leave its group when it is evicted or has finished, so its name is what holds them together.
+  static GroupKey keyOf(const PodRecord& record) {
+    const std::string_view workload = workloadOf(record);
+    return workload.empty() ? record.group->key : GroupKey{Dialect::Kueue, record.pod.namespaceName, std::string(workload)};
+  }
+
+  const JobNotes::Note* workloadNote(const PodRecord& record) const {
+    const std::string_view name = workloadOf(record);
+    return name.empty() ? nullptr : notes_.find({workloadKind_, record.pod.namespaceName, std::string(name)});
+  }
+
+  bool concerns(const PodRecord& record) const {
+    if (record.ours) return record.group != nullptr && record.ownersKnown;
+    return !workloadOf(record).empty() && !context_.peers.kueue && context_.confinement.covers(record.pod.namespaceName);
+  }
+
+  // The others are picked up when one of their gang stops.
+  bool needsSeatWhileRunning(const PodRecord& record) const {
+    if (!context_.options.live || !record.pod.spec->claims.empty() || !workloadOf(record).empty()) return true;
+    const Group& group = *record.group;
+    if (!group.queue.empty() && model::usesAccelerators(*record.pod.spec->needs)) return true;
+    return !latest_.empty() && latest_.contains(group.key);
+  }
+
+  // Its controller first, as far as they still exist or have pods. Another scheduler's pod is attached to none.
+  std::vector<const OwnerEntry*> ownersOf(const dialect::Pod& pod) const {
+    constexpr size_t kLongestChain = 4;
+    std::vector<const OwnerEntry*> chain;
+    for (const dialect::OwnerReference* next = &pod.owner; !next->kind.empty() && chain.size() < kLongestChain;) {
+      const OwnerEntry* entry = context_.owners.find(
+          {pod.namespaceName, dialect::apiGroupOf(next->apiVersion.view()), next->kind, next->name});
+      if (entry == nullptr || !entry->owner || (!next->uid.empty() && entry->owner->self.uid != next->uid)) break;
+      chain.push_back(entry);
+      next = &entry->owner->parent;
+    }
+    return chain;
+  }
+
+  const OwnerEntry* holderOf(const dialect::Pod& pod) const {
+    const OwnerEntry* holder = nullptr;
+    for (const OwnerEntry* entry : ownersOf(pod)) {
+      if (keepsAttempts(*entry)) holder = entry;
+    }
+    return holder;
+  }
+
+  Attempt describe(const PodRecord& record) {
+    const dialect::Pod& pod = record.pod;
+    Attempt attempt{.namespaceName = pod.namespaceName, .submitted = pod.created, .started = pod.started};
+    if (!workloadOf(record).empty()) {
+      const OwnerEntry* job = holderOf(pod);
+      const std::string_view podGroup = dialect::labelOf(pod, dialect::kueue::kGroupNameLabel);
+      attempt.kind = job != nullptr ? job->key.kind : podGroup.empty() ? "Pod" : "Workload";
+      attempt.name = job != nullptr ? job->key.name : Symbol(podGroup.empty() ? std::string_view(pod.name) : podGroup);
+      attempt.queueId = dialect::kueue::clusterQueueId(dialect::labelOf(pod, dialect::kueue::kClusterQueueLabel));
+      if (const JobNotes::Note* note = workloadNote(record); note != nullptr && !note->admitted.queueId.empty()) {
+        attempt.queueId = note->admitted.queueId;
+        attempt.flavor = note->admitted.flavors;
+        attempt.priority = note->admitted.priority;
+        attempt.submitted = note->admitted.created;
+      }
+      if (record.group != nullptr) attempt.minimum = record.group->minimumPods;
+      return attempt;
+    }
+    const Group& group = *record.group;
+    const model::Gang& gang = context_.engine.untimed().gang(group.id);
+    attempt.kind = !group.automatic() ? "PodGroup" : group.key.ownerKind.empty() ? "Pod" : group.key.ownerKind;
+    attempt.name = group.key.name;
+    attempt.queueId = group.queue;
+    attempt.priority = gang.priority;
+    attempt.preemptible = group.preemptible;
+    attempt.minimum = group.minimumPods;
+    if (group.created > 0) attempt.submitted = group.created;
+    attempt.hadTopology = std::ranges::any_of(gang.subgroups, [](const auto& it) { return it.topology.required >= 0; });
+    if (group.object) attempt.holders.push_back(group.object->ref);
+    return attempt;
+  }
+
+  // Empty if nothing says.
+  Stop whyStopped(const PodRecord& record) const {
+    if (const auto found = evicted_.find(&record); found != evicted_.end()) return {Ending::Evicted, found->second};
+    if (const JobNotes::Note* note = workloadNote(record); note != nullptr && note->stop) return note->stop;
+    const std::vector<const OwnerEntry*> chain = ownersOf(record.pod);
+    for (const OwnerEntry* entry : chain | std::views::reverse) {
+      const JobNotes::Note* note = notes_.find(entry->ref());
+      if (note != nullptr && note->stop) return note->stop;
+      const bool deleted = entry->deleted || (note != nullptr && note->deleting);
+      if (!deleted && !entry->owner->suspended) continue;
+      return {deleted ? Ending::Deleted : Ending::Suspended,
+              fmt::format("{} {} was {}", entry->key.kind.view(), entry->key.name.view(), deleted ? "deleted" : "suspended")};
+    }
+    return {};
+  }
+
+  // Its kubelet's clock has whole seconds. For a pod that was being watched, this one's says when in that second.
+  Time endOf(const dialect::Pod& pod, bool watched) const {
+    Time end = watched || !pod.finished() ? now_ : pod.started;
+    if (pod.end && pod.end->at > 0) end = std::min(now_, pod.end->at + (watched ? kSecond - 1 : 0));
+    return std::max(end, pod.started);
+  }
+
+  // Claims get their devices after the engine has chosen a node.
+  void countAccelerators(const PodRecord& record, Seat& seat) {
+    const dialect::Pod& pod = record.pod;
+    const model::Needs& needs = *pod.spec->needs;
+    Accelerators held = acceleratorsOf(needs, needs.gpuShare.memoryMib > 0 ? context_.topologies.findNode(pod.node) : nullptr);
+    if (!pod.spec->claims.empty() && record.id != model::kNone)
+      seat.stay.claimedGpus = model::amountOf(context_.engine.untimed().pod(record.id).needs->requests, model::kClaimedGpu);
+    held.gpus += seat.stay.claimedGpus * model::kWholeDevice;
+    if (held == seat.stay.held) return;
+    seat.attempt->hold(std::exchange(seat.stay.held, held), -1, borrowing_);
+    seat.attempt->hold(held, 1, borrowing_);
+  }
+
+  void seat(const PodRecord& record, const std::shared_ptr<OpenAttempt>& open) {
+    const dialect::Pod& pod = record.pod;
+    Seat& made = seats_[&record];
+    made = {open, {.spec = pod.spec, .timeLimit = pod.spec->timeLimit, .arrived = arrivalOf(pod.created, record.seen), .started = pod.started}};
+    // A queued job waits before it has pods.
+    if (const JobNotes::Note* note = workloadNote(record); note != nullptr && note->admitted.created > 0)
+      made.stay.arrived = arrivalOf(note->admitted.created, note->admitted.seen);
+    if (const OwnerEntry* holder = holderOf(pod)) {
+      open->addHolder(holder->ref());
+      made.stay.timeLimit = std::min(made.stay.timeLimit, holder->owner->timeLimit);
+    }
+    open->join(made.stay);
+    countAccelerators(record, made);
+  }
+
+  void join(const PodRecord& record, Time until) {
+    GroupKey key = keyOf(record);
+    std::shared_ptr<OpenAttempt>& latest = latest_[key];
+    if (latest && latest->takes(record.pod.started)) return seat(record, latest);
+    latest = std::make_shared<OpenAttempt>(std::move(key), describe(record), ++lastSerial_);
+    seat(record, latest);
+    if (!context_.options.live || latest->key().dialect == Dialect::Kueue) return;
+    // Those that have run without a seat until now. Some may have stopped in this very commit.
+    const auto ranBeside = [&](const PodRecord& member) {
+      return wasOnNode(member) && !member.accounted && !bindFailed(member) && !seats_.contains(&member) &&
+             (member.pod.started < until || member.pod.started == record.pod.started);
+    };
+    if (record.group->placed == 0) return;
+    for (const PodHandle& member : record.group->members) {
+      if (ranBeside(*member)) seat(*member, latest);
+    }
+  }
+
+  void follow(PodRecord& record, bool wasSeated) {
+    const dialect::Pod& pod = record.pod;
+    const bool ended = record.removed || pod.finished();
+    const bool hadSeat = seats_.contains(&record);
+    const bool watched = hadSeat || wasSeated;
+    if (!hadSeat) {
+      if (bindFailed(record) || !concerns(record)) return;
+      if (!ended && !pod.terminating() && !needsSeatWhileRunning(record)) return;
+      // Another scheduler's work, from before muster took over.
+      if (ended && !watched && context_.options.live && record.ours && !pod.boundByMuster) return;
+      join(record, ended ? endOf(pod, watched) : now_);
+    }
+    Seat& own = seats_.at(&record);
+    Stay& stay = own.stay;
+    if (bindFailed(record)) {
+      if (stay.stopped == kNever) own.attempt->unplace(0);
+      own.attempt->retract();
+      return vacate(record, own);
+    }
+    stay.started = pod.started;
+    if (!ended && !pod.spec->claims.empty()) countAccelerators(record, own);
+    const bool failed = stay.stopped == kNever && failedByItself(pod);
+    if (ended || pod.terminating()) {
+      noteStop(record, own, failed, watched);
+    } else if (std::exchange(stay.stopped, kNever) != kNever) {
+      own.attempt->replace();
+    }
+    if (!ended) return;
+    stay.ended = endOf(pod, watched);
+    if (own.unexplained) stay.stop = {Ending::Deleted, fmt::format("pod {} on node {} was deleted", pod.name, pod.node.view())};
+    own.attempt->leave(stay, failed ? &record : nullptr);
+    record.accounted = true;
+    vacate(record, own);
+  }
+
+  void noteStop(const PodRecord& record, Seat& own, bool failed, bool watched) {
+    Stay& stay = own.stay;
+    if (stay.stopped == kNever) {
+      stay.stopped = failed || record.completed ? endOf(record.pod, watched) : now_;
+      stay.stop = failed ? Stop{Ending::Failed} : Stop();
+      own.unexplained = !failed && !record.completed;
+      own.attempt->unplace(stay.stopped);
+    }
+    // The change to its job may be seen after that to the pod.
+    if (!own.unexplained) return;
+    stay.stop = whyStopped(record);
+    own.unexplained = !stay.stop;
+  }
+
+  void vacate(const PodRecord& record, Seat& own) {
+    own.attempt->hold(own.stay.held, -1, borrowing_);
+    if (own.attempt->empty()) emptied_.push_back(own.attempt);
+    seats_.erase(&record);
+  }
+
+  void close(const std::shared_ptr<OpenAttempt>& open) {
+    if (const auto found = latest_.find(open->key()); found != latest_.end() && found->second == open) latest_.erase(found);
+    if (std::optional<Attempt> attempt = open->finish()) ended_.push_back(std::move(*attempt));
+  }
+
+  bool exists(const ObjectRef& holder) const {
+    if (holder.kind->role != Role::Owner) {
+      const Group* group = context_.groups.find({dialectOf(holder.kind->role), holder.namespaceName, holder.name});
+      return group != nullptr && group->object && group->object->ref.uid == holder.uid;
+    }
+    const OwnerEntry* entry = context_.owners.find({holder.namespaceName, holder.kind->group, holder.kind->name, holder.name});
+    return entry != nullptr && entry->owner && !entry->deleted && entry->owner->self.uid.view() == holder.uid;
+  }
+
+  void announce(Attempt& attempt) {
+    attempt.recovered = attempt.ended < leadingSince_;
+    context_.options.onAttempt(attempt);
+    if (!context_.options.live || (attempt.outcome == Ending::Succeeded && !attempt.firstFailure)) return;
+    for (const ObjectRef& holder : attempt.holders) {
+      if (exists(holder)) notes_.keep(holder, attempt);
+    }
+  }
+
+  Context& context_;
+  const Kind* workloadKind_ = findKind(dialect::kueue::kApiVersion, "Workload");
+  JobNotes notes_{context_.outbox};
+  Borrowing borrowing_{context_.queues};
+  HashMap<const PodRecord*, Seat> seats_;
+  // Each gang's newest attempt, while that is open.
+  HashMap<GroupKey, std::shared_ptr<OpenAttempt>> latest_;
+  std::deque<Attempt> ended_;
+  Time leadingSince_ = kNever;
+  Time now_ = 0;
+  uint64_t lastSerial_ = 0;
+
+  // Of one commit. With each pod, whether it was on its node before.
+  std::vector<std::pair<PodHandle, bool>> changed_;
+  HashMap<const PodRecord*, Symbol> evicted_;
+  std::vector<std::shared_ptr<OpenAttempt>> emptied_;
+};
+
+}  // namespace
+}  // namespace history
+
+std::unique_ptr<AttemptTracker> makeAttemptTracker(Context& context) { return std::make_unique<history::Tracker>(context); }
+
+}  // namespace muster::control

@@ -1,0 +1,21 @@
+#pragma once
+
+#include "control/history/attempt.h"
+#include "control/reconciler.h"
+
+namespace muster::control {
+
+// Follows pods onto nodes and off them, and tells Options::onAttempt of each attempt that ends. All that it needs is on
+// the pods, so it carries on after a restart, and it keeps nothing for a running pod that can borrow no accelerator.
+class AttemptTracker : public Reconciler {
+ public:
+  // On either side of Pods::commit, in a standby too.
+  virtual void beforeCommit(Time now) = 0;
+  virtual void afterCommit() = 0;
+  // Offline only. In order of their starts.
+  virtual std::vector<Attempt> running() const = 0;
+};
+
+std::unique_ptr<AttemptTracker> makeAttemptTracker(Context& context);
+
+}  // namespace muster::control

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "sim/inquiry.h"
+
+namespace muster::sim {
+
+// The job's last attempts, oldest first: those that serve has kept on it, and those that its pods show. `ended` is what
+// Options::onAttempt was told. With `live`, what the simulation itself did is left out.
+std::vector<control::Attempt> attemptsOf(Simulation& simulation, const Answer& answer,
+                                         const std::vector<control::Attempt>& ended, bool live);
+
+}  // namespace muster::sim
