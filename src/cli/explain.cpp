@@ -21,8 +21,8 @@ void quoteScheduler(sim::Answer& answer, kube::Client& client, std::string_view 
   answer.forecast = fmt::format("a forecast and suggestions need the right to list {} in the whole cluster", forbidden);
   if (answer.pod == nullptr || answer.awaitsAdmission()) return;
   std::string& message = answer.advice.explanation.message;
-  message = answer.pod->pod.unschedulableMessage.view();
-  if (message.empty()) message = sim::latestSchedulingEvent(client, answer.pod->pod);
+  message = answer.pod->pod.rest().unschedulableMessage.view();
+  if (message.empty()) message = sim::latestSchedulingEvent(client, answer.pod->pod.whole());
   if (message.empty()) message = answer.pod->pod.spec->obstacle;
   if (message.empty()) message = "nothing yet, on the pod or in an event";
 }

@@ -45,7 +45,7 @@ Value eventValue(const sim::Event& event, Time origin) {
                           {"workload", event.workload.view()},
                           {"queue", event.queue.view()}});
   }
-  const dialect::Pod& pod = event.pod->pod;
+  const sim::SlimPod& pod = event.pod->pod;
   for (const int device : event.pod->gpus.devices) gpus.push(device);
   Value value = Value::object({{"t", secondsValue(event.at - origin)},
                                {"type", sim::nameOf(event.type)},
@@ -158,10 +158,11 @@ std::string summaryLines(sim::Simulation& simulation) {
   std::string text = fmt::format("After {} on {}: {}, {} bound, {} pending, {}.\n", roughDuration(simulation.length()),
                                  counted(summary.nodes, "node"), counted(summary.pods, "pod"), summary.bound,
                                  summary.pending, counted(summary.evictions, "eviction"));
-  if (summary.gpus > 0) {
-    text += fmt::format("GPUs: {:.1f}% of {:.0f} allocated at the end, {:.1f}% over the run.\n",
-                        100 * summary.gpuAllocation, summary.gpus, 100 * summary.gpuUtilization);
-  }
+  const auto addDevices = [&](std::string_view name, double count, double atEnd, double overRun) {
+    if (count > 0) text += fmt::format("{}: {:.1f}% of {:.0f} allocated at the end, {:.1f}% over the run.\n", name, 100 * atEnd, count, 100 * overRun);
+  };
+  addDevices("GPUs", summary.gpus, summary.gpuAllocation, summary.gpuUtilization);
+  addDevices("TPU chips", summary.tpus, summary.tpuAllocation, summary.tpuUtilization);
   if (summary.waitPercentile(100) > 0) {
     text += fmt::format("Waits: p50 {}, p90 {}, p99 {}.\n", roughDuration(summary.waitPercentile(50)),
                         roughDuration(summary.waitPercentile(90)), roughDuration(summary.waitPercentile(99)));
@@ -203,6 +204,8 @@ Value summaryValue(const sim::Summary& summary) {
                         {"evictions", summary.evictions},
                         {"gpuAllocation", summary.gpuAllocation},
                         {"gpuUtilization", summary.gpuUtilization},
+                        {"tpuAllocation", summary.tpuAllocation},
+                        {"tpuUtilization", summary.tpuUtilization},
                         {"makespanSeconds", secondsValue(summary.makespan)},
                         {"waitSeconds", Value::object({{"p50", secondsValue(summary.waitPercentile(50))},
                                                        {"p90", secondsValue(summary.waitPercentile(90))},

@@ -111,15 +111,16 @@ Value rackMap(sim::Simulation& simulation, const std::vector<const sim::GpuLedge
     double atEnd = 0;
     double overRun = 0;
   };
-  // GPUs, and CPUs for the nodes that have none.
-  HashMap<Symbol, std::array<Use, 2>> uses;
+  // A node is shown in the first of these that it has.
+  static constexpr std::array kUnits{"GPUs", "TPU chips", "CPUs"};
+  HashMap<Symbol, std::array<Use, 3>> uses;
   const Time now = simulation.origin() + simulation.length();
   for (const sim::SimPod& pod : simulation.cluster().pods()) {
     if (pod.leftAt == 0) continue;
     const double atEnd = pod.leftAt == kNever ? 1 : 0;
     const Duration held = std::min(pod.leftAt, now) - std::max(pod.pod.started, simulation.origin());
     const double overRun = simulation.length() > 0 ? toSeconds(held) / toSeconds(simulation.length()) : atEnd;
-    const std::array<int64_t, 2> thousandths{pod.gpus.thousandths,
+    const std::array<int64_t, 3> thousandths{pod.gpus.thousandths, pod.gpus.tpus,
                                              model::amountOf(pod.pod.spec->needs->requests, model::kCpu)};
     for (size_t unit = 0; unit < thousandths.size(); ++unit) {
       uses[pod.pod.node][unit].atEnd += atEnd * thousandths[unit];
@@ -131,12 +132,13 @@ Value rackMap(sim::Simulation& simulation, const std::vector<const sim::GpuLedge
     const model::Node& node = entry->node;
     const Symbol* rack = model::findLabel(node.labels, rackLabel);
     const std::string_view name = rack != nullptr ? rack->view() : "";
-    const bool hasGpus = entry->capacity > 0;
-    const Use use = uses[node.name][hasGpus ? 0 : 1];
-    const double capacity = hasGpus ? entry->capacity : model::amountOf(node.allocatable, model::kCpu);
+    const std::array capacities{entry->gpus.capacity, entry->tpus.capacity, model::amountOf(node.allocatable, model::kCpu)};
+    const size_t unit = capacities[0] > 0 ? 0 : capacities[1] > 0 ? 1 : 2;
+    const Use use = uses[node.name][unit];
+    const auto capacity = static_cast<double>(capacities[unit]);
     racks[{name.size(), name}].push(
         Value::array({node.name.view(), std::round(use.atEnd) / 1000, std::round(use.overRun / 10) / 100,
-                      capacity / 1000, hasGpus ? "GPUs" : "CPUs"}));
+                      capacity / 1000, kUnits[unit]}));
   }
   Value map = Value::array();
   for (auto& [key, members] : racks) map.push(Value::object({{"name", key.second}, {"nodes", std::move(members)}}));
@@ -147,7 +149,7 @@ Value evictionRows(sim::Simulation& simulation) {
   Value rows = Value::array();
   for (const sim::Event& event : simulation.cluster().events()) {
     if (event.type != sim::Event::Type::Evict || rows.items().size() == kMostPageRows) continue;
-    const dialect::Pod& pod = event.pod->pod;
+    const sim::SlimPod& pod = event.pod->pod;
     rows.push(Value::object({{"at", roughDuration(event.at - simulation.origin())},
                              {"pod", fmt::format("{}/{}", pod.namespaceName.view(), pod.name)},
                              {"queue", event.pod->queue.view()},
@@ -167,6 +169,10 @@ Value summaryTiles(const sim::Summary& summary) {
     tile(fmt::format("{:.1f}%", 100 * summary.gpuUtilization), "GPUs allocated over the run");
     tile(fmt::format("{:.1f}%", 100 * summary.gpuAllocation), "GPUs allocated at the end");
   }
+  if (summary.tpus > 0) {
+    tile(fmt::format("{:.1f}%", 100 * summary.tpuUtilization), "TPU chips allocated over the run");
+    tile(fmt::format("{:.1f}%", 100 * summary.tpuAllocation), "TPU chips allocated at the end");
+  }
   tile(std::to_string(summary.bound), "pods bound");
   tile(std::to_string(summary.pending), "pods still waiting");
   tile(std::to_string(summary.evictions), "evictions");
@@ -183,7 +189,7 @@ Value cutNote(size_t shown, size_t all) {
 std::string simulationPage(sim::Simulation& simulation) {
   const sim::Summary summary = sim::summarise(simulation);
   const bool hasGpus = summary.gpus > 0;
-  auto nodes = simulation.cluster().gpus().nodes();
+  auto nodes = simulation.cluster().ledger().nodes();
   nodes.resize(std::min(nodes.size(), kMostMappedNodes));
   const Symbol rackLabel = rackLabelOf(nodes);
 

@@ -1,9 +1,11 @@
 #include "sim/cluster.h"
 
+#include <algorithm>
 #include <array>
 
 #include "base/error.h"
 #include "base/limits.h"
+#include "base/strings.h"
 #include "control/provisioning/provisioner.h"
 #include "dialect/kueue/names.h"
 
@@ -34,8 +36,7 @@ void showProgress(const dialect::Pod& pod, manifest::Value& object) {
   } else if (pod.end) {
     status.add("reason", pod.end->reason.view());
   }
-  std::string devices;
-  for (const int device : pod.gpus) devices += fmt::format("{}{}", devices.empty() ? "" : ",", device);
+  const std::string devices = joined(pod.gpus, ",", [](int device) { return std::to_string(device); });
   if (!devices.empty()) object.at("metadata").at("annotations").at(dialect::kGpusAnnotation) = devices;
   object.at("status") = std::move(status);
 }
@@ -86,11 +87,11 @@ void Cluster::removeNode(const Symbol& name) {
 SimPod& Cluster::create(PodPlan plan) {
   if (pods_.size() >= kMaxPods) refuse("the run makes more than {} pods; end it sooner with --until", kMaxPods);
   pods_.push_back(
-      {.serial = pods_.size(), .pod = std::move(plan.pod), .runFor = plan.runFor, .deletedAtEnd = plan.deletedAtEnd});
+      {.serial = pods_.size(), .pod = SlimPod(std::move(plan.pod), pods_.empty() ? nullptr : &pods_.back().pod), .runFor = plan.runFor, .deletedAtEnd = plan.deletedAtEnd, .runsOnce = plan.runsOnce});
   SimPod& made = pods_.back();
-  dialect::Pod& pod = made.pod;
+  SlimPod& pod = made.pod;
   if (pod.created == 0) pod.created = now_;
-  if (!byName_.emplace(std::pair(pod.namespaceName, std::string_view(pod.name)), &made).second) {
+  if (!byName_.insert(&made).second) {
     refuse("pod {}/{} of the input has the name of one that a workload made", pod.namespaceName.view(), pod.name);
   }
   if (plan.source && (pod.spec->gated || webhook_.mayConcern(pod.namespaceName, (*plan.source)["metadata"])))
@@ -106,7 +107,7 @@ SimPod& Cluster::create(PodPlan plan) {
 
 void Cluster::keepWhole(SimPod& pod, const manifest::Value& source) {
   using manifest::Value;
-  const dialect::Pod& known = pod.pod;
+  const dialect::Pod known = pod.pod.whole();
   const bool isNew = known.uid.empty() && known.node.empty();
   Value object = source;
   object.at("apiVersion") = "v1";
@@ -138,26 +139,34 @@ void Cluster::keepWhole(SimPod& pod, const manifest::Value& source) {
 
 void Cluster::reread(SimPod& pod) {
   dialect::Pod read = dialect::decodePod(pod.object->value());
-  pod.pod.uid = std::move(read.uid);
+  if (read.uid != pod.pod.rest().uid) pod.pod.editRest().uid = std::move(read.uid);
   pod.pod.labels = std::move(read.labels);
   pod.pod.spec = std::move(read.spec);
 }
 
 void Cluster::publish(SimPod& pod) {
-  if (provisioner_ != nullptr) provisioner_->setPod(pod.pod);
-  if (pod.object == nullptr) return controller_.setPod(pod.pod);
-  showProgress(pod.pod, pod.object->edit());
+  dialect::Pod whole = pod.pod.whole();
+  if (provisioner_ != nullptr) provisioner_->setPod(whole);
+  if (pod.object == nullptr) return controller_.setPod(std::move(whole));
+  showProgress(whole, pod.object->edit());
   store_.commit(*pod.object);
 }
 
 SimPod* Cluster::find(const Symbol& namespaceName, std::string_view name) {
-  const auto found = byName_.find(std::pair(namespaceName, name));
-  return found == byName_.end() ? nullptr : found->second;
+  const auto found = byName_.find(ByName::Name(namespaceName, name));
+  return found == byName_.end() ? nullptr : *found;
+}
+
+void Cluster::countClaimedGpus() {
+  for (SimPod* pod : std::exchange(newClaimants_, {})) {
+    if (pod->holdsNode()) gpus_.addClaimed(pod->pod.node, controller_.claimedGpus(pod->pod.namespaceName, pod->pod.name), pod->gpus);
+  }
 }
 
 void Cluster::start(SimPod& pod) {
   pod.pod.phase = PodPhase::Running;
-  pod.gpus = gpus_.take(pod.pod);
+  pod.gpus = gpus_.take(pod.pod.node, *pod.pod.spec->needs, pod.pod.rest().gpus);
+  if (!pod.pod.spec->claims.empty()) newClaimants_.push_back(&pod);
   pod.leftAt = kNever;
   const Duration limit = pod.pod.spec->timeLimit;
   if (pod.runFor != kNever) timers_.push({pod.pod.started + pod.runFor, Timer::Cause::Done, pod.serial});
@@ -174,9 +183,9 @@ void Cluster::bind(SimPod& pod, const control::Bind& bind) {
   pod.pod.node = bind.node;
   pod.pod.started = bind.at;
   pod.pod.boundByMuster = true;
-  pod.pod.gpus = bind.gpus;
+  if (pod.pod.rest().gpus != bind.gpus) pod.pod.editRest().gpus = bind.gpus;
   pod.pod.nominatedNode = {};
-  pod.pod.unschedulableMessage = {};
+  if (!pod.pod.rest().unschedulableMessage.empty()) pod.pod.editRest().unschedulableMessage = {};
   start(pod);
   events_.push_back({now_, Event::Type::Bind, &pod});
   publish(pod);
@@ -205,6 +214,7 @@ void Cluster::remove(SimPod& pod, Duration gracePeriod) {
   if (!pod.holdsNode()) return erase(pod);
   if (pod.pod.terminating()) return;
   pod.pod.goneBy = now_ + gracePeriod;
+  if (pod.runsOnce) pod.pod.goneBy = std::clamp(pod.pod.started + pod.runFor, now_, pod.pod.goneBy);
   timers_.push({pod.pod.goneBy, Timer::Cause::GraceOver, pod.serial});
   publish(pod);
 }
@@ -222,9 +232,9 @@ void Cluster::end(SimPod& pod, Timer::Cause cause) {
   } else {
     const bool fault = cause == Timer::Cause::Fault;
     pod.message = fault ? "its node failed it" : "it ran past its activeDeadlineSeconds";
-    pod.pod.end = std::make_shared<const dialect::PodEnd>(fault ? dialect::PodEnd{now_, "Error", 1}
+    pod.pod.editRest().end = std::make_shared<const dialect::PodEnd>(fault ? dialect::PodEnd{now_, "Error", 1}
                                                                 : dialect::PodEnd{now_, "DeadlineExceeded"});
-    recordFinish(pod, pod.pod.end->reason.view());
+    recordFinish(pod, pod.pod.rest().end->reason.view());
   }
   if (pod.deletedAtEnd) return erase(pod);
   publish(pod);
@@ -240,7 +250,7 @@ void Cluster::erase(SimPod& pod) {
   if (pod.holdsNode()) leaveNode(pod);
   pod.gone = true;
   ++erased_;
-  byName_.erase(std::pair(pod.pod.namespaceName, std::string_view(pod.pod.name)));
+  byName_.erase(&pod);
   noteChange(pod);
   if (provisioner_ != nullptr) provisioner_->removePod(pod.pod.namespaceName, pod.pod.name);
   if (pod.object == nullptr) return controller_.removePod(pod.pod.namespaceName, pod.pod.name);

@@ -1,11 +1,13 @@
 #pragma once
 
+#include <boost/unordered/unordered_flat_set.hpp>
 #include <deque>
 #include <queue>
 
 #include "control/controller.h"
 #include "sim/gpu_ledger.h"
 #include "sim/scenario.h"
+#include "sim/slim_pod.h"
 #include "sim/webhook.h"
 
 namespace muster::control {
@@ -36,17 +38,20 @@ struct Seat {
 struct SimPod {
   // In order of creation.
   size_t serial = 0;
-  dialect::Pod pod;
+  SlimPod pod;
   Duration runFor = kNever;
   bool deletedAtEnd = false;
+  bool runsOnce = false;
   bool gone = false;
+  bool boundInRun = false;
+  // A result lists it as Failed although it was deleted, so that a Job's failure leaves a trace.
+  bool failedWithJob = false;
   Seat seat;
   // Only for a pod that waits in a queue or behind a gate, which controllers read whole and patch.
   StoredObject* object = nullptr;
   GpuLedger::Grant gpus;
   // When it left its node; 0 if it never held one in this run, kNever while it does.
   Time leftAt = 0;
-  bool boundInRun = false;
   // How long its job had waited for admission when it was made.
   Duration queuedFor = 0;
   // As of its bind, since the controller forgets a pod that is gone.
@@ -54,8 +59,6 @@ struct SimPod {
   Symbol queue;
   // Why it failed or was evicted.
   Symbol message;
-  // A result lists it as Failed although it was deleted, so that a Job's failure leaves a trace.
-  bool failedWithJob = false;
 
   bool live() const { return !gone && !pod.finished(); }
   bool holdsNode() const { return live() && !pod.node.empty(); }
@@ -97,6 +100,10 @@ class Cluster {
   void setNode(const model::Node& node, Duration failsPodsAfter = kNever);
   // It holds no pod.
   void removeNode(const Symbol& name);
+  // A ResourceSlice, or null for one that is gone.
+  void setSlice(const std::string& name, const manifest::Value& slice) { gpus_.setSlice(name, slice); }
+  // Once the controller is at rest, and so knows which devices the pods that have just started were given.
+  void countClaimedGpus();
   SimPod& create(PodPlan plan);
   // Null if there is none, or it is gone.
   SimPod* find(const Symbol& namespaceName, std::string_view name);
@@ -116,7 +123,7 @@ class Cluster {
   std::vector<SimPod*> takeChanged() { return std::exchange(changed_, {}); }
   const std::deque<SimPod>& pods() const { return pods_; }
   const std::vector<Event>& events() const { return events_; }
-  const GpuLedger& gpus() const { return gpus_; }
+  const GpuLedger& ledger() const { return gpus_; }
   // Grows whenever a pod is bound, is evicted, ends or goes.
   size_t changes() const { return events_.size() + erased_; }
   size_t successes() const { return successes_; }
@@ -131,6 +138,17 @@ class Cluster {
     size_t serial = 0;
 
     auto operator<=>(const Timer&) const = default;
+  };
+
+  // Finds a pod by its namespace and name.
+  struct ByName {
+    using is_transparent = void;  // NOLINT(readability-identifier-naming)
+    using Name = std::pair<const Symbol&, std::string_view>;
+
+    static Name of(const Name& name) { return name; }
+    static Name of(const SimPod* pod) { return {pod->pod.namespaceName, pod->pod.name}; }
+    size_t operator()(const auto& one) const { return TextHash()(of(one).second) ^ hash_value(of(one).first); }
+    bool operator()(const auto& one, const auto& other) const { return of(one) == of(other); }
   };
 
   void keepWhole(SimPod& pod, const manifest::Value& source);
@@ -148,10 +166,10 @@ class Cluster {
   Time now_;
   bool knowsRunTimes_ = true;
   std::deque<SimPod> pods_;
-  // The names are those in pods_, which never move.
-  HashMap<std::pair<Symbol, std::string_view>, SimPod*> byName_;
+  boost::unordered_flat_set<SimPod*, ByName, ByName> byName_;
   std::priority_queue<Timer, std::vector<Timer>, std::greater<>> timers_;
   std::vector<SimPod*> changed_;
+  std::vector<SimPod*> newClaimants_;
   std::vector<Event> events_;
   GpuLedger gpus_;
   HashMap<Symbol, Duration> faultyNodes_;

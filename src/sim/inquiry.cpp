@@ -23,16 +23,9 @@ std::pair<const control::Kind*, std::string> locate(Simulation& simulation, cons
       if (pod.pod.name == target.name) found[{pod.pod.namespaceName.str(), ""}] = target.kinds[0];
     }
   }
-  for (const ObjectPlan& plan : simulation.scenario().objects) {
-    const manifest::Value& metadata = plan.object["metadata"];
-    if (plan.arrival > simulation.elapsed() || std::ranges::count(target.kinds, plan.kind) == 0) continue;
-    if (metadata["name"].text() == target.name)
-      found[{std::string(metadata["namespace"].text()), plan.kind->group}] = plan.kind;
-  }
-  // Workloads are made during the run.
   for (const StoredObject& object : simulation.store().objects()) {
-    if (object.kind == target.kinds[0] && object.kind->name == "Workload" && !object.gone && object.name == target.name)
-      found[{object.namespaceName.str(), object.kind->group}] = object.kind;
+    if (object.name != target.name || std::ranges::count(target.kinds, object.kind) == 0) continue;
+    if (!object.gone || object.applied() != nullptr) found[{object.namespaceName.str(), object.kind->group}] = object.kind;
   }
   const auto elsewhere = [&](const auto& entry) { return entry.first.first != target.namespaceName; };
   if (!target.anyNamespace || !std::ranges::all_of(found, elsewhere)) std::erase_if(found, elsewhere);
@@ -84,7 +77,7 @@ void describeState(Answer& answer, const JobState& job, const std::vector<const 
     answer.detail = job.wait.message.empty() ? "spec.suspend is true" : job.wait.message;
   } else if (answer.runningPods > 0) {
     answer.state = Running;
-    const dialect::Pod& first = (*std::ranges::find_if(pods, &SimPod::holdsNode))->pod;
+    const SlimPod& first = (*std::ranges::find_if(pods, &SimPod::holdsNode))->pod;
     answer.detail =
         fmt::format("it started {} ago, after waiting {}", formatDuration((now - first.started) / kSecond * kSecond),
                     formatDuration((first.started - first.created) / kSecond * kSecond));
@@ -170,7 +163,7 @@ Answer lookUp(Simulation& simulation, const Target& target, bool live) {
   }
   const Time now = simulation.cluster().now();
   if (!pods.empty()) {
-    const dialect::Pod& pod = (answer.pod != nullptr ? answer.pod : pods[0])->pod;
+    const SlimPod& pod = (answer.pod != nullptr ? answer.pod : pods[0])->pod;
     answer.membership = simulation.controller().membership(pod.namespaceName, pod.name);
   }
   if (answer.pod != nullptr) answer.waited = std::max<Duration>(0, now - answer.pod->pod.created);
@@ -183,7 +176,14 @@ Answer lookUp(Simulation& simulation, const Target& target, bool live) {
 }
 
 void investigate(Simulation& simulation, Answer& answer) {
-  if (answer.awaitsAdmission()) return forecastAdmission(simulation, answer);
+  const auto paused = [&] {
+    answer.forecast = "not before `muster resume`";
+    return answer.advice.explanation.blocker == model::Blocker::Paused;
+  };
+  if (answer.awaitsAdmission()) {
+    if (!paused()) forecastAdmission(simulation, answer);
+    return;
+  }
   if (answer.pod == nullptr) return;
   const SimPod& pod = *answer.pod;
   if (pod.boundInRun) {
@@ -192,6 +192,7 @@ void investigate(Simulation& simulation, Answer& answer) {
     return;
   }
   answer.advice = simulation.controller().advise(pod.pod.namespaceName, pod.pod.name);
+  if (paused()) return;
   const Time now = simulation.cluster().now();
   simulation.forgetFuture();
   simulation.run(kNever, [&] { return pod.boundInRun || !pod.live(); });

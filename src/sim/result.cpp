@@ -31,7 +31,7 @@ std::vector<PodResult> listPods(Simulation& simulation) {
   Symbol explanation;
   for (const SimPod& each : simulation.cluster().pods()) {
     if (!isListed(each)) continue;
-    const dialect::Pod& pod = each.pod;
+    const SlimPod& pod = each.pod;
     PodResult result{pod.namespaceName, pod.name, each.group, each.queue, pod.node, phaseOf(each)};
     result.terminating = each.live() && pod.terminating();
     result.message = each.message;
@@ -70,14 +70,15 @@ std::vector<PodResult> listPods(Simulation& simulation) {
 
 Summary summarise(Simulation& simulation) {
   const Cluster& cluster = simulation.cluster();
-  Summary summary{.nodes = cluster.gpus().nodes().size(),
-                  .gpus = static_cast<double>(cluster.gpus().capacity()) / model::kWholeDevice,
+  const GpuLedger& ledger = cluster.ledger();
+  Summary summary{.nodes = ledger.nodes().size(),
+                  .gpus = static_cast<double>(ledger.gpus().capacity) / model::kWholeDevice,
+                  .gpuAllocation = ledger.gpus().share(),
                   .gpuUtilization = simulation.gpuUtilization(),
+                  .tpus = static_cast<double>(ledger.tpus().capacity) / model::kWholeDevice,
+                  .tpuAllocation = ledger.tpus().share(),
+                  .tpuUtilization = simulation.tpuUtilization(),
                   .engineSeconds = simulation.controller().engineSeconds()};
-  if (summary.gpus > 0) {
-    summary.gpuAllocation =
-        static_cast<double>(cluster.gpus().allocated()) / static_cast<double>(cluster.gpus().capacity());
-  }
   for (const Withheld& job : withheldJobs(simulation)) summary.pending += job.pods.size();
   summary.pods = summary.pending;
   for (const SimPod& pod : cluster.pods()) {

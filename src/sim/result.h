@@ -27,6 +27,10 @@ struct Summary {
   double gpus = 0;
   double gpuAllocation = 0;
   double gpuUtilization = 0;
+  // Chips.
+  double tpus = 0;
+  double tpuAllocation = 0;
+  double tpuUtilization = 0;
   // Until the last event.
   Duration makespan = 0;
   // From creation to bind, with its job's wait for admission, for each bind of the run, in ascending order.

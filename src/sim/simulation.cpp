@@ -67,7 +67,7 @@ void Simulation::planArrivals() {
   }
   plan(Arrival::What::Node, scenario_.nodes);
   plan(Arrival::What::Pod, scenario_.pods);
-  plan(Arrival::What::Workload, scenario_.workloads);
+  plan(Arrival::What::Workload, workloads_.coming());
   std::ranges::sort(arrivals_);
 }
 
@@ -109,12 +109,14 @@ void Simulation::deliver(StoredObject& object) {
   const control::Kind& kind = *object.kind;
   if (&kind == &control::serviceKind()) return;
   if (object.gone) {
+    if (kind.name == "ResourceSlice") cluster_.setSlice(object.name, {});
     if (provisioner_) provisioner_->remove(kind.name, object.namespaceName.view(), object.name);
     return controller_.remove(kind, object.namespaceName.view(), object.name);
   }
   const auto source = sources_.find(&object);
   applyObject(controller_, &kind, object.value(), source != sources_.end() ? source->second : nullptr);
   workloads_.observe(object);
+  if (kind.name == "ResourceSlice") cluster_.setSlice(object.name, object.value());
   reconciles_ |= kind.name == "JobSet" || kind.group == dialect::kueue::kApiGroup;
 }
 
@@ -147,7 +149,7 @@ void Simulation::arrive(ObjectPlan& plan) {
 void Simulation::arrive(const Arrival& arrival) {
   switch (arrival.what) {
     case Arrival::What::Node: {
-      NodePlan& plan = scenario_.nodes[arrival.index];
+      NodePlan plan = std::move(scenario_.nodes[arrival.index]);
       if (plan.drainAfter && plan.node.cordoned) plan.node.drainBy = origin() + *plan.drainAfter;
       return cluster_.setNode(plan.node, plan.failsPodsAfter);
     }
@@ -157,7 +159,7 @@ void Simulation::arrive(const Arrival& arrival) {
     case Arrival::What::Pod:
       return workloads_.arrive(std::move(scenario_.pods[arrival.index]));
     case Arrival::What::Workload:
-      return workloads_.arrive(scenario_.workloads[arrival.index]);
+      return workloads_.arrive(arrival.index);
   }
 }
 
@@ -173,6 +175,10 @@ void Simulation::report(const control::Problem& problem) {
 void Simulation::runInstant() {
   const Time now = cluster_.now();
   while (arrived_ < arrivals_.size() && arrivals_[arrived_].at <= elapsed()) arrive(arrivals_[arrived_++]);
+  if (arrived_ == arrivals_.size()) {
+    scenario_.pods = std::vector<PodPlan>();
+    scenario_.nodes = std::vector<NodePlan>();
+  }
   workloads_.settle();
   // Rounds that end or start nothing cannot go on for long, unless the controller is at fault.
   constexpr int kMostFruitlessRounds = 10'000;
@@ -181,7 +187,7 @@ void Simulation::runInstant() {
     // The engine decides only once the other controllers have made all that follows from this instant.
     if (!provision() && !(reconciles_ && carryOut(controller_.reconcile(now)))) {
       carryOut(controller_.step(now));
-      if (std::min(controller_.nextStep(), provisioner_ ? provisioner_->nextStep() : kNever) > now) return;
+      if (std::min(controller_.nextStep(), provisioner_ ? provisioner_->nextStep() : kNever) > now) return cluster_.countClaimedGpus();
     }
     fruitless = cluster_.pods().size() > pods ? 0 : fruitless + 1;
   }
@@ -198,15 +204,14 @@ Time Simulation::nextInstant() {
 void Simulation::moveClockTo(Time time) {
   const double seconds = toSeconds(time - cluster_.now());
   totals_.length = time - origin();
-  totals_.gpuTime += seconds * static_cast<double>(cluster_.gpus().capacity());
-  totals_.allocatedGpuTime += seconds * static_cast<double>(cluster_.gpus().allocated());
+  totals_.gpus.add(cluster_.ledger().gpus(), seconds);
+  totals_.tpus.add(cluster_.ledger().tpus(), seconds);
   cluster_.advanceTo(time);
 }
 
-double Simulation::gpuUtilization() const {
-  if (measured_.gpuTime > 0) return measured_.allocatedGpuTime / measured_.gpuTime;
-  const GpuLedger& gpus = cluster_.gpus();
-  return gpus.capacity() == 0 ? 0 : static_cast<double>(gpus.allocated()) / static_cast<double>(gpus.capacity());
+void Simulation::DeviceTime::add(const GpuLedger::Count& count, double seconds) {
+  offered += seconds * static_cast<double>(count.capacity);
+  allocated += seconds * static_cast<double>(count.allocated);
 }
 
 // Some runs never end: queues that take turns under --usage-half-life, or a JobSet that always restarts.
@@ -266,8 +271,8 @@ void Simulation::takeSample(Time next) {
   };
   if (!spansTick(elapsed(), next - origin())) return;
   samples_.push_back({.at = elapsed(),
-                      .gpus = static_cast<double>(cluster_.gpus().capacity()) / model::kWholeDevice,
-                      .gpusAllocated = static_cast<double>(cluster_.gpus().allocated()) / model::kWholeDevice,
+                      .gpus = static_cast<double>(cluster_.ledger().gpus().capacity) / model::kWholeDevice,
+                      .gpusAllocated = static_cast<double>(cluster_.ledger().gpus().allocated) / model::kWholeDevice,
                       .queues = controller_.queues()});
   if (samples_.size() < kMostSamples) return;
   sampleInterval_ = std::max<Duration>(1, 2 * elapsed() / kMostSamples);

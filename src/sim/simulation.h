@@ -33,12 +33,12 @@ class Simulation {
   // Up to `until`, or else to the last change: timers that came to nothing do not lengthen a run.
   Duration length() const { return measured_.length; }
   Duration lastArrival() const { return arrivals_.empty() ? 0 : arrivals_.back().at; }
-  // The allocated share of GPU time over that length; where it is 0, that of the GPUs.
-  double gpuUtilization() const;
+  // The allocated share of their time over that length; where it is 0, that of the devices.
+  double gpuUtilization() const { return measured_.gpus.share(cluster_.ledger().gpus()); }
+  double tpuUtilization() const { return measured_.tpus.share(cluster_.ledger().tpus()); }
 
   control::Controller& controller() { return controller_; }
   Cluster& cluster() { return cluster_; }
-  const Scenario& scenario() const { return scenario_; }
   const Store& store() const { return store_; }
   // By objectKey; null if there is none.
   Workload* findWorkload(std::string_view key) { return workloads_.find(key); }
@@ -100,10 +100,17 @@ class Simulation {
   // Where each object of a file was last given.
   HashMap<const StoredObject*, const ObjectPlan*> sources_;
 
+  struct DeviceTime {
+    double offered = 0;
+    double allocated = 0;
+
+    void add(const GpuLedger::Count& count, double seconds);
+    double share(const GpuLedger::Count& now) const { return offered > 0 ? allocated / offered : now.share(); }
+  };
   struct Totals {
     Duration length = 0;
-    double gpuTime = 0;
-    double allocatedGpuTime = 0;
+    DeviceTime gpus;
+    DeviceTime tpus;
   };
   // Up to now, and up to the run's length.
   Totals totals_;

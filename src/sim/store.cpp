@@ -41,6 +41,23 @@ bool changesStartedJob(const StoredObject& object, const manifest::Value& patche
 
 std::string StoredObject::title() const { return fmt::format("{} {}/{}", kind->name, namespaceName.view(), name); }
 
+const manifest::Value* StoredObject::applied() const {
+  if (packed()) {
+    const int line = applied_->line();
+    *applied_ = manifest::parseJson(std::exchange(packed_, {}));
+    applied_->setLine(line);
+  }
+  return applied_;
+}
+
+void StoredObject::pack() {
+  packed_ = manifest::toJson(value());
+  packed_.shrink_to_fit();
+  const int line = applied_->line();
+  *applied_ = manifest::Value();
+  applied_->setLine(line);
+}
+
 StoredObject* Store::find(const control::Kind& kind, std::string_view namespaceName, std::string_view name) const {
   const auto namesakes = byKey_.find(objectKey(kind.name, namespaceName, name));
   if (namesakes == byKey_.end()) return nullptr;
@@ -106,7 +123,7 @@ StoredObject& Store::apply(const control::Kind& kind, manifest::Value& object) {
     for (const std::string_view field : {"uid", "creationTimestamp"}) metadata.at(field) = before[field];
     metadata.at("generation") = before["generation"].integer() + 1;
     if (known->edited_)
-      applyDifference(*known->edited_, known->applied_ != nullptr ? *known->applied_ : manifest::Value(), object);
+      applyDifference(*known->edited_, known->applied() != nullptr ? *known->applied() : manifest::Value(), object);
   }
   // Leaves commit() nothing to write, and so nothing to copy.
   metadata.at("resourceVersion") = std::to_string(++version_);

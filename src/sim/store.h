@@ -20,11 +20,14 @@ class StoredObject {
   // Pods, which the store does not know of, keep it from going: its own, or the one that it is.
   bool pinned = false;
 
-  const manifest::Value& value() const { return edited_ ? *edited_ : *applied_; }
+  const manifest::Value& value() const { return edited_ ? *edited_ : *applied(); }
   // Follow with Store::commit.
-  manifest::Value& edit() { return edited_ ? *edited_ : edited_.emplace(*applied_); }
+  manifest::Value& edit() { return edited_ ? *edited_ : edited_.emplace(*applied()); }
   // As the input last gave it. Null for one that was made during the run.
-  const manifest::Value* applied() const { return applied_; }
+  const manifest::Value* applied() const;
+  // Keeps an unedited object as text, in a fifth of the room, until it is next read. Its fields lose their lines.
+  void pack();
+  bool packed() const { return !packed_.empty(); }
   // "Job team/train"
   std::string title() const;
   bool deleting() const { return !value()["metadata"]["deletionTimestamp"].isNull(); }
@@ -33,7 +36,8 @@ class StoredObject {
   friend class Store;
 
   size_t serial_ = 0;
-  const manifest::Value* applied_ = nullptr;
+  manifest::Value* applied_ = nullptr;
+  mutable std::string packed_;
   std::optional<manifest::Value> edited_;
   std::vector<std::string> ownerKeys_;
 };

@@ -157,7 +157,7 @@ std::vector<Move> movesOf(Simulation& simulation) {
     if (event.type == Event::Type::Admit) {
       moves.push_back({"admit", event.namespaceName.str(), event.workload.str(), event.queue.str()});
     } else if (event.type == Event::Type::Bind || event.type == Event::Type::Evict) {
-      const dialect::Pod& pod = event.pod->pod;
+      const SlimPod& pod = event.pod->pod;
       moves.push_back({event.type == Event::Type::Bind ? "start" : "evict", pod.namespaceName.str(), pod.name,
                        event.pod->queue.str(), pod.node.str(), event.message.str()});
     }

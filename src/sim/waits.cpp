@@ -56,7 +56,7 @@ std::vector<Withheld> withheldJobs(Simulation& simulation) {
   const control::Kind& jobSetKind = *control::findKind(dialect::jobset::kApiVersion, "JobSet");
   std::vector<Withheld> jobs;
   for (const StoredObject& object : simulation.store().objects()) {
-    if (object.gone || (object.kind->group != "batch" && !isJobSet(object))) continue;
+    if (object.gone || object.packed() || (object.kind->group != "batch" && !isJobSet(object))) continue;
     const bool suspended = object.value()["spec"]["suspend"] == manifest::Value(true);
     if (!suspended && !isJobSet(object)) continue;
     if (simulation.store().ownerOf(object, jobSetKind) != nullptr) continue;

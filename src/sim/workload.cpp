@@ -18,7 +18,7 @@ constexpr std::string_view kCompletionIndexLabel = "batch.kubernetes.io/job-comp
 // The Job controller's pause before it replaces a failed pod.
 Duration backoffAfter(int failures) { return std::min(10 * kSecond << std::min(failures - 1, 10), 10 * kMinute); }
 
-int indexOfPod(const dialect::Pod& pod, const PodSetPlan& set) {
+int indexOfPod(const SlimPod& pod, const PodSetPlan& set) {
   std::string_view digits = std::string_view(pod.name).substr(std::min(set.name.size() + 1, pod.name.size()));
   if (const Symbol* label = pod.labels ? model::findLabel(*pod.labels, kCompletionIndexLabel) : nullptr)
     digits = label->view();
@@ -34,12 +34,14 @@ std::string podName(const PodSetPlan& set, int index, size_t serial) {
 }
 
 void addIndexLabels(dialect::Pod& pod, const PodSetPlan& set, int index) {
-  model::Labels labels = pod.labels ? *pod.labels : model::Labels();
+  const bool ordinal = set.style == Style::Ordinals;
+  model::Labels labels;
+  labels.reserve((pod.labels ? pod.labels->size() : 0) + (ordinal ? 2 : 1));
+  if (pod.labels) labels = *pod.labels;
   const auto put = [&](const Symbol& key, const Symbol& value) {
     std::erase_if(labels, [&](const model::Label& label) { return label.key == key; });
     labels.push_back({key, value});
   };
-  const bool ordinal = set.style == Style::Ordinals;
   put(ordinal ? "apps.kubernetes.io/pod-index" : kCompletionIndexLabel, std::to_string(set.firstIndex + index));
   if (ordinal) put("statefulset.kubernetes.io/pod-name", pod.name);
   pod.labels = std::make_shared<const model::Labels>(std::move(labels));
@@ -148,7 +150,7 @@ void Workload::release(SimPod& pod, bool failed) {
   quiet_ = false;
   --held_;
   running_ -= std::exchange(seat.running, false) ? 1 : 0;
-  if (pod.pod.phase == PodPhase::Succeeded) {
+  if (pod.pod.phase == PodPhase::Succeeded || pod.runsOnce) {
     ++succeeded_;
     failuresInARow_ = 0;
     backoffEnds_ = 0;

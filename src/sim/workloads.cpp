@@ -60,11 +60,16 @@ Workloads::Workloads(Scenario& scenario, std::vector<std::string> claimingSchedu
   plans.reserve(scenario.workloads.size());
   for (WorkloadPlan& plan : scenario.workloads) plans.push_back(&plan);
   std::ranges::stable_sort(plans, {}, &WorkloadPlan::arrival);
+  coming_.reserve(plans.size());
   for (WorkloadPlan* plan : plans) {
     claim(plan->set.pod);
-    // What stays behind has no title, which marks it as the first of its name.
-    if (!byKey_.contains(plan->key)) add(std::exchange(*plan, {.arrival = plan->arrival, .key = plan->key}));
+    if (const auto earlier = byKey_.find(plan->key); earlier != byKey_.end()) {
+      coming_.push_back({plan->arrival, earlier->second, std::make_unique<WorkloadPlan>(std::move(*plan))});
+    } else {
+      coming_.push_back({plan->arrival, &add(std::move(*plan))});
+    }
   }
+  scenario.workloads = std::vector<WorkloadPlan>();
   for (PodPlan& plan : scenario.pods) {
     claim(plan);
     const dialect::OwnerReference& owner = plan.pod.owner;
@@ -121,8 +126,8 @@ Workload* Workloads::find(std::string_view key) const {
 }
 
 void Workloads::arrive(PodPlan plan) {
+  const std::string key = keeperKey(plan.pod);
   SimPod& pod = cluster_.create(std::move(plan));
-  const std::string key = keeperKey(pod.pod);
   if (key.empty()) return;
   if (const auto keeper = byPodOwner_.find(key); keeper != byPodOwner_.end()) {
     keeper->second->workload.adopt(pod);
@@ -140,9 +145,10 @@ WorkloadPlan Workloads::decode(const StoredObject& object) const {
   return plan;
 }
 
-void Workloads::arrive(WorkloadPlan& plan) {
-  Entry& entry = *byKey_.at(plan.key);
-  const std::string_view key = plan.key;
+void Workloads::arrive(size_t number) {
+  const std::unique_ptr<WorkloadPlan> change = std::move(coming_[number].change);
+  Entry& entry = *byKey_.at(coming_[number].entry->workload.plan().key);
+  const std::string_view key = entry.workload.plan().key;
   const control::Kind& kind = *entry.workload.plan().kind;
   const size_t nameStart = key.find('/', kind.name.size() + 1);
   StoredObject& object =
@@ -151,10 +157,16 @@ void Workloads::arrive(WorkloadPlan& plan) {
   object.pinned = true;
   // The webhook or a controller has changed it, or it takes its run-for from its JobSet.
   const bool differs = &object.value() != object.applied() || store_.ownerOf(object, *jobSetKind_) != nullptr;
-  if (plan.title.empty()) {
+  if (!change) {
     entry.workload.arrive(differs ? std::optional(decode(object)) : std::nullopt, whyStopped(object));
   } else {
-    entry.workload.update(differs ? decode(object) : std::move(plan), whyStopped(object));
+    entry.workload.update(differs ? decode(object) : std::move(*change), whyStopped(object));
+  }
+  // Nothing reads such a one again unless it is evicted.
+  const manifest::Value& metadata = object.value()["metadata"];
+  if (!differs && !entry.workload.plan().suspended && metadata["ownerReferences"].isNull() && !object.deleting() &&
+      metadata["labels"][dialect::kueue::kQueueLabel].isNull()) {
+    object.pack();
   }
   wake(entry);
 }
@@ -235,6 +247,7 @@ void Workloads::wake(Entry& entry) {
 void Workloads::showStatus(Entry& entry) {
   StoredObject* object = entry.object;
   if (object == nullptr || object->gone || object->kind->group != "batch") return;
+  if (object->packed() && store_.workloadOf(*object) == nullptr) return;
   const StoredObject* parent = store_.ownerOf(*object, *jobSetKind_);
   // A status costs more than all the rest of a Job, so one that nobody reads has none.
   if (parent == nullptr && !object->deleting() && store_.workloadOf(*object) == nullptr &&

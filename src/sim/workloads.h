@@ -6,7 +6,16 @@ namespace muster::sim {
 
 // Every workload's stand-in. Each follows its object in the store, and a Job that a reconciler reads gets a status.
 class Workloads {
+  struct Entry;
+
  public:
+  struct Coming {
+    Duration arrival = 0;
+    Entry* entry = nullptr;
+    // Null for the first of its name.
+    std::unique_ptr<WorkloadPlan> change;
+  };
+
   // Pending pods that name none of those schedulers, if there are any, are given to the first.
   Workloads(Scenario& scenario, std::vector<std::string> claimingSchedulers, Cluster& cluster, Store& store);
 
@@ -14,8 +23,10 @@ class Workloads {
   Workload* find(std::string_view key) const;
 
   void arrive(PodPlan plan);
-  // Its object is in the store already.
-  void arrive(WorkloadPlan& plan);
+  // The scenario's workloads, which it has taken.
+  const std::vector<Coming>& coming() const { return coming_; }
+  // One of those. Its object is in the store already.
+  void arrive(size_t number);
   // A controller has made this Job, or changed its spec. Throws InputError.
   void follow(StoredObject& object, bool isNew);
   // Any change to an object of the store.
@@ -53,6 +64,7 @@ class Workloads {
   Store& store_;
   const control::Kind* jobSetKind_;
   std::deque<Entry> entries_;
+  std::vector<Coming> coming_;
   TextMap<Entry*> byKey_;
   TextMap<Entry*> byPodOwner_;
   HashMap<const Workload*, Entry*> byWorkload_;

@@ -89,7 +89,7 @@ Rehearsal runAlone(const std::vector<Value>& objects, const Value& jobSet, bool 
   if (place && place->stage == control::Queueing::Stage::Waiting) return {false, place->advice.explanation.message};
   const sim::Answer answer = sim::lookUp(simulation, target, false);
   if (answer.pod != nullptr) {
-    const dialect::Pod& pod = answer.pod->pod;
+    const sim::SlimPod& pod = answer.pod->pod;
     return {true, simulation.controller().explain(pod.namespaceName, pod.name).message};
   }
   if (answer.runningPods == 0) refuse("the rehearsal ran no pod{}{}", answer.detail.empty() ? "" : ": ", answer.detail);
