@@ -61,7 +61,11 @@ void addSimulate(Command root) {
       .between(0.001, 1000)
       .valueName("RATIO");
   command.option("--seed", flags->seed, "For the order and the copies of --inflate").valueName("N");
-  command.run([flags] { return simulate(*flags); });
+  command.run([flags] {
+    // Freeing a large run piece by piece takes seconds, and the process is about to end.
+    [[maybe_unused]] static const void* volatile kept = flags->fromCluster ? nullptr : new std::shared_ptr(flags);
+    return simulate(*flags);
+  });
 }
 
 const Registration kSimulate(10, addSimulate);

@@ -35,10 +35,7 @@ Simulation::Simulation(Scenario scenario, control::Options options)
                  scenario_.claimsPendingPods ? std::move(options.schedulerNames) : std::vector<std::string>(), cluster_,
                  store_) {
   planArrivals();
-  // A fault in an object is the user's to hear of, even if the run ends before it arrives.
-  control::Controller checker({});
   for (const ObjectPlan& plan : scenario_.objects) {
-    if (plan.arrival > 0 && !plan.file.empty()) applyObject(checker, plan.kind, plan.object, &plan);
     const manifest::Value& metadata = plan.object["metadata"];
     for (const manifest::Value& owner : metadata["ownerReferences"].items()) {
       if (owner["uid"].text().empty()) continue;
@@ -69,6 +66,16 @@ void Simulation::planArrivals() {
   plan(Arrival::What::Pod, scenario_.pods);
   plan(Arrival::What::Workload, workloads_.coming());
   std::ranges::sort(arrivals_);
+}
+
+// A fault in an object is the user's to hear of, even if the run ends before it arrives.
+void Simulation::checkLatecomers() {
+  std::optional<control::Controller> checker;
+  for (const Arrival& arrival : std::span(arrivals_).subspan(arrived_)) {
+    if (arrival.what != Arrival::What::Object && arrival.what != Arrival::What::Setting) continue;
+    const ObjectPlan& plan = scenario_.objects[arrival.index];
+    if (!plan.file.empty()) applyObject(checker ? *checker : checker.emplace(control::Options()), plan.kind, plan.object, &plan);
+  }
 }
 
 void Simulation::remarkOnSuspended() {
@@ -252,6 +259,7 @@ void Simulation::run(Duration until, const std::function<bool()>& done) {
     runInstant();
   }
   if (until != kNever) measured_ = totals_;
+  checkLatecomers();
   if (!sampling_) return;
   takeSample(kNever);
   samples_.back().at = length();

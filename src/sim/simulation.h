@@ -63,6 +63,7 @@ class Simulation {
   void deliver(StoredObject& object);
   void applyObject(control::Controller& controller, const control::Kind* kind, const manifest::Value& object,
                    const ObjectPlan* source);
+  void checkLatecomers();
   void remarkOnSuspended();
   Time nextInstant();
   void moveClockTo(Time time);
