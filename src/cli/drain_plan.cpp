@@ -59,7 +59,7 @@ DrainPlan planDrain(kube::Client& client, const std::set<std::string>& nodes) {
   DrainPlan plan;
   std::map<std::pair<Symbol, std::string>, GangTally> tallies;
   for (const sim::SimPod& each : simulation.cluster().pods()) {
-    const dialect::Pod& pod = each.pod;
+    const dialect::Pod pod = each.pod.whole();
     if (pod.node.empty() || pod.finished()) continue;
     const bool stranded = nodes.contains(pod.node.str()) && !engine::tiesToNode(pod.spec->needs->nodes);
     const control::Membership member = each.group.empty()

@@ -102,7 +102,9 @@ std::string attemptsText(const sim::Answer& answer) {
     std::vector<std::string> why;
     if (!attempt.message.empty()) why.push_back(attempt.message.str());
     if (attempt.firstFailure) why.push_back("first to fail was " + failureWords(*attempt.firstFailure));
-    const auto span = [](Time from, Time to) { return roughDuration(std::max<Duration>(to - from, 0) / kSecond * kSecond); };
+    const auto span = [](Time from, Time to) {
+      return roughDuration(std::max<Duration>(to - from, 0) / kSecond * kSecond);
+    };
     table.add({span(attempt.started, answer.now) + " ago", span(attempt.started, running ? answer.now : attempt.ended),
                std::string(control::nameOf(attempt.outcome)), joined(why, "; ")});
   }

@@ -159,7 +159,9 @@ std::string summaryLines(sim::Simulation& simulation) {
                                  counted(summary.nodes, "node"), counted(summary.pods, "pod"), summary.bound,
                                  summary.pending, counted(summary.evictions, "eviction"));
   const auto addDevices = [&](std::string_view name, double count, double atEnd, double overRun) {
-    if (count > 0) text += fmt::format("{}: {:.1f}% of {:.0f} allocated at the end, {:.1f}% over the run.\n", name, 100 * atEnd, count, 100 * overRun);
+    if (count > 0)
+      text += fmt::format("{}: {:.1f}% of {:.0f} allocated at the end, {:.1f}% over the run.\n", name, 100 * atEnd,
+                          count, 100 * overRun);
   };
   addDevices("GPUs", summary.gpus, summary.gpuAllocation, summary.gpuUtilization);
   addDevices("TPU chips", summary.tpus, summary.tpuAllocation, summary.tpuUtilization);

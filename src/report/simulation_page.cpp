@@ -132,13 +132,13 @@ Value rackMap(sim::Simulation& simulation, const std::vector<const sim::GpuLedge
     const model::Node& node = entry->node;
     const Symbol* rack = model::findLabel(node.labels, rackLabel);
     const std::string_view name = rack != nullptr ? rack->view() : "";
-    const std::array capacities{entry->gpus.capacity, entry->tpus.capacity, model::amountOf(node.allocatable, model::kCpu)};
+    const std::array capacities{entry->gpus.capacity, entry->tpus.capacity,
+                                model::amountOf(node.allocatable, model::kCpu)};
     const size_t unit = capacities[0] > 0 ? 0 : capacities[1] > 0 ? 1 : 2;
     const Use use = uses[node.name][unit];
     const auto capacity = static_cast<double>(capacities[unit]);
-    racks[{name.size(), name}].push(
-        Value::array({node.name.view(), std::round(use.atEnd) / 1000, std::round(use.overRun / 10) / 100,
-                      capacity / 1000, kUnits[unit]}));
+    racks[{name.size(), name}].push(Value::array({node.name.view(), std::round(use.atEnd) / 1000,
+                                                  std::round(use.overRun / 10) / 100, capacity / 1000, kUnits[unit]}));
   }
   Value map = Value::array();
   for (auto& [key, members] : racks) map.push(Value::object({{"name", key.second}, {"nodes", std::move(members)}}));

@@ -41,7 +41,8 @@ bool AttemptLog::isLog(std::string_view text) {
     if (position == std::string_view::npos) continue;
     const std::string_view line = lineAround(text, position);
     const std::string_view head = line.substr(0, line.find(mark));
-    if (head.find_first_of("{\"'#,") == std::string_view::npos && !head.contains(": ") && !head.starts_with(' ')) return true;
+    if (head.find_first_of("{\"'#,") == std::string_view::npos && !head.contains(": ") && !head.starts_with(' '))
+      return true;
   }
   return false;
 }
@@ -62,8 +63,9 @@ void AttemptLog::read(std::string_view text, std::string_view file) {
     try {
       record = recordIn(line);
     } catch (const InputError& error) {
-      warnings_.push_back(fmt::format("warning: {}:{}: an attempt is left out, since its record is cut short or damaged: {}",
-                                      file, number, error.what()));
+      warnings_.push_back(
+          fmt::format("warning: {}:{}: an attempt is left out, since its record is cut short or damaged: {}", file,
+                      number, error.what()));
     }
     try {
       if (record) attempts_.push_back(control::decodeRecord(*record));
@@ -73,8 +75,9 @@ void AttemptLog::read(std::string_view text, std::string_view file) {
     if (attempts_.size() > kMaxPods) refuseAt(number, "more than {} attempts", kMaxPods);
   }
   if (attempts_.size() > before) return;
-  warnings_.push_back(isLog(text) ? fmt::format("note: {} records no attempt; only the leader logs one, when it ends", file)
-                                  : fmt::format("warning: {} is no log of muster serve", file));
+  warnings_.push_back(isLog(text)
+                          ? fmt::format("note: {} records no attempt; only the leader logs one, when it ends", file)
+                          : fmt::format("warning: {} is no log of muster serve", file));
 }
 
 std::vector<Attempt> AttemptLog::take() {

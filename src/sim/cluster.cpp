@@ -86,8 +86,11 @@ void Cluster::removeNode(const Symbol& name) {
 
 SimPod& Cluster::create(PodPlan plan) {
   if (pods_.size() >= kMaxPods) refuse("the run makes more than {} pods; end it sooner with --until", kMaxPods);
-  pods_.push_back(
-      {.serial = pods_.size(), .pod = SlimPod(std::move(plan.pod), pods_.empty() ? nullptr : &pods_.back().pod), .runFor = plan.runFor, .deletedAtEnd = plan.deletedAtEnd, .runsOnce = plan.runsOnce});
+  pods_.push_back({.serial = pods_.size(),
+                   .pod = SlimPod(std::move(plan.pod), pods_.empty() ? nullptr : &pods_.back().pod),
+                   .runFor = plan.runFor,
+                   .deletedAtEnd = plan.deletedAtEnd,
+                   .runsOnce = plan.runsOnce});
   SimPod& made = pods_.back();
   SlimPod& pod = made.pod;
   if (pod.created == 0) pod.created = now_;
@@ -159,7 +162,8 @@ SimPod* Cluster::find(const Symbol& namespaceName, std::string_view name) {
 
 void Cluster::countClaimedGpus() {
   for (SimPod* pod : std::exchange(newClaimants_, {})) {
-    if (pod->holdsNode()) gpus_.addClaimed(pod->pod.node, controller_.claimedGpus(pod->pod.namespaceName, pod->pod.name), pod->gpus);
+    if (pod->holdsNode())
+      gpus_.addClaimed(pod->pod.node, controller_.claimedGpus(pod->pod.namespaceName, pod->pod.name), pod->gpus);
   }
 }
 
@@ -233,7 +237,7 @@ void Cluster::end(SimPod& pod, Timer::Cause cause) {
     const bool fault = cause == Timer::Cause::Fault;
     pod.message = fault ? "its node failed it" : "it ran past its activeDeadlineSeconds";
     pod.pod.editRest().end = std::make_shared<const dialect::PodEnd>(fault ? dialect::PodEnd{now_, "Error", 1}
-                                                                : dialect::PodEnd{now_, "DeadlineExceeded"});
+                                                                           : dialect::PodEnd{now_, "DeadlineExceeded"});
     recordFinish(pod, pod.pod.rest().end->reason.view());
   }
   if (pod.deletedAtEnd) return erase(pod);

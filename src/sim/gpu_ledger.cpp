@@ -82,7 +82,8 @@ void GpuLedger::setSlice(const std::string& name, const manifest::Value& slice) 
 GpuLedger::Grant GpuLedger::take(const Symbol& node, const model::Needs& needs, const std::vector<int>& shared) {
   NodeUse& use = nodes_[node];
   const int64_t whole = wholeGpus(needs.requests);
-  const int64_t shares = std::min<int64_t>(needs.gpuShare.devices, kMostGpusCounted) * thousandthsOfEach(needs.gpuShare, use.node);
+  const int64_t shares =
+      std::min<int64_t>(needs.gpuShare.devices, kMostGpusCounted) * thousandthsOfEach(needs.gpuShare, use.node);
   Grant grant{static_cast<int32_t>(whole * model::kWholeDevice + shares),
               static_cast<int32_t>(tpuChips(needs.requests) * model::kWholeDevice)};
   if (use.devices.size() + whole <= kMostDevicesListed) {

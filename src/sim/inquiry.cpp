@@ -25,7 +25,8 @@ std::pair<const control::Kind*, std::string> locate(Simulation& simulation, cons
   }
   for (const StoredObject& object : simulation.store().objects()) {
     if (object.name != target.name || std::ranges::count(target.kinds, object.kind) == 0) continue;
-    if (!object.gone || object.applied() != nullptr) found[{object.namespaceName.str(), object.kind->group}] = object.kind;
+    if (!object.gone || object.applied() != nullptr)
+      found[{object.namespaceName.str(), object.kind->group}] = object.kind;
   }
   const auto elsewhere = [&](const auto& entry) { return entry.first.first != target.namespaceName; };
   if (!target.anyNamespace || !std::ranges::all_of(found, elsewhere)) std::erase_if(found, elsewhere);

@@ -300,7 +300,8 @@ void Loader::foldChildrenIntoParents() {
 }
 
 void Loader::remarkOnLeftovers() {
-  const std::string skipped = joined(skipped_, ", ", [](const auto& it) { return fmt::format("{} {}", it.second.size(), it.first); });
+  const std::string skipped =
+      joined(skipped_, ", ", [](const auto& it) { return fmt::format("{} {}", it.second.size(), it.first); });
   if (!skipped.empty()) remark("note: skipped what does not bear on scheduling: " + skipped);
   if (!misnamed_.empty())
     remark("warning: a cluster takes only names of a-z, 0-9, - and ., unlike " + someOf(misnamed_));

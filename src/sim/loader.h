@@ -21,7 +21,8 @@ struct Input {
   bool queuesEverything = false;
 };
 
-// Gathers manifests, traces, logs and a live cluster's objects into a scenario. Faults in files are thrown as InputError.
+// Gathers manifests, traces, logs and a live cluster's objects into a scenario. Faults in files are thrown as
+// InputError.
 class Loader {
  public:
   // With `asChanges`, a file's object is merged into the live one of the same name, as kubectl apply would.

@@ -43,15 +43,19 @@ std::vector<control::Attempt> attemptsOf(Simulation& simulation, const Answer& a
   }
   const auto stored = static_cast<ptrdiff_t>(attempts.size());
   const auto addIfIts = [&](const Attempt& attempt) {
-    if (attempt.namespaceName.view() != answer.namespaceName || (live && attempt.started >= simulation.origin())) return;
+    if (attempt.namespaceName.view() != answer.namespaceName || (live && attempt.started >= simulation.origin()))
+      return;
     const auto isAround = [&](const control::ObjectRef& holder) {
       return std::ranges::count(objects, simulation.store().find(*holder.kind, answer.namespaceName, holder.name)) > 0;
     };
-    const bool named = attempt.name.view() == answer.name ? attempt.kind.view() == answer.kind || attempt.holders.empty()
-                                                          : attempt.name.view() == answer.membership.group && attempt.holders.empty();
+    const bool named = attempt.name.view() == answer.name
+                           ? attempt.kind.view() == answer.kind || attempt.holders.empty()
+                           : attempt.name.view() == answer.membership.group && attempt.holders.empty();
     if (!named && std::ranges::none_of(attempt.holders, isAround)) return;
     // What serve saw is more than the pods that are left can show.
-    if (std::any_of(attempts.begin(), attempts.begin() + stored, [&](const Attempt& it) { return it.overlaps(attempt); })) return;
+    if (std::any_of(attempts.begin(), attempts.begin() + stored,
+                    [&](const Attempt& it) { return it.overlaps(attempt); }))
+      return;
     attempts.push_back(attempt);
   };
   for (const Attempt& attempt : ended) addIfIts(attempt);
@@ -59,7 +63,8 @@ std::vector<control::Attempt> attemptsOf(Simulation& simulation, const Answer& a
   std::ranges::stable_sort(attempts, {}, &Attempt::started);
   if (attempts.size() > kMostAttemptsShown) attempts.erase(attempts.begin(), attempts.end() - kMostAttemptsShown);
   // Offline, a Job writes no status to say why it deleted its pods.
-  if (!attempts.empty() && attempts.back().outcome == Attempt::Outcome::Deleted && answer.detail.starts_with("it failed")) {
+  if (!attempts.empty() && attempts.back().outcome == Attempt::Outcome::Deleted &&
+      answer.detail.starts_with("it failed")) {
     attempts.back().outcome = Attempt::Outcome::Failed;
     attempts.back().message = answer.detail.substr(answer.detail.find(':') + 2);
   }

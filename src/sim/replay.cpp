@@ -70,8 +70,9 @@ class Replay {
     if (!lostSelectors_.empty())
       remarks.push_back("warning: replayed without the nodeSelector that no node matches: " + listed(lostSelectors_));
     if (simplified_ > 0) {
-      remarks.push_back(fmt::format("warning: {} replayed without the affinity, topology, ports, volumes or devices that a log leaves out",
-                                    counted(simplified_, "attempt")));
+      remarks.push_back(fmt::format(
+          "warning: {} replayed without the affinity, topology, ports, volumes or devices that a log leaves out",
+          counted(simplified_, "attempt")));
     }
   }
 
@@ -91,7 +92,8 @@ class Replay {
   std::string freeName(const Attempt& attempt, const std::string& wanted, std::string_view word) {
     const auto keyOf = [&](std::string_view name) { return objectKey("", attempt.namespaceName.view(), name); };
     std::string name = wanted;
-    while (!names_.emplace(keyOf(name), 1).second) name = fmt::format("{}-{}{}", wanted, word, ++names_.at(keyOf(wanted)));
+    while (!names_.emplace(keyOf(name), 1).second)
+      name = fmt::format("{}-{}{}", wanted, word, ++names_.at(keyOf(wanted)));
     return name;
   }
 
@@ -116,7 +118,8 @@ class Replay {
   // Makes it, with these fields, if no earlier attempt has.
   std::string shared(const control::Kind& kind, const Attempt& attempt, std::string_view what, const Value& fields) {
     std::string name = fmt::format("replayed-{}", what);
-    if (!made_.insert(objectKey(kind.name, kind.namespaced ? attempt.namespaceName.view() : "", name)).second) return name;
+    if (!made_.insert(objectKey(kind.name, kind.namespaced ? attempt.namespaceName.view() : "", name)).second)
+      return name;
     Value object = headOf(kind, attempt, name);
     object.at("metadata").erase("creationTimestamp");
     for (const auto& [key, value] : fields.members()) object.add(key, value);
@@ -135,8 +138,12 @@ class Replay {
       return;
     }
     Value fields;
-    fields.at("spec").at("spec").at("devices").at("requests").push(Value::object(
-        {{"name", "gpus"}, {"exactly", Value::object({{"deviceClassName", gpuClass_}, {"count", count}})}}));
+    fields.at("spec")
+        .at("spec")
+        .at("devices")
+        .at("requests")
+        .push(Value::object(
+            {{"name", "gpus"}, {"exactly", Value::object({{"deviceClassName", gpuClass_}, {"count", count}})}}));
     const std::string name = shared(*control::findKind("resource.k8s.io/v1", "ResourceClaimTemplate"), attempt,
                                     std::to_string(count), fields);
     spec.at("resourceClaims").push(Value::object({{"name", "gpus"}, {"resourceClaimTemplateName", name}}));
@@ -166,7 +173,8 @@ class Replay {
     for (const Value& key : shape["tolerates"].items())
       spec.at("tolerations").push(Value::object({{"key", key}, {"operator", "Exists"}}));
     Value resources = shape["requests"];
-    if (const int64_t claimed = shape["claimedGpus"].integer(); claimed > 0) addClaimedGpus(attempt, claimed, resources, spec);
+    if (const int64_t claimed = shape["claimedGpus"].integer(); claimed > 0)
+      addClaimedGpus(attempt, claimed, resources, spec);
     spec.at("containers").push(Value::object({{"name", "main"}})).at("resources").add("limits", std::move(resources));
     Value job = Value::object({{"parallelism", pods.count}, {"completions", pods.count}});
     job.at("template").at("metadata").add("annotations", std::move(annotations));
@@ -182,7 +190,9 @@ class Replay {
       const bool takesName = &pods == attempt.pods.data();
       Value job = headOf(jobKind_, attempt, takesName ? name : freeName(attempt, name, "part-"));
       job.add("spec", jobSpec(attempt, pods))
-          .at("template").at("metadata").at("annotations")
+          .at("template")
+          .at("metadata")
+          .at("annotations")
           .add(volcano ? "scheduling.k8s.io/group-name" : "pod-group-name", name);
       push(jobKind_, std::move(job), pods.arrived);
       count += pods.count;
@@ -199,7 +209,8 @@ class Replay {
 
   void addQueuedJob(const Attempt& attempt, const std::string& name) {
     const std::vector<Attempt::Pods> wave = firstWave(attempt);
-    const control::Kind& kind = wave.size() == 1 ? jobKind_ : *control::findKind(dialect::jobset::kApiVersion, "JobSet");
+    const control::Kind& kind =
+        wave.size() == 1 ? jobKind_ : *control::findKind(dialect::jobset::kApiVersion, "JobSet");
     Value job = headOf(kind, attempt, name);
     Value fields;
     const std::string_view queue = control::queueNameOf(attempt.queueId);

@@ -74,7 +74,8 @@ void Simulation::checkLatecomers() {
   for (const Arrival& arrival : std::span(arrivals_).subspan(arrived_)) {
     if (arrival.what != Arrival::What::Object && arrival.what != Arrival::What::Setting) continue;
     const ObjectPlan& plan = scenario_.objects[arrival.index];
-    if (!plan.file.empty()) applyObject(checker ? *checker : checker.emplace(control::Options()), plan.kind, plan.object, &plan);
+    if (!plan.file.empty())
+      applyObject(checker ? *checker : checker.emplace(control::Options()), plan.kind, plan.object, &plan);
   }
 }
 
@@ -194,7 +195,8 @@ void Simulation::runInstant() {
     // The engine decides only once the other controllers have made all that follows from this instant.
     if (!provision() && !(reconciles_ && carryOut(controller_.reconcile(now)))) {
       carryOut(controller_.step(now));
-      if (std::min(controller_.nextStep(), provisioner_ ? provisioner_->nextStep() : kNever) > now) return cluster_.countClaimedGpus();
+      if (std::min(controller_.nextStep(), provisioner_ ? provisioner_->nextStep() : kNever) > now)
+        return cluster_.countClaimedGpus();
     }
     fruitless = cluster_.pods().size() > pods ? 0 : fruitless + 1;
   }

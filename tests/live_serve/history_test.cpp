@@ -29,14 +29,16 @@ Time timeOf(const Value& stamp) { return parseTimestamp(stamp.text()).value_or(0
 
 // On 2 nodes with 8 GPUs each, of which no two of these jobs fit together. Each waits for the one before.
 void expectUsageAndReplayToMatch(Scene& scene) {
-  const std::string queues = kaiQueueText("red", 12, "preemptMinRuntime: 1h, reclaimMinRuntime: 1h") + kaiQueueText("blue", 16);
+  const std::string queues =
+      kaiQueueText("red", 12, "preemptMinRuntime: 1h, reclaimMinRuntime: 1h") + kaiQueueText("blue", 16);
   scene.apply(queues + timedJob("zulu", 2, 8, "red", "4s"));
   ASSERT_TRUE(scene.eventuallyBound("zulu", 2));
   scene.apply(timedJob("mike", 2, 5, "red", "2s"));
   ASSERT_TRUE(scene.eventually([&] { return scene.pods("app=mike").size() == 2; }));
   scene.apply(timedJob("alfa", 4, 3, "blue", "2s"));
   const std::string log = scene.processes().logPath("scheduler");
-  ASSERT_TRUE(scene.eventually([&] { return answerOf(scene, {"usage", "-f", log})["total"]["attempts"] == 3; }, 2 * kMinute));
+  ASSERT_TRUE(
+      scene.eventually([&] { return answerOf(scene, {"usage", "-f", log})["total"]["attempts"] == 3; }, 2 * kMinute));
 
   std::map<std::string, double> gpuSeconds;
   std::map<Time, std::string> starts;
@@ -45,7 +47,8 @@ void expectUsageAndReplayToMatch(Scene& scene) {
     const Time finished = timeOf(pod["status"]["containerStatuses"].items()[0]["state"]["terminated"]["finishedAt"]);
     const std::string gpus(pod["spec"]["containers"].items()[0]["resources"]["limits"]["nvidia.com/gpu"].text());
     // A kubelet writes whole seconds.
-    gpuSeconds[std::string(pod["metadata"]["labels"]["app"].text())] += std::stod(gpus) * (toSeconds(finished - bound) + 0.5);
+    gpuSeconds[std::string(pod["metadata"]["labels"]["app"].text())] +=
+        std::stod(gpus) * (toSeconds(finished - bound) + 0.5);
     starts[bound] = pod["metadata"]["labels"]["app"].text();
   }
   const Value usage = answerOf(scene, {"usage", "-f", log, "--by", "job"});
@@ -93,18 +96,24 @@ spec:
                              containers: [{name: main, image: work, resources: {limits: {nvidia.com/gpu: 1}}}]}}}
 )");
   ASSERT_TRUE(scene.eventuallyBound("train", 4));
-  const Value victim = scene.pods("app=train,jobset.sigs.k8s.io/job-index=1,batch.kubernetes.io/job-completion-index=1").at(0);
+  const Value victim =
+      scene.pods("app=train,jobset.sigs.k8s.io/job-index=1,batch.kubernetes.io/job-completion-index=1").at(0);
   const std::string name(victim["metadata"]["name"].text());
-  ASSERT_EQ(scene.kubectl({"annotate", "pod", name, "muster.dev/exit-code=42", "muster.dev/fail-after=0s"}).exitCode, 0);
+  ASSERT_EQ(scene.kubectl({"annotate", "pod", name, "muster.dev/exit-code=42", "muster.dev/fail-after=0s"}).exitCode,
+            0);
   Value attempts;
-  ASSERT_TRUE(scene.eventually([&] {
-    if (!scene.pod(name).isNull()) return false;
-    attempts = answerOf(scene, {"explain", "jobset/train"})["attempts"];
-    return attempts.items().size() == 2 && attempts.items()[1]["outcome"] == "Running";
-  }, 2 * kMinute)) << manifest::toJson(attempts);
+  ASSERT_TRUE(scene.eventually(
+      [&] {
+        if (!scene.pod(name).isNull()) return false;
+        attempts = answerOf(scene, {"explain", "jobset/train"})["attempts"];
+        return attempts.items().size() == 2 && attempts.items()[1]["outcome"] == "Running";
+      },
+      2 * kMinute))
+      << manifest::toJson(attempts);
   EXPECT_EQ(attempts.items()[0]["outcome"].text(), "Failed");
   const std::string text = scene.muster({"explain", "jobset/train"}).output;
-  const std::string blame = fmt::format("rank 3 (pod {}) on node {}, with exit code 42", name, victim["spec"]["nodeName"].text());
+  const std::string blame =
+      fmt::format("rank 3 (pod {}) on node {}, with exit code 42", name, victim["spec"]["nodeName"].text());
   EXPECT_TRUE(text.contains(blame)) << text;
 }
 

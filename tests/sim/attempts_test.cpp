@@ -1,3 +1,4 @@
+#include "control/controller.h"
 #include "control/history/attempt.h"
 #include "manifest/yaml.h"
 #include "sim/run.h"
@@ -58,18 +59,22 @@ struct BoundPod {
   std::string queue;
 
   std::string text(const std::string& status = "phase: Running", const std::string& metadata = "") const {
-    const std::string owner = "ownerReferences: [{apiVersion: batch/v1, kind: Job, name: train, uid: u1, controller: true}], ";
+    const std::string owner =
+        "ownerReferences: [{apiVersion: batch/v1, kind: Job, name: train, uid: u1, controller: true}], ";
     return fmt::format(
         "---\n{{apiVersion: v1, kind: Pod, metadata: {{name: {0}, uid: {0}, {1}{2} annotations: {{muster.dev/bound-at: "
-        "'{3}'}}, labels: {{{4}{5}}}}}, spec: {{nodeName: n1, restartPolicy: Never, containers: [{{resources: {{limits: "
+        "'{3}'}}, labels: {{{4}{5}}}}}, spec: {{nodeName: n1, restartPolicy: Never, containers: [{{resources: "
+        "{{limits: "
         "{{cpu: 1, nvidia.com/gpu: {6}}}}}}}]}}, status: {{{7}}}}}\n",
         name, rank ? owner : "", metadata, formatTimestamp(kNoon + from * kSecond),
         rank ? fmt::format("batch.kubernetes.io/job-completion-index: '{}', ", *rank) : "",
         queue.empty() ? "" : "kai.scheduler/queue: " + queue, gpus, status);
   }
   std::string exited(int at, int code = 0, const std::string& metadata = "") const {
-    return text(fmt::format("phase: {}, containerStatuses: [{{state: {{terminated: {{exitCode: {}, finishedAt: '{}'}}}}}}]",
-                            code == 0 ? "Succeeded" : "Failed", code, formatTimestamp(kNoon + at * kSecond)), metadata);
+    return text(
+        fmt::format("phase: {}, containerStatuses: [{{state: {{terminated: {{exitCode: {}, finishedAt: '{}'}}}}}}]",
+                    code == 0 ? "Succeeded" : "Failed", code, formatTimestamp(kNoon + at * kSecond)),
+        metadata);
   }
 };
 
@@ -116,7 +121,8 @@ TEST(Attempts, TheJobKeepsTheLastTenAndBlamesNoPodThatWasKilled) {
   ASSERT_EQ(watcher.kept.items().size(), 10);
   EXPECT_EQ(watcher.kept.items()[0]["firstFailure"]["exitCode"].integer(), 3);
   EXPECT_EQ(watcher.kept.items()[9]["outcome"].text(), "Failed");
-  EXPECT_EQ(manifest::toJson(watcher.kept.items()[9]["firstFailure"]), R"({"pod":"b11","node":"n1","rank":1,"exitCode":12})");
+  EXPECT_EQ(manifest::toJson(watcher.kept.items()[9]["firstFailure"]),
+            R"({"pod":"b11","node":"n1","rank":1,"exitCode":12})");
 }
 
 TEST(Attempts, AGangThatIsRefilledCarriesOn) {

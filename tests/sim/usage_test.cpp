@@ -12,15 +12,23 @@ using manifest::Value;
 
 // An hour on two GPUs, one of them borrowed.
 Attempt hourLong(const std::string& name, const std::string& queue, Duration from = 0) {
-  return {.namespaceName = "lab", .kind = "Job", .name = name, .queueId = "kai/" + queue, .submitted = from, .started = from,
-          .ended = from + kHour, .outcome = Attempt::Outcome::Succeeded, .gpus = {2, 7200, 3600},
+  return {.namespaceName = "lab",
+          .kind = "Job",
+          .name = name,
+          .queueId = "kai/" + queue,
+          .submitted = from,
+          .started = from,
+          .ended = from + kHour,
+          .outcome = Attempt::Outcome::Succeeded,
+          .gpus = {2, 7200, 3600},
           .pods = {{1, from, from, from + kHour, Value::object()}}};
 }
 
 std::string textLine(const Attempt& attempt) { return "2026-01-01T00:00:00.000Z info " + logMessage(attempt) + "\n"; }
 
 std::string jsonLine(const std::string& message) {
-  return manifest::toJson(Value::object({{"time", "2026-01-01T00:00:00Z"}, {"level", "info"}, {"message", message}})) + "\n";
+  return manifest::toJson(Value::object({{"time", "2026-01-01T00:00:00Z"}, {"level", "info"}, {"message", message}})) +
+         "\n";
 }
 
 RunResult usageOf(const std::string& log, const std::string& by = "queue") {
@@ -32,8 +40,9 @@ TEST(Usage, CountsEachAttemptOnceFromLogsInEitherFormat) {
   again.recovered = true;
   const ScratchFolder folder;
   const std::string standby = folder.path() + "/standby.log";
-  writeFile(standby, "\xEF\xBB\xBF[pod/muster-1/muster] 2026-01-01T00:00:00.5Z " + jsonLine(logMessage(hourLong("b", "blue"))) +
-                         jsonLine(logMessage(again)) + jsonLine("quoting " + logMessage(hourLong("x", "red"))));
+  writeFile(standby, "\xEF\xBB\xBF[pod/muster-1/muster] 2026-01-01T00:00:00.5Z " +
+                         jsonLine(logMessage(hourLong("b", "blue"))) + jsonLine(logMessage(again)) +
+                         jsonLine("quoting " + logMessage(hourLong("x", "red"))));
   const std::string leader = "Found 2 pods, using pod/muster-0\r\n" + textLine(hourLong("a", "red")) +
                              "2026-01-01T00:00:00.000Z warning Pod lab/y: " + logMessage(hourLong("y", "red")) + "\n" +
                              textLine(hourLong("a", "red", kHour)) + textLine(hourLong("a", "red"));
@@ -62,8 +71,10 @@ TEST(Usage, SaysWhatItCannotRead) {
 }
 
 TEST(Usage, NamesStayTextInTheCsv) {
-  const std::string log = textLine(hourLong("1e5", "=cmd(\"x\",1)")) + textLine(hourLong("007", "-1")) + textLine(hourLong("c", "1e5"));
-  for (const char* row : {"\n\"'=cmd(\"\"x\"\",1)\",1,", "\n'-1,1,", "\n\"1e5\",1,"}) EXPECT_HAS(usageOf(log).output, row);
+  const std::string log =
+      textLine(hourLong("1e5", "=cmd(\"x\",1)")) + textLine(hourLong("007", "-1")) + textLine(hourLong("c", "1e5"));
+  for (const char* row : {"\n\"'=cmd(\"\"x\"\",1)\",1,", "\n'-1,1,", "\n\"1e5\",1,"})
+    EXPECT_HAS(usageOf(log).output, row);
   for (const char* row : {"\nlab/1e5,1,", "\nlab/007,1,"}) EXPECT_HAS(usageOf(log, "job").output, row);
 }
 
@@ -94,7 +105,8 @@ TEST(Replay, RepeatsAReclaimAndShowsWhatOtherNodesOrQuotasWouldDo) {
   const std::string queues = kaiQueue("red", 2, -1) + kaiQueue("blue", 6, -1);
   const std::string jobs =
       workload("Job", "wide", kTwoRanks, {.gpus = 4, .runFor = "1h", .labels = "kai.scheduler/queue: red"}) +
-      workload("Job", "owner", kTwoRanks, {.gpus = 2, .runFor = "20m", .arriveAt = "10m", .labels = "kai.scheduler/queue: blue"}) +
+      workload("Job", "owner", kTwoRanks,
+               {.gpus = 2, .runFor = "20m", .arriveAt = "10m", .labels = "kai.scheduler/queue: blue"}) +
       barePod("small", {.runFor = "5m", .arriveAt = "11m", .labels = "kai.scheduler/queue: blue"});
   const Simulated original(nodes + queues + jobs);
   ASSERT_EQ(original.times("evict", "wide").size(), 2);
@@ -103,7 +115,8 @@ TEST(Replay, RepeatsAReclaimAndShowsWhatOtherNodesOrQuotasWouldDo) {
   EXPECT_EQ(recorded.total()["borrowedGpuHours"].number(), 7.05);
 
   const Simulated same = recorded.replayOn(nodes + queues);
-  for (const char* job : {"wide", "owner", "small"}) EXPECT_EQ(same.times("bind", job), original.times("bind", job)) << job;
+  for (const char* job : {"wide", "owner", "small"})
+    EXPECT_EQ(same.times("bind", job), original.times("bind", job)) << job;
   EXPECT_EQ(same.times("evict", "wide"), original.times("evict", "wide"));
   EXPECT_EQ(recorded.replayOn(nodes + gpuNode("n3", 8) + queues).times("bind", "owner"), (Times{600, 600}));
   EXPECT_EQ(recorded.replayOn(nodes + kaiQueue("red", 2, 2) + kaiQueue("blue", 6, -1)).count("Pending", "wide"), 4);
@@ -111,10 +124,15 @@ TEST(Replay, RepeatsAReclaimAndShowsWhatOtherNodesOrQuotasWouldDo) {
 }
 
 TEST(Replay, QueuedJobsWaitForTheirClusterQueue) {
-  const auto cluster = [](int cpus) { return gpuNode("n1", 1) + flavorAndClassesText() + clusterQueueText("team", cpus); };
+  const auto cluster = [](int cpus) {
+    return gpuNode("n1", 1) + flavorAndClassesText() + clusterQueueText("team", cpus);
+  };
   const auto job = [](const std::string& name, const std::string& arrival) {
-    return QueuedJobText{.name = name, .pods = 2, .annotations = "muster.dev/arrive-at: " + arrival,
-                         .podAnnotations = "muster.dev/run-for: 1m"}.text();
+    return QueuedJobText{.name = name,
+                         .pods = 2,
+                         .annotations = "muster.dev/arrive-at: " + arrival,
+                         .podAnnotations = "muster.dev/run-for: 1m"}
+        .text();
   };
   const Recorded recorded(cluster(2) + job("first", "1s") + job("second", "11s"));
   EXPECT_HAS(readFile(recorded.path()), R"("name":"second","queue":"team","dialect":"kueue","flavor":"any")");
@@ -143,7 +161,8 @@ apiVersion: v1
 kind: Pod
 metadata: {name: tpu, annotations: {muster.dev/run-for: 2h}}
 spec: {containers: [{name: c, resources: {limits: {google.com/tpu: 4}}}]}
-)" + barePod("claimant", {.gpus = 0, .runFor = "1h", .podSpec = "resourceClaims: [{name: g, resourceClaimName: three}]"});
+)" + barePod("claimant",
+             {.gpus = 0, .runFor = "1h", .podSpec = "resourceClaims: [{name: g, resourceClaimName: three}]"});
   const Value midway = Simulated(cluster + pods, {"--until", "30m"}).json["summary"];
   EXPECT_EQ(midway["gpuAllocation"].number(), 0.75);
   EXPECT_EQ(midway["tpuAllocation"].number(), 0.5);

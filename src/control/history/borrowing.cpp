@@ -33,8 +33,8 @@ std::optional<double> Borrowing::quotaOf(const Account& account) const {
   if (entry == nullptr) return std::nullopt;
   const model::Queue& queue = entry->spec.queue;
   if (!queue.admission) {
-    const auto stated =
-        std::ranges::find(queue.allowances, Symbol(account.tpus ? model::kTpu : model::kGpu), &model::Allowance::resource);
+    const auto stated = std::ranges::find(queue.allowances, Symbol(account.tpus ? model::kTpu : model::kGpu),
+                                          &model::Allowance::resource);
     return stated == queue.allowances.end() || queue.shareIsGuaranteed ? model::kUnlimited : stated->quota;
   }
   const std::vector<std::string_view> flavors = split(account.flavors.view(), ',');
@@ -64,7 +64,8 @@ void Borrowing::settle(Time now) {
         excess -= amount;
         ledger.borrowers.emplace_back(loan, amount);
         // One that is found running is taken to have borrowed as much from its start.
-        if (order.first > ledger.settled) loan->borrowedSeconds += amount * toSeconds(std::max<Duration>(now - order.first, 0));
+        if (order.first > ledger.settled)
+          loan->borrowedSeconds += amount * toSeconds(std::max<Duration>(now - order.first, 0));
       }
       ledger.settled = now;
     }

@@ -57,7 +57,8 @@ void OpenAttempt::leave(const Stay& stay, const PodRecord* failed) {
 
   const bool isFailure = failed != nullptr;
   const bool first = stay.stopped < troubleAt_ || (stay.stopped == troubleAt_ && isFailure && !troubleIsFailure_);
-  const bool decides = stay.stop && stay.stop.outcome != Attempt::Outcome::Succeeded && stay.stopped >= lastStart_ && first;
+  const bool decides =
+      stay.stop && stay.stop.outcome != Attempt::Outcome::Succeeded && stay.stopped >= lastStart_ && first;
   if (isFailure && (decides || !record_.firstFailure)) record_.firstFailure = describeFailure(*failed);
   if (!decides) return;
   trouble_ = stay.stop;
@@ -73,8 +74,9 @@ void OpenAttempt::addPods(const Stay& stay) {
   std::pair<bool, Duration> distance{true, kNever};
   for (size_t index = 0; index < entries.size(); ++index) {
     const Stay& example = examples_[index];
-    const std::pair own(example.spec->needs != stay.spec->needs || example.held != stay.held,
-                        std::max(std::abs(entries[index].started - stay.started), std::abs(entries[index].ended - stay.ended)));
+    const std::pair own(
+        example.spec->needs != stay.spec->needs || example.held != stay.held,
+        std::max(std::abs(entries[index].started - stay.started), std::abs(entries[index].ended - stay.ended)));
     if (own < distance) std::tie(distance, nearest) = std::tie(own, index);
   }
   const bool alike = distance <= std::pair(false, kAlike);
@@ -88,7 +90,8 @@ void OpenAttempt::addPods(const Stay& stay) {
   entry.started += (stay.started - entry.started) / entry.count;
   entry.ended += (stay.ended - entry.ended) / entry.count;
   // A gang has arrived when its last pod has.
-  entry.arrived = alike ? std::max(entry.arrived, stay.arrived) : entry.arrived + (stay.arrived - entry.arrived) / entry.count;
+  entry.arrived =
+      alike ? std::max(entry.arrived, stay.arrived) : entry.arrived + (stay.arrived - entry.arrived) / entry.count;
 }
 
 std::optional<Attempt> OpenAttempt::finish() {
@@ -100,7 +103,8 @@ std::optional<Attempt> OpenAttempt::finish() {
   for (const auto& [use, loan] : {std::pair(&done.gpus, &gpuLoan_), std::pair(&done.tpus, &tpuLoan_)}) {
     use->borrowedSeconds = std::min(loan->borrowedSeconds, use->seconds);
     // Pods that are found finished were never seen together.
-    if (done.ended > done.started) use->most = std::max(use->most, std::floor(use->seconds / toSeconds(done.ended - done.started) + 0.25));
+    if (done.ended > done.started)
+      use->most = std::max(use->most, std::floor(use->seconds / toSeconds(done.ended - done.started) + 0.25));
   }
   for (size_t index = 0; index < done.pods.size(); ++index) {
     Attempt::Pods& entry = done.pods[index];

@@ -44,8 +44,9 @@ Accelerators acceleratorsOf(const model::Needs& needs, const model::Node* node) 
   }
   const model::GpuShare& share = needs.gpuShare;
   const int64_t memory = node != nullptr ? node->gpuMemoryMib : 0;
-  const int64_t each =
-      share.memoryMib > 0 && memory > 0 ? std::min(share.memoryMib, memory) * model::kWholeDevice / memory : share.thousandths;
+  const int64_t each = share.memoryMib > 0 && memory > 0
+                           ? std::min(share.memoryMib, memory) * model::kWholeDevice / memory
+                           : share.thousandths;
   held.gpus += share.devices * each;
   return held;
 }
@@ -59,7 +60,8 @@ Value describeShape(const dialect::PodSpec& spec, int64_t claimedGpus, Duration 
   }
   if (claimedGpus > 0) shape.add("claimedGpus", claimedGpus);
   for (const auto& [key, value] : spec.annotations) {
-    if (key.view() == "gpu-memory" || key.view().starts_with("gpu-fraction")) shape.at("gpuShare").add(key.str(), value.view());
+    if (key.view() == "gpu-memory" || key.view().starts_with("gpu-fraction"))
+      shape.at("gpuShare").add(key.str(), value.view());
   }
   for (const auto& [key, value] : needs.nodes.selector) shape.at("nodeSelector").add(key.str(), value.view());
   for (const model::Toleration& toleration : needs.nodes.tolerations) {

@@ -129,7 +129,8 @@ class Tracker final : public AttemptTracker {
   // A Workload's pods leave its group when it is evicted or has finished, so its name is what holds them together.
   static GroupKey keyOf(const PodRecord& record) {
     const std::string_view workload = workloadOf(record);
-    return workload.empty() ? record.group->key : GroupKey{Dialect::Kueue, record.pod.namespaceName, std::string(workload)};
+    return workload.empty() ? record.group->key
+                            : GroupKey{Dialect::Kueue, record.pod.namespaceName, std::string(workload)};
   }
 
   const JobNotes::Note* workloadNote(const PodRecord& record) const {
@@ -139,7 +140,8 @@ class Tracker final : public AttemptTracker {
 
   bool concerns(const PodRecord& record) const {
     if (record.ours) return record.group != nullptr && record.ownersKnown;
-    return !workloadOf(record).empty() && !context_.peers.kueue && context_.confinement.covers(record.pod.namespaceName);
+    return !workloadOf(record).empty() && !context_.peers.kueue &&
+           context_.confinement.covers(record.pod.namespaceName);
   }
 
   // The others are picked up when one of their gang stops.
@@ -215,7 +217,8 @@ class Tracker final : public AttemptTracker {
       const bool deleted = entry->deleted || (note != nullptr && note->deleting);
       if (!deleted && !entry->owner->suspended) continue;
       return {deleted ? Ending::Deleted : Ending::Suspended,
-              fmt::format("{} {} was {}", entry->key.kind.view(), entry->key.name.view(), deleted ? "deleted" : "suspended")};
+              fmt::format("{} {} was {}", entry->key.kind.view(), entry->key.name.view(),
+                          deleted ? "deleted" : "suspended")};
     }
     return {};
   }
@@ -231,9 +234,11 @@ class Tracker final : public AttemptTracker {
   void countAccelerators(const PodRecord& record, Seat& seat) {
     const dialect::Pod& pod = record.pod;
     const model::Needs& needs = *pod.spec->needs;
-    Accelerators held = acceleratorsOf(needs, needs.gpuShare.memoryMib > 0 ? context_.topologies.findNode(pod.node) : nullptr);
+    Accelerators held =
+        acceleratorsOf(needs, needs.gpuShare.memoryMib > 0 ? context_.topologies.findNode(pod.node) : nullptr);
     if (!pod.spec->claims.empty() && record.id != model::kNone)
-      seat.stay.claimedGpus = model::amountOf(context_.engine.untimed().pod(record.id).needs->requests, model::kClaimedGpu);
+      seat.stay.claimedGpus =
+          model::amountOf(context_.engine.untimed().pod(record.id).needs->requests, model::kClaimedGpu);
     held.gpus += seat.stay.claimedGpus * model::kWholeDevice;
     if (held == seat.stay.held) return;
     seat.attempt->hold(std::exchange(seat.stay.held, held), -1, borrowing_);
@@ -243,7 +248,11 @@ class Tracker final : public AttemptTracker {
   void seat(const PodRecord& record, const std::shared_ptr<OpenAttempt>& open) {
     const dialect::Pod& pod = record.pod;
     Seat& made = seats_[&record];
-    made = {open, {.spec = pod.spec, .timeLimit = pod.spec->timeLimit, .arrived = arrivalOf(pod.created, record.seen), .started = pod.started}};
+    made = {open,
+            {.spec = pod.spec,
+             .timeLimit = pod.spec->timeLimit,
+             .arrived = arrivalOf(pod.created, record.seen),
+             .started = pod.started}};
     // A queued job waits before it has pods.
     if (const JobNotes::Note* note = workloadNote(record); note != nullptr && note->admitted.created > 0)
       made.stay.arrived = arrivalOf(note->admitted.created, note->admitted.seen);
@@ -302,7 +311,8 @@ class Tracker final : public AttemptTracker {
     }
     if (!ended) return;
     stay.ended = endOf(pod, watched);
-    if (own.unexplained) stay.stop = {Ending::Deleted, fmt::format("pod {} on node {} was deleted", pod.name, pod.node.view())};
+    if (own.unexplained)
+      stay.stop = {Ending::Deleted, fmt::format("pod {} on node {} was deleted", pod.name, pod.node.view())};
     own.attempt->leave(stay, failed ? &record : nullptr);
     record.accounted = true;
     vacate(record, own);
@@ -329,7 +339,8 @@ class Tracker final : public AttemptTracker {
   }
 
   void close(const std::shared_ptr<OpenAttempt>& open) {
-    if (const auto found = latest_.find(open->key()); found != latest_.end() && found->second == open) latest_.erase(found);
+    if (const auto found = latest_.find(open->key()); found != latest_.end() && found->second == open)
+      latest_.erase(found);
     if (std::optional<Attempt> attempt = open->finish()) ended_.push_back(std::move(*attempt));
   }
 
@@ -338,7 +349,8 @@ class Tracker final : public AttemptTracker {
       const Group* group = context_.groups.find({dialectOf(holder.kind->role), holder.namespaceName, holder.name});
       return group != nullptr && group->object && group->object->ref.uid == holder.uid;
     }
-    const OwnerEntry* entry = context_.owners.find({holder.namespaceName, holder.kind->group, holder.kind->name, holder.name});
+    const OwnerEntry* entry =
+        context_.owners.find({holder.namespaceName, holder.kind->group, holder.kind->name, holder.name});
     return entry != nullptr && entry->owner && !entry->deleted && entry->owner->self.uid.view() == holder.uid;
   }
 
@@ -372,6 +384,8 @@ class Tracker final : public AttemptTracker {
 }  // namespace
 }  // namespace history
 
-std::unique_ptr<AttemptTracker> makeAttemptTracker(Context& context) { return std::make_unique<history::Tracker>(context); }
+std::unique_ptr<AttemptTracker> makeAttemptTracker(Context& context) {
+  return std::make_unique<history::Tracker>(context);
+}
 
 }  // namespace muster::control
