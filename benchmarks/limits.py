@@ -4,24 +4,25 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterable, Iterator
 
 POD = "apiVersion: v1\nkind: Pod\nmetadata: {name: a}\n"
 JSON_POD = '{"apiVersion": "v1", "kind": "Pod", "a": '
 MIB = 1 << 20
 
 
-def lines(head, line, count):
+def lines(head: str, line: str, count: int) -> Iterator[str]:
     yield head
     for start in range(0, count, 10_000):
         yield "".join(line % number for number in range(start, min(start + 10_000, count)))
 
 
-def job(name, pods):
+def job(name: str, pods: int) -> str:
     return ("---\n{apiVersion: batch/v1, kind: Job, metadata: {name: %s}, spec: {parallelism: %d, "
             "template: {spec: {containers: [{name: a}]}}}}\n" % (name, pods))
 
 
-def chain(api_version, kind, parent_field):
+def chain(api_version: str, kind: str, parent_field: str) -> Iterator[str]:
     for level in range(33):
         parent = "%s: q%d" % (parent_field, level - 1) if level else ""
         yield "---\n{apiVersion: %s, kind: %s, metadata: {name: q%d}, spec: {%s}}\n" % (api_version, kind, level, parent)
@@ -31,9 +32,8 @@ SUBGROUPS = ("{apiVersion: scheduling.run.ai/v2alpha2, kind: PodGroup, metadata:
              + "".join(", {name: s%d, parent: s%d}" % (level + 1, level) for level in range(32)) + "]}}")
 BOMB = "a0: &a0 [a, a]\n" + "".join("a%d: &a%d [*a%d, *a%d]\n" % (n + 1, n + 1, n, n) for n in range(60))
 
-# What it is, the words of the refusal, the file's text in parts, and any flags.
-CASES = [
-    ("1,000,001 nodes, by --nodes", "1000000 nodes", [POD], "--nodes", "1000001:cpu=1"),
+# What it is, the words of the refusal, and the file's text in parts.
+CASES: list[tuple[str, str, Iterable[str]]] = [
     ("1,000,001 nodes, in a trace", "1000000 nodes", lines("sn,cpu_milli,memory_mib,gpu\n", "n%d,1,1,1\n", 1_000_001)),
     ("1,000,001 nodes, as documents", "1000000 nodes",
      lines("", "---\napiVersion: v1\nkind: Node\nmetadata: {name: n%d}\n", 1_000_001)),
@@ -55,13 +55,14 @@ CASES = [
 ]
 
 
-def measure(name, words, parts, *flags):
+def measure(name: str, words: str, parts: Iterable[str], *flags: str) -> bool:
     with tempfile.NamedTemporaryFile("w") as file:
         file.writelines(parts)
         file.flush()
         start = time.monotonic()
         run = subprocess.Popen([sys.argv[1], "simulate", "-f", file.name, *flags], stdout=subprocess.DEVNULL,
                                stderr=subprocess.PIPE, text=True)
+        assert run.stderr
         message = run.stderr.read()
         _, status, usage = os.wait4(run.pid, 0)
         seconds = time.monotonic() - start
@@ -76,4 +77,6 @@ def measure(name, words, parts, *flags):
 
 
 print(f"{'INPUT':32}{'FILE MIB':>9}{'SECONDS':>9}{'CPU S':>9}{'PEAK MIB':>10}")
-sys.exit(0 if all([measure(*case) for case in CASES]) else 1)
+met = [measure("1,000,001 nodes, by --nodes", "1000000 nodes", [POD], "--nodes", "1000001:cpu=1")]
+met += [measure(*case) for case in CASES]
+sys.exit(0 if all(met) else 1)
