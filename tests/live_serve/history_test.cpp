@@ -27,15 +27,19 @@ Value answerOf(Scene& scene, std::vector<std::string> arguments) {
 
 Time timeOf(const Value& stamp) { return parseTimestamp(stamp.text()).value_or(0); }
 
-// On 2 nodes with 8 GPUs each, of which no two of these jobs fit together. Each waits for the one before.
+// On 2 nodes with 8 GPUs each, of which no two of these jobs fit together.
 void expectUsageAndReplayToMatch(Scene& scene) {
   const std::string queues =
       kaiQueueText("red", 12, "preemptMinRuntime: 1h, reclaimMinRuntime: 1h") + kaiQueueText("blue", 16);
-  scene.apply(queues + timedJob("zulu", 2, 8, "red", "4s"));
+  scene.apply(queues + timedJob("zulu", 2, 8, "red", "1h"));
   ASSERT_TRUE(scene.eventuallyBound("zulu", 2));
   scene.apply(timedJob("mike", 2, 5, "red", "2s"));
   ASSERT_TRUE(scene.eventually([&] { return scene.pods("app=mike").size() == 2; }));
   scene.apply(timedJob("alfa", 4, 3, "blue", "2s"));
+  ASSERT_TRUE(scene.eventually([&] { return scene.pods("app=alfa").size() == 4; }));
+  for (const Value& pod : scene.pods("app in (alfa, mike)"))
+    ASSERT_TRUE(scene.eventuallyTold(std::string(pod["metadata"]["name"].text()), "FailedScheduling"));
+  ASSERT_EQ(scene.kubectl({"annotate", "pods", "-l", "app=zulu", "--overwrite", "muster.dev/run-for=2s"}).exitCode, 0);
   const std::string log = scene.processes().logPath("scheduler");
   ASSERT_TRUE(
       scene.eventually([&] { return answerOf(scene, {"usage", "-f", log})["total"]["attempts"] == 3; }, 2 * kMinute));
@@ -54,8 +58,8 @@ void expectUsageAndReplayToMatch(Scene& scene) {
   const Value usage = answerOf(scene, {"usage", "-f", log, "--by", "job"});
   for (const auto& [row, name, gpus] : {std::tuple(0, "alfa", 12), {1, "mike", 10}, {2, "zulu", 16}})
     EXPECT_NEAR(usage["rows"].items()[row]["gpuHours"].number() * 3600, gpuSeconds[name], gpus * 0.51) << name;
-  const Value& zulu = usage["rows"].items()[2];
-  EXPECT_GT(zulu["borrowedGpuHours"].number(), zulu["gpuHours"].number() / 8);
+  EXPECT_EQ(usage["rows"].items()[0]["borrowedGpuHours"].number(), 0);
+  EXPECT_GT(usage["rows"].items()[2]["borrowedGpuHours"].number(), 0);
 
   const std::string cluster = scene.processes().folder() + "/cluster.yaml";
   writeFile(cluster, scene.kubectl({"get", "nodes", "-o", "yaml"}).output + queues);
@@ -72,7 +76,9 @@ void expectUsageAndReplayToMatch(Scene& scene) {
   // The next leader finds the same pods, and logs them again.
   const std::string firstLog = scene.processes().folder() + "/first.log";
   writeFile(firstLog, readFile(log));
-  scene.startScheduler({"--log-format=json"});
+  scene.processes().stopProcess("scheduler");
+  writeFile(log, "");
+  scene.processes().startScheduler(local::Scheduler::Muster, {"--log-format=json"});
   ASSERT_TRUE(scene.eventually([&] { return answerOf(scene, {"usage", "-f", log})["total"]["attempts"] == 3; }));
   EXPECT_EQ(answerOf(scene, {"usage", "-f", log, "-f", firstLog, "--by", "job"}), usage);
   EXPECT_TRUE(scene.job("zulu")["metadata"]["annotations"]["muster.dev/attempts"].isNull());
