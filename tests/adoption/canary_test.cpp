@@ -46,7 +46,7 @@ TEST(Canary, SelectorsReadAsKubectlReadsThem) {
     EXPECT_THROW(selects(text), InputError) << text;
   }
   for (const char* text : {"", "pool:a"}) {
-    const RunResult refused = runSimulate(nodeText("n"), {"--node-selector", text});
+    const RunResult refused = runSimulate(nodeText("n1"), {"--node-selector", text});
     EXPECT_EQ(refused.exitCode, 2);
     EXPECT_HAS(refused.errors, "--node-selector");
   }
@@ -77,18 +77,18 @@ TEST(Canary, RulesBetweenPodsCountThoseOutside) {
 }
 
 TEST(Canary, FollowsANamespaceInAndOut) {
-  const std::string input = nodeText("n") + namespaceText("trial", "canary: x") + podText("default", "early") +
+  const std::string input = nodeText("n1") + namespaceText("trial", "canary: x") + podText("default", "early") +
                             namespaceText("default", "canary: x", "1m") + namespaceText("default", "other: x", "2m") +
                             podText("trial", "urgent", "priority: 50", "annotations: {muster.dev/arrive-at: 3m}");
   const Value answer = simulated(input, {"--namespace-selector", "canary"});
-  EXPECT_EQ(eventsOf(answer), "bind default/early on n; ");
+  EXPECT_EQ(eventsOf(answer), "bind default/early on n1; ");
   EXPECT_EQ(answer["events"].items()[0]["t"].integer(), 60);
 }
 
 TEST(Canary, WorkOutsideKeepsItsQuotaAndIsNeitherAdmittedNorPreempted) {
   const std::string queues =
       flavorAndClassesText() + clusterQueueText("team", 3, "preemption: {withinClusterQueue: LowerPriority}") +
-      inNamespace(kueueObjectText("LocalQueue", "team", "spec: {clusterQueue: team}"), "trial") + nodeText("n") +
+      inNamespace(kueueObjectText("LocalQueue", "team", "spec: {clusterQueue: team}"), "trial") + nodeText("n1") +
       namespaceText("trial", "canary: x") + namespaceText("default", "canary: x");
   const auto later = [](const std::string& name, int pods, const std::string& priority) {
     return QueuedJobText{.name = name, .pods = pods, .priority = priority, .annotations = "muster.dev/arrive-at: 2m"}
@@ -133,7 +133,7 @@ TEST(Canary, WritesAndReportsNothingUntilItHasSeenTheNamespace) {
     }
     return count;
   };
-  apply(nodeText("n") + podText("default", "fits") + podText("default", "waits") + R"(---
+  apply(nodeText("n1") + podText("default", "fits") + podText("default", "waits") + R"(---
 {apiVersion: batch/v1, kind: Job, spec: {suspend: true}, metadata: {name: evicted, namespace: default, uid: j,
  annotations: {muster.dev/suspended-for-eviction: by another}}}
 ---

@@ -27,10 +27,13 @@ std::string wholeSnapshotOf(const std::string& manifests) {
   return manifest::toJson(list);
 }
 
-// Returns how many things happened.
+// As manifests rather than as a snapshot, so that jobs arrive and make their pods. Returns how many things happened.
 size_t expectSameAnswer(const std::string& manifests) {
-  const Value whole = simulated(wholeSnapshotOf(manifests), {"--until", "1h"});
-  EXPECT_EQ(manifest::toJson(simulated(snapshotOf(manifests), {"--until", "1h"})), manifest::toJson(whole));
+  std::string reduced;
+  manifest::forEachObject(
+      manifests, [&](const Value& object) { reduced += manifest::toJson(sim::schedulingFields(object)) + "\n"; });
+  const Value whole = simulated(manifests, {"--until", "1h"});
+  EXPECT_EQ(manifest::toJson(simulated(reduced, {"--until", "1h"})), manifest::toJson(whole));
   return whole["events"].items().size();
 }
 
@@ -48,7 +51,9 @@ TEST(Snapshot, HoldsNoSecretAndGivesTheSameAnswer) {
   const std::string manifests = readFile(sourcePath("tests/adoption/secrets.yaml"));
   const std::string snapshot = snapshotOf(manifests);
   for (const std::string_view line : split(snapshot, '\n')) EXPECT_FALSE(line.contains("SECRET")) << line;
-  EXPECT_GE(expectSameAnswer(manifests), 3);
+  const Value answer = simulated(snapshot);
+  EXPECT_GE(answer["events"].items().size(), 3);
+  EXPECT_EQ(manifest::toJson(answer), manifest::toJson(simulated(wholeSnapshotOf(manifests))));
 }
 
 TEST(Snapshot, KeepsSomethingOfEveryKindThatMusterReads) {
@@ -59,7 +64,7 @@ TEST(Snapshot, KeepsSomethingOfEveryKindThatMusterReads) {
   }
 }
 
-TEST(Snapshot, OfEachExampleGivesTheSameAnswer) {
+TEST(Snapshot, KeepsAllThatDecidesEachExample) {
   size_t events = 0;
   for (const char* example : {"devices.yaml", "gpu-sharing.yaml", "two-slices.yaml", "two-teams.yaml", "volumes.yaml",
                               "admission", "gangs"}) {
@@ -72,7 +77,7 @@ TEST(Snapshot, OfEachExampleGivesTheSameAnswer) {
   EXPECT_GT(events, 10);
 }
 
-TEST(Snapshot, OfEachSharedCaseGivesTheSameAnswer) {
+TEST(Snapshot, KeepsAllThatDecidesEachSharedCase) {
   const std::string cases = sharedPath("cases");
   if (cases.empty()) GTEST_SKIP() << "../shared is absent";
   size_t events = 0;
@@ -89,14 +94,14 @@ TEST(Snapshot, CarriesTheSettingsAndTakesChanges) {
   stored.at("muster-settings").at("data").at("state.json") =
       R"({"schedulerNames": ["muster"], "actions": {"preempt": false}})";
   const std::string snapshot =
-      snapshotOf(nodeText("n") + podText("a", "low", "nodeName: n") + podText("a", "high", "priority: 9"), stored);
+      snapshotOf(nodeText("n1") + podText("a", "low", "nodeName: n1") + podText("a", "high", "priority: 9"), stored);
   EXPECT_EQ(eventsOf(simulated(snapshot)), "");
-  EXPECT_EQ(eventsOf(simulated(snapshot, {"--actions", "allocate,preempt"})), "evict a/low on n; bind a/high on n; ");
+  EXPECT_EQ(eventsOf(simulated(snapshot, {"--actions", "allocate,preempt"})), "evict a/low on n1; bind a/high on n1; ");
 
   const ScratchFolder folder;
   const std::string change = folder.write(
-      "change.yaml", "{apiVersion: v1, kind: Node, metadata: {name: n}, status: {allocatable: {nvidia.com/gpu: 16}}}");
-  EXPECT_EQ(eventsOf(simulated("\xEF\xBB\xBF" + snapshot, {"-f", change})), "bind a/high on n; ");
+      "change.yaml", "{apiVersion: v1, kind: Node, metadata: {name: n1}, status: {allocatable: {nvidia.com/gpu: 16}}}");
+  EXPECT_EQ(eventsOf(simulated("\xEF\xBB\xBF" + snapshot, {"-f", change})), "bind a/high on n1; ");
   EXPECT_EQ(runSimulate(snapshot, {"-f", folder.write("second.json", snapshot)}).exitCode, 2);
   EXPECT_EQ(runSimulate(snapshot.substr(0, snapshot.size() - 40)).exitCode, 2);
 }
@@ -125,7 +130,7 @@ TEST(Unsupported, NamesEachFieldOfEachDialect) {
     EXPECT_HAS(text, line);
   }
   EXPECT_EQ(unsupportedInText(podText("a", "gated", "schedulingGates: [{name: g}]") + clusterQueueText("team", 1) +
-                              QueuedJobText{.name = "plain"}.text() + nodeText("n")),
+                              QueuedJobText{.name = "plain"}.text() + nodeText("n1")),
             "");
 }
 

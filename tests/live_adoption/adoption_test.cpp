@@ -76,8 +76,8 @@ TEST(LiveAdoption, CheckAndDryRunOnlyRead) {
   const ScratchFolder folder;
   const std::string audit = folder.path() + "/audit.log";
   const std::string policy = folder.write("policy.yaml",
-                                          "{apiVersion: audit.k8s.io/v1, kind: Policy, rules: [{level: Metadata, "
-                                          "users: ['system:serviceaccount:default:muster-check']}]}");
+                                          "apiVersion: audit.k8s.io/v1\nkind: Policy\nrules: [{level: Metadata, "
+                                          "users: ['system:serviceaccount:default:muster-check']}]");
   LiveCluster cluster({.scheduler = local::Scheduler::None,
                        .fleet = {.nodeCount = 2, .gpus = 8},
                        .apiServerArguments = {"--audit-policy-file=" + policy, "--audit-log-path=" + audit}});
