@@ -136,6 +136,8 @@ TEST(LiveAdoption, CheckAndDryRunOnlyRead) {
   const auto answer = [&](const std::string& source) {
     Value value = manifest::parseJson(cluster.muster({"simulate", source, "--until=2m", "-o", "json"}).output);
     value.at("summary").erase("engineSeconds");
+    // The pods have aged in between.
+    value.at("summary").erase("waitSeconds");
     return manifest::toJson(value);
   };
   const std::string offline = answer("--filename=" + saved);
