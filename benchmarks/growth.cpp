@@ -112,6 +112,15 @@ size_t heapBytes() {
   return heap.uordblks + heap.hblkhd;
 }
 
+// scripts/check-instructions counts what runs under this name.
+[[gnu::noinline]] model::Decisions runEngine(engine::Engine& engine, const std::vector<model::Node>& nodes,
+                                             Input& input) {
+  engine.setQueues(input.queues);
+  for (const model::Node& node : nodes) engine.setNode(node);
+  input.backlog.moveInto(engine);
+  return engine.decide(2 * kHour);
+}
+
 void measure(const std::function<void(Input&)>& prepare, int nodeCount) {
   const size_t before = heapBytes();
   engine::Engine engine({});
@@ -127,10 +136,7 @@ void measure(const std::function<void(Input&)>& prepare, int nodeCount) {
     pending = std::ranges::count(input.backlog.pods, model::PodState::Pending, &model::Pod::state);
 
     const std::clock_t start = std::clock();
-    engine.setQueues(input.queues);
-    for (const model::Node& node : nodes) engine.setNode(node);
-    input.backlog.moveInto(engine);
-    const model::Decisions decisions = engine.decide(2 * kHour);
+    const model::Decisions decisions = runEngine(engine, nodes, input);
     seconds = static_cast<double>(std::clock() - start) / CLOCKS_PER_SEC;
     placed = decisions.bindings.size() + decisions.nominations.size();
   }

@@ -29,3 +29,10 @@ foreach(folder ${folders})
     gtest_discover_tests(${folder}_tests DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 300)
   endif()
 endforeach()
+
+# The recorded counts are those of this compiler and processor family.
+add_test(NAME Engine.RunsNoMoreInstructionsThanRecorded
+         COMMAND ${PROJECT_SOURCE_DIR}/scripts/check-instructions $<TARGET_FILE:growth_benchmark>)
+if(MUSTER_SANITIZERS OR NOT "${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION} ${CMAKE_SYSTEM_PROCESSOR}" MATCHES "^GNU 12.* x86_64$")
+  set_tests_properties(Engine.RunsNoMoreInstructionsThanRecorded PROPERTIES DISABLED ON)
+endif()
