@@ -72,11 +72,11 @@ bool startsAlone(const AdmissionWorld& like, const model::Workload& workload) {
 }
 
 TEST(AdmissionPromises, QuotaAndHeldRoomHoldAndAllThatCanRunDoes) {
-  size_t preemptions = 0;
+  int preemptions = 0;
   for (unsigned seed = 0; seed < seedCount(150); ++seed) {
     const auto world = playAdmissions(seed, false);
     ASSERT_TRUE(world->faults.empty()) << world->faults[0] << " at seed " << seed;
-    preemptions += world->preemptions.size();
+    preemptions += static_cast<int>(world->preemptions.size());
     for (const auto& [name, job] : world->jobs) {
       if (job.finished || world->engine.explainWorkload(job.id).message.starts_with("its queue is strictly")) continue;
       ASSERT_FALSE(startsAlone(*world, job.spec))
