@@ -187,8 +187,9 @@ class Replay {
     int64_t count = 0;
     Time first = kNever;
     for (const Attempt::Pods& pods : attempt.pods) {
-      const bool takesName = &pods == attempt.pods.data();
-      Value job = headOf(jobKind_, attempt, takesName ? name : freeName(attempt, name, "part-"));
+      const ptrdiff_t part = &pods - attempt.pods.data() + 1;
+      Value job =
+          headOf(jobKind_, attempt, part == 1 ? name : freeName(attempt, fmt::format("{}-part-{}", name, part), ""));
       job.add("spec", jobSpec(attempt, pods))
           .at("template")
           .at("metadata")
