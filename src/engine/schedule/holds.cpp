@@ -3,6 +3,20 @@
 #include "engine/place/held_seats.h"
 
 namespace muster::engine {
+namespace {
+
+// Whether the gang's old pods have yet to leave a node that is held for it.
+bool awaitsOwnPods(const Cluster& cluster, GangId gang, const Holds::Hold& hold) {
+  const auto leaves = [&](PodId id) {
+    const PodRecord& pod = cluster.pods[id];
+    return pod.spec.gang == gang && pod.seat.presence == Presence::Leaving;
+  };
+  return std::ranges::any_of(hold.placements, [&](const Placement& placement) {
+    return std::ranges::any_of(cluster.nodes[placement.node].pods, leaves);
+  });
+}
+
+}  // namespace
 
 std::vector<PodId> Holds::Hold::pods() const {
   std::vector<PodId> ids;
@@ -42,7 +56,8 @@ void Holds::add(GangId gang, const Plan& plan) {
   seatHeld(hold);
   cluster_.commit();
   // A restarting gang may fit at once, whatever is terminating elsewhere.
-  const bool waits = stillAwaits(hold) && !cluster_.gangs[gang].restarts(cluster_.now);
+  const bool waits =
+      stillAwaits(hold) && (!cluster_.gangs[gang].restarts(cluster_.now) || awaitsOwnPods(cluster_, gang, hold));
   if (hold.reserved) reservers_.insert(gang);
   gangs_[gang].push_back(std::move(hold));
   if (!waits && gangs_[gang].size() == 1) makeDue(gang);
@@ -163,9 +178,9 @@ std::vector<Placement> Holds::tryToBind(GangId gang, const Hold& hold, bool firs
   const auto placesAfresh = [&] {
     return first && search_.run(gang, cluster_.demandOf(hold.pods()), {Goal::Kind::Everything}) == Outcome::Placed;
   };
-  // The hold may be on a node that the gang has since failed on.
+  // A restarting gang waits for its own nodes. Any other hold of its may be on one that it has since failed on.
   const bool restarts = cluster_.gangs[gang].restarts(cluster_.now);
-  if (restarts && placesAfresh() && trial.keep()) return search_.placements();
+  if (restarts && !awaitsOwnPods(cluster_, gang, hold) && placesAfresh() && trial.keep()) return search_.placements();
   {
     Trial onOwnNodes(cluster_);
     const bool overrulesReservations = !hold.reserved && !cluster_.gangs[gang].spec.templates.empty();
