@@ -46,7 +46,7 @@ class Migration {
  public:
   explicit Migration(std::vector<Value> definitions)
       : cluster({.scheduler = local::Scheduler::KubeScheduler,
-                 .fleet = {.nodeCount = 2},
+                 .fleet = {.nodeCount = 2, .settings = {.jobRunFor = kHour}},
                  .apiServerArguments = {"--enable-aggregator-routing"},
                  .definitions = std::move(definitions)}) {}
 
