@@ -130,6 +130,8 @@ void Brakes::restore(const Value& state) {
   resumedAt_ = dialect::decodeTime(state["resumedAt"], 0);
   window_ = std::move(window);
   status_.evicted = evicted;
+  // If so, that has been announced. If not, apply() finds out.
+  status_.tripped = evicted > 0;
   changed_ = true;
 }
 

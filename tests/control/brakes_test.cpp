@@ -75,6 +75,8 @@ TEST(Brakes, TheWindowOutlastsARestartAndThenPasses) {
   handOver(before, after);
   EXPECT_EQ(after.step(kEvictionWindow - 1), "");
   EXPECT_TRUE(mentions(after.why("urgent"), "eviction brake"));
+  EXPECT_TRUE(after.controller.brakes().status().tripped);
+  EXPECT_EQ(after.controller.brakes().status().trips, 0) << "it is announced once";
   EXPECT_EQ(after.controller.nextStep(), after.now + 1);
   EXPECT_EQ(after.step(1), "evict a");
 }
