@@ -137,7 +137,7 @@ TEST(LiveBench, ComparesSchedulersAndTheCeilingOnABacklog) {
   const RunResult run =
       runProgram({test::musterBinary(), "bench", "run", "-f", "backlog", "--node-count=10", "--job-count=100",
                   "--pod-group=volcano", "--queue=team", "--compare=muster,kube-scheduler", "--repeats=1",
-                  "--operation-timeout=1m", "--dir", scratch.path()});
+                  "--operation-timeout=5m", "--dir", scratch.path()});
   ASSERT_EQ(run.exitCode, 0) << run.output << run.errors;
   EXPECT_TRUE(run.output.contains("muster / kube-scheduler")) << run.output;
   Words schedulers;

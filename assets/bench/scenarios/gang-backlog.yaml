@@ -11,3 +11,4 @@ gang_size: 8
 pod_group: kai
 backlog: true
 wait_for: scheduled
+operation_timeout: 5m
