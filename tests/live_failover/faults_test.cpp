@@ -73,8 +73,13 @@ class Ordeal {
     const std::vector<std::string> arguments = cluster_.processes().argumentsOf("kube-apiserver");
     traffic_.checker().setOutage(true);
     cluster_.processes().stopProcess("kube-apiserver", 0);
-    cluster_.processes().startProcess("kube-apiserver", arguments);
-    until("the API server", [&] { return cluster_.client().call(Request::get("/readyz")).ok(); }, 10 * kMinute);
+    const auto isBack = [&] {
+      // Starved of CPU, it gives up on its own start-up checks. A kubelet would start it again.
+      if (!cluster_.processes().process("kube-apiserver"))
+        cluster_.processes().startProcess("kube-apiserver", arguments);
+      return cluster_.client().call(Request::get("/readyz")).ok();
+    };
+    until("the API server", isBack, 10 * kMinute);
     traffic_.checker().setOutage(false);
   }
 
