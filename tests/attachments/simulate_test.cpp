@@ -282,7 +282,8 @@ TEST(Devices, ALimitMustAllowTheMostThatAClaimCanTake) {
     EXPECT_TRUE(tight.waits("a", "a limit of 3 nvidia.com/gpu: 0 in use, and this needs 4")) << request;
     // Once it has its one device, that is all that it pays for.
     const Rehearsal enough(under(5, request) + on("a", "n2") + on("b", "n1"));
-    EXPECT_EQ(enough.events(""), (Words{"n2@0", "n1@0"})) << request;
+    EXPECT_EQ(enough.events("a"), Words{"n2@0"}) << request;
+    EXPECT_EQ(enough.events("b"), Words{"n1@0"}) << request;
   }
 }
 
