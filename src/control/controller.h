@@ -23,6 +23,8 @@ struct Options {
   model::Settings settings;
   // The pods to schedule. With no name, all of them.
   std::vector<std::string> schedulerNames;
+  // Offline, a queued job's pods count as muster's whatever scheduler they name, unless this is set.
+  bool keepsSchedulerNames = false;
   // In a live cluster, a pod waits until its owners have been looked for, disruption budgets follow their status, and
   // reports are kept. Offline, what is absent does not exist, and budgets are worked out from their spec.
   bool live = false;

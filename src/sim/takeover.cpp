@@ -144,8 +144,9 @@ std::vector<Finding> unsupportedIn(const Value& object) {
   return findings;
 }
 
-std::unique_ptr<Simulation> rehearseTakeover(Scenario scenario, const control::Options& options) {
-  auto simulation = std::make_unique<Simulation>(std::move(scenario), options);
+std::unique_ptr<Simulation> rehearseTakeover(Scenario scenario, control::Options options) {
+  options.keepsSchedulerNames = true;
+  auto simulation = std::make_unique<Simulation>(std::move(scenario), std::move(options));
   simulation->cluster().forgetRunTimes();
   simulation->run(kTakeoverHorizon);
   return simulation;

@@ -28,7 +28,7 @@ std::vector<Finding> unsupportedIn(const manifest::Value& object);
 inline constexpr Duration kTakeoverHorizon = 5 * kMinute;
 
 // Runs the scenario that far. Nothing arrives, and only declared limits end a pod.
-std::unique_ptr<Simulation> rehearseTakeover(Scenario scenario, const control::Options& options);
+std::unique_ptr<Simulation> rehearseTakeover(Scenario scenario, control::Options options);
 
 // One thing that muster would do.
 struct Move {

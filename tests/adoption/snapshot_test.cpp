@@ -4,6 +4,7 @@
 #include "base/strings.h"
 #include "manifest/reader.h"
 #include "manifest/yaml.h"
+#include "sim/loader.h"
 #include "sim/snapshot_file.h"
 #include "sim/takeover.h"
 #include "support/queue_texts.h"
@@ -104,6 +105,18 @@ TEST(Snapshot, CarriesTheSettingsAndTakesChanges) {
   EXPECT_EQ(eventsOf(simulated("\xEF\xBB\xBF" + snapshot, {"-f", change})), "bind a/high on n1; ");
   EXPECT_EQ(runSimulate(snapshot, {"-f", folder.write("second.json", snapshot)}).exitCode, 2);
   EXPECT_EQ(runSimulate(snapshot.substr(0, snapshot.size() - 40)).exitCode, 2);
+}
+
+TEST(Takeover, AJobOfAnotherSchedulerIsAdmittedOnQuotaAlone) {
+  const auto firstMove = [](const std::vector<std::string>& schedulerNames) {
+    sim::Loader loader({}, true);
+    manifest::forEachYamlObject(flavorAndClassesText() + clusterQueueText("team", 100) + nodeText("n1") +
+                                    QueuedJobText{.name = "wide", .pods = 65}.text(),
+                                [&](const Value& object) { loader.addLive(object); });
+    return sim::movesOf(*sim::rehearseTakeover(loader.finish(), {.schedulerNames = schedulerNames})).at(0).action;
+  };
+  EXPECT_EQ(firstMove({"muster"}), "admit");
+  EXPECT_EQ(firstMove({"muster", "default-scheduler"}), "leave waiting");
 }
 
 TEST(Unsupported, NamesEachFieldOfEachDialect) {
