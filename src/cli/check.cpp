@@ -145,7 +145,7 @@ Incumbents inspectIncumbents(kube::Client& client, control::Options& options) {
   incumbents.unsupported = serve::unsupportedPeerSettings(client, options.settings, warnings);
   if (!options.kueue) adoptKueueConfiguration(client, options, incumbents);
 
-  const control::Peers active = serve::PeerWatch(client).active();
+  const control::Peers active = serve::PeerWatch(client, serve::PeerWatch::Log::Nothing).active();
   if (active.kueue) warnings.emplace_back("Kueue is running, and muster admits nothing until it has stopped");
   if (active.jobSet) warnings.emplace_back("JobSet's controller is running, and muster leaves JobSets to it");
   std::ranges::move(serve::describeLeftovers(client, active), std::back_inserter(warnings));
