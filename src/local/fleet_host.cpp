@@ -74,7 +74,7 @@ void FleetHost::stopAll(const std::string& fleet) { stopFrom(fleet, 0); }
 void FleetHost::stopFrom(const std::string& fleet, int firstGroup) {
   for (const std::string& name : cluster_.processNames()) {
     int group = -1;
-    std::from_chars(name.data() + name.rfind('-') + 1, name.data() + name.size(), group);
+    std::from_chars(name.data() + (name.rfind('-') + 1), name.data() + name.size(), group);
     if (group >= firstGroup && name == processNameOf(fleet, group)) cluster_.stopProcess(name);
   }
 }
