@@ -27,7 +27,13 @@ void applyObject(kube::Client& client, const Value& object) {
 }
 
 std::string_view installObject(kube::Client& client, const Value& object) {
-  const bool existed = client.find(client.pathOf(object)).has_value();
+  bool existed = false;
+  // A namespace takes a while to go after an uninstall, and nothing can be made in it meanwhile.
+  waitUntil(client, 2 * kMinute, 500, [&] {
+    const auto present = client.find(client.pathOf(object));
+    existed = present.has_value();
+    return !existed || object["kind"] != "Namespace" || (*present)["metadata"]["deletionTimestamp"].isNull();
+  });
   if (!isDefinition(object)) {
     applyObject(client, object);
     return existed ? "applied" : "created";

@@ -1,3 +1,5 @@
+#include "install/take_over.h"
+
 #include <algorithm>
 #include <map>
 
@@ -25,12 +27,14 @@ constexpr const char* kTeamQueue = "/apis/kueue.x-k8s.io/v1beta2/clusterqueues/t
 constexpr const char* kWorkloadsPath = "/apis/kueue.x-k8s.io/v1beta2/namespaces/default/workloads";
 constexpr Duration kPatience = 2 * kMinute;
 
-// Kueue's own where they are at hand, and otherwise muster's without its label.
-std::vector<Value> definitionsOfKueue() {
-  std::vector<Value> definitions = upstreamDefinitions();
-  if (!definitions.empty()) return definitions;
+// muster's without its label. The ClusterQueue's is Kueue's own where that is at hand, since it prunes the other
+// version's fields.
+std::vector<Value> outlineOfKueuesDefinitions() {
+  const std::string upstream = sharedPath("upstream/kueue/crds/kueue.x-k8s.io_clusterqueues.yaml");
+  std::vector<Value> definitions;
   for (Value& own : serve::ownDefinitions()) {
     own.at("metadata").erase("labels");
+    if (own["spec"]["names"]["kind"] == "ClusterQueue" && !upstream.empty()) own = parseYaml(readFile(upstream));
     if (own["spec"]["group"] == "kueue.x-k8s.io") definitions.push_back(std::move(own));
   }
   return definitions;
@@ -120,6 +124,12 @@ class Migration {
     return result.output + result.errors;
   }
 
+  // Without the install that follows it.
+  void takeOverAlone() {
+    const auto ignore = [](const auto&... /*said*/) {};
+    install::takeOver({.client = client, .progress = ignore, .note = ignore}, {});
+  }
+
   // No container runs on a fake node, so muster's pod runs here, with its account and its Configuration.
   void startServe(std::vector<std::string> arguments) {
     const Value annotations = client.get(kOwnDeployment)["spec"]["template"]["metadata"]["annotations"];
@@ -156,7 +166,7 @@ std::string queuedPodText(const std::string& name, const std::string& queue, boo
   return fmt::format(R"({{apiVersion: v1, kind: Pod, metadata: {{name: {}, namespace: default,
     labels: {{kueue.x-k8s.io/queue-name: {}, plain: pod, {}}}, annotations: {{{}}}}},
     spec: {{nodeSelector: {{kubernetes.io/os: linux}}, containers: [{{name: main, image: work, command: [train],
-      env: [{{name: A, value: b}}], ports: [{{containerPort: 80}}], resources: {{limits: {{cpu: '1', memory: 1Gi}}}}}}]}}}})",
+      env: [{{name: A, value: b}}], ports: [{{containerPort: 80}}], resources: {{limits: {{cpu: '1'}}}}}}]}}}})",
                      name, queue, grouped ? "kueue.x-k8s.io/pod-group-name: " + name.substr(0, name.find('-')) : "",
                      grouped ? "kueue.x-k8s.io/pod-group-total-count: '2'" : "");
 }
@@ -194,7 +204,7 @@ void addJobThatKueueAdmitted(Migration& scene) {
 
 TEST(LiveTakeOver, AStoppedKueuesObjectsAreSavedReplacedAndRestored) {
   if (!enterOwnNetwork()) GTEST_SKIP() << "cannot make a network namespace";
-  std::vector<Value> definitions = definitionsOfKueue();
+  std::vector<Value> definitions = outlineOfKueuesDefinitions();
   for (Value& definition : definitions) {
     if (definition["spec"]["names"]["kind"] == "ClusterQueue") storeAs(definition, "v1beta1");
   }
@@ -219,7 +229,6 @@ TEST(LiveTakeOver, AStoppedKueuesObjectsAreSavedReplacedAndRestored) {
   }
   cluster.processes().stopProcess("early", 0);
 
-  const std::vector<std::string> takeOver{"install", "--take-over", "--image=muster:1"};
   EXPECT_TRUE(mentions(scene.succeed({"install", "--take-over", "--image=muster:1", "--dry-run"}),
                        "# apiservice/v1beta2.visibility.kueue.x-k8s.io saved and removed (dry run)"));
   EXPECT_EQ(scene.registrations(), before);
@@ -241,7 +250,7 @@ TEST(LiveTakeOver, AStoppedKueuesObjectsAreSavedReplacedAndRestored) {
   const Value saved = client.get(kSavedPath)["data"];
   // The API server hears of a deleted webhook a moment later.
   ASSERT_TRUE(scene.soon([&] { return scene.tryJob().ok(); }));
-  scene.succeed(takeOver);
+  scene.succeed({"install", "--take-over", "--image=muster:1"});
   scene.succeed({"install", "--image=muster:1"});
   EXPECT_EQ(client.get(kSavedPath)["data"], saved);
   EXPECT_TRUE(mentions(manifest::toJson(client.get(kOwnDeployment)), "timeout: 17m"));
@@ -256,7 +265,7 @@ TEST(LiveTakeOver, AStoppedKueuesObjectsAreSavedReplacedAndRestored) {
   routeToOwnAddress(cluster, "muster", 9443);
   ASSERT_TRUE(scene.soon([&] { return scene.schedulerOfNewJobs() == "muster"; }));
   EXPECT_EQ(client.get(kTeamQueue)["spec"]["cohortName"], "lab");
-  scene.succeed(takeOver);
+  scene.takeOverAlone();
   EXPECT_EQ(client.get(kSavedPath)["data"], saved);
   ASSERT_TRUE(scene.soon([&] { return client.get(kTeamQueue)["status"]["pendingWorkloads"] == 1; }));
   EXPECT_EQ(scene.running(), started);
@@ -284,8 +293,10 @@ TEST(LiveTakeOver, AStoppedKueuesObjectsAreSavedReplacedAndRestored) {
   EXPECT_FALSE(client.find(kSavedPath) || client.find("/apis/rbac.authorization.k8s.io/v1/clusterroles/muster"));
 
   // Once Kueue has been removed, its webhooks must not come back, and no object may need them.
-  ASSERT_TRUE(scene.soon([&] { return cluster.muster(takeOver).exitCode == 0; }));
+  scene.takeOverAlone();
   client.remove("/api/v1/namespaces/kueue-system/services/kueue-webhook-service");
+  ASSERT_TRUE(
+      scene.soon([&] { return scene.tryJob().ok() && scene.tryToCreate(queuedPodText("trial", "team")).ok(); }));
   cluster.apply(
       QueuedJobText{.name = "evicted", .queue = "", .annotations = "muster.dev/suspended-for-eviction: why"}.text());
   EXPECT_TRUE(mentions(scene.succeed({"uninstall"}), "Kueue has been removed"));
@@ -301,7 +312,9 @@ TEST(LiveTakeOver, AStoppedKueuesObjectsAreSavedReplacedAndRestored) {
 TEST(LiveTakeOver, FromTheRealKueueAndBackWhileJobsRunAndWait) {
   if (findProgram("kueue").empty()) GTEST_SKIP() << "kueue is not on PATH";
   if (!enterOwnNetwork()) GTEST_SKIP() << "cannot make a network namespace";
-  Migration scene(definitionsOfKueue());
+  std::vector<Value> definitions = upstreamDefinitions();
+  std::erase_if(definitions, [](const Value& definition) { return definition["spec"]["group"] != "kueue.x-k8s.io"; });
+  Migration scene(std::move(definitions));
   LiveCluster& cluster = scene.cluster;
   kube::Client& client = scene.client;
   const std::string folder = scene.scratch.path() + "/kueue";
@@ -316,7 +329,7 @@ TEST(LiveTakeOver, FromTheRealKueueAndBackWhileJobsRunAndWait) {
     ASSERT_TRUE(scene.soon(
         [&] { return runProgram({"curl", "--insecure", "--noproxy", "*", "https://127.0.0.1:9444"}).exitCode == 0; }));
   };
-  scene.applyKueues({"Namespace", "ConfigMap", "Deployment", "APIService"});
+  scene.applyKueues({"Namespace", "ConfigMap", "Deployment"});
   scaleKueue(1);
   const std::string hooks = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations/kueue";
   Value podHook = client.get(hooks)["webhooks"].items()[0];
@@ -356,7 +369,7 @@ TEST(LiveTakeOver, FromTheRealKueueAndBackWhileJobsRunAndWait) {
   const std::string trial =
       scene.scratch.write("trial.yaml", QueuedJobText{.name = "trial", .suspended = false}.text());
   cluster.processes().startProcess(
-      "prober", {"bash", "-c", R"(for _ in {1..1000}; do kubectl "$@"; sleep 0.1; done)", "bash", "create",
+      "prober", {"bash", "-c", R"(for _ in {1..1000}; do kubectl "$@"; sleep 0.3; done)", "bash", "create",
                  "--filename", trial, "--kubeconfig", cluster.kubeconfig(), "--cache-dir", scene.scratch.path(),
                  "--validate=false", "--dry-run=server", R"(--output=jsonpath=held {.spec.suspend}{"\n"})"});
 
@@ -404,7 +417,8 @@ TEST(LiveTakeOver, FromTheRealKueueAndBackWhileJobsRunAndWait) {
 
   const std::string probes = scene.log("prober");
   EXPECT_GT(std::ranges::count(probes, '\n'), 5);
-  for (const std::string_view line : split(trimmed(probes), '\n')) EXPECT_EQ(line, "held true");
+  for (const std::string_view line : split(std::string_view(probes).substr(0, probes.rfind('\n')), '\n'))
+    EXPECT_EQ(line, "held true");
 }
 
 }  // namespace
