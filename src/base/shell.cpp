@@ -19,9 +19,7 @@ std::string shellQuoted(std::string_view text) {
   return quoted + "'";
 }
 
-std::string shellLine(const std::vector<std::string>& words) {
-  return joined(words, " ", shellQuoted);
-}
+std::string shellLine(const std::vector<std::string>& words) { return joined(words, " ", shellQuoted); }
 
 std::vector<std::string> shellWords(std::string_view line) {
   std::vector<std::string> words;

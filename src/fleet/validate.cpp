@@ -35,7 +35,8 @@ NameSet liveLeases(kube::Client& client, const std::string& path) {
 }
 
 bool takesPods(const Value& node) {
-  return dialect::findCondition(node["status"]["conditions"], "Ready")["status"] == "True" && !node["spec"]["unschedulable"].boolean();
+  return dialect::findCondition(node["status"]["conditions"], "Ready")["status"] == "True" &&
+         !node["spec"]["unschedulable"].boolean();
 }
 
 // Empty if there is none.
