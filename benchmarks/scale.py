@@ -22,8 +22,8 @@ def made(version: str, kind: str, metadata: Object, **rest: object) -> Object:
 def queue(name: str, quota: int, **spec: object) -> Object:
     unbounded = {"quota": -1, "limit": -1}
     gpu = {"quota": quota, "limit": -1, "overQuotaWeight": 1}
-    return made("scheduling.run.ai/v2", "Queue", {"name": name},
-                spec={"resources": {"gpu": gpu, "cpu": unbounded, "memory": unbounded}, **spec})
+    spec["resources"] = {"gpu": gpu, "cpu": unbounded, "memory": unbounded}
+    return made("scheduling.run.ai/v2", "Queue", {"name": name}, spec=spec)
 
 
 def cluster(nodes: int, queues: int) -> Iterator[Object]:
