@@ -152,7 +152,8 @@ class Replay {
   Value jobSpec(const Attempt& attempt, const Attempt::Pods& pods) {
     const Value& shape = pods.shape;
     const Duration ran = pods.ended - pods.started;
-    if ((pods_ += pods.count) > kMaxPods) refuse("the log makes more than {} pods", kMaxPods);
+    pods_ += pods.count;
+    if (pods_ > kMaxPods) refuse("the log makes more than {} pods", kMaxPods);
     Value annotations = shape["gpuShare"];
     annotations.at(kRunForAnnotation) = fmt::format("{}ms", ran);
     // What it went on to do is another attempt.
