@@ -28,10 +28,9 @@ void addAnnotatedJobSet(World& world, const std::string& onSet, const std::strin
   for (const std::string index : {"0", "1"}) {
     world.apply("{apiVersion: batch/v1, kind: Job, metadata: {name: j" + index + ", " + annotated(onJobs) + ", " +
                 ownedBy("JobSet", "s", "jobset.x-k8s.io/v1alpha2") + "}}");
-    world.setPod("p" + index,
-                 ownedBy("Job", "j" + index) +
-                     ", labels: {jobset.sigs.k8s.io/replicatedjob-name: r, jobset.sigs.k8s.io/job-index: '" + index +
-                     "'}");
+    const std::string labels =
+        ", labels: {jobset.sigs.k8s.io/replicatedjob-name: r, jobset.sigs.k8s.io/job-index: '" + index + "'}";
+    world.setPod("p" + index, ownedBy("Job", "j" + index) + labels);
   }
 }
 

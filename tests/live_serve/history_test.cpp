@@ -70,6 +70,7 @@ void expectUsageAndReplayToMatch(Scene& scene) {
     if (event["type"] == "bind" && std::ranges::count(replayed, job) == 0) replayed.push_back(job);
   }
   std::vector<std::string> happened;
+  happened.reserve(starts.size());
   for (const auto& [time, job] : starts) happened.push_back(job);
   EXPECT_EQ(replayed, happened);
 

@@ -185,7 +185,8 @@ TEST(Drains, AGangIsRequeuedOnceAndSpendsNoRetry) {
   const Shape anywhere{.gpus = 8, .runFor = "1h", .podSpec = "tolerations: [{operator: Exists}]"};
   for (const std::string& queues : {std::string(), kQueued}) {
     for (const std::string& job : {workload("Job", "train", gangSpec(3), anywhere), restartingSet(3, 1, 0)}) {
-      const Simulated run(queues + soundNodes(1, 3) + soundNodes(4, 8, "muster.dev/arrive-at: 1m") + drain + job);
+      const Simulated run(fmt::format("{}{}{}{}{}", queues, soundNodes(1, 3),
+                                      soundNodes(4, 8, "muster.dev/arrive-at: 1m"), drain, job));
       EXPECT_EQ(run.times("evict", "train"), (Times{600, 600, 600}));
       // A workload that is admitted again need not wait for its old pods to leave n3.
       EXPECT_EQ(boundTo(run, "train", 1), (NodeSet{queues.empty() ? "n3" : "n6", "n4", "n5"}));
@@ -212,7 +213,8 @@ TEST(Drains, OnlyWorkThatEndsInTimeStartsBeforeTheDeadline) {
     EXPECT_HAS(Simulated(open + jobs, {"--until", "5m"}).field("message", "long").at(0), "about to be drained");
     // Someone else's cordon lets nothing in, and an uncordon calls the drain off.
     EXPECT_EQ(Simulated(soundNodes(1, 1) + drainedNode("n1", "1m", "1h") + jobs).times("bind", ""), Times{0});
-    const Simulated calledOff(open + soundNodes(1, 1, "muster.dev/arrive-at: 30m, muster.dev/drain-by: 1h") + jobs);
+    const std::string uncordoned = open + soundNodes(1, 1, "muster.dev/arrive-at: 30m, muster.dev/drain-by: 1h");
+    const Simulated calledOff(uncordoned + jobs);
     EXPECT_EQ(calledOff.times("bind", "endless"), Times{1800});
     EXPECT_EQ(calledOff.times("evict", ""), Times{});
   }
