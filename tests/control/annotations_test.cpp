@@ -30,7 +30,7 @@ void addAnnotatedJobSet(World& world, const std::string& onSet, const std::strin
                 ownedBy("JobSet", "s", "jobset.x-k8s.io/v1alpha2") + "}}");
     const std::string labels =
         ", labels: {jobset.sigs.k8s.io/replicatedjob-name: r, jobset.sigs.k8s.io/job-index: '" + index + "'}";
-    world.setPod("p" + index, ownedBy("Job", "j" + index) + labels);
+    world.setPod("p" + index, ownedBy("Job", "j" + index).append(labels));
   }
 }
 
