@@ -1,8 +1,10 @@
 #include "base/strings.h"
 
+#include <fmt/core.h>
 #include <utf8proc.h>
 
 #include <algorithm>
+#include <span>
 
 namespace muster {
 
@@ -12,6 +14,15 @@ std::vector<std::string_view> split(std::string_view text, char separator) {
     pieces.push_back(text.substr(start, text.find(separator, start) - start));
   }
   return pieces;
+}
+
+std::string someOf(const std::vector<std::string>& names, size_t most) {
+  const std::string text = joined(std::span(names).first(std::min(most, names.size())), ", ");
+  return names.size() > most ? fmt::format("{} and {} more", text, names.size() - most) : text;
+}
+
+std::string titleOf(std::string_view kind, std::string_view namespaceName, std::string_view name) {
+  return fmt::format("{} {}{}{}", kind, namespaceName, namespaceName.empty() ? "" : "/", name);
 }
 
 std::string_view trimmed(std::string_view text) {

@@ -20,6 +20,10 @@ std::string joined(const Items& items, std::string_view separator, const TextOf&
   }
   return text;
 }
+// "a, b, c and 4 more"
+std::string someOf(const std::vector<std::string>& names, size_t most = 3);
+// "Job team/train", or "Node n1" for an object of no namespace.
+std::string titleOf(std::string_view kind, std::string_view namespaceName, std::string_view name);
 // Without the ASCII white space at its ends.
 std::string_view trimmed(std::string_view text);
 bool isUtf8(std::string_view text);

@@ -84,6 +84,10 @@ std::string formatMicroTimestamp(Time time) { return fmt::format("{}.{:03}000Z",
 
 Time wallClock() { return readClock(CLOCK_REALTIME); }
 
+int64_t steadyNanoseconds() {
+  return std::chrono::steady_clock::now().time_since_epoch() / std::chrono::nanoseconds(1);
+}
+
 Time steadyClock() { return readClock(CLOCK_MONOTONIC); }
 
 }  // namespace muster

@@ -32,5 +32,6 @@ std::string formatMicroTimestamp(Time time);
 Time wallClock();
 // Never steps; only differences mean anything.
 Time steadyClock();
+int64_t steadyNanoseconds();
 
 }  // namespace muster

@@ -56,9 +56,7 @@ std::vector<std::string> namespacesOfRun(kube::Client& client, const std::string
 }  // namespace
 
 bool takesPods(const Value& node) {
-  const auto holds = [&](std::string_view type) {
-    return dialect::findCondition(node["status"]["conditions"], type)["status"].text() == "True";
-  };
+  const auto holds = [&](std::string_view type) { return dialect::isTrue(node, type); };
   const bool unfit = std::ranges::any_of(node["spec"]["taints"].items(), [](const Value& taint) {
     const std::string_view key = taint["key"].text();
     return taint["effect"].text() != "PreferNoSchedule" &&

@@ -17,10 +17,6 @@ bool mark(Time& slot, Time now) {
   return true;
 }
 
-bool hasCondition(const Value& job, std::string_view type) {
-  return dialect::findCondition(job["status"]["conditions"], type)["status"].text() == "True";
-}
-
 struct Intervals {
   Time origin = 0;
   int64_t unfinished = 0;
@@ -67,10 +63,10 @@ void Recorder::seeJob(const Value& object, bool deleted, Time now) {
   Job& job = jobs_[*index];
   mark(job.created, now);
   if (!object["status"]["startTime"].isNull()) mark(job.started, now);
-  if (hasCondition(object, "Complete")) {
+  if (dialect::isTrue(object, "Complete")) {
     mark(job.completed, now);
     settle(job, State::Done);
-  } else if (deleted || hasCondition(object, "Failed")) {
+  } else if (deleted || dialect::isTrue(object, "Failed")) {
     settle(job, State::Failed);
   }
 }

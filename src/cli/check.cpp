@@ -38,9 +38,8 @@ struct CheckFlags {
 void adoptKueueConfiguration(kube::Client& client, control::Options& options, Incumbents& incumbents) {
   const auto found = install::findKueueConfiguration(client);
   if (!found) return;
-  const std::vector<std::string_view> place = split(split(found->source, ' ').back(), '/');
   const auto add = [&](const std::string& message) {
-    incumbents.unsupported.push_back({message, "ConfigMap", std::string(place.front()), std::string(place.back())});
+    incumbents.unsupported.push_back({message, "ConfigMap", found->space, found->name});
   };
   try {
     options.kueue = std::make_shared<const dialect::kueue::Config>(dialect::kueue::parseConfig(found->text));
@@ -55,7 +54,7 @@ std::string checkTables(const std::set<sim::Finding>& findings, const std::vecto
   for (const sim::Finding& finding : findings) byMessage[finding.message].push_back(finding.title());
   std::string text = findings.empty() ? "Nothing that muster does not support was found.\n" : "Not supported:\n";
   for (const auto& [message, titles] : byMessage)
-    text += fmt::format("  {}\n    {}\n", report::printable(message), report::printable(sim::someOf(titles)));
+    text += fmt::format("  {}\n    {}\n", report::printable(message), report::printable(someOf(titles)));
   if (!warnings.empty()) text += "\nBefore taking over:\n";
   for (const std::string& warning : warnings) text += fmt::format("  - {}\n", report::printable(warning));
   return text + "\n";

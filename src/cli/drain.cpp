@@ -70,11 +70,7 @@ void markDrained(kube::Client& client, const std::map<std::string, Value>& nodes
         kube::Request::patch(path, annotating(formatMicroTimestamp(by), backfill && ownCordon ? "true" : Value())));
   }
   for (const auto* requests : {&cordons, &marks}) {
-    client.sendAll(
-        requests->size(), [&](size_t index) { return (*requests)[index]; },
-        [](size_t /*index*/, const kube::Response& response) {
-          if (!response.notFound()) response.check();
-        });
+    client.sendAll(requests->size(), [&](size_t index) { return (*requests)[index]; }, kube::checkUnlessGone);
   }
 }
 

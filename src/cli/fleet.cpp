@@ -4,6 +4,7 @@
 
 #include "base/files.h"
 #include "base/signals.h"
+#include "base/strings.h"
 #include "base/text.h"
 #include "cli/cluster_flags.h"
 #include "cli/fleet_flags.h"
@@ -144,7 +145,7 @@ int runFleetDelete(const FleetArguments& arguments) {
   }
   if (byKind.empty()) fmt::print("This cluster has no fleet named {}.\n", arguments.fleet.name());
   for (const auto& [kind, names] : byKind) {
-    fmt::print("{} {} {}\n", arguments.dryRun ? "Would delete" : "Deleted", kind, fleet::someOf(names));
+    fmt::print("{} {} {}\n", arguments.dryRun ? "Would delete" : "Deleted", kind, someOf(names));
   }
   return 0;
 }
@@ -159,7 +160,7 @@ int runFleetDrill(const FleetArguments& arguments, bool down) {
   const char* done = down ? "Took down" : "Brought back";
   const char* planned = down ? "Would take down" : "Would bring back";
   fmt::print("{} {}{}{}\n", arguments.dryRun ? planned : done, counted(std::ssize(names), "node"),
-             names.empty() ? "" : ": ", fleet::someOf(names, 8));
+             names.empty() ? "" : ": ", someOf(names, 8));
   return 0;
 }
 

@@ -1,4 +1,3 @@
-#include <chrono>
 
 #include "base/log.h"
 #include "base/signals.h"
@@ -107,11 +106,7 @@ void serveCluster(const ServeFlags& flags) {
   if (flags.webhookPort->given()) webhook.emplace(client, webhookOptions, peers.active());
   // Before the watches: if the lease is free now, their first lists need no catching up.
   const auto election = joinElection(flags, client);
-  if (monitor) {
-    options.stopwatch = []() -> int64_t {
-      return std::chrono::steady_clock::now().time_since_epoch() / std::chrono::nanoseconds(1);
-    };
-  }
+  if (monitor) options.stopwatch = steadyNanoseconds;
   serve::Server server(client, options, election.get(), monitor.get());
   peers.subscribe([&](control::Peers active) {
     server.setPeers(active);

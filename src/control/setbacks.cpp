@@ -34,7 +34,7 @@ bool replacesNoPods(const manifest::Value& owner) {
   if (owner.isNull() || !owner["metadata"]["deletionTimestamp"].isNull()) return true;
   if (owner["spec"]["suspend"] == true && owner["metadata"]["annotations"][kSuspendedAnnotation].isNull()) return true;
   for (const std::string_view type : {"FailureTarget", "Failed", "Complete", "Completed", "Succeeded"}) {
-    if (dialect::findCondition(owner["status"]["conditions"], type)["status"] == "True") return true;
+    if (dialect::isTrue(owner, type)) return true;
   }
   return false;
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/strings.h"
 #include "fleet/addresses.h"
 #include "fleet/deployment.h"
 #include "fleet/node_plan.h"
@@ -55,10 +56,7 @@ std::vector<std::string> prune(kube::Client& client, const std::string& fleet, c
     });
   }
   client.sendAll(
-      dryRun ? 0 : paths.size(), [&](size_t i) { return kube::Request::remove(paths[i]); },
-      [](size_t, const kube::Response& response) {
-        if (!response.notFound()) response.check();
-      });
+      dryRun ? 0 : paths.size(), [&](size_t i) { return kube::Request::remove(paths[i]); }, kube::checkUnlessGone);
   return names;
 }
 

@@ -18,10 +18,10 @@
 #include <csignal>
 #include <map>
 #include <ranges>
-#include <thread>
 
 #include "base/certificates.h"
 #include "base/error.h"
+#include "base/io_thread.h"
 #include "base/spawn.h"
 #include "dialect/core/fields.h"
 #include "fleet/fake_container.h"
@@ -298,13 +298,7 @@ class KubeletServer::Listener {
     // A command may close its input. Unlike SIG_IGN, a handler does not pass on to it.
     std::signal(SIGPIPE, [](int /*number*/) {});
     asio::co_spawn(context_, accept(), asio::detached);
-    thread_ = std::thread([this] { context_.run(); });
-  }
-  Listener(const Listener&) = delete;
-  Listener& operator=(const Listener&) = delete;
-  ~Listener() {
-    context_.stop();
-    thread_.join();
+    thread_.emplace(context_);
   }
 
   int port() const { return port_; }
@@ -334,7 +328,7 @@ class KubeletServer::Listener {
   asio::io_context context_;
   tcp::acceptor acceptor_{context_, {asio::ip::address_v4::loopback(), 0}};
   int port_ = acceptor_.local_endpoint().port();
-  std::thread thread_;
+  std::optional<IoThread> thread_;
 };
 
 KubeletServer::KubeletServer(const kube::Config& cluster, const std::string& clientCertificate)

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "base/error.h"
+#include "base/strings.h"
 #include "fleet/pools.h"
 #include "fleet/resource_slices.h"
 #include "fleet/validate.h"
@@ -158,23 +159,20 @@ void NodePlan::carryOut() const {
 }
 
 void removeNodes(kube::Client& client, const std::vector<Value>& metadata) {
-  const auto allowMissing = [](size_t, const kube::Response& response) {
-    if (!response.notFound()) response.check();
-  };
   client.sendAll(
       metadata.size(),
       [&](size_t i) {
         return Request::remove(kube::resources::nodes().path({}, metadata[i]["name"].text()),
                                Value::object({{"preconditions", Value::object({{"uid", metadata[i]["uid"]}})}}));
       },
-      allowMissing);
+      kube::checkUnlessGone);
   // The garbage collector would get to them, where one runs.
   client.sendAll(
       metadata.size(),
       [&](size_t i) {
         return Request::remove(kube::resources::leases().path(kNodeLeaseNamespace, metadata[i]["name"].text()));
       },
-      allowMissing);
+      kube::checkUnlessGone);
 }
 
 }  // namespace muster::fleet

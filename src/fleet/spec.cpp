@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/limits.h"
 #include "base/quantity.h"
+#include "dialect/core/label_syntax.h"
 #include "fleet/addresses.h"
 #include "fleet/deployment.h"
 #include "fleet/node_maker.h"
@@ -77,13 +78,13 @@ void checkSpec(const Spec& spec) {
 }
 
 std::pair<std::string, std::string> parseLabel(std::string_view text, std::string_view what) {
-  static const RE2 kLabel(R"(((?:[a-z0-9](?:[-a-z0-9.]{0,251}[a-z0-9])?/)?[[:alnum:]](?:[-\w.]{0,61}[[:alnum:]])?))"
-                          R"(=((?:[[:alnum:]](?:[-\w.]{0,61}[[:alnum:]])?)?))");
-  std::pair<std::string, std::string> label;
-  if (!RE2::FullMatch(std::string(text), kLabel, &label.first, &label.second)) {
+  const size_t equals = text.find('=');
+  const std::string_view key = text.substr(0, equals);
+  const std::string_view value = text.substr(equals + 1);
+  if (equals == std::string_view::npos || !dialect::isLabelKey(key) || !dialect::isLabelValue(value)) {
     refuse("{} \"{}\" is not a valid key=value", what, text);
   }
-  return label;
+  return {std::string(key), std::string(value)};
 }
 
 std::string_view nameOf(ControllerKind kind) {

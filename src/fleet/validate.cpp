@@ -6,6 +6,7 @@
 #include <set>
 
 #include "base/error.h"
+#include "base/strings.h"
 #include "dialect/core/fields.h"
 #include "fleet/node_maker.h"
 #include "fleet/pools.h"
@@ -34,10 +35,7 @@ NameSet liveLeases(kube::Client& client, const std::string& path) {
   return live;
 }
 
-bool takesPods(const Value& node) {
-  return dialect::findCondition(node["status"]["conditions"], "Ready")["status"] == "True" &&
-         !node["spec"]["unschedulable"].boolean();
-}
+bool takesPods(const Value& node) { return dialect::isTrue(node, "Ready") && !node["spec"]["unschedulable"].boolean(); }
 
 // Empty if there is none.
 std::string capacityMismatch(const Value& wanted, const Value& node) {
@@ -194,12 +192,6 @@ Names nodesWithoutLease(kube::Client& client, const Spec& spec) {
     if (!leases.contains(metadata["name"].text())) without.emplace_back(metadata["name"].text());
   });
   return without;
-}
-
-std::string someOf(const Names& names, size_t most) {
-  std::string text;
-  for (size_t i = 0; i < std::min(most, names.size()); ++i) text += (i == 0 ? "" : ", ") + names[i];
-  return names.size() > most ? fmt::format("{} and {} more", text, names.size() - most) : text;
 }
 
 }  // namespace muster::fleet

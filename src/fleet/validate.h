@@ -22,7 +22,4 @@ std::vector<std::string> laggingControllers(kube::Client& client, const Spec& sp
 // The fleet's nodes that have no live lease, apart from those that a drill keeps down.
 std::vector<std::string> nodesWithoutLease(kube::Client& client, const Spec& spec);
 
-// "a, b, c and 4 more".
-std::string someOf(const std::vector<std::string>& names, size_t most = 3);
-
 }  // namespace muster::fleet

@@ -46,7 +46,7 @@ std::string_view installObject(kube::Client& client, const Value& object) {
 void awaitDefinition(kube::Client& client, const Value& definition) {
   const auto established = [&] {
     const Value stored = client.get(client.pathOf(definition));
-    return dialect::findCondition(stored["status"]["conditions"], "Established")["status"].text() == "True";
+    return dialect::isTrue(stored, "Established");
   };
   if (!waitUntil(client, kMinute, 50, established)) fail("the cluster does not serve {}", nameOf(definition));
 }
@@ -58,10 +58,10 @@ std::string obstaclesOf(kube::Client& client, const Value& deployment) {
     if (state.isNull()) return;
     lines += fmt::format("\n  {}: {} {}", nameOf(object), state["reason"].text(), state["message"].text());
   };
-  add(deployment, dialect::findCondition(deployment["status"]["conditions"], "ReplicaFailure"));
+  add(deployment, dialect::conditionOf(deployment, "ReplicaFailure"));
   const std::string pods = kube::resources::pods().path(kNamespace);
   for (const Value& pod : client.list(kube::withQuery(pods, "labelSelector", "app.kubernetes.io/name=muster"))) {
-    const Value& scheduled = dialect::findCondition(pod["status"]["conditions"], "PodScheduled");
+    const Value& scheduled = dialect::conditionOf(pod, "PodScheduled");
     if (scheduled["status"].text() != "True") add(pod, scheduled);
     for (const Value& container : pod["status"]["containerStatuses"].items()) add(pod, container["state"]["waiting"]);
   }

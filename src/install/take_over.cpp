@@ -95,17 +95,17 @@ class TakeOver {
   void importConfiguration() {
     const auto found = findKueueConfiguration(client_);
     if (!found) return;
+    const std::string source = titleOf("ConfigMap", found->space, found->name);
     try {
       const dialect::kueue::Config config = dialect::kueue::parseConfig(found->text);
       for (const auto& [line, message] : config.notes) {
-        changes_.note(fmt::format("{}:{}: {}", found->source, line, message));
+        changes_.note(fmt::format("{}:{}: {}", source, line, message));
       }
       if (config.frameworks.empty()) {
-        changes_.note(found->source +
-                      " lists no integrations.frameworks, so muster will queue every kind that it knows");
+        changes_.note(source + " lists no integrations.frameworks, so muster will queue every kind that it knows");
       }
     } catch (const InputError& error) {
-      throw error.inFile(found->source);
+      throw error.inFile(source);
     }
     saved_.configuration = found->text;
   }
@@ -171,7 +171,7 @@ std::optional<FoundConfiguration> findKueueConfiguration(kube::Client& client) {
     const Value map = response.value();
     for (const auto& [key, content] : map["data"].members()) {
       if (!content.text().contains("config.kueue.x-k8s.io/")) continue;
-      return FoundConfiguration{fmt::format("ConfigMap {}/{}", space, name), std::string(content.text())};
+      return FoundConfiguration{std::string(space), std::string(name), std::string(content.text())};
     }
   }
   return std::nullopt;

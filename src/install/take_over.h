@@ -9,8 +9,9 @@
 namespace muster::install {
 
 struct FoundConfiguration {
-  // "ConfigMap kueue-system/kueue-manager-config"
-  std::string source;
+  // Of its ConfigMap.
+  std::string space;
+  std::string name;
   std::string text;
 };
 

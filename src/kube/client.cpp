@@ -126,6 +126,10 @@ bool Client::remove(const std::string& path, const Value& options) {
   return response.ok();
 }
 
+void checkUnlessGone(size_t /*index*/, const Response& response) {
+  if (!response.notFound()) response.check();
+}
+
 std::string discoveryPath(std::string_view apiVersion) {
   return fmt::format("{}/{}", apiVersion.contains('/') ? "/apis" : "/api", apiVersion);
 }

@@ -92,6 +92,9 @@ class Client {
   std::vector<Resource> discovered_;
 };
 
+// For sendAll, where an object may have gone meanwhile.
+void checkUnlessGone(size_t index, const Response& response);
+
 // For finding kinds without blocking: GET this path, and give the reply's value to `resourcesIn`. 404 means none.
 std::string discoveryPath(std::string_view apiVersion);
 std::vector<Resource> resourcesIn(const manifest::Value& apiResourceList);

@@ -1,5 +1,6 @@
 #include "kube/page.h"
 
+#include <charconv>
 #include <protozero/pbf_reader.hpp>
 
 #include "base/error.h"
@@ -40,6 +41,12 @@ PageEnd endOf(const manifest::Value& metadata) {
 }
 
 }  // namespace
+
+uint64_t versionNumber(std::string_view resourceVersion) {
+  uint64_t number = 0;
+  std::from_chars(resourceVersion.begin(), resourceVersion.end(), number);
+  return number;
+}
 
 PageEnd readPage(std::string_view body, const std::function<void(manifest::Value)>& take) {
   if (manifest::isProtobuf(body)) return endOf(manifest::decodeProtobufList(body, take));

@@ -17,6 +17,9 @@ struct PageEnd {
   int64_t remaining = 0;
 };
 
+// Within one kind, a later resourceVersion is a larger number.
+uint64_t versionNumber(std::string_view resourceVersion);
+
 // One page of a list, in JSON or protobuf. Items carry their apiVersion and kind. Throws Error.
 PageEnd readPage(std::string_view body, const std::function<void(manifest::Value)>& take);
 

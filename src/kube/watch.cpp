@@ -1,7 +1,6 @@
 #include "kube/watch.h"
 
 #include <algorithm>
-#include <cstdlib>
 
 #include "base/error.h"
 #include "base/log.h"
@@ -58,13 +57,11 @@ class Watch::Machine {
   static constexpr size_t kSecondsToGoal = 3;
   static constexpr int64_t kMostToListAgain = 20'000;
 
-  static uint64_t numberOf(const std::string& version) { return std::strtoull(version.c_str(), nullptr, 10); }
-
   void step() { version_.empty() || wantsGoal_ ? listPage() : follow(); }
 
   void advanceTo(std::string_view version) {
     version_ = version;
-    if (!goal_ || numberOf(version_) < *goal_) return;
+    if (!goal_ || versionNumber(version_) < *goal_) return;
     goal_.reset();
     currentAsOf_ = listBegan_;
   }
@@ -83,7 +80,7 @@ class Watch::Machine {
       version_.clear();
       return takePage(body);
     }
-    goal_ = numberOf(end.resourceVersion);
+    goal_ = versionNumber(end.resourceVersion);
     advanceTo(std::string(version_));
     stepAfter(0);
   }

@@ -1,9 +1,8 @@
 #include "serve/brake_keeper.h"
 
-#include <charconv>
-
 #include "base/log.h"
 #include "control/gang_timers.h"
+#include "kube/page.h"
 
 namespace muster::serve {
 
@@ -63,8 +62,7 @@ void BrakeKeeper::takeOver() {
 }
 
 void BrakeKeeper::take(Value map, std::string_view version) {
-  uint64_t number = 0;
-  std::from_chars(version.begin(), version.end(), number);
+  const uint64_t number = kube::versionNumber(version);
   if (number < version_) return;
   version_ = number;
   map_ = std::move(map);

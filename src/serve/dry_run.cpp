@@ -60,7 +60,6 @@ void runDry(kube::Client& client, control::Options options, Monitor* monitor) {
   constexpr int kPausesPerRehearsal = 4;
   options.maxEvicted = control::evictionLimitOf(options);
   options.live = false;
-  options.maxEvicted = options.maxEvicted.value_or(control::kAutomaticEvictionLimit);
   bool ready = false;
   kube::EventLoop& loop = client.loop();
   const std::function<void()> showLife = [&] {

@@ -1,11 +1,12 @@
 #include "serve/watches.h"
 
 #include <algorithm>
-#include <charconv>
 
 #include "base/error.h"
 #include "base/hash_map.h"
 #include "base/log.h"
+#include "base/strings.h"
+#include "kube/page.h"
 
 namespace muster::serve {
 namespace {
@@ -19,14 +20,7 @@ std::string objectKey(const Value& object) {
   return fmt::format("{}/{}", object["metadata"]["namespace"].text(), object["metadata"]["name"].text());
 }
 
-// Within one kind, a later version is a larger number.
-uint64_t versionNumber(std::string_view text) {
-  uint64_t number = 0;
-  std::from_chars(text.begin(), text.end(), number);
-  return number;
-}
-
-uint64_t versionOf(const Value& object) { return versionNumber(object["metadata"]["resourceVersion"].text()); }
+uint64_t versionOf(const Value& object) { return kube::versionNumber(object["metadata"]["resourceVersion"].text()); }
 
 size_t uidHashOf(const Value& object) { return TextHash()(object["metadata"]["uid"].text()); }
 
@@ -60,8 +54,7 @@ struct Watches::Feed {
 };
 
 std::string describe(const control::ObjectRef& object) {
-  return fmt::format("{} {}{}{}", object.kind->name, object.namespaceName.view(),
-                     object.namespaceName.empty() ? "" : "/", object.name);
+  return titleOf(object.kind->name, object.namespaceName.view(), object.name);
 }
 
 Watches::Watches(kube::Client& client, control::Controller& controller, std::function<void()> onChange)
@@ -84,7 +77,7 @@ void Watches::start(const Kind& kind, kube::Resource resource) {
   kube::WatchHandlers handlers;
   handlers.onListStart = [&feed] { ++feed.list; };
   handlers.onListEnd = [this, &feed] {
-    dropUnlisted(feed, versionNumber(feed.watch->version()));
+    dropUnlisted(feed, kube::versionNumber(feed.watch->version()));
     feed.listed = true;
     controller_.setServed(*feed.kind, true);
     feed.lastFailure.clear();
@@ -132,7 +125,7 @@ void Watches::take(const Kind& kind, Value object) {
   if (!watches(kind)) return;
   Feed& feed = *feeds_.at(&kind);
   const Feed::Sighting now{.version = versionOf(object), .uidHash = uidHashOf(object), .ahead = true};
-  if (now.version <= versionNumber(feed.watch->version())) return;
+  if (now.version <= kube::versionNumber(feed.watch->version())) return;
   const std::string key = objectKey(object);
   const auto [found, isNew] = feed.known.try_emplace(key);
   const Feed::Sighting known = found->second;

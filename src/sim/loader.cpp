@@ -46,12 +46,6 @@ bool isValidName(std::string_view name) {
 
 }  // namespace
 
-std::string someOf(const std::vector<std::string>& names) {
-  constexpr size_t kShown = 3;
-  const std::string text = joined(std::span(names).first(std::min(kShown, names.size())), ", ");
-  return names.size() > kShown ? fmt::format("{} and {} more", text, names.size() - kShown) : text;
-}
-
 std::string nameSuffix(std::string_view prefix, size_t serial) {
   constexpr std::string_view kLetters = "bcdfghjklmnpqrstvwxz";
   size_t number = 0;

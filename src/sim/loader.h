@@ -77,9 +77,6 @@ class Loader {
   std::vector<std::string> repeated_, misnamed_;
 };
 
-// "a, b, c and 2 more"
-std::string someOf(const std::vector<std::string>& names);
-
 // Five letters that follow each other in order, standing in for the API server's random ones.
 std::string nameSuffix(std::string_view prefix, size_t serial);
 

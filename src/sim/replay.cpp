@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/limits.h"
+#include "base/strings.h"
 #include "base/text.h"
 #include "control/queue_tree.h"
 #include "dialect/jobset/job_set.h"

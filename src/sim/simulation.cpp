@@ -1,9 +1,9 @@
 #include "sim/simulation.h"
 
 #include <algorithm>
-#include <chrono>
 
 #include "base/error.h"
+#include "base/strings.h"
 #include "control/provisioning/provisioner.h"
 #include "dialect/jobset/validation.h"
 #include "dialect/kueue/names.h"
@@ -13,14 +13,8 @@ namespace muster::sim {
 namespace {
 
 control::Options withStopwatch(control::Options options) {
-  options.stopwatch = []() -> int64_t {
-    return std::chrono::steady_clock::now().time_since_epoch() / std::chrono::nanoseconds(1);
-  };
+  options.stopwatch = steadyNanoseconds;
   return options;
-}
-
-std::string titleOf(std::string_view kind, std::string_view namespaceName, std::string_view name) {
-  return fmt::format("{} {}{}{}", kind, namespaceName, namespaceName.empty() ? "" : "/", name);
 }
 
 }  // namespace

@@ -9,10 +9,6 @@
 namespace muster::sim {
 namespace {
 
-bool isAdmitted(const manifest::Value& workload) {
-  return dialect::findCondition(workload["status"]["conditions"], "Admitted")["status"].text() == "True";
-}
-
 control::Patch suspension(const control::ObjectRef& workload, const manifest::Value& note) {
   manifest::Value patch;
   patch.at("metadata").at("annotations").at(control::kSuspendedAnnotation) = note;
@@ -84,12 +80,13 @@ Store::Answer Simulation::carryOut(const control::Patch& patch) {
   SimPod* pod = ref.kind->role == control::Role::Pod ? cluster_.find(ref.namespaceName, ref.name) : nullptr;
   if (pod != nullptr && object == nullptr)
     return {control::Outcome::Refused, "a simulation patches only pods that are queued or gated"};
-  const bool awaitedAdmission = object != nullptr && ref.kind->name == "Workload" && !isAdmitted(object->value());
+  const bool awaitedAdmission =
+      object != nullptr && ref.kind->name == "Workload" && !dialect::isTrue(object->value(), "Admitted");
   Store::Answer answer = store_.carryOut(patch);
   if (answer.outcome != control::Outcome::Done || object == nullptr || object->gone) return answer;
   if (pod != nullptr) cluster_.reread(*pod);
   if (ref.kind->group == "batch" && !patch.status) workloads_.follow(*object, false);
-  if (awaitedAdmission && isAdmitted(object->value())) {
+  if (awaitedAdmission && dialect::isTrue(object->value(), "Admitted")) {
     const manifest::Value& workload = object->value();
     const auto owners = workload["metadata"]["ownerReferences"].items();
     cluster_.record({.at = cluster_.now(),

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "base/error.h"
+#include "base/strings.h"
 #include "dialect/core/fields.h"
 #include "dialect/coscheduling/pod_group.h"
 #include "dialect/dra/claim.h"
@@ -26,9 +27,7 @@ using Complaints = std::set<std::string>;
 
 bool isOver(const Value& object) {
   const Value& status = object["status"];
-  const auto holds = [&](std::string_view type) {
-    return dialect::findCondition(status["conditions"], type)["status"].text() == "True";
-  };
+  const auto holds = [&](std::string_view type) { return dialect::isTrue(object, type); };
   return status["phase"] == "Succeeded" || status["phase"] == "Failed" ||
          std::ranges::any_of(
              std::initializer_list<std::string_view>{"Complete", "Completed", "Succeeded", "Failed", "Finished"},
@@ -117,9 +116,7 @@ Finding Finding::about(const Value& object, std::string message) {
           std::string(metadata["name"].text())};
 }
 
-std::string Finding::title() const {
-  return fmt::format("{} {}{}{}", kind, namespaceName, namespaceName.empty() ? "" : "/", name);
-}
+std::string Finding::title() const { return titleOf(kind, namespaceName, name); }
 
 std::vector<Finding> unsupportedIn(const Value& object) {
   const control::Kind* kind = control::findKind(object["apiVersion"].text(), object["kind"].text());

@@ -11,9 +11,8 @@ namespace {
 bool isJobSet(const StoredObject& object) { return object.kind->name == "JobSet"; }
 
 std::string outcomeOfJobSet(const manifest::Value& object) {
-  const manifest::Value& conditions = object["status"]["conditions"];
-  if (dialect::findCondition(conditions, "Completed")["status"].text() == "True") return "it has completed";
-  const manifest::Value& failed = dialect::findCondition(conditions, "Failed");
+  if (dialect::isTrue(object, "Completed")) return "it has completed";
+  const manifest::Value& failed = dialect::conditionOf(object, "Failed");
   return failed["status"].text() == "True" ? fmt::format("it failed: {}", failed["message"].text()) : "";
 }
 

@@ -24,12 +24,6 @@ std::optional<int> countField(const Value& parent, std::string_view field) {
   return static_cast<int>(value.integer());
 }
 
-bool hasCondition(const Value& status, std::string_view type) {
-  return std::ranges::any_of(status["conditions"].items(), [&](const Value& condition) {
-    return condition["type"].text() == type && condition["status"].text() == "True";
-  });
-}
-
 Value templateOf(const Value& spec, const Value& workload) {
   if (spec["template"]["spec"].isNull()) {
     refuseAt(spec.isNull() ? workload.line() : spec.line(), "{} {} has no pod template", workload["kind"].text(),
@@ -75,13 +69,14 @@ std::vector<std::pair<int, int>> decodeIndexRanges(const Value& field) {
   return ranges;
 }
 
-JobProgress decodeProgress(const Value& status) {
+JobProgress decodeProgress(const Value& job) {
+  const Value& status = job["status"];
   return {.succeeded = countField(status, "succeeded").value_or(0),
           .failed = countField(status, "failed").value_or(0),
           .completedIndexes = decodeIndexRanges(status["completedIndexes"]),
           .started = parseTimestamp(status["startTime"].text()),
-          .complete = hasCondition(status, "Complete"),
-          .hasFailed = hasCondition(status, "Failed")};
+          .complete = dialect::isTrue(job, "Complete"),
+          .hasFailed = dialect::isTrue(job, "Failed")};
 }
 
 PodSetPlan::OnDisruption disruptionRule(const Value& failurePolicy) {
@@ -126,7 +121,7 @@ PodSetPlan decodeJob(const Value& workload, const std::string& name) {
     }
   }
   set.pod = decodeTemplate(std::move(podTemplate), workload);
-  set.progress = decodeProgress(workload["status"]);
+  set.progress = decodeProgress(workload);
   return set;
 }
 

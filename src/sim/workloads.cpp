@@ -222,7 +222,7 @@ Cause Workloads::whyStopped(const StoredObject& object) const {
     if (const auto noted = suspensions_.find(top.key); noted != suspensions_.end()) return noted->second;
   }
   if (const StoredObject* queued = store_.workloadOf(top)) {
-    const manifest::Value& evicted = dialect::findCondition(queued->value()["status"]["conditions"], "Evicted");
+    const manifest::Value& evicted = dialect::conditionOf(queued->value(), "Evicted");
     if (evicted["status"].text() == "True")
       return {std::string(evicted["reason"].text()), std::string(evicted["message"].text())};
   }

@@ -12,8 +12,8 @@
 namespace muster::test {
 namespace {
 
+using dialect::isTrue;
 using dialect::kueue::causeOf;
-using dialect::kueue::isTrue;
 using manifest::Value;
 
 constexpr Duration kPatience = 90 * kSecond;

@@ -249,7 +249,7 @@ TEST_F(FlexCheck, NeedsNoRequestForOtherResourcesAndCutsLongNames) {
 }
 
 TEST_F(FlexCheck, SaysWhatIsWrong) {
-  const auto active = [&] { return kueue::conditionOf(objects.at("AdmissionCheck/dws"), "Active"); };
+  const auto active = [&] { return dialect::conditionOf(objects.at("AdmissionCheck/dws"), "Active"); };
   EXPECT_EQ(active()["status"].text(), "True");
   hasRequests = false;
   reconciler->peersChanged();

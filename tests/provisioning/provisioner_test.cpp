@@ -65,7 +65,7 @@ struct Cloud {
       for (const auto& [space, name, patch] : answers) {
         std::string_view state;
         for (const char* type : {"Accepted", "Provisioned", "BookingExpired", "CapacityRevoked", "Failed"}) {
-          if (dialect::kueue::isTrue(patch, type)) state = type;
+          if (dialect::isTrue(patch, type)) state = type;
         }
         story += fmt::format("{}:{} ", name, state);
       }

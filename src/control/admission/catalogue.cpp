@@ -23,7 +23,7 @@ using manifest::Value;
 
 // All of an object that bears on admission.
 Value meaningOf(const Value& object) {
-  const bool checkIsActive = object["kind"].text() == "AdmissionCheck" && kueue::isTrue(object, "Active");
+  const bool checkIsActive = object["kind"].text() == "AdmissionCheck" && dialect::isTrue(object, "Active");
   return Value::array({object["spec"], object["value"], isDeleted(object), kueue::isAutoscaled(object), checkIsActive});
 }
 
@@ -185,7 +185,7 @@ Cause Catalogue::inactivityOf(const ListedQueue& queue) const {
   for (const kueue::CheckRule& rule : queue.spec.checks) {
     const Listed* check = findByName(checks, rule.name);
     if (check == nullptr) missing.push_back(rule.name);
-    if (check != nullptr && (!check->problem.empty() || !kueue::isTrue(check->object, "Active")))
+    if (check != nullptr && (!check->problem.empty() || !dialect::isTrue(check->object, "Active")))
       inactive.push_back(rule.name);
   }
   add("AdmissionCheckNotFound", "references missing AdmissionCheck(s): ", joined(missing, ","));

@@ -159,7 +159,7 @@ void Turn::findHold() {
   } else if (desk_.context.peers.kueue) {
     hold = {"PendingEvaluation",
             shown.message.empty() ? "its Workload has no quota, and no reason yet" : shown.message};
-  } else if (!kueue::isActive(workload_) || kueue::isTrue(workload_, kueue::kDeactivationTarget)) {
+  } else if (!kueue::isActive(workload_) || dialect::isTrue(workload_, kueue::kDeactivationTarget)) {
     const Cause evicted = kueue::causeOf(workload_, kueue::kEvicted);
     hold = {"Deactivated", evicted.reason.starts_with("Deactivated") ? evicted.message : "The workload is deactivated"};
   } else if (isDeleted(workload_) || (job_ ? job_->deleted() : entry_.jobGone)) {

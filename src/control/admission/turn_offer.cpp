@@ -56,7 +56,7 @@ bool Turn::willBindPods(const kueue::DecodedPodSets& decoded) const {
 Time Turn::placeInLine() const {
   const auto& policy = catalogue_.config().waitForPodsReady;
   const std::string reason =
-      kueue::isTrue(workload_, kueue::kEvicted) ? kueue::causeOf(workload_, kueue::kEvicted).reason : "";
+      dialect::isTrue(workload_, kueue::kEvicted) ? kueue::causeOf(workload_, kueue::kEvicted).reason : "";
   const bool toTheBack =
       reason == "AdmissionCheck" || (reason == "PodsReadyTimeout" && policy && policy->requeueByEvictionTime);
   return toTheBack ? kueue::changedAt(workload_, kueue::kEvicted) : entry_.created;
@@ -76,7 +76,7 @@ void Turn::addVolumeNeeds(const kueue::DecodedPodSets& decoded) {
 }
 
 void Turn::describe() {
-  if (workload_.isNull() || kueue::isTrue(workload_, kueue::kFinished)) return;
+  if (workload_.isNull() || dialect::isTrue(workload_, kueue::kFinished)) return;
   const Value& spec = workload_["spec"];
   const ListedLocalQueue* local = catalogue_.localQueue(entry_.namespaceName, spec["queueName"].text());
   const std::string_view queue = local == nullptr ? std::string_view() : local->spec.clusterQueue;
@@ -137,11 +137,11 @@ void Turn::withdraw() {
 }
 
 void Turn::offer() {
-  if (workload_.isNull() || kueue::isTrue(workload_, kueue::kFinished)) return withdraw();
+  if (workload_.isNull() || dialect::isTrue(workload_, kueue::kFinished)) return withdraw();
   if (described_.podSets.empty()) return;
   TimedEngine& engine = desk_.context.engine;
   const model::Workload* known = entry_.id == model::kNone ? nullptr : &engine.untimed().workload(entry_.id);
-  const bool evicted = kueue::isTrue(workload_, kueue::kEvicted);
+  const bool evicted = dialect::isTrue(workload_, kueue::kEvicted);
   const bool ended = job_ && job_->outcome(workload_);
   if (desk_.context.peers.kueue && entry_.writes == 0) entry_.grant.reset();
   if (kueue::holdsQuota(workload_)) {
@@ -149,12 +149,12 @@ void Turn::offer() {
     if (evicted || desk_.context.peers.kueue) entry_.preemption.reset();
     described_.grant = kueue::decodeGrant(workload_);
     if (known != nullptr && known->grant) keepDetail(*described_.grant, *known->grant);
-    described_.started = kueue::isTrue(workload_, kueue::kAdmitted);
+    described_.started = dialect::isTrue(workload_, kueue::kAdmitted);
     described_.evicting = evicted || ended || entry_.preemption || isDeleted(workload_) ||
-                          !kueue::isActive(workload_) || kueue::isTrue(workload_, kueue::kDeactivationTarget) ||
+                          !kueue::isActive(workload_) || dialect::isTrue(workload_, kueue::kDeactivationTarget) ||
                           (job_ ? job_->deleted() : entry_.jobGone);
     const auto& policy = catalogue_.config().waitForPodsReady;
-    const bool ready = job_ ? job_->started() && job_->podsReady() : kueue::isTrue(workload_, kueue::kPodsReady);
+    const bool ready = job_ ? job_->started() && job_->podsReady() : dialect::isTrue(workload_, kueue::kPodsReady);
     described_.blocksOthers = policy && policy->blockAdmission && described_.started && !ready && !described_.evicting;
   } else if (entry_.grant && known != nullptr) {
     // Its status is being written, and until that is settled it stays as the engine left it.
@@ -180,8 +180,8 @@ void Turn::summarise() {
   using enum Queueing::Stage;
   if (entry_.grant) return;
   const bool holdsQuota = kueue::holdsQuota(workload_);
-  const bool evicted = kueue::isTrue(workload_, kueue::kEvicted);
-  entry_.stage = !holdsQuota ? Waiting : kueue::isTrue(workload_, kueue::kAdmitted) ? Admitted : Reserved;
+  const bool evicted = dialect::isTrue(workload_, kueue::kEvicted);
+  entry_.stage = !holdsQuota ? Waiting : dialect::isTrue(workload_, kueue::kAdmitted) ? Admitted : Reserved;
   entry_.active = kueue::isActive(workload_);
   entry_.generation = workload_["metadata"]["generation"].integer();
   entry_.shown = holdsQuota ? kueue::Cause() : kueue::causeOf(workload_, kueue::kQuotaReserved);
@@ -189,7 +189,7 @@ void Turn::summarise() {
   const ListedLocalQueue* local = catalogue_.localQueue(entry_.namespaceName, entry_.localQueue.view());
   entry_.clusterQueue = workload_["status"]["admission"]["clusterQueue"].text(
       local == nullptr ? std::string_view() : local->spec.clusterQueue);
-  if (kueue::isTrue(workload_, kueue::kFinished)) {
+  if (dialect::isTrue(workload_, kueue::kFinished)) {
     entry_.stage = Finished;
     entry_.hold = kueue::causeOf(workload_, kueue::kFinished);
   } else if (holdsQuota && evicted) {

@@ -29,7 +29,7 @@ void Turn::deactivate(Value& next) {
   entry_.grant.reset();
   const Cause target = kueue::causeOf(next, kueue::kDeactivationTarget);
   const bool evictedAlready =
-      kueue::isTrue(next, kueue::kEvicted) &&
+      dialect::isTrue(next, kueue::kEvicted) &&
       (target.reason.empty() || kueue::causeOf(next, kueue::kEvicted).reason.starts_with("Deactivated"));
   if (!evictedAlready) {
     evict(next,
@@ -41,7 +41,7 @@ void Turn::deactivate(Value& next) {
 }
 
 void Turn::requeue(Value& next) {
-  if (kueue::conditionOf(next, kueue::kRequeued)["status"].text() != "False") return;
+  if (dialect::conditionOf(next, kueue::kRequeued)["status"].text() != "False") return;
   const std::string reason = kueue::causeOf(next, kueue::kRequeued).reason;
   Cause cause{"BackoffFinished", "The workload backoff was finished"};
   if (reason.starts_with("Deactivated")) {
@@ -75,22 +75,22 @@ void Turn::reserve(Value& next) {
   const std::vector<std::string> checks = catalogue_.checksFor(admission);
   kueue::reserveQuota(next, std::move(admission), checks, now_);
   const Time since =
-      kueue::isTrue(workload_, kueue::kRequeued) ? kueue::changedAt(workload_, kueue::kRequeued) : entry_.created;
+      dialect::isTrue(workload_, kueue::kRequeued) ? kueue::changedAt(workload_, kueue::kRequeued) : entry_.created;
   announce({"QuotaReserved", fmt::format("Quota reserved in ClusterQueue {}, wait time since queued was {}s", queue,
                                          std::max<Duration>(0, now_ - since) / kSecond)});
-  if (kueue::isTrue(next, kueue::kAdmitted)) {
+  if (dialect::isTrue(next, kueue::kAdmitted)) {
     announce({"Admitted", fmt::format("Admitted by ClusterQueue {}, wait time since reservation was 0s", queue)});
   }
 }
 
 void Turn::superviseReservation(Value& next) {
-  if (kueue::isTrue(next, kueue::kEvicted) || kueue::isTrue(next, kueue::kDeactivationTarget)) return;
+  if (dialect::isTrue(next, kueue::kEvicted) || dialect::isTrue(next, kueue::kDeactivationTarget)) return;
   if (entry_.preemption) {
     kueue::setCondition(next, kueue::kPreempted, true, *entry_.preemption, now_);
     announce({"Preempted", entry_.preemption->message});
     return evict(next, {"Preempted", entry_.preemption->message});
   }
-  if (obeyQueues(next) || obeyChecks(next) || !kueue::isTrue(next, kueue::kAdmitted)) return;
+  if (obeyQueues(next) || obeyChecks(next) || !dialect::isTrue(next, kueue::kAdmitted)) return;
   if (!obeyPodsReady(next)) obeyTimeLimit(next);
 }
 
@@ -100,13 +100,13 @@ bool Turn::obeyQueues(Value& next) {
   const std::string localName(next["spec"]["queueName"].text());
   const ListedQueue* queue = findByName(catalogue_.clusterQueues, name);
   const ListedLocalQueue* local = catalogue_.localQueue(entry_.namespaceName, localName);
-  if (kueue::isTrue(next, kueue::kAdmitted)) {
+  if (dialect::isTrue(next, kueue::kAdmitted)) {
     if (local != nullptr && local->spec.stop == HoldAndDrain) {
       evict(next, {"LocalQueueStopped", "The LocalQueue is stopped"});
     } else if (queue != nullptr && queue->spec.stop == HoldAndDrain) {
       evict(next, {"ClusterQueueStopped", "The ClusterQueue is stopped"});
     }
-    return kueue::isTrue(next, kueue::kEvicted);
+    return dialect::isTrue(next, kueue::kEvicted);
   }
   Cause cause;
   if (queue == nullptr || isDeleted(queue->object)) {
@@ -126,7 +126,7 @@ bool Turn::obeyQueues(Value& next) {
 }
 
 bool Turn::obeyChecks(Value& next) {
-  const bool admitted = kueue::isTrue(next, kueue::kAdmitted);
+  const bool admitted = dialect::isTrue(next, kueue::kAdmitted);
   const ListedQueue* queue = findByName(catalogue_.clusterQueues, next["status"]["admission"]["clusterQueue"].text());
   if (!admitted && queue != nullptr && queue->problem.empty()) {
     kueue::syncChecks(next, catalogue_.checksFor(next["status"]["admission"]), now_);
@@ -144,7 +144,7 @@ bool Turn::obeyChecks(Value& next) {
   }
   if (admitted) return false;
   kueue::syncAdmitted(next, now_);
-  if (!kueue::isTrue(next, kueue::kAdmitted)) return false;
+  if (!dialect::isTrue(next, kueue::kAdmitted)) return false;
   announce({"Admitted", fmt::format("Admitted by ClusterQueue {}, wait time since reservation was {}s",
                                     next["status"]["admission"]["clusterQueue"].text(),
                                     (now_ - kueue::changedAt(next, kueue::kQuotaReserved)) / kSecond)});
@@ -155,7 +155,7 @@ bool Turn::obeyPodsReady(Value& next) {
   constexpr int64_t kMostOfflineRequeues = 8;
   const auto& policy = catalogue_.config().waitForPodsReady;
   const Brakes& brakes = desk_.context.brakes;
-  if (!policy || kueue::isTrue(next, kueue::kPodsReady) || brakes.pause() != Pause::None) return false;
+  if (!policy || dialect::isTrue(next, kueue::kPodsReady) || brakes.pause() != Pause::None) return false;
   const int64_t requeues = next["status"]["requeueState"]["count"].integer();
   if (!desk_.context.options.live) {
     // A simulation has no controller to report for other kinds, and must end.
@@ -200,18 +200,18 @@ void Turn::obeyTimeLimit(Value& next) {
 
 // For a job of another kind, its own controller gives the quota back.
 void Turn::releaseOnceStopped(Value& next) {
-  if (!kueue::isTrue(next, kueue::kEvicted)) return;
+  if (!dialect::isTrue(next, kueue::kEvicted)) return;
   const bool ownerless = workload_["metadata"]["ownerReferences"].items().empty();
   if (job_ ? job_->hasActivePods() || !job_->stop(workload_).empty() : !ownerless && desk_.context.options.live) {
     return;
   }
   // Whoever acts on an eviction must get to see it while the quota is held.
-  if (!kueue::isTrue(workload_, kueue::kEvicted)) return;
+  if (!dialect::isTrue(workload_, kueue::kEvicted)) return;
   const Cause cause = kueue::causeOf(next, kueue::kEvicted);
   kueue::setCondition(next, kueue::kRequeued, cause.reason == "Preempted" || cause.reason == "NodeFailures", cause,
                       now_);
   kueue::releaseQuota(next, {"PendingEvaluation", cause.message}, now_);
-  if (!kueue::conditionOf(next, kueue::kPodsReady).isNull()) kueue::syncPodsReady(next, false, now_);
+  if (!dialect::conditionOf(next, kueue::kPodsReady).isNull()) kueue::syncPodsReady(next, false, now_);
   if (cause.reason.ends_with("MaximumExecutionTimeExceeded"))
     next.at("status").erase("accumulatedPastExecutionTimeSeconds");
 }

@@ -14,7 +14,7 @@ using manifest::Value;
 
 bool Turn::write() {
   if (workload_.isNull()) return entry_.malformed.empty() && writeWithoutWorkload();
-  if (kueue::isTrue(workload_, kueue::kFinished)) return tidyFinished();
+  if (dialect::isTrue(workload_, kueue::kFinished)) return tidyFinished();
   if (job_ && editJob(job_->release(job_->deleted()))) return true;
   if (!job_ || job_->deleted()) return tidyOrphan() || syncSpec() || syncStatus();
   return followJob() || syncSpec() || syncStatus() || driveJob();
@@ -183,7 +183,7 @@ void Turn::syncPriority(Value& spec) {
 
 bool Turn::syncSpec() {
   Value after = workload_;
-  if (kueue::isTrue(workload_, kueue::kDeactivationTarget)) after.at("spec").at("active") = false;
+  if (dialect::isTrue(workload_, kueue::kDeactivationTarget)) after.at("spec").at("active") = false;
   syncPriority(after.at("spec"));
   if (job_ && !job_->deleted()) {
     kueue::claimFor(*job_, after);
@@ -206,7 +206,8 @@ bool Turn::syncStatus() {
   Value next = workload_;
   const bool follows = job_ && catalogue_.config().waitForPodsReady;
   const auto syncReadiness = [&] {
-    if (follows && (kueue::holdsQuota(next) || kueue::holdsQuota(workload_)) && !kueue::isTrue(next, kueue::kEvicted)) {
+    if (follows && (kueue::holdsQuota(next) || kueue::holdsQuota(workload_)) &&
+        !dialect::isTrue(next, kueue::kEvicted)) {
       kueue::syncPodsReady(next, job_->started() && job_->podsReady(), now_);
     }
   };
@@ -233,7 +234,7 @@ bool Turn::syncStatus() {
   }
 
   Value readinessAlone = workload_;
-  if (follows) kueue::syncPodsReady(readinessAlone, kueue::isTrue(next, kueue::kPodsReady), now_);
+  if (follows) kueue::syncPodsReady(readinessAlone, dialect::isTrue(next, kueue::kPodsReady), now_);
   if (readinessAlone["status"] == next["status"]) {
     if (!job_->deleted() && driveJob()) return true;
     batch_.chore = true;
@@ -242,8 +243,8 @@ bool Turn::syncStatus() {
 }
 
 bool Turn::driveJob() {
-  if (!kueue::isTrue(workload_, kueue::kAdmitted) || kueue::isTrue(workload_, kueue::kEvicted)) {
-    const bool evicted = kueue::isTrue(workload_, kueue::kEvicted);
+  if (!dialect::isTrue(workload_, kueue::kAdmitted) || dialect::isTrue(workload_, kueue::kEvicted)) {
+    const bool evicted = dialect::isTrue(workload_, kueue::kEvicted);
     return editJob(job_->stop(workload_), {"Stopped", evicted ? kueue::causeOf(workload_, kueue::kEvicted).message
                                                               : "Not admitted by cluster queue"});
   }

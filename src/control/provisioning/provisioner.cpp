@@ -57,7 +57,7 @@ void Provisioner::apply(const Value& object) {
   if (object["kind"] == "PodTemplate") {
     templates_[key] = dialect::decodePod(object["template"], key.first).spec->needs;
   } else if (object["kind"] == provisioning::kRequestKind) {
-    const auto shows = [&](std::string_view type) { return dialect::kueue::isTrue(object, type); };
+    const auto shows = [&](std::string_view type) { return dialect::isTrue(object, type); };
     const Phase shown = shows(provisioning::kFailed) || shows(provisioning::kCapacityRevoked) ? Phase::Over
                         : shows(provisioning::kBookingExpired)                                ? Phase::Expired
                         : shows(provisioning::kProvisioned)                                   ? Phase::Provisioned

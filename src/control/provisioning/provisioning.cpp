@@ -130,8 +130,8 @@ class Provisioning : public Reconciler {
     const Key key = keyOf(ref);
     // One that cannot be read stays unknown, and so keeps its requests.
     forget(ref);
-    const bool holds = kueue::holdsQuota(object) && !kueue::isTrue(object, kueue::kEvicted) &&
-                       !kueue::isTrue(object, kueue::kFinished);
+    const bool holds = kueue::holdsQuota(object) && !dialect::isTrue(object, kueue::kEvicted) &&
+                       !dialect::isTrue(object, kueue::kFinished);
     const bool matters = holds && (!object["status"]["admissionChecks"].items().empty() || children_.contains(key));
     if (holds && !matters) return;
     objects_[key] = {ref, matters ? object : Value()};
@@ -259,7 +259,7 @@ class Provisioning : public Reconciler {
     }
     if (checks != before) return patchStatus(workload, "admissionChecks", checks);
     // Deleting a request can cost a running job its nodes, so no change of settings may do that.
-    if (workload.object.isNull() || !kueue::isTrue(workload.object, kueue::kAdmitted)) {
+    if (workload.object.isNull() || !dialect::isTrue(workload.object, kueue::kAdmitted)) {
       for (const Stored* child : childrenOf(workload)) {
         if (findings.wanted.contains(child)) continue;
         for (const Stored* podTemplate : childrenOf(*child)) outbox_.send(Delete{podTemplate->ref});
@@ -271,7 +271,7 @@ class Provisioning : public Reconciler {
 
   void answer(const Stored& workload, const Stored& definition, Value& check, Findings& findings) {
     const Symbol& space = workload.ref.namespaceName;
-    const bool admitted = kueue::isTrue(workload.object, kueue::kAdmitted);
+    const bool admitted = dialect::isTrue(workload.object, kueue::kAdmitted);
     kueue::Cause why;
     const provisioning::Config* config = configOf(definition, why);
     if (check["state"] == "Ready") {

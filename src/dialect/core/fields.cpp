@@ -175,6 +175,12 @@ const Value& findCondition(const Value& conditions, std::string_view type) {
   return kNoCondition;
 }
 
+const Value& conditionOf(const Value& object, std::string_view type) {
+  return findCondition(object["status"]["conditions"], type);
+}
+
+bool isTrue(const Value& object, std::string_view type) { return conditionOf(object, type)["status"].text() == "True"; }
+
 std::string unsupportedField(const Value& spec, std::initializer_list<std::string_view> known) {
   for (const auto& [key, value] : spec.members()) {
     if (!value.isNull() && std::ranges::find(known, key) == known.end()) {

@@ -40,6 +40,9 @@ std::optional<int> parseInteger(std::string_view text);
 OwnerReference decodeController(const manifest::Value& metadata);
 // Null if there is none of that type.
 const manifest::Value& findCondition(const manifest::Value& conditions, std::string_view type);
+// Of an object's status.conditions.
+const manifest::Value& conditionOf(const manifest::Value& object, std::string_view type);
+bool isTrue(const manifest::Value& object, std::string_view type);
 // "spec.x is not supported" for the first member that is not listed; otherwise empty.
 std::string unsupportedField(const manifest::Value& spec, std::initializer_list<std::string_view> known);
 

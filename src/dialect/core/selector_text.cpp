@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/strings.h"
+#include "dialect/core/label_syntax.h"
 
 namespace muster::dialect {
 
@@ -11,8 +12,6 @@ manifest::Value parseSelectorText(std::string_view text) {
   using manifest::Value;
   static const RE2 kTerm(
       R"(\s*(!?)\s*([^\s!=(),]+)(?:\s*(==?|!=)\s*([^\s!=(),]*)|\s+(in|notin)\s*\(([^()]*)\))?\s*(,|$))");
-  static const RE2 kKey(R"(([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?)");
-  static const RE2 kValue(R"(([A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?)?)");
   Value expressions;
   re2::StringPiece rest(text.data(), text.size());
   for (std::string comma = text.empty() ? "" : ","; !comma.empty();) {
@@ -27,14 +26,13 @@ manifest::Value parseSelectorText(std::string_view text) {
     if (!parsed || (takesValues && !negation.empty())) {
       refuse("\"{:.100}\" is not a label selector, such as pool=a, pool!=a, pool in (a,b), pool or !pool", text);
     }
-    if (!RE2::FullMatch(key, kKey)) refuse("\"{:.100}\" cannot be the key of a label", key);
+    if (!isLabelKey(key)) refuse("\"{:.100}\" cannot be the key of a label", key);
     const char* test = negation.empty() ? "Exists" : "DoesNotExist";
     if (takesValues) test = sign == "!=" || word == "notin" ? "NotIn" : "In";
     Value& expression = expressions.push(Value::object({{"key", key}, {"operator", test}}));
     if (!takesValues) continue;
     for (const std::string_view each : split(word.empty() ? value : list, ',')) {
-      if (!RE2::FullMatch(std::string(trimmed(each)), kValue))
-        refuse("\"{:.100}\" cannot be the value of a label", each);
+      if (!isLabelValue(trimmed(each))) refuse("\"{:.100}\" cannot be the value of a label", each);
       expression.at("values").push(trimmed(each));
     }
   }

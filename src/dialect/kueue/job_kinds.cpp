@@ -138,7 +138,7 @@ bool isSuspended(const JobKind& kind, const Value& job) { return valueAt(job, ki
 
 bool holds(const StatusTest& test, const Value& job) {
   if (test.value.empty()) return false;
-  if (test.field.empty()) return findCondition(job["status"]["conditions"], test.value)["status"].text() == "True";
+  if (test.field.empty()) return isTrue(job, test.value);
   const Value& field = valueAt(job, test.field);
   return field.isBool() ? field.boolean() == (test.value == "true") : field.text() == test.value;
 }

@@ -7,27 +7,12 @@
 #include "base/error.h"
 #include "base/quantity.h"
 #include "base/strings.h"
+#include "dialect/core/label_syntax.h"
 
 namespace muster::dialect::kueue {
 namespace {
 
 using manifest::Value;
-
-bool isLabelValue(std::string_view text) {
-  const auto isEdge = [](unsigned char letter) { return std::isalnum(letter) != 0; };
-  const auto isInner = [&](char letter) { return isEdge(letter) || std::string_view("-_.").contains(letter); };
-  return text.empty() ||
-         (text.size() <= 63 && isEdge(text.front()) && isEdge(text.back()) && std::ranges::all_of(text, isInner));
-}
-
-bool isLabelKey(std::string_view text) {
-  const size_t slash = text.find('/');
-  const std::string_view name = text.substr(slash + 1);
-  const bool goodPrefix =
-      slash == std::string_view::npos ||
-      (slash > 0 && slash <= 253 && text.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-.") == slash);
-  return goodPrefix && !name.empty() && isLabelValue(name);
-}
 
 // A place in an object, which knows its path and where to report.
 class CheckedField {

@@ -50,12 +50,6 @@ void countEviction(Value& workload, std::string_view reason, std::string_view un
 
 }  // namespace
 
-const Value& conditionOf(const Value& object, std::string_view type) {
-  return findCondition(object["status"]["conditions"], type);
-}
-
-bool isTrue(const Value& object, std::string_view type) { return conditionOf(object, type)["status"].text() == "True"; }
-
 Cause causeOf(const Value& object, std::string_view type) {
   const Value& condition = conditionOf(object, type);
   return {std::string(condition["reason"].text()), std::string(condition["message"].text())};

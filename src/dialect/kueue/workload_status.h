@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "base/time.h"
+#include "dialect/core/fields.h"
 #include "manifest/value.h"
 
 // The steps of a Workload's life, as changes to its status. Each takes the whole object, in v1beta2.
@@ -27,8 +28,6 @@ struct Cause {
 };
 
 // These work on any object with status.conditions.
-const manifest::Value& conditionOf(const manifest::Value& object, std::string_view type);
-bool isTrue(const manifest::Value& object, std::string_view type);
 Cause causeOf(const manifest::Value& object, std::string_view type);
 Time changedAt(const manifest::Value& object, std::string_view type);
 void setCondition(manifest::Value& object, std::string_view type, bool status, const Cause& cause, Time now);

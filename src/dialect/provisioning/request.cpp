@@ -197,17 +197,17 @@ std::string_view grantedRequest(const Value& check) {
 
 Value checkAfter(Value check, const Value& request, const Order* order, const Config& config, bool admitted, Time now) {
   const auto why = [&](std::string_view condition) { return kueue::causeOf(request, condition).message; };
-  if (kueue::isTrue(request, kFailed)) {
+  if (isTrue(request, kFailed)) {
     retryOrReject(check, "failure", why(kFailed), config, now);
-  } else if (kueue::isTrue(request, kCapacityRevoked)) {
+  } else if (isTrue(request, kCapacityRevoked)) {
     setCheckState(check, "Rejected", why(kCapacityRevoked), now);
-  } else if (kueue::isTrue(request, kBookingExpired)) {
+  } else if (isTrue(request, kBookingExpired)) {
     if (!admitted) retryOrReject(check, "booking expired", why(kBookingExpired), config, now);
-  } else if (order != nullptr && kueue::isTrue(request, kProvisioned)) {
+  } else if (order != nullptr && isTrue(request, kProvisioned)) {
     setCheckState(check, "Ready", why(kProvisioned), now);
     check.at("podSetUpdates") = podSetUpdates(*order, request, config);
   } else if (order != nullptr) {
-    setCheckState(check, "Pending", kueue::isTrue(request, kAccepted) ? why(kProvisioned) : "", now);
+    setCheckState(check, "Pending", isTrue(request, kAccepted) ? why(kProvisioned) : "", now);
   }
   return check;
 }

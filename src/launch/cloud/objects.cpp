@@ -52,7 +52,7 @@ std::string objectName(const Value& object) { return std::string(object["metadat
 
 const Value& trueCondition(const Value& object, std::string_view type) {
   static const Value none;
-  const Value& condition = dialect::findCondition(object["status"]["conditions"], type);
+  const Value& condition = dialect::conditionOf(object, type);
   return condition["status"].text() == "True" ? condition : none;
 }
 

@@ -130,7 +130,7 @@ void explainPendingPods(kube::Client& client, const std::string& space, std::vec
     auto& [count, reason] = waiting[{std::string(metadata["namespace"].text()),
                                      std::string(metadata["labels"][dialect::jobset::kNameLabel].text())}];
     ++count;
-    if (reason.empty()) reason = dialect::findCondition(pod["status"]["conditions"], "PodScheduled")["message"].text();
+    if (reason.empty()) reason = dialect::conditionOf(pod, "PodScheduled")["message"].text();
     for (const Value& container : pod["status"]["containerStatuses"].items()) {
       const Value& state = container["state"]["waiting"];
       if (reason.empty()) reason = state["message"].text(state["reason"].text());
@@ -179,7 +179,7 @@ WorkloadRow rowOfJobSet(const Value& jobSet) {
     if (row.priority.empty()) row.priority = spec["template"]["spec"]["priorityClassName"].text();
   }
   row.needed = sets.total();
-  const Value& suspension = dialect::findCondition(jobSet["status"]["conditions"], "Suspended");
+  const Value& suspension = dialect::conditionOf(jobSet, "Suspended");
   if (const Value& completed = trueCondition(jobSet, "Completed"); !completed.isNull()) {
     setStatus(row, "Finished", "SUCCESSFUL", completed);
     row.done = row.running = row.needed;

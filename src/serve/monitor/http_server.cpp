@@ -9,9 +9,10 @@
 #include <boost/beast/http/string_body.hpp>
 #include <boost/beast/http/write.hpp>
 #include <charconv>
-#include <thread>
+#include <optional>
 
 #include "base/error.h"
+#include "base/io_thread.h"
 
 namespace muster::serve {
 namespace {
@@ -95,7 +96,7 @@ struct HttpServer::Listener {
   tcp::acceptor acceptor{context};
   asio::steady_timer pause{context};
   int port = 0;
-  std::thread thread;
+  std::optional<IoThread> thread;
 };
 
 HttpServer::HttpServer(const std::string& address, Handler handler) : listener_(std::make_unique<Listener>()) {
@@ -107,13 +108,10 @@ HttpServer::HttpServer(const std::string& address, Handler handler) : listener_(
   listener_->handler = std::move(handler);
   listener_->port = listener_->acceptor.local_endpoint().port();
   listener_->accept();
-  listener_->thread = std::thread([this] { listener_->context.run(); });
+  listener_->thread.emplace(listener_->context);
 }
 
-HttpServer::~HttpServer() {
-  listener_->context.stop();
-  listener_->thread.join();
-}
+HttpServer::~HttpServer() = default;
 
 int HttpServer::port() const { return listener_->port; }
 

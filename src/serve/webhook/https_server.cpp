@@ -10,9 +10,9 @@
 #include <boost/beast/http/string_body.hpp>
 #include <boost/beast/http/write.hpp>
 #include <optional>
-#include <thread>
 
 #include "base/error.h"
+#include "base/io_thread.h"
 #include "base/limits.h"
 
 namespace muster::serve {
@@ -101,13 +101,7 @@ class HttpsServer::Listener {
     // Programs that this process starts must not keep the port.
     fcntl(acceptor_.native_handle(), F_SETFD, FD_CLOEXEC);
     accept();
-    thread_ = std::thread([this] { context_.run(); });
-  }
-  Listener(const Listener&) = delete;
-  Listener& operator=(const Listener&) = delete;
-  ~Listener() {
-    context_.stop();
-    thread_.join();
+    thread_.emplace(context_);
   }
 
   int port() const { return port_; }
@@ -136,7 +130,7 @@ class HttpsServer::Listener {
   int port_;
   asio::steady_timer pause_{context_};
   std::shared_ptr<asio::ssl::context> tls_;
-  std::thread thread_;
+  std::optional<IoThread> thread_;
 };
 
 HttpsServer::HttpsServer(const std::string& address, int port, Handler handler) {

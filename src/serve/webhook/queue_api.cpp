@@ -11,16 +11,8 @@
 #include "serve/webhook/registration.h"
 
 namespace muster::serve {
-namespace {
-
 using manifest::Value;
 namespace kueue = dialect::kueue;
-
-bool isEstablished(const Value& definition) {
-  return dialect::findCondition(definition["status"]["conditions"], "Established")["status"].text() == "True";
-}
-
-}  // namespace
 
 QueueApi::QueueApi(kube::Client& client, std::function<void()> onChange)
     : client_(client), onChange_(std::move(onChange)) {
@@ -98,7 +90,7 @@ void QueueApi::setDefinition(const std::string& plural, const Value& object) {
           [](const Value& version) { return version["name"] == "v1beta1" || version["name"] == "v1beta2"; }) == 2 &&
       plural != "jobsets";
   definition.storesBoth = storesSeveralVersions(object);
-  const std::string version = isEstablished(object) ? storageVersionOf(object) : "";
+  const std::string version = dialect::isTrue(object, "Established") ? storageVersionOf(object) : "";
   const bool newVersion = std::exchange(definition.storedVersion, version) != version;
   if (plural == "localqueues" && newVersion) followDefaultQueues(version);
   const bool specsDiffer = plural == "clusterqueues" || plural == "workloads";
