@@ -22,10 +22,23 @@ void Pods::bind(const model::Binding& binding) {
 void Pods::sendBind(PodRecord& record, Time now) {
   record.pod.started = now;
   agenda_.touch(record);
-  outbox_.send(Bind{record.ref(), record.pod.node, now, record.pod.gpus},
-               [this, handle = record.shared_from_this()](Outcome outcome, std::string_view detail) {
-                 settleBind(*handle, outcome, detail);
-               });
+  unsentBinds_.push_back(record.shared_from_this());
+  sendDueBinds();
+}
+
+void Pods::sendDueBinds() {
+  for (; bindsAllowed_ > 0 && !unsentBinds_.empty(); unsentBinds_.pop_front()) {
+    const PodHandle& record = unsentBinds_.front();
+    // While it waited, it was deleted or someone else bound it.
+    if (record->removed || !record->bindAssumed) continue;
+    --bindsAllowed_;
+    outbox_.send(Bind{record->ref(), record->pod.node, record->pod.started, record->pod.gpus},
+                 [this, record](Outcome outcome, std::string_view detail) {
+                   ++bindsAllowed_;
+                   settleBind(*record, outcome, detail);
+                   sendDueBinds();
+                 });
+  }
 }
 
 void Pods::takeBack(PodRecord& record, std::string_view reason, Time now) {
@@ -49,13 +62,12 @@ bool Pods::unassume(PodRecord& record) {
 
 void Pods::settleBind(PodRecord& record, Outcome outcome, std::string_view detail) {
   constexpr int kLongestPauseExponent = 5;
-  const dialect::Pod& pod = record.pod;
   if (outcome == Outcome::Done) {
-    if (!outbox_.live()) return;
-    outbox_.event(
-        {record.ref(), false, "Scheduled",
-         fmt::format("Successfully assigned {}/{} to {}", pod.namespaceName.view(), pod.name, pod.node.view())});
-    return;
+    return outbox_.eventLater([bound = record.shared_from_this()]() -> Event {
+      const dialect::Pod& pod = bound->pod;
+      return {bound->ref(), false, "Scheduled",
+              fmt::format("Successfully assigned {}/{} to {}", pod.namespaceName.view(), pod.name, pod.node.view())};
+    });
   }
   if (!unassume(record)) return;
   // The first retry is at once, before other work can take the room that the rest of its gang relies on.

@@ -166,6 +166,10 @@ void Controller::settle(WriteId id, Outcome outcome, std::string_view detail) {
   parts_->outbox.settle(id, outcome, detail);
 }
 
+Step Controller::moreWrites() { return parts_->takeStep(); }
+
+size_t Controller::unsentBinds() const { return parts_->pods.unsentBinds(); }
+
 Time Controller::nextStep() const {
   Parts& parts = *parts_;
   if (parts.hasChanges() || !parts.outbox.empty()) return parts.lastStep;

@@ -39,6 +39,8 @@ struct Options {
   std::optional<int64_t> maxEvicted;
   // Accelerator work in the default queue waits.
   bool requireQueue = false;
+  // No more binds than this are unsettled at a time. The rest wait for moreWrites(), in far less memory.
+  size_t mostBindsUnderWay = SIZE_MAX;
   // Told of each attempt as it ends. If null, none is tracked.
   std::function<void(const Attempt&)> onAttempt;
 };
@@ -126,6 +128,10 @@ class Controller {
   // For a standby: digests the changes so far, so that its first step() is quick. The result holds no writes.
   Step catchUp(Time now);
   void settle(WriteId id, Outcome outcome, std::string_view detail = {});
+  // What has become ready since the last step, without deciding again.
+  Step moreWrites();
+  // Binds that are decided, and wait for others to be settled.
+  size_t unsentBinds() const;
   // When step() should next run if nothing changes. It may be in the past; kNever once at rest.
   Time nextStep() const;
 

@@ -21,15 +21,19 @@ void Outbox::problem(const ObjectRef& object, std::string message, std::string_v
 }
 
 void Outbox::event(Event event) {
+  eventLater([event = std::move(event)] { return event; });
+}
+
+void Outbox::eventLater(std::function<Event()> make) {
   // When the API server cannot keep up, the oldest events are the ones to lose.
   constexpr size_t kMostEvents = 200'000;
   if (!live_) return;
   if (events_.size() == kMostEvents) events_.pop_front();
-  events_.push_back(std::move(event));
+  events_.push_back(std::move(make));
 }
 
 Event Outbox::takeEvent() {
-  Event event = std::move(events_.front());
+  Event event = events_.front()();
   events_.pop_front();
   return event;
 }

@@ -21,6 +21,8 @@ class Outbox {
   // For the driver, and as an event on the object.
   void problem(const ObjectRef& object, std::string message, std::string_view reason = "Invalid");
   void event(Event event);
+  // For events that come in floods: each is worded only when its turn comes.
+  void eventLater(std::function<Event()> make);
 
   bool live() const { return live_; }
   bool empty() const { return next_.writes.empty() && next_.problems.empty() && next_.wantedOwners.empty(); }
@@ -33,7 +35,7 @@ class Outbox {
   Step next_;
   WriteId lastId_ = 0;
   HashMap<WriteId, OnOutcome> unsettled_;
-  std::deque<Event> events_;
+  std::deque<std::function<Event()>> events_;
 };
 
 }  // namespace muster::control

@@ -46,7 +46,8 @@ Pods::Pods(const Options& options, const Confinement& confinement, TimedEngine& 
       priorities_(priorities),
       owners_(owners),
       groups_(groups),
-      budgets_(budgets) {}
+      budgets_(budgets),
+      bindsAllowed_(options.mostBindsUnderWay) {}
 
 PodRecord* Pods::find(const Symbol& namespaceName, std::string_view name) const {
   const auto found = records_.find(Key(namespaceName, name));

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <deque>
+
 #include "control/budgets.h"
 #include "control/confinement.h"
 #include "control/groups.h"
@@ -37,6 +39,7 @@ class Pods {
   void sendBind(PodRecord& record, Time now);
   void takeBack(PodRecord& record, std::string_view reason, Time now);
   void nominate(const model::Nomination& nomination);
+  size_t unsentBinds() const { return unsentBinds_.size(); }
 
   // Why the pod itself, whatever its gang, is not offered to the engine. Empty if it is.
   static model::Explanation ownObstacle(const PodRecord& record);
@@ -64,6 +67,7 @@ class Pods {
   void addAttachments(PodRecord& record, model::Pod& pod);
   model::SharedNeeds needsOf(const PodRecord& record);
   void withdraw(PodRecord& record);
+  void sendDueBinds();
   bool unassume(PodRecord& record);
   void settleBind(PodRecord& record, Outcome outcome, std::string_view detail);
 
@@ -80,6 +84,9 @@ class Pods {
   Setbacks* setbacks_ = nullptr;
   boost::unordered_flat_map<Key, PodHandle, KeyHash> records_;
   std::vector<PodRecord*> byId_;
+  std::deque<PodHandle> unsentBinds_;
+  // How many more may be under way.
+  size_t bindsAllowed_;
   uint64_t lastSerial_ = 0;
   Time now_ = 0;
 

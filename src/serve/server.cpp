@@ -17,6 +17,12 @@ constexpr Duration kMonitorInterval = 500;
 constexpr Duration kWriteDrainTime = 7 * kSecond;
 constexpr Duration kReportDrainTime = kSecond;
 
+control::Options forServing(control::Options options) {
+  // More than the client has connections, so that none of them idles.
+  options.mostBindsUnderWay = 2 * static_cast<size_t>(kube::kForBinding.parallelism);
+  return options;
+}
+
 }  // namespace
 
 Server::Server(kube::Client& client, const control::Options& options, Election* election, Monitor* monitor)
@@ -24,7 +30,7 @@ Server::Server(kube::Client& client, const control::Options& options, Election* 
       options_(options),
       election_(election),
       monitor_(monitor),
-      controller_(options),
+      controller_(forServing(options)),
       watches_(client, controller_, [this] { wake(); }),
       owners_(client, controller_, watches_, [this] { wake(); }),
       writer_(client, controller_, watches_, [this] { wake(); }),
@@ -73,9 +79,10 @@ void Server::turn() {
   if (phase_ == Phase::StandingBy) return carryOut(controller_.catchUp(now()));
   // The election wakes it when the lease is regained.
   if (!mayWrite() || !brakes_.ready()) return;
+  carryOut(controller_.moreWrites());
   const bool deciding = phase_ == Phase::Leading;
   if (deciding && (!hasDecided_ || controller_.nextStep() <= now())) decide();
-  const Time nextReport = reports_.pump(now(), writer_.unsettled() > 0);
+  const Time nextReport = reports_.pump(now(), unfinishedWrites() > 0);
   const Time next = std::min(nextReport, deciding ? controller_.nextStep() : kNever);
   if (next >= alarmAt_) return;
   client_.loop().cancel(alarm_);
@@ -95,7 +102,10 @@ void Server::decide() {
   carryOut(std::move(step));
 }
 
+size_t Server::unfinishedWrites() const { return writer_.unsettled() + controller_.unsentBinds(); }
+
 void Server::carryOut(control::Step step) {
+  if (monitor_ != nullptr) monitor_->noteWrites(step.writes, now_);
   for (control::Write& write : step.writes) writer_.send(std::move(write));
   for (const control::OwnerRequest& request : step.wantedOwners) owners_.read(request);
   for (const control::Problem& problem : step.problems) log::warn("{}: {}", describe(problem.object), problem.message);
@@ -106,7 +116,7 @@ void Server::keepMonitoring() {
   if (leading) monitor_->sample(controller_);
   monitor_->setStatus({.ready = watches_.synced() && phase_ != Phase::Stopping,
                        .leading = leading,
-                       .unsettledWrites = writer_.unsettled()});
+                       .unsettledWrites = unfinishedWrites()});
   client_.loop().after(kMonitorInterval, [this] { keepMonitoring(); });
 }
 
@@ -139,10 +149,9 @@ void Server::drain() {
   clearStopRequest();
   if (hasDecided_ && options_.settings.usageHalfLife > 0) store(storeUsage(controller_));
   kube::EventLoop& loop = client_.loop();
-  if (!loop.runUntil([this] { return writer_.unsettled() == 0 && unstored_ == 0 && brakes_.idle(); },
-                     kWriteDrainTime)) {
+  if (!loop.runUntil([this] { return unfinishedWrites() == 0 && unstored_ == 0 && brakes_.idle(); }, kWriteDrainTime)) {
     // They may yet take effect, so the lease is left to expire.
-    log::warn("{} writes are unfinished", writer_.unsettled());
+    log::warn("{} writes are unfinished", unfinishedWrites());
     return;
   }
   loop.runUntil([this] { return reports_.inFlight() == 0 && !woken_; }, kReportDrainTime);

@@ -32,6 +32,7 @@ class Server {
   void wake();
   void turn();
   void decide();
+  size_t unfinishedWrites() const;
   void carryOut(control::Step step);
   void keepMonitoring();
   void store(kube::Request request);

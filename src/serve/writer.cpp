@@ -62,26 +62,7 @@ Writer::Done Writer::settler(control::WriteId id) {
 
 void Writer::send(control::Write write) {
   ++unsettled_;
-  if (auto* bind = std::get_if<control::Bind>(&write.action)) {
-    waitingBinds_.emplace_back(write.id, std::move(*bind));
-    return sendWaitingBinds();
-  }
-  std::visit(
-      [&](auto& action) {
-        if constexpr (requires { this->carryOut(std::move(action), Done()); })
-          carryOut(std::move(action), settler(write.id));
-      },
-      write.action);
-}
-
-void Writer::sendWaitingBinds() {
-  // More than the client has connections, so that none of them idles.
-  constexpr size_t kMostBindsUnderWay = 512;
-  while (!waitingBinds_.empty() && bindsUnderWay_ < kMostBindsUnderWay) {
-    auto next = std::move(waitingBinds_.front());
-    waitingBinds_.pop_front();
-    carryOut(std::move(next.second), settler(next.first));
-  }
+  std::visit([&](auto& action) { carryOut(std::move(action), settler(write.id)); }, write.action);
 }
 
 void Writer::sendUntilKnown(Request request, const ObjectRef& object, Priority priority, Verdict verdict, Done done) {
@@ -162,17 +143,11 @@ void Writer::postBinding(const control::Bind& bind, Done done) {
     if (actual == node.view()) return Outcome::Done;
     return !actual.empty() || isTerminating(pod) ? std::optional(Outcome::Obsolete) : std::nullopt;
   };
-  ++bindsUnderWay_;
-  Done makeWay = [this, done = std::move(done)](Outcome outcome, const std::string& detail) {
-    --bindsUnderWay_;
-    done(outcome, detail);
-    sendWaitingBinds();
-  };
   sendUntilKnown({.method = kube::Method::Post,
                   .path = pathOf(bind.pod, "binding"),
                   .body = manifest::encodeProtobuf(binding),
                   .contentType = kube::kProtobuf},
-                 bind.pod, Priority::Normal, verdict, std::move(makeWay));
+                 bind.pod, Priority::Normal, verdict, std::move(done));
 }
 
 void Writer::postEviction(const ObjectRef& pod, bool dryRun, Done done) {

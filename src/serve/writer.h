@@ -1,7 +1,5 @@
 #pragma once
 
-#include <deque>
-
 #include "serve/bind_hook.h"
 #include "serve/object_writer.h"
 
@@ -31,7 +29,6 @@ class Writer {
   struct Attempt;
 
   Done settler(control::WriteId id);
-  void sendWaitingBinds();
   void carryOut(control::Bind bind, Done done);
   void carryOut(control::Evict evict, Done done);
   void carryOut(control::Suspend suspend, Done done);
@@ -57,9 +54,6 @@ class Writer {
   std::function<void(control::WriteId, control::Outcome)> observer_;
   BindHook* hook_ = nullptr;
   size_t unsettled_ = 0;
-  // A backlog waits here, where a bind takes far less memory than its request would.
-  std::deque<std::pair<control::WriteId, control::Bind>> waitingBinds_;
-  size_t bindsUnderWay_ = 0;
 };
 
 }  // namespace muster::serve

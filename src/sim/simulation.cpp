@@ -12,8 +12,10 @@
 namespace muster::sim {
 namespace {
 
-control::Options withStopwatch(control::Options options) {
+control::Options forSimulation(control::Options options) {
+  constexpr size_t kMostBindsInMemory = 1 << 16;
   options.stopwatch = steadyNanoseconds;
+  options.mostBindsUnderWay = kMostBindsInMemory;
   return options;
 }
 
@@ -21,7 +23,7 @@ control::Options withStopwatch(control::Options options) {
 
 Simulation::Simulation(Scenario scenario, control::Options options)
     : scenario_(std::move(scenario)),
-      controller_(withStopwatch(options)),
+      controller_(forSimulation(options)),
       store_([this] { return cluster_.now(); }, [this](StoredObject& object) { deliver(object); }),
       webhook_(store_, options),
       cluster_(controller_, store_, webhook_, origin()),

@@ -72,7 +72,7 @@ class Simulation {
 
   // These two return whether they did anything.
   bool provision();
-  bool carryOut(const control::Step& step);
+  bool carryOut(control::Step step);
   Store::Answer carryOut(const control::Bind& bind);
   Store::Answer carryOut(const control::Nominate& nominate);
   Store::Answer carryOut(const control::Evict& evict);

@@ -22,14 +22,20 @@ Store::Answer doneIfThere(const SimPod* pod) {
 
 }  // namespace
 
-bool Simulation::carryOut(const control::Step& step) {
-  for (const control::Problem& problem : step.problems) report(problem);
-  for (const control::Write& write : step.writes) {
-    const Store::Answer answer = std::visit([this](const auto& action) { return carryOut(action); }, write.action);
-    controller_.settle(write.id, answer.outcome, answer.detail);
+bool Simulation::carryOut(control::Step step) {
+  const bool writes = !step.writes.empty();
+  while (true) {
+    const bool bindsFollow = controller_.unsentBinds() > 0;
+    for (const control::Problem& problem : step.problems) report(problem);
+    for (const control::Write& write : step.writes) {
+      const Store::Answer answer = std::visit([this](const auto& action) { return carryOut(action); }, write.action);
+      controller_.settle(write.id, answer.outcome, answer.detail);
+    }
+    if (!bindsFollow) break;
+    step = controller_.moreWrites();
   }
   workloads_.settle();
-  return !step.writes.empty();
+  return writes;
 }
 
 Store::Answer Simulation::carryOut(const control::Bind& bind) {

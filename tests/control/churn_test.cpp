@@ -17,7 +17,11 @@ constexpr int kChurnGpus = 2;
 // The API server's side, which knows nothing of the controller but its writes.
 class Churn {
  public:
-  explicit Churn(unsigned seed) : random_(seed), world_(seed % 2 == 0) {
+  explicit Churn(unsigned seed)
+      : random_(seed),
+        world_(Options{.schedulerNames = {"default-scheduler"},
+                       .live = seed % 2 == 0,
+                       .mostBindsUnderWay = seed % 3 == 0 ? 1 : SIZE_MAX}) {
     for (int node = 0; node < kChurnNodes; ++node) world_.addNode(fmt::format("n{}", node), kChurnGpus);
     world_.apply("{apiVersion: scheduling.k8s.io/v1, kind: PriorityClass, metadata: {name: high}, value: 10}");
   }

@@ -138,17 +138,21 @@ control::Step Monitor::step(control::Controller& controller, Time now) {
   const auto began = Stopwatch::now();
   control::Step step = controller.step(now);
   parts_->decisionSeconds.Observe(secondsSince(began));
+  return step;
+}
+
+void Monitor::noteWrites(const std::vector<control::Write>& writes, Time now) {
   const auto decided = Stopwatch::now();
-  for (const control::Write& write : step.writes) {
-    if (std::holds_alternative<control::Bind>(write.action)) {
-      parts_->pending[write.id] = {decided};
+  for (const control::Write& write : writes) {
+    if (const auto* bind = std::get_if<control::Bind>(&write.action)) {
+      // It may have waited behind others.
+      parts_->pending[write.id] = {decided - std::chrono::milliseconds(now - bind->at)};
     } else if (const auto* evict = std::get_if<control::Evict>(&write.action)) {
       parts_->pending[write.id] = {decided, &parts_->evicted("pod", model::nameOf(evict->cause))};
     } else if (const auto* suspend = std::get_if<control::Suspend>(&write.action)) {
       parts_->pending[write.id] = {decided, &parts_->evicted("job", model::nameOf(suspend->cause))};
     }
   }
-  return step;
 }
 
 void Monitor::noteOutcome(control::WriteId id, Outcome outcome) {
