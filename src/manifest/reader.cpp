@@ -25,6 +25,23 @@ bool hasInputExtension(const std::filesystem::path& file) {
   return extension == ".yaml" || extension == ".yml" || extension == ".json" || extension == ".csv";
 }
 
+// Documents are one level deep, and the items of a List three. Other depths hold references to objects.
+size_t countInJson(std::string_view text, std::string_view kind) {
+  size_t count = 0;
+  int depth = 0;
+  std::string_view key;
+  for (size_t at = 0; at < text.size(); ++at) {
+    if (text[at] == '{' || text[at] == '[') ++depth;
+    if (text[at] == '}' || text[at] == ']') --depth;
+    if (text[at] != '"') continue;
+    const size_t start = ++at;
+    while (at < text.size() && text[at] != '"') at += text[at] == '\\' ? 2 : 1;
+    const std::string_view word = text.substr(start, at - start);
+    if (std::exchange(key, word) == "kind" && word == kind && (depth == 1 || depth == 3)) ++count;
+  }
+  return count;
+}
+
 }  // namespace
 
 std::vector<std::string> listInputFiles(const std::string& path) {
@@ -57,9 +74,12 @@ void forEachObject(std::string_view text, const std::function<void(Value)>& take
 }
 
 size_t leastObjectsOfKind(std::string_view text, std::string_view kind) {
-  const std::string line = fmt::format("\nkind: {}\n", kind);
+  if (looksLikeJson(text)) return countInJson(text, kind);
   size_t count = 0;
-  for (size_t at = text.find(line); at != std::string_view::npos; at = text.find(line, at + 1)) ++count;
+  for (const std::string_view before : {"\n", "\n- apiVersion: v1\n  "}) {
+    const std::string lines = fmt::format("{}kind: {}\n", before, kind);
+    for (size_t at = text.find(lines); at != std::string_view::npos; at = text.find(lines, at + 1)) ++count;
+  }
   return count;
 }
 

@@ -15,7 +15,7 @@ std::string displayName(const std::string& file);
 // Hands over the Kubernetes objects of YAML or JSON text. Each has an apiVersion and a kind.
 void forEachObject(std::string_view text, const std::function<void(Value)>& take);
 
-// Far quicker than reading them: the YAML documents of this kind, of those in block style.
+// Far quicker than reading them: the core objects of this kind, in JSON or in YAML as kubectl prints it.
 size_t leastObjectsOfKind(std::string_view text, std::string_view kind);
 
 // forEachObject for all that -f PATH names. An InputError, also one from `take`, gains the file's name.
