@@ -125,7 +125,7 @@ class BenchPhases {
     cluster_.addTo(command);
     command.run([this] {
       catchStopSignals();
-      bench::runCeiling(BenchConnection(cluster_, kube::kForBinding).client());
+      bench::runCeiling(BenchConnection(cluster_, {.batchUnderLoad = true}).client());
       return 0;
     });
   }

@@ -18,7 +18,7 @@ class Transport;
 struct ClientOptions {
   // Requests in flight, each on a connection of its own. Connections open as they are needed.
   int parallelism = 256;
-  // Fewer at first, and one more for every few replies that find others waiting. A new connection costs as much as
+  // Fewer at first, and more for as long as fewer than this many queue at the server. A new connection costs as much as
   // many requests do, and takes the most memory during its handshake. High priority is not held to this.
   int initialParallelism = parallelism;
   // 0 is no limit.

@@ -67,8 +67,15 @@ void RequestQueue::sendWaiting() {
 }
 
 void RequestQueue::transmit(Slot call) {
-  call->sent = steadyClock();
+  call->sent = steadyNanoseconds();
   transport_.start(std::move(call->request), [this, call](Transport::Result& result) { settle(call, result); });
+}
+
+// What a write takes beyond the quickest, it spends in the server's queue. More connections only lengthen that.
+void RequestQueue::noteWrite(int64_t nanoseconds) {
+  quickestWrite_ = std::min(quickestWrite_, nanoseconds);
+  const int64_t queuedAtServer = std::ssize(inFlight_) * (nanoseconds - quickestWrite_) / (nanoseconds + 1);
+  if (size() > inFlight_.size() && queuedAtServer < options_.initialParallelism) ++busyReplies_;
 }
 
 void RequestQueue::settle(Slot call, Transport::Result& result) {
@@ -80,12 +87,12 @@ void RequestQueue::settle(Slot call, Transport::Result& result) {
   }
   const Client::Callback onResponse = std::move(call->onResponse);
   if (call->priority == Priority::Low) --lowInFlight_;
-  const Duration took = steadyClock() - call->sent;
-  if (size() > inFlight_.size()) ++busyReplies_;
+  const int64_t took = steadyNanoseconds() - call->sent;
+  if (result.response.ok() && result.request.method != Method::Get) noteWrite(took);
   inFlight_.erase(call);
   sendWaiting();
   if (options_.batchUnderLoad) {
-    loop_.setBatchWindow(inFlight_.size() >= kBacklog ? std::min(took / 6, kLongestBatchWindow) : 0);
+    loop_.setBatchWindow(inFlight_.size() >= kBacklog ? std::min(took / 6 / 1'000'000, kLongestBatchWindow) : 0);
   }
   if (onResponse) onResponse(result.response);
 }

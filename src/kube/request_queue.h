@@ -27,7 +27,8 @@ class RequestQueue {
     Client::Callback onResponse;
     Priority priority;
     int retries = 0;
-    Time sent = 0;
+    // In nanoseconds.
+    int64_t sent = 0;
     EventLoop::Timer retryTimer;
   };
   using Slot = std::list<Call>::iterator;
@@ -36,6 +37,7 @@ class RequestQueue {
   std::deque<Call>* nextLine();
   bool takeToken();
   void transmit(Slot call);
+  void noteWrite(int64_t nanoseconds);
   void settle(Slot call, Transport::Result& result);
 
   EventLoop& loop_;
@@ -44,8 +46,9 @@ class RequestQueue {
   std::array<std::deque<Call>, 3> waiting_;
   std::list<Call> inFlight_;
   int lowInFlight_ = 0;
-  // Replies that came while other requests were waiting.
+  // Replies that came while other requests were waiting, and the server had time for more.
   int64_t busyReplies_ = 0;
+  int64_t quickestWrite_ = INT64_MAX;
   double tokens_;
   Time tokensCounted_;
   EventLoop::Timer tokenTimer_;

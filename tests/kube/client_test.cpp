@@ -172,6 +172,20 @@ TEST_F(ClientTest, EarnsMoreConnectionsWithReplies) {
   EXPECT_EQ(server.connections(), 3);
 }
 
+TEST_F(ClientTest, EarnsNoneWhileItsRequestsQueueAtTheServer) {
+  Client client(loop, server.config(), {.parallelism = 8, .initialParallelism = 1});
+  const Time start = steadyClock();
+  for (int i = 0; i < 20; ++i) send(client, "/bind");
+  for (int i = 0; i < 4; ++i) ScriptedServer::reply(server.next(), 200);
+  for (Duration pause = -1; client.unanswered() > 6;) {
+    const std::array calls{server.next(), server.next()};
+    if (pause < 0) pause = steadyClock() - start + 5;
+    loop.runFor(pause);
+    for (const auto& call : calls) ScriptedServer::reply(call, 200);
+  }
+  EXPECT_EQ(server.connections(), 2);
+}
+
 TEST_F(ClientTest, KeepsToItsRateLimit) {
   const Time start = steadyClock();
   Client client(loop, server.config(), {.requestsPerSecond = 20, .burst = 2});
