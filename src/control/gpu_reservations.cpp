@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/strings.h"
 #include "dialect/kai/gpu_share.h"
 #include "model/resources.h"
 
@@ -21,12 +22,8 @@ constexpr std::string_view kKaiGpuGroupLabel = "runai-gpu-group";
 constexpr Duration kRepeatDeleteAfter = 10 * kSecond;
 
 std::vector<std::string> reservationsOf(const Value& metadata) {
-  std::vector<std::string> words;
-  for (std::string_view rest = metadata["annotations"][kReservationsAnnotation].text(); !rest.empty();) {
-    words.emplace_back(rest.substr(0, rest.find(',')));
-    rest.remove_prefix(std::min(rest.size(), words.back().size() + 1));
-  }
-  if (words.empty() || words.front() != metadata["uid"].text()) return {};
+  const std::vector<std::string_view> words = split(metadata["annotations"][kReservationsAnnotation].text(), ',');
+  if (words.front() != metadata["uid"].text()) return {};
   return {words.begin() + 1, words.end()};
 }
 

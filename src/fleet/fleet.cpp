@@ -105,7 +105,7 @@ NodeChanges createFleet(kube::Client& client, const Spec& given, ControllerHost*
   checkSpec(given);
   if (given.exec && host == nullptr) refuse("--exec works only on a cluster from `muster up`");
   const Spec spec = withDerivedSettings(given, host);
-  const NodePlan plan(client, spec, true);
+  const NodePlan plan(client, spec);
   plan.rehearse();
   const std::vector<Value> objects = fleetObjects(spec, host);
   refuseOthersObjects(client, spec, objects);

@@ -21,10 +21,6 @@ struct NodeChanges {
   int removed = 0;
 };
 
-// Makes the fleet's nodes match the spec, and starts no controller: the default fleet's serves them, if it runs. Nodes
-// are born Ready. Checks for real nodes first.
-NodeChanges convergeNodes(kube::Client& client, const Spec& spec, bool dryRun = false);
-
 // Runs a fleet's controllers somewhere other than in Deployments.
 class ControllerHost {
  public:

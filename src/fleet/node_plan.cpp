@@ -74,16 +74,9 @@ bool checkForRealNodes(kube::Client& client, bool allowed) {
   return !real.empty();
 }
 
-NodeChanges convergeNodes(kube::Client& client, const Spec& spec, bool dryRun) {
-  checkSpec(spec);
-  const NodePlan plan(client, spec, false);
-  plan.rehearse();
-  if (!dryRun) plan.carryOut();
-  return plan.changes();
-}
-
-NodePlan::NodePlan(kube::Client& client, const Spec& spec, bool ownControllers) : client_(client), spec_(spec) {
-  maker_.emplace(spec, Surroundings{checkForRealNodes(client, spec.allowRealCluster), ownControllers});
+NodePlan::NodePlan(kube::Client& client, const Spec& spec) : client_(client), spec_(spec) {
+  maker_.emplace(spec,
+                 Surroundings{.realNodes = checkForRealNodes(client, spec.allowRealCluster), .ownControllers = true});
   std::map<std::string, int, std::less<>> unseen;
   for (int index = 0; index < fixedNodeCount(spec); ++index) {
     unseen.emplace(maker_->node(index)["metadata"]["name"].text(), index);

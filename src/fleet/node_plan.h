@@ -12,7 +12,7 @@ namespace muster::fleet {
 class NodePlan {
  public:
   // Refuses a cluster with real nodes unless the spec allows it, and a name that another's node has taken.
-  NodePlan(kube::Client& client, const Spec& spec, bool ownControllers);
+  NodePlan(kube::Client& client, const Spec& spec);
 
   NodeChanges changes() const;
   // Asks the server whether it would take the first new node.

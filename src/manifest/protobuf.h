@@ -8,8 +8,6 @@
 // uses (protobuf_schema.cpp). Malformed bytes throw Error.
 namespace muster::manifest {
 
-inline constexpr std::string_view kProtobufMediaType = "application/vnd.kubernetes.protobuf";
-
 // Whether a response's body starts with the encoding's magic number.
 bool isProtobuf(std::string_view body);
 

@@ -5,6 +5,8 @@
 #include "base/assets.h"
 #include "base/error.h"
 #include "base/log.h"
+#include "base/strings.h"
+#include "base/text.h"
 #include "dialect/core/node.h"
 #include "dialect/kai/gpu_share.h"
 #include "manifest/reader.h"
@@ -22,8 +24,7 @@ constexpr Duration kReservationReviewInterval = 5 * kSecond;
 std::vector<kube::Request> reservationNamespaceSetup() {
   std::vector<kube::Request> requests;
   manifest::forEachObject(asset("deploy/chart/templates/gpu-reservation.yaml"), [&](const Value& object) {
-    std::string plural = std::string(object["kind"].text()) + "s";
-    for (char& letter : plural) letter = static_cast<char>(std::tolower(letter));
+    const std::string plural = lowerCase(object["kind"].text()) + "s";
     const Value& metadata = object["metadata"];
     const kube::Resource resource{std::string(object["apiVersion"].text()), "", plural,
                                   !metadata["namespace"].isNull()};
@@ -51,8 +52,7 @@ Value deviceConfigMap(const Value& pod, const std::vector<std::string>& deviceId
       .at("ownerReferences")
       .push(
           Value::object({{"apiVersion", "v1"}, {"kind", "Pod"}, {"name", metadata["name"]}, {"uid", metadata["uid"]}}));
-  std::string devices;
-  for (const std::string& id : deviceIds) devices += (devices.empty() ? "" : ",") + id;
+  const std::string devices = joined(deviceIds, ",");
   for (const std::string_view variable : kGpuVariables) {
     configMap.at("data").at(variable) = variable == kGpuVariables.front() ? devices : fmt::format("{}", portion);
   }

@@ -8,7 +8,7 @@ namespace {
 class LimitedBinds : public testing::Test {
  protected:
   LimitedBinds() {
-    world.addNode("n", 8);
+    world.addNode("n1", 8);
     for (const char* name : {"a", "b", "c", "d", "e"}) world.setPod(name);
   }
 
@@ -43,7 +43,7 @@ TEST_F(LimitedBinds, HoldTheirRoomWhileTheyWait) {
 TEST_F(LimitedBinds, PassOverPodsThatWentOrWereBoundMeanwhile) {
   ASSERT_EQ(world.step(), "bind a, bind b");
   world.removePod("c");
-  world.setPod("d", "", "nodeName: n");
+  world.setPod("d", "", "nodeName: n1");
   world.settle("bind a");
   EXPECT_EQ(world.step(), "bind e");
 }

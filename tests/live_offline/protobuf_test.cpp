@@ -142,7 +142,7 @@ TEST(LiveProtobuf, AgreesWithTheServersJson) {
       .check();
   client.remove(pods + "/rich");
   const auto bytesOf = [&](const std::string& path) {
-    return client.call({.path = path, .accept = kProtobufMediaType}).body;
+    return client.call({.path = path, .accept = kube::kProtobuf}).body;
   };
 
   const Value rich = withoutUnusedFields(client.get(pods + "/rich"));
@@ -168,10 +168,8 @@ TEST(LiveProtobuf, AgreesWithTheServersJson) {
   EXPECT_EQ(decodeProtobuf(frame.object), rich);
 
   const auto post = [&](const std::string& path, const Value& object) {
-    return client.call({.method = kube::Method::Post,
-                        .path = path,
-                        .body = encodeProtobuf(object),
-                        .contentType = kProtobufMediaType});
+    return client.call(
+        {.method = kube::Method::Post, .path = path, .body = encodeProtobuf(object), .contentType = kube::kProtobuf});
   };
   Value binding = parseYaml(
       "{kind: Binding, metadata: {name: plain, uid: other, annotations: {a: b}}, target: {kind: Node, name: n1}}");

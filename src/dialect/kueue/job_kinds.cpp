@@ -167,10 +167,4 @@ Value& editAt(Value& root, std::string_view path) {
   return *value;
 }
 
-std::string jsonPointerOf(std::string_view path) {
-  std::string pointer = fmt::format("/{}", path);
-  std::ranges::replace(pointer, '.', '/');
-  return pointer;
-}
-
 }  // namespace muster::dialect::kueue

@@ -72,7 +72,5 @@ bool holds(const StatusTest& test, const manifest::Value& job);
 const manifest::Value& valueAt(const manifest::Value& root, std::string_view path);
 // Adds the members that are absent. List items must exist.
 manifest::Value& editAt(manifest::Value& root, std::string_view path);
-// "/spec/suspend", for a JSON patch.
-std::string jsonPointerOf(std::string_view path);
 
 }  // namespace muster::dialect::kueue
