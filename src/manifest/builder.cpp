@@ -68,12 +68,25 @@ void Builder::open(bool isObject, int line, bool neededWhole) {
   if (std::ssize(open_) - (inList ? 2 : 0) >= kMaxNesting) refuseNesting(line);
   const bool splitting = lists_ == Lists::Split && !isObject && !neededWhole && open_.size() == 1 &&
                          open_[0].isObject && !open_[0].neededWhole && open_[0].key == "items";
-  open_.push_back({.isObject = isObject, .splitting = splitting, .neededWhole = neededWhole, .line = line});
+  const bool startsObject = open_.empty() || open_.back().splitting;
+  open_.push_back({.isObject = isObject,
+                   .splitting = splitting,
+                   .neededWhole = neededWhole,
+                   .line = line,
+                   .outerBytes = startsObject ? 0 : open_.back().outerBytes + open_.back().bytes,
+                   .firstItem = items_.size()});
+}
+
+Value Builder::takeItems(size_t first) {
+  std::vector<Value> items(std::move_iterator(items_.begin() + static_cast<ptrdiff_t>(first)),
+                           std::move_iterator(items_.end()));
+  items_.resize(first);
+  return Value::fromItems(std::move(items));
 }
 
 Builder::Piece Builder::close() {
   Collection& done = open_.back();
-  Piece piece{done.isObject ? Value::fromMembers(std::move(done.members)) : std::move(done.items), done.bytes,
+  Piece piece{done.isObject ? Value::fromMembers(std::move(done.members)) : takeItems(done.firstItem), done.bytes,
               done.height};
   piece.value.setLine(done.line);
   open_.pop_back();
@@ -104,7 +117,7 @@ void Builder::add(Piece piece) {
   checkSize();
   parent.hasKey = false;
   if (!parent.isObject) {
-    parent.items.push(std::move(piece.value));
+    items_.push_back(std::move(piece.value));
   } else if (!parent.merging) {
     parent.set(std::move(parent.key), std::move(piece.value), false);
   } else if (piece.value.isArray()) {
@@ -115,10 +128,9 @@ void Builder::add(Piece piece) {
 }
 
 void Builder::checkSize() const {
+  if (open_.back().outerBytes + open_.back().bytes <= kMaxObjectBytes) return;
   const size_t object = open_.size() > 2 && open_[1].splitting ? 2 : 0;
-  size_t bytes = 0;
-  for (size_t depth = object; depth < open_.size(); ++depth) bytes += open_[depth].bytes;
-  if (bytes > kMaxObjectBytes) refuseAt(open_[object].line, "the object is larger than {} MiB", kMaxObjectBytes >> 20);
+  refuseAt(open_[object].line, "the object is larger than {} MiB", kMaxObjectBytes >> 20);
 }
 
 void Builder::finishDocument(Value document) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <deque>
 #include <functional>
 
 #include "base/hash_map.h"
@@ -41,8 +42,10 @@ class Builder {
     bool neededWhole = false;
     int line = 0;
     size_t bytes = 2;
+    // Of the collections around it, up to the object that it is part of.
+    size_t outerBytes = 0;
     int height = 1;
-    Value items = Value::array();
+    size_t firstItem = 0;
     std::vector<Member> members;
     // Which members a merge key brought in.
     std::vector<bool> merged;
@@ -60,11 +63,14 @@ class Builder {
 
   void finishDocument(Value document);
   void handOverItem(Value item, std::string_view apiVersion, std::string_view kind);
+  Value takeItems(size_t first);
   void checkSize() const;
 
   Lists lists_;
   std::function<void(Value)> take_;
   std::vector<Collection> open_;
+  // Of every open list, outermost first. A long list is then never moved while it grows.
+  std::deque<Value> items_;
   // Items that take their kind from the List, which may name its own later.
   std::vector<Value> heldItems_;
 };

@@ -50,6 +50,12 @@ Value Value::array(std::initializer_list<Value> items) {
   return made;
 }
 
+Value Value::fromItems(std::vector<Value> items) {
+  Value made;
+  made.data_ = std::move(items);
+  return made;
+}
+
 void Value::refuseAs(std::string_view expected) const {
   std::string found = isArray() ? "a list" : "a mapping";
   if (isBool()) found = fmt::format("the boolean {}", boolean());

@@ -34,6 +34,7 @@ class Value {
   static Value object(std::initializer_list<Member> members = {});
   static Value fromMembers(std::vector<Member> members);
   static Value array(std::initializer_list<Value> items = {});
+  static Value fromItems(std::vector<Value> items);
 
   bool isNull() const { return data_.index() == 0; }
   bool isBool() const { return std::holds_alternative<bool>(data_); }

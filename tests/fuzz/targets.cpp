@@ -133,6 +133,7 @@ void fuzzYaml(std::string_view input) {
             "JSON reads back");
   };
   accepts([&] { manifest::forEachCsvRow(input, [](std::span<const std::string>, int) {}); });
+  require(manifest::leastObjectsOfKind(input, "Node") <= input.size() / 10, "each counted object has its kind");
   if (!accepts([&] { manifest::forEachObject(input, readsBack); })) readsBack(manifest::parseYaml(input));
 }
 
