@@ -3,6 +3,7 @@
 #include <pty.h>
 #include <sys/wait.h>
 
+#include <algorithm>
 #include <boost/asio/as_tuple.hpp>
 #include <boost/asio/co_spawn.hpp>
 #include <boost/asio/detached.hpp>
@@ -14,7 +15,6 @@
 #include <boost/beast/core/flat_buffer.hpp>
 #include <boost/beast/websocket/ssl.hpp>
 #include <boost/beast/websocket/stream.hpp>
-#include <charconv>
 #include <csignal>
 #include <map>
 #include <ranges>
@@ -26,6 +26,7 @@
 #include "dialect/core/fields.h"
 #include "fleet/fake_container.h"
 #include "kube/client.h"
+#include "kube/curl.h"
 #include "manifest/json.h"
 
 namespace muster::fleet {
@@ -53,17 +54,12 @@ struct KubeletTarget {
   bool asks(const std::string& name) const { return parameter(name) == "1" || parameter(name) == "true"; }
 };
 
-std::string queryText(std::string_view encoded) {
-  std::string text;
-  for (size_t i = 0; i < encoded.size(); ++i) {
-    unsigned char byte = encoded[i] == '+' ? ' ' : encoded[i];
-    if (byte == '%' && i + 2 < encoded.size()) {
-      std::from_chars(&encoded[i + 1], &encoded[i + 1] + 2, byte, 16);
-      i += 2;
-    }
-    text += static_cast<char>(byte);
-  }
-  return text;
+std::string queryText(std::string encoded) {
+  std::ranges::replace(encoded, '+', ' ');
+  int size = 0;
+  const std::unique_ptr<char, void (*)(void*)> text(kube::curl().easyUnescape(nullptr, encoded.c_str(), 0, &size),
+                                                    kube::curl().free);
+  return {text.get(), static_cast<size_t>(size)};
 }
 
 KubeletTarget parseTarget(std::string_view text) {
@@ -74,7 +70,7 @@ KubeletTarget parseTarget(std::string_view text) {
   }
   for (const auto part : std::views::split(text.substr(std::min(path.size() + 1, text.size())), '&')) {
     const std::string_view pair(part.begin(), part.end());
-    target.query.emplace(pair.substr(0, pair.find('=')), queryText(pair.substr(pair.find('=') + 1)));
+    target.query.emplace(pair.substr(0, pair.find('=')), queryText(std::string(pair.substr(pair.find('=') + 1))));
   }
   return target;
 }

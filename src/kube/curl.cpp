@@ -20,6 +20,7 @@ Curl loadCurl() {
   find(loaded.easyInit, "curl_easy_init");
   find(loaded.easySetopt, "curl_easy_setopt");
   find(loaded.easyStrerror, "curl_easy_strerror");
+  find(loaded.easyUnescape, "curl_easy_unescape");
   find(loaded.free, "curl_free");
   find(loaded.globalInit, "curl_global_init");
   find(loaded.multiAddHandle, "curl_multi_add_handle");

@@ -12,6 +12,7 @@ struct Curl {
   decltype(&curl_easy_init) easyInit;
   decltype(&curl_easy_setopt) easySetopt;
   decltype(&curl_easy_strerror) easyStrerror;
+  decltype(&curl_easy_unescape) easyUnescape;
   decltype(&curl_free) free;
   decltype(&curl_global_init) globalInit;
   decltype(&curl_multi_add_handle) multiAddHandle;
