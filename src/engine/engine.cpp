@@ -231,11 +231,11 @@ std::vector<Symbol> Engine::feasibleNodes(model::PodId id) {
   Cluster& cluster = parts_->cluster;
   const Probe probe = cluster.probe(id);
   std::vector<Symbol> names;
-  probe.shape->filter->pool().forEachClass(probe.request(), [&](std::span<const NodeId> alike) {
-    for (const NodeId node : alike) {
+  probe.shape->filter->pool().forEachClass(probe.request(), [&](const NodeList& alike) {
+    return alike.forEach([&](NodeId node) {
       if (cluster.refusal(probe, node) == Refusal::None) names.push_back(cluster.nodes[node].spec.name);
-    }
-    return true;
+      return true;
+    });
   });
   std::ranges::sort(names);
   return names;

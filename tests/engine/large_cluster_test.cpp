@@ -13,19 +13,30 @@ namespace {
 TEST(NodeList, StaysInOrderAsASetDoes) {
   std::mt19937 random(1);
   engine::NodeList list;
-  std::set<int, std::greater<>> expected;
-  for (int step = 0; step < 20'000; ++step) {
-    // A window that drifts up and then down.
-    const int node = std::min(step, 20'000 - step) / 20 + static_cast<int>(random() % 40);
-    const int gone = expected.empty() ? -1 : step < 10'000 ? *expected.rbegin() : *expected.begin();
-    const int changed = step % 3 == 0 && gone >= 0 ? gone : node;
-    if (expected.insert(changed).second) {
-      list.insert(changed);
+  std::set<int> expected;
+  const auto toggle = [&](int node) {
+    if (expected.insert(node).second) {
+      list.insert(node);
     } else {
-      expected.erase(changed);
-      list.erase(changed);
+      expected.erase(node);
+      list.erase(node);
     }
-    ASSERT_TRUE(std::ranges::equal(list.view(), expected)) << step;
+    std::vector<int> listed;
+    list.forEach([&](int each) {
+      listed.push_back(each);
+      return true;
+    });
+    ASSERT_TRUE(std::ranges::equal(listed, expected));
+    ASSERT_EQ(list.size(), expected.size());
+    if (listed.empty()) return;
+    const size_t rank = random() % listed.size();
+    ASSERT_EQ(list[rank], listed[rank]);
+    ASSERT_EQ(list.lowest(), listed.front());
+  };
+  // It grows to several runs, and is then emptied: from its low end, and the second time from its high end.
+  for (const bool fromLowEnd : {true, false}) {
+    for (int step = 0; step < 5'000; ++step) ASSERT_NO_FATAL_FAILURE(toggle(static_cast<int>(random() % 4'000)));
+    while (!expected.empty()) ASSERT_NO_FATAL_FAILURE(toggle(fromLowEnd ? *expected.begin() : *expected.rbegin()));
   }
 }
 

@@ -28,7 +28,7 @@ void Pool::catchUp() {
 void Pool::leaveClass(int slot, NodeId node) {
   RoomClass& left = classes_[slot];
   left.nodes.erase(node);
-  if (!left.nodes.view().empty()) return;
+  if (left.nodes.size() > 0) return;
   byFingerprint_.erase(left.fingerprint);
   tree_.clear(slot);
   unusedClasses_.push_back(slot);
@@ -52,8 +52,8 @@ int Pool::joinClass(NodeId node) {
 
 int64_t Pool::slots(const Request& request, int64_t enough) {
   int64_t total = 0;
-  forEachClass(request, [&](std::span<const NodeId> alike) {
-    total += std::min(nodes_[alike.back()].room.slots(request), enough) * std::ssize(alike);
+  forEachClass(request, [&](const NodeList& alike) {
+    total += std::min(nodes_[alike.lowest()].room.slots(request), enough) * std::ssize(alike);
     return total < enough;
   });
   return total;

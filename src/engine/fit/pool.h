@@ -57,20 +57,20 @@ class Pool {
   // Unique among all pools that this thread has made.
   uint64_t serial() const { return serial_; }
 
-  // Gives each class with room for the request to visit(nodes, descending), while that returns true.
+  // Gives each class with room for the request to visit(its NodeList), while that returns true.
   // No room may change meanwhile.
   template <typename Visit>
   void forEachClass(const Request& request, Visit visit) {
     if (members_.size() <= kScanLimit) {
-      for (const NodeId& node : members_) {
-        if (nodes_[node].room.fits(request) && !visit(std::span(&node, 1))) return;
+      for (const NodeId node : members_) {
+        if (nodes_[node].room.fits(request) && !visit(NodeList(node))) return;
       }
       return;
     }
     catchUp();
     tree_.forEachCovering(request.lanes(), [&](size_t slot) {
-      const std::span<const NodeId> alike = classes_[slot].nodes.view();
-      return !nodes_[alike.back()].room.fits(request) || visit(alike);
+      const NodeList& alike = classes_[slot].nodes;
+      return !nodes_[alike.lowest()].room.fits(request) || visit(alike);
     });
   }
 

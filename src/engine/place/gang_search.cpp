@@ -147,10 +147,12 @@ bool GangSearch::placeTogether(Pool& pool, int index, int wanted) {
   }
   if (partners.empty() && wanted == 1) return false;
   std::vector<NodeId> roomy;
-  pool.forEachClass(probes_[index].request(), [&](std::span<const NodeId> alike) {
-    if (cluster_.nodes[alike.back()].room.slots(probes_[index].request()) >= wanted)
-      roomy.insert(roomy.end(), alike.rbegin(), alike.rend());
-    return true;
+  pool.forEachClass(probes_[index].request(), [&](const NodeList& alike) {
+    if (cluster_.nodes[alike.lowest()].room.slots(probes_[index].request()) < wanted) return true;
+    return alike.forEach([&](NodeId node) {
+      roomy.push_back(node);
+      return true;
+    });
   });
   const auto seatOn = [&](NodeId node, int member, int pods) {
     const Probe& probe = probes_[member];

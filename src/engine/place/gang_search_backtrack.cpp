@@ -1,6 +1,5 @@
 // The part of GangSearch that tries every arrangement, within a budget of steps.
 #include <algorithm>
-#include <ranges>
 
 #include "engine/fit/mix.h"
 #include "engine/place/gang_search.h"
@@ -137,12 +136,12 @@ std::vector<NodeId> GangSearch::distinctNodes(Pool& pool, const Probe& probe) {
   std::vector<NodeId> found;
   boost::unordered_flat_set<uint64_t> looks;
   int64_t visited = 0;
-  pool.forEachClass(probe.request(), [&](std::span<const NodeId> alike) {
-    for (const NodeId node : std::views::reverse(alike)) {
+  pool.forEachClass(probe.request(), [&](const NodeList& alike) {
+    alike.forEach([&](NodeId node) {
       ++visited;
       if (tied) {
         if (cluster_.refusal(probe, node) == Refusal::None) found.push_back(node);
-        continue;
+        return true;
       }
       uint64_t look = cluster_.nodes.fingerprint(node);
       for (const Level* level : levels) look = mix(look, level->domainOf(node));
@@ -150,8 +149,8 @@ std::vector<NodeId> GangSearch::distinctNodes(Pool& pool, const Probe& probe) {
         look = mix(look, other.shape->filter->pool().contains(node));
       }
       if (looks.insert(look).second) found.push_back(node);
-      if (oneFilter && levels.empty()) break;
-    }
+      return !oneFilter || !levels.empty();
+    });
     return true;
   });
   stepsLeft_ -= visited / 16;
@@ -168,9 +167,8 @@ bool GangSearch::hasLastingFit(int index) {
   Pool* pool = narrow(probe.shape->filter->pool(), group(index).leaf);
   bool found = false;
   if (pool == nullptr) return false;
-  pool->forEachClass(probe.request(), [&](std::span<const NodeId> alike) {
-    found =
-        std::ranges::any_of(alike, [&](NodeId node) { return cluster_.refusal(probe, node, true) == Refusal::None; });
+  pool->forEachClass(probe.request(), [&](const NodeList& alike) {
+    found = !alike.forEach([&](NodeId node) { return cluster_.refusal(probe, node, true) != Refusal::None; });
     return !found;
   });
   return found;

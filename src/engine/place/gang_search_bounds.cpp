@@ -74,8 +74,8 @@ bool GangSearch::lacksTotal(std::span<const Shape* const> shapes) {
   }
   Request anyPod;
   anyPod.fixed[kPodsDim] = 1;
-  shapes.front()->filter->pool().forEachClass(anyPod, [&](std::span<const NodeId> alike) {
-    const Lanes free = cluster_.nodes[alike.back()].room.lanes();
+  shapes.front()->filter->pool().forEachClass(anyPod, [&](const NodeList& alike) {
+    const Lanes free = cluster_.nodes[alike.lowest()].room.lanes();
     for (size_t lane = 0; lane < total.size(); ++lane) {
       if (total[lane] > 0) total[lane] -= std::min(free[lane], total[lane] / std::ssize(alike) + 1) * std::ssize(alike);
     }

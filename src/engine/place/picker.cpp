@@ -62,10 +62,10 @@ void Picker::survey(Pool& pool, const Probe& probe, Best& best) {
   for (size_t tries = kFirstTries;; tries *= 8) {
     int classes = 0;
     bool triedAll = true;
-    pool.forEachClass(probe.request(), [&](std::span<const NodeId> alike) {
+    pool.forEachClass(probe.request(), [&](const NodeList& alike) {
       if (!prefers && !probe.constrained) {
-        consider(alike.back(), probe, false, best);
-      } else if (prefers || best.node == kNone || scorer_.score(alike.back(), probe.request()).cost <= best.cost) {
+        consider(alike.lowest(), probe, false, best);
+      } else if (prefers || best.node == kNone || scorer_.score(alike.lowest(), probe.request()).cost <= best.cost) {
         triedAll &= alike.size() <= tries;
         sample(alike, tries, probe, best);
       }
@@ -76,16 +76,21 @@ void Picker::survey(Pool& pool, const Probe& probe, Best& best) {
 }
 
 // The nodes that a rule shuts come in long runs, so past its first few a large class is tried at scattered places.
-void Picker::sample(std::span<const NodeId> alike, size_t tries, const Probe& probe, Best& best) {
+void Picker::sample(const NodeList& alike, size_t tries, const Probe& probe, Best& best) {
   const bool prefers = probe.ties.prefer();
   int wanted = prefers ? kMembersCompared : 1;
-  for (size_t step = 0; step < std::min(tries, alike.size()) && wanted > 0; ++step) {
-    const bool inOrder = alike.size() <= tries || step < kMembersCompared;
-    const NodeId node = alike[inOrder ? alike.size() - 1 - step : mix(alike.size(), step) % alike.size()];
-    if (probe.constrained && cluster_.refusal(probe, node) != Refusal::None) continue;
+  const auto tryNode = [&](NodeId node) {
+    if (probe.constrained && cluster_.refusal(probe, node) != Refusal::None) return;
     consider(node, probe, prefers, best);
     --wanted;
-  }
+  };
+  const size_t size = alike.size();
+  size_t step = 0;
+  alike.forEach([&](NodeId node) {
+    tryNode(node);
+    return (++step < kMembersCompared || size <= tries) && wanted > 0;
+  });
+  for (; step < std::min(tries, size) && wanted > 0; ++step) tryNode(alike[size - 1 - mix(size, step) % size]);
 }
 
 void Picker::consider(NodeId node, const Probe& probe, bool prefers, Best& best) {

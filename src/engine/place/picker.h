@@ -36,7 +36,7 @@ class Picker {
 
   NodeId pickAmongEquals(Pool& pool, const Probe& probe);
   void survey(Pool& pool, const Probe& probe, Best& best);
-  void sample(std::span<const NodeId> alike, size_t tries, const Probe& probe, Best& best);
+  void sample(const NodeList& alike, size_t tries, const Probe& probe, Best& best);
   void consider(NodeId node, const Probe& probe, bool prefers, Best& best);
 
   Cluster& cluster_;
