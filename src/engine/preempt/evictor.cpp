@@ -1,6 +1,7 @@
 #include "engine/preempt/evictor.h"
 
 #include "engine/fit/mix.h"
+#include "engine/fit/prefetch.h"
 #include "engine/preempt/departures.h"
 
 namespace muster::engine {
@@ -11,13 +12,6 @@ constexpr NodeId kOwnSurveyLimit = 1024;
 constexpr size_t kMostOffers = 1 << 21;
 
 bool isPossible(const Loss& loss) { return loss.kind != Loss::Kind::Impossible; }
-
-template <typename Record>
-void prefetch(const Record& record) {
-  constexpr size_t kCacheLine = 64;
-  for (size_t offset = 0; offset < sizeof record; offset += kCacheLine)
-    __builtin_prefetch(reinterpret_cast<const char*>(&record) + offset);
-}
 
 }  // namespace
 

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <cstddef>
+
+namespace muster::engine {
+
+template <typename Record>
+void prefetch(const Record& record) {
+  constexpr size_t kCacheLine = 64;
+  for (size_t offset = 0; offset < sizeof record; offset += kCacheLine)
+    __builtin_prefetch(reinterpret_cast<const char*>(&record) + offset);
+}
+
+}  // namespace muster::engine
