@@ -13,6 +13,7 @@ Object = dict[str, object]
 SIZES = [2**power for power in range(10)]
 # How likely each size is: every size has a tenth of the gangs, or a tenth of the pods.
 MIXES = {"wide": [1.0 for _ in SIZES], "narrow": [1 / size for size in SIZES]}
+MOST_ENGINE_SECONDS, MOST_MIB = 10, 2048
 
 
 def made(version: str, kind: str, metadata: Object, **rest: object) -> Object:
@@ -74,6 +75,7 @@ def main(muster: str, fraction: float, load: float, folder: str) -> None:
     nodes, pods, queues = (max(1, round(fraction * full)) for full in (100_000, 1_000_000, 1_000))
     write(f"{folder}/cluster.json", cluster(nodes, queues))
     print("mix       nodes    gangs      pods     bound  GPUs used  engine, s  wall, s  peak, MiB")
+    any_missed = False
     for mix, weights in MIXES.items():
         gangs = write(f"{folder}/{mix}.json", jobs(pods, queues, load, weights))
         command = [muster, "simulate", "-f", f"{folder}/cluster.json", "-f", f"{folder}/{mix}.json", "-o", "summary"]
@@ -86,9 +88,12 @@ def main(muster: str, fraction: float, load: float, folder: str) -> None:
         if status != 0:
             sys.exit("simulate failed")
         summary = json.loads(output)
+        missed = summary["engineSeconds"] > MOST_ENGINE_SECONDS or used.ru_maxrss > MOST_MIB * 1024
+        any_missed |= missed
         print(f"{mix:6} {summary['nodes']:8} {gangs:8} {summary['pods']:9} {summary['bound']:9} "
               f"{summary['gpuAllocation']:10.1%} {summary['engineSeconds']:10.2f} {wall:8.2f} "
-              f"{used.ru_maxrss / 1024:10.0f}", flush=True)
+              f"{used.ru_maxrss / 1024:10.0f}{' MISSED' if missed else ''}", flush=True)
+    sys.exit(1 if any_missed else 0)
 
 
 if __name__ == "__main__":
