@@ -118,6 +118,8 @@ void Pods::update(PodRecord& record, dialect::Pod pod) {
     record.evictionAssumed = false;
     known.goneBy = pod.goneBy;
   }
+  // The API server lets a finished pod be set running again, and it then takes room.
+  if (!known.finished()) record.completed = record.failed = false;
   record.completed |= known.phase == dialect::PodPhase::Succeeded && !pod.terminating();
   record.failed |= known.phase == dialect::PodPhase::Failed && !known.terminating();
   if (progress() != before) agenda_.touch(record);

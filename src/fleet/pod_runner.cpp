@@ -75,6 +75,7 @@ void PodRunner::onPod(const PodView& view, bool deleted) {
     pod.hostNetwork = view.hostNetwork;
     pod.reservesGpu = view.reservesGpu;
   }
+  pod.changedSinceWrite |= std::exchange(pod.version, view.version) != view.version;
   // A view from before our own write says nothing about readiness.
   if (view.phase >= pod.phase) pod.ready = view.ready;
   pod.phase = std::max(pod.phase, view.phase);
@@ -228,6 +229,9 @@ std::optional<kube::Request> PodRunner::requestFor(Action action, const std::str
   if (pod.started == 0) pod.started = now;
   Value patch = Value::object({{"metadata", identity}});
   if (action == Action::Start) {
+    // It must not revive a pod that someone has ended meanwhile.
+    patch.at("metadata").add("resourceVersion", pod.version);
+    pod.changedSinceWrite = false;
     // A real reservation pod reports the GPU that it was given.
     if (pod.reservesGpu) patch.at("metadata").at("annotations").add("run.ai/reserve_for_gpu_index", "GPU-" + uid);
     const std::string host(nodes_.addressOf(pod.node).value());
@@ -248,6 +252,12 @@ void PodRunner::onWritten(Action action, const std::string& uid, const kube::Res
   if (response.notFound()) return forget(uid);
   Pod& pod = found->second;
   client_.loop().cancel(pod.timer);
+  if (response.conflict() && action == Action::Start) {
+    // The next try needs the newer version, which the watch has brought or will bring.
+    pod.busy = false;
+    if (pod.changedSinceWrite) review(uid, pod);
+    return;
+  }
   if (!response.ok()) {
     warnNowAndThen("update the pod", pod.space + "/" + pod.name, response);
     pod.failures = std::min(pod.failures + 1, 7);

@@ -34,6 +34,7 @@ class PodRunner {
     std::string space;
     std::string name;
     std::string node;
+    std::string version;
     PodOutline outline;
     Time started = 0;
     Ending ending;
@@ -50,6 +51,7 @@ class PodRunner {
     bool hasFinalizers = false;
     // Queued, being written, or waiting to try again.
     bool busy = false;
+    bool changedSinceWrite = false;
     bool warned = false;
     bool listed = true;
   };

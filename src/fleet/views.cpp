@@ -56,6 +56,7 @@ enum MetadataField : uint8_t {
   Name = 1,
   Namespace = 3,
   Uid = 5,
+  ResourceVersion = 6,
   DeletionTimestamp = 9,
   DeletionGracePeriod = 10,
   Label = 11,
@@ -81,6 +82,7 @@ void readPodMetadata(const Field& field, PodView& pod) {
   if (field.number == Name) pod.name = field.bytes;
   if (field.number == Namespace) pod.space = field.bytes;
   if (field.number == Uid) pod.uid = field.bytes;
+  if (field.number == ResourceVersion) pod.version = field.bytes;
   if (field.number == DeletionTimestamp) pod.deleting = true;
   if (field.number == DeletionGracePeriod) pod.graceIsOver = field.integer == 0;
   if (field.number == Label) pod.reservesGpu |= valueIfNamed(field, "app") == "muster-gpu-reservation";

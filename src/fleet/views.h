@@ -32,6 +32,7 @@ struct PodView {
   std::string_view space;
   std::string_view name;
   std::string_view uid;
+  std::string_view version;
   std::string_view node;
   std::string_view address;
   // Annotations.

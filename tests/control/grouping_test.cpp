@@ -126,6 +126,18 @@ TEST(Members, OneThatSucceededCountsEvenAfterItIsDeleted) {
   EXPECT_EQ(world.step(), "");
 }
 
+TEST(Members, OneThatRunsAgainAfterItSucceededTakesItsRoomAgain) {
+  World world;
+  world.addNode("n1", 1);
+  world.setPod("a", "", "nodeName: n1", "phase: Succeeded");
+  world.step();
+  world.setPod("a", "", "nodeName: n1", "phase: Running");
+  world.setPod("b");
+  EXPECT_EQ(world.step(), "");
+  world.setPod("a", "", "nodeName: n1", "phase: Succeeded");
+  EXPECT_EQ(world.step(), "bind b");
+}
+
 TEST(Members, OneThatExitsCleanlyWhenDeletedHasNotSucceeded) {
   World world;
   world.addNode("n1", 8);

@@ -41,13 +41,11 @@ class Ordeal {
           removeOrphans();
           for (const std::string& name : kReplicas) restartIfEnded(name);
           if (const auto& violations = traffic_.checker().violations(); !violations.empty())
-            fail("{}", *violations.begin());
+            fail("{}:\n{}", *violations.begin(), describeCluster());
           return condition();
         },
         timeout);
-    if (met) return;
-    fail("gave up waiting for {}:\n{}", what,
-         cluster_.kubectl({"get", "jobs,workloads"}).output + cluster_.muster({"queues"}).output);
+    if (!met) fail("gave up waiting for {}:\n{}", what, describeCluster());
   }
 
   void killLeaderMidBind() { strikeAtBind(SIGKILL, Treatment::Pass); }
@@ -135,6 +133,10 @@ class Ordeal {
   }
   static bool isDecision(const Request& request) {
     return request.method != kube::Method::Get && !request.path.ends_with("/events");
+  }
+
+  std::string describeCluster() {
+    return cluster_.kubectl({"get", "jobs,workloads,pods", "-o", "wide"}).output + cluster_.muster({"queues"}).output;
   }
 
   void removeOrphans() {

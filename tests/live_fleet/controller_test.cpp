@@ -80,6 +80,24 @@ TEST(LiveFleet, TakesPodsThroughTheirLivesAndLeavesRealOnesAlone) {
       << cluster.processes().logTail("fleet-kwok-0");
 }
 
+TEST(LiveFleet, APodThatEndedBeforeItWasStartedStaysEnded) {
+  LiveCluster cluster({.scheduler = local::Scheduler::None, .fleet = {.nodeCount = 1}, .installCrds = false});
+  cluster.apply(boundPod("first", "kwok-node-0"));
+  ASSERT_TRUE(reachesPhase(cluster, "first", "Running"));
+  const Process controller = cluster.processes().process("fleet-kwok-0").value();
+  controller.signal(SIGSTOP);
+  cluster.apply(boundPod("ended", "kwok-node-0") + boundPod("changed", "kwok-node-0"));
+  EXPECT_TRUE(succeeds(cluster.kubectl(
+      {"patch", "pod", "ended", "--subresource=status", "--patch", R"({"status": {"phase": "Succeeded"}})"})));
+  EXPECT_TRUE(succeeds(cluster.kubectl({"label", "pod", "changed", "team=vision"})));
+  controller.signal(SIGCONT);
+
+  EXPECT_TRUE(reachesPhase(cluster, "changed", "Running"));
+  cluster.apply(boundPod("last", "kwok-node-0"));
+  EXPECT_TRUE(reachesPhase(cluster, "last", "Running"));
+  EXPECT_EQ(cluster.pod("ended")["status"]["phase"].text(), "Succeeded");
+}
+
 TEST(LiveFleet, ADeadControllerOrRackAffectsOnlyItsOwnNodes) {
   LiveCluster cluster({.scheduler = local::Scheduler::None,
                        .fleet = {.nodeCount = 25,
