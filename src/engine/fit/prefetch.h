@@ -5,7 +5,7 @@
 namespace muster::engine {
 
 template <typename Record>
-void prefetch(const Record& record) {
+void prefetchRecord(const Record& record) {
   constexpr size_t kCacheLine = 64;
   for (size_t offset = 0; offset < sizeof(Record); offset += kCacheLine)
     __builtin_prefetch(reinterpret_cast<const char*>(&record) + offset);

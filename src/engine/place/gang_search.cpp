@@ -35,7 +35,7 @@ void GangSearch::begin(GangId gang, const Demand& demand, const Goal& goal, Room
   // Members with filters of their own are bound for nodes far apart in memory, so those are asked for all at once.
   for (const Group& it : demand.groups.size() > 1 ? std::span(demand.groups) : std::span<const Group>()) {
     const std::vector<NodeId>& allowed = it.shape->filter->pool().members();
-    if (!allowed.empty()) prefetch(cluster_.nodes[allowed.front()].room);
+    if (!allowed.empty()) prefetchRecord(cluster_.nodes[allowed.front()].room);
   }
   tally_.reset(*gang_, demand, goal);
   probes_.clear();

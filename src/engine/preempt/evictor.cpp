@@ -68,9 +68,9 @@ bool Evictor::helps(const Room& room, const Request& request, PodId pod) const {
 void Evictor::listCandidates(NodeId node, DimSet contended) {
   candidates_.clear();
   // A survey waits on memory more than anything, so all of the node's records are asked for at once.
-  for (const PodId pod : cluster_.nodes[node].pods) prefetch(cluster_.pods[pod]);
+  for (const PodId pod : cluster_.nodes[node].pods) prefetchRecord(cluster_.pods[pod]);
   for (const PodId pod : cluster_.nodes[node].pods) {
-    if (const GangId gang = cluster_.pods[pod].spec.gang; gang != kNone) prefetch(cluster_.gangs[gang]);
+    if (const GangId gang = cluster_.pods[pod].spec.gang; gang != kNone) prefetchRecord(cluster_.gangs[gang]);
   }
   for (const PodId pod : cluster_.nodes[node].pods) {
     if (const Loss loss = victims_->lossOf(pod, contended); isPossible(loss)) candidates_.push_back({loss, pod});
