@@ -7,7 +7,6 @@ set(CMAKE_CXX_EXTENSIONS OFF)
 # g++ 12 reports std::string concatenation under -Wrestrict. Designated initialisers may leave fields out.
 # It takes a source that a folder's unit includes for a header, hence -Wno-subobject-linkage.
 add_compile_options(-Wall -Wextra -Wshadow=local -Werror -Wno-restrict -Wno-subobject-linkage -Wno-missing-field-initializers)
-# libcurl is loaded on first use (src/kube/curl.h), so that commands start quickly.
 add_link_options(LINKER:--as-needed)
 
 find_package(PkgConfig REQUIRED)

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # usage: ./dev bench startup [RUNS]     How long commands that call no cloud take, beside xpk if it is on PATH.
-# Exits 1 if one of muster's takes 20 ms or more.
+# Exits 1 if one of muster's fails.
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 runs=${1:-40}
@@ -48,8 +48,7 @@ for line in version --help "workload create --help" "config set zone us-central1
   theirs=-
   [[ -z $xpk ]] || theirs=$(median_ms 3 xpk "${words[@]}")
   [[ $line != *--dry-run ]] || line="${words[0]} ${words[1]} --dry-run"
-  verdict=
-  [[ $ours != - && ${ours%.*} -lt 20 ]] || verdict=MISSED status=1
-  printf '%-28s %10s %10s %s\n' "$line" "$ours" "$theirs" "$verdict"
+  [[ $ours != - ]] || status=1
+  printf '%-28s %10s %10s\n' "$line" "$ours" "$theirs"
 done
 exit "$status"

@@ -27,7 +27,6 @@ set(CPACK_PACKAGE_DESCRIPTION "A gang scheduler with queues, a simulator, a loca
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION admin)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
-# libcurl is loaded at run time, where dpkg cannot see it.
-set(CPACK_DEBIAN_PACKAGE_DEPENDS "libcurl4, ca-certificates")
+set(CPACK_DEBIAN_PACKAGE_DEPENDS ca-certificates)
 set(CPACK_DEBIAN_PACKAGE_RECOMMENDS curl)
 include(CPack)

@@ -1,5 +1,6 @@
 #include "fleet/kubelet_server.h"
 
+#include <curl/curl.h>
 #include <pty.h>
 #include <sys/wait.h>
 
@@ -26,7 +27,6 @@
 #include "dialect/core/fields.h"
 #include "fleet/fake_container.h"
 #include "kube/client.h"
-#include "kube/curl.h"
 #include "manifest/json.h"
 
 namespace muster::fleet {
@@ -57,8 +57,7 @@ struct KubeletTarget {
 std::string queryText(std::string encoded) {
   std::ranges::replace(encoded, '+', ' ');
   int size = 0;
-  const std::unique_ptr<char, void (*)(void*)> text(kube::curl().easyUnescape(nullptr, encoded.c_str(), 0, &size),
-                                                    kube::curl().free);
+  const std::unique_ptr<char, void (*)(void*)> text(curl_easy_unescape(nullptr, encoded.c_str(), 0, &size), curl_free);
   return {text.get(), static_cast<size_t>(size)};
 }
 

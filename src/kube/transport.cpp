@@ -1,5 +1,6 @@
 #include "kube/transport.h"
 
+#include <curl/curl.h>
 #include <openssl/ssl.h>
 #include <sys/epoll.h>
 
@@ -7,7 +8,6 @@
 #include <array>
 
 #include "base/error.h"
-#include "kube/curl.h"
 #include "manifest/json.h"
 #include "manifest/protobuf.h"
 
@@ -16,7 +16,7 @@ namespace muster::kube {
 // Kept for reuse, since a libcurl handle is slow to make and to configure.
 struct Transport::Exchange {
   Transport& transport;
-  std::unique_ptr<CURL, void (*)(CURL*)> handle{curl().easyInit(), curl().easyCleanup};
+  std::unique_ptr<CURL, void (*)(CURL*)> handle{curl_easy_init(), curl_easy_cleanup};
   std::array<char, CURL_ERROR_SIZE> error{};
   int credentialsVersion = 0;
 
@@ -31,7 +31,7 @@ struct Transport::Exchange {
 
   int status() const {
     long code = 0;
-    curl().easyGetinfo(handle.get(), CURLINFO_RESPONSE_CODE, &code);
+    curl_easy_getinfo(handle.get(), CURLINFO_RESPONSE_CODE, &code);
     return static_cast<int>(code);
   }
 
@@ -53,13 +53,13 @@ constexpr std::string_view kCheapestEncoding = "application/vnd.kubernetes.proto
 
 std::shared_ptr<curl_slist> listOf(const std::vector<std::string>& lines) {
   curl_slist* list = nullptr;
-  for (const std::string& line : lines) list = curl().slistAppend(list, line.c_str());
-  return {list, curl().slistFreeAll};
+  for (const std::string& line : lines) list = curl_slist_append(list, line.c_str());
+  return {list, curl_slist_free_all};
 }
 
 void setBlob(CURL* handle, CURLoption option, const std::string& bytes, unsigned flags) {
   curl_blob blob{const_cast<char*>(bytes.data()), bytes.size(), flags};
-  curl().easySetopt(handle, option, bytes.empty() ? nullptr : &blob);
+  curl_easy_setopt(handle, option, bytes.empty() ? nullptr : &blob);
 }
 
 std::string statusMessageIn(const std::string& body) {
@@ -91,18 +91,20 @@ Outcome outcomeOf(int status, int timesSent) {
 }  // namespace
 
 Transport::Transport(EventLoop& loop, Config config) : loop_(loop), config_(std::move(config)), credentials_(config_) {
+  static const CURLcode kStarted = curl_global_init(CURL_GLOBAL_DEFAULT);
+  if (kStarted != CURLE_OK) fail("cannot start libcurl: {}", curl_easy_strerror(kStarted));
   resolveAddress();
-  multi_ = curl().multiInit();
+  multi_ = curl_multi_init();
   // By default the pool shrinks with the number of requests in flight, and every burst would pay for new handshakes.
-  curl().multiSetopt(multi_, CURLMOPT_MAXCONNECTS, 4096L);
-  curl().multiSetopt(multi_, CURLMOPT_SOCKETDATA, this);
-  curl().multiSetopt(
+  curl_multi_setopt(multi_, CURLMOPT_MAXCONNECTS, 4096L);
+  curl_multi_setopt(multi_, CURLMOPT_SOCKETDATA, this);
+  curl_multi_setopt(
       multi_, CURLMOPT_SOCKETFUNCTION, +[](CURL*, curl_socket_t socket, int interest, void* self, void*) {
         static_cast<Transport*>(self)->watchSocket(socket, interest);
         return 0;
       });
-  curl().multiSetopt(multi_, CURLMOPT_TIMERDATA, this);
-  curl().multiSetopt(
+  curl_multi_setopt(multi_, CURLMOPT_TIMERDATA, this);
+  curl_multi_setopt(
       multi_, CURLMOPT_TIMERFUNCTION, +[](CURLM*, long delay, void* self) {
         static_cast<Transport*>(self)->setTimer(delay);
         return 0;
@@ -114,20 +116,20 @@ Transport::~Transport() {
     if (exchange->onDone) release(*exchange);
   }
   exchanges_.clear();
-  curl().multiCleanup(multi_);
+  curl_multi_cleanup(multi_);
   loop_.cancel(timer_);
   loop_.cancel(dispatchTimer_);
 }
 
 void Transport::resolveAddress() {
-  const std::unique_ptr<CURLU, void (*)(CURLU*)> url(curl().url(), curl().urlCleanup);
+  const std::unique_ptr<CURLU, void (*)(CURLU*)> url(curl_url(), curl_url_cleanup);
   const auto part = [&](CURLUPart which) {
     char* text = nullptr;
-    curl().urlGet(url.get(), which, &text, which == CURLUPART_PORT ? CURLU_DEFAULT_PORT : 0);
-    const std::unique_ptr<char, void (*)(void*)> owned(text, curl().free);
+    curl_url_get(url.get(), which, &text, which == CURLUPART_PORT ? CURLU_DEFAULT_PORT : 0);
+    const std::unique_ptr<char, void (*)(void*)> owned(text, curl_free);
     return std::string(text != nullptr ? text : "");
   };
-  if (curl().urlSet(url.get(), CURLUPART_URL, config_.server.c_str(), 0) != CURLUE_OK ||
+  if (curl_url_set(url.get(), CURLUPART_URL, config_.server.c_str(), 0) != CURLUE_OK ||
       (part(CURLUPART_SCHEME) != "https" && part(CURLUPART_SCHEME) != "http")) {
     refuse("the server \"{}\" is not an https:// or http:// address", config_.server);
   }
@@ -138,7 +140,7 @@ void Transport::resolveAddress() {
     const std::string address = host + ":" + part(CURLUPART_PORT);
     connectTo_ = listOf({"::" + address});
     hostHeader_ = "Host: " + address;
-    if (curl().urlSet(url.get(), CURLUPART_HOST, config_.tlsServerName.c_str(), 0) != CURLUE_OK) {
+    if (curl_url_set(url.get(), CURLUPART_HOST, config_.tlsServerName.c_str(), 0) != CURLUE_OK) {
       refuse("tls-server-name \"{}\" is not a host name", config_.tlsServerName);
     }
   }
@@ -158,44 +160,44 @@ Transport::Exchange& Transport::idleExchange() {
 
 void Transport::configure(Exchange& exchange) {
   CURL* handle = exchange.handle.get();
-  curl().easySetopt(handle, CURLOPT_PRIVATE, &exchange);
-  curl().easySetopt(handle, CURLOPT_ERRORBUFFER, exchange.error.data());
-  curl().easySetopt(handle, CURLOPT_NOSIGNAL, 1L);
-  curl().easySetopt(handle, CURLOPT_HTTP_VERSION, static_cast<long>(CURL_HTTP_VERSION_1_1));
-  curl().easySetopt(handle, CURLOPT_PATH_AS_IS, 1L);
-  curl().easySetopt(handle, CURLOPT_USERAGENT, "muster");
-  curl().easySetopt(handle, CURLOPT_CONNECTTIMEOUT_MS, kConnectTimeout);
-  curl().easySetopt(handle, CURLOPT_TCP_KEEPALIVE, 1L);
+  curl_easy_setopt(handle, CURLOPT_PRIVATE, &exchange);
+  curl_easy_setopt(handle, CURLOPT_ERRORBUFFER, exchange.error.data());
+  curl_easy_setopt(handle, CURLOPT_NOSIGNAL, 1L);
+  curl_easy_setopt(handle, CURLOPT_HTTP_VERSION, static_cast<long>(CURL_HTTP_VERSION_1_1));
+  curl_easy_setopt(handle, CURLOPT_PATH_AS_IS, 1L);
+  curl_easy_setopt(handle, CURLOPT_USERAGENT, "muster");
+  curl_easy_setopt(handle, CURLOPT_CONNECTTIMEOUT_MS, kConnectTimeout);
+  curl_easy_setopt(handle, CURLOPT_TCP_KEEPALIVE, 1L);
   // The API server closes a connection after 90 s of silence.
-  curl().easySetopt(handle, CURLOPT_MAXAGE_CONN, 80L);
-  curl().easySetopt(handle, CURLOPT_UPLOAD_BUFFERSIZE, 16384L);
-  curl().easySetopt(handle, CURLOPT_CONNECT_TO, connectTo_.get());
+  curl_easy_setopt(handle, CURLOPT_MAXAGE_CONN, 80L);
+  curl_easy_setopt(handle, CURLOPT_UPLOAD_BUFFERSIZE, 16384L);
+  curl_easy_setopt(handle, CURLOPT_CONNECT_TO, connectTo_.get());
   // As in kubectl, the environment's proxy is not for loopback.
   if (loopback_ || !config_.proxyUrl.empty()) {
-    curl().easySetopt(handle, CURLOPT_PROXY, config_.proxyUrl.c_str());
-    curl().easySetopt(handle, CURLOPT_NOPROXY, "");
+    curl_easy_setopt(handle, CURLOPT_PROXY, config_.proxyUrl.c_str());
+    curl_easy_setopt(handle, CURLOPT_NOPROXY, "");
   }
 
   // Left in place, the system's certificates would be trusted too, and parsed again for every connection.
-  curl().easySetopt(handle, CURLOPT_CAPATH, nullptr);
-  if (!config_.certificateAuthority.empty()) curl().easySetopt(handle, CURLOPT_CAINFO, nullptr);
+  curl_easy_setopt(handle, CURLOPT_CAPATH, nullptr);
+  if (!config_.certificateAuthority.empty()) curl_easy_setopt(handle, CURLOPT_CAINFO, nullptr);
   setBlob(handle, CURLOPT_CAINFO_BLOB, config_.certificateAuthority, CURL_BLOB_NOCOPY);
-  curl().easySetopt(handle, CURLOPT_SSL_VERIFYPEER, config_.skipTlsVerify ? 0L : 1L);
-  curl().easySetopt(handle, CURLOPT_SSL_VERIFYHOST, config_.skipTlsVerify ? 0L : 2L);
-  curl().easySetopt(
+  curl_easy_setopt(handle, CURLOPT_SSL_VERIFYPEER, config_.skipTlsVerify ? 0L : 1L);
+  curl_easy_setopt(handle, CURLOPT_SSL_VERIFYHOST, config_.skipTlsVerify ? 0L : 2L);
+  curl_easy_setopt(
       handle, CURLOPT_SSL_CTX_FUNCTION, +[](CURL*, void* context, void*) {
         SSL_CTX_set_mode(static_cast<SSL_CTX*>(context), SSL_MODE_RELEASE_BUFFERS);
         return CURLE_OK;
       });
 
-  curl().easySetopt(handle, CURLOPT_WRITEDATA, &exchange);
-  curl().easySetopt(
+  curl_easy_setopt(handle, CURLOPT_WRITEDATA, &exchange);
+  curl_easy_setopt(
       handle, CURLOPT_WRITEFUNCTION, +[](char* bytes, size_t, size_t size, void* self) {
         static_cast<Exchange*>(self)->receive({bytes, size});
         return size;
       });
-  curl().easySetopt(handle, CURLOPT_PREREQDATA, &exchange);
-  curl().easySetopt(
+  curl_easy_setopt(handle, CURLOPT_PREREQDATA, &exchange);
+  curl_easy_setopt(
       handle, CURLOPT_PREREQFUNCTION, +[](void* self, char*, char*, int, int) {
         auto& sending = *static_cast<Exchange*>(self);
         // Connecting may have taken long, or the process may have been paused.
@@ -231,15 +233,15 @@ void Transport::prepare(Exchange& exchange) {
     setBlob(handle, CURLOPT_SSLKEY_BLOB, secrets.key, CURL_BLOB_COPY);
   }
   exchange.headers = headersFor(request, secrets.token);
-  curl().easySetopt(handle, CURLOPT_HTTPHEADER, exchange.headers.get());
-  curl().easySetopt(handle, CURLOPT_URL, (baseUrl_ + request.path).c_str());
-  curl().easySetopt(handle, CURLOPT_TIMEOUT_MS, static_cast<long>(request.timeout < kNever ? request.timeout : 0));
+  curl_easy_setopt(handle, CURLOPT_HTTPHEADER, exchange.headers.get());
+  curl_easy_setopt(handle, CURLOPT_URL, (baseUrl_ + request.path).c_str());
+  curl_easy_setopt(handle, CURLOPT_TIMEOUT_MS, static_cast<long>(request.timeout < kNever ? request.timeout : 0));
   // Hundreds of writes are in flight at once, and their replies are short.
-  curl().easySetopt(handle, CURLOPT_BUFFERSIZE, request.method == Method::Get ? 16384L : 2048L);
-  curl().easySetopt(handle, CURLOPT_CUSTOMREQUEST, kMethods[static_cast<size_t>(request.method)]);
-  curl().easySetopt(handle, CURLOPT_POSTFIELDSIZE, static_cast<long>(request.body.size()));
-  curl().easySetopt(handle, CURLOPT_POSTFIELDS, request.body.c_str());
-  if (request.method == Method::Get) curl().easySetopt(handle, CURLOPT_HTTPGET, 1L);
+  curl_easy_setopt(handle, CURLOPT_BUFFERSIZE, request.method == Method::Get ? 16384L : 2048L);
+  curl_easy_setopt(handle, CURLOPT_CUSTOMREQUEST, kMethods[static_cast<size_t>(request.method)]);
+  curl_easy_setopt(handle, CURLOPT_POSTFIELDSIZE, static_cast<long>(request.body.size()));
+  curl_easy_setopt(handle, CURLOPT_POSTFIELDS, request.body.c_str());
+  if (request.method == Method::Get) curl_easy_setopt(handle, CURLOPT_HTTPGET, 1L);
 }
 
 Transport::Exchange* Transport::start(Request request, OnDone onDone, OnData onData) {
@@ -252,7 +254,7 @@ Transport::Exchange* Transport::start(Request request, OnDone onDone, OnData onD
   exchange.error[0] = '\0';
   try {
     prepare(exchange);
-    curl().multiAddHandle(multi_, exchange.handle.get());
+    curl_multi_add_handle(multi_, exchange.handle.get());
   } catch (const Error& error) {
     exchange.failureTimer = loop_.after(0, [this, &exchange, message = std::string(error.what())] {
       Result result{std::move(exchange.request), {.message = message}};
@@ -269,7 +271,7 @@ void Transport::cancel(Exchange* exchange) {
 }
 
 void Transport::release(Exchange& exchange) {
-  curl().multiRemoveHandle(multi_, exchange.handle.get());
+  curl_multi_remove_handle(multi_, exchange.handle.get());
   loop_.cancel(exchange.failureTimer);
   std::erase(withData_, &exchange);
   exchange.onDone = nullptr;
@@ -294,7 +296,7 @@ void Transport::setTimer(long delay) {
 
 void Transport::advance(int socket, int events) {
   int running = 0;
-  curl().multiSocketAction(multi_, socket, events, &running);
+  curl_multi_socket_action(multi_, socket, events, &running);
   dispatch();
 }
 
@@ -307,9 +309,9 @@ void Transport::dispatch() {
       exchange.onData(exchange.received);
     }
     int queued = 0;
-    while (const CURLMsg* message = curl().multiInfoRead(multi_, &queued)) {
+    while (const CURLMsg* message = curl_multi_info_read(multi_, &queued)) {
       Exchange* exchange = nullptr;
-      curl().easyGetinfo(message->easy_handle, CURLINFO_PRIVATE, &exchange);
+      curl_easy_getinfo(message->easy_handle, CURLINFO_PRIVATE, &exchange);
       finish(*exchange, message->data.result);
     }
   } catch (...) {
@@ -327,7 +329,7 @@ void Transport::finish(Exchange& exchange, int code) {
   if (code == CURLE_ABORTED_BY_CALLBACK) {
     response.message = kWriteWithheld;
   } else if (status == 0) {
-    const char* cause = exchange.error[0] != '\0' ? exchange.error.data() : curl().easyStrerror(CURLcode(code));
+    const char* cause = exchange.error[0] != '\0' ? exchange.error.data() : curl_easy_strerror(CURLcode(code));
     if (code == CURLE_COULDNT_CONNECT) cause = "nothing accepts connections there";
     response.message = fmt::format("{} the API server at {}: {}",
                                    exchange.timesSent > 0 ? "no reply from" : "cannot reach", config_.server, cause);
@@ -337,7 +339,7 @@ void Transport::finish(Exchange& exchange, int code) {
   // An eviction that a disruption budget forbids is a 429 too, but it is an answer.
   if (status == 429 && !response.message.contains("disruption budget")) {
     curl_off_t seconds = 0;
-    curl().easyGetinfo(exchange.handle.get(), CURLINFO_RETRY_AFTER, &seconds);
+    curl_easy_getinfo(exchange.handle.get(), CURLINFO_RETRY_AFTER, &seconds);
     if (seconds > 0) result.retryAfter = std::min<curl_off_t>(seconds, 60) * kSecond;
   }
   if (status == 401 && credentials_.replace(exchange.credentialsVersion)) result.retryAfter = 0;

@@ -40,7 +40,7 @@ TEST(Reference, ThePageMatchesTheFlags) {
   EXPECT_TRUE(printed == readFile(sourcePath("docs/commands.md"))) << "rewrite it with ./dev reference";
 }
 
-TEST(Package, TheImageHasEveryLibraryAndStartingLoadsNoCurl) {
+TEST(Package, TheContainerfileHasEveryLibrary) {
   if (findProgram("dpkg").empty()) GTEST_SKIP() << "this is not Debian";
   const std::string containerfile = readFile(sourcePath("deploy/Containerfile"));
   std::istringstream headers(runProgram({"objdump", "--private-headers", musterBinary()}).output);
@@ -49,7 +49,6 @@ TEST(Package, TheImageHasEveryLibraryAndStartingLoadsNoCurl) {
     if (word != "NEEDED" || !(headers >> word)) continue;
     const std::string owner = runProgram({"dpkg", "--search", "*-linux-gnu/" + word}).output;
     const std::string package = owner.substr(0, owner.find(':'));
-    EXPECT_NE(package, "libcurl4");
     // The base image has the C and C++ runtimes, and a sanitizer's is never shipped.
     if (package == "libc6" || package == "libstdc++6" || package == "libgcc-s1" || package.contains("san")) continue;
     EXPECT_TRUE(mentions(containerfile, " " + package + " ")) << word;
