@@ -23,7 +23,7 @@ include(cmake/units.cmake)
 
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS src/*.cpp)
 file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.cpp)
-list(REMOVE_ITEM core_sources ${cli_sources})
+list(REMOVE_ITEM core_sources ${cli_sources} ${PROJECT_SOURCE_DIR}/src/cli/starter/main.cpp)
 
 add_library(muster_core STATIC ${core_sources} ${assets_source})
 compile_by_folder(muster_core ${core_sources})

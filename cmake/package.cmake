@@ -1,4 +1,5 @@
-# What `cmake --install` puts down, and the Debian package and the tarball that hold the same.
+# What `cmake --install` puts down, and the Debian package that holds the same. scripts/make-archives makes the tarball
+# and the image from it.
 include(GNUInstallDirs)
 set(share ${CMAKE_INSTALL_DATADIR})
 
@@ -17,10 +18,18 @@ install(DIRECTORY assets/crds/ DESTINATION ${share}/muster/chart/definitions)
 install(DIRECTORY examples DESTINATION ${share}/muster)
 install(DIRECTORY docs TYPE DOC)
 install(FILES README.md LICENSE TYPE DOC)
+install(FILES CHANGELOG.md TYPE DOC OPTIONAL)
 
-set(CPACK_GENERATOR DEB TGZ)
+# A sanitizer cannot be linked statically, and such a build is never shipped.
+if(NOT MUSTER_SANITIZERS)
+  add_executable(muster-starter src/cli/starter/main.cpp)
+  target_link_options(muster-starter PRIVATE -static-pie)
+  set_target_properties(muster-starter PROPERTIES POSITION_INDEPENDENT_CODE ON)
+  add_dependencies(muster muster-starter)
+endif()
+
+set(CPACK_GENERATOR DEB)
 set(CPACK_STRIP_FILES ON)
-set(CPACK_PACKAGE_FILE_NAME muster-${PROJECT_VERSION}-linux-${CMAKE_SYSTEM_PROCESSOR})
 set(CPACK_PACKAGE_CONTACT "The muster project")
 set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "Gets AI jobs onto a Kubernetes cluster's GPUs and TPUs")
 set(CPACK_PACKAGE_DESCRIPTION "A gang scheduler with queues, a simulator, a local cluster and a launcher, in one program.")

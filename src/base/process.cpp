@@ -10,7 +10,6 @@
 #include <algorithm>
 #include <array>
 #include <cerrno>
-#include <climits>
 #include <csignal>
 #include <cstring>
 #include <sstream>
@@ -60,13 +59,13 @@ struct ProcessStat {
 };
 
 std::optional<ProcessStat> statOf(int pid) {
-  static const std::string kBoot = readFile("/proc/sys/kernel/random/boot_id").substr(0, 36);
   const std::string text = readProcessFile(pid, "stat");
   // Numbered as in proc(5). The second field, the name, may hold anything.
   std::vector<std::string> fields(3);
   std::istringstream rest(text.substr(text.rfind(')') + 1));
   for (std::string field; rest >> field;) fields.push_back(field);
   if (fields.size() <= 22) return std::nullopt;
+  static const std::string kBoot = readFile("/proc/sys/kernel/random/boot_id").substr(0, 36);
   const double ticks = std::stod(fields[14]) + std::stod(fields[15]);
   // The first thread turns into a zombie while the others may still hold the process's ports.
   const bool ended = (fields[3] == "Z" || fields[3] == "X") && std::stoi(fields[20]) <= 1;
@@ -88,14 +87,6 @@ std::string findProgram(const std::string& name) {
     if (!folder.empty() && runnable(candidate)) return candidate;
   }
   return "";
-}
-
-std::string ownExecutable() {
-  std::string path(PATH_MAX, '\0');
-  const ssize_t size = readlink("/proc/self/exe", path.data(), path.size());
-  if (size < 0) fail("cannot find this program's own path: {}", std::strerror(errno));
-  path.resize(size);
-  return path;
 }
 
 RunResult runProgram(const std::vector<std::string>& arguments, const RunOptions& options) {

@@ -3,7 +3,7 @@
 #include "base/assets.h"
 #include "base/error.h"
 #include "base/files.h"
-#include "base/process.h"
+#include "base/own_program.h"
 #include "dialect/core/fields.h"
 #include "install/manifests.h"
 #include "install/saved.h"
@@ -112,7 +112,7 @@ std::string grantAccess(kube::Client& client) {
 
 void writeImageContext(const std::string& folder) {
   writeFile(folder + "/Containerfile", asset("deploy/Containerfile"));
-  writeFile(folder + "/muster", readFile(ownExecutable()), 0755);
+  writeFile(folder + "/muster", readFile(ownProgramFile()), 0755);
 }
 
 }  // namespace muster::install

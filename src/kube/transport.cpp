@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstdlib>
 
 #include "base/error.h"
 #include "manifest/json.h"
@@ -181,6 +182,11 @@ void Transport::configure(Exchange& exchange) {
   // Left in place, the system's certificates would be trusted too, and parsed again for every connection.
   curl_easy_setopt(handle, CURLOPT_CAPATH, nullptr);
   if (!config_.certificateAuthority.empty()) curl_easy_setopt(handle, CURLOPT_CAINFO, nullptr);
+  // libcurl looks where Debian keeps them, and the tarball runs elsewhere too. kubectl reads the same variable.
+  const char* bundle = std::getenv("SSL_CERT_FILE");
+  if (config_.certificateAuthority.empty() && bundle != nullptr && *bundle != '\0') {
+    curl_easy_setopt(handle, CURLOPT_CAINFO, bundle);
+  }
   setBlob(handle, CURLOPT_CAINFO_BLOB, config_.certificateAuthority, CURL_BLOB_NOCOPY);
   curl_easy_setopt(handle, CURLOPT_SSL_VERIFYPEER, config_.skipTlsVerify ? 0L : 1L);
   curl_easy_setopt(handle, CURLOPT_SSL_VERIFYHOST, config_.skipTlsVerify ? 0L : 2L);

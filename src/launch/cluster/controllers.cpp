@@ -6,7 +6,7 @@
 #include <tuple>
 
 #include "base/error.h"
-#include "base/process.h"
+#include "base/own_program.h"
 #include "base/sha1.h"
 #include "base/signals.h"
 #include "install/install.h"
@@ -49,7 +49,7 @@ Value systemTolerations() {
 // Tells one build of this program from another, without reading it.
 std::string ownImageTag() {
   struct stat file{};
-  stat(ownExecutable().c_str(), &file);
+  stat(ownProgramFile().c_str(), &file);
   return sha1Hex(fmt::format("{} {}.{}", file.st_size, file.st_mtim.tv_sec, file.st_mtim.tv_nsec)).substr(0, 12);
 }
 
