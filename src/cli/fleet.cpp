@@ -15,6 +15,7 @@
 #include "fleet/stored_spec.h"
 #include "fleet/validate.h"
 #include "local/fleet_host.h"
+#include "local/real_nodes.h"
 #include "manifest/json.h"
 #include "manifest/yaml.h"
 #include "report/table.h"
@@ -48,12 +49,14 @@ class FleetSession {
     }
     return host_ ? &*host_ : nullptr;
   }
+  fleet::PowerSwitch* power() { return host() != nullptr ? &realNodes_.emplace(*local_) : nullptr; }
 
  private:
   kube::EventLoop loop_;
   kube::Client client_;
   std::optional<local::Cluster> local_;
   std::optional<local::FleetHost> host_;
+  std::optional<local::RealNodes> realNodes_;
 };
 
 fleet::Spec specToCreate(const FleetFlags& flags) {
@@ -156,7 +159,8 @@ int runFleetDrill(const FleetArguments& arguments, bool down) {
     refuse("name some nodes, or give --rack, --selector or --all");
   }
   FleetSession session(arguments.cluster);
-  const auto names = fleet::setDown(session.client(), arguments.fleet.name(), choice, down, arguments.dryRun);
+  const auto names =
+      fleet::setDown(session.client(), arguments.fleet.name(), choice, down, arguments.dryRun, session.power());
   const char* done = down ? "Took down" : "Brought back";
   const char* planned = down ? "Would take down" : "Would bring back";
   fmt::print("{} {}{}{}\n", arguments.dryRun ? planned : done, counted(std::ssize(names), "node"),
@@ -217,7 +221,8 @@ void addFleetCommands(Command root) {
       .valueName("FILE");
   run.run([running, index] { return runFleetController(*running, index.given()); });
 
-  addFleetDrill(group.subcommand("fail", "Take fake nodes down, for a drill"), true);
+  addFleetDrill(group.subcommand("fail", "Take fake nodes down, or cut the power of local real ones, for a drill"),
+                true);
   addFleetDrill(group.subcommand("recover", "Bring them back"), false);
 
   Command remove = group.subcommand("delete", "Remove what a fleet made");

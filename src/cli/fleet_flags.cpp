@@ -32,6 +32,7 @@ Flag FleetFlags::add(Command& command, const std::string& names, Field Owner::* 
       return command.option(names, target, help);
     }
   }();
+  flags_.emplace_back(names.substr(0, names.find(',')), flag);
   overrides_.emplace_back([flag, field, &target](Spec& spec) {
     if (flag.given()) partOf<Owner>(spec).*field = target;
   });
@@ -64,6 +65,7 @@ void FleetFlags::addShape(Command& command) {
   add(command, "--enable-dra", &Spec::resourceSlices, "Also publish the GPUs as resource slices");
   const Flag pools =
       command.option("--node-pools", poolsFile_, "Also make the node pools that this file lists").valueName("FILE");
+  flags_.emplace_back("--node-pools", pools);
   overrides_.emplace_back([this, pools](Spec& spec) {
     if (pools.given()) spec.pools = fleet::readPools(poolsFile_);
   });
@@ -75,6 +77,7 @@ void FleetFlags::addGroups(Command& command) {
   const Flag size = add(command, "--nodes-per-controller", &Spec::nodesPerController, "With --group").valueName("N");
   const Flag kind =
       command.option("--controller", controller_, "What plays the kubelets").oneOf({"muster", "kwok", "none"});
+  flags_.emplace_back("--controller", kind);
   overrides_.emplace_back([this, size, kind](Spec& spec) {
     if (kind.given()) spec.controller = fleet::controllerKindNamed(controller_);
     if (size.given() && !spec.grouped) refuse("--nodes-per-controller needs --group");
@@ -105,6 +108,14 @@ void FleetFlags::addPlacement(Command& command) {
   add(command, "--toleration", &Spec::tolerations, "A taint that the controllers tolerate")
       .valueName("KEY[=VALUE][:EFFECT]");
   add(command, "--allow-real-cluster", &Spec::allowRealCluster, "Go ahead although the cluster has real nodes");
+}
+
+std::vector<std::string> FleetFlags::given() const {
+  std::vector<std::string> names;
+  for (const auto& [name, flag] : flags_) {
+    if (flag.given()) names.push_back(name);
+  }
+  return names;
 }
 
 Spec FleetFlags::over(Spec base) const {

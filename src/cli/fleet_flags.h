@@ -22,6 +22,8 @@ class FleetFlags {
 
   const std::string& name() const { return values_.name; }
   bool countGiven() const { return count_ && count_->given(); }
+  // The first name of each flag that the user gave.
+  std::vector<std::string> given() const;
   // The defaults, changed by the flags that were given.
   fleet::Spec spec() const { return over(values_); }
   // The same, with another spec in place of the defaults.
@@ -36,6 +38,7 @@ class FleetFlags {
   std::string controller_ = "muster";
   std::string poolsFile_;
   std::optional<Flag> count_;
+  std::vector<std::pair<std::string, Flag>> flags_;
   std::vector<std::function<void(fleet::Spec&)>> overrides_;
 };
 

@@ -1,3 +1,6 @@
+#include <unistd.h>
+
+#include <filesystem>
 #include <sstream>
 
 #include "base/shell.h"
@@ -8,6 +11,7 @@
 #include "fleet/node_maker.h"
 #include "fleet/pools.h"
 #include "launch/cloud/names.h"
+#include "local/real_nodes.h"
 #include "local/startup.h"
 
 // `up` and `down`.
@@ -17,6 +21,8 @@ namespace {
 struct UpArguments {
   std::string folder;
   std::string nodes = "8";
+  int realNodes = 0;
+  std::string sharedFolder;
   std::string scheduler = "muster";
   std::vector<std::string> schedulerArguments;
   FleetFlags fleet;
@@ -54,9 +60,25 @@ void applyNodesFlag(const std::string& nodes, fleet::Spec& spec) {
   }
 }
 
+void checkRealNodeFlags(const UpArguments& arguments, bool nodesGiven) {
+  if (arguments.realNodes == 0) {
+    if (!arguments.sharedFolder.empty()) refuse("--shared needs --real-nodes");
+    return;
+  }
+  if (nodesGiven) refuse("--nodes is for fake nodes: give either it or --real-nodes");
+  for (const std::string& flag : arguments.fleet.given()) {
+    if (flag == "--node-gpu" || flag == "--label" || flag == "--nodes-per-rack") continue;
+    refuse("{} is for fake nodes. Real ones take --node-gpu, --label and --nodes-per-rack.", flag);
+  }
+}
+
 int runUp(const UpArguments& arguments, bool nodesGiven) {
-  local::ClusterOptions options{
-      .schedulerArguments = arguments.schedulerArguments, .fleet = arguments.fleet.spec(), .showProgress = true};
+  checkRealNodeFlags(arguments, nodesGiven);
+  local::ClusterOptions options{.schedulerArguments = arguments.schedulerArguments,
+                                .fleet = arguments.fleet.spec(),
+                                .showProgress = true,
+                                .realNodes = arguments.realNodes,
+                                .sharedFolder = arguments.sharedFolder};
   if (arguments.scheduler == "kube-scheduler") options.scheduler = local::Scheduler::KubeScheduler;
   if (arguments.scheduler == "none") options.scheduler = local::Scheduler::None;
   applyNodesFlag(arguments.nodes, options.fleet);
@@ -68,8 +90,9 @@ int runUp(const UpArguments& arguments, bool nodesGiven) {
   }
 
   local::Cluster cluster(arguments.chosenFolder(), Process::Lifetime::Detached);
-  const int count = fleet::fixedNodeCount(options.fleet);
-  const std::string nodes = counted(count, "fake node");
+  const bool real = options.realNodes > 0;
+  const std::string nodes =
+      real ? counted(options.realNodes, "real node") : counted(fleet::fixedNodeCount(options.fleet), "fake node");
   if (arguments.dryRun) {
     local::checkOptions(options);
     fmt::print("Would start a cluster with {} in {}\n", nodes, cluster.folder());
@@ -80,11 +103,18 @@ int runUp(const UpArguments& arguments, bool nodesGiven) {
   fmt::print(stderr, "The cluster is up, with {}. Stop it with `muster down{}`. To point kubectl and muster at it:\n",
              nodes, arguments.folder.empty() ? "" : " --dir " + shellQuoted(cluster.folder()));
   fmt::print("export KUBECONFIG={}\n", shellQuoted(cluster.kubeconfig()));
+  if (real) {
+    fmt::print("export MUSTER_REGISTRY={}\n", local::kRegistry);
+    fmt::print("export MUSTER_SHARED={}\n", shellQuoted(cluster.sharedFolder(options)));
+  }
   return 0;
 }
 
 int runDown(const UpArguments& arguments) {
   local::Cluster cluster(arguments.chosenFolder());
+  if (access(cluster.folder().c_str(), X_OK) != 0 && errno == EACCES) {
+    fail("{} is another user's. A cluster of real nodes is stopped by root.", cluster.folder());
+  }
   if (!cluster.exists()) {
     fmt::print("There is no cluster in {}\n", cluster.folder());
   } else if (arguments.dryRun) {
@@ -92,6 +122,7 @@ int runDown(const UpArguments& arguments) {
   } else {
     cluster.stop();
     fmt::print("Stopped and removed the cluster in {}\n", cluster.folder());
+    if (std::filesystem::exists(cluster.sharedFolder())) fmt::print("Kept the files in {}\n", cluster.sharedFolder());
   }
   return 0;
 }
@@ -105,10 +136,16 @@ std::shared_ptr<UpArguments> addLocalBasics(Command& command) {
 }
 
 void addUpCommand(Command root) {
-  Command command = root.subcommand("up", "Start a local cluster with fake nodes and the scheduler");
+  Command command = root.subcommand("up", "Start a local cluster with fake or real nodes, and the scheduler");
   const auto arguments = addLocalBasics(command);
   const Flag nodes = command.option("--nodes", arguments->nodes, "How many fake nodes, and if you like, of what size")
                          .valueName("N[:cpu=64,...]");
+  command
+      .option("--real-nodes", arguments->realNodes, "In place of fake nodes, this many with real kubelets; needs root")
+      .valueName("N")
+      .between(1, local::kMostRealNodes);
+  command.option("--shared", arguments->sharedFolder, "With --real-nodes, the folder that every container sees")
+      .valueName("FOLDER");
   command.option("--scheduler", arguments->scheduler, "What schedules the pods")
       .oneOf({"muster", "kube-scheduler", "none"});
   arguments->fleet.addShape(command);

@@ -10,16 +10,26 @@ namespace {
 
 using manifest::Value;
 
-// Whether each is down now.
-std::map<std::string, bool> chosenNodes(kube::Client& client, const std::string& fleet, const NodeChoice& choice) {
-  std::map<std::string, bool> chosen;
+struct DrilledNode {
+  bool fake = false;
+  bool down = false;
+};
+
+std::map<std::string, DrilledNode> chosenNodes(kube::Client& client, const std::string& fleet, const NodeChoice& choice,
+                                               const PowerSwitch* power) {
+  std::map<std::string, DrilledNode> chosen;
+  const auto canDrill = [&](const Value& node) {
+    return isFake(node) || (power != nullptr && power->controls(std::string(node["metadata"]["name"].text())));
+  };
   const auto choose = [&](const Value& node) {
-    chosen.emplace(node["metadata"]["name"].text(), node["metadata"]["annotations"][kDownAnnotation] == "true");
+    const std::string name(node["metadata"]["name"].text());
+    const bool down = isFake(node) ? node["metadata"]["annotations"][kDownAnnotation] == "true" : !power->isOn(name);
+    chosen[name] = {.fake = isFake(node), .down = down};
   };
   for (const std::string& name : choice.names) {
     const auto node = name.empty() ? std::nullopt : client.find(kube::resources::nodes().path({}, name));
     if (!node) refuse("there is no node \"{}\"", name);
-    if (!isFake(*node)) refuse("{} is a real node", name);
+    if (!canDrill(*node)) refuse("{} is a real node, and not one that `muster up` started here", name);
     choose(*node);
   }
   std::vector<std::string> selectors;
@@ -34,7 +44,7 @@ std::map<std::string, bool> chosenNodes(kube::Client& client, const std::string&
   for (const std::string& selector : selectors) {
     bool matched = false;
     client.forEach(kube::withQuery(kube::resources::nodes().path(), "labelSelector", selector), [&](const Value& node) {
-      if (!isFake(node) || node["metadata"]["labels"][kFleetLabel].text(kDefaultFleet) != fleet) return;
+      if (!canDrill(node) || node["metadata"]["labels"][kFleetLabel].text(kDefaultFleet) != fleet) return;
       matched = true;
       choose(node);
     });
@@ -63,14 +73,24 @@ Value drillPatch(bool down) {
 }  // namespace
 
 std::vector<std::string> setDown(kube::Client& client, const std::string& fleet, const NodeChoice& choice, bool down,
-                                 bool dryRun) {
+                                 bool dryRun, PowerSwitch* power) {
   std::vector<std::string> changing;
-  for (const auto& [name, isDown] : chosenNodes(client, fleet, choice)) {
-    if (isDown != down) changing.push_back(name);
+  std::vector<std::string> fake;
+  for (const auto& [name, node] : chosenNodes(client, fleet, choice, power)) {
+    if (node.down == down) continue;
+    changing.push_back(name);
+    if (dryRun) continue;
+    if (node.fake) {
+      fake.push_back(name);
+    } else if (down) {
+      power->switchOff(name);
+    } else {
+      power->switchOn(name);
+    }
   }
   const Value patch = drillPatch(down);
-  client.sendAll(dryRun ? 0 : changing.size(), [&](size_t i) {
-    return kube::Request::patch(kube::resources::nodes().path({}, changing[i], "status"), patch, kube::kStrategicPatch);
+  client.sendAll(fake.size(), [&](size_t i) {
+    return kube::Request::patch(kube::resources::nodes().path({}, fake[i], "status"), patch, kube::kStrategicPatch);
   });
   return changing;
 }

@@ -15,9 +15,20 @@ struct NodeChoice {
   bool all = false;
 };
 
-// Takes fake nodes down or brings them back, and returns the names of those that changed. If the choice names a node
-// that is missing or real, or matches nothing, it throws InputError and changes nothing.
+// The power of a local cluster's real nodes. They count as nodes of the default fleet.
+class PowerSwitch {
+ public:
+  virtual ~PowerSwitch() = default;
+
+  virtual bool controls(const std::string& node) const = 0;
+  virtual bool isOn(const std::string& node) const = 0;
+  virtual void switchOn(const std::string& node) = 0;
+  virtual void switchOff(const std::string& node) = 0;
+};
+
+// Takes nodes down or brings them back, and returns the names of those that changed. If the choice names a node that
+// is missing, or is real and has no switch, or if it matches nothing, it throws InputError and changes nothing.
 std::vector<std::string> setDown(kube::Client& client, const std::string& fleet, const NodeChoice& choice, bool down,
-                                 bool dryRun = false);
+                                 bool dryRun = false, PowerSwitch* power = nullptr);
 
 }  // namespace muster::fleet

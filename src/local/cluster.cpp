@@ -12,6 +12,7 @@
 
 #include "base/error.h"
 #include "base/files.h"
+#include "local/real_nodes.h"
 #include "local/startup.h"
 #include "manifest/json.h"
 
@@ -24,6 +25,7 @@ using manifest::Value;
 // Marks a folder as a cluster's, holds "ready" once it has started, and is the lock against a second `up`.
 constexpr std::string_view kMarker = "muster-cluster";
 constexpr std::array kOwnFolders{"etcd", "config", "processes", "logs"};
+constexpr std::string_view kSharedFolder = "shared";
 
 class FolderLock {
  public:
@@ -69,7 +71,10 @@ Process processIn(const Value& record) {
 
 void removeOwnFiles(const std::string& folder) {
   for (const char* name : kOwnFolders) fs::remove_all(fs::path(folder) / name);
+  fs::remove_all(fs::path(folder) / kRealNodesFolder);
   fs::remove(fs::path(folder) / "kubeconfig");
+  // It stays unless it is empty, since it may hold checkpoints.
+  rmdir((fs::path(folder) / kSharedFolder).c_str());
 }
 
 }  // namespace
@@ -90,16 +95,28 @@ Cluster::~Cluster() {
 
 bool Cluster::exists() const { return access(fmt::format("{}/{}", folder_, kMarker).c_str(), F_OK) == 0; }
 
+std::string Cluster::configPath(std::string_view name) const { return fmt::format("{}/config/{}", folder_, name); }
+
+std::string Cluster::sharedFolder(const ClusterOptions& options) const {
+  if (options.sharedFolder.empty()) return fs::path(folder_) / kSharedFolder;
+  return fs::weakly_canonical(fs::absolute(options.sharedFolder));
+}
+
 std::string Cluster::schedulerKubeconfig() const {
-  const std::string own = fmt::format("{}/config/{}", folder_, kSchedulerKubeconfig);
+  const std::string own = configPath(kSchedulerKubeconfig);
   return fs::exists(own) ? own : kubeconfig();
 }
 
 void Cluster::claimFolder() {
+  if (folder_.contains(':')) refuse("{} has a colon, where KUBECONFIG would be split: choose another folder", folder_);
   std::error_code error;
   fs::create_directories(folder_, error);
   if (error) refuse("cannot make the folder {}: {}", folder_, error.message());
-  if (!exists() && !fs::is_empty(folder_)) refuse("{} holds other files: choose an empty or new folder", folder_);
+  for (const auto& entry : fs::directory_iterator(folder_)) {
+    if (!exists() && entry.path().filename() != kSharedFolder) {
+      refuse("{} holds other files: choose an empty or new folder", folder_);
+    }
+  }
   fs::permissions(folder_, fs::perms::owner_all, error);
   if (error) refuse("cannot make {} private: {}", folder_, error.message());
 }
@@ -147,6 +164,7 @@ void Cluster::stopProcesses() {
   std::vector<std::string> names = processNames();
   std::ranges::partition(names, [](const std::string& name) { return name != "etcd" && name != "kube-apiserver"; });
   for (const std::string& name : names) stopProcess(name, 0);
+  RealNodes(*this).removeCgroups();
 }
 
 Process Cluster::startScheduler(Scheduler scheduler, const std::vector<std::string>& arguments) {

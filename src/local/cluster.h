@@ -37,6 +37,11 @@ struct ClusterOptions {
   bool webhook = true;
   // `muster serve` runs as the account that `muster install` makes, and not as an administrator.
   bool schedulerAccount = false;
+  // Above 0, that many nodes with real kubelets take the place of the fleet, whose GPUs, labels and racks they have.
+  // muster then runs as pods, beside a kube-scheduler. It needs root.
+  int realNodes = 0;
+  // Every container on a real node sees this folder at the same path. Empty is `shared` in the cluster's folder.
+  std::string sharedFolder;
 };
 
 // Real etcd, kube-apiserver and kube-controller-manager on loopback. All its state is in one private folder, so any
@@ -54,7 +59,8 @@ class Cluster {
   // The folder must be absent, empty, or left by a cluster that no longer runs. On a failure, what was started is
   // stopped, and the error quotes the log that explains it.
   void start(const ClusterOptions& options);
-  // Stops every process and removes the cluster's files. False if the folder holds no cluster.
+  // Stops every process and removes the cluster's files, but not what pods wrote in the shared folder. False if the
+  // folder holds no cluster.
   bool stop();
 
   bool exists() const;
@@ -62,6 +68,9 @@ class Cluster {
   const std::string& musterBinary() const { return musterBinary_; }
   // An administrator's.
   std::string kubeconfig() const { return folder_ + "/kubeconfig"; }
+  // Of a key or another file in the folder `config`.
+  std::string configPath(std::string_view name) const;
+  std::string sharedFolder(const ClusterOptions& options = {}) const;
   // What `muster serve` connects with.
   std::string schedulerKubeconfig() const;
   bool runsWebhook() const { return webhook_; }
@@ -69,7 +78,8 @@ class Cluster {
   // Returns at once, so that a benchmark can watch it start. Its name is "scheduler"; one that runs is stopped first.
   Process startScheduler(Scheduler scheduler, const std::vector<std::string>& arguments = {});
 
-  // Processes have names: etcd, kube-apiserver, kube-controller-manager, scheduler, fleet-<fleet>-<group>.
+  // Processes have names: etcd, kube-apiserver, kube-controller-manager, scheduler, fleet-<fleet>-<group>. Real
+  // nodes add network, registry, coredns, kube-scheduler and node-<number>.
   Process startProcess(const std::string& name, const std::vector<std::string>& arguments);
   // Empty unless it is running.
   std::optional<Process> process(const std::string& name) const;

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "base/base64.h"
 #include "base/certificates.h"
 #include "base/error.h"
 #include "base/files.h"
@@ -11,7 +10,9 @@
 #include "install/install.h"
 #include "kube/client.h"
 #include "local/fleet_host.h"
-#include "manifest/yaml.h"
+#include "local/kubeconfig.h"
+#include "local/real_cluster.h"
+#include "local/real_nodes.h"
 #include "serve/webhook/definitions.h"
 
 namespace muster::local {
@@ -28,31 +29,58 @@ constexpr std::string_view kControllers =
     "binder,"
     "pvc-protection,pv-protection,ephemeral-volume,resourceclaim-controller";
 
+void append(Arguments& arguments, const Arguments& more) {
+  arguments.insert(arguments.end(), more.begin(), more.end());
+}
+
 class Startup {
  public:
   Startup(Cluster& cluster, const ClusterOptions& options) : cluster_(cluster), options_(options) {}
 
   void run() {
-    say("Starting etcd and kube-apiserver");
     writeCredentials();
+    if (hasRealNodes()) {
+      if (!RealNodes::rootIsInstalled()) say("Building the nodes' file system from Debian's packages, this once");
+      realNodes_.prepare(options_, ports_[kApiPort]);
+      realNodes_.startNetwork(ports_[kApiPort]);
+    }
+    say("Starting etcd and kube-apiserver");
     startEtcd();
     startApiServer();
     kube::Client client(loop_, kube::loadConfig(cluster_.kubeconfig()), {.parallelism = 32});
-    const auto answers = [&](const std::string& path) {
-      return client.call({.path = path, .timeout = 5 * kSecond}).ok();
-    };
-    waitFor("kube-apiserver", [&] { return answers("/readyz"); });
+    waitFor("kube-apiserver", [&] { return answers(client, "/readyz"); });
     for (const std::string_view space : {fleet::kSystemNamespace, fleet::kNodeLeaseNamespace, {"default"}}) {
-      waitFor("kube-apiserver", [&] { return answers(kube::resources::namespaces().path({}, space)); });
+      waitFor("kube-apiserver", [&] { return answers(client, kube::resources::namespaces().path({}, space)); });
     }
     // Before the controller manager, whose garbage collector would take 30 s to notice them.
     if (options_.installCrds) installCrds(client);
     if (options_.controllerManager) startControllerManager();
-    if (options_.schedulerAccount) writeSchedulerKubeconfig(install::grantAccess(client));
+    FleetHost::announce(client, cluster_);
+    if (hasRealNodes()) {
+      startRealNodes(client);
+    } else {
+      startFakeNodes(client);
+    }
+    if (options_.controllerManager) {
+      waitFor("kube-controller-manager",
+              [&] { return answers(client, "/api/v1/namespaces/default/serviceaccounts/default"); });
+    }
+  }
 
+ private:
+  bool hasRealNodes() const { return options_.realNodes > 0; }
+
+  static bool answers(kube::Client& client, const std::string& path) {
+    return client.call({.path = path, .timeout = 5 * kSecond}).ok();
+  }
+
+  void startFakeNodes(kube::Client& client) {
+    if (options_.schedulerAccount) {
+      writeKubeconfig(configPath(kSchedulerKubeconfig), url(kApiPort), readFile(configPath("ca.crt")),
+                      userWith(install::grantAccess(client)));
+    }
     const fleet::Spec& spec = options_.fleet;
     say("Creating " + counted(fleet::fixedNodeCount(spec), "fake node"));
-    FleetHost::announce(client, cluster_);
     FleetHost host(cluster_);
     fleet::createFleet(client, spec, &host, false, [this](const std::string& message) { say(message); });
 
@@ -60,31 +88,62 @@ class Startup {
       say("Starting the scheduler");
       cluster_.startScheduler(options_.scheduler, options_.schedulerArguments);
     }
-    if (options_.controllerManager) {
-      waitFor("kube-controller-manager", [&] { return answers("/api/v1/namespaces/default/serviceaccounts/default"); });
-    }
     if (options_.scheduler == Scheduler::Muster) {
-      waitFor("scheduler", [&] { return readFile(cluster_.logPath("scheduler")).contains(" ready"); });
+      // The message starts so in every format of the log.
+      waitFor("scheduler", [&] { return readFile(cluster_.logPath("scheduler")).contains("ready: "); });
     }
   }
 
- private:
+  void startRealNodes(kube::Client& client) {
+    say("Booting " + counted(options_.realNodes, "real node"));
+    realNodes_.startServices();
+    createRealNodes(client, options_);
+    for (int number = 1; number <= options_.realNodes; ++number) realNodes_.boot(RealNodes::nameOf(number));
+    // It also places muster's own pods.
+    if (options_.scheduler != Scheduler::None) {
+      Arguments command = schedulerCommand(cluster_, Scheduler::KubeScheduler);
+      if (options_.scheduler == Scheduler::KubeScheduler) append(command, options_.schedulerArguments);
+      startProgram(command);
+    }
+    for (int number = 1; number <= options_.realNodes; ++number) {
+      const std::string node = RealNodes::nameOf(number);
+      waitFor(node, [&] { return realNodeIsReady(client, node, options_.fleet.gpus); });
+    }
+    if (options_.scheduler != Scheduler::Muster) return;
+    say("Starting muster's pods");
+    Arguments arguments{"--scheduler-name=muster", "--scheduler-name=kai-scheduler", "--scheduler-name=volcano"};
+    append(arguments, options_.schedulerArguments);
+    installMusterPods(client, arguments);
+    if (!becomes([&] { return musterPodsAreReady(client); })) install::awaitRollout(client, 0);
+  }
+
+  // A program of the control plane, which is named after it.
+  void startProgram(const Arguments& command) {
+    cluster_.startProcess(command.at(0), hasRealNodes() ? realNodes_.inNetwork(command) : command);
+  }
+
   void say(const std::string& message) const {
     if (options_.showProgress) fmt::print(stderr, "{}\n", message);
   }
 
-  std::string configPath(std::string_view name) const { return fmt::format("{}/config/{}", cluster_.folder(), name); }
+  std::string configPath(std::string_view name) const { return cluster_.configPath(name); }
   std::string url(size_t port) const { return fmt::format("https://127.0.0.1:{}", ports_[port]); }
 
   void waitFor(const std::string& name, const std::function<bool()>& isReady) {
+    if (!becomes(isReady)) failWithLog(name, "was not ready after " + formatDuration(kStartTimeout));
+  }
+
+  // False if the time runs out. Throws if a process stops meanwhile.
+  bool becomes(const std::function<bool()>& isReady) {
     const Time deadline = steadyClock() + kStartTimeout;
     while (!isReady()) {
       for (const std::string& started : cluster_.processNames()) {
         if (!cluster_.process(started)) failWithLog(started, "stopped");
       }
-      if (steadyClock() > deadline) failWithLog(name, "was not ready after " + formatDuration(kStartTimeout));
+      if (steadyClock() > deadline) return false;
       loop_.runFor(40);
     }
+    return true;
   }
 
   [[noreturn]] void failWithLog(const std::string& name, const std::string& what) const {
@@ -93,7 +152,12 @@ class Startup {
 
   void writeCredentials() const {
     const Certificate authority = makeAuthority("muster-local-ca");
-    const Certificate server = issueCertificate(authority, {"muster-local", "", {"127.0.0.1", "localhost"}});
+    Arguments hosts{"127.0.0.1", "localhost"};
+    if (hasRealNodes()) {
+      append(hosts, {std::string(kBridgeAddress), std::string(kApiServiceAddress), "kubernetes.default.svc",
+                     "kubernetes.default.svc.cluster.local"});
+    }
+    const Certificate server = issueCertificate(authority, {"muster-local", "", hosts});
     const std::string token = randomHex(32);
     writeFile(configPath("ca.crt"), authority.certificate, 0600);
     writeFile(configPath("ca.key"), authority.key, 0600);
@@ -101,22 +165,7 @@ class Startup {
     writeFile(configPath("server.key"), server.key, 0600);
     writeFile(configPath("service-account.key"), makePrivateKey(), 0600);
     writeFile(configPath("tokens.csv"), token + ",admin,admin,system:masters\n", 0600);
-
-    Value kubeconfig = Value::object({{"apiVersion", "v1"}, {"kind", "Config"}, {"current-context", "muster"}});
-    const auto add = [&](const std::string& section, const Value& fields) {
-      kubeconfig.at(section + "s").push(Value::object({{"name", "muster"}, {section, fields}}));
-    };
-    add("cluster", Value::object({{"server", url(kApiPort)},
-                                  {"certificate-authority-data", encodeBase64(authority.certificate)}}));
-    add("user", Value::object({{"token", token}}));
-    add("context", Value::object({{"cluster", "muster"}, {"user", "muster"}}));
-    writeFile(cluster_.kubeconfig(), manifest::toYaml(kubeconfig), 0600);
-  }
-
-  void writeSchedulerKubeconfig(const std::string& token) const {
-    Value kubeconfig = manifest::parseYaml(readFile(cluster_.kubeconfig()));
-    kubeconfig.at("users").editItems()[0].at("user").at("token") = token;
-    writeFile(configPath(kSchedulerKubeconfig), manifest::toYaml(kubeconfig), 0600);
+    writeKubeconfig(cluster_.kubeconfig(), url(kApiPort), authority.certificate, userWith(token));
   }
 
   void startEtcd() {
@@ -133,27 +182,37 @@ class Startup {
                        {side + "cert-file=" + configPath("server.crt"), side + "key-file=" + configPath("server.key"),
                         side + "trusted-ca-file=" + configPath("ca.crt"), side + "client-cert-auth"});
     }
-    cluster_.startProcess("etcd", arguments);
+    startProgram(arguments);
   }
 
   void startApiServer() {
-    Arguments arguments{
-        "kube-apiserver", "--etcd-servers=" + url(kEtcdPort), "--etcd-cafile=" + configPath("ca.crt"),
-        "--etcd-certfile=" + configPath("server.crt"), "--etcd-keyfile=" + configPath("server.key"),
-        "--bind-address=127.0.0.1", "--advertise-address=127.0.0.1", fmt::format("--secure-port={}", ports_[kApiPort]),
-        "--endpoint-reconciler-type=none", "--tls-cert-file=" + configPath("server.crt"),
-        "--tls-private-key-file=" + configPath("server.key"), "--client-ca-file=" + configPath("ca.crt"),
-        "--token-auth-file=" + configPath("tokens.csv"), "--anonymous-auth=false", "--authorization-mode=RBAC",
-        "--service-account-issuer=https://127.0.0.1", "--service-account-key-file=" + configPath("service-account.key"),
-        "--service-account-signing-key-file=" + configPath("service-account.key"),
-        "--service-cluster-ip-range=10.96.0.0/16", "--allow-privileged",
-        // No container runs to use a token, and fake nodes are born Ready.
-        "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition"};
-    if (options_.fleet.exec) {
-      for (const std::string& flag : prepareExec(cluster_)) arguments.push_back(flag);
+    Arguments arguments{"kube-apiserver",
+                        "--etcd-servers=" + url(kEtcdPort),
+                        "--etcd-cafile=" + configPath("ca.crt"),
+                        "--etcd-certfile=" + configPath("server.crt"),
+                        "--etcd-keyfile=" + configPath("server.key"),
+                        fmt::format("--secure-port={}", ports_[kApiPort]),
+                        "--tls-cert-file=" + configPath("server.crt"),
+                        "--tls-private-key-file=" + configPath("server.key"),
+                        "--client-ca-file=" + configPath("ca.crt"),
+                        "--token-auth-file=" + configPath("tokens.csv"),
+                        "--anonymous-auth=false",
+                        "--service-account-issuer=https://127.0.0.1",
+                        "--service-account-key-file=" + configPath("service-account.key"),
+                        "--service-account-signing-key-file=" + configPath("service-account.key"),
+                        "--service-cluster-ip-range=10.96.0.0/16",
+                        "--allow-privileged"};
+    if (hasRealNodes()) {
+      append(arguments, realNodes_.apiServerFlags());
+    } else {
+      append(arguments, {"--bind-address=127.0.0.1", "--advertise-address=127.0.0.1", "--endpoint-reconciler-type=none",
+                         "--authorization-mode=RBAC",
+                         // No container runs to use a token, and fake nodes are born Ready.
+                         "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition"});
     }
-    arguments.insert(arguments.end(), options_.apiServerArguments.begin(), options_.apiServerArguments.end());
-    cluster_.startProcess("kube-apiserver", arguments);
+    if (options_.fleet.exec) append(arguments, prepareExec(cluster_));
+    append(arguments, options_.apiServerArguments);
+    startProgram(arguments);
   }
 
   void installCrds(kube::Client& client) {
@@ -177,13 +236,21 @@ class Startup {
     const bool nodesHaveKubelets = options_.fleet.controller != fleet::ControllerKind::None;
     const int stated = options_.fleet.settings.leaseSeconds;
     const int leaseSeconds = stated > 0 ? stated : FleetHost(cluster_).leaseSecondsFor(options_.fleet.nodeCount);
-    cluster_.startProcess(
-        "kube-controller-manager",
-        {"kube-controller-manager", "--kubeconfig=" + cluster_.kubeconfig(), "--leader-elect=false", "--secure-port=0",
-         fmt::format("--controllers={}{}", kControllers,
-                     nodesHaveKubelets ? ",nodelifecycle,taint-eviction-controller" : ""),
-         "--kube-api-qps=10000", "--kube-api-burst=10000", "--concurrent-job-syncs=20", "--node-eviction-rate=100",
-         nodeGraceFlag(leaseSeconds)});
+    Arguments arguments{"kube-controller-manager",   "--kubeconfig=" + cluster_.kubeconfig(),
+                        "--leader-elect=false",      "--secure-port=0",
+                        "--kube-api-qps=10000",      "--kube-api-burst=10000",
+                        "--concurrent-job-syncs=20", "--node-eviction-rate=100",
+                        nodeGraceFlag(leaseSeconds)};
+    if (hasRealNodes()) {
+      // It would otherwise make the plugins' folder under the host's /usr.
+      append(arguments,
+             {"--flex-volume-plugin-dir=" + configPath("volume-plugins"), "--root-ca-file=" + configPath("ca.crt"),
+              "--service-account-private-key-file=" + configPath("service-account.key")});
+    } else {
+      arguments.push_back(fmt::format("--controllers={}{}", kControllers,
+                                      nodesHaveKubelets ? ",nodelifecycle,taint-eviction-controller" : ""));
+    }
+    startProgram(arguments);
   }
 
   static constexpr size_t kApiPort = 0;
@@ -194,12 +261,16 @@ class Startup {
   const ClusterOptions& options_;
   const std::vector<int> ports_ = freePorts(3);
   kube::EventLoop loop_;
+  RealNodes realNodes_{cluster_};
 };
 
 }  // namespace
 
 void checkOptions(const ClusterOptions& options) {
   fleet::checkSpec(options.fleet);
+  if (options.realNodes > 0) {
+    if (const std::string obstacle = obstacleToRealNodes(); !obstacle.empty()) fail("{}", obstacle);
+  }
   Arguments needed{"etcd", "kube-apiserver"};
   if (options.controllerManager) needed.emplace_back("kube-controller-manager");
   if (options.scheduler == Scheduler::KubeScheduler) needed.emplace_back("kube-scheduler");

@@ -23,7 +23,8 @@ struct LiveUp : testing::Test {
 };
 
 TEST_F(LiveUp, StartsPrivatelySurvivesRerunsAndLeavesNothing) {
-  const RunResult up = muster({"up", "--nodes", "3:cpu=8,example.com/tpu=4", "--", "--policy", "spread"});
+  const RunResult up =
+      muster({"up", "--nodes", "3:cpu=8,example.com/tpu=4", "--", "--policy", "spread", "--log-format", "json"});
   ASSERT_EQ(up.exitCode, 0) << up.errors;
   const RunResult nodes = runProgram(
       {"sh", "-c", up.output + R"(kubectl --cache-dir="$0" get nodes -o jsonpath='{..allocatable.example\.com/tpu}')",

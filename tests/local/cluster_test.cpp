@@ -60,6 +60,30 @@ TEST_F(LocalTest, UpRefusesBadFlagsBeforeStartingAnything) {
   EXPECT_TRUE(mentions(muster({"up", "--nodes-per-controller", "5"}).errors, "needs --group"));
 }
 
+TEST_F(LocalTest, UpRefusesWhatRealNodesCannotHonour) {
+  EXPECT_TRUE(mentions(muster({"up", "--real-nodes=2", "--node-cpu=64"}).errors, "--node-cpu is for fake nodes"));
+  EXPECT_TRUE(mentions(muster({"up", "--real-nodes=2", "--nodes=2"}).errors, "either"));
+  EXPECT_TRUE(mentions(muster({"up", "--shared=/srv"}).errors, "needs --real-nodes"));
+  for (const char* count : {"0", "17"}) EXPECT_EQ(muster({"up", "--real-nodes", count}).exitCode, 2) << count;
+}
+
+TEST_F(LocalTest, RealNodesSayThatTheyNeedRoot) {
+  std::vector<std::string> command{test::musterBinary(), "up", "--real-nodes=1", "--dir", folder};
+  // In a user namespace that maps nobody, root has another id and keeps its files.
+  if (geteuid() == 0) command.insert(command.begin(), {"unshare", "--user"});
+  const RunResult result = runProgram(command);
+  if (result.errors.starts_with("unshare:")) GTEST_SKIP() << result.errors;
+  EXPECT_EQ(result.exitCode, 1);
+  EXPECT_TRUE(mentions(result.errors, "real nodes need root"));
+  EXPECT_NE(access(folder.c_str(), F_OK), 0);
+}
+
+TEST_F(LocalTest, UpRefusesAFolderThatKubeconfigCannotName) {
+  for (const char* name : {"etcd", "kube-apiserver", "kube-controller-manager"}) program(name, "");
+  folder += ": 2";
+  EXPECT_TRUE(mentions(muster({"up"}).errors, "has a colon"));
+}
+
 TEST_F(LocalTest, AFailureHalfWayQuotesTheLogAndStopsTheRest) {
   program("etcd", fmt::format("echo $$ >\"$0.pid\"; exec {} 60", findProgram("sleep")));
   program("kube-apiserver", R"(until [ -s "${0%/*}/etcd.pid" ]; do :; done; echo unknown flag; exit 1)");
