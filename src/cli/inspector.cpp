@@ -24,7 +24,7 @@ int writeInspection(const InspectorFlags& flags) {
   std::string time = formatTimestamp(wallClock());
   std::erase(time, ':');
   const std::string file = flags.file.empty() ? fmt::format("muster-inspector-{}.txt", time) : flags.file;
-  // A workload's variables may be secret.
+  // It describes the cluster in detail. Its mode is also a part of how images know to leave it out.
   writeFile(file, inspection.text, 0600);
   fmt::print("{}", flags.print ? inspection.text : file + "\n");
   if (flags.print) launch::tell("This is also in " + file);

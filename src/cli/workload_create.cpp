@@ -118,6 +118,7 @@ int createWorkload(WorkloadCreateFlags& flags) {
     refuse("--docker-image is used as it is, so it excludes --base-docker-image, --script-dir and --image-registry");
   if (!flags.environmentFile.empty() && !flags.environment.empty()) refuse("give --env or --env-file, not both");
   if (!flags.environmentFile.empty()) request.environment = launch::readEnvironmentFile(flags.environmentFile);
+  request.image.variablesFile = flags.environmentFile;
   for (const std::string& text : flags.environment)
     request.environment.push_back(launch::parseAssignment(text, "--env"));
   for (const std::string& text : flags.annotations)

@@ -63,6 +63,11 @@ Paths differencesFromRecording(const std::string& path) {
   Words words = shellWords(between(recording, "xpk workload", "\n"));
   words.front() = "--dry-run";
   std::ranges::rotate(words, words.begin() + 1);
+  // The recording's script folder is /tmp, where other programs' files come and go.
+  const ScratchFolder scripts;
+  for (std::string& word : words) {
+    if (word.ends_with("/tmp")) word.replace(word.size() - 4, 4, scripts.path());
+  }
   const RunResult result = StandInCloud().muster(words, "", {"USER=Dry.Run"});
   EXPECT_EQ(result.exitCode, 0) << result.errors;
   const DryRun run(result.output);
@@ -72,7 +77,7 @@ Paths differencesFromRecording(const std::string& path) {
   const std::string image(jobOf(ours)["template"]["spec"]["containers"].items()[0]["image"].text());
   EXPECT_TRUE(image.starts_with("gcr.io/golden-project/dryrun-runner:")) << image;
   EXPECT_EQ(run.commandsWith("docker buildx build --platform=linux/amd64").size(), 1);
-  EXPECT_EQ(run.commandsWith("--build-arg=BASE=python:3.10 --tag=" + image + " --push /tmp").size(), 1);
+  EXPECT_EQ(run.commandsWith("--build-arg=BASE=python:3.10 --tag=" + image + " --push " + scripts.path()).size(), 1);
   EXPECT_TRUE(mentions(run.files.at(0).second, "WORKDIR /app\nCOPY . .\n"));
   EXPECT_EQ(run.commandsWith("gcloud"), std::vector<Words>{shellWords(between(recording, "gcloud monitoring", "\n"))});
   EXPECT_EQ(jobOf(ours)["template"]["spec"]["containers"].items()[0]["command"].items().back().text(), "bash hello");

@@ -36,7 +36,7 @@ StandInCloud::StandInCloud(const std::string& kubeconfig) {
     addProgram(program);
   }
   // Single links, because the folders of these may hold a real gcloud.
-  for (const char* program : {"bash", "sh", "etcd", "kube-apiserver", "kube-controller-manager", "kubectl"}) {
+  for (const char* program : {"bash", "sh", "git", "etcd", "kube-apiserver", "kube-controller-manager", "kubectl"}) {
     const std::string path = findProgram(program);
     if (!path.empty()) std::filesystem::create_symlink(path, home() + "/bin/" + program);
   }

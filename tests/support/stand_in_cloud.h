@@ -37,7 +37,7 @@ class StandInCloud {
   std::vector<Words> calls(std::string_view text = "") const;
   void forgetCalls() const;
 
-  // PATH, HOME, KUBECONFIG and the XDG folders, all private. Of real programs, PATH has the control plane's.
+  // PATH, HOME, KUBECONFIG and the XDG folders, all private. Of real programs, PATH has git and the control plane's.
   Words environment() const;
   const std::string& home() const { return folder_.path(); }
   // In that environment. Later variables win.

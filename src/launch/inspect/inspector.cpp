@@ -8,6 +8,7 @@
 #include "dialect/jobset/job_set.h"
 #include "launch/cloud/objects.h"
 #include "launch/devices/catalogue.h"
+#include "launch/inspect/redactor.h"
 #include "launch/storage/storage.h"
 #include "launch/workload/listing.h"
 #include "manifest/yaml.h"
@@ -18,9 +19,23 @@ namespace {
 
 using manifest::Value;
 
-std::string asDocuments(std::vector<Value> objects) {
-  for (Value& object : objects) object.at("metadata").erase("managedFields");
-  return joined(objects, "---\n", manifest::toYaml);
+std::string asDocuments(std::vector<Value> objects, Redactor& redactor) {
+  for (Value& object : objects) {
+    object.at("metadata").erase("managedFields");
+    redactor.learn(object);
+  }
+  return joined(objects, "---\n", [&](const Value& object) { return manifest::toYaml(redactor.object(object)); });
+}
+
+// A controller's log or an event may quote any workload, and not only the one that was asked about.
+void learnWorkloads(kube::Client& client, const std::string& space, Redactor& redactor) {
+  std::vector<kube::Resource> kinds{jobSets()};
+  if (const auto workloads = kueueResource(client, "Workload")) kinds.push_back(*workloads);
+  for (const kube::Resource& kind : kinds) {
+    std::optional<std::vector<Value>> objects = listIfAllowed(client, kind.path());
+    if (!objects) objects = listIfAllowed(client, kind.path(space));
+    for (const Value& object : objects.value_or(std::vector<Value>())) redactor.learn(object);
+  }
 }
 
 std::string nodeHealth(kube::Client& client) {
@@ -40,14 +55,15 @@ std::string nodeHealth(kube::Client& client) {
   return totals.render() + "\n" + nodes.render();
 }
 
-std::string controllerReport(kube::Client& client, const std::string& space, const std::string& name) {
+std::string controllerReport(kube::Client& client, const std::string& space, const std::string& name,
+                             Redactor& redactor) {
   const std::optional<Value> deployment = client.find(kube::resources::deployments().path(space, name));
   if (!deployment) return "";
   std::vector<std::string> labels;
   for (const manifest::Member& label : (*deployment)["spec"]["selector"]["matchLabels"].members()) {
     labels.push_back(fmt::format("{}={}", label.key, label.value.text()));
   }
-  std::string text = asDocuments({*deployment});
+  std::string text = asDocuments({*deployment}, redactor);
   if (labels.empty()) return text;
   for (const Value& pod :
        client.list(kube::withQuery(kube::resources::pods().path(space), "labelSelector", joined(labels, ",")))) {
@@ -56,39 +72,49 @@ std::string controllerReport(kube::Client& client, const std::string& space, con
       const kube::Response log =
           client.call(kube::Request::get(kube::withQuery(path, "container", container["name"].text())));
       text += fmt::format("\n--- log of {}/{}\n{}\n", objectName(pod), container["name"].text(),
-                          log.ok() ? log.body : log.message);
+                          redactor.text(log.ok() ? log.body : log.message));
     }
   }
   return text;
 }
 
-std::string workloadReport(kube::Client& client, const std::string& space, const std::string& name) {
+std::string workloadSummary(kube::Client& client, const std::string& space, const Redactor& redactor) {
+  std::vector<WorkloadRow> rows = listWorkloads(client, space);
+  for (WorkloadRow& row : rows) row.message = redactor.text(row.message);
+  return workloadTable(rows, false);
+}
+
+std::string workloadReport(kube::Client& client, const std::string& space, const std::string& name,
+                           Redactor& redactor) {
   std::vector<Value> objects{client.get(jobSets().path(space, name))};
   for (Value& workload : listKueue(client, "Workload", space)) {
     if (rowOfWorkload(workload).uid == objects[0]["metadata"]["uid"].text()) objects.push_back(std::move(workload));
   }
+  const std::string documents = asDocuments(objects, redactor);
   report::Table pods({"POD", "PHASE", "NODE", "MESSAGE"});
-  client.forEach(kube::withQuery(kube::resources::pods().path(space), "labelSelector",
-                                 fmt::format("{}={}", dialect::jobset::kNameLabel, name)),
-                 [&](const Value& pod) {
-                   const Value& status = pod["status"];
-                   pods.add({objectName(pod), std::string(status["phase"].text()),
-                             std::string(pod["spec"]["nodeName"].text()), std::string(status["message"].text())});
-                 });
+  client.forEach(
+      kube::withQuery(kube::resources::pods().path(space), "labelSelector",
+                      fmt::format("{}={}", dialect::jobset::kNameLabel, name)),
+      [&](const Value& pod) {
+        const Value& status = pod["status"];
+        pods.add({objectName(pod), std::string(status["phase"].text()), std::string(pod["spec"]["nodeName"].text()),
+                  redactor.text(std::string(status["message"].text()))});
+      });
   report::Table events({"TIME", "OBJECT", "REASON", "MESSAGE"});
   client.forEach(kube::Resource{"v1", "Event", "events"}.path(space), [&](const Value& event) {
     const std::string object(event["involvedObject"]["name"].text());
     if (!(object + "-").starts_with(name + "-") && !object.starts_with("jobset-" + name + "-")) return;
     events.add({std::string(event["lastTimestamp"].text(event["eventTime"].text())), object,
-                std::string(event["reason"].text()), std::string(event["message"].text())});
+                std::string(event["reason"].text()), redactor.text(std::string(event["message"].text()))});
   });
-  return asDocuments(objects) + "\n" + pods.render() + "\n" + events.render();
+  return documents + "\n" + pods.render() + "\n" + events.render();
 }
 
 }  // namespace
 
 Inspection inspectCluster(Session& session, const std::string& space, const std::string& workload) {
   Inspection inspection;
+  Redactor redactor;
   const auto section = [&](const std::string& title, const std::function<std::string()>& gather) {
     std::string content;
     try {
@@ -96,7 +122,7 @@ Inspection inspectCluster(Session& session, const std::string& space, const std:
     } catch (const Interrupted&) {
       throw;
     } catch (const Error& error) {
-      content = fmt::format("unavailable: {}", error.what());
+      content = "unavailable: " + redactor.text(error.what());
       ++inspection.gaps;
     }
     ++inspection.sections;
@@ -134,11 +160,11 @@ Inspection inspectCluster(Session& session, const std::string& space, const std:
     std::erase_if(maps, [](const Value& map) {
       return !objectName(map).ends_with("-resources-configmap") && !objectName(map).ends_with("-metadata-configmap");
     });
-    return asDocuments(maps);
+    return asDocuments(maps, redactor);
   });
   section("Nodes", [&] { return nodeHealth(*client); });
   for (const std::string kind : {"ClusterQueue", "LocalQueue", "ResourceFlavor", "AdmissionCheck"}) {
-    section(kind + "s", [&] { return asDocuments(listKueue(*client, kind, home)); });
+    section(kind + "s", [&] { return asDocuments(listKueue(*client, kind, home), redactor); });
   }
   section("Storage", [&] { return storageTable(listStorages(*client)); });
   section("muster's settings", [&] {
@@ -146,13 +172,28 @@ Inspection inspectCluster(Session& session, const std::string& space, const std:
                            .value_or(Value())["data"]["state.json"]
                            .text());
   });
-  section("muster's controller", [&] { return controllerReport(*client, "kube-system", "muster"); });
-  section("Kueue's controller", [&] { return controllerReport(*client, "kueue-system", "kueue-controller-manager"); });
-  section("JobSet's controller",
-          [&] { return controllerReport(*client, "jobset-system", "jobset-controller-manager"); });
-  section("Workloads", [&] { return workloadTable(listWorkloads(*client, home), false); });
-  if (!workload.empty()) section("Workload " + workload, [&] { return workloadReport(*client, home, workload); });
+  // Should this fail, so does each section that could quote a variable.
+  bool learned = false;
+  const auto redactorOfWorkloads = [&]() -> Redactor& {
+    if (!learned) learnWorkloads(*client, home, redactor);
+    learned = true;
+    return redactor;
+  };
+  section("muster's controller",
+          [&] { return controllerReport(*client, "kube-system", "muster", redactorOfWorkloads()); });
+  section("Kueue's controller",
+          [&] { return controllerReport(*client, "kueue-system", "kueue-controller-manager", redactorOfWorkloads()); });
+  section("JobSet's controller", [&] {
+    return controllerReport(*client, "jobset-system", "jobset-controller-manager", redactorOfWorkloads());
+  });
+  section("Workloads", [&] { return workloadSummary(*client, home, redactorOfWorkloads()); });
+  if (!workload.empty())
+    section("Workload " + workload, [&] { return workloadReport(*client, home, workload, redactorOfWorkloads()); });
   return inspection;
+}
+
+bool beginsAnInspection(std::string_view start) {
+  return start.starts_with("==== gcloud's version ====\n") || start.starts_with("==== Kubernetes ====\n");
 }
 
 }  // namespace muster::launch

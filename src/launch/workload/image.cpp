@@ -5,13 +5,17 @@
 #include <algorithm>
 #include <cctype>
 #include <cstdlib>
+#include <filesystem>
 #include <random>
 
 #include "base/error.h"
+#include "base/sha1.h"
 #include "base/shell.h"
+#include "base/strings.h"
 #include "base/text.h"
 #include "launch/cloud/names.h"
 #include "launch/cloud/objects.h"
+#include "launch/workload/image_context.h"
 
 namespace muster::launch {
 namespace {
@@ -64,11 +68,17 @@ std::string planImage(Session& session, const WorkloadRequest& request, const Si
   }
   checkImageExists(session, wanted.base);
   std::string image = fmt::format("{}/{}", registryFor(session, wanted), newImageName());
-  const std::string recipe = stateFolder() + "/script-dir.Dockerfile";
+  const ImageExclusions exclusions = exclusionsFor(wanted.scriptFolder, wanted.variablesFile);
+  if (!exclusions.ignoredByGit.empty())
+    tell("note: the image leaves out what git ignores: " + someOf(exclusions.ignoredByGit, 5));
+  // docker prefers the ignore file beside the recipe to the folder's. Builds of two folders at once must not share one.
+  const std::string folderId = sha1Hex(std::filesystem::canonical(wanted.scriptFolder).string()).substr(0, 12);
+  const std::string recipe = fmt::format("{}/script-dir-{}.Dockerfile", stateFolder(), folderId);
   // docker would take other relative names for flags, standard input or URLs.
   const bool plain = wanted.scriptFolder.starts_with('/') || wanted.scriptFolder.starts_with('.');
   plan.add({.title = fmt::format("Build {} into {}", wanted.scriptFolder, image),
-            .files = {{recipe, "ARG BASE\nFROM ${BASE}\nWORKDIR /app\nCOPY . .\n"}},
+            .files = {{recipe, "ARG BASE\nFROM ${BASE}\nWORKDIR /app\nCOPY . .\n"},
+                      {recipe + ".dockerignore", exclusions.dockerignore}},
             .command = {"docker", "buildx", "build",
                         request.device.arm ? "--platform=linux/arm64" : "--platform=linux/amd64", "--file=" + recipe,
                         "--build-arg=BASE=" + wanted.base, "--tag=" + image, "--push",

@@ -42,6 +42,8 @@ struct ImageRequest {
   std::string scriptFolder = ".";
   std::string registry;
   std::string pullSecret;
+  // What --env-file named. It stays out of the image.
+  std::string variablesFile;
 };
 
 // What the flags of `workload create` ask for.
