@@ -16,6 +16,9 @@ import grpc  # type: ignore[import]
 FOLDER = Path("/var/lib/kubelet/device-plugins")
 SOCKET = FOLDER / "pretend-gpus.sock"
 BROKEN = Path("/var/lib/kubelet/broken-gpus")
+# From a path in the container to one on the node. The stand-in brings its own shell, since an image may have none.
+MOUNTS = {"/usr/bin/nvidia-smi": "/opt/muster/nvidia-smi", "/opt/pretend-gpus/sh": "/bin/busybox"}
+READ_ONLY = bytes([3 << 3, 1])
 
 
 # The few messages of the protocol hold only texts and other messages, so they need no generated code.
@@ -60,10 +63,11 @@ class Plugin:
             time.sleep(0.5)
 
     def allocate(self, request: bytes, _context: grpc.ServicerContext) -> bytes:
+        mounts = b"".join(field(2, field(1, inside) + field(2, on_node) + READ_ONLY) for inside, on_node in MOUNTS.items())
         reply = b""
         for container in fields_in(request):
             variable = field(1, "NVIDIA_VISIBLE_DEVICES") + field(2, b",".join(sorted(fields_in(container))))
-            reply += field(1, field(1, variable))
+            reply += field(1, field(1, variable) + mounts)
         return reply
 
     def start(self) -> grpc.Server:

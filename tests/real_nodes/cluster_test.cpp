@@ -100,8 +100,7 @@ TEST_F(Cluster, RunsContainersSurvivesAPowerCutAndLeavesTheHostAsItWas) {
   startPod("client", "node-1", 2);
   startPod("server", "node-2", 0);
   run("kubectl expose pod server --port 8000; kubectl wait pod client server --for=condition=Ready --timeout=2m");
-  EXPECT_THAT(run("kubectl exec client -- printenv NVIDIA_VISIBLE_DEVICES"),
-              testing::MatchesRegex("GPU-node-1-[0-3],GPU-node-1-[0-3]\n"));
+  EXPECT_THAT(run("kubectl exec client -- nvidia-smi"), testing::MatchesRegex("(GPU-node-1-[0-3]\n){2}"));
   run(R"(kubectl exec client -- bash -c 'echo written in a pod >"$0/note"' "$MUSTER_SHARED")");
   ASSERT_TRUE(serverAnswersSoon()) << fetchFromServer().errors;
   EXPECT_TRUE(mentions(run("kubectl logs server"), "GET /note"));
@@ -121,6 +120,44 @@ TEST_F(Cluster, RunsContainersSurvivesAPowerCutAndLeavesTheHostAsItWas) {
   EXPECT_TRUE(mentions(run("muster down"), "Kept the files in"));
   EXPECT_EQ(hostState(state + "/muster/cluster"), before);
   EXPECT_EQ(run(R"(cd "$MUSTER_SHARED/.."; find . -mindepth 1 | sort)"), "./shared\n./shared/note\n");
+}
+
+struct ClusterGpus : OnRealNodes {
+  local::ClusterOptions options() const override { return {.fleet = {.gpus = 2}, .realNodes = 1}; }
+
+  // What its container was given.
+  static std::string gpusOf(const std::string& pod) {
+    std::string log;
+    EXPECT_TRUE(
+        cluster().eventually([&] { return !(log = cluster().kubectl({"logs", pod}).output).empty(); }, 2 * kMinute));
+    return log;
+  }
+
+  static void start(std::string_view name, std::string_view annotations, int gpus) {
+    cluster().apply(fmt::format(R"(
+apiVersion: v1
+kind: Pod
+metadata: {{name: {}, annotations: {{{}}}}}
+spec:
+  schedulerName: muster
+  containers:
+    - name: main
+      image: {}
+      command: [bash, -c, "printenv NVIDIA_VISIBLE_DEVICES; sleep 600"]
+      resources: {{limits: {{{}}}}})",
+                                name, annotations, imageNamed("job"),
+                                gpus > 0 ? fmt::format("nvidia.com/gpu: {}", gpus) : ""));
+  }
+};
+
+TEST_F(ClusterGpus, TwoHalvesShareADeviceThatTheKubeletGivesToNoOtherPod) {
+  start("half-1", "gpu-fraction: '0.5'", 0);
+  start("half-2", "gpu-fraction: '0.5'", 0);
+  start("whole", "", 1);
+  const std::string halved = gpusOf("half-1");
+  EXPECT_THAT(halved, testing::MatchesRegex("GPU-node-1-[01]\n"));
+  EXPECT_EQ(gpusOf("half-2"), halved);
+  EXPECT_THAT(gpusOf("whole"), testing::AllOf(testing::StartsWith("GPU-node-1-"), testing::Ne(halved)));
 }
 
 }  // namespace
