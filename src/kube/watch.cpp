@@ -6,8 +6,7 @@
 #include "base/log.h"
 #include "kube/page.h"
 #include "kube/transport.h"
-#include "manifest/json.h"
-#include "manifest/protobuf.h"
+#include "kube/watch_stream.h"
 
 namespace muster::kube {
 
@@ -15,7 +14,8 @@ using manifest::Value;
 
 //   list a page ──last page──▶ follow ──connection ends or goes silent──▶ follow, from the last version seen
 //        ▲                        │
-//        └── history is gone ─────┘        Any other failure repeats its step after a pause.
+//        └── history is gone, or ─┘        Any other failure repeats its step after a pause.
+//            a change was unreadable
 class Watch::Machine {
  public:
   Machine(Client& client, WatchOptions options, WatchHandlers handlers)
@@ -35,6 +35,7 @@ class Watch::Machine {
   ~Machine() {
     transport_.cancel(exchange_);
     loop_.cancel(timer_);
+    loop_.cancel(repairTimer_);
   }
 
   bool synced() const { return synced_; }
@@ -61,7 +62,7 @@ class Watch::Machine {
 
   void advanceTo(std::string_view version) {
     version_ = version;
-    if (!goal_ || versionNumber(version_) < *goal_) return;
+    if (!goal_ || missedChange_ || versionNumber(version_) < *goal_) return;
     goal_.reset();
     currentAsOf_ = listBegan_;
   }
@@ -76,7 +77,7 @@ class Watch::Machine {
       return recover({.response = {.outcome = Outcome::Lost, .message = error.what()}});
     }
     wantsGoal_ = false;
-    if (end.remaining <= kMostToListAgain) {
+    if (end.remaining <= kMostToListAgain || missedChange_) {
       version_.clear();
       return takePage(body);
     }
@@ -107,6 +108,8 @@ class Watch::Machine {
     // Should a handler throw, the list starts again.
     const bool first = std::exchange(nextPage_, "").empty();
     stepAfter(pause_);
+    missedChange_ = false;
+    loop_.cancel(repairTimer_);
     if (first && handlers_.onListStart) handlers_.onListStart();
     PageEnd end;
     bool inHandler = false;
@@ -119,6 +122,7 @@ class Watch::Machine {
       end = handlers_.onMessage
                 ? splitPage(body, [&](std::string_view item) { handle([&] { handlers_.onMessage(item, false); }); })
                 : readPage(body, [&](Value item) { handle([&] { deliver(std::move(item), false); }); });
+      if (end.resourceVersion.empty()) fail("the server sent a list without a resourceVersion");
     } catch (const Error& error) {
       if (inHandler) throw;
       return recover({.response = {.outcome = Outcome::Lost, .message = error.what()}});
@@ -135,6 +139,9 @@ class Watch::Machine {
   void follow() {
     started_ = lastHeard_ = steadyClock();
     streamFailure_.reset();
+    using enum WatchStream::Encoding;
+    const WatchStream::Encoding decoded = protobuf_ ? Protobuf : Json;
+    stream_.emplace(handlers_.onMessage ? Messages : decoded, options_.resource.kind);
     // Watches that began together should not all end together.
     const size_t seconds = goal_ ? kSecondsToGoal : 300 + std::hash<std::string>{}(path_ + version_) % 300;
     const std::string path = withQuery(withQuery(path_, "watch", "true"), "resourceVersion", version_);
@@ -171,65 +178,57 @@ class Watch::Machine {
     lastHeard_ = steadyClock();
     std::string_view rest = received;
     try {
-      while (!streamFailure_ && (protobuf_ ? takeProtobufEvent(rest) : takeJsonEvent(rest))) {
+      while (!streamFailure_) {
+        std::optional<WatchEvent> event = stream_->take(rest);
+        if (!event) break;
+        takeEvent(std::move(*event));
       }
     } catch (...) {
       received.erase(0, received.size() - rest.size());
       throw;
     }
-    received.erase(0, received.size() - rest.size());
+    received.erase(0, streamFailure_ ? received.size() : received.size() - rest.size());
   }
 
-  bool takeJsonEvent(std::string_view& stream) {
-    const size_t end = stream.find('\n');
-    if (end == std::string_view::npos) return false;
-    const std::string_view line = stream.substr(0, end);
-    stream.remove_prefix(end + 1);
-    Value event = decodeOrSkip([&] { return manifest::parseJson(line); });
-    if (!event.isObject()) return true;
-    Value object = std::move(event.at("object"));
-    takeEvent(event["type"].text(), std::move(object));
-    return true;
-  }
-
-  bool takeProtobufEvent(std::string_view& stream) {
-    const auto frame = takeFrame(stream);
-    if (!frame) return false;
-    if (handlers_.onMessage && frame->type != "ERROR") {
-      const std::string_view message = withoutEnvelope(frame->object);
-      advanceTo(resourceVersionOf(message));
-      if (frame->type != "BOOKMARK") handlers_.onMessage(message, frame->type == "DELETED");
-    } else if (Value object = decodeOrSkip([&] { return manifest::decodeProtobuf(frame->object); });
-               object.isObject()) {
-      takeEvent(frame->type, std::move(object));
-    }
-    return true;
-  }
-
-  template <typename Decode>
-  Value decodeOrSkip(const Decode& decode) const {
-    try {
-      return decode();
-    } catch (const Error& error) {
-      log::warn("skipped a change to {} that cannot be read: {}", options_.resource.plural, error.what());
-      return {};
-    }
-  }
-
-  void takeEvent(std::string_view type, Value object) {
-    if (type == "ERROR") {
+  void takeEvent(WatchEvent event) {
+    using enum WatchEvent::Type;
+    if (event.type == Unreadable) return repairAfterMissing(event.problem);
+    if (event.type == Failure) {
       // The server ends the stream after this.
-      streamFailure_ = {.outcome = Outcome::Refused,
-                        .status = static_cast<int>(object["code"].integer()),
-                        .message = std::string(object["message"].text())};
+      streamFailure_ = {.outcome = Outcome::Refused, .status = event.status, .message = std::move(event.problem)};
       return;
     }
-    advanceTo(object["metadata"]["resourceVersion"].text());
-    if (type != "BOOKMARK") deliver(std::move(object), type == "DELETED");
+    advanceTo(event.version);
+    if (event.type == Bookmark) return;
+    if (handlers_.onMessage) return handlers_.onMessage(event.message, event.type == Deleted);
+    deliver(std::move(event.object), event.type == Deleted);
+  }
+
+  // What could not be read may have been any change, so a list must follow. Until then the other events are delivered.
+  void repairAfterMissing(const std::string& problem) {
+    if (std::exchange(missedChange_, true)) return;
+    log::warn("a change to {} cannot be read, so they will be listed again: {}", options_.resource.plural, problem);
+    repairTimer_ = loop_.after(std::max(kFirstPause, nextRepair_ - steadyClock()), [this] {
+      nextRepair_ = steadyClock() + kLongestPause;
+      transport_.cancel(std::exchange(exchange_, nullptr));
+      goal_.reset();
+      forgetPlace();
+      stepAfter(0);
+    });
+  }
+
+  void forgetPlace() {
+    version_.clear();
+    nextPage_.clear();
+    wantsGoal_ = false;
   }
 
   void deliver(Value object, bool deleted) const {
-    if (const auto& handler = deleted ? handlers_.onDeleted : handlers_.onChanged) handler(std::move(object));
+    try {
+      if (const auto& handler = deleted ? handlers_.onDeleted : handlers_.onChanged) handler(std::move(object));
+    } catch (const InputError& error) {
+      log::warn("skipped one of the {}: {}", options_.resource.plural, error.what());
+    }
   }
 
   void recover(const Transport::Result& result) {
@@ -238,11 +237,7 @@ class Watch::Machine {
     backOff();
     // A server that was restored from a backup has not yet reached our version.
     const bool historyIsGone = response.status == 410 || response.message.contains("Too large resource version");
-    if (historyIsGone || response.notFound()) {
-      version_.clear();
-      nextPage_.clear();
-      wantsGoal_ = false;
-    }
+    if (historyIsGone || response.notFound()) forgetPlace();
     if (historyIsGone) return;
     if (handlers_.onFailure) return handlers_.onFailure(response);
     log::warn("cannot watch {}: {}", options_.resource.plural, response.message);
@@ -270,7 +265,11 @@ class Watch::Machine {
   Duration pause_ = kFirstPause;
   Time started_ = 0;
   Time lastHeard_ = 0;
+  std::optional<WatchStream> stream_;
   std::optional<Response> streamFailure_;
+  bool missedChange_ = false;
+  EventLoop::Timer repairTimer_;
+  Time nextRepair_ = 0;
 };
 
 Watch::Watch(Client& client, WatchOptions options, WatchHandlers handlers)

@@ -222,7 +222,8 @@ Value decodeProtobuf(std::string_view body) {
   return orMalformed([&] { return decodeObject(openEnvelope(body)); });
 }
 
-Value decodeProtobufList(std::string_view body, const std::function<void(Value)>& take) {
+Value decodeProtobufList(std::string_view body, const std::function<void(Value)>& take,
+                         const std::function<void(std::string_view)>& skip) {
   return orMalformed([&] {
     const Envelope list = openEnvelope(body);
     if (!list.kind.ends_with("List")) fail("expected a list from the server, found a {:.60}", list.kind);
@@ -231,7 +232,16 @@ Value decodeProtobufList(std::string_view body, const std::function<void(Value)>
       if (reader.tag() == 1) {
         metadata = decodeMessage(readBytes(reader), schema::listMetadata());
       } else if (reader.tag() == 2) {
-        take(decodeObject({list.apiVersion, list.kind.substr(0, list.kind.size() - 4), readBytes(reader)}));
+        const Envelope encoded{list.apiVersion, list.kind.substr(0, list.kind.size() - 4), readBytes(reader)};
+        Value item;
+        try {
+          item = orMalformed([&] { return decodeObject(encoded); });
+        } catch (const Error& error) {
+          if (!skip) throw;
+          skip(error.what());
+          continue;
+        }
+        take(std::move(item));
       } else {
         reader.skip();
       }

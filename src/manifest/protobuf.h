@@ -14,8 +14,10 @@ bool isProtobuf(std::string_view body);
 // A Pod, Node or Status, with its apiVersion and kind.
 Value decodeProtobuf(std::string_view body);
 
-// Hands over the items of a PodList or NodeList, each with apiVersion and kind. Returns the list's metadata.
-Value decodeProtobufList(std::string_view body, const std::function<void(Value)>& take);
+// Hands over the items of a PodList or NodeList, each with apiVersion and kind. Returns the list's metadata. With
+// `skip`, a malformed item goes there and does not end the list.
+Value decodeProtobufList(std::string_view body, const std::function<void(Value)>& take,
+                         const std::function<void(std::string_view problem)>& skip = {});
 
 // A request body, from the JSON shape of a Binding or a core Event; `kind` says which.
 std::string encodeProtobuf(const Value& object);

@@ -65,8 +65,8 @@ TEST_F(WatchTest, ListsByPageThenResumesFromTheLastBookmark) {
   EXPECT_TRUE(watch->synced());
   EXPECT_TRUE(mentions(call.line, "labelSelector=a%3Db&watch=true&resourceVersion=10&"));
   ScriptedServer::beginStream(call);
-  const std::string events = eventJson("ADDED", jobJson("c", 11)) + "not JSON\n" +
-                             eventJson("DELETED", jobJson("a", 12)) + eventJson("BOOKMARK", jobJson("", 20)) + "{\"cut";
+  const std::string events = eventJson("ADDED", jobJson("c", 11)) + eventJson("DELETED", jobJson("a", 12)) +
+                             eventJson("BOOKMARK", jobJson("", 20)) + "{\"cut";
   for (size_t at = 0; at < events.size(); at += 37) {
     ScriptedServer::write(call, events.substr(at, 37));
     loop.runFor(1);
