@@ -12,6 +12,20 @@ namespace muster::control::admission {
 
 using manifest::Value;
 
+namespace {
+
+// Empty if this job or pod may join the entry.
+std::string obstacleToJoining(const Entry& entry, const ObjectRef& ref, const Value& object) {
+  std::string why = entry.ownership ? kueue::whyNotFor(*entry.ownership, ref.kind->name, object) : "";
+  if (!why.empty() || entry.members.empty()) return why;
+  const ObjectRef& first = entry.members.begin()->second.ref();
+  const bool grouped = ref.kind->role == Role::Pod && !kueue::groupNameOf(object).empty();
+  if (grouped && kueue::groupNameOf(object) == entry.podGroup) return {};
+  return fmt::format("is taken by {} {}", first.kind->name, first.name);
+}
+
+}  // namespace
+
 const Value& controllerOf(const Value& object) {
   static const Value kNoOwner;
   const auto owners = object["metadata"]["ownerReferences"].items();
@@ -45,7 +59,14 @@ void Entries::setWorkload(const ObjectRef& ref, const Value& object, Time arriva
   touch(entry);
   const bool added = !entry.workload;
   if (added && listed) entry.priorityRevision = catalogue_.revision();
+  // A job that went before this Workload came is not known to have been its own.
+  if (added) entry.jobGone = false;
   try {
+    if (const kueue::Ownership ownership = kueue::ownershipOf(object); entry.ownership != ownership) {
+      entry.ownership = ownership;
+      ejectStrangers(entry);
+      recallThoseAside(entry);
+    }
     const std::string_view version = object["metadata"]["resourceVersion"].text();
     if (std::exchange(entry.version, version) != version) entry.failures = 0;
     Value workload = object;
@@ -62,6 +83,29 @@ void Entries::setWorkload(const ObjectRef& ref, const Value& object, Time arriva
   }
 }
 
+void Entries::ejectStrangers(Entry& entry) {
+  std::vector<std::pair<ObjectRef, Value>> strangers;
+  for (const auto& [name, member] : entry.members) {
+    Value object = member.value();
+    if (!kueue::whyNotFor(*entry.ownership, member.ref().kind->name, object).empty())
+      strangers.emplace_back(member.ref(), std::move(object));
+  }
+  for (const auto& [ref, object] : strangers) detach(entry, ref);
+  if (entry.members.empty()) entry.defaulted = false;
+  for (const auto& [ref, object] : strangers) setJob(ref, object, 0);
+}
+
+// The jobs that stand aside from this entry try again to join it.
+void Entries::recallThoseAside(const Entry& entry) {
+  const std::string prefix = entry.name + "/";
+  std::vector<StoredObject> jobs;
+  for (auto at = entries_.lower_bound({entry.namespaceName, prefix}); at != entries_.end(); ++at) {
+    if (at->first.first != entry.namespaceName || !at->first.second.starts_with(prefix)) break;
+    for (const auto& [name, member] : at->second.members) jobs.push_back(member);
+  }
+  for (const StoredObject& job : jobs) setJob(job.ref(), job.value(), 0);
+}
+
 void Entries::adopt(Entry& entry, const Value& workload) {
   const Value& owner = controllerOf(workload);
   const Kind* kind = findKind(owner["apiVersion"].text(), owner["kind"].text());
@@ -73,6 +117,7 @@ void Entries::adopt(Entry& entry, const Value& workload) {
   if (other == nullptr || other == &entry || other->workload || other->writes > 0 || !entry.members.empty()) return;
   if (other->members.size() != 1 || other->members.begin()->second.ref().uid != uid) return;
   entry.members = std::exchange(other->members, {});
+  entry.podGroup = other->podGroup;
   byJob_[keyOf(job)] = &entry;
   eraseIfUnused(*other);
 }
@@ -85,12 +130,14 @@ void Entries::removeWorkload(const ObjectRef& ref) {
     if (owned != byOwnerUid_.end() && owned->second.second == entry->name) byOwnerUid_.erase(owned);
   }
   entry->workload.reset();
+  entry->ownership.reset();
   entry->malformed.clear();
   entry->grant.reset();
   entry->preemption.reset();
   entry->jobGone = false;
   entry->copiedGeneration = -1;
   touch(*entry);
+  recallThoseAside(*entry);
   eraseIfUnused(*entry);
 }
 
@@ -111,35 +158,48 @@ bool Entries::mayBeQueued(const ObjectRef& ref, const Value& object) const {
          std::ranges::any_of(kueue::podSetsOf(kind, object), admitted);
 }
 
+Entry& Entries::entryToJoin(const ObjectRef& ref, const Value& object) {
+  const auto owned = byOwnerUid_.find(ref.uid);
+  const std::string name = owned != byOwnerUid_.end() ? owned->second.second
+                                                      : kueue::workloadNameFor(ref.kind->group, ref.kind->name, object);
+  const Entry* named = find({ref.namespaceName, name});
+  std::string why = named == nullptr ? "" : obstacleToJoining(*named, ref, object);
+  if (name.contains('/')) why = "cannot exist, since its name has a slash";
+  if (why.empty()) return entryFor(ref.namespaceName, name);
+  Entry& aside = entryFor(ref.namespaceName, fmt::format("{}/{}/{}", name, ref.kind->name, ref.name));
+  aside.conflict = fmt::format("Workload {} {}", name, why);
+  return aside;
+}
+
 void Entries::setJob(const ObjectRef& ref, const Value& object, Time arrival) {
   Entry* entry = ref.kind->role != Role::Pod || hasPods() ? findByJob(ref) : nullptr;
   if (entry != nullptr && entry->members.at(ref.name).ref().uid != ref.uid) {
     removeJob(ref);
     entry = nullptr;
   }
-  const bool committed = entry != nullptr && (entry->workload || entry->defaulted || entry->writes > 0);
+  const bool committed =
+      entry != nullptr && entry->conflict.empty() && (entry->workload || entry->defaulted || entry->writes > 0);
+  Entry* const before = entry;
   if (!committed) {
-    if (entry != nullptr) detach(*entry, ref);
-    Entry* const before = std::exchange(entry, nullptr);
-    if (mayBeQueued(ref, object)) {
-      const auto owned = byOwnerUid_.find(ref.uid);
-      entry = &entryFor(ref.namespaceName, owned != byOwnerUid_.end()
-                                               ? owned->second.second
-                                               : kueue::workloadNameFor(ref.kind->group, ref.kind->name, object));
-    }
-    if (before != nullptr && before != entry) eraseIfUnused(*before);
-    if (entry == nullptr) return;
-    // Two jobs that name one prebuilt Workload: the second waits in an entry of its own.
-    const bool joins =
-        ref.kind->role == Role::Pod && !entry->members.empty() && entry->members.begin()->second.ref().kind == ref.kind;
-    if (!entry->members.empty() && !joins)
-      entry = &entryFor(ref.namespaceName, fmt::format("{}/{}", entry->name, ref.name));
-    byJob_[keyOf(ref)] = entry;
-    pods_ += ref.kind->role == Role::Pod ? 1 : 0;
+    if (before != nullptr) detach(*before, ref);
+    entry = mayBeQueued(ref, object) ? &entryToJoin(ref, object) : nullptr;
   }
-  entry->members.insert_or_assign(ref.name, StoredObject(ref, object, arrival));
-  entry->jobGone = false;
-  touch(*entry);
+  if (entry != nullptr) {
+    if (!committed) attach(*entry, ref, object);
+    entry->members.insert_or_assign(ref.name, StoredObject(ref, object, arrival));
+    entry->jobGone = false;
+    touch(*entry);
+  }
+  if (before == nullptr || before == entry) return;
+  if (before->members.empty()) recallThoseAside(*before);
+  eraseIfUnused(*before);
+}
+
+void Entries::attach(Entry& entry, const ObjectRef& job, const Value& object) {
+  const bool isPod = job.kind->role == Role::Pod;
+  pods_ += isPod ? 1 : 0;
+  byJob_[keyOf(job)] = &entry;
+  entry.podGroup = isPod ? kueue::groupNameOf(object) : "";
 }
 
 void Entries::detach(Entry& entry, const ObjectRef& job) {
@@ -154,16 +214,19 @@ void Entries::removeJob(const ObjectRef& ref, bool deleted) {
   if (entry == nullptr) return;
   detach(*entry, ref);
   entry->jobGone = deleted && entry->members.empty();
+  if (entry->members.empty()) recallThoseAside(*entry);
   eraseIfUnused(*entry);
 }
 
 void Entries::dropJob(Entry& entry) {
   while (!entry.members.empty()) detach(entry, ObjectRef(entry.members.begin()->second.ref()));
   entry.defaulted = false;
+  recallThoseAside(entry);
 }
 
 void Entries::eraseIfUnused(Entry& entry) {
-  if (entry.workload || !entry.members.empty() || entry.writes > 0 || entry.id != model::kNone) return;
+  if (entry.workload || entry.ownership || !entry.members.empty() || entry.writes > 0 || entry.id != model::kNone)
+    return;
   touched_.erase(entry.serial);
   timers_.erase({entry.wakeAt, entry.serial});
   entries_.erase(Key(entry.namespaceName, entry.name));

@@ -3,6 +3,7 @@
 #include "base/hash_map.h"
 #include "control/admission/catalogue.h"
 #include "control/admission/stored_object.h"
+#include "dialect/kueue/ownership.h"
 
 namespace muster::control::admission {
 
@@ -17,6 +18,13 @@ struct Entry {
   std::string malformed;
   // The job, or its pods, by name.
   std::map<std::string, StoredObject> members;
+  // The pod group that they form; empty for any other job.
+  std::string podGroup;
+  // Known even of a Workload that is malformed.
+  std::optional<kueue::Ownership> ownership;
+  // Why its job may not have the Workload that it names. Such a job stands aside in an entry of its own, named
+  // WORKLOAD/KIND/JOB, where nothing that it does can touch that Workload.
+  std::string conflict;
   // Its job was seen to go.
   bool jobGone = false;
   // Its job names no queue, and gets the default.
@@ -99,7 +107,11 @@ class Entries {
 
   Entry& entryFor(const Symbol& namespaceName, const std::string& name);
   bool mayBeQueued(const ObjectRef& ref, const manifest::Value& object) const;
+  Entry& entryToJoin(const ObjectRef& ref, const manifest::Value& object);
+  void ejectStrangers(Entry& entry);
+  void recallThoseAside(const Entry& entry);
   void adopt(Entry& entry, const manifest::Value& workload);
+  void attach(Entry& entry, const ObjectRef& job, const manifest::Value& object);
   void detach(Entry& entry, const ObjectRef& job);
 
   const Catalogue& catalogue_;

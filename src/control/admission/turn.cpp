@@ -43,12 +43,12 @@ void Turn::take() {
   orComplain([&] { summarise(); });
 }
 
-void Turn::complain(const std::string& problem) {
+void Turn::complain(const std::string& problem, std::string_view reason) {
   if (std::exchange(entry_.lastProblem, problem) == problem || !desk_.actsIn(entry_.namespaceName)) return;
   if (!entry_.members.empty()) {
-    desk_.context.outbox.problem(entry_.members.begin()->second.ref(), problem);
+    desk_.context.outbox.problem(entry_.members.begin()->second.ref(), problem, reason);
   } else if (entry_.workload && entry_.malformed.empty()) {
-    desk_.context.outbox.problem(entry_.workload->ref(), problem);
+    desk_.context.outbox.problem(entry_.workload->ref(), problem, reason);
   }
 }
 
@@ -76,11 +76,6 @@ void Turn::load() {
              ? kueue::podJob(std::move(objects))
              : kueue::suspendableJob(*kueue::findJobKind(kind.group, kind.name), std::move(objects[0]));
 
-  const Value& owner = controllerOf(workload_);
-  if (!owner.isNull() && !job_->isGroup() && owner["uid"] != job_->objects()[0]["metadata"]["uid"]) {
-    job_.reset();
-    refuse("Workload {} belongs to {} {}", entry_.name, owner["kind"].text(), owner["name"].text());
-  }
   const std::string refusal = whyNotQueued();
   entry_.queued |= refusal.empty();
   if (refusal.empty()) return;
@@ -135,6 +130,8 @@ std::string_view Turn::queueOfJob() const {
   return named.empty() && entry_.defaulted ? kueue::kDefaultQueue : named;
 }
 
+bool Turn::isPrebuilt() const { return !kueue::prebuiltNameOf(job_->objects()[0]).empty(); }
+
 // Whether its owners are of a kind whose jobs muster queues.
 bool Turn::ownedByKnownKind() const {
   const auto owners = workload_["metadata"]["ownerReferences"].items();
@@ -146,6 +143,10 @@ bool Turn::ownedByKnownKind() const {
 }
 
 void Turn::findHold() {
+  if (job_ && !entry_.conflict.empty()) {
+    entry_.hold = {"Misconfigured", entry_.conflict};
+    if (!job_->deleted() && !job_->outcome(workload_)) complain(entry_.conflict, "WorkloadNameConflict");
+  }
   if (workload_.isNull() || kueue::holdsQuota(workload_)) return;
   const std::string_view gates = workload_["metadata"]["annotations"][kueue::kGatedByAnnotation].text();
   const Cause shown = kueue::causeOf(workload_, kueue::kQuotaReserved);

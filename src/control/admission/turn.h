@@ -32,9 +32,10 @@ class Turn {
   void load();
   std::string whyNotQueued();
   std::string_view queueOfJob() const;
+  bool isPrebuilt() const;
   bool ownedByKnownKind() const;
   void findHold();
-  void complain(const std::string& problem);
+  void complain(const std::string& problem, std::string_view reason = "Invalid");
 
   // turn_writes.cpp: each of these returns whether it has written, which ends the turn.
   bool write();

@@ -32,9 +32,9 @@ bool Turn::writeWithoutWorkload() {
     labelled.at("metadata").at("labels").at(kueue::kQueueLabel) = queueOfJob();
     return editJob({{.after = std::move(labelled)}});
   }
-  if (!job_->label(kueue::kPrebuiltWorkloadLabel).empty() || !job_->annotation(kueue::kPrebuiltWorkloadLabel).empty()) {
-    entry_.hold = {"Misconfigured", fmt::format("its prebuilt Workload {} doesn't exist, or is another job's",
-                                                entry_.name.substr(0, entry_.name.find('/')))};
+  if (!entry_.conflict.empty()) return false;
+  if (isPrebuilt()) {
+    entry_.hold = {"Misconfigured", fmt::format("its prebuilt Workload {} doesn't exist", entry_.name)};
     return false;
   }
   if (job_->hasActivePods()) {
@@ -88,8 +88,7 @@ bool Turn::tidyFinished() {
   if (job_ && editJob(job_->release(true))) return true;
   batch_.chore = !isDeleted(workload_);
   if (dropFinalizer()) return true;
-  const bool owned = !workload_["metadata"]["ownerReferences"].items().empty();
-  const Duration keep = entry_.jobGone && owned ? 0 : catalogue_.config().keepFinished;
+  const Duration keep = entry_.jobGone && kueue::goesWithItsJob(workload_) ? 0 : catalogue_.config().keepFinished;
   return expire(kueue::changedAt(workload_, kueue::kFinished) + keep);
 }
 
@@ -104,11 +103,14 @@ bool Turn::tidyOrphan() {
   const bool ownerless = workload_["metadata"]["ownerReferences"].items().empty();
   if (isDeleted(workload_)) return (ownerless || ownedByKnownKind()) && dropFinalizer();
   if (job_) return false;
-  if (ownerless && !workload_["metadata"]["labels"][kueue::kJobUidLabel].isNull()) {
+  // The garbage collector would do it too, a little later.
+  if (entry_.jobGone && kueue::goesWithItsJob(workload_)) return dropFinalizer() || expire(0);
+  if ((ownerless || entry_.jobGone) && !workload_["metadata"]["labels"][kueue::kJobUidLabel].isNull()) {
     return finish({"OwnerNotFound", "The workload's owner no longer exists"});
   }
-  // The garbage collector would do it too, a little later.
-  return entry_.jobGone && !ownerless && (dropFinalizer() || expire(0));
+  // Its other owner may bring more pods.
+  if (!ownerless) entry_.jobGone = false;
+  return false;
 }
 
 bool Turn::followJob() {
@@ -117,7 +119,7 @@ bool Turn::followJob() {
     if (!editJob(job_->stop(workload_), {"Stopped", "Workload is deleted"}) && !job_->hasActivePods()) dropFinalizer();
     return true;
   }
-  const bool prebuilt = !job_->label(kueue::kPrebuiltWorkloadLabel).empty();
+  const bool prebuilt = isPrebuilt();
   const bool holdsQuota = kueue::holdsQuota(workload_);
   const bool madeForIt = !prebuilt && !workload_["metadata"]["labels"][kueue::kJobUidLabel].isNull();
   if (queueOfJob().empty() && madeForIt && !holdsQuota && !catalogue_.config().manageJobsWithoutQueueName) {
@@ -174,7 +176,7 @@ void Turn::syncPriority(Value& spec) {
     if (spec["priority"] == listed->object["value"]) entry_.priorityRevision = listed->revision;
     spec.at("priority") = listed->object["value"].integer();
   }
-  if (!job_ || !job_->label(kueue::kPrebuiltWorkloadLabel).empty()) return;
+  if (!job_ || isPrebuilt()) return;
   const std::string_view named = job_->label(kueue::kPriorityClassLabel);
   if (named == current || (named.empty() && current == "default")) return;
   // While it holds quota, the server allows only a change from one WorkloadPriorityClass to another.
@@ -187,7 +189,7 @@ bool Turn::syncSpec() {
   syncPriority(after.at("spec"));
   if (job_ && !job_->deleted()) {
     kueue::claimFor(*job_, after);
-    if (!kueue::holdsQuota(workload_) && job_->label(kueue::kPrebuiltWorkloadLabel).empty()) {
+    if (!kueue::holdsQuota(workload_) && !isPrebuilt()) {
       if (!queueOfJob().empty()) after.at("spec").at("queueName") = queueOfJob();
       dialect::setOrErase(after.at("spec"), "maximumExecutionTimeSeconds", kueue::maximumExecutionTimeOf(*job_));
       const std::string_view gates = job_->annotation(kueue::kGatedByAnnotation);

@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "dialect/core/fields.h"
 #include "dialect/kueue/names.h"
+#include "dialect/kueue/ownership.h"
 
 namespace muster::dialect::kueue {
 
@@ -15,10 +16,8 @@ using manifest::Value;
 std::string workloadNameFor(std::string_view apiGroup, std::string_view kind, const Value& object) {
   constexpr size_t kLongestPrefix = 247;
   const Value& metadata = object["metadata"];
-  for (const std::string_view key : {kPrebuiltWorkloadLabel, kGroupNameLabel}) {
-    const std::string_view named = metadata["labels"][key].text(metadata["annotations"][key].text());
-    if (!named.empty() && (key == kPrebuiltWorkloadLabel || kind == "Pod")) return std::string(named);
-  }
+  if (!prebuiltNameOf(object).empty()) return std::string(prebuiltNameOf(object));
+  if (kind == "Pod" && !groupNameOf(object).empty()) return std::string(groupNameOf(object));
   const std::string_view name = metadata["name"].text();
   const std::string hash = sha1Hex(fmt::format("{}\n{}\n{}\n{}", kind, apiGroup, name, metadata["uid"].text()));
   return fmt::format("{}-{:.5}", fmt::format("{}-{}", lowerCase(kind), name).substr(0, kLongestPrefix), hash);
@@ -65,7 +64,7 @@ Value workloadFor(const QueuedJob& job, std::string_view name, const Config& con
     if (key.starts_with("provreq.kueue.x-k8s.io/") || key == kGatedByAnnotation)
       metadata.at("annotations").add(key, value);
   }
-  if (job.isGroup()) metadata.at("annotations").add("kueue.x-k8s.io/is-group-workload", "true");
+  if (job.isGroup()) metadata.at("annotations").at(kGroupWorkloadAnnotation) = "true";
 
   Value workload = Value::object({{"apiVersion", kApiVersion}, {"kind", "Workload"}});
   workload.add("metadata", std::move(metadata));
