@@ -21,6 +21,8 @@ struct DrainFlags {
   std::string selector;
   std::string by;
   Duration timeout = 10 * kMinute;
+  bool force = false;
+  bool deleteEmptyDirData = false;
   bool dryRun = false;
   std::string output = "table";
 };
@@ -49,29 +51,55 @@ std::map<std::string, Value> nodesToDrain(kube::Client& client, const DrainFlags
   return nodes;
 }
 
-// No gang is requeued until every node is cordoned, so none can move to one that is drained next.
-void markDrained(kube::Client& client, const std::map<std::string, Value>& nodes, Time by, bool backfill) {
-  std::vector<kube::Request> cordons;
-  std::vector<kube::Request> marks;
+// Empty if the flags allow all that the drain would destroy.
+std::string refusalOf(const DrainPlan& plan, const DrainFlags& flags) {
+  constexpr size_t kMostNamed = 20;
+  std::vector<std::string> reasons;
+  if (!flags.force && !plan.ownerless.empty()) {
+    reasons.push_back("it would delete pods that nothing recreates (--force allows that): " +
+                      someOf(plan.ownerless, kMostNamed));
+  }
+  if (!flags.deleteEmptyDirData && !plan.withLocalData.empty()) {
+    reasons.push_back(
+        "it would delete the data in these pods' emptyDir volumes (--delete-emptydir-data allows that): " +
+        someOf(plan.withLocalData, kMostNamed));
+  }
+  return joined(reasons, "; and ");
+}
+
+Value drainPatch(Value cordoned, Value time, Value backfills) {
+  Value patch;
+  patch.at("metadata").at("annotations").at(dialect::kDrainByAnnotation) = std::move(time);
+  patch.at("metadata").at("annotations").at(dialect::kBackfillAnnotation) = std::move(backfills);
+  patch.at("spec").at("unschedulable") = std::move(cordoned);
+  return patch;
+}
+
+// Sends nothing for a node whose patch is null.
+void patchNodes(kube::Client& client, const std::map<std::string, Value>& nodes,
+                const std::function<Value(const Value& node)>& patchFor) {
+  std::vector<kube::Request> requests;
   for (const auto& [name, node] : nodes) {
-    const std::string path = kube::resources::nodes().path({}, name);
-    const auto annotating = [](Value time, Value backfills) {
-      Value patch;
-      patch.at("metadata").at("annotations").at(dialect::kDrainByAnnotation) = std::move(time);
-      patch.at("metadata").at("annotations").at(dialect::kBackfillAnnotation) = std::move(backfills);
-      patch.at("spec").at("unschedulable") = true;
-      return patch;
-    };
-    const bool cordoned = node["spec"]["unschedulable"].boolean();
-    if (!cordoned) cordons.push_back(kube::Request::patch(path, annotating({}, {})));
+    const Value patch = patchFor(node);
+    if (!patch.isNull()) requests.push_back(kube::Request::patch(kube::resources::nodes().path({}, name), patch));
+  }
+  client.sendAll(requests.size(), [&](size_t index) { return requests[index]; }, kube::checkUnlessGone);
+}
+
+// Of the nodes that were open when the command began.
+void setCordons(kube::Client& client, const std::map<std::string, Value>& nodes, bool cordoned) {
+  patchNodes(client, nodes, [&](const Value& node) {
+    return node["spec"]["unschedulable"].boolean() ? Value() : drainPatch(cordoned, {}, {});
+  });
+}
+
+void markDrained(kube::Client& client, const std::map<std::string, Value>& nodes, Time by, bool backfill) {
+  patchNodes(client, nodes, [&](const Value& node) {
     // Someone else's cordon lets nothing in.
-    const bool ownCordon = !cordoned || node["metadata"]["annotations"][dialect::kBackfillAnnotation] == "true";
-    marks.push_back(
-        kube::Request::patch(path, annotating(formatMicroTimestamp(by), backfill && ownCordon ? "true" : Value())));
-  }
-  for (const auto* requests : {&cordons, &marks}) {
-    client.sendAll(requests->size(), [&](size_t index) { return (*requests)[index]; }, kube::checkUnlessGone);
-  }
+    const bool ownCordon = !node["spec"]["unschedulable"].boolean() ||
+                           node["metadata"]["annotations"][dialect::kBackfillAnnotation] == "true";
+    return drainPatch(true, formatMicroTimestamp(by), backfill && ownCordon ? "true" : Value());
+  });
 }
 
 void printDrainPlan(const DrainPlan& plan, const std::set<std::string>& nodes, Time by, const DrainFlags& flags) {
@@ -143,16 +171,26 @@ int drain(const DrainFlags& flags, bool hasDeadline) {
   std::set<std::string> names;
   for (const auto& [name, node] : nodes) names.insert(name);
 
-  const DrainPlan plan = planDrain(client, names);
+  const DrainDue due = hasDeadline ? DrainDue::Later : DrainDue::Now;
+  DrainPlan plan = planDrain(client, names, due);
+  std::string refusal = refusalOf(plan, flags);
+  if (refusal.empty() && !flags.dryRun) {
+    // No gang is requeued until every node is cordoned, so none can move to one that is drained next.
+    setCordons(client, nodes, true);
+    // A pod may have started there since the first look.
+    plan = planDrain(client, names, due);
+    refusal = refusalOf(plan, flags);
+    refusal.empty() ? markDrained(client, nodes, hasDeadline ? by : wallClock(), hasDeadline)
+                    : setCordons(client, nodes, false);
+  }
   printDrainPlan(plan, names, by, flags);
+  if (!refusal.empty()) fail("not draining, since {}", refusal);
   const std::string count = counted(std::ssize(nodes), "node");
   const std::string when =
       hasDeadline ? fmt::format("What still runs there at {} is requeued then.", formatTimestamp(by)) : "";
-  if (!flags.dryRun) markDrained(client, nodes, hasDeadline ? by : wallClock(), hasDeadline);
   fmt::print(stderr, "{} {}.{}{}\n", flags.dryRun ? "Would cordon" : "Cordoned", count, when.empty() ? "" : " ", when);
   if (flags.dryRun || hasDeadline || flags.timeout == 0) return 0;
-  // A gang may have started there since the first look.
-  awaitDrained(client, planDrain(client, names), names, flags.timeout);
+  awaitDrained(client, plan, names, flags.timeout);
   fmt::print(stderr, "Drained {}. To end the drain, use kubectl uncordon.\n", count);
   return 0;
 }
@@ -166,6 +204,9 @@ void addDrain(Command root) {
       command.option("--by", flags->by, "Requeue only then, and let in work that ends first: 6h, or RFC 3339")
           .valueName("TIME");
   command.duration("--timeout", flags->timeout, "Without --by, how long to wait for the pods to go; 0 does not wait");
+  command.toggle("--force", flags->force, "Go on even if that deletes pods that nothing recreates");
+  command.toggle("--delete-emptydir-data", flags->deleteEmptyDirData,
+                 "Go on even if that deletes the data in emptyDir volumes");
   command.toggle("--dry-run", flags->dryRun, "List the gangs, and change nothing");
   command.option("-o,--output", flags->output, "The form of the list").oneOf({"table", "json"}).valueName("FORMAT");
   flags->cluster.addTo(command);

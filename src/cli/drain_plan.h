@@ -20,9 +20,15 @@ struct DrainPlan {
   std::vector<DrainedGang> gangs;
   // Other schedulers', but for DaemonSets' and static ones.
   int otherPods = 0;
+  // As "namespace/name": the pods that it may stop, on any node, and that nothing recreates or that keep data in an
+  // emptyDir volume.
+  std::vector<std::string> ownerless;
+  std::vector<std::string> withLocalData;
 };
 
+enum class DrainDue { Now, Later };
+
 // Rehearses the drain, as if it were due now, on a snapshot of the cluster. Writes nothing.
-DrainPlan planDrain(kube::Client& client, const std::set<std::string>& nodes);
+DrainPlan planDrain(kube::Client& client, const std::set<std::string>& nodes, DrainDue due);
 
 }  // namespace muster::cli
