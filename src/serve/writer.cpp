@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/error.h"
 #include "base/log.h"
 #include "base/strings.h"
 #include "manifest/protobuf.h"
@@ -27,7 +28,9 @@ std::optional<Outcome> isTerminating(const Value& pod) {
   return doneIf(!pod["metadata"]["deletionTimestamp"].isNull());
 }
 
-std::optional<Outcome> leavesNoTrace(const Value& /*object*/) { return std::nullopt; }
+bool isTrackedByJob(const Value& pod) {
+  return std::ranges::count(pod["metadata"]["finalizers"].items(), Value(kJobTrackingFinalizer)) > 0;
+}
 
 bool isMarkedSuspended(const Value& workload) {
   return !workload["metadata"]["annotations"][control::kSuspendedAnnotation].isNull();
@@ -96,7 +99,12 @@ void Writer::lookUp(const std::shared_ptr<Attempt>& attempt, const kube::Respons
       client_.loop().after(attempt->nextPause(), [this, attempt, doubtful] { lookUp(attempt, doubtful); });
       return;
     }
-    const Value object = response.value();
+    Value object;
+    try {
+      object = response.value();
+    } catch (const InputError& error) {
+      return attempt->done(Outcome::Refused, error.what());
+    }
     if (object["metadata"]["uid"].text() != attempt->object.uid)
       return attempt->done(Outcome::Obsolete, doubtful.message);
     if (const auto outcome = attempt->verdict(object)) return attempt->done(*outcome, doubtful.message);
@@ -174,8 +182,9 @@ void Writer::setJobTracking(const ObjectRef& pod, bool tracked, Done done) {
   const Value metadata = Value::object(
       {{"uid", pod.uid},
        {tracked ? "finalizers" : "$deleteFromPrimitiveList/finalizers", Value::array({kJobTrackingFinalizer})}});
+  const auto verdict = [tracked](const Value& object) { return doneIf(isTrackedByJob(object) == tracked); };
   sendUntilKnown(Request::patch(pathOf(pod), Value::object({{"metadata", metadata}}), kube::kStrategicPatch), pod,
-                 Priority::High, leavesNoTrace, std::move(done));
+                 Priority::High, verdict, std::move(done));
 }
 
 void Writer::carryOut(control::Evict evict, Done done) {
@@ -185,12 +194,14 @@ void Writer::carryOut(control::Evict evict, Done done) {
     if (outcome != Outcome::Refused) return done(outcome, detail);
     setJobTracking(pod, true, [done, detail](Outcome, const std::string&) { done(Outcome::Refused, detail); });
   };
-  const Done untrack = [this, evict, retrackIfRefused, done = std::move(done)](Outcome outcome,
-                                                                               const std::string& detail) {
+  const Done removeIfUntracked = [this, evict, retrackIfRefused, done](Outcome outcome, const std::string& detail) {
+    if (outcome == Outcome::Done) return removePod(evict, retrackIfRefused);
+    done(outcome, "its Job would count the eviction as a failure, since the finalizer cannot be removed: " + detail);
+  };
+  const Done untrack = [this, pod = evict.pod, removeIfUntracked, done = std::move(done)](Outcome outcome,
+                                                                                          const std::string& detail) {
     if (outcome != Outcome::Done) return done(outcome, detail);
-    setJobTracking(evict.pod, false, [this, evict, retrackIfRefused](Outcome, const std::string&) {
-      removePod(evict, retrackIfRefused);
-    });
+    setJobTracking(pod, false, removeIfUntracked);
   };
   if (evict.force) return untrack(Outcome::Done, {});
   postEviction(evict.pod, true, untrack);
