@@ -42,10 +42,15 @@ int givePauseOrder(const PauseFlags& flags, Pause pause) {
   kube::Request request = serve::storeOrder(order);
   if (flags.dryRun) request.path = kube::withQuery(request.path, "dryRun", "All");
   client.call(std::move(request)).check();
-  if (!flags.dryRun && flags.wait > 0 && !awaitObedience(client, order, flags.wait)) {
-    fmt::print(stderr,
-               "warning: no muster serve has confirmed this within {}; it is stored, and the next to lead obeys it\n",
-               formatDuration(flags.wait));
+  if (!flags.dryRun && flags.wait == 0) {
+    fmt::print("stored, and not confirmed: muster obeys the order once its leader has read it\n");
+    return 0;
+  }
+  if (!flags.dryRun && !awaitObedience(client, order, flags.wait)) {
+    fail(
+        "no muster serve has confirmed the order within {}, so it may not be in force yet. It is stored, and the next "
+        "to lead obeys it",
+        formatDuration(flags.wait));
   }
   fmt::print("{}{}\n", describePause(pause), flags.dryRun ? " (dry run)" : "");
   return 0;
@@ -54,7 +59,7 @@ int givePauseOrder(const PauseFlags& flags, Pause pause) {
 std::shared_ptr<PauseFlags> addPauseFlags(Command command) {
   auto flags = std::make_shared<PauseFlags>();
   flags->cluster.addTo(command);
-  command.duration("--wait", flags->wait, "Wait this long for muster serve to confirm");
+  command.duration("--wait", flags->wait, "Wait this long for muster serve to confirm; 0 only stores the order");
   command.toggle("--dry-run", flags->dryRun, "Check that the cluster would take it, and change nothing");
   return flags;
 }

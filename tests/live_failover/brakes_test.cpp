@@ -78,8 +78,13 @@ TEST(LiveBrakes, APauseHoldsAcrossAFailoverAndARestart) {
 
   // An order that nobody is there to take is obeyed by whoever leads next.
   EXPECT_EQ(cluster.replica("b").stop(), 0);
+  EXPECT_EQ(cluster.muster({"resume", "--wait=100ms"}).exitCode, 1);
+  const RunResult unawaited = cluster.muster({"pause", "--wait=0"});
+  EXPECT_EQ(unawaited.exitCode, 0);
+  EXPECT_TRUE(unawaited.output.starts_with("stored")) << unawaited.output;
   const RunResult unheard = cluster.muster({"pause", "--evictions", "--wait=100ms"});
-  EXPECT_EQ(unheard.exitCode, 0);
+  EXPECT_EQ(unheard.exitCode, 1);
+  EXPECT_EQ(unheard.output, "");
   EXPECT_TRUE(mentions(unheard.errors, "no muster serve has confirmed"));
   cluster.start("a");
   ASSERT_TRUE(cluster.comesToRun("first,second,third", 3));
