@@ -1,7 +1,6 @@
 #include "serve/monitor/http_server.h"
 
 #include <boost/asio/ip/tcp.hpp>
-#include <boost/asio/ip/v6_only.hpp>
 #include <boost/asio/steady_timer.hpp>
 #include <boost/beast/core/flat_buffer.hpp>
 #include <boost/beast/http/empty_body.hpp>
@@ -13,6 +12,7 @@
 
 #include "base/error.h"
 #include "base/io_thread.h"
+#include "serve/listening.h"
 
 namespace muster::serve {
 namespace {
@@ -52,31 +52,20 @@ void answerVisit(const std::shared_ptr<HttpVisit>& visit, const HttpServer::Hand
   });
 }
 
-void listenOn(tcp::acceptor& acceptor, const std::string& address) {
+void listenAt(tcp::acceptor& acceptor, const std::string& address) {
   const size_t colon = address.rfind(':');
   std::string host = address.substr(0, colon);
   if (host.starts_with('[') && host.ends_with(']')) host = host.substr(1, host.size() - 2);
   error_code error;
-  auto ip = asio::ip::make_address(host.empty() ? "::" : host == "localhost" ? "127.0.0.1" : host, error);
+  std::optional<asio::ip::address> ip;
+  if (!host.empty()) ip = asio::ip::make_address(host == "localhost" ? "127.0.0.1" : host, error);
   uint16_t port = 0;
   const char* end = address.data() + address.size();
   const auto parsed = std::from_chars(address.data() + (colon + 1), end, port);
   if (error || parsed.ec != std::errc() || parsed.ptr != end || colon == std::string::npos) {
     refuse("\"{}\" is not an address such as :8080 or 127.0.0.1:8080", address);
   }
-  // Every interface means those of both families, where the machine has both.
-  if (host.empty() && acceptor.open(tcp::v6(), error)) ip = asio::ip::address_v4::any();
-  const tcp::endpoint endpoint(ip, port);
-  if (acceptor.is_open()) {
-    acceptor.set_option(asio::ip::v6_only(false));
-  } else {
-    acceptor.open(endpoint.protocol());
-  }
-  // Programs that this process starts must not keep the port.
-  fcntl(acceptor.native_handle(), F_SETFD, FD_CLOEXEC);
-  acceptor.set_option(tcp::acceptor::reuse_address(true));
-  acceptor.bind(endpoint);
-  acceptor.listen();
+  listenOn(acceptor, ip, port);
 }
 
 }  // namespace
@@ -101,7 +90,7 @@ struct HttpServer::Listener {
 
 HttpServer::HttpServer(const std::string& address, Handler handler) : listener_(std::make_unique<Listener>()) {
   try {
-    listenOn(listener_->acceptor, address);
+    listenAt(listener_->acceptor, address);
   } catch (const boost::system::system_error& error) {
     fail("cannot listen on {}: {}", address, error.code().message());
   }

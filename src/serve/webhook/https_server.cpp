@@ -14,6 +14,7 @@
 #include "base/error.h"
 #include "base/io_thread.h"
 #include "base/limits.h"
+#include "serve/listening.h"
 
 namespace muster::serve {
 namespace {
@@ -94,12 +95,10 @@ class HttpsSession : public std::enable_shared_from_this<HttpsSession> {
 
 class HttpsServer::Listener {
  public:
-  Listener(const std::string& address, int port, Handler handler)
-      : handler_(std::move(handler)),
-        acceptor_(context_, {asio::ip::make_address(address), static_cast<uint16_t>(port)}),
-        port_(acceptor_.local_endpoint().port()) {
-    // Programs that this process starts must not keep the port.
-    fcntl(acceptor_.native_handle(), F_SETFD, FD_CLOEXEC);
+  Listener(const std::string& address, int port, Handler handler) : handler_(std::move(handler)) {
+    listenOn(acceptor_, address.empty() ? std::nullopt : std::optional(asio::ip::make_address(address)),
+             static_cast<uint16_t>(port));
+    port_ = acceptor_.local_endpoint().port();
     accept();
     thread_.emplace(context_);
   }
@@ -126,8 +125,8 @@ class HttpsServer::Listener {
 
   Handler handler_;
   asio::io_context context_;
-  tcp::acceptor acceptor_;
-  int port_;
+  tcp::acceptor acceptor_{context_};
+  int port_ = 0;
   asio::steady_timer pause_{context_};
   std::shared_ptr<asio::ssl::context> tls_;
   std::optional<IoThread> thread_;

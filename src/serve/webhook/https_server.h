@@ -13,7 +13,8 @@ class HttpsServer {
   // Runs on the server's thread, so it must share no Symbol with another. An exception is answered with 400.
   using Handler = std::function<std::string(std::string_view path, std::string_view body)>;
 
-  // Port 0 takes any. Throws Error if it cannot listen. Connections are dropped until there is a certificate.
+  // An empty address is every interface, and port 0 takes any. Throws Error if it cannot listen. Connections are
+  // dropped until there is a certificate.
   HttpsServer(const std::string& address, int port, Handler handler);
   HttpsServer(const HttpsServer&) = delete;
   HttpsServer& operator=(const HttpsServer&) = delete;

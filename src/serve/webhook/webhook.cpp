@@ -41,7 +41,7 @@ kube::Request applyRegistration(const Value& registration) {
 Webhook::Webhook(kube::Client& client, WebhookOptions options, control::Peers peers)
     : client_(client.loop(), client.config(), {.parallelism = 4}),
       options_(std::move(options)),
-      server_(options_.service.empty() ? "127.0.0.1" : "0.0.0.0", options_.port, reviewHandler(options_.queueing)),
+      server_(options_.service.empty() ? "127.0.0.1" : "", options_.port, reviewHandler(options_.queueing)),
       peers_(peers),
       queues_(client_, [this] { registerAgain(); }) {
   options_.port = server_.port();
