@@ -149,10 +149,8 @@ Incumbents inspectIncumbents(kube::Client& client, control::Options& options) {
   if (active.jobSet) warnings.emplace_back("JobSet's controller is running, and muster leaves JobSets to it");
   std::ranges::move(serve::describeLeftovers(client, active), std::back_inserter(warnings));
   const std::vector<std::string> usual{"default-scheduler", "kai-scheduler", "volcano"};
-  const serve::NameOwners owners =
-      serve::findNameOwners(client, options.schedulerNames.empty() ? usual : options.schedulerNames, true);
-  for (const auto* found : {&owners.certain, &owners.possible})
-    warnings.insert(warnings.end(), found->begin(), found->end());
+  const serve::NameOwners owners(client, options.schedulerNames.empty() ? usual : options.schedulerNames, true);
+  std::ranges::copy(owners.obstacles(), std::back_inserter(warnings));
   return incumbents;
 }
 

@@ -26,7 +26,6 @@ struct ServeFlags {
   std::vector<std::string> schedulerNames;
   bool dryRun = false;
   bool leaderElect = true;
-  std::optional<Flag> leaderElectFlag;
   Duration leaseDuration = 15 * kSecond;
   std::string metricsAddress;
   std::string logFormat = "text";
@@ -43,27 +42,6 @@ void awaitApiServer(kube::Client& client) {
     if (steadyClock() > deadline) return log::warn("the API server fails its /readyz check; carrying on");
     client.loop().runFor(250);
   }
-}
-
-// Null where this replica is to decide unelected.
-std::unique_ptr<serve::Election> joinElection(const ServeFlags& flags, kube::Client& client) {
-  if (!flags.leaderElect) return nullptr;
-  try {
-    return std::make_unique<serve::Election>(client.loop(), client.config(), flags.leaseDuration);
-  } catch (const serve::LeaseForbidden& error) {
-    if (flags.leaderElectFlag->given()) throw;
-    // A role that was written for a lone replica.
-    log::warn("{}. Deciding unelected: run no second replica", error.what());
-    return nullptr;
-  }
-}
-
-void claimNames(kube::Client& client, const std::vector<std::string>& names, bool elected) {
-  const serve::NameOwners owners = serve::findNameOwners(client, names, elected);
-  if (!owners.certain.empty())
-    fail("{}. Stop that scheduler and let its lease expire, or try --dry-run", joined(owners.certain, "; "));
-  for (const std::string& doubt : owners.possible) log::warn("{}", doubt);
-  serve::warnOfNewNameOwners(client, names, elected);
 }
 
 void announceConfinement(const control::Options& options) {
@@ -99,19 +77,27 @@ void serveCluster(const ServeFlags& flags) {
   announceConfinement(options);
   if (flags.dryRun) serveDry(client, options, monitor.get());
   options.onAttempt = [](const control::Attempt& attempt) { log::info("{}", control::logMessage(attempt)); };
-  claimNames(client, options.schedulerNames, flags.leaderElect);
+  serve::NameOwners owners(client, options.schedulerNames, flags.leaderElect);
+  if (!owners.obstacles().empty()) {
+    fail("{}. Two schedulers of one name would bind the same pods: stop the other one, or try --dry-run",
+         joined(owners.obstacles(), "; "));
+  }
+  // Before any other write, and before the watches: if the lease is free now, their first lists need no catching up.
+  std::unique_ptr<serve::Election> election;
+  if (flags.leaderElect) election = std::make_unique<serve::Election>(loop, client.config(), flags.leaseDuration);
   serve::PeerWatch peers(client);
   peers.subscribe([&](control::Peers active) { serve::warnOfLeftovers(client, active); });
   std::optional<serve::Webhook> webhook;
   if (flags.webhookPort->given()) webhook.emplace(client, webhookOptions, peers.active());
-  // Before the watches: if the lease is free now, their first lists need no catching up.
-  const auto election = joinElection(flags, client);
   if (monitor) options.stopwatch = steadyNanoseconds;
   serve::Server server(client, options, election.get(), monitor.get());
   peers.subscribe([&](control::Peers active) {
     server.setPeers(active);
     if (webhook) webhook->setPeers(active);
   });
+  const auto heedOwners = [&] { server.standAsideFor(joined(owners.obstacles(), "; ")); };
+  owners.onChange(heedOwners);
+  heedOwners();
   server.standBy();
   if (webhook && election) webhook->registerAgain();
   serve::GpuHandover handover(client, server.controller(), flags.reservationImage);
@@ -141,8 +127,7 @@ void addServe(Command root) {
       .commaSeparated()
       .valueName("NAME");
   command.toggle("--dry-run", flags->dryRun, "Log what it would do on taking over, and write nothing");
-  flags->leaderElectFlag = command.toggle("--leader-elect", flags->leaderElect,
-                                          "Decide only while holding the lease; on unless set to false");
+  command.toggle("--leader-elect", flags->leaderElect, "Decide only while holding the lease; on unless set to false");
   command.duration("--leader-elect-lease-duration", flags->leaseDuration,
                    "How long a standby waits for a silent leader");
   command.option("--metrics-address", flags->metricsAddress, "Serve /healthz, /readyz and /metrics here, such as :8080")

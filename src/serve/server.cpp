@@ -47,6 +47,17 @@ void Server::setPeers(const control::Peers& peers) {
   wake();
 }
 
+// Exiting instead would take the webhook down, and with it the creation of every queued job.
+void Server::standAsideFor(const std::string& rival) {
+  if (std::exchange(rival_, rival) == rival) return;
+  if (rival.empty()) {
+    log::info("no other scheduler has one of its names any more");
+  } else {
+    log::error("{}. muster decides nothing until that scheduler has stopped", rival);
+  }
+  wake();
+}
+
 void Server::standBy() {
   if (election_ == nullptr) return;
   election_->campaign([this](Time since) { return watches_.catchUp(since); }, [this] { wake(); });
@@ -80,6 +91,7 @@ void Server::turn() {
   // The election wakes it when the lease is regained.
   if (!mayWrite() || !brakes_.ready()) return;
   carryOut(controller_.moreWrites());
+  if (!rival_.empty()) return;
   const bool deciding = phase_ == Phase::Leading;
   if (deciding && (!hasDecided_ || controller_.nextStep() <= now())) decide();
   const Time nextReport = reports_.pump(now(), unfinishedWrites() > 0);
@@ -112,7 +124,7 @@ void Server::carryOut(control::Step step) {
 }
 
 void Server::keepMonitoring() {
-  const bool leading = hasDecided_ && phase_ == Phase::Leading && mayWrite();
+  const bool leading = hasDecided_ && phase_ == Phase::Leading && mayWrite() && rival_.empty();
   if (leading) monitor_->sample(controller_);
   monitor_->setStatus({.ready = watches_.synced() && phase_ != Phase::Stopping,
                        .leading = leading,
@@ -132,7 +144,7 @@ void Server::store(kube::Request request) {
 void Server::keepStoringUsage() {
   client_.loop().after(kUsageInterval, [this] {
     if (phase_ != Phase::Leading) return;
-    if (hasDecided_ && mayWrite()) {
+    if (hasDecided_ && mayWrite() && rival_.empty()) {
       // The engine brings its record up to date when it decides.
       decide();
       wake();

@@ -18,6 +18,8 @@ class Server {
   control::Controller& controller() { return controller_; }
   void setBindHook(BindHook& hook) { writer_.setBindHook(hook); }
   void setPeers(const control::Peers& peers);
+  // It decides nothing for as long as another scheduler has one of its names. That is a sentence, or empty for none.
+  void standAsideFor(const std::string& rival);
   // Keeps up with the cluster, and writes nothing, until it is elected. Throws Interrupted on a stop signal.
   void standBy();
   // Until a stop signal; then it finishes the writes that it has begun. Throws Error if another replica takes over.
@@ -50,6 +52,7 @@ class Server {
   ReportSender reports_;
   BrakeKeeper brakes_;
   kube::EventLoop::Timer alarm_;
+  std::string rival_;
   Time alarmAt_ = kNever;
   Time now_ = 0;
   int unstored_ = 0;

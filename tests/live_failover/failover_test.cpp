@@ -177,14 +177,6 @@ TEST(LiveMonitoring, ProbesMetricsAndLogsDescribeTheScheduler) {
   }
   EXPECT_TRUE(mentions(log, R"("level":"info","message":"stopping")"));
 
-  // A role from before elections has no right to the lease.
-  cluster.client().remove("/apis/rbac.authorization.k8s.io/v1/namespaces/kube-system/rolebindings/muster");
-  cluster.start("a");
-  EXPECT_TRUE(cluster.eventuallyLogs("a", " ready"));
-  EXPECT_TRUE(mentions(cluster.log("a"), "run no second replica"));
-  cluster.start("a", {"--leader-elect"});
-  EXPECT_EQ(cluster.replica("a").wait(kMinute), 1);
-
   if (findProgram("promtool").empty()) GTEST_SKIP() << "promtool is not on PATH";
   const RunResult checked =
       runProgram({"promtool", "check", "metrics"}, {.input = metrics.substr(0, metrics.size() - 3)});

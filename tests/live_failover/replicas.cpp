@@ -24,16 +24,18 @@ ReplicatedCluster::~ReplicatedCluster() {
   for (const auto& [name, process] : replicas_) process.stop(0);
 }
 
+std::string ReplicatedCluster::kubeconfigOf(const std::string& name) {
+  return kubeconfigs_.write(name,
+                            "{current-context: a, contexts: [{name: a, context: {cluster: a}}], clusters: [{name: a, "
+                            "cluster: {server: '" +
+                                proxy_.url(name) + "'}}]}");
+}
+
 void ReplicatedCluster::start(const std::string& name, const std::vector<std::string>& flags) {
-  const std::string kubeconfig =
-      kubeconfigs_.write(name,
-                         "{current-context: a, contexts: [{name: a, context: {cluster: a}}], clusters: [{name: a, "
-                         "cluster: {server: '" +
-                             proxy_.url(name) + "'}}]}");
   std::vector<std::string> command{musterBinary(),
                                    "serve",
                                    "--kubeconfig",
-                                   kubeconfig,
+                                   kubeconfigOf(name),
                                    "--leader-elect-lease-duration=3s",
                                    "--max-evicted=unlimited",
                                    "--metrics-address=127.0.0.1:0"};

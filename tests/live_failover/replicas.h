@@ -14,6 +14,8 @@ class ReplicatedCluster : public LiveCluster {
   ~ReplicatedCluster();
 
   Proxy& proxy() { return proxy_; }
+  // A kubeconfig for the proxy's client of that name.
+  std::string kubeconfigOf(const std::string& name);
   // With a lease of 3 s, unless the flags say otherwise. It begins a new log.
   void start(const std::string& name, const std::vector<std::string>& flags = {});
   const Process& replica(const std::string& name) const { return replicas_.at(name); }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/error.h"
 #include "base/log.h"
 
 namespace muster::serve {
@@ -33,7 +34,12 @@ Election::Election(kube::EventLoop& loop, const kube::Config& config, Duration l
   kube::Response response = client_.call(touch);
   if (response.notFound()) response = client_.call(createLease(Value::object()));
   if (response.conflict()) response = client_.call(touch);
-  if (response.status == 403) throw LeaseForbidden("cannot hold an election: " + response.message);
+  if (response.status == 403) {
+    fail(
+        "cannot hold an election: {}. Grant get, create and patch on the Lease {}/{}, or run a lone replica with "
+        "--leader-elect=false",
+        response.message, kLeaseNamespace, kLeaseName);
+  }
   observe(response.value());
 }
 

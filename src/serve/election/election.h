@@ -1,15 +1,9 @@
 #pragma once
 
-#include "base/error.h"
 #include "kube/client.h"
 #include "serve/election/presence.h"
 
 namespace muster::serve {
-
-class LeaseForbidden : public Error {
- public:
-  using Error::Error;
-};
 
 // Chooses the one replica that may write, by the Lease kube-system/muster. No two clocks are ever compared: the leader
 // stops writing two thirds of the lease's duration after it sent its last renewal, and a standby waits the whole
@@ -19,7 +13,7 @@ class Election {
   // Whether this replica has seen every change made before that time, on the steady clock. Asked until it says yes.
   using CatchUp = std::function<bool(Time since)>;
 
-  // Blocks for a first look at the lease. Throws LeaseForbidden, or Error.
+  // Blocks for a first look at the lease. Throws Error if it may not write it.
   Election(kube::EventLoop& loop, const kube::Config& config, Duration leaseDuration);
   Election(const Election&) = delete;
   Election& operator=(const Election&) = delete;
