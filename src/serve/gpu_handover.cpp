@@ -210,6 +210,21 @@ void GpuHandover::remove(const control::PodIdentity& pod) {
   client_.send(kube::Request::remove(kube::resources::pods().path(pod.space, pod.name), options), onResponse);
 }
 
+// A Job counts a deleted pod as failed unless the pod has lost this finalizer. After a refusal, a review asks again.
+void GpuHandover::removeStranded(const control::PodIdentity& pod) {
+  log::warn("deleting pod {}/{}: the reservation of its shared GPU is gone", pod.space, pod.name);
+  Value patch;
+  patch.at("metadata").at("uid") = pod.uid;
+  patch.at("metadata").at("$deleteFromPrimitiveList/finalizers").push("batch.kubernetes.io/job-tracking");
+  const auto onResponse = [this, pod](const kube::Response& response) {
+    if (response.ok()) return remove(pod);
+    if (!response.notFound())
+      log::warn("cannot release pod {}/{} from its Job: {}", pod.space, pod.name, response.message);
+  };
+  client_.send(kube::Request::patch(kube::resources::pods().path(pod.space, pod.name), patch, kube::kStrategicPatch),
+               onResponse);
+}
+
 void GpuHandover::see(const Value& pod, bool deleted) {
   reservations_.seePod(pod, deleted);
   wake();
@@ -224,10 +239,7 @@ void GpuHandover::act() {
   const GpuReservations::Actions actions = reservations_.step(wallClock());
   for (const auto& reservation : actions.create) create(reservation);
   for (const std::string& name : actions.release) remove({std::string(kReservationNamespace), name, ""});
-  for (const control::PodIdentity& pod : actions.stranded) {
-    log::warn("deleting pod {}/{}: the reservation of its shared GPU is gone", pod.space, pod.name);
-    remove(pod);
-  }
+  for (const control::PodIdentity& pod : actions.stranded) removeStranded(pod);
   for (const Answer& answer : actions.answers) {
     const auto found = claimed_.find(answer.uid);
     if (found == claimed_.end()) continue;

@@ -37,6 +37,7 @@ class GpuHandover : public BindHook {
   void create(const control::GpuReservations::NewReservation& reservation);
   void createAfter(std::vector<kube::Request> requests, const control::GpuReservations::NewReservation& reservation);
   void remove(const control::PodIdentity& pod);
+  void removeStranded(const control::PodIdentity& pod);
   // Continues only after a success; a failure refuses the bind.
   void ask(const SharedHandover& handover, kube::Request request, std::function<void(const kube::Response&)> next);
   void see(const manifest::Value& pod, bool deleted);

@@ -110,6 +110,25 @@ TEST_F(LiveGpuSharing, DevicesAreReservedHandedOverAndReleased) {
   client_.remove(client_.pathOf(reservations().at(0)));
   EXPECT_TRUE(cluster_.eventually([&] { return cluster_.pod("stranded").isNull(); }));
 
+  // Losing a pod that way is no failure of its Job's.
+  cluster_.apply(R"({apiVersion: batch/v1, kind: Job, metadata: {name: job}, spec: {backoffLimit: 0, template: {
+    metadata: {annotations: {gpu-fraction: '0.5', muster.dev/run-for: 1h}},
+    spec: {schedulerName: muster, restartPolicy: Never, containers: [{name: main, image: pause}]}}}})");
+  const auto runningUid = [&] {
+    for (const Value& pod : cluster_.pods("job-name=job")) {
+      if (pod["status"]["phase"] == "Running") return pod["metadata"]["uid"];
+    }
+    return Value();
+  };
+  ASSERT_TRUE(cluster_.eventually([&] { return !runningUid().isNull(); }));
+  const Value lost = runningUid();
+  client_.remove(client_.pathOf(reservations().at(0)));
+  EXPECT_TRUE(cluster_.eventually([&] {
+    const Value running = runningUid();
+    return !running.isNull() && running != lost;
+  }));
+  EXPECT_EQ(client_.get(kube::resources::jobs().path("default", "job"))["status"]["failed"].integer(), 0);
+
   // Without the webhook, a pod would start with no device, so it waits.
   cluster_.kubectl({"delete", "mutatingwebhookconfiguration", "muster-webhook"});
   ASSERT_TRUE(cluster_.eventually([&] { return !webhookAnswers(client_); }));
