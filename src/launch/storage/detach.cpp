@@ -11,6 +11,7 @@
 #include "launch/cloud/plan.h"
 #include "launch/storage/attach.h"
 #include "launch/storage/filestore.h"
+#include "launch/workload/listing.h"
 #include "manifest/json.h"
 
 namespace muster::launch {
@@ -22,6 +23,27 @@ bool mountsClaim(const Value& pod, const Storage& storage) {
   return std::ranges::any_of(pod["spec"]["volumes"].items(), [&](const Value& volume) {
     return volume["persistentVolumeClaim"]["claimName"].text() == storage.claim;
   });
+}
+
+// A job that is suspended, or waits in a queue, has no pods to show what it will mount.
+void addWaitingUsers(kube::Client& client, const Storage& storage, std::set<std::string>& users) {
+  const auto readable = [&](const kube::Resource& kind) {
+    return listIfAllowed(client, kind.path(storage.space)).value_or(std::vector<Value>());
+  };
+  for (const Value& job : readable(kube::resources::jobs())) {
+    const bool ended = !trueCondition(job, "Complete").isNull() || !trueCondition(job, "Failed").isNull();
+    const bool ofJobSet = !job["metadata"]["labels"][dialect::jobset::kNameLabel].isNull();
+    if (!ended && !ofJobSet && mountsClaim(job["spec"]["template"], storage)) users.insert(objectName(job));
+  }
+  const std::optional<kube::Resource> workloads = kueueResource(client, "Workload");
+  if (!workloads) return;
+  for (const Value& workload : readable(*workloads)) {
+    const WorkloadRow row = rowOfWorkload(workload);
+    if (row.kind == "JobSet" || !trueCondition(workload, "Finished").isNull()) continue;
+    for (const Value& podSet : workload["spec"]["podSets"].items()) {
+      if (mountsClaim(podSet["template"], storage)) users.insert(row.name);
+    }
+  }
 }
 
 // The unfinished pods and workloads that mount it. A workload's pods go by its name.
@@ -39,6 +61,7 @@ std::vector<std::string> usersOf(kube::Client& client, const Storage& storage) {
       if (mountsClaim(job["template"]["spec"]["template"], storage)) users.insert(objectName(set));
     }
   }
+  addWaitingUsers(client, storage, users);
   return {users.begin(), users.end()};
 }
 
