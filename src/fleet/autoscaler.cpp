@@ -26,9 +26,11 @@ Spec withoutFiles(Spec spec) {
   return spec;
 }
 
-control::Provisioner::Options provisionerOptions(const Spec& spec, const NodeMaker& maker) {
+control::Provisioner::Options provisionerOptions(const Spec& spec, const NodeMaker& maker, bool realNodes) {
   control::Provisioner::Options options{spec.settings.provisionAfter, spec.settings.scaleDownAfter,
                                         spec.settings.refusals};
+  // The other requests are for a real autoscaler, and failing one would stop a real job.
+  if (realNodes) options.taintKey = kFakeKey;
   for (const NodePool& pool : spec.pools) {
     if (pool.gainable() == 0) continue;
     const int offset = firstGainedIndex(spec, pool) - pool.nodeCount;
@@ -43,8 +45,9 @@ control::Provisioner::Options provisionerOptions(const Spec& spec, const NodeMak
 Autoscaler::Autoscaler(kube::EventLoop& loop, const kube::Config& config, Spec spec)
     : spec_(withoutFiles(std::move(spec))),
       client_(loop, config, {.parallelism = 1}),
-      maker_(spec_, {.realNodes = checkForRealNodes(client_, true), .ownControllers = true}),
-      provisioner_(provisionerOptions(spec_, maker_)) {
+      realNodes_(checkForRealNodes(client_, true)),
+      maker_(spec_, {.realNodes = realNodes_, .ownControllers = true}),
+      provisioner_(provisionerOptions(spec_, maker_, realNodes_)) {
   follow(kube::resources::nodes());
   follow(kube::resources::pods());
   follow({"v1", "PodTemplate", "podtemplates"});

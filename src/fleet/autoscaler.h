@@ -34,6 +34,7 @@ class Autoscaler {
   const Spec spec_;
   // One request at a time, so that a request's conditions arrive in order.
   kube::Client client_;
+  const bool realNodes_;
   NodeMaker maker_;
   control::Provisioner provisioner_;
   std::list<Feed> feeds_;

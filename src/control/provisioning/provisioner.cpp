@@ -130,6 +130,7 @@ Provisioner::Step Provisioner::step(Time now) {
   now_ = now;
   nextStep_ = kNever;
   for (auto& [key, request] : requests_) {
+    if (!isMeantForUs(key, request)) continue;
     const Value before = request.object["status"];
     advance(request);
     if (request.object["status"] == before) continue;
@@ -140,6 +141,15 @@ Provisioner::Step Provisioner::step(Time now) {
   growForPods();
   shrink();
   return std::exchange(step_, {});
+}
+
+bool Provisioner::isMeantForUs(const Key& key, const Request& request) const {
+  if (options_.taintKey.empty()) return true;
+  return std::ranges::all_of(request.object["spec"]["podSets"].items(), [&](const Value& podSet) {
+    const auto found = templates_.find(Key(key.first, podSet["podTemplateRef"]["name"].text()));
+    if (found == templates_.end()) return false;
+    return std::ranges::count(found->second->nodes.tolerations, options_.taintKey, &model::Toleration::key) > 0;
+  });
 }
 
 bool Provisioner::isDue(Time at) {

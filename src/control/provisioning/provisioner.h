@@ -37,6 +37,8 @@ class Provisioner {
     int refusals = 0;
     // Without any, each pod of a request gets a node made to measure.
     std::vector<Pool> pools;
+    // If given, it answers only the requests whose pods all name this key in a toleration.
+    Symbol taintKey;
   };
   struct Answer {
     std::string namespaceName;
@@ -95,6 +97,7 @@ class Provisioner {
   class Packing;
 
   bool isDue(Time at);
+  bool isMeantForUs(const Key& key, const Request& request) const;
   void advance(Request& request);
   void provision(Request& request);
   void checkCapacity(Request& request, const std::vector<Demand>& demands);
