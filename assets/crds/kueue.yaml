@@ -166,7 +166,7 @@ items:
           additionalPrinterColumns:
             - {name: ClusterQueue, type: string, jsonPath: .spec.clusterQueue}
             - *pendingColumn
-            - {<<: *admittedColumn, priority: 0}
+            - {name: Admitted Workloads, type: integer, jsonPath: .status.admittedWorkloads}
           schema:
             openAPIV3Schema:
               type: object

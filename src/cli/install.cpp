@@ -6,6 +6,7 @@
 #include "base/files.h"
 #include "cli/cluster_flags.h"
 #include "cli/printed_changes.h"
+#include "install/crds.h"
 #include "install/take_over.h"
 #include "manifest/reader.h"
 #include "manifest/yaml.h"
@@ -19,6 +20,7 @@ struct InstallFlags {
   std::string valuesFile;
   Duration wait = 0;
   bool dryRun = false;
+  bool crdsOnly = false;
   bool takeOver = false;
   std::vector<std::string> whileRunning;
 };
@@ -49,16 +51,44 @@ void checkTakeOverFlags(const InstallFlags& flags, const install::Options& optio
   }
 }
 
-int printManifests(const install::Options& options) {
-  for (const manifest::Value& object : install::manifests(options)) fmt::print("---\n{}", manifest::toYaml(object));
+int printManifests(const std::vector<manifest::Value>& objects) {
+  for (const manifest::Value& object : objects) fmt::print("---\n{}", manifest::toYaml(object));
+  return 0;
+}
+
+// A dry run needs no cluster. With one, its output is safe to apply there.
+std::vector<manifest::Value> plannedManifests(const InstallFlags& flags, const install::Options& options) {
+  try {
+    kube::EventLoop loop;
+    kube::Client client(loop, flags.cluster.load());
+    client.checkConnection();
+    return install::manifestsFor(client, options);
+  } catch (const Error& error) {
+    fmt::print(stderr, "note: every CRD is printed, also any that another project has installed: {}\n", error.what());
+    return install::manifests(options);
+  }
+}
+
+int runInstallCrds(const InstallFlags& flags) {
+  const install::Options& options = flags.options;
+  if (flags.takeOver || flags.wait > 0 || !flags.valuesFile.empty() || !flags.whileRunning.empty() ||
+      !options.image.empty() || !options.serveArguments.empty()) {
+    refuse("--crds-only installs no pods, and goes only with --dry-run, --kubeconfig and --context");
+  }
+  kube::EventLoop loop;
+  kube::Client client(loop, flags.cluster.load());
+  client.checkConnection();
+  if (flags.dryRun) return printManifests(install::crdManifestsFor(client));
+  install::installCrds(client, printedChanges(client, false).progress);
   return 0;
 }
 
 int runInstall(const InstallFlags& flags) {
+  if (flags.crdsOnly) return runInstallCrds(flags);
   const install::Options options = installOptionsOf(flags);
   install::manifests(options);
   checkTakeOverFlags(flags, options);
-  if (flags.dryRun && !flags.takeOver) return printManifests(options);
+  if (flags.dryRun && !flags.takeOver) return printManifests(plannedManifests(flags, options));
   kube::EventLoop loop;
   kube::Client client(loop, flags.cluster.load());
   client.checkConnection();
@@ -71,7 +101,8 @@ int runInstall(const InstallFlags& flags) {
       changes.progress("Kueue's Configuration",
                        options.values["config"].isNull() ? "imported" : "overridden by --values");
     }
-    if (flags.dryRun) return printManifests(install::withConfiguration(options, imported));
+    if (flags.dryRun)
+      return printManifests(install::manifestsFor(client, install::withConfiguration(options, imported)));
   }
   install::apply(client, options, changes.progress);
   if (flags.wait == 0) return 0;
@@ -95,6 +126,7 @@ void addInstall(Command root) {
   command.option("--while-running", flags->whileRunning, "Take these over before they stop, so that no job is refused")
       .commaSeparated()
       .oneOf({"kueue", "jobset"});
+  command.toggle("--crds-only", flags->crdsOnly, "Only create the missing CRDs, and update muster's own");
   command.toggle("--dry-run", flags->dryRun, "Print the manifests, and change nothing");
   command.option("SERVE_FLAGS", flags->options.serveArguments, "After --, more flags for serve");
   command.run([flags] { return runInstall(*flags); });

@@ -7,6 +7,9 @@
 
 namespace muster::install {
 
+// Not serve's own name, or each would take away the fields that the other has set.
+inline constexpr std::string_view kFieldManager = "muster-install";
+
 // Hears of each object, as "deployment/muster", and what became of it.
 using Progress = std::function<void(const std::string& object, std::string_view outcome)>;
 

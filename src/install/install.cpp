@@ -5,6 +5,7 @@
 #include "base/files.h"
 #include "base/own_program.h"
 #include "dialect/core/fields.h"
+#include "install/crds.h"
 #include "install/manifests.h"
 #include "install/saved.h"
 
@@ -14,16 +15,9 @@ namespace {
 using kube::Request;
 using manifest::Value;
 
-// Not serve's own name, or each would take away the fields that the other has set.
-constexpr std::string_view kFieldManager = "muster-install";
-
-Value checked(const kube::Response& response, const Value& object) {
-  if (!response.ok()) fail("cannot install {}: {}", nameOf(object), response.message);
-  return response.value();
-}
-
 void applyObject(kube::Client& client, const Value& object) {
-  checked(client.call(Request::apply(client.pathOf(object), object, kFieldManager)), object);
+  const kube::Response response = client.call(Request::apply(client.pathOf(object), object, kFieldManager));
+  if (!response.ok()) fail("cannot install {}: {}", nameOf(object), response.message);
 }
 
 std::string_view installObject(kube::Client& client, const Value& object) {
@@ -34,21 +28,8 @@ std::string_view installObject(kube::Client& client, const Value& object) {
     existed = present.has_value();
     return !existed || object["kind"] != "Namespace" || (*present)["metadata"]["deletionTimestamp"].isNull();
   });
-  if (!isDefinition(object)) {
-    applyObject(client, object);
-    return existed ? "applied" : "created";
-  }
-  if (existed) return "kept as it is";
-  checked(client.call(Request::post("/apis/apiextensions.k8s.io/v1/customresourcedefinitions", object)), object);
-  return "created";
-}
-
-void awaitDefinition(kube::Client& client, const Value& definition) {
-  const auto established = [&] {
-    const Value stored = client.get(client.pathOf(definition));
-    return dialect::isTrue(stored, "Established");
-  };
-  if (!waitUntil(client, kMinute, 50, established)) fail("the cluster does not serve {}", nameOf(definition));
+  applyObject(client, object);
+  return existed ? "applied" : "created";
 }
 
 // What keeps the Deployment's pods from being ready, a line each.
@@ -77,13 +58,19 @@ Options withConfiguration(Options options, const std::string& imported) {
 
 void apply(kube::Client& client, const Options& options, const Progress& progress) {
   const std::vector<Value> objects = manifests(withConfiguration(options, Saved::read(client).configuration));
+  const Progress tell = progress ? progress : [](const std::string& /*object*/, std::string_view /*outcome*/) {};
+  installCrds(client, tell);
   for (const Value& object : objects) {
-    const std::string_view outcome = installObject(client, object);
-    if (progress) progress(nameOf(object), outcome);
+    if (!isDefinition(object)) tell(nameOf(object), installObject(client, object));
   }
-  for (const Value& object : objects) {
-    if (isDefinition(object)) awaitDefinition(client, object);
+}
+
+std::vector<Value> manifestsFor(kube::Client& client, const Options& options) {
+  std::vector<Value> objects = crdManifestsFor(client);
+  for (Value& object : manifests(withConfiguration(options, Saved::read(client).configuration))) {
+    if (!isDefinition(object)) objects.push_back(std::move(object));
   }
+  return objects;
 }
 
 void awaitRollout(kube::Client& client, Duration timeout) {

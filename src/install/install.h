@@ -26,9 +26,11 @@ std::vector<manifest::Value> manifests(const Options& options);
 // With Kueue's Configuration, unless that is empty or the values give their own.
 Options withConfiguration(Options options, const std::string& imported);
 
-// Installs or upgrades, and returns once the CRDs are served. A CRD that is already there is left as it is, and the
+// Installs or upgrades, and returns once the CRDs are served. Another project's CRD is left as it is, and the
 // Configuration that a take-over imported stays in force.
 void apply(kube::Client& client, const Options& options, const Progress& progress = {});
+// What that would apply to this cluster.
+std::vector<manifest::Value> manifestsFor(kube::Client& client, const Options& options);
 // Throws Error, saying what the pods wait for, unless every replica is up to date and ready in time.
 void awaitRollout(kube::Client& client, Duration timeout);
 

@@ -5,6 +5,9 @@
 #include "base/error.h"
 #include "base/strings.h"
 #include "dialect/kueue/config.h"
+#include "dialect/kueue/names.h"
+#include "install/crds.h"
+#include "install/install.h"
 #include "install/peer.h"
 #include "install/saved.h"
 #include "serve/leftovers.h"
@@ -17,13 +20,14 @@ namespace {
 
 using manifest::Value;
 
-// Whether serve has registered a hook whose name starts so.
+// Whether serve has registered a hook whose name starts so. Those that only hold work until then have no certificate.
 bool hasOwnHook(kube::Client& client, std::string_view prefix) {
   const Value named =
       objectNamed("admissionregistration.k8s.io/v1", "MutatingWebhookConfiguration", "", serve::kWebhookName);
   const Value registration = client.find(client.pathOf(named)).value_or(Value());
-  return std::ranges::any_of(registration["webhooks"].items(),
-                             [&](const Value& hook) { return hook["name"].text().starts_with(prefix); });
+  return std::ranges::any_of(registration["webhooks"].items(), [&](const Value& hook) {
+    return hook["name"].text().starts_with(prefix) && !hook["clientConfig"]["caBundle"].isNull();
+  });
 }
 
 bool isFollowed(const Value& definition) {
@@ -120,9 +124,32 @@ class TakeOver {
       fail("muster's webhook has not stood in for {}'s, which is still in place. Is muster running, in this version?",
            peer.name);
     }
+    if (peer.id == "kueue" && !webhookRuns_ && !share.others.empty()) holdQueuedWork();
     for (const Value& object : share.others) changes_.remove(object, "saved and removed");
     if (peer.runs())
       changes_.note(fmt::format("{} still decides. Stop it to hand over{}", peer.name, peer.howToScale(0)));
+  }
+
+  // A stopped Kueue's webhook refuses queued work. Without it, that work would run with no quota until serve starts.
+  void holdQueuedWork() {
+    serve::WebhookOptions options{.service = std::string(kName)};
+    if (!saved_.configuration.empty()) options.queueing = dialect::kueue::parseConfig(saved_.configuration);
+    serve::WebhookScope scope{.queues = true};
+    const auto localQueues = client_.find(serve::definitionResource().path({}, "localqueues.kueue.x-k8s.io"));
+    if (localQueues && serve::storesSeveralVersions(*localQueues)) {
+      // They cannot be listed yet, so any namespace may have a default queue.
+      options.queueing.manageJobsWithoutQueueName = true;
+    } else if (localQueues) {
+      const std::string named = fmt::format("metadata.name={}", dialect::kueue::kDefaultQueue);
+      for (const Value& queue :
+           client_.list(kube::withQuery(storedResourceOf(*localQueues).path(), "fieldSelector", named))) {
+        scope.namespacesWithDefaultQueue.emplace(queue["metadata"]["namespace"].text());
+      }
+    }
+    const Value registration = serve::holdingRegistration(options, scope);
+    // Under serve's field manager, so that serve's first registration replaces it whole.
+    changes_.make(registration, kube::Request::apply(client_.pathOf(registration), registration),
+                  "refuses work that would start without quota, until muster runs");
   }
 
   void takeDefinition(const Peer& peer, const Value& definition) {
@@ -131,7 +158,8 @@ class TakeOver {
     if (!isFollowed(definition) && (needsOne || peer.runs())) {
       return changes_.note(fmt::format("{} keeps {}'s conversion webhook", nameOf(definition), peer.name));
     }
-    const bool serveReplaces = peer.id == "kueue" && isFollowed(definition) && (webhookRuns_ || needsOne);
+    // Until serve replaces it, a dead conversion refuses the writes that would lose fields with none.
+    const bool serveReplaces = peer.id == "kueue" && isFollowed(definition);
     Value metadata;
     metadata.at("labels").at(serve::kTakenOverLabel) = "true";
     for (const std::string_view key : kInjectionAnnotations) metadata.at("annotations").at(key);

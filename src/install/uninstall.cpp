@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/strings.h"
 #include "dialect/kai/gpu_share.h"
+#include "install/crds.h"
 #include "install/install.h"
 #include "install/peer.h"
 #include "install/saved.h"
@@ -43,19 +44,27 @@ class Uninstall {
   // A running peer gets its webhooks back before muster's go, so that no job slips by. A stopped one gets them last,
   // since they refuse the writes in between.
   void removeAll() {
+    const Lift agreed = agreeOnLift();
     noteOtherSchedulerNames();
+    // Well before the conversions end, since the API server takes a second to act on a new policy.
+    const bool endsNeededConversion = std::ranges::any_of(convertedDefinitions(), serve::needsConversion);
+    if (endsNeededConversion) applyConversionGuard(changes_);
     for (const auto& [peer, restore] : peers_) {
       if (restore && peer.active) giveBack(peer);
     }
-    const Lift lift = migrateStoredObjects() ? whatToLift() : Lift::Nothing;
+    const Lift lift = migrateStoredObjects() ? agreed : Lift::Nothing;
     stopServe();
     endConversions();
     releaseUsersObjects(changes_, lift);
+    if (lift != Lift::Nothing && !changes_.dryRun) noteLateArrivals();
     removeOwnObjects();
     for (const auto& [peer, restore] : peers_) {
       if (restore && !peer.active) giveBack(peer);
       if (!restore) forget(peer);
     }
+    // A dry run still sees the conversions that it would have ended for good.
+    const bool staysNeeded = changes_.dryRun && endsNeededConversion && !peers_[0].restore;
+    if (!staysNeeded) removeIdleConversionGuard(changes_);
     changes_.remove(Saved::configMap());
   }
 
@@ -81,6 +90,20 @@ class Uninstall {
     const auto& [kueue, restore] = peers_[0];
     if (kueue.active) return Lift::Nothing;
     return restore && (saved_.holds(kueue.id) || !kueue.deployments.empty()) ? Lift::AllButOthersGates : Lift::All;
+  }
+
+  Lift agreeOnLift() const {
+    const Lift lift = whatToLift();
+    const std::vector<GatedPod> pods = podsLosingGates(client_, lift);
+    if (!pods.empty()) options_.confirm(pods);
+    // Nobody has agreed to start a pod, so one that is queued from now on must not start either.
+    if (lift == Lift::All && std::ranges::none_of(pods, &GatedPod::wouldStart)) return Lift::AllButOthersGates;
+    return lift;
+  }
+
+  void noteLateArrivals() const {
+    const size_t count = podsLosingGates(client_, whatToLift()).size();
+    if (count > 0) changes_.note(fmt::format("pods queued meanwhile keep their gates ({}). Run this again", count));
   }
 
   void noteOtherSchedulerNames() {
@@ -233,6 +256,11 @@ class Uninstall {
 };
 
 }  // namespace
+
+bool isInstalledOtherwise(kube::Client& client, std::string_view helmRelease) {
+  const auto deployment = client.find(kube::resources::deployments().path(kNamespace, kName));
+  return deployment && (*deployment)["metadata"]["annotations"]["meta.helm.sh/release-name"].text() != helmRelease;
+}
 
 std::vector<Dependent> uninstall(const Changes& changes, const UninstallOptions& options) {
   Uninstall run(changes, options);

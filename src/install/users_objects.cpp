@@ -9,6 +9,7 @@
 #include "dialect/kueue/names.h"
 #include "dialect/kueue/pod_additions.h"
 #include "dialect/owners/owner.h"
+#include "install/crds.h"
 #include "install/install.h"
 #include "serve/webhook/definitions.h"
 
@@ -20,14 +21,6 @@ namespace kueue = dialect::kueue;
 
 // A merge patch, or null to leave the object alone.
 using PatchFor = std::function<Value(const Value& object)>;
-
-// In the version in which it is stored, which takes no conversion.
-kube::Resource storedResourceOf(const Value& definition) {
-  const Value& spec = definition["spec"];
-  return {fmt::format("{}/{}", spec["group"].text(), serve::storageVersionOf(definition)),
-          std::string(spec["names"]["kind"].text()), std::string(spec["names"]["plural"].text()),
-          spec["scope"] == "Namespaced"};
-}
 
 // Empty if the cluster lacks it.
 std::optional<kube::Resource> servedResource(kube::Client& client, std::string_view group, std::string_view kind,
@@ -85,10 +78,14 @@ Value withoutFinalizer(const Value& object, std::string_view finalizer) {
   return Value::object({{"metadata", Value::object({{"finalizers", after["metadata"]["finalizers"]}})}});
 }
 
+bool losesGates(const Value& pod, Lift lift) {
+  const bool gated = kueue::hasGate(pod, kueue::kAdmissionGate) || kueue::hasGate(pod, kueue::kTopologyGate);
+  return gated && (lift == Lift::All || pod["spec"]["schedulerName"].text() == kName);
+}
+
 Value podRelease(const Value& pod, Lift lift) {
   Value patch = withoutFinalizer(pod, kueue::kPodFinalizer);
-  const bool gated = kueue::hasGate(pod, kueue::kAdmissionGate) || kueue::hasGate(pod, kueue::kTopologyGate);
-  if (!gated || (lift != Lift::All && pod["spec"]["schedulerName"].text() != kName)) return patch;
+  if (!losesGates(pod, lift)) return patch;
   Value after = pod;
   kueue::removeGate(after, kueue::kAdmissionGate);
   kueue::removeGate(after, kueue::kTopologyGate);
@@ -131,6 +128,20 @@ std::string_view stateOfPodMaker(const Value& object) {
 }
 
 }  // namespace
+
+std::vector<GatedPod> podsLosingGates(kube::Client& client, Lift lift) {
+  std::vector<GatedPod> found;
+  if (lift == Lift::Nothing) return found;
+  const std::string pending = kube::withQuery(kube::resources::pods().path(), "fieldSelector", "status.phase=Pending");
+  client.forEach(pending, [&](const Value& pod) {
+    const Value& metadata = pod["metadata"];
+    if (!losesGates(pod, lift) || !metadata["deletionTimestamp"].isNull()) return;
+    found.push_back({.space = std::string(metadata["namespace"].text()),
+                     .name = std::string(metadata["name"].text()),
+                     .wouldStart = pod["spec"]["schedulerName"].text() != kName});
+  });
+  return found;
+}
 
 void releaseUsersObjects(const Changes& changes, Lift lift) {
   kube::Client& client = changes.client;

@@ -15,6 +15,7 @@ enum class Lift {
   All,
 };
 
+std::vector<GatedPod> podsLosingGates(kube::Client& client, Lift lift);
 // Also resumes the jobs that an eviction had suspended. Call it once serve has stopped.
 void releaseUsersObjects(const Changes& changes, Lift lift);
 std::vector<Dependent> findDependents(kube::Client& client);

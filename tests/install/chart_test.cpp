@@ -43,12 +43,13 @@ tolerations: [{operator: Exists}]
   const std::string chart = sourcePath("deploy/chart");
   const RunResult linted = runProgram({"helm", "lint", "--strict", chart, "--values", values});
   EXPECT_EQ(linted.exitCode, 0) << linted.output;
-  auto byHelm = objectsPrintedBy({"helm", "template", "muster", chart, "--values", values});
-  const auto byInstall = objectsPrintedBy({musterBinary(), "install", "--dry-run", "--values", values});
+  auto byHelm = objectsPrintedBy({"helm", "template", "muster", chart, "--no-hooks", "--values", values});
+  auto byInstall = objectsPrintedBy({musterBinary(), "install", "--dry-run", "--values", values});
   EXPECT_EQ(byInstall.at("Deployment kube-system/muster")["spec"]["replicas"], 3);
+  // Helm leaves those to a hook.
+  EXPECT_GT(std::erase_if(byInstall, [](const auto& entry) { return install::isDefinition(entry.second); }), 0U);
   EXPECT_EQ(byHelm.size(), byInstall.size());
-  for (auto [name, object] : byInstall) {
-    if (name.starts_with("Custom")) object.at("metadata").at("annotations").at("helm.sh/resource-policy") = "keep";
+  for (const auto& [name, object] : byInstall) {
     EXPECT_TRUE(object == byHelm[name]) << manifest::toYaml(object) << "differs from\n"
                                         << manifest::toYaml(byHelm[name]);
   }

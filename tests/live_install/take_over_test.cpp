@@ -6,6 +6,7 @@
 #include "base/files.h"
 #include "base/strings.h"
 #include "dialect/kueue/queued_job.h"
+#include "live_install/kueue_crds.h"
 #include "live_install/own_network.h"
 #include "manifest/json.h"
 #include "manifest/yaml.h"
@@ -23,22 +24,10 @@ using manifest::Value;
 
 constexpr const char* kSavedPath = "/api/v1/namespaces/kube-system/configmaps/muster-take-over";
 constexpr const char* kOwnDeployment = "/apis/apps/v1/namespaces/kube-system/deployments/muster";
+constexpr const char* kOwnHooks = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations/muster-webhook";
 constexpr const char* kTeamQueue = "/apis/kueue.x-k8s.io/v1beta2/clusterqueues/team";
 constexpr const char* kWorkloadsPath = "/apis/kueue.x-k8s.io/v1beta2/namespaces/default/workloads";
 constexpr Duration kPatience = 2 * kMinute;
-
-// muster's without its label. The ClusterQueue's is Kueue's own where that is at hand, since it prunes the other
-// version's fields.
-std::vector<Value> outlineOfKueuesDefinitions() {
-  const std::string upstream = sharedPath("upstream/kueue/crds/kueue.x-k8s.io_clusterqueues.yaml");
-  std::vector<Value> definitions;
-  for (Value& own : serve::ownDefinitions()) {
-    own.at("metadata").erase("labels");
-    if (own["spec"]["names"]["kind"] == "ClusterQueue" && !upstream.empty()) own = parseYaml(readFile(upstream));
-    if (own["spec"]["group"] == "kueue.x-k8s.io") definitions.push_back(std::move(own));
-  }
-  return definitions;
-}
 
 void storeAs(Value& definition, std::string_view stored) {
   for (Value& version : definition.at("spec").at("versions").editItems()) {
@@ -139,6 +128,19 @@ class Migration {
     cluster.processes().startProcess("serve", arguments);
   }
 
+  // Where there is Helm to render them, with only the rights of the chart's hook.
+  std::string kubeconfigForUninstall() {
+    if (findProgram("helm").empty()) return cluster.kubeconfig();
+    const RunResult hook = runProgram({"helm", "template", sourcePath("deploy/chart"), "--set=image=muster:1",
+                                       "--dry-run=server", "--take-ownership", "--kubeconfig", cluster.kubeconfig(),
+                                       "--show-only=templates/uninstall-hook.tpl"});
+    EXPECT_EQ(hook.exitCode, 0) << hook.errors;
+    manifest::forEachYamlObject(hook.output, [&](const Value& object) {
+      if (object["kind"] != "Job") client.apply(object);
+    });
+    return kubeconfigOfAccount(cluster, scratch, "muster-uninstall");
+  }
+
   // serve ends as its pods would: after the Deployment is deleted, and before they are gone.
   std::string uninstallWhileServing() {
     const auto holdPods = [&](std::string_view finalizers) {
@@ -149,7 +151,7 @@ class Migration {
     EXPECT_TRUE(soon([&] { return cluster.pods("app.kubernetes.io/name=muster", "kube-system").size() == 2; }));
     holdPods("[test.muster.dev/hold]");
     const Process command = cluster.processes().startProcess(
-        "uninstall", {musterBinary(), "uninstall", "--kubeconfig", cluster.kubeconfig()});
+        "uninstall", {musterBinary(), "uninstall", "--force", "--kubeconfig", kubeconfigForUninstall()});
     EXPECT_TRUE(soon([&] { return !client.find(kOwnDeployment); }));
     cluster.processes().stopProcess("serve");
     holdPods("null");
@@ -249,9 +251,14 @@ TEST(LiveTakeOver, AStoppedKueuesObjectsAreSavedReplacedAndRestored) {
                        "cannot delete resource \"apiservices\""));
   const Value saved = client.get(kSavedPath)["data"];
   // The API server hears of a deleted webhook a moment later.
-  ASSERT_TRUE(scene.soon([&] { return scene.tryJob().ok(); }));
+  ASSERT_TRUE(scene.soon([&] { return scene.tryToCreate(QueuedJobText{.name = "trial"}.text()).ok(); }));
   scene.succeed({"install", "--take-over", "--image=muster:1"});
   scene.succeed({"install", "--image=muster:1"});
+  // Until muster runs, nothing gets in that would start without quota.
+  EXPECT_TRUE(mentions(scene.tryJob().message, "named-queue.muster.dev"));
+  EXPECT_TRUE(scene.soon(
+      [&] { return scene.tryToCreate(queuedPodText("trial", "team")).message.contains("named-queue.muster.dev"); }));
+  EXPECT_TRUE(scene.tryToCreate(QueuedJobText{.name = "trial", .queue = "", .suspended = false}.text()).ok());
   EXPECT_EQ(client.get(kSavedPath)["data"], saved);
   EXPECT_TRUE(mentions(manifest::toJson(client.get(kOwnDeployment)), "timeout: 17m"));
   EXPECT_TRUE(
@@ -264,6 +271,7 @@ TEST(LiveTakeOver, AStoppedKueuesObjectsAreSavedReplacedAndRestored) {
   ASSERT_TRUE(scene.soon([&] { return scene.log("serve").contains(" ready"); }));
   routeToOwnAddress(cluster, "muster", 9443);
   ASSERT_TRUE(scene.soon([&] { return scene.schedulerOfNewJobs() == "muster"; }));
+  EXPECT_FALSE(manifest::toJson(client.get(kOwnHooks)["webhooks"]).contains("would-start"));
   EXPECT_EQ(client.get(kTeamQueue)["spec"]["cohortName"], "lab");
   scene.takeOverAlone();
   EXPECT_EQ(client.get(kSavedPath)["data"], saved);
@@ -284,6 +292,7 @@ TEST(LiveTakeOver, AStoppedKueuesObjectsAreSavedReplacedAndRestored) {
   EXPECT_EQ(scene.schedulerOfNewJobs(), "muster");
   const std::string said = scene.uninstallWhileServing();
   EXPECT_EQ(scene.registrations(), before);
+  EXPECT_TRUE(mentions(said, "muster-conversion-guard kept")) << "the Workload's CRD never had a conversion";
   for (const char* part : {"pod/ours", "pod/new-", "job/new", "Kueue is not seen to run"})
     EXPECT_TRUE(mentions(said, part));
   EXPECT_FALSE(said.contains("job/waiting") || said.contains("pod/theirs")) << said;
@@ -295,11 +304,24 @@ TEST(LiveTakeOver, AStoppedKueuesObjectsAreSavedReplacedAndRestored) {
   // Once Kueue has been removed, its webhooks must not come back, and no object may need them.
   scene.takeOverAlone();
   client.remove("/api/v1/namespaces/kueue-system/services/kueue-webhook-service");
-  ASSERT_TRUE(
-      scene.soon([&] { return scene.tryJob().ok() && scene.tryToCreate(queuedPodText("trial", "team")).ok(); }));
+  ASSERT_TRUE(scene.soon([&] {
+    return scene.tryToCreate(QueuedJobText{.name = "trial"}.text()).ok() &&
+           scene.tryToCreate(queuedPodText("trial", "team")).message.contains("muster.dev") &&
+           client.call(Request::patch(client.pathOf(theirs) + "?dryRun=All", Value::object())).ok();
+  }));
   cluster.apply(
       QueuedJobText{.name = "evicted", .queue = "", .annotations = "muster.dev/suspended-for-eviction: why"}.text());
-  EXPECT_TRUE(mentions(scene.succeed({"uninstall"}), "Kueue has been removed"));
+  // It asks before it lets a pod start without quota, and no answer is a no.
+  for (const char* answer : {"", "n\n"}) {
+    const RunResult refused = cluster.muster({"uninstall"}, answer);
+    EXPECT_EQ(refused.exitCode, 1);
+    EXPECT_TRUE(mentions(refused.errors, "theirs   starts without quota"));
+    EXPECT_EQ(refused.output, "");
+  }
+  EXPECT_FALSE(cluster.pod("theirs")["spec"]["schedulingGates"].isNull());
+  const RunResult agreed = cluster.muster({"uninstall"}, "y\n");
+  EXPECT_EQ(agreed.exitCode, 0);
+  EXPECT_TRUE(mentions(agreed.errors, "Kueue has been removed"));
   EXPECT_EQ(scene.registrations().members().size(), 1U) << "JobSet's";
   EXPECT_TRUE(cluster.pod("theirs")["spec"]["schedulingGates"].isNull());
   EXPECT_EQ(client.get(kube::resources::jobs().path("default", "evicted"))["spec"]["suspend"], false);

@@ -210,14 +210,14 @@ TEST(LiveQueueApi, LeavesJobsToAnActivePeerAndTakesThemBack) {
   EXPECT_EQ(scene.timesLogged("JobSet's own controller is active"), 1U);
 }
 
-TEST(LiveQueueApi, LeavesTheUpstreamDefinitionsAloneAndWarnsOfWhatTheyPrune) {
+TEST(LiveQueueApi, LeavesTheUpstreamDefinitionsAloneAndRefusesWhatTheyWouldPrune) {
   if (sharedPath("upstream").empty()) GTEST_SKIP() << "the upstream definitions are absent";
   QueueApiScene scene(local::Scheduler::Muster, upstreamDefinitions());
   ASSERT_TRUE(scene.cluster.eventually(
       [&] { return scene.suspends(trialJob(kInQueue)) && scene.suspends(trialJobSet(kInQueue)); }));
-  const RunResult created =
-      scene.cluster.kubectl({"create", "-f", "-"}, manifest::toJson(clusterQueueIn("v1beta1", "q", "{cohort: c}")));
-  EXPECT_TRUE(mentions(created.errors, "spec.cohort will be lost"));
+  EXPECT_TRUE(scene.cluster.eventually([&] {
+    return scene.refusalOf(clusterQueueIn("v1beta1", "q", "{cohort: c}")).contains("spec.cohort would be lost");
+  }));
   const Value definition = scene.cluster.client().get(
       "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/clusterqueues.kueue.x-k8s.io");
   EXPECT_EQ(definition["spec"]["conversion"]["strategy"], "None");

@@ -1,7 +1,10 @@
 # What reservation pods need in order to report their devices. serve applies this itself where it is absent.
 apiVersion: v1
 kind: Namespace
-metadata: {name: muster-gpu-reservation}
+metadata:
+  name: muster-gpu-reservation
+  # `muster uninstall` deletes it unless its pods still hold GPUs. Helm would delete them with it.
+  annotations: {helm.sh/resource-policy: keep}
 ---
 apiVersion: v1
 kind: ServiceAccount

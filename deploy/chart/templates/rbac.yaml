@@ -1,6 +1,6 @@
 apiVersion: v1
 kind: ServiceAccount
-metadata: {name: muster, namespace: kube-system}
+metadata: {name: muster, namespace: kube-system, labels: {app.kubernetes.io/name: muster}}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -99,6 +99,11 @@ rules:
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
     resourceNames: [muster-webhook]
     verbs: [get, patch]
+  # The policy that it applies when Kueue's CRDs turn up with no conversion. An apply can be limited by name.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingadmissionpolicies, validatingadmissionpolicybindings]
+    resourceNames: [muster-conversion-guard, muster-conversion-guard-clusterqueues, muster-conversion-guard-workloads]
+    verbs: [create, patch]
   - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: *read}
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]

@@ -21,7 +21,29 @@ std::vector<Value> ownDefinitions() {
 }
 
 bool isOwnDefinition(const Value& definition) {
-  return definition["metadata"]["labels"]["muster.dev/definition"].text() == "true";
+  // The label outlasts another project's CRD being applied over muster's. Each of them generates its CRDs with
+  // controller-gen, which signs them.
+  const Value& metadata = definition["metadata"];
+  return metadata["labels"]["muster.dev/definition"].text() == "true" &&
+         metadata["annotations"]["controller-gen.kubebuilder.io/version"].isNull();
+}
+
+std::vector<Value> conversionGuard() {
+  std::vector<Value> objects;
+  manifest::forEachYamlObject(asset("install/conversion-guard.yaml"),
+                              [&](Value object) { objects.push_back(std::move(object)); });
+  return objects;
+}
+
+bool needsConversion(const Value& definition) {
+  return !isOwnDefinition(definition) && definition["spec"]["versions"].items().size() > 1;
+}
+
+kube::Request guardRequest(const Value& object) {
+  const bool isPolicy = object["kind"] == "ValidatingAdmissionPolicy";
+  const kube::Resource resource{"admissionregistration.k8s.io/v1", "",
+                                isPolicy ? "validatingadmissionpolicies" : "validatingadmissionpolicybindings", false};
+  return kube::Request::apply(resource.path({}, object["metadata"]["name"].text()), object);
 }
 
 bool isTakenOver(const Value& definition) { return definition["metadata"]["labels"][kTakenOverLabel].text() == "true"; }

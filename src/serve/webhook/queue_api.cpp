@@ -26,9 +26,8 @@ bool QueueApi::known() const {
          (!served() || defaultQueuesKnown_ || awaitsConversion);
 }
 
-bool QueueApi::prunesV1beta1() const {
-  const Definition& queues = definitions_.at("clusterqueues");
-  return !queues.own && queues.storedVersion == "v1beta2" && !queues.converts;
+bool QueueApi::losesFields() const {
+  return std::ranges::any_of(definitions_, [](const auto& entry) { return entry.second.losesFields; });
 }
 
 std::vector<kube::Request> QueueApi::conversionPatches(const Value& conversion, bool kueueActive) const {
@@ -39,7 +38,9 @@ std::vector<kube::Request> QueueApi::conversionPatches(const Value& conversion, 
     if (!definition.hasBothVersions || (definition.takenOver ? kueueActive : !own)) continue;
     Value wanted = conversion;
     Value& target = wanted.at("webhook").at("clientConfig");
-    if (definition.takenOver && definition.storesBoth && !target["service"].isNull()) {
+    // serve lists in v1beta2, so it is not ready until it has converted what is stored otherwise.
+    const bool storesOlder = definition.storesBoth || definition.storedVersion == "v1beta1";
+    if (definition.takenOver && storesOlder && !target["service"].isNull()) {
       target.at("service").at("name") = fmt::format("{}{}", target["service"]["name"].text(), kUnreadyServiceSuffix);
     }
     if (definition.conversion == wanted) continue;
@@ -90,6 +91,9 @@ void QueueApi::setDefinition(const std::string& plural, const Value& object) {
           [](const Value& version) { return version["name"] == "v1beta1" || version["name"] == "v1beta2"; }) == 2 &&
       plural != "jobsets";
   definition.storesBoth = storesSeveralVersions(object);
+  const bool lostFields = definition.losesFields;
+  definition.losesFields = std::ranges::count(kGuardedDefinitions, object["metadata"]["name"].text()) > 0 &&
+                           needsConversion(object) && !definition.converts;
   const std::string version = dialect::isTrue(object, "Established") ? storageVersionOf(object) : "";
   const bool newVersion = std::exchange(definition.storedVersion, version) != version;
   if (plural == "localqueues" && newVersion) followDefaultQueues(version);
@@ -97,7 +101,7 @@ void QueueApi::setDefinition(const std::string& plural, const Value& object) {
   if (specsDiffer && definition.own && definition.known && definition.converts && !converted) respellStored(plural, "");
   // Not for a new address alone, which two replicas on loopback would take from each other without end.
   if (newVersion || wasOwn != definition.own || wasTakenOver != definition.takenOver ||
-      converted != definition.converts) {
+      converted != definition.converts || lostFields != definition.losesFields) {
     onChange_();
   }
 }

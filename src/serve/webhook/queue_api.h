@@ -17,7 +17,8 @@ class QueueApi {
   // Whether the first lists are in.
   bool known() const;
   bool served() const { return defaultQueues_ != nullptr; }
-  bool prunesV1beta1() const;
+  // Whether a CRD of Kueue's has two versions and no conversion.
+  bool losesFields() const;
   bool kueueTakenOver() const { return definitions_.at("localqueues").takenOver; }
   bool jobSetTakenOver() const { return definitions_.at("jobsets").takenOver; }
   const std::set<std::string>& namespacesWithDefaultQueue() const { return namespaces_; }
@@ -36,6 +37,7 @@ class QueueApi {
     bool hasBothVersions = false;
     bool storesBoth = false;
     bool converts = false;
+    bool losesFields = false;
     // Empty unless it is established.
     std::string storedVersion;
     manifest::Value conversion;

@@ -105,10 +105,7 @@ class HookList {
   Value hooks_ = Value::array();
 };
 
-}  // namespace
-
-Value webhookRegistration(const WebhookOptions& options, const std::string& authorities, const WebhookScope& scope) {
-  HookList hooks(options, authorities);
+void addQueueHooks(HookList& hooks, const WebhookOptions& options, const WebhookScope& scope) {
   const std::string_view suffix = scope.forKueue ? kForKueueSuffix : "";
   if (scope.queues) {
     Value& hook = hooks.addForQueuedWork(fmt::format("{}{}", kNamedQueuePath, suffix));
@@ -123,6 +120,13 @@ Value webhookRegistration(const WebhookOptions& options, const std::string& auth
                              {"operator", "In"},
                              {"values", listOfTexts(scope.namespacesWithDefaultQueue)}}));
   }
+}
+
+}  // namespace
+
+Value webhookRegistration(const WebhookOptions& options, const std::string& authorities, const WebhookScope& scope) {
+  HookList hooks(options, authorities);
+  addQueueHooks(hooks, options, scope);
   // The controller assumes the same defaults, and reports the same faults.
   if (scope.jobSets) {
     const Value rule = hookRule(Value::array({"CREATE", "UPDATE"}), "jobset.x-k8s.io", Value::array({"jobsets"}));
@@ -135,16 +139,25 @@ Value webhookRegistration(const WebhookOptions& options, const std::string& auth
   return hooks.registration("MutatingWebhookConfiguration");
 }
 
+Value holdingRegistration(const WebhookOptions& options, const WebhookScope& scope) {
+  const std::string noAuthorities;
+  HookList hooks(options, noAuthorities);
+  addQueueHooks(hooks, options, scope);
+  Value registration = hooks.registration("MutatingWebhookConfiguration");
+  for (Value& hook : registration.at("webhooks").editItems()) {
+    addHookCondition(hook, "would-start",
+                     "!object.spec.?suspend.orValue(false) && !object.spec.?runPolicy.?suspend.orValue(false)");
+  }
+  return registration;
+}
+
 Value validatingRegistration(const WebhookOptions& options, const std::string& authorities, const WebhookScope& scope) {
   HookList hooks(options, authorities);
   if (scope.queues) {
     // The controller checks these again, and leaves a faulty queue inactive.
     const Value kinds = Value::array({"clusterqueues", "cohorts", "localqueues", "resourceflavors", "topologies"});
     const Value rule = hookRule(Value::array({"CREATE", "UPDATE"}), kueue::kApiGroup, kinds);
-    hooks
-        .add(scope.prunesV1beta1 ? kPrunedQueueObjectsPath : kQueueObjectsPath, Value::array({rule}),
-             HookList::WhenDown::LetThrough)
-        .at("timeoutSeconds") = 5;
+    hooks.add(kQueueObjectsPath, Value::array({rule}), HookList::WhenDown::LetThrough).at("timeoutSeconds") = 5;
 
     Value& hook =
         hooks.add(kQueueChangePath, queuedKindRules(options.queueing, "UPDATE", false), HookList::WhenDown::Refuse);

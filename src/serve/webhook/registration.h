@@ -33,8 +33,6 @@ struct WebhookScope {
   bool forKueue = false;
   bool jobSets = false;
   std::set<std::string> namespacesWithDefaultQueue;
-  // The ClusterQueue's CRD is someone else's, and prunes v1beta1's fields.
-  bool prunesV1beta1 = false;
 
   bool operator==(const WebhookScope&) const = default;
 };
@@ -44,6 +42,9 @@ manifest::Value webhookRegistration(const WebhookOptions& options, const std::st
                                     const WebhookScope& scope = {});
 manifest::Value validatingRegistration(const WebhookOptions& options, const std::string& authorities,
                                        const WebhookScope& scope);
+// The MutatingWebhookConfiguration for the time until serve first registers its own. It trusts no certificate, so the
+// API server refuses the queued jobs and pods that would start without quota. Suspended jobs are let in.
+manifest::Value holdingRegistration(const WebhookOptions& options, const WebhookScope& scope);
 // A CRD's spec.conversion.
 manifest::Value conversionRegistration(const WebhookOptions& options, const std::string& authorities);
 

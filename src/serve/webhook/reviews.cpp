@@ -76,18 +76,6 @@ void reviewQueueObject(const Value& object, const Value& before) {
   if (!faults.empty()) throw InputError(joined(faults, "; "));
 }
 
-Value pruningWarnings(const Value& object) {
-  Value warnings = Value::array();
-  for (const char* field : {"cohort", "admissionChecks"}) {
-    if (object["spec"][field].isNull()) continue;
-    warnings.push(
-        fmt::format("spec.{} will be lost: this cluster's CRD does not convert v1beta1. Write v1beta2, or run muster "
-                    "install --take-over",
-                    field));
-  }
-  return warnings;
-}
-
 void reviewQueueChange(const Value& job, const Value& before) {
   const kueue::JobKind* kind = kueue::findJobKind(job["apiVersion"].text(), job["kind"].text());
   if (kind == nullptr || (kueue::isSuspended(*kind, before) && kueue::isSuspended(*kind, job))) return;
@@ -106,9 +94,8 @@ Value admissionResponse(std::string_view path, const Value& request, const kueue
       reviewQueueChange(object, request["oldObject"]);
     } else if (path == kJobSetPath) {
       reviewJobSet(object, request["oldObject"]);
-    } else if (path == kQueueObjectsPath || path == kPrunedQueueObjectsPath) {
+    } else if (path == kQueueObjectsPath) {
       reviewQueueObject(object, request["oldObject"]);
-      if (path == kPrunedQueueObjectsPath) response.at("warnings") = pruningWarnings(object);
     } else {
       fail("there is no webhook at this path");
     }

@@ -13,7 +13,6 @@ inline constexpr std::string_view kForKueueSuffix = "-for-kueue";
 inline constexpr std::string_view kQueueChangePath = "/queue-change";
 inline constexpr std::string_view kJobSetPath = "/jobsets";
 inline constexpr std::string_view kQueueObjectsPath = "/queue-objects";
-inline constexpr std::string_view kPrunedQueueObjectsPath = "/pruned-queue-objects";
 inline constexpr std::string_view kConversionPath = "/convert";
 
 // The answer to an AdmissionReview or a ConversionReview. Throws Error for another path or another kind of body.

@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "manifest/json.h"
+#include "serve/webhook/definitions.h"
 #include "serve/webhook/reviews.h"
 
 namespace muster::serve {
@@ -134,12 +135,12 @@ void Webhook::sendRegistrations(const std::string& authorities, const std::funct
   const WebhookScope scope{.queues = queues_.served() && (!peers_.kueue || queues_.kueueTakenOver()),
                            .forKueue = peers_.kueue,
                            .jobSets = !peers_.jobSet || queues_.jobSetTakenOver(),
-                           .namespacesWithDefaultQueue = queues_.namespacesWithDefaultQueue(),
-                           .prunesV1beta1 = queues_.prunesV1beta1()};
+                           .namespacesWithDefaultQueue = queues_.namespacesWithDefaultQueue()};
   std::vector<kube::Request> requests{applyRegistration(webhookRegistration(options_, authorities, scope)),
                                       applyRegistration(validatingRegistration(options_, authorities, scope))};
   std::ranges::move(queues_.conversionPatches(conversionRegistration(options_, authorities), peers_.kueue),
                     std::back_inserter(requests));
+  if (queues_.losesFields()) applyGuard(0);
   const auto unanswered = std::make_shared<size_t>(requests.size());
   const auto problem = std::make_shared<std::string>();
   for (size_t index = 0; index < requests.size(); ++index) {
@@ -154,6 +155,16 @@ void Webhook::sendRegistrations(const std::string& authorities, const std::funct
       if (--*unanswered == 0) done(*problem);
     });
   }
+}
+
+// One by one, since a binding is checked against its policy. The next refresh tries again after a failure.
+void Webhook::applyGuard(size_t index) {
+  const std::vector<Value> guard = conversionGuard();
+  if (index == guard.size()) return;
+  client_.send(guardRequest(guard[index]), [this, index](const kube::Response& response) {
+    if (response.ok()) return applyGuard(index + 1);
+    log::warn("Kueue's CRDs have no conversion, and nothing refuses the writes that lose fields: {}", response.message);
+  });
 }
 
 void Webhook::finish(const std::string& problem) {

@@ -29,6 +29,7 @@ class Webhook {
   void renew(const manifest::Value& stored);
   void publish(const manifest::Value& secret);
   void sendRegistrations(const std::string& authorities, const std::function<void(const std::string& problem)>& done);
+  void applyGuard(size_t index);
   void finish(const std::string& problem);
   std::vector<std::string> hosts() const;
 
