@@ -42,6 +42,8 @@ class RealNodes : public fleet::PowerSwitch {
   void startServices();
   // Returns at once.
   void boot(const std::string& node);
+  // Its /var/log.
+  std::string logFolder(const std::string& node) const { return path(node + "/disk/log"); }
 
   bool controls(const std::string& node) const override;
   bool isOn(const std::string& node) const override { return cluster_.process(node).has_value(); }

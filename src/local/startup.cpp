@@ -107,7 +107,9 @@ class Startup {
     }
     for (int number = 1; number <= options_.realNodes; ++number) {
       const std::string node = RealNodes::nameOf(number);
-      waitFor(node, [&] { return realNodeIsReady(client, node, options_.fleet.gpus); });
+      if (becomes([&] { return realNodeIsReady(client, node, options_.fleet.gpus); })) continue;
+      failWithLog(node, fmt::format("was not ready after {}. Its kubelet's log is in {}", formatDuration(kStartTimeout),
+                                    realNodes_.logFolder(node)));
     }
     if (options_.scheduler != Scheduler::Muster) return;
     say("Starting muster's pods");
