@@ -24,7 +24,7 @@ jobs:
         with:
           persist-credentials: false
       - name: Trust the checkout, whose folder belongs to the runner's user
-        run: git config --global --add safe.directory "$GITHUB_WORKSPACE"
+        run: git config --system --add safe.directory "$GITHUB_WORKSPACE"
       - name: Check the tag against the version and the changelog
         run: |
           mkdir release
