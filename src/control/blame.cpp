@@ -48,6 +48,11 @@ void Blame::excuse(const Symbol& job, Time now) {
   if (found->second.convicted && faultOf(found->second).empty()) due_[node] = now;
 }
 
+void Blame::retract(const Symbol& job, Time now) {
+  excuse(job, now);
+  jobs_.erase(job);
+}
+
 void Blame::noteSuccess(const Symbol& node, Time started) {
   if (suspects_.empty()) return;
   const auto found = suspects_.find(node);

@@ -23,6 +23,8 @@ class Blame {
   void noteFailure(const Symbol& node, const Symbol& job, bool rejected, Time now);
   // Its failures say nothing of any node, neither those so far nor the next.
   void excuse(const Symbol& job, Time now);
+  // Its last failure turns out to have begun on another node, which went down.
+  void retract(const Symbol& job, Time now);
   void noteSuccess(const Symbol& node, Time started);
 
   std::vector<Verdict> takeVerdicts(Time now);

@@ -9,6 +9,7 @@
 #include "control/node_care.h"
 #include "control/parts.h"
 #include "control/provisioning/provisioning.h"
+#include "control/stop_marks.h"
 #include "dialect/core/fields.h"
 #include "dialect/kueue/config.h"
 
@@ -46,6 +47,7 @@ Controller::Parts::Parts(Options chosen)
   admission = made.get();
   reconcilers.push_back(std::move(made));
   reconcilers.push_back(makeAttachments(context));
+  reconcilers.push_back(makeStopMarks(context));
   if (options.onAttempt) {
     std::unique_ptr<AttemptTracker> tracker = makeAttemptTracker(context);
     attempts = tracker.get();

@@ -93,6 +93,8 @@ void Pods::update(PodRecord& record, dialect::Pod pod) {
   if (record.ours && pod.spec->invalid && pod.spec->obstacle != known.spec->obstacle) {
     outbox_.problem(record.ref(), pod.spec->obstacle);
   }
+  // A Job lets go of a pod that muster has unlabelled, which remains one of its gang until it is gone.
+  if (pod.terminating() && pod.owner.kind.empty()) pod.owner = known.owner;
   if (pod.spec != known.spec || pod.labels != known.labels || pod.owner != known.owner) agenda_.regroup(record);
   known.spec = std::move(pod.spec);
   known.labels = std::move(pod.labels);
@@ -162,8 +164,11 @@ std::vector<GroupHandle> Pods::commit(Time now) {
   now_ = now;
   std::vector<PodRecord*> stopped;
   for (const PodHandle& record : agenda_.sorted()) {
-    if (record->standing != Standing::Placed || record->pod.node.empty()) continue;
-    if (record->currentStanding() != Standing::Placed) stopped.push_back(record.get());
+    if (record->pod.node.empty()) continue;
+    const Standing current = record->currentStanding();
+    const bool stops = record->standing == Standing::Placed && current != Standing::Placed;
+    const bool ends = record->standing == Standing::Leaving && (current == Standing::Finished || record->removed);
+    if (stops || ends) stopped.push_back(record.get());
   }
   setbacks_->note(std::move(stopped), now);
   for (const PodHandle& record : agenda_.sorted()) {

@@ -109,6 +109,8 @@ struct Setback {
   Symbol node;
   // The members that had a node until then.
   int placed = 0;
+  // That node went down under it.
+  bool nodeFailed = false;
 };
 
 struct Group : std::enable_shared_from_this<Group> {

@@ -41,6 +41,18 @@ bool replacesNoPods(const manifest::Value& owner) {
 
 }  // namespace
 
+bool wentDownWithNode(const dialect::Pod& pod, const model::Node* node) {
+  if (pod.end && pod.end->rejected) return true;
+  // No kubelet has told how it ended.
+  if (!pod.end || (!pod.end->exitCode && pod.end->reason.empty())) return node == nullptr || !node->ready;
+  if (pod.phase != dialect::PodPhase::Failed) return false;
+  // After a power cut, the runtime knows nothing of how its containers ended. Terminated is a graceful shutdown.
+  const std::string_view reason = pod.end->reason.view();
+  if (reason == "Unknown" || reason == "Terminated") return true;
+  // A pod that was deleted before it started has this reason too.
+  return reason == "ContainerStatusUnknown" && !pod.terminating();
+}
+
 void Setbacks::note(std::vector<PodRecord*> stopped, Time now) {
   std::ranges::stable_sort(stopped, {}, [&](const PodRecord* record) { return endOf(*record, now); });
   for (PodRecord* record : stopped) {
@@ -51,7 +63,9 @@ void Setbacks::note(std::vector<PodRecord*> stopped, Time now) {
       continue;
     } else if (record->failed) {
       noteFailure(*record, now);
-    } else if (record->group->minimumPods > 1 && lostWithNode(*record, now) && !followsEarlierLoss(*record, now)) {
+    } else if (followsEarlierLoss(*record, now)) {
+      reconsiderCause(*record, now);
+    } else if (record->standing == Standing::Placed && record->group->minimumPods > 1 && lostWithNode(*record, now)) {
       beginSetback(*record, now);
     }
   }
@@ -73,7 +87,9 @@ bool Setbacks::followsEarlierLoss(const PodRecord& record, Time now) const {
 
 void Setbacks::beginSetback(PodRecord& record, Time now) {
   Group& group = *record.group;
-  group.setback = std::make_unique<Setback>(Setback{now, endOf(record, now), record.pod.node, group.placed});
+  const bool nodeFailed = wentDownWithNode(record.pod, topologies_.findNode(record.pod.node));
+  group.setback =
+      std::make_unique<Setback>(Setback{now, endOf(record, now), record.pod.node, group.placed, nodeFailed});
   if (record.owners.empty()) return;
   if (group.minimumPods > 1) engine_->keepNodesOf(record.id, now);
   if (group.key.dialect == dialect::Dialect::Kueue || (group.automatic() && group.key.ownerKind.empty())) return;
@@ -82,17 +98,38 @@ void Setbacks::beginSetback(PodRecord& record, Time now) {
   byJob_[kept_.back().job] = kept_.back().group;
 }
 
+// Kubelets report in any order, and a rebooted one reports last.
+void Setbacks::reconsiderCause(PodRecord& record, Time now) {
+  const dialect::Pod& pod = record.pod;
+  Setback& first = *record.group->setback;
+  const bool nodeFailed = wentDownWithNode(pod, topologies_.findNode(pod.node));
+  if (pod.node == first.node) {
+    first.nodeFailed |= nodeFailed;
+    return;
+  }
+  const Time ended = endOf(record, now);
+  if (nodeFailed) {
+    if (!first.nodeFailed) blame.retract(jobNameOf(record), now);
+    if (!pod.end || !pod.end->disrupted) blame.noteFailure(pod.node, jobNameOf(record), false, now);
+  } else {
+    if (first.nodeFailed || !pod.end || pod.phase != dialect::PodPhase::Failed) return;
+    const bool earlier = (ended % kSecond == 0 ? ended + kSecond - 1 : ended) < first.ended;
+    if (earlier || (record.failed && ended <= first.ended + kSameMoment)) blame.excuse(jobNameOf(record), now);
+    if (!earlier) return;
+  }
+  if (!first.nodeFailed) engine_->stopAvoiding(record.id, first.node);
+  if (!pod.end || pod.end->reason.view() != "OOMKilled") engine_->avoidNodeOf(record.id, now);
+  first.node = pod.node;
+  first.ended = ended;
+  first.nodeFailed = nodeFailed;
+}
+
 void Setbacks::noteFailure(PodRecord& record, Time now) {
   const dialect::Pod& pod = record.pod;
   if (!pod.end || pod.end->reason.view() == "DeadlineExceeded") return;
   const bool ownFault = pod.end->reason.view() == "OOMKilled";
   if (followsEarlierLoss(record, now)) {
-    const Setback& first = *record.group->setback;
-    const Time ended = endOf(record, now);
-    if (pod.node != first.node && ended <= first.ended + kSameMoment) {
-      blame.excuse(jobNameOf(record), now);
-      if (ended < first.ended && !ownFault) engine_->avoidNodeOf(record.id, now);
-    }
+    reconsiderCause(record, now);
     if (!pod.end->rejected) return;
   } else {
     beginSetback(record, now);

@@ -6,12 +6,16 @@
 
 namespace muster::control {
 
+// Whether the node went down under the pod, or refused it. News of that comes late, often after its peers have failed
+// for want of it. The node is null if it is gone.
+bool wentDownWithNode(const dialect::Pod& pod, const model::Node* node);
+
 // Reads the ends of pods: which gang is about to restart, which node it should avoid, and which node may be at fault.
 class Setbacks {
  public:
   Setbacks(TimedEngine& engine, const Topologies& topologies) : engine_(engine), topologies_(topologies) {}
 
-  // The pods that have just stopped running, before their groups or the engine are told.
+  // The pods that have just stopped running or terminating, before their groups or the engine are told.
   void note(std::vector<PodRecord*> stopped, Time now);
   // An owner that has ended, or is gone if the object is null, replaces no pod.
   void observeOwner(const ObjectRef& ref, const manifest::Value& object);
@@ -22,6 +26,7 @@ class Setbacks {
 
  private:
   void noteFailure(PodRecord& record, Time now);
+  void reconsiderCause(PodRecord& record, Time now);
   bool lostWithNode(const PodRecord& record, Time now) const;
   bool followsEarlierLoss(const PodRecord& record, Time now) const;
   void beginSetback(PodRecord& record, Time now);

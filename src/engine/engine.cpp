@@ -98,6 +98,8 @@ void Engine::avoidNodeOf(model::PodId id, Time now) { parts_->restarts.avoidNode
 
 void Engine::keepNodesOf(model::PodId id, Time now) { parts_->restarts.keepNodesOf(id, now); }
 
+void Engine::stopAvoiding(model::PodId id, const Symbol& node) { parts_->restarts.stopAvoiding(id, node); }
+
 void Engine::stopKeeping(model::GangId id) { parts_->restarts.stopKeeping(id); }
 
 const model::Pod& Engine::pod(model::PodId id) const { return parts_->cluster.pods[id].spec; }

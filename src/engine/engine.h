@@ -43,6 +43,8 @@ class Engine {
   void avoidNodeOf(model::PodId id, Time now);
   // Likewise. Its gang prefers the nodes that it has now, and their room is kept for it briefly as its pods go.
   void keepNodesOf(model::PodId id, Time now);
+  // The failure of this pod's gang did not begin on that node after all.
+  void stopAvoiding(model::PodId id, const Symbol& node);
   // Its pods will not be replaced.
   void stopKeeping(model::GangId id);
 

@@ -135,7 +135,7 @@ constexpr Field kPodSpec[] = {many(1, "volumes", kVolume),
 constexpr Field kPodCondition[] = {
     {1, "type"}, {2, "status"}, {4, "lastTransitionTime", Type::Timestamp}, {5, "reason"}, {6, "message"}};
 constexpr Field kTerminated[] = {
-    {1, "exitCode", Type::OptionalInteger}, {3, "reason"}, {6, "finishedAt", Type::Timestamp}};
+    {1, "exitCode", Type::OptionalInteger}, {3, "reason"}, {4, "message"}, {6, "finishedAt", Type::Timestamp}};
 constexpr Field kContainerState[] = {one(3, "terminated", kTerminated)};
 constexpr Field kContainerStatus[] = {{1, "name"},
                                       one(2, "state", kContainerState),

@@ -118,6 +118,29 @@ class JobSetController : public testing::Test {
   int writes_ = 0;
 };
 
+TEST_F(JobSetController, MakesAJobAgainThatItsStoppedPodsFailedAndSpendsNoRestart) {
+  give(
+      "failurePolicy: {maxRestarts: 0}, replicatedJobs: [{name: a, template: {spec: {podFailurePolicy: {rules: []}, "
+      "template: {spec: {containers: [{name: c}]}}}}}]");
+  report("s-a-0", "active: 1");
+  const std::string first(find(jobKind_, "s-a-0")->value()["metadata"]["uid"].text());
+  for (const char* suspend : {"true", "false"}) {
+    patch(jobSetKind_, "s", fmt::format("{{spec: {{suspend: {}}}}}", suspend));
+    rest();
+    report("s-a-0", "active: 0, terminating: 1");
+    EXPECT_EQ(jobs(), "s-a-0@0z") << "it must stay suspended for as long as its old pod can fail it";
+  }
+  report("s-a-0", "terminating: 0, conditions: [{type: FailureTarget, status: 'True'}]");
+  EXPECT_EQ(jobs(), "s-a-0@0z");
+  report("s-a-0", failure("PodFailurePolicy"));
+  EXPECT_EQ(jobs(), "s-a-0@0");
+  EXPECT_NE(find(jobKind_, "s-a-0")->value()["metadata"]["uid"].text(), first);
+  EXPECT_EQ(condition("Failed"), "/");
+
+  report("s-a-0", failure("PodFailurePolicy"));
+  EXPECT_EQ(condition("Failed"), "True/ReachedMaxRestarts");
+}
+
 TEST_F(JobSetController, GivesEachJobItsIndexesAndHostName) {
   give("coordinator: {replicatedJob: b, jobIndex: 1}, network: {subdomain: net}, replicatedJobs: [" +
        role("a", "groupName: g, replicas: 2,") + role("other") + role("b", "groupName: g, replicas: 2,") + "]");

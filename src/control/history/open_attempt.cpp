@@ -31,7 +31,9 @@ void OpenAttempt::join(const Stay& stay) {
   ++pods_;
   ++placed_;
   lastStart_ = std::max(lastStart_, stay.started);
-  if (troubleAt_ < lastStart_) troubleAt_ = kNever;
+  if (troubleAt_ >= lastStart_) return;
+  troubleAt_ = kNever;
+  nodeFailure_.reset();
 }
 
 void OpenAttempt::unplace(Time at) {
@@ -64,6 +66,12 @@ void OpenAttempt::leave(const Stay& stay, const PodRecord* failed) {
   trouble_ = stay.stop;
   troubleAt_ = stay.stopped;
   troubleIsFailure_ = isFailure;
+}
+
+void OpenAttempt::noteNodeFailure(const PodRecord& lost) {
+  if (nodeFailure_) return;
+  nodeFailure_ = describeFailure(lost);
+  if (nodeFailure_->reason.empty()) nodeFailure_->reason = "NodeLost";
 }
 
 // An entry has the mean times of its pods. When there are too many entries, the nearest takes the pod.
@@ -100,6 +108,7 @@ std::optional<Attempt> OpenAttempt::finish() {
   done.started = firstStart_;
   done.outcome = troubleAt_ == kNever ? Attempt::Outcome::Succeeded : trouble_.outcome;
   if (troubleAt_ != kNever) done.message = fmt::format("{:.300}", trouble_.message.view());
+  if (nodeFailure_ && done.outcome == Attempt::Outcome::Failed) done.firstFailure = nodeFailure_;
   for (const auto& [use, loan] : {std::pair(&done.gpus, &gpuLoan_), std::pair(&done.tpus, &tpuLoan_)}) {
     use->borrowedSeconds = std::min(loan->borrowedSeconds, use->seconds);
     // Pods that are found finished were never seen together.

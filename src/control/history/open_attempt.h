@@ -41,6 +41,8 @@ class OpenAttempt {
   void retract() { --pods_; }
   // `failed` is the pod, if it failed by itself.
   void leave(const Stay& stay, const PodRecord* failed);
+  // The pod's node went down under it. If the attempt fails, that is why, whichever pod was seen to fail first.
+  void noteNodeFailure(const PodRecord& lost);
 
   // Once it is empty and its loans are settled. Absent if no pod ever ran.
   std::optional<Attempt> finish();
@@ -63,6 +65,7 @@ class OpenAttempt {
   Stop trouble_;
   Time troubleAt_ = kNever;
   bool troubleIsFailure_ = false;
+  std::optional<Attempt::Failure> nodeFailure_;
 };
 
 }  // namespace muster::control::history

@@ -9,6 +9,7 @@
 #include "control/history/open_attempt.h"
 #include "control/pods.h"
 #include "control/reporter.h"
+#include "control/setbacks.h"
 #include "dialect/core/fields.h"
 #include "dialect/kueue/names.h"
 #include "dialect/kueue/queue_objects.h"
@@ -223,10 +224,13 @@ class Tracker final : public AttemptTracker {
     return {};
   }
 
-  // Its kubelet's clock has whole seconds. For a pod that was being watched, this one's says when in that second.
+  // Most ends are known in whole seconds. For a pod that was being watched, this clock says when in that second.
   Time endOf(const dialect::Pod& pod, bool watched) const {
     Time end = watched || !pod.finished() ? now_ : pod.started;
-    if (pod.end && pod.end->at > 0) end = std::min(now_, pod.end->at + (watched ? kSecond - 1 : 0));
+    if (pod.end && pod.end->at > 0) {
+      const bool wholeSeconds = pod.end->at % kSecond == 0;
+      end = std::min(now_, pod.end->at + (watched && wholeSeconds ? kSecond - 1 : 0));
+    }
     return std::max(end, pod.started);
   }
 
@@ -303,7 +307,7 @@ class Tracker final : public AttemptTracker {
     }
     stay.started = pod.started;
     if (!ended && !pod.spec->claims.empty()) countAccelerators(record, own);
-    const bool failed = stay.stopped == kNever && failedByItself(pod);
+    bool failed = stay.stopped == kNever && failedByItself(pod);
     if (ended || pod.terminating()) {
       noteStop(record, own, failed, watched);
     } else if (std::exchange(stay.stopped, kNever) != kNever) {
@@ -313,6 +317,13 @@ class Tracker final : public AttemptTracker {
     stay.ended = endOf(pod, watched);
     if (own.unexplained)
       stay.stop = {Ending::Deleted, fmt::format("pod {} on node {} was deleted", pod.name, pod.node.view())};
+    // Its Job deleted it for a peer's failure, and only then did its kubelet tell that it had failed before.
+    if (!failed && stay.stop.outcome == Ending::Failed && failedByItself(pod) && stay.ended < stay.stopped) {
+      failed = true;
+      stay.stopped = stay.ended;
+      stay.stop = {Ending::Failed};
+    }
+    if (watched && wentDownWithNode(pod, context_.topologies.findNode(pod.node))) own.attempt->noteNodeFailure(record);
     own.attempt->leave(stay, failed ? &record : nullptr);
     record.accounted = true;
     vacate(record, own);

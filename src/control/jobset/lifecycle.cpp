@@ -87,7 +87,7 @@ void Pass::countJobs() {
     Counts& counts = counts_[role];
     for (int index = 0; index < set_.roles[role].replicas; ++index) {
       const Child* child = currentChild(role, index);
-      if (child == nullptr) continue;
+      if (child == nullptr || child->state == Child::State::Stopped) continue;
       if (child->state == Child::State::Unfinished) {
         counts.ready += child->ready ? 1 : 0;
         counts.active += child->active ? 1 : 0;
@@ -214,7 +214,7 @@ void Pass::startJobs(bool mayCreate) {
       if (child == nullptr) {
         if (mayCreate && !children_.contains(set_.jobName(role, index))) moves_.create.push_back({role, index});
       } else if (!set_.suspended && child->suspended && child->state == Child::State::Unfinished && !child->deleting) {
-        moves_.resume.push_back({role, index});
+        if (!child->stopping) moves_.resume.push_back({role, index});
       }
     }
     waits = inOrder && !hasStarted(role);
@@ -237,6 +237,9 @@ void Pass::advance() {
   if (hasSucceeded()) return end("Completed", "AllJobsCompleted", "jobset completed successfully");
 
   moves_.goesOn = true;
+  for (const auto& [name, child] : children_) {
+    if (isCurrent(child) && child.state == Child::State::Stopped && !child.deleting) moves_.remove.push_back(name);
+  }
   startJobs(!hasOldJobs || !set_.failurePolicy || !set_.failurePolicy->blocking);
   if (set_.suspended) {
     for (const auto& [name, child] : children_) {
@@ -275,7 +278,11 @@ Child decodeChild(const Value& job) {
     child.failedAt = dialect::decodeTime(failed["lastTransitionTime"], 0);
     child.failureReason = failed["reason"].text();
     child.failureMessage = failed["message"].text();
+    if (child.suspended && child.failureReason != "DeadlineExceeded") child.state = Child::State::Stopped;
   }
+  const bool hasPods = child.active || status["terminating"].integer() > 0;
+  child.stopping = child.suspended && ((hasPods && !spec["podFailurePolicy"].isNull()) ||
+                                       isTrue(findCondition(status["conditions"], "FailureTarget")));
   return child;
 }
 

@@ -8,7 +8,10 @@
 namespace muster::control::jobset {
 
 struct Child {
-  enum class State { Unfinished, Complete, Failed };
+  // Stopped is a Job that failed while it was suspended. Kubernetes tries a podFailurePolicy on the pods that the
+  // suspension stopped too, and their peers fail for want of them. That is no failure of the JobSet, so the Job is made
+  // again.
+  enum class State { Unfinished, Complete, Failed, Stopped };
 
   std::string uid;
   std::string ownerUid;
@@ -20,6 +23,8 @@ struct Child {
   bool hasStartTime = false;
   bool ready = false;
   bool active = false;
+  // It is suspended, and the pods that this stopped may yet fail it. Resumed now, that would look like its own failure.
+  bool stopping = false;
   Time failedAt = 0;
   std::string failureReason;
   std::string failureMessage;

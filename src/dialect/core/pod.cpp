@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstdlib>
 #include <ranges>
 
 #include "base/error.h"
@@ -125,6 +126,17 @@ std::vector<int> parseDevices(std::string_view list) {
   return devices;
 }
 
+// The kubelet gives whole seconds. The launcher's wrapper leaves a finer time as the container's message.
+Time containerEndOf(const Value& terminated) {
+  constexpr std::string_view kPrefix = "muster.dev/ended-at=";
+  const Time coarse = decodeTime(terminated["finishedAt"], 0);
+  const std::string_view message = terminated["message"].text();
+  if (!message.starts_with(kPrefix)) return coarse;
+  const double fine = std::strtod(std::string(message.substr(kPrefix.size())).c_str(), nullptr);
+  const bool plausible = fine > toSeconds(coarse - 5 * kSecond) && fine < toSeconds(coarse + kSecond);
+  return plausible ? static_cast<Time>(fine * kSecond) : coarse;
+}
+
 PodEnd decodeEnd(const Value& status, bool failed) {
   const std::string_view reason = status["reason"].text();
   PodEnd end{.rejected = status["message"].text().starts_with("Pod was rejected") || reason.starts_with("OutOf") ||
@@ -135,7 +147,7 @@ PodEnd decodeEnd(const Value& status, bool failed) {
     for (const Value& container : status[list].items()) {
       const Value& stop = container["state"]["terminated"];
       if (stop.isNull()) continue;
-      const Time at = decodeTime(stop["finishedAt"], 0);
+      const Time at = containerEndOf(stop);
       const int code = static_cast<int>(stop["exitCode"].integer());
       const bool failure = failed && code != 0;
       if (foundFailure ? !failure || at >= end.at : !failure && at < end.at) continue;

@@ -31,6 +31,12 @@ void Restarts::avoidNodeOf(PodId id, Time now) {
   avoided.push_back(pod.seat.node);
 }
 
+void Restarts::stopAvoiding(PodId id, const Symbol& node) {
+  const GangId gang = cluster_.pods[id].spec.gang;
+  if (gang == kNone || !cluster_.gangs[gang].restart) return;
+  std::erase_if(cluster_.gangs[gang].restart->avoided, [&](NodeId it) { return cluster_.nodes[it].spec.name == node; });
+}
+
 void Restarts::keepNodesOf(PodId id, Time now) {
   const model::Pod& lost = cluster_.pods[id].spec;
   if (lost.gang == kNone) return;

@@ -13,6 +13,7 @@ class Restarts {
   // As in Engine.
   void avoidNodeOf(PodId id, Time now);
   void keepNodesOf(PodId id, Time now);
+  void stopAvoiding(PodId id, const Symbol& node);
   void stopKeeping(GangId id);
 
   // Removes any pod, and keeps its room if its gang is to have it back.
