@@ -9,7 +9,6 @@ variables:
     name: REPLICATED_JOB_NAME
     valueFrom: {fieldRef: {fieldPath: "metadata.annotations['jobset.sigs.k8s.io/replicatedjob-name']"}}
   - &completion-index {fieldRef: {fieldPath: "metadata.annotations['batch.kubernetes.io/job-completion-index']"}}
-  - &first-pod {name: JAX_COORDINATOR_ADDRESS, value: $(JOBSET_NAME)-$(REPLICATED_JOB_NAME)-0-0.$(JOBSET_NAME)}
   - &coordinator {fieldRef: {fieldPath: "metadata.labels['jobset.sigs.k8s.io/coordinator']"}}
   - &pathways-head {name: PATHWAYS_HEAD, valueFrom: *coordinator}
   - &nvidia-libraries {name: LD_LIBRARY_PATH, value: /usr/local/nvidia/lib64}
@@ -32,18 +31,40 @@ CPU:
       - name: JOB_INDEX
         valueFrom: {fieldRef: {fieldPath: "metadata.annotations['jobset.sigs.k8s.io/job-index']"}}
       - {name: JOB_COMPLETION_INDEX, valueFrom: *completion-index}
-      - *first-pod
 
 GPU:
   pod: {spec: {tolerations: [{key: nvidia.com/gpu, operator: Exists}]}}
   container:
     imagePullPolicy: Always
+    env: [*jobset-name, *replicated-job]
+
+# How torchrun, which takes the default of each flag from PET_FLAG, and JAX find their peers. A variable that is set
+# later keeps its place here, so those that refer to it follow it.
+rendezvous:
+  pod:
+    spec:
+      volumes:
+        - name: muster-python
+          downwardAPI:
+            items:
+              - {path: sitecustomize.py, fieldRef: {fieldPath: "metadata.annotations['muster.dev/sitecustomize']"}}
+  container:
     env:
-      - *jobset-name
-      - *replicated-job
-      - {name: NODE_RANK, valueFrom: *completion-index}
+      - {name: NNODES, value: "1"}
+      - {name: MASTER_ADDR, value: $(JOBSET_NAME)-$(REPLICATED_JOB_NAME)-0-0.$(JOBSET_NAME)}
+      - {name: MASTER_PORT, value: "29500"}
       - {name: JAX_COORDINATOR_PORT, value: "6002"}
-      - *first-pod
+      - {name: JAX_COORDINATOR_ADDRESS, value: "$(MASTER_ADDR):$(JAX_COORDINATOR_PORT)"}
+      - {name: PET_NNODES, value: $(NNODES)}
+      - {name: PET_MASTER_ADDR, value: $(MASTER_ADDR)}
+      - {name: PET_MASTER_PORT, value: $(MASTER_PORT)}
+    volumeMounts: [{name: muster-python, mountPath: /etc/muster/python, readOnly: true}]
+
+rank-in-one-job:
+  container:
+    env:
+      - {name: NODE_RANK, valueFrom: *completion-index}
+      - {name: PET_NODE_RANK, value: $(NODE_RANK)}
 
 arm:
   pod: {spec: {tolerations: [{key: kubernetes.io/arch, operator: Equal, value: arm64, effect: NoSchedule}]}}

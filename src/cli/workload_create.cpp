@@ -75,7 +75,8 @@ void addContainerFlags(Command& command, WorkloadCreateFlags& flags) {
 void addPlainFlags(Command& command, launch::WorkloadRequest& request) {
   command.option("--num-nodes", request.nodes, "Machines of GPUs").between(1, 100000).valueName("N");
   command
-      .option("--restart-on-exit-codes", request.restartCodes, "Codes that restart it, beside 42 and 127-255: 1,10-20")
+      .option("--restart-on-exit-codes", request.restartCodes,
+              "Codes that restart it, beside 42 and 127-255, such as 1,10-20; otherwise 1")
       .valueName("LIST");
   command.option("--ramdisk-directory", request.ramdisk, "Mount the checkpoint ramdisk here").valueName("FOLDER");
   command.toggle("--mtc-enabled", request.multiTierCheckpoints, "That ramdisk is the multi-tier one");

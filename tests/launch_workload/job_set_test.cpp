@@ -50,6 +50,15 @@ TEST(JobSets, ASmallV5eSliceIsTwoMachinesOfFourChips) {
   EXPECT_TRUE(mentions(manifest::toJson(made.job["podFailurePolicy"]), "[1,10,11,12,42,127,128,"));
 }
 
+TEST(JobSets, TorchrunsExitCodeRestartsUnlessOthersAreListed) {
+  const auto restarting = [](const std::string& flags) {
+    const Value rules = Made("--device-type l4-1 " + flags).job["podFailurePolicy"]["rules"];
+    return manifest::toJson(entry(rules, "FailJob", "action")["onExitCodes"]["values"]);
+  };
+  EXPECT_TRUE(mentions(restarting(""), "[1,42,127,"));
+  EXPECT_TRUE(mentions(restarting("--restart-on-exit-codes 3"), "[3,42,127,"));
+}
+
 TEST(JobSets, WithoutAQueueTheTimeLimitIsTheJobsOwn) {
   const Made made("--tpu-type v4-8 --queue '' --time-limit 90s --max-restarts 3");
   EXPECT_TRUE(made.set["spec"]["suspend"].isNull());
@@ -62,7 +71,7 @@ TEST(JobSets, CpuPodsDefineWhatTheirCoordinatorsAddressUses) {
   const Made made("--device-type n2-standard-32-2 --num-slices 3 --env PROCESSES_IN_JOB=9");
   EXPECT_EQ(made.container["resources"]["limits"]["cpu"], "30400m");
   EXPECT_EQ(made.container["env"].items()[0]["name"], "JOBSET_NAME");
-  EXPECT_EQ(made.variable("JAX_COORDINATOR_ADDRESS"), "$(JOBSET_NAME)-$(REPLICATED_JOB_NAME)-0-0.$(JOBSET_NAME)");
+  EXPECT_EQ(made.variable("MASTER_ADDR"), "$(JOBSET_NAME)-$(REPLICATED_JOB_NAME)-0-0.$(JOBSET_NAME)");
   EXPECT_EQ(made.variable("JAX_PROCESS_COUNT"), "6");
   EXPECT_EQ(made.variable("PROCESSES_IN_JOB"), "9");
   EXPECT_TRUE(mentions(manifest::toJson(made.pod["affinity"]), R"("operator":"NotIn","values":["default-pool"])"));

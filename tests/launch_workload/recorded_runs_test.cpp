@@ -81,7 +81,25 @@ Paths differencesFromRecording(const std::string& path) {
   EXPECT_TRUE(mentions(run.files.at(0).second, "WORKDIR /app\nCOPY . .\n"));
   EXPECT_EQ(run.commandsWith("gcloud"), std::vector<Words>{shellWords(between(recording, "gcloud monitoring", "\n"))});
   EXPECT_EQ(jobOf(ours)["template"]["spec"]["containers"].items()[0]["command"].items().back().text(), "bash hello");
-  return differences(manifest::parseYaml(between(recording, "apiVersion: jobset", "[XPK]")), ours);
+
+  // muster's policy has one more rule at its head, and exit code 1 restarts too.
+  Value theirs = manifest::parseYaml(between(recording, "apiVersion: jobset", "[XPK]"));
+  if (!jobOf(theirs)["podFailurePolicy"].isNull()) {
+    Value& rules = theirs.at("spec")
+                       .at("replicatedJobs")
+                       .editItems()[0]
+                       .at("template")
+                       .at("spec")
+                       .at("podFailurePolicy")
+                       .at("rules");
+    Value fatal = rules.items()[0];
+    Value codes = Value::array({1});
+    for (const Value& code : fatal["onExitCodes"]["values"].items()) codes.push(code);
+    fatal.at("onExitCodes").at("values") = codes;
+    rules = Value::array(
+        {manifest::parseYaml("{action: Count, onPodConditions: [{type: DisruptionTarget, status: 'True'}]}"), fatal});
+  }
+  return differences(theirs, ours);
 }
 
 // docs/workloads.md gives the reason for each difference.

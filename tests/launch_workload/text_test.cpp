@@ -1,64 +1,10 @@
-#include <unistd.h>
-
-#include <csignal>
-#include <map>
-
-#include "base/files.h"
 #include "launch/workload/pod_template.h"
-#include "launch_workload/support.h"
+#include "launch_workload/container.h"
 
 namespace muster::test {
 namespace {
 
-using manifest::Value;
-using Variables = std::map<std::string, std::string>;
-
-constexpr std::string_view kOnGpus = "workload create --workload w --device-type l4-1 --docker-image i";
-
-// What the kubelet does to a command or a value: $$ is $, a known $(NAME) is its value, and the byte after any other $
-// is taken for a character of its own.
-std::string kubeletExpands(std::string_view text, const Variables& known) {
-  std::string out;
-  for (size_t at = 0; at < text.size(); ++at) {
-    if (text[at] != '$' || at + 1 == text.size()) {
-      out += text[at];
-      continue;
-    }
-    const auto next = static_cast<unsigned char>(text[++at]);
-    const size_t close = text.find(')', at);
-    if (next == '(' && close != std::string_view::npos) {
-      const std::string name(text.substr(at + 1, close - at - 1));
-      out += known.contains(name) ? known.at(name) : "$(" + name + ")";
-      at = close;
-    } else if (next > 127) {
-      out += {'$', static_cast<char>(0xC0 | (next >> 6)), static_cast<char>(0x80 | (next & 0x3F))};
-    } else {
-      out += next == '$' ? "$" : std::string{'$', static_cast<char>(next)};
-    }
-  }
-  return out;
-}
-
-// The workload's container as a command line for this machine.
-Words asStarted(const Words& flags, const Words& variables = {}) {
-  const Value container =
-      jobOf(dry(kOnGpus, flags, variables).object("JobSet"))["template"]["spec"]["containers"].items()[0];
-  Variables known;
-  for (const Value& variable : container["env"].items()) {
-    known[std::string(variable["name"].text())] = kubeletExpands(variable["value"].text("from-a-field"), known);
-  }
-  Words command{"env"};
-  for (const auto& [name, value] : known) command.push_back(fmt::format("{}={}", name, value));
-  for (const Value& word : container["command"].items()) command.push_back(kubeletExpands(word.text(), known));
-  return command;
-}
-
-// Between the wrapper's own first line and its last two.
-std::string printedBy(const Words& flags, const Words& variables = {}) {
-  const std::string output = runProgram(asStarted(flags, variables), {.timeout = kMinute}).output;
-  const size_t start = output.find('\n') + 1;
-  return output.substr(start, output.rfind("XPK End: ") - start);
-}
+std::string printedBy(const Words& flags, const Words& variables = {}) { return outputOf(asStarted(flags, variables)); }
 
 TEST(UsersText, EveryShortStringSurvivesTheKubelet) {
   const Words pieces{"$", "(", ")", "A", "é", " "};
@@ -113,45 +59,6 @@ TEST(UsersText, WhatCannotArriveIsRefused) {
       EXPECT_TRUE(refusedWith(tryDry(kOnGpus, {"--command=x", flag, name}), " must ")) << flag << name;
     }
   }
-}
-
-TEST(Wrapper, ExitsWithTheCommandsCode) {
-  const RunResult result = runProgram(asStarted({"--command", "exit 42"}));
-  EXPECT_EQ(result.exitCode, 42);
-  EXPECT_TRUE(result.output.starts_with("XPK Start: ") && result.output.ends_with("\nEXIT_CODE=42\n")) << result.output;
-}
-
-TEST(Wrapper, PassesSigtermOnAndAwaitsTheCheckpoint) {
-  const ScratchFolder folder;
-  const std::string log = folder.write("log", "");
-  const Process container = Process::start(
-      asStarted({"--command",
-                 "trap 'sleep 0.3; echo saved; exit 7' TERM; echo ready; for i in {1..600}; do sleep 0.1; done"}),
-      log, Process::Lifetime::EndsWithParent);
-  for (int tries = 0; tries < 3000 && !readFile(log).contains("ready"); ++tries) usleep(20000);
-  container.signal(SIGTERM);
-  EXPECT_EQ(container.wait(kMinute), 7);
-  EXPECT_TRUE(mentions(readFile(log), "saved\nXPK End"));
-}
-
-TEST(Wrapper, UploadsDumpsToTheBucketAsTyped) {
-  const StandInCloud cloud;
-  const Words command = asStarted({"--command", "echo $XLA_FLAGS; exit 3", "--debug-dump-gcs", "gs://b/it's $(id)/"});
-  Words environment = cloud.environment();
-  environment.emplace_back("HOSTNAME=w-0");
-  const auto start = [&] {
-    Words withPath = command;
-    withPath.insert(withPath.begin() + 1, environment.begin(), environment.end());
-    return runProgram(withPath);
-  };
-  const RunResult result = start();
-  EXPECT_EQ(result.exitCode, 3);
-  EXPECT_TRUE(mentions(result.output, "--xla_dump_to=/tmp/xla_dump/"));
-  EXPECT_EQ(
-      cloud.calls(),
-      (std::vector<Words>{{"gcloud", "storage", "cp", "--recursive", "/tmp/xla_dump/", "gs://b/it's $(id)/w-0"}}));
-  cloud.removeProgram("gcloud");
-  EXPECT_EQ(start().exitCode, 24);
 }
 
 TEST(EnvironmentFile, ReadsAsPeopleSaveIt) {

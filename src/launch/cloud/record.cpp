@@ -53,6 +53,7 @@ std::vector<Value> configMapsOf(const ClusterRecord& record) {
   Value metadata = Value::object({{"capacity_type", record.blueprint ? lowerCase(capacity) : std::string(capacity)}});
   if (!record.reservation.empty()) metadata.at("reservation_id") = record.reservation;
   if (record.blueprint) metadata.at("provisioner") = "gcluster";
+  if (record.outsideGke) metadata.at("outside_gke") = "true";
   if (!record.deviceType.empty()) metadata.at("device_type") = record.deviceType;
   if (!record.tensorboard.empty()) {
     metadata.at("tensorboard_name") = record.tensorboard;
@@ -86,6 +87,7 @@ std::optional<ClusterRecord> readClusterRecord(kube::Client& client, std::string
   }
   if (record.capacity == Capacity::Reservation) record.reservation = metadata["reservation_id"].text();
   record.blueprint = metadata["provisioner"].text() == "gcluster";
+  record.outsideGke = metadata["outside_gke"].text() == "true";
   record.deviceType = metadata["device_type"].text();
   record.tensorboard = metadata["tensorboard_name"].text();
   record.tensorboardRegion = metadata["tensorboard_region"].text();

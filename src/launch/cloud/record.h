@@ -31,6 +31,8 @@ struct ClusterRecord {
   std::string reservation;
   // Cluster Toolkit made it.
   bool blueprint = false;
+  // `cluster adapt` found nodes that are not GKE's.
+  bool outsideGke = false;
   // As it was typed, which also tells the topology. Empty in a cluster of xpk's.
   std::string deviceType;
   // Its Vertex AI TensorBoard, if it has one.

@@ -2,7 +2,9 @@
 
 #include "base/error.h"
 #include "base/process.h"
+#include "base/quantity.h"
 #include "launch/cloud/names.h"
+#include "launch/cloud/platform.h"
 #include "launch/cluster/blueprint.h"
 #include "launch/cluster/cluster.h"
 #include "launch/cluster/gke.h"
@@ -78,8 +80,21 @@ std::vector<std::string> devicePools(const ClusterSpec& spec) {
   return pools;
 }
 
-int countGpuNodes(kube::Client* client, const Device& device) {
+// No label tells the model, so all GPUs count. A node with twice the device type's GPUs counts twice.
+int countGpuNodesOutsideGke(kube::Client& client, const Device& device) {
+  int64_t count = 0;
+  client.forEach(kube::resources::nodes().path(), [&](const Value& node) {
+    count += parseQuantity(node["status"]["capacity"][device.resourceName()].text("0")).value_or(0) / device.chipsPerVm;
+  });
+  if (count == 0)
+    refuse("no node has {} of {}: check --device-type, or give --num-nodes", device.chipsPerVm, device.resourceName());
+  return static_cast<int>(count);
+}
+
+int countGpuNodes(kube::Client* client, const ClusterSpec& spec) {
+  const Device& device = spec.device;
   if (client == nullptr) refuse("a dry run cannot count the cluster's GPU nodes: give --num-nodes");
+  if (spec.outsideGke) return countGpuNodesOutsideGke(*client, device);
   const std::string selector = fmt::format("{}={}", kGpuAcceleratorLabel, device.accelerator);
   const auto nodes = client->list(kube::withQuery(kube::resources::nodes().path(), "labelSelector", selector));
   if (nodes.empty()) refuse("no node has the label {}: check --device-type, or give --num-nodes", selector);
@@ -168,8 +183,9 @@ void adaptCluster(Session& session, ClusterSpec spec) {
   }
   if (session.isGke() && session.dryRun()) session.ask(session.credentialsCommand());
   kube::Client* client = session.reader();
-  if (spec.device.isGpu() && spec.gpuNodes == 0) spec.gpuNodes = countGpuNodes(client, spec.device);
   const auto record = client != nullptr ? readClusterRecord(*client, spec.name) : std::nullopt;
+  spec.outsideGke = client != nullptr && !isLikeGke(session, *client, record);
+  if (spec.device.isGpu() && spec.gpuNodes == 0) spec.gpuNodes = countGpuNodes(client, spec);
   if (record && spec.capacity == Capacity::Unknown) {
     spec.capacity = record->capacity;
     spec.reservation = record->reservation;

@@ -129,6 +129,7 @@ ClusterRecord recordOf(const ClusterSpec& spec) {
                        .capacity = spec.capacity,
                        .reservation = spec.reservation,
                        .blueprint = spec.device.blueprint,
+                       .outsideGke = spec.outsideGke,
                        .deviceType = spec.device.name,
                        .tensorboard = spec.tensorboard,
                        .tensorboardRegion = spec.tensorboardRegion};
@@ -153,7 +154,7 @@ std::vector<Value> queueObjects(const ClusterSpec& spec) {
     quotas.at("memory") = "10000Gi";
   }
   Value values = Value::object({{"flavor", flavor},
-                                {"nodeLabels", device.nodeLabels()},
+                                {"nodeLabels", spec.outsideGke ? Value::object() : device.nodeLabels()},
                                 {"resource", device.resourceName()},
                                 {"clusterQueue", kClusterQueue},
                                 {"localQueue", kLocalQueue},
@@ -163,7 +164,7 @@ std::vector<Value> queueObjects(const ClusterSpec& spec) {
   if (spec.autoprovisioning) values.at("nodeLabels").erase(kTpuTopologyLabel);
   if (spec.autoprovisioning || spec.flex()) values.at("flavorAnnotations").at("muster.dev/autoscaled") = "true";
   if (spec.queuedProvisioning()) values.at("checks").push("dws-prov");
-  if (hasGpuTopology(device, spec.capacity)) {
+  if (!spec.outsideGke && hasGpuTopology(device, spec.capacity)) {
     objects.push_back(clusterTemplate("parts", "topology", values));
     values.at("topology") = objects.back()["metadata"]["name"];
   }

@@ -18,6 +18,8 @@ struct ClusterSpec {
   int slices = 1;
   // For GPUs, which have one pool of any size.
   int gpuNodes = 2;
+  // Its nodes lack GKE's labels.
+  bool outsideGke = false;
 
   std::string gkeVersion;
   std::string maintenanceInterval = "AS_NEEDED";

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "base/assets.h"
 #include "base/error.h"
+#include "base/sha1.h"
 #include "base/shell.h"
 #include "dialect/jobset/job_set.h"
 #include "dialect/kueue/names.h"
@@ -85,11 +87,23 @@ class JobSetMaker {
     return pod;
   }
 
+  int jobs() const { return device_.isGpu() ? 1 : request_.slices; }
+  int podsPerJob() const { return device_.isGpu() ? request_.nodes : device_.vmsPerSlice; }
+
+  // What a pod's variables cannot say: a sum, and an addition to the image's own value.
+  std::string setUpScript() const {
+    if (device_.isTpu()) return "";
+    std::string script = "export PYTHONPATH=/etc/muster/python${PYTHONPATH:+:$PYTHONPATH}\n";
+    if (jobs() == 1) return script;
+    script += fmt::format("export NODE_RANK=${{NODE_RANK-$((JOB_INDEX * {} + JOB_COMPLETION_INDEX))}}\n", podsPerJob());
+    return script + "export PET_NODE_RANK=${PET_NODE_RANK-$NODE_RANK}\n";
+  }
+
   Value userContainer() const {
-    return Value::object({{"name", containerName()},
-                          {"image", image_},
-                          {"command", wrappedCommand(request_)},
-                          {"securityContext", Value::object({{"privileged", true}})}});
+    Value container = Value::object(
+        {{"name", containerName()}, {"image", image_}, {"command", wrappedCommand(request_, setUpScript())}});
+    if (site_.likeGke) container.at("securityContext").at("privileged") = true;
+    return container;
   }
 
   // Last, so that the user's variables win.
@@ -118,7 +132,7 @@ class JobSetMaker {
     pod.container().at("resources").at("limits").at(device_.resourceName()) =
         device_.kind == DeviceKind::Cpu ? Value(fmt::format("{}m", device_.chipsPerVm * 950))
                                         : Value(device_.chipsPerVm);
-    Value labels = site_.likeGke || device_.isTpu() ? device_.nodeLabels() : Value::object();
+    Value labels = site_.likeGke ? device_.nodeLabels() : Value::object();
     for (const manifest::Member& extra : site_.nodeLabels.members()) labels.at(extra.key) = extra.value;
     if (!labels.members().empty()) pod.spec().at("nodeSelector") = labels;
   }
@@ -139,9 +153,28 @@ class JobSetMaker {
     return spec().at("replicatedJobs").push(entry).at("template");
   }
 
+  void addRendezvous(PodTemplate& pod) const {
+    constexpr int kTorchrunsOwnGraceSeconds = 30;
+    pod.addPart("rendezvous");
+    pod.annotate("muster.dev/sitecustomize", asset("launch/sitecustomize.py"));
+    if (jobs() == 1) pod.addPart("rank-in-one-job");
+    const int64_t pods = int64_t{jobs()} * podsPerJob();
+    pod.setVariable("NNODES", std::to_string(pods));
+    // A lone pod need not wait for its name to reach DNS.
+    if (pods == 1) pod.setVariable("MASTER_ADDR", "localhost");
+    if (request_.graceSeconds > kTorchrunsOwnGraceSeconds)
+      pod.setVariable("TORCH_ELASTIC_SHUTDOWN_TIMEOUT", std::to_string(request_.graceSeconds));
+    if (!pod.spec()["hostNetwork"].boolean()) return;
+    // Other workloads may be on the node. These ports lie above the kubelet's, and below those of Services.
+    const int port =
+        12000 + 2 * (std::stoi(sha1Hex(site_.space + "/" + request_.name).substr(0, 7), nullptr, 16) % 8000);
+    pod.setVariable("MASTER_PORT", std::to_string(port));
+    pod.setVariable("JAX_COORDINATOR_PORT", std::to_string(port + 1));
+  }
+
   void equipGpuPod(PodTemplate& pod) const {
-    pod.setVariable("NNODES", std::to_string(request_.nodes));
     pod.setVariable("GPUS_PER_NODE", std::to_string(device_.chipsPerVm));
+    pod.setVariable("PET_NPROC_PER_NODE", std::to_string(device_.chipsPerVm));
     pod.setVariable("USE_GPUDIRECT", gpuDirectName(site_.likeGke ? device_.network : GpuNetwork::None));
     pod.setVariable("COMMAND", request_.command);
     if (site_.topologyAware)
@@ -156,9 +189,10 @@ class JobSetMaker {
     if (device_.network != GpuNetwork::None && site_.likeGke) {
       pod.addFastNetwork(device_.network, site_.networks);
     } else {
-      pod.addPart("host-network");
+      if (site_.likeGke) pod.addPart("host-network");
       pod.addPart("shared-memory");
     }
+    if (!device_.isTpu()) addRendezvous(pod);
     if (device_.isGpu()) {
       equipGpuPod(pod);
     } else if (device_.kind == DeviceKind::Cpu) {
@@ -171,17 +205,18 @@ class JobSetMaker {
     if (!device_.isGpu() && site_.likeGke)
       set_.at("metadata").at("annotations").at(dialect::jobset::kExclusiveAnnotation) = kNodePoolLabel;
     addUserChoices(pod);
+    spec().at("failurePolicy").at("rules").push(failSetOn("PodFailurePolicy"));
+    addJob("slice-job", jobs(), podsPerJob(), pod).at("spec").at("podFailurePolicy").at("rules") = podFailureRules();
+  }
 
-    // Any exit code that is not listed is the program's own fault, which a restart would only repeat.
+  // The exit code of a pod that was told to stop says nothing: it counts as a lost pod, or not at all where muster
+  // stopped it. Any other code that is not listed is the program's own fault, which a restart would only repeat.
+  Value podFailureRules() const {
+    const Value disrupted = Value::array({Value::object({{"type", "DisruptionTarget"}, {"status", "True"}})});
     Value codes = Value::object({{"containerName", containerName()}, {"operator", "NotIn"}});
     for (const int code : restartingCodes(request_.restartCodes)) codes.at("values").push(code);
-    spec().at("failurePolicy").at("rules").push(failSetOn("PodFailurePolicy"));
-    Value& job = device_.isGpu() ? addJob("slice-job", 1, request_.nodes, pod)
-                                 : addJob("slice-job", request_.slices, device_.vmsPerSlice, pod);
-    job.at("spec")
-        .at("podFailurePolicy")
-        .at("rules")
-        .push(Value::object({{"action", "FailJob"}, {"onExitCodes", codes}}));
+    return Value::array({Value::object({{"action", "Count"}, {"onPodConditions", disrupted}}),
+                         Value::object({{"action", "FailJob"}, {"onExitCodes", codes}})});
   }
 
   Value pathwaysContainer(std::string_view part, const std::string& image, Arguments arguments,

@@ -4,6 +4,7 @@
 
 #include "base/assets.h"
 #include "base/error.h"
+#include "base/strings.h"
 #include "manifest/json.h"
 #include "manifest/yaml.h"
 
@@ -28,6 +29,15 @@ std::string daemonDevices(GpuNetwork network) {
   for (int gpu = 0; gpu < 8; ++gpu) list += fmt::format("- path: /dev/nvidia{}\n", gpu);
   list += "- path: /dev/nvidiactl\n- path: /dev/nvidia-uvm\n";
   return network == GpuNetwork::Tcpxo ? list + "- path: /dev/dmabuf_import_helper\n" : list;
+}
+
+// Every pod carries a copy.
+std::string withoutComments(std::string_view script) {
+  std::string kept;
+  for (const std::string_view line : split(script, '\n')) {
+    if (!trimmed(line).empty() && !trimmed(line).starts_with('#')) kept.append(line).append("\n");
+  }
+  return kept;
 }
 
 }  // namespace
@@ -113,18 +123,13 @@ std::string_view gpuDirectName(GpuNetwork network) {
   return network == GpuNetwork::Rdma ? "rdma" : "fastrak";
 }
 
-Value wrappedCommand(const WorkloadRequest& request) {
+Value wrappedCommand(const WorkloadRequest& request, std::string_view setUp) {
   const bool dumps = !request.dumpBucket.empty();
   std::string script = "echo \"XPK Start: `date`\"\n";
   if (dumps)
     script += "command -v gcloud >/dev/null || { echo '--debug-dump-gcs needs gcloud in the image' >&2; exit 24; }\n";
-  // A signal ends the wait, though not always the command.
-  script += R"(trap 'kill -TERM $! 2>/dev/null' TERM
-bash -c -- "$1" &
-while kill -0 $! 2>/dev/null; do wait $!; done
-wait $!
-code=$?
-)";
+  script += setUp;
+  script += withoutComments(asset("launch/wrapper.sh"));
   if (dumps) script += "gcloud storage cp --recursive /tmp/xla_dump/ \"${2%/}/$HOSTNAME\"\n";
   script += "echo \"XPK End: `date`\"\necho \"EXIT_CODE=$code\"\nexit $code\n";
   Value command = Value::array({"bash", "-c", unexpandable(script), "bash", unexpandable(request.command)});

@@ -44,8 +44,8 @@ class PodTemplate {
 // tcpx, tcpxo, rdma, or fastrak.
 std::string_view gpuDirectName(GpuNetwork network);
 
-// Runs the user's command under bash, passes SIGTERM on, and exits with the command's code. The command is an argument
-// of its own, so no text of the user's is ever part of the script.
-manifest::Value wrappedCommand(const WorkloadRequest& request);
+// Runs `setUp`, and then the user's command under assets/launch/wrapper.sh. The command is an argument of its own, so
+// no text of the user's is ever part of the script.
+manifest::Value wrappedCommand(const WorkloadRequest& request, std::string_view setUp);
 
 }  // namespace muster::launch

@@ -166,7 +166,8 @@ std::vector<Variable> readEnvironmentFile(const std::string& path) {
 
 std::vector<int> restartingCodes(std::string_view list) {
   std::set<int> codes;
-  const std::string all = fmt::format("42,127-255{}{}", list.empty() ? "" : ",", list);
+  // torchrun exits with 1 however its worker ended, and so do the ranks that lose a peer.
+  const std::string all = fmt::format("42,127-255,{}", list.empty() ? "1" : list);
   for (const std::string_view range : split(all, ',')) {
     const std::vector<std::string_view> ends = split(range, '-');
     const int first = dialect::parseInteger(trimmed(ends.front())).value_or(0);

@@ -96,7 +96,8 @@ std::vector<std::string> checkRequest(const WorkloadRequest& request);
 Variable parseAssignment(std::string_view text, std::string_view flag);
 // A line is NAME=VALUE, or a NAME to take from this process's environment.
 std::vector<Variable> readEnvironmentFile(const std::string& path);
-// The exit codes that restart a workload: 42, 127 to 255, and those of a list such as "1,10-20". Ascending.
+// The exit codes that restart a workload: 42, 127 to 255, and those of a list such as "1,10-20", or else 1.
+// Ascending.
 std::vector<int> restartingCodes(std::string_view list);
 
 }  // namespace muster::launch

@@ -9,6 +9,7 @@
 #include "fleet/spec.h"
 #include "launch/cloud/drivers.h"
 #include "launch/cloud/objects.h"
+#include "launch/cloud/platform.h"
 
 namespace muster::launch {
 namespace {
@@ -87,6 +88,10 @@ void chooseQueue(Site& site, kube::Client& client, const WorkloadRequest& reques
   if (request.queue.empty()) return;
   const std::optional<kube::Resource> localQueues = kueueResource(client, "LocalQueue");
   const auto found = localQueues ? listIfAllowed(client, localQueues->path(site.space)) : std::vector<Value>();
+  if (!found && !request.queueGiven)
+    site.notes.push_back(fmt::format(
+        "note: you may not list LocalQueues, so it waits in {} whether or not that exists; --queue '' uses none",
+        request.queue));
   if (!found) return;
   const std::vector<std::string> names = namesOfObjects(*found);
   if (std::ranges::count(names, request.queue) > 0) return;
@@ -104,9 +109,24 @@ void chooseQueue(Site& site, kube::Client& client, const WorkloadRequest& reques
   site.notes.emplace_back("note: the cluster has no queues, so the workload goes straight to the scheduler");
 }
 
+// For a user who may not read PriorityClasses. The server looks for a pod's class, even in a dry run.
+bool lacksPriorityClass(kube::Client& client, const std::string& space, const std::string& name) {
+  Value pod = Value::object({{"apiVersion", "v1"}, {"kind", "Pod"}});
+  pod.at("metadata").at("generateName") = "trial-";
+  pod.at("spec").at("priorityClassName") = name;
+  pod.at("spec").at("containers").push(Value::object({{"name", "trial"}, {"image", "trial"}}));
+  const std::string path = kube::withQuery(kube::resources::pods().path(space), "dryRun", "All");
+  return client.call(kube::Request::post(path, pod)).message.contains("no PriorityClass with name");
+}
+
 void choosePriority(Site& site, kube::Client& client, const WorkloadRequest& request) {
+  if (request.priority.empty()) return;
   const auto classes = listIfAllowed(client, "/apis/scheduling.k8s.io/v1/priorityclasses");
-  if (!classes || request.priority.empty()) return;
+  if (!classes) {
+    if (!lacksPriorityClass(client, site.space, request.priority)) return;
+    if (request.priorityGiven) refuse("the cluster has no PriorityClass {}", request.priority);
+    return site.priority.clear();
+  }
   std::vector<std::string> names = namesOfObjects(*classes);
   if (std::ranges::count(names, request.priority) > 0) return;
   std::erase_if(names, [](const std::string& name) { return name.starts_with("system-"); });
@@ -116,19 +136,18 @@ void choosePriority(Site& site, kube::Client& client, const WorkloadRequest& req
   site.priority.clear();
 }
 
-// Empty if the user may not list nodes.
-std::optional<bool> anyNode(kube::Client& client, std::string_view selector) {
-  const std::string path = kube::withQuery(kube::resources::nodes().path(), "labelSelector", selector);
-  const kube::Response response = client.call(kube::Request::get(kube::withQuery(path, "limit", "1")));
-  if (response.status == 403) return std::nullopt;
-  return !response.value()["items"].items().empty();
+bool hasOnlyFakeNodes(Session& session, kube::Client& client) {
+  if (session.isGke()) return false;
+  if (!anyNode(client, "").value_or(false)) return session.isLocal();
+  return anyNode(client, fmt::format("!{}", fleet::kFleetLabel)) == false;
 }
 
-void lookAtNodes(Site& site, Session& session, kube::Client& client, bool recorded) {
-  if (session.isGke()) return;
-  const bool hasNodes = anyNode(client, "").value_or(false);
-  site.fakeNodes = session.isLocal() || (hasNodes && !*anyNode(client, fmt::format("!{}", fleet::kFleetLabel)));
-  site.likeGke = recorded || !hasNodes || *anyNode(client, kNodePoolLabel) || *anyNode(client, kGpuAcceleratorLabel);
+void leaveOutGke(Site& site, const WorkloadRequest& request) {
+  if (request.pathways.enabled) fail("Pathways needs GKE's node pools, and this cluster's nodes are not GKE's");
+  site.notes.emplace_back(
+      "note: the nodes are not GKE's, so the workload leaves out GKE's node pools, GPU models and networks");
+  if (request.capacity != Capacity::Unknown && request.capacity != Capacity::OnDemand)
+    site.notes.emplace_back("note: --reservation, --spot and --flex have no effect outside GKE");
 }
 
 void lookAtGpuNetwork(Site& site, kube::Client& client, const Device& device) {
@@ -188,12 +207,14 @@ Site surveySite(Session& session, const WorkloadRequest& request) {
   chooseQueue(site, *client, request);
   choosePriority(site, *client, request);
   const std::optional<ClusterRecord> record = readClusterRecord(*client, session.cluster());
-  followRecord(site, record, request);
-  lookAtNodes(site, session, *client, record.has_value());
-  if (!site.likeGke)
-    site.notes.emplace_back(
-        "note: the nodes are not GKE's, so the workload leaves out GKE's node pools, GPU models and networks");
-  if (fastNetwork) lookAtGpuNetwork(site, *client, request.device);
+  site.fakeNodes = hasOnlyFakeNodes(session, *client);
+  site.likeGke = isLikeGke(session, *client, record);
+  if (site.likeGke) {
+    followRecord(site, record, request);
+    if (fastNetwork) lookAtGpuNetwork(site, *client, request.device);
+  } else {
+    leaveOutGke(site, request);
+  }
   if (!request.pathways.headless) site.storages = storagesToMount(*client, request.storages, site.space);
   const bool manyNodes =
       request.device.isGpu() ? request.nodes > 1 : request.slices > 1 || request.device.vmsPerSlice > 1;

@@ -1,0 +1,55 @@
+#include <algorithm>
+
+#include "base/files.h"
+#include "live_workload/support.h"
+#include "manifest/yaml.h"
+
+namespace muster::test {
+namespace {
+
+constexpr std::string_view kMember = R"(
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {name: member}
+rules: [{apiGroups: ["*"], resources: ["*"], verbs: ["*"]}]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {name: member}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: member}
+subjects: [{kind: User, name: member}])";
+
+TEST(OutsideGke, PodsArePlainAndRunForAnyUserBeforeAndAfterAdapt) {
+  LiveCluster cluster({.fleet = {.nodeCount = 4, .gpus = 8}});
+  cluster.apply(kMember);
+  const LaunchingUser user(cluster);
+  manifest::Value config = manifest::parseYaml(readFile(cluster.kubeconfig()));
+  config.at("users").editItems()[0].at("user").at("as") = "member";
+  writeFile(user.cloud.home() + "/member", manifest::toYaml(config), 0600);
+  const std::string asMember = " --kubeconfig " + user.cloud.home() + "/member";
+  ASSERT_TRUE(cluster.eventually([&] { return user.gets("workload list" + asMember, 0); }));
+
+  const auto expectToRun = [&](const std::string& name, const std::string& flags) {
+    SCOPED_TRACE(name);
+    ASSERT_TRUE(user.gets(
+        "workload create --scheduler muster --command x --docker-image i --num-nodes 2 --workload " + name + flags, 0));
+    std::vector<manifest::Value> pods;
+    const auto bothBound = [&] {
+      pods = cluster.pods("xpk.google.com/workload=" + name);
+      return std::ranges::count_if(pods, [](const auto& pod) { return !pod["spec"]["nodeName"].isNull(); }) == 2;
+    };
+    ASSERT_TRUE(cluster.eventually(bothBound)) << manifest::toJson(user.row(name));
+    const std::string spec = manifest::toJson(pods[0]["spec"]);
+    for (const char* word : {"privileged", "hostNetwork", "cloud.google.com", "gke.io"})
+      EXPECT_FALSE(spec.contains(word)) << word;
+  };
+  expectToRun("admin", " --device-type h100-80gb-8");
+  expectToRun("member", " --device-type l4-2" + asMember);
+  ASSERT_TRUE(user.gets("cluster adapt --cluster here --device-type l4-2 --kubeconfig " + cluster.kubeconfig(), 0));
+  expectToRun("admin-queued", " --device-type l4-2");
+  expectToRun("member-queued", " --device-type l4-2" + asMember);
+  EXPECT_TRUE(cluster.eventually([&] { return user.gets("info --clusterqueue", 0, "/32"); }));
+}
+
+}  // namespace
+}  // namespace muster::test
