@@ -1,3 +1,4 @@
+#include <algorithm>
 
 #include "base/log.h"
 #include "base/signals.h"
@@ -11,6 +12,7 @@
 #include "report/table.h"
 #include "serve/dry_run.h"
 #include "serve/gpu_handover.h"
+#include "serve/kai_reservations.h"
 #include "serve/leftovers.h"
 #include "serve/name_owners.h"
 #include "serve/peers.h"
@@ -102,6 +104,10 @@ void serveCluster(const ServeFlags& flags) {
   if (webhook && election) webhook->registerAgain();
   serve::GpuHandover handover(client, server.controller(), flags.reservationImage);
   server.setBindHook(handover);
+  std::optional<serve::KaiReservations> kaiReservations;
+  if (std::ranges::count(options.schedulerNames, "kai-scheduler") > 0) {
+    kaiReservations.emplace(client, [&] { return owners.obstacles().empty(); });
+  }
   server.lead();
 }
 

@@ -18,7 +18,6 @@ using manifest::Value;
 constexpr std::string_view kDeviceNumberAnnotation = "muster.dev/reserves-device";
 // On a sharer: its own UID, then its reservations. The UID keeps a copy of the pod from inheriting them.
 constexpr std::string_view kReservationsAnnotation = "muster.dev/gpu-reservations";
-constexpr std::string_view kKaiGpuGroupLabel = "runai-gpu-group";
 constexpr Duration kRepeatDeleteAfter = 10 * kSecond;
 
 std::vector<std::string> reservationsOf(const Value& metadata) {
@@ -256,18 +255,22 @@ Value GpuReservations::reservationPod(const NewReservation& reservation, const s
   return pod;
 }
 
-Value GpuReservations::sharerPatch(const Value& pod, const Answer& answer) {
+Value GpuReservations::sharerPatch(const Value& pod, const Answer& answer, bool besideKai) {
   Value metadata = Value::object({{"uid", answer.uid}});
   Value& labels = metadata.at("labels");
   // An earlier attempt may have chosen other devices.
   for (const manifest::Member& label : pod["metadata"]["labels"].members()) {
-    if (label.key.starts_with(kKaiGpuGroupLabel)) labels.at(label.key) = Value();
+    if (label.key.starts_with(kKaiGpuGroupLabel) || label.key.starts_with(kOwnGpuGroupLabel))
+      labels.at(label.key) = Value();
   }
   labels.at(kGpuShareLabel) = "sharer";
   std::string record = answer.uid;
   for (const std::string& name : answer.reservations) {
     record += "," + name;
-    labels.at(std::string(kKaiGpuGroupLabel) + (answer.reservations.size() > 1 ? "/" + name : "")) = name;
+    std::string key(besideKai ? kOwnGpuGroupLabel : kKaiGpuGroupLabel);
+    // A key may have only one slash.
+    if (answer.reservations.size() > 1) key += (besideKai ? "." : "/") + name;
+    labels.at(key) = name;
   }
   metadata.at("annotations").at(kReservationsAnnotation) = record;
   return Value::object({{"metadata", metadata}});

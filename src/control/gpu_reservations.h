@@ -14,6 +14,10 @@ namespace muster::control {
 
 // On reservation pods and on the pods that share their devices.
 inline constexpr std::string_view kGpuShareLabel = "muster.dev/gpu-share";
+// Each names a sharer's reservation. KAI's binder deletes a running pod that has its label and no reservation of KAI's,
+// so where KAI is installed, muster's sharers get the other.
+inline constexpr std::string_view kKaiGpuGroupLabel = "runai-gpu-group";
+inline constexpr std::string_view kOwnGpuGroupLabel = "muster.dev/gpu-group";
 // Where a reservation pod reports its device's UUID.
 inline constexpr std::string_view kDeviceAnnotation = "run.ai/reserve_for_gpu_index";
 
@@ -77,7 +81,7 @@ class GpuReservations {
 
   static manifest::Value reservationPod(const NewReservation& reservation, const std::string& image);
   // A merge patch that records the answer on the pod, given as it is now.
-  static manifest::Value sharerPatch(const manifest::Value& pod, const Answer& answer);
+  static manifest::Value sharerPatch(const manifest::Value& pod, const Answer& answer, bool besideKai = false);
 
  private:
   struct Reservation {

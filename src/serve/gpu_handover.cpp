@@ -20,6 +20,8 @@ using dialect::kai::kReservationNamespace;
 using manifest::Value;
 
 constexpr Duration kReservationReviewInterval = 5 * kSecond;
+// Of BindRequest, which only KAI itself installs.
+constexpr std::string_view kKaiBinderApi = "scheduling.run.ai/v1alpha2";
 
 std::vector<kube::Request> reservationNamespaceSetup() {
   std::vector<kube::Request> requests;
@@ -150,11 +152,14 @@ void GpuHandover::deliver(const SharedHandover& handover, const Answer& answer) 
   const std::string name(configMap["metadata"]["name"].text());
   const std::string path = kube::resources::configMaps().path(space, name);
 
-  const auto labelPod = [this, handover, space, answer](const kube::Response& /*stored*/) {
+  const auto onKaiGroup = [this, handover, space, answer](const kube::Response& response) {
     ask(handover,
         kube::Request::patch(kube::resources::pods().path(space, handover->bind.pod.name),
-                             GpuReservations::sharerPatch(handover->pod, answer)),
+                             GpuReservations::sharerPatch(handover->pod, answer, !response.notFound())),
         [handover](const kube::Response& /*patched*/) { handover->done(""); });
+  };
+  const auto labelPod = [this, onKaiGroup](const kube::Response& /*stored*/) {
+    client_.send(kube::Request::get(kube::discoveryPath(kKaiBinderApi)), onKaiGroup, kube::Priority::High);
   };
   // The pod's author can edit the annotation, so only a ConfigMap left by an earlier attempt is replaced.
   const auto replace = [=, this](const kube::Response& existing) mutable {

@@ -227,11 +227,27 @@ void expectWorkloadsAreLeftAlone(ReplicatedCluster& cluster) {
   EXPECT_FALSE(cluster.eventually([&] { return nightly()["metadata"]["uid"] != before["metadata"]["uid"]; }, kSecond));
 }
 
+void expectKaisIdleReservationGoes(ReplicatedCluster& cluster) {
+  const auto reservation = [](const std::string& group) {
+    return barePodText(
+        group, "nodeName: kwok-node-2",
+        "namespace: kai-resource-reservation, labels: {app: kai-resource-reservation, runai-gpu-group: " + group + "}");
+  };
+  cluster.apply("{apiVersion: v1, kind: Namespace, metadata: {name: kai-resource-reservation}}\n" +
+                reservation("a-shared") + reservation("b-wide") + reservation("idle") +
+                barePodText("sharer", "nodeName: kwok-node-2", "labels: {runai-gpu-group: a-shared}") +
+                barePodText("wide", "nodeName: kwok-node-2", "labels: {runai-gpu-group/b-wide: b-wide}"));
+  cluster.start("a", {"--scheduler-name=kai-scheduler"});
+  EXPECT_TRUE(cluster.eventually([&] { return cluster.pod("idle", "kai-resource-reservation").isNull(); }));
+  EXPECT_EQ(cluster.pods("", "kai-resource-reservation").size(), 2U);
+  EXPECT_FALSE(cluster.log("a").contains("reservation a-shared") || cluster.log("a").contains("reservation b-wide"));
+}
+
 TEST(LiveHarmless, NoWorkIsLost) {
   ReplicatedCluster cluster(3);
   cluster.start("a");
-  for (const auto& check :
-       {expectNoFailureIsSpent, expectDrainsAskFirst, expectALatePodIsSpared, expectWorkloadsAreLeftAlone}) {
+  for (const auto& check : {expectNoFailureIsSpent, expectDrainsAskFirst, expectALatePodIsSpared,
+                            expectWorkloadsAreLeftAlone, expectKaisIdleReservationGoes}) {
     check(cluster);
     cluster.proxy().setRule({});
   }

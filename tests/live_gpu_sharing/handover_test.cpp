@@ -106,7 +106,15 @@ TEST_F(LiveGpuSharing, DevicesAreReservedHandedOverAndReleased) {
   remove("edited");
   ASSERT_TRUE(cluster_.eventually([&] { return reservations().empty(); }));
 
-  start("stranded", "gpu-fraction: '0.5'");
+  // KAI's binder would delete a pod that had KAI's label.
+  cluster_.apply(R"({apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition,
+    metadata: {name: bindrequests.scheduling.run.ai}, spec: {group: scheduling.run.ai, scope: Namespaced,
+    names: {kind: BindRequest, plural: bindrequests},
+    versions: [{name: v1alpha2, served: true, storage: true, schema: {openAPIV3Schema: {type: object}}}]}})");
+  ASSERT_TRUE(cluster_.eventually([&] { return client_.find("/apis/scheduling.run.ai/v1alpha2").has_value(); }));
+  start("stranded", "gpu-fraction: '0.5', gpu-fraction-num-devices: '2'");
+  const std::string labels = manifest::toJson(cluster_.pod("stranded")["metadata"]["labels"]);
+  EXPECT_TRUE(labels.contains("muster.dev/gpu-group") && !labels.contains("runai-gpu-group")) << labels;
   client_.remove(client_.pathOf(reservations().at(0)));
   EXPECT_TRUE(cluster_.eventually([&] { return cluster_.pod("stranded").isNull(); }));
 
