@@ -59,6 +59,8 @@ TEST(LiveInstall, HelmUpgradesTheReleasedChartWhosePodServesAndTakesItOut) {
     return result.output;
   };
   const Value before = addForeignDefinition(cluster);
+  // The chart tells by its age that it was never Helm's, and ages are in whole seconds.
+  cluster.loop().runFor(kSecond);
   helm({"install", "muster", sourcePath("tests/live_install/released_chart"), "--set", "image=muster:test"});
 
   // Someone has since put JobSet's own CRD in the place of the one that Helm made, and Helm would delete it.

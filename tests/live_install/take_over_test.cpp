@@ -208,13 +208,16 @@ TEST(LiveTakeOver, AStoppedKueuesObjectsAreSavedReplacedAndRestored) {
   if (!enterOwnNetwork()) GTEST_SKIP() << "cannot make a network namespace";
   std::vector<Value> definitions = outlineOfKueuesDefinitions();
   for (Value& definition : definitions) {
-    if (definition["spec"]["names"]["kind"] == "ClusterQueue") storeAs(definition, "v1beta1");
+    const Value kind = definition["spec"]["names"]["kind"];
+    if (kind == "ClusterQueue" || kind == "Cohort") storeAs(definition, "v1beta1");
   }
   Migration scene(std::move(definitions));
   LiveCluster& cluster = scene.cluster;
   kube::Client& client = scene.client;
   addQueuesStoredInOlderVersion(scene);
   addJobThatKueueAdmitted(scene);
+  cluster.apply(R"({apiVersion: kueue.x-k8s.io/v1beta2, kind: LocalQueue,
+    metadata: {name: default, namespace: kube-public}, spec: {clusterQueue: team}})");
   cluster.apply(QueuedJobText{.name = "waiting"}.text());
   ASSERT_TRUE(scene.soonRuns("job-name=old", 2));
   const auto started = scene.running();
@@ -258,7 +261,10 @@ TEST(LiveTakeOver, AStoppedKueuesObjectsAreSavedReplacedAndRestored) {
   EXPECT_TRUE(mentions(scene.tryJob().message, "named-queue.muster.dev"));
   EXPECT_TRUE(scene.soon(
       [&] { return scene.tryToCreate(queuedPodText("trial", "team")).message.contains("named-queue.muster.dev"); }));
-  EXPECT_TRUE(scene.tryToCreate(QueuedJobText{.name = "trial", .queue = "", .suspended = false}.text()).ok());
+  Value unlabelled = parseYaml(QueuedJobText{.name = "trial", .queue = "", .suspended = false}.text());
+  EXPECT_TRUE(scene.tryToCreate(manifest::toJson(unlabelled)).ok());
+  unlabelled.at("metadata").at("namespace") = "kube-public";
+  EXPECT_TRUE(mentions(scene.tryToCreate(manifest::toJson(unlabelled)).message, "default-queue.muster.dev"));
   EXPECT_EQ(client.get(kSavedPath)["data"], saved);
   EXPECT_TRUE(mentions(manifest::toJson(client.get(kOwnDeployment)), "timeout: 17m"));
   EXPECT_TRUE(
@@ -269,6 +275,8 @@ TEST(LiveTakeOver, AStoppedKueuesObjectsAreSavedReplacedAndRestored) {
   routeToOwnAddress(cluster, "muster-conversion", 9443);
   scene.startServe({"--webhook-port=9443", "--webhook-service=muster"});
   ASSERT_TRUE(scene.soon([&] { return scene.log("serve").contains(" ready"); }));
+  EXPECT_TRUE(mentions(manifest::toJson(client.get(Migration::definition("cohorts"))["spec"]["conversion"]),
+                       "muster-conversion"));
   routeToOwnAddress(cluster, "muster", 9443);
   ASSERT_TRUE(scene.soon([&] { return scene.schedulerOfNewJobs() == "muster"; }));
   EXPECT_FALSE(manifest::toJson(client.get(kOwnHooks)["webhooks"]).contains("would-start"));
