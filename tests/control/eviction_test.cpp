@@ -1,5 +1,6 @@
 #include <gtest/gtest.h>
 
+#include "manifest/json.h"
 #include "world.h"
 
 namespace muster::control {
@@ -32,6 +33,24 @@ TEST(Evictions, AJobEvictedWholeIsSuspendedUntilItsPodsAreGone) {
   EXPECT_FALSE(world.step(kSecond).contains("resume"));
   world.removePod("b");
   EXPECT_TRUE(world.step(kSecond).contains("resume j"));
+}
+
+TEST(Evictions, AVictimThatCouldFailItsJobLeavesItOnceItIsBeingDeleted) {
+  World world(true);
+  world.apply(job("parallelism: 2, selector: {matchLabels: {uid: u}}, podFailurePolicy: {rules: [{action: FailJob}]}"));
+  fill(world, ownedBy("Job", "j"));
+  addClaimant(world);
+  const std::string eviction = world.step();
+  ASSERT_TRUE(eviction == "evict a" || eviction == "evict b") << eviction;
+  world.settle(eviction);
+  EXPECT_EQ(world.step(), "");
+  // Somebody else deletes the other pod, which is for the Job to judge.
+  for (const char* name : {"a", "b"})
+    world.setPod(name, ownedBy("Job", "j") + ", deletionTimestamp: '2030-01-01T00:00:00Z'", "nodeName: n1");
+  const std::string patch = "patch " + eviction.substr(eviction.find(' ') + 1);
+  ASSERT_EQ(world.step(), patch);
+  EXPECT_EQ(manifest::toJson(std::get<Patch>(world.written(patch).action).patch),
+            R"({"metadata":{"labels":{"uid":null}}})");
 }
 
 TEST(Evictions, ASuspensionIsFoundAgainAfterARestart) {
