@@ -2,6 +2,6 @@ apiVersion: v2
 name: muster
 description: "Gets AI jobs onto a Kubernetes cluster's GPUs and TPUs: whole, fairly and fast."
 type: application
-version: 0.1.0
-appVersion: 0.1.0
+version: 0.2.0
+appVersion: 0.2.0
 kubeVersion: ">=1.30.0-0"

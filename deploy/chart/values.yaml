@@ -1,7 +1,7 @@
 # `muster install` reads these too, and renders the same templates. It knows one form of action, which the .yaml
 # templates keep to: a top-level value, piped to toJson.
 
-# An image built from deploy/Containerfile.
+# An image of muster that the cluster can pull. docs/packages.md says how to make one.
 image: ""
 imagePullSecrets: []
 # One decides, and the others stand by.

@@ -3,6 +3,7 @@
 #include <poll.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstring>
 #include <filesystem>
 
@@ -50,6 +51,22 @@ bool removeCgroupTree(const fs::path& group) {
   return rmdir(group.c_str()) == 0 || errno == ENOENT;
 }
 
+// Under cgroups v2, a kubelet has only the controllers that the host's root group hands down.
+std::string obstacleInCgroups() {
+  const std::string control = "/sys/fs/cgroup/cgroup.subtree_control";
+  if (!fs::exists(control)) return "";
+  const std::string text = readFile(control);
+  const std::vector<std::string_view> handedDown = split(trimmed(text), ' ');
+  for (const std::string_view controller : {"cpu", "cpuset", "memory", "pids"}) {
+    if (std::ranges::count(handedDown, controller) > 0) continue;
+    return fmt::format(
+        "real nodes need the cgroup controller {}. This allows it until the next boot:\n"
+        "  echo +cpu +cpuset +memory +pids | sudo tee {}",
+        controller, control);
+  }
+  return "";
+}
+
 }  // namespace
 
 std::string obstacleToRealNodes() {
@@ -66,7 +83,7 @@ std::string obstacleToRealNodes() {
     return fmt::format("{} is not on PATH. On Debian: apt install util-linux iproute2 python3 jq debootstrap", program);
   }
   const RunResult trial = runProgram({"unshare", "--net", "--mount", "--pid", "--cgroup", "--fork", "true"});
-  if (trial.exitCode == 0) return "";
+  if (trial.exitCode == 0) return obstacleInCgroups();
   return fmt::format("real nodes need namespaces, and this root may not make them: {}", trimmed(trial.errors));
 }
 
