@@ -51,7 +51,7 @@ TEST(Wrapper, GivesTheProgramOneSigtermAndItsTimeHoweverItIsStarted) {
       {"sleep 60 & while :; do " + program + "; done"},
       {"bash " + script("forwards.sh", "trap 'kill $!; wait $!; exit $?' TERM\n{} &\nwait\n")},
       {"bash " + script("tidies.sh", "trap 'echo tidy' EXIT\n{}\necho never\n"), "ready\nstopping\nsaved\ntidy\n"},
-      {"trap 'sleep 0.3; echo saved; exit 5' TERM; echo ready; sleep 60 & wait", "ready\nsaved\n", 5},
+      {"trap 'sleep 0.3; echo saved; exit 5' TERM; sleep 60 & echo ready; wait", "ready\nsaved\n", 5},
       {"echo ready; sleep 60; echo never", "ready\n", 143}};
 
   std::vector<std::string> logs;
