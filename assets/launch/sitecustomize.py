@@ -1,7 +1,8 @@
 """Tells jax.distributed.initialize() the size of the workload and this pod's rank. Python runs it at its start.
 
 JAX reads neither from a variable. By itself it looks its pod up by IP address, which a finished pod may share, and
-counts the pods of only one Job.
+counts the pods of only one Job. It also expects a port in JAX_COORDINATOR_ADDRESS, where programs that were written for
+xpk expect none.
 """
 
 import importlib.machinery
@@ -12,6 +13,22 @@ import sys
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
+
+
+def answer_for_jax(cluster: "Any") -> None:
+    cluster.is_env_present = staticmethod(lambda: True)
+    cluster.get_process_count = staticmethod(lambda: int(os.environ["NNODES"]))
+    cluster.get_process_id = staticmethod(lambda: int(os.environ["NODE_RANK"]))
+    any_cluster = cluster.__base__
+    detect = any_cluster.auto_detect_unset_distributed_params
+
+    def detect_with_port(address: "str | None", *others: "Any", **named: "Any") -> "Any":
+        address = address or os.environ["MASTER_ADDR"]
+        if ":" not in address:
+            address += ":" + os.environ["JAX_COORDINATOR_PORT"]
+        return detect(address, *others, **named)
+
+    any_cluster.auto_detect_unset_distributed_params = staticmethod(detect_with_port)
 
 
 class JaxFinder:
@@ -25,13 +42,7 @@ class JaxFinder:
 
         def load_and_answer(module: "Any") -> None:
             load(module)
-            cluster = module.K8sCluster
-            cluster.is_env_present = staticmethod(lambda: True)
-            cluster.get_process_count = staticmethod(lambda: int(os.environ["NNODES"]))
-            cluster.get_process_id = staticmethod(lambda: int(os.environ["NODE_RANK"]))
-            cluster.get_coordinator_address = staticmethod(
-                lambda *_, **__: "{MASTER_ADDR}:{JAX_COORDINATOR_PORT}".format(**os.environ)
-            )
+            answer_for_jax(module.K8sCluster)
 
         spec.loader.exec_module = load_and_answer
         return spec

@@ -54,7 +54,7 @@ rendezvous:
       - {name: MASTER_ADDR, value: $(JOBSET_NAME)-$(REPLICATED_JOB_NAME)-0-0.$(JOBSET_NAME)}
       - {name: MASTER_PORT, value: "29500"}
       - {name: JAX_COORDINATOR_PORT, value: "6002"}
-      - {name: JAX_COORDINATOR_ADDRESS, value: "$(MASTER_ADDR):$(JAX_COORDINATOR_PORT)"}
+      - {name: JAX_COORDINATOR_ADDRESS, value: $(MASTER_ADDR)}
       - {name: PET_NNODES, value: $(NNODES)}
       - {name: PET_MASTER_ADDR, value: $(MASTER_ADDR)}
       - {name: PET_MASTER_PORT, value: $(MASTER_PORT)}
