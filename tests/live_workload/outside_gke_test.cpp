@@ -49,6 +49,12 @@ TEST(OutsideGke, PodsArePlainAndRunForAnyUserBeforeAndAfterAdapt) {
   expectToRun("admin-queued", " --device-type l4-2");
   expectToRun("member-queued", " --device-type l4-2" + asMember);
   EXPECT_TRUE(cluster.eventually([&] { return user.gets("info --clusterqueue", 0, "/32"); }));
+
+  ASSERT_TRUE(user.gets(
+      "cluster cacheimage --cluster here --device-type l4-2 --docker-image i --cache-key cache --kubeconfig " +
+          cluster.kubeconfig(),
+      0));
+  EXPECT_TRUE(cluster.eventually([&] { return cluster.pods("k8s-app=cache").size() == 4; }));
 }
 
 }  // namespace
