@@ -110,7 +110,9 @@ void RealNodes::writeScripts() const {
     if (!file.name.starts_with("real-nodes/") && !file.name.starts_with("image/")) continue;
     const fs::path target = path(fmt::format("assets/{}", file.name));
     fs::create_directories(target.parent_path());
-    writeFile(target, file.content, 0755);
+    writeFile(target, file.content);
+    // Containers of any user run one of them, whatever the caller's mask.
+    fs::permissions(target, fs::perms{0755});
   }
 }
 
@@ -166,7 +168,9 @@ void RealNodes::startNetwork(int apiPort) {
 std::vector<std::string> RealNodes::inNetwork(const std::vector<std::string>& command) const {
   const auto network = cluster_.process("network");
   if (!network) fail("the network of the cluster in {} has stopped: start it anew with `muster up`", cluster_.folder());
-  std::vector<std::string> entering{"nsenter", fmt::format("--net=/proc/{}/ns/net", network->pid()), "--"};
+  std::vector<std::string> entering{"nsenter", fmt::format("--net=/proc/{}/ns/net", network->pid()), "--",
+                                    // No proxy can be reached from there.
+                                    "env", "NO_PROXY=*", "no_proxy=*"};
   entering.insert(entering.end(), command.begin(), command.end());
   return entering;
 }
@@ -190,7 +194,7 @@ std::vector<std::string> RealNodes::apiServerFlags() const {
 void RealNodes::startServices() {
   cluster_.startProcess("registry", inNetwork({"python3", path("assets/real-nodes/registry.py"),
                                                std::string(kBridgeAddress), path("images")}));
-  cluster_.startProcess("coredns", inNetwork({"env", "KUBECONFIG=" + cluster_.kubeconfig(), "coredns", "-conf",
+  cluster_.startProcess("coredns", inNetwork({"KUBECONFIG=" + cluster_.kubeconfig(), "coredns", "-conf",
                                               path("assets/real-nodes/Corefile")}));
 }
 

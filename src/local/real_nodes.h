@@ -35,7 +35,7 @@ class RealNodes : public fleet::PowerSwitch {
   void prepare(const ClusterOptions& options, int apiPort) const;
   // Returns once the network is there. The API server's port leads into it from the host's loopback.
   void startNetwork(int apiPort);
-  // The same command, run in that network.
+  // The same command, run in that network. It may begin with NAME=value.
   std::vector<std::string> inNetwork(const std::vector<std::string>& command) const;
   std::vector<std::string> apiServerFlags() const;
   // DNS and the registry.

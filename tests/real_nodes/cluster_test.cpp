@@ -89,7 +89,9 @@ PYTHON)");
 
 TEST_F(Cluster, RunsContainersSurvivesAPowerCutAndLeavesTheHostAsItWas) {
   const std::string before = hostState(state + "/muster/cluster");
-  exports = run("muster up --real-nodes 2 --node-gpu 4 --label example.com/pool=a -- --log-format json");
+  exports =
+      run("umask 077; HTTPS_PROXY=http://127.0.0.1:1 NO_PROXY=127.0.0.1 "
+          "muster up --real-nodes 2 --node-gpu 4 --label example.com/pool=a -- --log-format json");
   ASSERT_FALSE(HasFailure());
   EXPECT_NE(hostState(state + "/muster/cluster"), before) << "the nodes' cgroups should show";
   EXPECT_EQ(run(R"(kubectl get nodes -l example.com/pool=a -o jsonpath='{..allocatable.nvidia\.com/gpu}')"), "4 4");
