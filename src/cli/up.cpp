@@ -94,7 +94,7 @@ int runUp(const UpArguments& arguments, bool nodesGiven) {
   const std::string nodes =
       real ? counted(options.realNodes, "real node") : counted(fleet::fixedNodeCount(options.fleet), "fake node");
   if (arguments.dryRun) {
-    local::checkOptions(options);
+    local::checkOptions(cluster, options);
     fmt::print("Would start a cluster with {} in {}\n", nodes, cluster.folder());
     return 0;
   }

@@ -122,7 +122,7 @@ void Cluster::claimFolder() {
 }
 
 void Cluster::start(const ClusterOptions& options) {
-  checkOptions(options);
+  checkOptions(*this, options);
   claimFolder();
   const FolderLock lock(folder_);
   if (lock.saysReady() && process("etcd") && process("kube-apiserver")) {

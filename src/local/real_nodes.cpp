@@ -1,6 +1,8 @@
 #include "local/real_nodes.h"
 
+#include <linux/magic.h>
 #include <poll.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -67,9 +69,15 @@ std::string obstacleInCgroups() {
   return "";
 }
 
+bool isOnOverlay(fs::path folder) {
+  struct statfs system{};
+  while (statfs(folder.c_str(), &system) != 0 && folder.has_relative_path()) folder = folder.parent_path();
+  return system.f_type == OVERLAYFS_SUPER_MAGIC;
+}
+
 }  // namespace
 
-std::string obstacleToRealNodes() {
+std::string obstacleToRealNodes(const std::string& folder) {
   if (geteuid() != 0) return "real nodes need root, for their namespaces, mounts and cgroups. Fake ones do not.";
   for (const char* program : {"kubelet", "kube-proxy", "kube-scheduler", "coredns"}) {
     if (!findProgram(program).empty()) continue;
@@ -82,9 +90,16 @@ std::string obstacleToRealNodes() {
     if (!findProgram(program).empty()) continue;
     return fmt::format("{} is not on PATH. On Debian: apt install util-linux iproute2 python3 jq debootstrap", program);
   }
-  const RunResult trial = runProgram({"unshare", "--net", "--mount", "--pid", "--cgroup", "--fork", "true"});
+  if (isOnOverlay(folder)) {
+    return fmt::format("{} is on an overlay file system, which cannot hold a node's own: choose another folder",
+                       folder);
+  }
+  const RunResult trial =
+      runProgram({"unshare", "--net", "--mount", "--pid", "--cgroup", "--fork", "ip", "-batch", "-"},
+                 {.input = "link add type bridge\nlink add type veth\n"});
   if (trial.exitCode == 0) return obstacleInCgroups();
-  return fmt::format("real nodes need namespaces, and this root may not make them: {}", trimmed(trial.errors));
+  return fmt::format("real nodes need namespaces, bridges and veth links, and cannot have them here: {}",
+                     trimmed(trial.errors));
 }
 
 std::string RealNodes::nameOf(int number) { return fmt::format("{}{}", kNodePrefix, number); }

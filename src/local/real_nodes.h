@@ -17,8 +17,8 @@ inline constexpr std::string_view kApiServiceAddress = "10.96.0.1";
 // In the cluster's folder.
 inline constexpr std::string_view kRealNodesFolder = "real-nodes";
 
-// Why this machine cannot run real nodes, or empty if it can.
-std::string obstacleToRealNodes();
+// Why this machine cannot run real nodes in that folder, which need not exist yet. Empty if it can.
+std::string obstacleToRealNodes(const std::string& folder);
 
 // The nodes of a local cluster that have real kubelets, and the network that they share with its control plane. The
 // scripts in assets/real-nodes make the namespaces and mounts. Each node is one process of the cluster, with the

@@ -268,10 +268,10 @@ class Startup {
 
 }  // namespace
 
-void checkOptions(const ClusterOptions& options) {
+void checkOptions(const Cluster& cluster, const ClusterOptions& options) {
   fleet::checkSpec(options.fleet);
   if (options.realNodes > 0) {
-    if (const std::string obstacle = obstacleToRealNodes(); !obstacle.empty()) fail("{}", obstacle);
+    if (const std::string obstacle = obstacleToRealNodes(cluster.folder()); !obstacle.empty()) fail("{}", obstacle);
   }
   Arguments needed{"etcd", "kube-apiserver"};
   if (options.controllerManager) needed.emplace_back("kube-controller-manager");

@@ -9,7 +9,7 @@ namespace muster::local {
 inline constexpr std::string_view kSchedulerKubeconfig = "scheduler.kubeconfig";
 
 // Throws before anything is started: for bad options, or a program that is not installed.
-void checkOptions(const ClusterOptions& options);
+void checkOptions(const Cluster& cluster, const ClusterOptions& options);
 void startEverything(Cluster& cluster, const ClusterOptions& options);
 std::vector<std::string> schedulerCommand(const Cluster& cluster, Scheduler scheduler);
 

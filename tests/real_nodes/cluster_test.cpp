@@ -4,7 +4,6 @@
 #include <filesystem>
 
 #include "base/sha256.h"
-#include "local/real_nodes.h"
 #include "real_nodes/support.h"
 
 namespace muster::test {
@@ -27,7 +26,7 @@ std::string hostState(const std::string& clusterFolder) {
 // It goes through the commands, as a user does, and so has a cluster of its own.
 struct Cluster : testing::Test {
   void SetUp() override {
-    if (const std::string obstacle = local::obstacleToRealNodes(); !obstacle.empty()) GTEST_SKIP() << obstacle;
+    if (const std::string obstacle = obstacleHere(); !obstacle.empty()) GTEST_SKIP() << obstacle;
   }
   void TearDown() override { shell("muster down"); }
 

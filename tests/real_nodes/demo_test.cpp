@@ -1,13 +1,12 @@
 #include <re2/re2.h>
 
-#include "local/real_nodes.h"
 #include "real_nodes/support.h"
 
 namespace muster::test {
 namespace {
 
 TEST(Demo, ResumesTrainingAtTheStepAtWhichItWasPreempted) {
-  if (const std::string obstacle = local::obstacleToRealNodes(); !obstacle.empty()) GTEST_SKIP() << obstacle;
+  if (const std::string obstacle = obstacleHere(); !obstacle.empty()) GTEST_SKIP() << obstacle;
   if (trainingEnvironment().empty()) GTEST_SKIP() << "it needs PyTorch: run ./dev test-training";
   const RunResult demo = runProgram({sourcePath("scripts/demo-real"), trainingEnvironment()},
                                     {.environment = {"MUSTER=" + musterBinary()}});

@@ -12,6 +12,8 @@ std::unique_ptr<LiveCluster> suitesCluster;
 
 }  // namespace
 
+std::string obstacleHere() { return local::obstacleToRealNodes(ScratchFolder().path()); }
+
 std::string trainingEnvironment() {
   const char* folder = std::getenv("MUSTER_TRAINING_ENV");
   return folder != nullptr ? folder : "";
@@ -26,7 +28,7 @@ local::ClusterOptions OnRealNodes::options() const {
 }
 
 void OnRealNodes::SetUp() {
-  if (const std::string obstacle = local::obstacleToRealNodes(); !obstacle.empty()) GTEST_SKIP() << obstacle;
+  if (const std::string obstacle = obstacleHere(); !obstacle.empty()) GTEST_SKIP() << obstacle;
   if (!suitesCluster) suitesCluster = std::make_unique<LiveCluster>(options());
   shared_ = fmt::format("{}/test-{}", cluster().processes().sharedFolder(options()), randomHex(4));
   std::filesystem::create_directory(shared_);

@@ -9,6 +9,8 @@
 
 namespace muster::test {
 
+// Why these tests cannot run on this machine, or empty.
+std::string obstacleHere();
 // The Python environment with PyTorch and JAX that MUSTER_TRAINING_ENV names, or empty.
 std::string trainingEnvironment();
 // "job" or "muster", as the nodes pull it.

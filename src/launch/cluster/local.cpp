@@ -94,8 +94,8 @@ std::string createLocalCluster(Session& session, const ClusterSpec& spec, const 
   if (spec.kueue) refuse("a local cluster runs no containers, and so no Kueue: leave out --queue-controller");
   if (!spec.rayVersion.empty()) refuse("a local cluster runs no containers, and so no Ray: use `cluster create`");
   const local::ClusterOptions options = localOptionsOf(spec, given);
-  session.dryRun() ? fleet::checkSpec(options.fleet) : local::checkOptions(options);
   local::Cluster cluster(localClusterFolder(spec.name), Process::Lifetime::Detached);
+  session.dryRun() ? fleet::checkSpec(options.fleet) : local::checkOptions(cluster, options);
   Session inside(
       {.cluster = spec.name, .kubeconfig = cluster.kubeconfig(), .dryRun = session.dryRun(), .force = session.force()});
 
