@@ -59,101 +59,63 @@ std::string spaceAndNameOf(const Value& object) {
 }  // namespace
 
 NameOwners::NameOwners(kube::Client& client, std::vector<std::string> names, bool elected)
-    : client_(client),
-      names_(std::move(names)),
-      borrowsNames_(std::ranges::any_of(names_, [](const std::string& name) { return name != "muster"; })) {
+    : names_(std::move(names)),
+      borrowsNames_(std::ranges::any_of(names_, [](const std::string& name) { return name != "muster"; })),
+      signs_(client, std::bind_front(&NameOwners::obstacleIn, this), std::bind_front(&NameOwners::setObstacles, this)) {
   if (elected) std::erase(names_, "muster");
   if (!names_.empty()) {
     const char* which = borrowsNames_ ? "metadata.namespace!=kube-node-lease" : "metadata.name=muster";
-    follow({.resource = kube::resources::leases(), .fieldSelector = which}, &NameOwners::ownerInLease);
+    signs_.follow({.resource = kube::resources::leases(), .fieldSelector = which},
+                  [this](const Value& lease, const std::string* /*before*/) { return ownerInLease(lease); });
   }
   // With one replica, as their charts install them, neither KAI nor Volcano holds a lease.
-  if (borrowsNames_) follow({.resource = kube::resources::deployments()}, &NameOwners::ownerInDeployment);
-  try {
-    client_.loop().runUntil([this] { return std::ranges::all_of(sources_, &Source::known); });
-  } catch (...) {
-    client_.loop().cancel(expiry_);
-    throw;
+  if (borrowsNames_) {
+    signs_.follow(
+        {.resource = kube::resources::deployments()},
+        [this](const Value& deployment, const std::string* /*before*/) { return ownerInDeployment(deployment); });
   }
+  signs_.awaitLists();
 }
 
-NameOwners::~NameOwners() { client_.loop().cancel(expiry_); }
-
-NameOwners::Owner NameOwners::ownerInLease(const Value& lease) const {
+std::optional<NameOwners::Signs::Sign> NameOwners::ownerInLease(const Value& lease) const {
   const Value& spec = lease["spec"];
   const std::string_view holder = spec["holderIdentity"].text();
   const Time renewed = parseTimestamp(spec["renewTime"].text(spec["acquireTime"].text())).value_or(0);
   for (const std::string& name : names_) {
     if (holder.empty() || !isLeaseFor(name, lease["metadata"])) continue;
     if (name == "muster" && Presence().hasEnded(holder)) continue;
-    return {fmt::format("the scheduler name {} is taken: {} holds the lease {}", name, holder, spaceAndNameOf(lease)),
-            renewed + spec["leaseDurationSeconds"].integer(15) * kSecond};
+    return Signs::Sign{
+        fmt::format("the scheduler name {} is taken: {} holds the lease {}", name, holder, spaceAndNameOf(lease)),
+        renewed + spec["leaseDurationSeconds"].integer(15) * kSecond};
   }
   return {};
 }
 
-NameOwners::Owner NameOwners::ownerInDeployment(const Value& deployment) const {
+std::optional<NameOwners::Signs::Sign> NameOwners::ownerInDeployment(const Value& deployment) const {
   // One that is starting or restarting counts, since it may bind at any moment.
   if (deployment["spec"]["replicas"].integer(1) == 0 && deployment["status"]["replicas"].integer() == 0) return {};
   for (const std::string_view name : schedulerNamesOf(deployment)) {
     if (std::ranges::count(names_, name) == 0) continue;
-    return {fmt::format("the scheduler name {} is taken: Deployment {} is running", name, spaceAndNameOf(deployment)),
-            kNever};
+    return Signs::Sign{
+        fmt::format("the scheduler name {} is taken: Deployment {} is running", name, spaceAndNameOf(deployment)),
+        kNever};
   }
   return {};
 }
 
-void NameOwners::follow(kube::WatchOptions options, OwnerIn ownerIn) {
-  Source& source = *sources_.emplace_back(std::make_unique<Source>());
-  kube::WatchHandlers handlers;
-  handlers.onListStart = [&source] {
-    for (auto& [key, owner] : source.owners) owner.listedAgain = false;
-  };
-  handlers.onListEnd = [this, &source] {
-    std::erase_if(source.owners, [](const auto& entry) { return !entry.second.listedAgain; });
-    source.known = true;
-    source.refusal.clear();
-    judge();
-  };
-  handlers.onChanged = [this, &source, ownerIn](const Value& object) {
-    Owner owner = (this->*ownerIn)(object);
-    source.owners.erase(spaceAndNameOf(object));
-    if (!owner.sentence.empty()) source.owners[spaceAndNameOf(object)] = std::move(owner);
-    judge();
-  };
-  handlers.onDeleted = [this, &source](const Value& object) {
-    source.owners.erase(spaceAndNameOf(object));
-    judge();
-  };
-  handlers.onFailure = [this, &source](const kube::Response& response) {
-    // A restarting server refuses everyone, so what it last saw stands.
-    if (source.known) return;
-    if (response.status != 403) return log::warn("cannot look for other schedulers: {}", response.message);
-    source.known = true;
-    // --leader-elect=false is how a lone replica runs with no right to leases.
-    if (borrowsNames_)
-      source.refusal = "cannot tell whether another scheduler has one of its names: " + response.message;
-    judge();
-  };
-  source.watch = std::make_unique<kube::Watch>(client_, std::move(options), std::move(handlers));
+std::optional<NameOwners::Signs::Sign> NameOwners::obstacleIn(const kube::Response& failure) const {
+  if (failure.status != 403) {
+    log::warn("cannot look for other schedulers: {}", failure.message);
+    return std::nullopt;
+  }
+  // --leader-elect=false is how a lone replica runs with no right to leases.
+  if (!borrowsNames_) return std::nullopt;
+  return Signs::Sign{"cannot tell whether another scheduler has one of its names: " + failure.message, kNever};
 }
 
-void NameOwners::judge() {
-  const Time now = wallClock();
-  Time firstExpiry = kNever;
-  std::vector<std::string> found;
-  for (const auto& source : sources_) {
-    if (!source->refusal.empty()) found.push_back(source->refusal);
-    for (const auto& [key, owner] : source->owners) {
-      if (owner.until <= now) continue;
-      found.push_back(owner.sentence);
-      firstExpiry = std::min(firstExpiry, owner.until);
-    }
-  }
-  client_.loop().cancel(expiry_);
-  if (firstExpiry < kNever) expiry_ = client_.loop().after(firstExpiry - now, [this] { judge(); });
-  if (found == obstacles_) return;
-  obstacles_ = std::move(found);
+void NameOwners::setObstacles(const std::vector<std::string>& obstacles) {
+  if (obstacles == obstacles_) return;
+  obstacles_ = obstacles;
   if (listener_) listener_();
 }
 

@@ -1,11 +1,9 @@
 #pragma once
 
-#include <map>
-#include <memory>
 #include <string>
 #include <vector>
 
-#include "kube/watch.h"
+#include "serve/sign_watch.h"
 
 namespace muster::serve {
 
@@ -17,7 +15,6 @@ class NameOwners {
   NameOwners(kube::Client& client, std::vector<std::string> names, bool elected);
   NameOwners(const NameOwners&) = delete;
   NameOwners& operator=(const NameOwners&) = delete;
-  ~NameOwners();
 
   // A sentence for each owner, and for each place where it may not look for one.
   const std::vector<std::string>& obstacles() const { return obstacles_; }
@@ -25,34 +22,20 @@ class NameOwners {
   void onChange(std::function<void()> listener) { listener_ = std::move(listener); }
 
  private:
-  struct Owner {
-    std::string sentence;
-    // On the wall clock.
-    Time until = 0;
-    bool listedAgain = true;
-  };
-  struct Source {
-    // By "namespace/name".
-    std::map<std::string, Owner> owners;
-    std::string refusal;
-    bool known = false;
-    std::unique_ptr<kube::Watch> watch;
-  };
-  using OwnerIn = Owner (NameOwners::*)(const manifest::Value&) const;
+  // Each sign means one sentence of the obstacles.
+  using Signs = SignWatch<std::string>;
 
-  Owner ownerInLease(const manifest::Value& lease) const;
-  Owner ownerInDeployment(const manifest::Value& deployment) const;
-  void follow(kube::WatchOptions options, OwnerIn ownerIn);
-  void judge();
+  std::optional<Signs::Sign> ownerInLease(const manifest::Value& lease) const;
+  std::optional<Signs::Sign> ownerInDeployment(const manifest::Value& deployment) const;
+  std::optional<Signs::Sign> obstacleIn(const kube::Response& failure) const;
+  void setObstacles(const std::vector<std::string>& obstacles);
 
-  kube::Client& client_;
   std::vector<std::string> names_;
   // Whether it has any name besides its own.
   bool borrowsNames_;
-  std::vector<std::unique_ptr<Source>> sources_;
   std::vector<std::string> obstacles_;
   std::function<void()> listener_;
-  kube::EventLoop::Timer expiry_;
+  Signs signs_;
 };
 
 }  // namespace muster::serve

@@ -1,7 +1,5 @@
 #include "serve/peers.h"
 
-#include <algorithm>
-
 #include "base/log.h"
 
 namespace muster::serve {
@@ -48,7 +46,10 @@ bool isPeerController(const Value& deployment) {
   return part == "controller" || part == "manager" || deployment["metadata"]["name"].text().contains("controller");
 }
 
-PeerWatch::PeerWatch(kube::Client& client, Log log) : client_(client), log_(log) {
+PeerWatch::PeerWatch(kube::Client& client, Log log)
+    : log_(log),
+      signs_(client, std::bind_front(&PeerWatch::noteFailure, this), std::bind_front(&PeerWatch::judge, this)) {
+  const auto follow = [this](kube::WatchOptions options) { signs_.follow(std::move(options), signIn); };
   for (const char* name :
        {"c1f6bfd2.kueue.x-k8s.io", "6d4f6a47.jobset.x-k8s.io", "6d4f6a47.x-k8s.io", kKarpenterLease}) {
     follow({.resource = kube::resources::leases(), .fieldSelector = fmt::format("metadata.name={}", name)});
@@ -63,75 +64,42 @@ PeerWatch::PeerWatch(kube::Client& client, Log log) : client_(client), log_(log)
   follow({.resource = kube::resources::configMaps(),
           .space = "kube-system",
           .fieldSelector = fmt::format("metadata.name={}", kAutoscalerStatus)});
-  try {
-    client_.loop().runUntil([this] { return std::ranges::all_of(sources_, &Source::known); });
-  } catch (...) {
-    client_.loop().cancel(expiry_);
-    throw;
-  }
+  signs_.awaitLists();
 }
-
-PeerWatch::~PeerWatch() { client_.loop().cancel(expiry_); }
 
 void PeerWatch::subscribe(std::function<void(control::Peers)> listener) {
   listeners_.emplace_back(std::move(listener))(active_);
 }
 
-void PeerWatch::follow(kube::WatchOptions options) {
-  Source& source = *sources_.emplace_back(std::make_unique<Source>());
-  kube::WatchHandlers handlers;
-  handlers.onListStart = [&source] {
-    for (auto& [name, sign] : source.signs) sign.listedAgain = false;
-  };
-  handlers.onListEnd = [this, &source] {
-    std::erase_if(source.signs, [](const auto& entry) { return !entry.second.listedAgain; });
-    source.known = true;
-    judge();
-  };
-  handlers.onChanged = [this, &source](const Value& object) {
-    Sign& sign = source.signs[peerSignName(object)];
-    const Value& spec = object["spec"];
-    const Time renewed = parseTimestamp(spec["renewTime"].text()).value_or(0);
-    // A renewal that is seen to happen counts from now, however far the holder's clock is behind.
-    const bool seenRenewed = sign.renewed > 0 && renewed > sign.renewed && source.watch->synced();
-    Time until = (seenRenewed ? wallClock() : renewed) + spec["leaseDurationSeconds"].integer(15) * kSecond;
-    if (spec["holderIdentity"].text().empty()) until = 0;
-    if (object["kind"].text() == "Deployment") until = runsPeerController(object) ? kNever : 0;
-    if (object["kind"].text() == "ConfigMap") until = kNever;
-    sign = {.peer = peerBehind(object["metadata"]), .until = until, .renewed = renewed};
-    judge();
-  };
-  handlers.onDeleted = [this, &source](const Value& object) {
-    source.signs.erase(peerSignName(object));
-    judge();
-  };
-  handlers.onFailure = [this, &source](const kube::Response& response) {
-    // An account without these rights must still get its pods scheduled. A restarting server refuses everyone.
-    if (response.status != 403 || source.known) return;
-    if (!std::exchange(warned_, true))
-      log::warn("cannot tell which other controllers are active: {}", response.message);
-    source.known = true;
-  };
-  source.watch = std::make_unique<kube::Watch>(client_, std::move(options), std::move(handlers));
+PeerWatch::Signs::Sign PeerWatch::signIn(const Value& object, const Sighting* before) {
+  const Value& spec = object["spec"];
+  const Time renewed = parseTimestamp(spec["renewTime"].text()).value_or(0);
+  // A renewal that is seen to happen counts from now, however far the holder's clock is behind.
+  const bool seenRenewed = before != nullptr && before->renewed > 0 && renewed > before->renewed;
+  Time until = (seenRenewed ? wallClock() : renewed) + spec["leaseDurationSeconds"].integer(15) * kSecond;
+  if (spec["holderIdentity"].text().empty()) until = 0;
+  if (object["kind"].text() == "Deployment") until = runsPeerController(object) ? kNever : 0;
+  if (object["kind"].text() == "ConfigMap") until = kNever;
+  return {{.peer = peerBehind(object["metadata"]), .object = peerSignName(object), .renewed = renewed}, until};
 }
 
-void PeerWatch::judge() {
-  const Time now = wallClock();
-  Time firstExpiry = kNever;
+// An account without these rights must still get its pods scheduled.
+std::optional<PeerWatch::Signs::Sign> PeerWatch::noteFailure(const kube::Response& response) {
+  if (response.status != 403 || warned_) return std::nullopt;
+  warned_ = true;
+  log::warn("cannot tell which other controllers are active: {}", response.message);
+  return std::nullopt;
+}
+
+void PeerWatch::judge(const std::vector<Sighting>& sightings) {
   std::string kueue;
   std::string jobSet;
   control::Peers found;
-  for (const auto& source : sources_) {
-    for (const auto& [name, sign] : source->signs) {
-      if (sign.until <= now) continue;
-      found.*sign.peer = true;
-      if (sign.peer == &control::Peers::kueue) kueue = name;
-      if (sign.peer == &control::Peers::jobSet) jobSet = name;
-      firstExpiry = std::min(firstExpiry, sign.until);
-    }
+  for (const Sighting& sighting : sightings) {
+    found.*sighting.peer = true;
+    if (sighting.peer == &control::Peers::kueue) kueue = sighting.object;
+    if (sighting.peer == &control::Peers::jobSet) jobSet = sighting.object;
   }
-  client_.loop().cancel(expiry_);
-  if (firstExpiry < kNever) expiry_ = client_.loop().after(firstExpiry - now, [this] { judge(); });
   if (found == active_) return;
   if (log_ == Log::Changes) {
     announcePeer("Kueue", "admission", active_.kueue, kueue);

@@ -1,11 +1,9 @@
 #pragma once
 
 #include <functional>
-#include <map>
-#include <memory>
 
 #include "control/controller.h"
-#include "kube/watch.h"
+#include "serve/sign_watch.h"
 
 namespace muster::serve {
 
@@ -24,36 +22,29 @@ class PeerWatch {
   explicit PeerWatch(kube::Client& client, Log log = Log::Changes);
   PeerWatch(const PeerWatch&) = delete;
   PeerWatch& operator=(const PeerWatch&) = delete;
-  ~PeerWatch();
 
   control::Peers active() const { return active_; }
   // Calls it now, and from the loop at each change.
   void subscribe(std::function<void(control::Peers)> listener);
 
  private:
-  struct Sign {
+  struct Sighting {
     bool control::Peers::* peer = nullptr;
-    Time until = 0;
+    // "Kind namespace/name".
+    std::string object;
     Time renewed = 0;
-    bool listedAgain = true;
   };
-  struct Source {
-    // By "Kind namespace/name".
-    std::map<std::string, Sign> signs;
-    bool known = false;
-    std::unique_ptr<kube::Watch> watch;
-  };
+  using Signs = SignWatch<Sighting>;
 
-  void follow(kube::WatchOptions options);
-  void judge();
+  static Signs::Sign signIn(const manifest::Value& object, const Sighting* before);
+  std::optional<Signs::Sign> noteFailure(const kube::Response& response);
+  void judge(const std::vector<Sighting>& sightings);
 
-  kube::Client& client_;
   Log log_;
-  std::vector<std::unique_ptr<Source>> sources_;
   std::vector<std::function<void(control::Peers)>> listeners_;
   control::Peers active_;
-  kube::EventLoop::Timer expiry_;
   bool warned_ = false;
+  Signs signs_;
 };
 
 }  // namespace muster::serve
