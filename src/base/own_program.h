@@ -4,7 +4,9 @@
 
 namespace muster {
 
-// The file that holds this program's code. To start the program, use ownExecutable(): in the tarball they differ.
+// The file that holds this program's code.
 std::string ownProgramFile();
+// The file that starts this program. In the tarball the two differ.
+std::string ownExecutable();
 
 }  // namespace muster

@@ -11,7 +11,6 @@ namespace muster {
 
 // The path of a program on PATH, or empty.
 std::string findProgram(const std::string& name);
-std::string ownExecutable();
 
 struct RunOptions {
   std::string input;

@@ -72,8 +72,8 @@ std::vector<Process> Entrant::start(local::Cluster& cluster) {
   }
   return {cluster.startScheduler(
       local::Scheduler::KubeScheduler,
-      {fmt::format("--secure-port={}", metricsPort_), "--tls-cert-file=" + cluster.folder() + "/config/server.crt",
-       "--tls-private-key-file=" + cluster.folder() + "/config/server.key", "--authentication-skip-lookup",
+      {fmt::format("--secure-port={}", metricsPort_), "--tls-cert-file=" + cluster.configPath("server.crt"),
+       "--tls-private-key-file=" + cluster.configPath("server.key"), "--authentication-skip-lookup",
        "--authentication-kubeconfig=" + kubeconfig, "--authorization-kubeconfig=" + kubeconfig})};
 }
 

@@ -11,6 +11,7 @@
 
 #include "base/error.h"
 #include "base/files.h"
+#include "base/own_program.h"
 #include "base/process.h"
 #include "base/shell.h"
 #include "base/strings.h"

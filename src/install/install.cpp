@@ -40,8 +40,7 @@ std::string obstaclesOf(kube::Client& client, const Value& deployment) {
     lines += fmt::format("\n  {}: {} {}", nameOf(object), state["reason"].text(), state["message"].text());
   };
   add(deployment, dialect::conditionOf(deployment, "ReplicaFailure"));
-  const std::string pods = kube::resources::pods().path(kNamespace);
-  for (const Value& pod : client.list(kube::withQuery(pods, "labelSelector", "app.kubernetes.io/name=muster"))) {
+  for (const Value& pod : musterPods(client)) {
     const Value& scheduled = dialect::conditionOf(pod, "PodScheduled");
     if (scheduled["status"].text() != "True") add(pod, scheduled);
     for (const Value& container : pod["status"]["containerStatuses"].items()) add(pod, container["state"]["waiting"]);
@@ -71,6 +70,11 @@ std::vector<Value> manifestsFor(kube::Client& client, const Options& options) {
     if (!isDefinition(object)) objects.push_back(std::move(object));
   }
   return objects;
+}
+
+std::vector<Value> musterPods(kube::Client& client) {
+  const std::string pods = kube::resources::pods().path(kNamespace);
+  return client.list(kube::withQuery(pods, "labelSelector", "app.kubernetes.io/name=muster"));
 }
 
 void awaitRollout(kube::Client& client, Duration timeout) {

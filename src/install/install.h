@@ -31,6 +31,8 @@ Options withConfiguration(Options options, const std::string& imported);
 void apply(kube::Client& client, const Options& options, const Progress& progress = {});
 // What that would apply to this cluster.
 std::vector<manifest::Value> manifestsFor(kube::Client& client, const Options& options);
+// The Deployment's pods, and any that an earlier one left.
+std::vector<manifest::Value> musterPods(kube::Client& client);
 // Throws Error, saying what the pods wait for, unless every replica is up to date and ready in time.
 void awaitRollout(kube::Client& client, Duration timeout);
 

@@ -205,9 +205,7 @@ class Uninstall {
       if (goesFirst(object)) changes_.remove(object);
     }
     if (changes_.dryRun) return;
-    const std::string pods =
-        kube::withQuery(kube::resources::pods().path(kNamespace), "labelSelector", "app.kubernetes.io/name=muster");
-    if (!waitUntil(client_, options_.timeout, 200, [&] { return client_.list(pods).empty(); })) {
+    if (!waitUntil(client_, options_.timeout, 200, [&] { return musterPods(client_).empty(); })) {
       fail("muster's pods have not ended after {}. Run this again when they have", formatDuration(options_.timeout));
     }
     const Value lease = client_.find(kube::resources::leases().path(kNamespace, kName)).value_or(Value());

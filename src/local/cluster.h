@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "base/own_program.h"
 #include "base/process.h"
 #include "fleet/spec.h"
 #include "manifest/value.h"

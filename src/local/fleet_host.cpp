@@ -19,7 +19,7 @@ constexpr std::string_view kGraceFlag = "--node-monitor-grace-period=";
 std::string processNameOf(const std::string& fleet, int group) { return fmt::format("fleet-{}-{}", fleet, group); }
 
 std::string kubeletClientPath(const Cluster& cluster, std::string_view suffix) {
-  return fmt::format("{}/config/kubelet-client.{}", cluster.folder(), suffix);
+  return cluster.configPath(fmt::format("kubelet-client.{}", suffix));
 }
 
 Duration graceIn(std::string_view flag) { return parseDuration(flag.substr(kGraceFlag.size())).value_or(0); }
@@ -51,7 +51,7 @@ void FleetHost::converge(const fleet::Spec& spec, bool restart) {
   std::vector<std::string> program{cluster_.musterBinary()};
   if (spec.controller == fleet::ControllerKind::Kwok) {
     if (findProgram("kwok").empty()) fail("on a local cluster, --controller kwok needs the kwok program on PATH");
-    const std::string config = fmt::format("{}/config/kwok-{}.yaml", cluster_.folder(), spec.name);
+    const std::string config = cluster_.configPath(fmt::format("kwok-{}.yaml", spec.name));
     writeFile(config, fleet::kwokConfig(spec.settings), 0600);
     program = {findProgram("kwok"), "--config=" + config};
   }

@@ -16,11 +16,6 @@ using manifest::Value;
 
 constexpr int kReplicas = 2;
 
-std::vector<Value> musterPods(kube::Client& client) {
-  return client.list(kube::withQuery(kube::resources::pods().path(install::kNamespace), "labelSelector",
-                                     "app.kubernetes.io/name=muster"));
-}
-
 void failIfEnded(kube::Client& client, const Value& pod) {
   for (const Value& container : pod["status"]["containerStatuses"].items()) {
     if (container["state"]["terminated"].isNull() && container["lastState"]["terminated"].isNull()) continue;
@@ -73,7 +68,7 @@ void installMusterPods(kube::Client& client, const std::vector<std::string>& ser
 }
 
 bool musterPodsAreReady(kube::Client& client) {
-  const std::vector<Value> pods = musterPods(client);
+  const std::vector<Value> pods = install::musterPods(client);
   for (const Value& pod : pods) failIfEnded(client, pod);
   const auto ready = std::ranges::count_if(pods, [](const Value& pod) { return dialect::isTrue(pod, "Ready"); });
   if (ready < kReplicas || !serviceHasEndpoint(client)) return false;

@@ -36,6 +36,10 @@ std::string rootFolder() {
                      sha256Hex(asset("real-nodes/install-root")).substr(0, 12));
 }
 
+Certificate authorityOf(const Cluster& cluster) {
+  return {readFile(cluster.configPath("ca.crt")), readFile(cluster.configPath("ca.key"))};
+}
+
 void runStep(std::string_view what, const std::vector<std::string>& command) {
   const RunResult result = runProgram(command);
   if (result.exitCode == 0) return;
@@ -147,7 +151,7 @@ void RealNodes::writeNode(const ClusterOptions& options, int number, int apiPort
   const std::string config = path(name + "/config");
   fs::create_directories(config);
 
-  const Certificate authority{readFile(cluster_.configPath("ca.crt")), readFile(cluster_.configPath("ca.key"))};
+  const Certificate authority = authorityOf(cluster_);
   const std::string address = fmt::format("10.77.0.{}", 10 + number);
   const Certificate kubelet = issueCertificate(authority, {"system:node:" + name, "system:nodes", {name, address}});
   const Certificate proxy = issueCertificate(authority, {"system:kube-proxy"});
@@ -191,8 +195,8 @@ std::vector<std::string> RealNodes::inNetwork(const std::vector<std::string>& co
 }
 
 std::vector<std::string> RealNodes::apiServerFlags() const {
-  const Certificate authority{readFile(cluster_.configPath("ca.crt")), readFile(cluster_.configPath("ca.key"))};
-  const Certificate client = issueCertificate(authority, {"kube-apiserver-kubelet-client", "system:masters"});
+  const Certificate client =
+      issueCertificate(authorityOf(cluster_), {"kube-apiserver-kubelet-client", "system:masters"});
   writeFile(path("kubelet-client.crt"), client.certificate, 0600);
   writeFile(path("kubelet-client.key"), client.key, 0600);
   return {// Every address of the cluster's own network, which the host cannot reach.

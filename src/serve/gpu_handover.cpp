@@ -10,6 +10,7 @@
 #include "dialect/core/node.h"
 #include "dialect/kai/gpu_share.h"
 #include "manifest/reader.h"
+#include "serve/job_tracking.h"
 #include "serve/webhook/gpu_admission.h"
 
 namespace muster::serve {
@@ -215,12 +216,11 @@ void GpuHandover::remove(const control::PodIdentity& pod) {
   client_.send(kube::Request::remove(kube::resources::pods().path(pod.space, pod.name), options), onResponse);
 }
 
-// A Job counts a deleted pod as failed unless the pod has lost this finalizer. After a refusal, a review asks again.
+// A Job counts a deleted pod as failed unless the pod has lost the Job's finalizer. After a refusal, a review asks
+// again.
 void GpuHandover::removeStranded(const control::PodIdentity& pod) {
   log::warn("deleting pod {}/{}: the reservation of its shared GPU is gone", pod.space, pod.name);
-  Value patch;
-  patch.at("metadata").at("uid") = pod.uid;
-  patch.at("metadata").at("$deleteFromPrimitiveList/finalizers").push("batch.kubernetes.io/job-tracking");
+  const Value patch = jobTrackingPatch(pod.uid, false);
   const auto onResponse = [this, pod](const kube::Response& response) {
     if (response.ok()) return remove(pod);
     if (!response.notFound())

@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "base/strings.h"
 #include "manifest/protobuf.h"
+#include "serve/job_tracking.h"
 
 namespace muster::serve {
 namespace {
@@ -15,8 +16,6 @@ using control::Outcome;
 using kube::Priority;
 using kube::Request;
 using manifest::Value;
-
-constexpr std::string_view kJobTrackingFinalizer = "batch.kubernetes.io/job-tracking";
 
 Value uidPrecondition(const ObjectRef& object) {
   return Value::object({{"preconditions", Value::object({{"uid", object.uid}})}});
@@ -176,14 +175,9 @@ void Writer::removePod(const control::Evict& evict, Done done) {
   });
 }
 
-// The Job controller counts only the failures of pods that carry its finalizer, and itself takes that off the pods
-// that it deletes.
 void Writer::setJobTracking(const ObjectRef& pod, bool tracked, Done done) {
-  const Value metadata = Value::object(
-      {{"uid", pod.uid},
-       {tracked ? "finalizers" : "$deleteFromPrimitiveList/finalizers", Value::array({kJobTrackingFinalizer})}});
   const auto verdict = [tracked](const Value& object) { return doneIf(isTrackedByJob(object) == tracked); };
-  sendUntilKnown(Request::patch(pathOf(pod), Value::object({{"metadata", metadata}}), kube::kStrategicPatch), pod,
+  sendUntilKnown(Request::patch(pathOf(pod), jobTrackingPatch(pod.uid, tracked), kube::kStrategicPatch), pod,
                  Priority::High, verdict, std::move(done));
 }
 

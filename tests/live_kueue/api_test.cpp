@@ -42,10 +42,7 @@ class QueueApiScene {
     return response.ok() ? response.value() : Value();
   }
   size_t timesLogged(std::string_view text) {
-    const std::string log = readFile(cluster.processes().logPath("scheduler"));
-    size_t times = 0;
-    for (size_t at = log.find(text); at != std::string::npos; at = log.find(text, at + 1)) ++times;
-    return times;
+    return timesIn(readFile(cluster.processes().logPath("scheduler")), text);
   }
 
   LiveCluster cluster;

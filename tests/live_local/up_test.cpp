@@ -71,13 +71,8 @@ TEST_F(LiveUp, StopsWhatItStartedWhenInterrupted) {
 TEST(LiveDemo, ShowsOneGangRunningAndWhyTheOtherWaits) {
   const RunResult demo = runProgram({sourcePath("scripts/demo")}, {.environment = {"MUSTER=" + musterBinary()}});
   ASSERT_EQ(demo.exitCode, 0) << demo.output << demo.errors;
-  const auto count = [&](std::string_view text) {
-    int found = 0;
-    for (size_t at = demo.output.find(text); at != std::string::npos; at = demo.output.find(text, at + 1)) ++found;
-    return found;
-  };
-  EXPECT_EQ(count("Running   kwok-node-"), 3) << demo.output;
-  EXPECT_EQ(count("Pending   <none>"), 3) << demo.output;
+  EXPECT_EQ(timesIn(demo.output, "Running   kwok-node-"), 3U) << demo.output;
+  EXPECT_EQ(timesIn(demo.output, "Pending   <none>"), 3U) << demo.output;
   EXPECT_TRUE(mentions(demo.output.substr(demo.output.find("Why it waits")), "nvidia.com/gpu"));
   EXPECT_TRUE(mentions(demo.output, "Stopped and removed"));
 }

@@ -61,10 +61,7 @@ class WithWorkloads : public OnRealNodes {
     return std::filesystem::exists(path) ? readFile(path) : "";
   }
   int countIn(const std::string& file, std::string_view part) const {
-    const std::string text = textOf(file);
-    int count = 0;
-    for (size_t at = text.find(part); at != std::string::npos; at = text.find(part, at + 1)) ++count;
-    return count;
+    return static_cast<int>(timesIn(textOf(file), part));
   }
 
   static Value jobSet(const std::string& name) {

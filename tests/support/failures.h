@@ -24,4 +24,10 @@ inline testing::AssertionResult mentions(std::string_view text, std::string_view
   return testing::AssertionFailure() << "\"" << part << "\" is not in: " << text;
 }
 
+inline size_t timesIn(std::string_view text, std::string_view part) {
+  size_t times = 0;
+  for (size_t at = text.find(part); at != std::string_view::npos; at = text.find(part, at + 1)) ++times;
+  return times;
+}
+
 }  // namespace muster::test

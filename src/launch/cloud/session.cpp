@@ -1,7 +1,6 @@
 #include "launch/cloud/session.h"
 
 #include <algorithm>
-#include <cctype>
 
 #include "base/process.h"
 #include "base/prompt.h"
