@@ -116,7 +116,8 @@ TEST_F(Cluster, RunsContainersSurvivesAPowerCutAndLeavesTheHostAsItWas) {
   EXPECT_TRUE(mentions(fetchFromServer().errors, "timed out"));
   EXPECT_EQ(run("muster fleet recover --all"), "Brought back 1 node: node-2\n");
   ASSERT_TRUE(serverAnswersSoon()) << fetchFromServer().errors;
-  EXPECT_EQ(run("kubectl get pod server -o jsonpath='{..restartCount}'"), "1");
+  // A container runs before its kubelet reports it.
+  run("kubectl wait pod server --for=jsonpath='{.status.containerStatuses[0].restartCount}'=1 --timeout=1m");
 
   EXPECT_TRUE(mentions(run("muster down"), "Kept the files in"));
   EXPECT_EQ(hostState(state + "/muster/cluster"), before);
