@@ -1,33 +1,15 @@
 #include <algorithm>
 
-#include "base/files.h"
 #include "live_workload/support.h"
-#include "manifest/yaml.h"
+#include "manifest/json.h"
 
 namespace muster::test {
 namespace {
 
-constexpr std::string_view kMember = R"(
-apiVersion: rbac.authorization.k8s.io/v1
-kind: Role
-metadata: {name: member}
-rules: [{apiGroups: ["*"], resources: ["*"], verbs: ["*"]}]
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: RoleBinding
-metadata: {name: member}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: member}
-subjects: [{kind: User, name: member}])";
-
 TEST(OutsideGke, PodsArePlainAndRunForAnyUserBeforeAndAfterAdapt) {
   LiveCluster cluster({.fleet = {.nodeCount = 4, .gpus = 8}});
-  cluster.apply(kMember);
   const LaunchingUser user(cluster);
-  manifest::Value config = manifest::parseYaml(readFile(cluster.kubeconfig()));
-  config.at("users").editItems()[0].at("user").at("as") = "member";
-  writeFile(user.cloud.home() + "/member", manifest::toYaml(config), 0600);
-  const std::string asMember = " --kubeconfig " + user.cloud.home() + "/member";
-  ASSERT_TRUE(cluster.eventually([&] { return user.gets("workload list" + asMember, 0); }));
+  const std::string asMember = " --kubeconfig " + cluster.memberKubeconfig();
 
   const auto expectToRun = [&](const std::string& name, const std::string& flags) {
     SCOPED_TRACE(name);

@@ -31,20 +31,7 @@ class Launcher : public WithWorkloads {
 
   void touch(const std::string& file) const { writeFile(shared() + "/" + file, "", 0644); }
 
-  // A user who may do anything in the namespace, and nothing outside it.
-  std::string memberFlags() const {
-    cluster().apply(R"(
-{apiVersion: rbac.authorization.k8s.io/v1, kind: Role, metadata: {name: member},
- rules: [{apiGroups: ["*"], resources: ["*"], verbs: ["*"]}]}
----
-{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {name: member},
- roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: member}, subjects: [{kind: User, name: member}]})");
-    Value config = manifest::parseYaml(readFile(cluster().kubeconfig()));
-    config.at("users").editItems()[0].at("user").at("as") = "member";
-    const std::string flags = " --kubeconfig " + shellQuoted(home_.write("member", manifest::toYaml(config)));
-    EXPECT_TRUE(soon([&] { return muster("workload list" + flags).exitCode == 0; }));
-    return flags;
-  }
+  static std::string memberFlags() { return " --kubeconfig " + shellQuoted(cluster().memberKubeconfig()); }
 
   ScratchFolder home_;
 };
@@ -59,6 +46,8 @@ TEST_F(Launcher, WorkloadsShareANodeMeetByDnsAndAreReachedByRank) {
   ASSERT_TRUE(succeeds(createPair("second", "--device-type l4-1" + memberFlags())));
   for (const char* name : {"first", "second"}) {
     ASSERT_TRUE(meets(name, 1));
+    // `logs` and `exec` go by the pod's status, which the kubelet reports after the container has started.
+    for (const int rank : {0, 1}) ASSERT_TRUE(soon([&] { return podOf(name, rank)["status"]["phase"] == "Running"; }));
     const std::string spec = manifest::toJson(podOf(name, 1)["spec"]);
     EXPECT_TRUE(mentions(spec, R"("nodeName":"node-1")"));
     for (const char* word : {"privileged", "hostNetwork", "cloud.google.com"})

@@ -48,6 +48,20 @@ LiveCluster::~LiveCluster() {
   }
 }
 
+std::string LiveCluster::memberKubeconfig() {
+  apply(R"(
+{apiVersion: rbac.authorization.k8s.io/v1, kind: Role, metadata: {name: member},
+ rules: [{apiGroups: ["*"], resources: ["*"], verbs: ["*"]}]}
+---
+{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {name: member},
+ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: member}, subjects: [{kind: User, name: member}]})");
+  const auto hasRights = [&] { return kubectl({"auth", "can-i", "list", "pods", "--as=member"}).exitCode == 0; };
+  if (!eventually(hasRights)) fail("the API server has not given the member their rights");
+  Value config = manifest::parseYaml(readFile(kubeconfig()));
+  config.at("users").editItems()[0].at("user").at("as") = "member";
+  return scratch_.write("member", manifest::toYaml(config));
+}
+
 void LiveCluster::apply(std::string_view yaml) {
   manifest::forEachYamlObject(yaml, [&](const Value& object) { client_->apply(object); });
 }

@@ -29,6 +29,8 @@ class LiveCluster {
   kube::Client& client() { return *client_; }
   kube::EventLoop& loop() { return loop_; }
   std::string kubeconfig() const { return cluster_.kubeconfig(); }
+  // Makes a user who may do anything in the namespace `default` and nothing outside it, and returns their kubeconfig.
+  std::string memberKubeconfig();
 
   // Applies every document of a YAML text, in order. Throws on a refusal.
   void apply(std::string_view yaml);
