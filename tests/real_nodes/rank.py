@@ -1,8 +1,9 @@
 """usage: rank.py NAME [EXIT_CODE [SECONDS]]
 
 One rank of a job that behaves as torchrun does, and needs no PyTorch. It meets its peers by torchrun's variables, and
-exits with 1 when it loses one. On SIGTERM it takes SECONDS to save, and exits with EXIT_CODE. The file NAME.finish ends
-it well, and NAME.crashRANK badly.
+exits with 1 when it loses one. Once every rank has had SIGTERM, it takes SECONDS to save, and exits with EXIT_CODE. It
+waits for the others because a kubelet may signal its pods a second apart. The file NAME.finish ends it well, and
+NAME.crashRANK badly.
 """
 
 import os
@@ -16,9 +17,11 @@ NAME = sys.argv[1]
 RANK = int(os.environ["PET_NODE_RANK"])
 SIZE = int(os.environ["PET_NNODES"])
 PORT = int(os.environ["PET_MASTER_PORT"])
+RUNNING = f"{NAME} runs.".encode()
+STOPPING = f"{NAME} stops".encode()
 
 
-def save_and_exit(_number: int, _frame: object) -> None:
+def save_and_exit() -> None:
     time.sleep(float(sys.argv[3]) if len(sys.argv) > 3 else 1)
     print(f"{NAME} rank {RANK} saved", flush=True)
     sys.exit(int(sys.argv[2]) if len(sys.argv) > 2 else 1)
@@ -35,21 +38,28 @@ def meet() -> list[socket.socket]:
             time.sleep(0.2)
 
 
-def hears_from(peer: socket.socket) -> bool:
+def exchange(peer: socket.socket, state: bytes) -> bytes:
     try:
         peer.settimeout(8)
-        peer.sendall(NAME.encode())
-        return peer.recv(len(NAME), socket.MSG_WAITALL) == NAME.encode()
+        peer.sendall(state)
+        return peer.recv(len(state), socket.MSG_WAITALL)
     except OSError:
-        return False
+        return b""
 
 
 def main() -> None:
-    signal.signal(signal.SIGTERM, save_and_exit)
     peers = meet()
+    signals = []
+    signal.signal(signal.SIGTERM, lambda number, _frame: signals.append(number))
     print(f"{NAME} rank {RANK} of {SIZE} met", flush=True)
     crash = Path(f"{NAME}.crash{RANK}")
-    while all(hears_from(peer) for peer in peers):
+    while True:
+        state = STOPPING if signals else RUNNING
+        states = {state} | {exchange(peer, state) for peer in peers}
+        if not states <= {RUNNING, STOPPING}:
+            break
+        if states == {STOPPING}:
+            save_and_exit()
         if crash.exists():
             crash.unlink()
             sys.exit(1)
