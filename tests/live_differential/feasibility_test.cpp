@@ -222,12 +222,10 @@ class Differential : public testing::Test {
 
   ScratchFolder scratch_;
   RecordingExtender extender_;
-  LiveCluster cluster_{{.scheduler = local::Scheduler::None,
-                        .fleet = {.controller = fleet::ControllerKind::None},
-                        .controllerManager = false,
-                        .installCrds = false,
-                        // Nothing here would take its finalizers off.
-                        .apiServerArguments = {"--disable-admission-plugins=StorageObjectInUseProtection"}}};
+  LiveCluster cluster_{
+      apiServerOnly({.installCrds = false,
+                     // Nothing here would take its finalizers off.
+                     .apiServerArguments = {"--disable-admission-plugins=StorageObjectInUseProtection"}})};
   kube::Client& client_ = cluster_.client();
   std::map<std::string, int> decisive_;
   std::set<std::string> collections_;

@@ -30,10 +30,7 @@ std::string everything(LiveCluster& cluster) {
 }
 
 TEST(LiveFleet, RunsInARealClusterAndLeavesNoTrace) {
-  LiveCluster cluster({.scheduler = local::Scheduler::None,
-                       .fleet = {.controller = fleet::ControllerKind::None},
-                       .controllerManager = false,
-                       .installCrds = false});
+  LiveCluster cluster(apiServerOnly({.installCrds = false}));
   const ScratchFolder scratch;
   // Without these, it is a cluster like any other.
   ASSERT_TRUE(succeeds(

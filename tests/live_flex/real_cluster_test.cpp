@@ -4,9 +4,7 @@ namespace muster::test {
 namespace {
 
 TEST(LiveFlex, BesideRealNodesAFleetLeavesRealRequestsAlone) {
-  LiveCluster cluster({.scheduler = local::Scheduler::None,
-                       .fleet = {.controller = fleet::ControllerKind::None},
-                       .controllerManager = false});
+  LiveCluster cluster(apiServerOnly());
   cluster.apply("{apiVersion: v1, kind: Node, metadata: {name: real}}");
   const auto request = [&](const char* name, const char* toleration) {
     cluster.apply(fmt::format(R"(

@@ -171,10 +171,7 @@ TEST_F(LiveGpuSharing, AReservationPodReportsItsDeviceWithItsOwnAccount) {
 }
 
 TEST(LiveWebhook, RenewsItsCertificateWithoutAGapAndHoldsUpNoOtherPod) {
-  test::LiveCluster cluster({.scheduler = local::Scheduler::None,
-                             .fleet = {.controller = fleet::ControllerKind::None},
-                             .controllerManager = false,
-                             .installCrds = false});
+  test::LiveCluster cluster(test::apiServerOnly({.installCrds = false}));
   kube::Client& client = cluster.client();
   const std::string secret = "/api/v1/namespaces/kube-system/secrets/muster-webhook";
   const auto certificate = [&] { return std::string(client.get(secret)["data"]["tls.crt"].text()); };

@@ -37,11 +37,8 @@ class OlderVersionScene {
     EXPECT_EQ(result.exitCode, 0) << result.errors;
   }
 
-  LiveCluster cluster{{.scheduler = local::Scheduler::None,
-                       .fleet = {.controller = fleet::ControllerKind::None},
-                       .controllerManager = false,
-                       .apiServerArguments = {"--enable-aggregator-routing"},
-                       .definitions = outlineOfKueuesDefinitions()}};
+  LiveCluster cluster{apiServerOnly(
+      {.apiServerArguments = {"--enable-aggregator-routing"}, .definitions = outlineOfKueuesDefinitions()})};
   kube::Client& client = cluster.client();
 
  private:

@@ -151,10 +151,7 @@ TEST(LiveInstall, HelmUpgradesTheReleasedChartWhosePodServesAndTakesItOut) {
 
 TEST(LiveInstall, PrintedManifestsReplaceNoOtherProjectsCrdAndEndWithAllTheRest) {
   if (findProgram("helm").empty()) GTEST_SKIP() << "helm is not on PATH";
-  LiveCluster cluster({.scheduler = local::Scheduler::None,
-                       .fleet = {.controller = fleet::ControllerKind::None},
-                       .controllerManager = false,
-                       .installCrds = false});
+  LiveCluster cluster(apiServerOnly({.installCrds = false}));
   kube::Client& client = cluster.client();
   const Value before = addForeignDefinition(cluster);
   cluster.apply(manifest::toYaml(outlineOfKueuesDefinitions()[0]));

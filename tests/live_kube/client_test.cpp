@@ -14,13 +14,6 @@ namespace {
 using manifest::Value;
 using test::mentions;
 
-local::ClusterOptions apiServerOnly() {
-  return {.scheduler = local::Scheduler::None,
-          .fleet = {.controller = fleet::ControllerKind::None},
-          .controllerManager = false,
-          .installCrds = false};
-}
-
 std::string whoAmI(EventLoop& loop, const Config& config) {
   Client client(loop, config);
   const Response response =
@@ -29,7 +22,7 @@ std::string whoAmI(EventLoop& loop, const Config& config) {
 }
 
 TEST(LiveClient, AuthenticatesInEveryWayAndExplainsEachFailure) {
-  test::LiveCluster cluster(apiServerOnly());
+  test::LiveCluster cluster(test::apiServerOnly({.installCrds = false}));
   const test::ScratchFolder scratch;
   const Config admin = cluster.client().config();
   const std::string folder = cluster.processes().folder();
@@ -102,7 +95,7 @@ struct Mirror {
 };
 
 TEST(LiveClient, WatchesStayTrueThroughPipelinedWritesAndARestart) {
-  test::LiveCluster cluster(apiServerOnly());
+  test::LiveCluster cluster(test::apiServerOnly({.installCrds = false}));
   Client& client = cluster.client();
   const auto create = [&](size_t from, size_t count) {
     client.sendAll(count, [&](size_t i) {

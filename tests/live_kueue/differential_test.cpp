@@ -34,10 +34,7 @@ class Comparison {
  public:
   Comparison(std::string suite, std::vector<Value> definitions)
       : suite_(std::move(suite)),
-        cluster_({.scheduler = local::Scheduler::None,
-                  .fleet = {.controller = fleet::ControllerKind::None},
-                  .controllerManager = false,
-                  .definitions = std::move(definitions)}),
+        cluster_(apiServerOnly({.definitions = std::move(definitions)})),
         watch_(cluster_.client(), {.resource = {"kueue.x-k8s.io/v1beta2", "Workload", "workloads"}},
                {.onChanged = [this](const Value& workload) { note(workload); }}) {
     const Value all = manifest::parseYaml(readFile(scenarioFile("scenarios.yaml")));

@@ -112,9 +112,7 @@ Value withoutUnusedFields(const Value& value) {
 }
 
 TEST(LiveProtobuf, AgreesWithTheServersJson) {
-  test::LiveCluster cluster({.scheduler = local::Scheduler::None,
-                             .fleet = {.controller = fleet::ControllerKind::None},
-                             .controllerManager = false});
+  test::LiveCluster cluster(test::apiServerOnly());
   kube::Client& client = cluster.client();
   cluster.apply(kRichObjects);
   const std::string pods = kube::resources::pods().path("default");

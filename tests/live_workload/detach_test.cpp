@@ -4,9 +4,7 @@ namespace muster::test {
 namespace {
 
 TEST(Detach, AsksBeforeTakingAVolumeFromJobsThatHaveNoPodsYet) {
-  LiveCluster cluster({.scheduler = local::Scheduler::None,
-                       .fleet = {.controller = fleet::ControllerKind::None},
-                       .controllerManager = false});
+  LiveCluster cluster(apiServerOnly());
   const LaunchingUser user(cluster);
   ASSERT_TRUE(
       user.gets("storage attach data --type gcsfuse --size 1 --readonly true --auto-mount false --mount-point /m", 0));

@@ -5,9 +5,7 @@ namespace muster::test {
 namespace {
 
 TEST(Inspector, ShowsTheNamesOfVariablesAndNoneOfTheirValues) {
-  LiveCluster cluster({.scheduler = local::Scheduler::None,
-                       .fleet = {.controller = fleet::ControllerKind::None},
-                       .controllerManager = false});
+  LiveCluster cluster(apiServerOnly());
   // kubectl copies each object into an annotation.
   const RunResult applied = cluster.kubectl({"apply", "-f", "-"}, R"(
 apiVersion: jobset.x-k8s.io/v1alpha2

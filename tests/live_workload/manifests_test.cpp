@@ -9,13 +9,6 @@ namespace {
 
 using manifest::Value;
 
-local::ClusterOptions onlyAnApiServer() {
-  return {.scheduler = local::Scheduler::None,
-          .fleet = {.controller = fleet::ControllerKind::None},
-          .controllerManager = false,
-          .definitions = upstreamDefinitions()};
-}
-
 testing::AssertionResult serverAccepts(kube::Client& client, const Value& object) {
   const kube::Response response =
       client.call(kube::Request::apply(client.pathOf(object) + "?dryRun=All&fieldValidation=Strict", object));
@@ -39,7 +32,7 @@ void expectAllAccepted(kube::Client& client, const Value& object) {
 }
 
 TEST(LaunchManifests, TheApiServerAcceptsThemAll) {
-  LiveCluster cluster(onlyAnApiServer());
+  LiveCluster cluster(apiServerOnly({.definitions = upstreamDefinitions()}));
   cluster.apply(
       "{apiVersion: scheduling.k8s.io/v1, kind: PriorityClass, metadata: {name: medium}, value: 500}\n---\n"
       "{apiVersion: v1, kind: ServiceAccount, metadata: {name: default}}\n---\n"
@@ -87,7 +80,7 @@ constexpr std::string_view kInstances = R"([
  "fileShares": [{"name": "vol", "capacityGb": "2048"}], "networks": [{"network": "default", "ipAddresses": ["10.0.0.3"]}]}])";
 
 TEST(LaunchOnGke, BuildsGrantsAndDeletesThroughGcloudAndDocker) {
-  LiveCluster cluster(onlyAnApiServer());
+  LiveCluster cluster(apiServerOnly({.definitions = upstreamDefinitions()}));
   LaunchingUser user(cluster);
   StandInCloud& cloud = user.cloud;
   user.goThroughGcloud();

@@ -27,6 +27,13 @@ std::vector<Value> upstreamDefinitions() {
   return definitions;
 }
 
+local::ClusterOptions apiServerOnly(local::ClusterOptions options) {
+  options.scheduler = local::Scheduler::None;
+  options.fleet.controller = fleet::ControllerKind::None;
+  options.controllerManager = false;
+  return options;
+}
+
 LiveCluster::LiveCluster(const local::ClusterOptions& options)
     : cluster_(scratch_.path() + "/cluster", Process::Lifetime::EndsWithParent, musterBinary()) {
   local::ClusterOptions chosen = options;

@@ -14,6 +14,9 @@ namespace muster::test {
 // With MUSTER_TEST_CRDS=upstream in the environment, every LiveCluster has them.
 std::vector<manifest::Value> upstreamDefinitions();
 
+// The same options with no scheduler, fleet controller or controller manager, so nothing acts on what a test writes.
+local::ClusterOptions apiServerOnly(local::ClusterOptions options = {});
+
 // A real control plane, started as `muster up` starts it and stopped with this object. When the test has failed, the
 // ends of its logs are printed. Its muster has only the rights that `muster install` grants.
 //
