@@ -137,9 +137,8 @@ void choosePriority(Site& site, kube::Client& client, const WorkloadRequest& req
 }
 
 bool hasOnlyFakeNodes(Session& session, kube::Client& client) {
-  if (session.isGke()) return false;
-  if (!anyNode(client, "").value_or(false)) return session.isLocal();
-  return anyNode(client, fmt::format("!{}", fleet::kFleetLabel)) == false;
+  if (session.isGke() || anyNode(client, fmt::format("!{}", fleet::kFleetLabel)) == true) return false;
+  return session.isLocal() || anyNode(client, "") == true;
 }
 
 void leaveOutGke(Site& site, const WorkloadRequest& request) {
