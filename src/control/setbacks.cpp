@@ -113,7 +113,7 @@ void Setbacks::reconsiderCause(PodRecord& record, Time now) {
     if (!pod.end || !pod.end->disrupted) blame.noteFailure(pod.node, jobNameOf(record), false, now);
   } else {
     if (first.nodeFailed || !pod.end || pod.phase != dialect::PodPhase::Failed) return;
-    const bool earlier = (ended % kSecond == 0 ? ended + kSecond - 1 : ended) < first.ended;
+    const bool earlier = dialect::latestMomentOf(ended) < first.ended;
     if (earlier || (record.failed && ended <= first.ended + kSameMoment)) blame.excuse(jobNameOf(record), now);
     if (!earlier) return;
   }

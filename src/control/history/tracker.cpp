@@ -228,8 +228,7 @@ class Tracker final : public AttemptTracker {
   Time endOf(const dialect::Pod& pod, bool watched) const {
     Time end = watched || !pod.finished() ? now_ : pod.started;
     if (pod.end && pod.end->at > 0) {
-      const bool wholeSeconds = pod.end->at % kSecond == 0;
-      end = std::min(now_, pod.end->at + (watched && wholeSeconds ? kSecond - 1 : 0));
+      end = std::min(now_, watched ? dialect::latestMomentOf(pod.end->at) : pod.end->at);
     }
     return std::max(end, pod.started);
   }

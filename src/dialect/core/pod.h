@@ -97,6 +97,9 @@ struct PodEnd {
   bool disrupted = false;
 };
 
+// Kubelets give whole seconds, so such an end may have come at any moment of its second.
+inline Time latestMomentOf(Time end) { return end % kSecond == 0 ? end + kSecond - 1 : end; }
+
 // Cheap to copy: decode a template once, then give each copy its name, owner and times.
 struct Pod {
   Symbol namespaceName;
