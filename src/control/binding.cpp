@@ -8,7 +8,7 @@
 namespace muster::control {
 
 void Pods::bind(const model::Binding& binding) {
-  PodRecord& record = byId(binding.pod);
+  TrackedPod& record = byId(binding.pod);
   record.bindAssumed = true;
   record.nominatedNode = {};
   record.pod.node = binding.node;
@@ -19,7 +19,7 @@ void Pods::bind(const model::Binding& binding) {
   if (!attachments_->keepBack(record)) sendBind(record, now_);
 }
 
-void Pods::sendBind(PodRecord& record, Time now) {
+void Pods::sendBind(TrackedPod& record, Time now) {
   record.pod.started = now;
   agenda_.touch(record);
   unsentBinds_.push_back(record.shared_from_this());
@@ -41,14 +41,14 @@ void Pods::sendDueBinds() {
   }
 }
 
-void Pods::takeBack(PodRecord& record, std::string_view reason, Time now) {
+void Pods::takeBack(TrackedPod& record, std::string_view reason, Time now) {
   now_ = now;
   if (!reason.empty()) return settleBind(record, Outcome::Refused, reason);
   unassume(record);
 }
 
 // False if the pod is gone, or was seen to be bound.
-bool Pods::unassume(PodRecord& record) {
+bool Pods::unassume(TrackedPod& record) {
   if (record.removed || !std::exchange(record.bindAssumed, false)) return false;
   dialect::Pod& pod = record.pod;
   pod.node = {};
@@ -60,7 +60,7 @@ bool Pods::unassume(PodRecord& record) {
   return true;
 }
 
-void Pods::settleBind(PodRecord& record, Outcome outcome, std::string_view detail) {
+void Pods::settleBind(TrackedPod& record, Outcome outcome, std::string_view detail) {
   constexpr int kLongestPauseExponent = 5;
   if (outcome == Outcome::Done) {
     return outbox_.eventLater([bound = record.shared_from_this()]() -> Event {
@@ -79,7 +79,7 @@ void Pods::settleBind(PodRecord& record, Outcome outcome, std::string_view detai
 
 void Pods::nominate(const model::Nomination& nomination) {
   if (byId_[nomination.pod] == nullptr) return;
-  PodRecord& record = byId(nomination.pod);
+  TrackedPod& record = byId(nomination.pod);
   if (!record.pod.node.empty()) return;
   if (std::exchange(record.nominatedNode, nomination.node) != nomination.node) {
     outbox_.send(Nominate{record.ref(), nomination.node});

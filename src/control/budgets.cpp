@@ -32,7 +32,7 @@ void Budgets::set(const Symbol& namespaceName, const Symbol& name, std::optional
   touch(**found);
 }
 
-void Budgets::count(PodRecord& record) {
+void Budgets::count(TrackedPod& record) {
   for (Budget* budget : record.budgets) {
     budget->healthy -= record.countedHealthy ? 1 : 0;
     budget->live -= record.countedLive ? 1 : 0;
@@ -40,9 +40,9 @@ void Budgets::count(PodRecord& record) {
     touch(*budget);
   }
   record.budgets.clear();
-  const Standing standing = record.currentStanding();
-  record.countedLive = standing == Standing::Waiting || standing == Standing::Placed;
-  record.countedHealthy = standing == Standing::Placed && (!live_ || record.pod.phase == dialect::PodPhase::Running);
+  const Presence presence = record.currentPresence();
+  record.countedLive = presence == Presence::Waiting || presence == Presence::Placed;
+  record.countedHealthy = presence == Presence::Placed && (!live_ || record.pod.phase == dialect::PodPhase::Running);
   const auto budgets = byNamespace_.find(record.pod.namespaceName);
   if (!record.countedLive || budgets == byNamespace_.end()) return;
   static const model::Labels kUnlabelled;

@@ -26,7 +26,7 @@ class Budgets {
   void set(const Symbol& namespaceName, const Symbol& name, std::optional<dialect::DisruptionBudget> spec);
   // The namespaces whose pods must be counted again, because a selector came, went or changed.
   std::vector<Symbol> takeReselected() { return std::exchange(reselected_, {}); }
-  void count(PodRecord& record);
+  void count(TrackedPod& record);
   void commit();
   bool changed() const { return !touched_.empty() || !reselected_.empty(); }
 

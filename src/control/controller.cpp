@@ -201,15 +201,15 @@ Time Controller::nextReport() const {
 void Controller::reportFailed(const Report& report) { parts_->reporter.retry(report); }
 
 Membership Controller::membership(const Symbol& namespaceName, std::string_view pod) const {
-  const PodRecord* record = parts_->pods.find(namespaceName, pod);
+  const TrackedPod* record = parts_->pods.find(namespaceName, pod);
   if (record == nullptr || !record->ours || record->group == nullptr) return {};
   const Group& group = *record->group;
   return {group.key.name, std::string(queueNameOf(group.queue)), group.queue};
 }
 
 model::Explanation Controller::explain(const Symbol& namespaceName, std::string_view pod) {
-  const PodRecord* record = parts_->pods.find(namespaceName, pod);
-  if (record == nullptr || record->currentStanding() != Standing::Waiting) return {};
+  const TrackedPod* record = parts_->pods.find(namespaceName, pod);
+  if (record == nullptr || record->currentPresence() != Presence::Waiting) return {};
   if (!parts_->confinement.covers(namespaceName)) {
     return {.blocker = model::Blocker::Constraint, .message = "its namespace is outside --namespace-selector"};
   }
@@ -226,17 +226,17 @@ model::Explanation Controller::explain(const Symbol& namespaceName, std::string_
 }
 
 model::Advice Controller::advise(const Symbol& namespaceName, std::string_view pod) {
-  const PodRecord* record = parts_->pods.find(namespaceName, pod);
+  const TrackedPod* record = parts_->pods.find(namespaceName, pod);
   const bool engineKnows = record != nullptr && record->ours && record->id != model::kNone &&
-                           record->currentStanding() == Standing::Waiting && record->group->obstacle.empty() &&
+                           record->currentPresence() == Presence::Waiting && record->group->obstacle.empty() &&
                            Pods::ownObstacle(*record).message.empty() &&
                            parts_->brakes.explainGang(record->group->id).message.empty();
   return engineKnows ? parts_->engine.untimed().advise(record->group->id) : model::Advice{explain(namespaceName, pod)};
 }
 
 std::vector<Symbol> Controller::feasibleNodes(const Symbol& namespaceName, std::string_view pod) {
-  const PodRecord* record = parts_->pods.find(namespaceName, pod);
-  if (record == nullptr || record->id == model::kNone || record->currentStanding() != Standing::Waiting) return {};
+  const TrackedPod* record = parts_->pods.find(namespaceName, pod);
+  if (record == nullptr || record->id == model::kNone || record->currentPresence() != Presence::Waiting) return {};
   if (!Pods::ownObstacle(*record).message.empty()) return {};
   return parts_->engine.untimed().feasibleNodes(record->id);
 }
@@ -244,14 +244,14 @@ std::vector<Symbol> Controller::feasibleNodes(const Symbol& namespaceName, std::
 std::vector<std::string> Controller::podsOf(const Kind& kind, const Symbol& namespaceName,
                                             std::string_view name) const {
   std::vector<std::string> names;
-  const auto add = [&](const PodRecord& record) {
+  const auto add = [&](const TrackedPod& record) {
     if (!record.removed) names.push_back(record.pod.name);
   };
   if (kind.role == Role::Pod) {
-    if (const PodRecord* record = parts_->pods.find(namespaceName, name)) add(*record);
+    if (const TrackedPod* record = parts_->pods.find(namespaceName, name)) add(*record);
   } else if (kind.role == Role::Owner) {
     if (const OwnerEntry* entry = parts_->owners.find({namespaceName, kind.group, kind.name, name})) {
-      for (const PodRecord* record : entry->pods) add(*record);
+      for (const TrackedPod* record : entry->pods) add(*record);
     }
   } else if (const Group* group = parts_->groups.find({dialectOf(kind.role), namespaceName, std::string(name)})) {
     for (const PodHandle& member : group->members) add(*member);
@@ -261,7 +261,7 @@ std::vector<std::string> Controller::podsOf(const Kind& kind, const Symbol& name
 }
 
 const dialect::Pod* Controller::findPod(const Symbol& namespaceName, std::string_view name) const {
-  const PodRecord* record = parts_->pods.find(namespaceName, name);
+  const TrackedPod* record = parts_->pods.find(namespaceName, name);
   return record == nullptr ? nullptr : &record->pod;
 }
 
@@ -286,7 +286,7 @@ std::vector<Attempt> Controller::runningAttempts() const {
 }
 
 int64_t Controller::claimedGpus(const Symbol& namespaceName, std::string_view pod) const {
-  const PodRecord* record = parts_->pods.find(namespaceName, pod);
+  const TrackedPod* record = parts_->pods.find(namespaceName, pod);
   if (record == nullptr || record->id == model::kNone) return 0;
   return model::amountOf(parts_->engine.untimed().pod(record->id).needs->requests, model::kClaimedGpu);
 }

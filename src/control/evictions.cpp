@@ -34,7 +34,7 @@ std::string_view eventReason(model::EvictionCause cause) {
 }  // namespace
 
 // The JobSet above the pod, else its Job, unless another controller decides when that is suspended.
-OwnerEntry* Evictions::suspendable(const PodRecord& victim) {
+OwnerEntry* Evictions::suspendable(const TrackedPod& victim) {
   const dialect::OwnerChain chain = owners_.chainOf(victim);
   if (chain.empty() || chain.front()->workload != Workload::Job) {
     if (chain.size() != 1 || chain.front()->workload != Workload::JobSet) return nullptr;
@@ -52,7 +52,7 @@ Evictions::GangLoss Evictions::planLoss(const model::Eviction& eviction) {
   std::vector<Removal> byWorkload;
   HashMap<const OwnerEntry*, size_t> indices;
   for (const model::PodId id : eviction.pods) {
-    PodRecord& victim = pods_.byId(id);
+    TrackedPod& victim = pods_.byId(id);
     victim.evictionAssumed = true;
     victim.pod.goneBy = now_ + victim.pod.spec->gracePeriod;
     agenda_.touch(victim);
@@ -64,7 +64,7 @@ Evictions::GangLoss Evictions::planLoss(const model::Eviction& eviction) {
 
   GangLoss loss{.eviction = eviction};
   const auto guarded = [](const PodHandle& victim) { return !victim->budgets.empty(); };
-  const auto staysOn = [](const PodRecord* pod) { return pod->currentStanding() == Standing::Placed; };
+  const auto staysOn = [](const TrackedPod* pod) { return pod->currentPresence() == Presence::Placed; };
   for (Removal& removal : byWorkload) {
     if (removal.workload && std::ranges::none_of(removal.workload->pods, staysOn)) {
       removal.guarded = std::ranges::any_of(removal.victims, guarded);
@@ -179,11 +179,11 @@ void Evictions::evict(const std::shared_ptr<const GangLoss>& loss, const PodHand
                });
 }
 
-void Evictions::announce(const GangLoss& loss, const PodRecord& victim) {
+void Evictions::announce(const GangLoss& loss, const TrackedPod& victim) {
   outbox_.event({victim.ref(), true, std::string(eventReason(loss.eviction.cause)), loss.eviction.message});
 }
 
-void Evictions::spare(PodRecord& victim, bool refused) {
+void Evictions::spare(TrackedPod& victim, bool refused) {
   if (victim.removed || !std::exchange(victim.evictionAssumed, false)) return;
   victim.pod.goneBy = kNever;
   agenda_.touch(victim);
@@ -239,10 +239,10 @@ void Evictions::advance(const std::shared_ptr<Suspension>& suspension) {
     }
   }
   Time clearAt = suspension->resumeAgainAt;
-  for (const PodRecord* record : workload.pods) {
-    const Standing standing = record->currentStanding();
-    if (resumedByOthers || standing == Standing::Absent || standing == Standing::Finished) continue;
-    const bool deleted = standing == Standing::Leaving && !record->evictionAssumed;
+  for (const TrackedPod* record : workload.pods) {
+    const Presence presence = record->currentPresence();
+    if (resumedByOthers || presence == Presence::Absent || presence == Presence::Finished) continue;
+    const bool deleted = presence == Presence::Leaving && !record->evictionAssumed;
     clearAt = std::max(clearAt, deleted ? record->pod.goneBy : patienceEnds);
   }
   if (clearAt > now_) {

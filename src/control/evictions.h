@@ -51,12 +51,12 @@ class Evictions {
   using OnRefusal = std::function<void(bool refused)>;
 
   GangLoss planLoss(const model::Eviction& eviction);
-  OwnerEntry* suspendable(const PodRecord& victim);
+  OwnerEntry* suspendable(const TrackedPod& victim);
   void carryOut(Plan plan);
   void remove(const std::shared_ptr<const GangLoss>& loss, const Removal& removal, bool force, const OnRefusal& then);
   void evict(const std::shared_ptr<const GangLoss>& loss, const PodHandle& victim, bool force, const OnRefusal& then);
-  void announce(const GangLoss& loss, const PodRecord& victim);
-  void spare(PodRecord& victim, bool refused);
+  void announce(const GangLoss& loss, const TrackedPod& victim);
+  void spare(TrackedPod& victim, bool refused);
   void advance(const std::shared_ptr<Suspension>& suspension);
   void finish(Suspension& suspension);
 

@@ -40,7 +40,7 @@ std::optional<ObjectRef> definingObject(const Group& group) {
 }  // namespace
 
 Groups::Groups(const Options& options, TimedEngine& engine, Agenda& agenda, Outbox& outbox, const Brakes& brakes,
-               const Priorities& priorities, const QueueTree& queues, const Topologies& topologies)
+               const Priorities& priorities, const QueueIndex& queues, const Topologies& topologies)
     : requireQueue_(options.requireQueue),
       engine_(engine),
       agenda_(agenda),
@@ -130,7 +130,7 @@ void Groups::forgetPodPriorities() {
   }
 }
 
-Group& Groups::join(PodRecord& record, const GroupKey& key) {
+Group& Groups::join(TrackedPod& record, const GroupKey& key) {
   Group& group = groupFor(key);
   if (record.group != &group) {
     leave(record);
@@ -151,13 +151,13 @@ Group& Groups::join(PodRecord& record, const GroupKey& key) {
   return group;
 }
 
-void Groups::leave(PodRecord& record) {
+void Groups::leave(TrackedPod& record) {
   Group* group = record.group;
   if (group == nullptr) return;
-  group->waiting -= record.standing == Standing::Waiting ? 1 : 0;
-  group->placed -= record.standing == Standing::Placed ? 1 : 0;
+  group->waiting -= record.presence == Presence::Waiting ? 1 : 0;
+  group->placed -= record.presence == Presence::Placed ? 1 : 0;
   group->remembered -= std::exchange(record.remembered, false) ? 1 : 0;
-  record.standing = Standing::Absent;
+  record.presence = Presence::Absent;
   record.group = nullptr;
   if (group->definer == &record) group->definer = nullptr;
   group->members.back()->memberIndex = record.memberIndex;
@@ -166,13 +166,13 @@ void Groups::leave(PodRecord& record) {
   touch(*group);
 }
 
-void Groups::count(PodRecord& record) {
+void Groups::count(TrackedPod& record) {
   if (record.group == nullptr) return;
   Group& group = *record.group;
-  const Standing now = record.ours ? record.currentStanding() : Standing::Absent;
-  const Standing before = std::exchange(record.standing, now);
-  group.waiting += int{now == Standing::Waiting} - int{before == Standing::Waiting};
-  group.placed += int{now == Standing::Placed} - int{before == Standing::Placed};
+  const Presence now = record.ours ? record.currentPresence() : Presence::Absent;
+  const Presence before = std::exchange(record.presence, now);
+  group.waiting += int{now == Presence::Waiting} - int{before == Presence::Waiting};
+  group.placed += int{now == Presence::Placed} - int{before == Presence::Placed};
   touch(group);
 }
 
@@ -319,7 +319,7 @@ std::optional<int> Groups::patternLeaf(Group& group, const dialect::Pod& pod) {
   return std::nullopt;
 }
 
-std::variant<int, std::string> Groups::leafOf(const PodRecord& record) {
+std::variant<int, std::string> Groups::leafOf(const TrackedPod& record) {
   Group& group = *record.group;
   if (group.key.dialect == Dialect::Kueue) return leafInWorkload(record);
   const dialect::Shape& shape = group.spec->shape;

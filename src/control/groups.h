@@ -5,7 +5,7 @@
 #include "control/brakes.h"
 #include "control/gang_timers.h"
 #include "control/priorities.h"
-#include "control/queue_tree.h"
+#include "control/queue_index.h"
 #include "control/topologies.h"
 
 namespace muster::control {
@@ -16,7 +16,7 @@ class Attachments;
 class Groups {
  public:
   Groups(const Options& options, TimedEngine& engine, Agenda& agenda, Outbox& outbox, const Brakes& brakes,
-         const Priorities& priorities, const QueueTree& queues, const Topologies& topologies);
+         const Priorities& priorities, const QueueIndex& queues, const Topologies& topologies);
 
   // Without a spec the PodGroup is malformed, and `problem` says how.
   Group& define(const GroupKey& key, ObjectRef ref, std::optional<dialect::GroupSpec> spec, std::string_view problem);
@@ -26,8 +26,8 @@ class Groups {
   void linkWorkload(const Symbol& namespaceName, const Symbol& name, model::WorkloadId id);
   void unlinkWorkload(const Symbol& namespaceName, const Symbol& name);
   // The group of the Workload that the pod names; null if it names none that is linked.
-  const Group* workloadGroupOf(PodRecord& record);
-  void forgetWorkloadOf(PodRecord& record);
+  const Group* workloadGroupOf(TrackedPod& record);
+  void forgetWorkloadOf(TrackedPod& record);
   Group* find(const GroupKey& key) const;
   // After a change to the queues, topologies or priority classes that their specs name.
   void lookUpAllAgain();
@@ -36,23 +36,23 @@ class Groups {
   void lookUpTemplatesAgain();
   void forgetPodPriorities();
 
-  Group& join(PodRecord& record, const GroupKey& key);
-  void leave(PodRecord& record);
+  Group& join(TrackedPod& record, const GroupKey& key);
+  void leave(TrackedPod& record);
   void setSpec(Group& group, dialect::GroupSpec spec);
   // Brings the group's counts up to date with the pod.
-  void count(PodRecord& record);
+  void count(TrackedPod& record);
 
   // Tells the engine of changed gangs, and touches the members that this affects.
   void commit();
   // The index of the pod's leaf, or the name of the one that is missing.
-  std::variant<int, std::string> leafOf(const PodRecord& record);
+  std::variant<int, std::string> leafOf(const TrackedPod& record);
   // The groups touched since the last call.
   std::vector<GroupHandle> takeTouched();
   void eraseIfUnused(Group& group);
   bool changed() const { return !touched_.empty(); }
 
   // Under --require-queue, keeps a pending pod from the engine, and says why in its record.
-  void holdIfUnqueued(PodRecord& record, model::Pod& pod) const;
+  void holdIfUnqueued(TrackedPod& record, model::Pod& pod) const;
   // Why its gang waits: for the brakes, or as the engine has it.
   model::Explanation explain(const Group& group);
   void beforeDecision();
@@ -69,7 +69,7 @@ class Groups {
   std::string queueObstacle(const Symbol& id) const;
   std::shared_ptr<const dialect::NodeRestriction> restrictionOf(const Group& group, bool inKaiQueue);
   void adoptWorkload(Group& group);
-  std::variant<int, std::string> leafInWorkload(const PodRecord& record);
+  std::variant<int, std::string> leafInWorkload(const TrackedPod& record);
   std::optional<int> patternLeaf(Group& group, const dialect::Pod& pod);
 
   bool requireQueue_;
@@ -78,7 +78,7 @@ class Groups {
   Outbox& outbox_;
   const Brakes& brakes_;
   const Priorities& priorities_;
-  const QueueTree& queues_;
+  const QueueIndex& queues_;
   const Topologies& topologies_;
   Attachments* attachments_ = nullptr;
   GangTimers timers_{engine_};
@@ -90,7 +90,7 @@ class Groups {
   std::vector<GroupHandle> touched_;
   HashMap<model::WorkloadId, Group*> linked_;
   // The pods that name each Workload, linked or not.
-  HashMap<GroupKey, std::set<PodRecord*>> naming_;
+  HashMap<GroupKey, std::set<TrackedPod*>> naming_;
   uint64_t lastSerial_ = 0;
   std::shared_ptr<const dialect::GroupSpec> undefinedSpec_;
   // Most groups are like the one before, and can share these.

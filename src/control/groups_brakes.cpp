@@ -11,7 +11,7 @@ namespace muster::control {
 namespace {
 
 // Such a pod is outside its Workload's gang where muster admits it on quota alone, or Kueue does.
-bool passedThroughKueue(const PodRecord& record) {
+bool passedThroughKueue(const TrackedPod& record) {
   namespace kueue = dialect::kueue;
   if (!record.namedWorkload.empty() || !dialect::labelOf(record.pod, kueue::kManagedLabel).empty()) return true;
   return std::ranges::any_of(record.owners, [](const OwnerEntry* entry) {
@@ -24,7 +24,7 @@ bool passedThroughKueue(const PodRecord& record) {
 
 }  // namespace
 
-void Groups::holdIfUnqueued(PodRecord& record, model::Pod& pod) const {
+void Groups::holdIfUnqueued(TrackedPod& record, model::Pod& pod) const {
   if (!requireQueue_ || pod.state != model::PodState::Pending || record.group == nullptr) return;
   const Group& group = *record.group;
   if (!group.queue.empty() || group.key.dialect == dialect::Dialect::Kueue) return;

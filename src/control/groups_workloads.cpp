@@ -19,7 +19,7 @@ void Groups::linkWorkload(const Symbol& namespaceName, const Symbol& name, model
   linked_[id] = &group;
   markStale(group);
   if (const auto pods = naming_.find(group.key); pods != naming_.end()) {
-    for (PodRecord* record : pods->second) agenda_.regroup(*record);
+    for (TrackedPod* record : pods->second) agenda_.regroup(*record);
   }
 }
 
@@ -31,7 +31,7 @@ void Groups::unlinkWorkload(const Symbol& namespaceName, const Symbol& name) {
   for (const PodHandle& member : group->members) agenda_.regroup(*member);
 }
 
-const Group* Groups::workloadGroupOf(PodRecord& record) {
+const Group* Groups::workloadGroupOf(TrackedPod& record) {
   const Symbol name = dialect::annotationOf(record.pod, dialect::kueue::kWorkloadAnnotation);
   if (name != record.namedWorkload) forgetWorkloadOf(record);
   if (name.empty()) return nullptr;
@@ -42,7 +42,7 @@ const Group* Groups::workloadGroupOf(PodRecord& record) {
   return group != nullptr && group->workload != model::kNone ? group : nullptr;
 }
 
-void Groups::forgetWorkloadOf(PodRecord& record) {
+void Groups::forgetWorkloadOf(TrackedPod& record) {
   if (record.namedWorkload.empty()) return;
   const auto pods = naming_.find(workloadKey(record.pod.namespaceName, std::exchange(record.namedWorkload, {})));
   pods->second.erase(&record);
@@ -62,7 +62,7 @@ void Groups::adoptWorkload(Group& group) {
   for (const PodHandle& member : group.members) agenda_.touch(*member);
 }
 
-std::variant<int, std::string> Groups::leafInWorkload(const PodRecord& record) {
+std::variant<int, std::string> Groups::leafInWorkload(const TrackedPod& record) {
   const Group& group = *record.group;
   const engine::Engine& engine = engine_.untimed();
   const auto number = [&](std::string_view label) {

@@ -71,7 +71,7 @@ class NodeCare final : public Reconciler {
   struct Shrunk {
     model::Amount before;
     // Those that used its accelerators then. Nobody knows which of them has the one that failed.
-    std::vector<std::weak_ptr<PodRecord>> pods;
+    std::vector<std::weak_ptr<TrackedPod>> pods;
   };
   struct Leftovers {
     std::string resourceVersion;
@@ -148,7 +148,7 @@ class NodeCare final : public Reconciler {
       if (node != nullptr && !shrunk_.contains(name) && lacks(*node, before)) found[name].before = before;
     }
     if (found.empty()) return;
-    context_.pods.forEach([&](PodRecord& record) {
+    context_.pods.forEach([&](TrackedPod& record) {
       const auto entry = found.find(record.pod.node);
       if (entry != found.end() && holdsNode(record) && model::usesAccelerators(*record.pod.spec->needs))
         entry->second.pods.push_back(record.weak_from_this());
@@ -168,11 +168,13 @@ class NodeCare final : public Reconciler {
     return model::amountOf(node.allocatable, before.resource.view()) < before.value;
   }
 
-  static bool holdsNode(const PodRecord& record) { return !record.removed && !record.pod.finished(); }
+  static bool holdsNode(const TrackedPod& record) { return !record.removed && !record.pod.finished(); }
 
   bool reopenIfSafe(const Symbol& name, const Shrunk& shrunk) {
     const model::Node* node = find(name);
-    const auto stillRuns = [](const std::weak_ptr<PodRecord>& pod) { return !pod.expired() && holdsNode(*pod.lock()); };
+    const auto stillRuns = [](const std::weak_ptr<TrackedPod>& pod) {
+      return !pod.expired() && holdsNode(*pod.lock());
+    };
     if (node != nullptr && lacks(*node, shrunk.before) && std::ranges::any_of(shrunk.pods, stillRuns)) return false;
     nodes_.release(name, Withheld::LostAccelerators);
     if (node != nullptr) {

@@ -74,7 +74,7 @@ std::shared_ptr<OwnerEntry> Owners::remove(const OwnerKey& key) {
   if (found == entries_.end()) return nullptr;
   std::shared_ptr<OwnerEntry> entry = found->second;
   entry->deleted = true;
-  for (PodRecord* record : entry->pods) {
+  for (TrackedPod* record : entry->pods) {
     if (record->remembered) agenda_.touch(*record);
   }
   if (entry->pods.empty()) entries_.erase(found);
@@ -100,7 +100,7 @@ bool Owners::awaits(const OwnerRequest& request) const {
 }
 
 void Owners::regroupPods(const OwnerEntry& entry) {
-  for (PodRecord* record : entry.pods) agenda_.regroup(*record);
+  for (TrackedPod* record : entry.pods) agenda_.regroup(*record);
 }
 
 const Owner* Owners::lookFor(OwnerEntry& entry, const OwnerReference& reference) {
@@ -114,7 +114,7 @@ const Owner* Owners::lookFor(OwnerEntry& entry, const OwnerReference& reference)
   return nullptr;
 }
 
-void Owners::attach(PodRecord& record) {
+void Owners::attach(TrackedPod& record) {
   const std::vector<OwnerEntry*> before = std::exchange(record.owners, {});
   record.ownersKnown = true;
   for (OwnerReference next = record.pod.owner; !next.kind.empty() && record.owners.size() < kLongestChain;) {
@@ -132,11 +132,11 @@ void Owners::attach(PodRecord& record) {
   }
 }
 
-void Owners::detach(PodRecord& record) {
+void Owners::detach(TrackedPod& record) {
   for (OwnerEntry* entry : std::exchange(record.owners, {})) leave(*entry, record);
 }
 
-void Owners::leave(OwnerEntry& entry, PodRecord& record) {
+void Owners::leave(OwnerEntry& entry, TrackedPod& record) {
   entry.pods.erase(&record);
   if (!entry.pods.empty()) return;
   entry.pods = {};
@@ -145,7 +145,7 @@ void Owners::leave(OwnerEntry& entry, PodRecord& record) {
   if (!entry.owner || entry.deleted || entry.fetched) entries_.erase(OwnerKey(entry.key));
 }
 
-dialect::OwnerChain Owners::chainOf(const PodRecord& record) {
+dialect::OwnerChain Owners::chainOf(const TrackedPod& record) {
   chain_.clear();
   const OwnerReference* next = &record.pod.owner;
   for (const OwnerEntry* entry : record.owners) {

@@ -29,7 +29,7 @@ struct OwnerEntry : std::enable_shared_from_this<OwnerEntry> {
   std::vector<Symbol> asked;
   std::vector<std::unique_ptr<dialect::Owner>> unreadable;
   // The pods beneath it, in no order.
-  boost::unordered_flat_set<PodRecord*> pods;
+  boost::unordered_flat_set<TrackedPod*> pods;
   // From muster's decision to suspend it until it is resumed.
   bool suspending = false;
   bool refusesSuspension = false;
@@ -52,17 +52,17 @@ class Owners {
   OwnerEntry* find(const OwnerKey& key) const;
 
   // Walks up from the pod, and sets its `owners` and `ownersKnown`.
-  void attach(PodRecord& record);
-  void detach(PodRecord& record);
+  void attach(TrackedPod& record);
+  void detach(TrackedPod& record);
   // As far as it is known. Valid until the next call.
-  dialect::OwnerChain chainOf(const PodRecord& record);
+  dialect::OwnerChain chainOf(const TrackedPod& record);
   void regroupPods(const OwnerEntry& entry);
 
  private:
   OwnerEntry& entryFor(const OwnerKey& key);
   const dialect::Owner* lookFor(OwnerEntry& entry, const dialect::OwnerReference& reference);
   void answer(OwnerEntry& entry, const Symbol& uid);
-  void leave(OwnerEntry& entry, PodRecord& record);
+  void leave(OwnerEntry& entry, TrackedPod& record);
 
   Agenda& agenda_;
   Outbox& outbox_;

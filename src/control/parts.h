@@ -36,7 +36,7 @@ struct Controller::Parts {
   Outbox outbox;
   Priorities priorities;
   Owners owners{agenda, outbox};
-  QueueTree queues{engine, outbox};
+  QueueIndex queues{engine, outbox};
   Topologies topologies{engine};
   Budgets budgets;
   Brakes brakes{options, engine, outbox};

@@ -21,14 +21,14 @@ void shareIfEqual(Shared& mine, const Shared& other) {
   if (mine && other && mine != other && *mine == *other) mine = other;
 }
 
-PodState stateOf(const PodRecord& record) {
+PodState stateOf(const TrackedPod& record) {
   if (record.completed) return PodState::Succeeded;
   if (!record.pod.node.empty()) return record.pod.terminating() ? PodState::Terminating : PodState::Bound;
   return record.hold.empty() && record.pod.spec->obstacle.empty() ? PodState::Pending : PodState::Gated;
 }
 
 // A Job replaces a failed pod only after a pause, in which its gang may have no live member.
-bool mayBeRefilled(const PodRecord& record) {
+bool mayBeRefilled(const TrackedPod& record) {
   if (!record.group->automatic() || record.owners.empty()) return false;
   const OwnerEntry& entry = *record.owners.front();
   return entry.owner && !entry.deleted && entry.owner->workload == dialect::Workload::Job && record.owners.size() == 1;
@@ -49,7 +49,7 @@ Pods::Pods(const Options& options, const Confinement& confinement, TimedEngine& 
       budgets_(budgets),
       bindsAllowed_(options.mostBindsUnderWay) {}
 
-PodRecord* Pods::find(const Symbol& namespaceName, std::string_view name) const {
+TrackedPod* Pods::find(const Symbol& namespaceName, std::string_view name) const {
   const auto found = records_.find(Key(namespaceName, name));
   return found == records_.end() ? nullptr : found->second.get();
 }
@@ -69,12 +69,12 @@ void Pods::shareWithLast(dialect::Pod& pod) {
 }
 
 void Pods::set(dialect::Pod pod) {
-  PodRecord* known = find(pod.namespaceName, pod.name);
+  TrackedPod* known = find(pod.namespaceName, pod.name);
   if (known != nullptr && known->pod.uid == pod.uid) return update(*known, std::move(pod));
   if (known != nullptr) remove(pod.namespaceName, pod.name);
 
   shareWithLast(pod);
-  auto record = std::make_shared<PodRecord>();
+  auto record = std::make_shared<TrackedPod>();
   record->serial = ++lastSerial_;
   record->ours = schedules(pod);
   record->completed = pod.phase == dialect::PodPhase::Succeeded && !pod.terminating();
@@ -86,7 +86,7 @@ void Pods::set(dialect::Pod pod) {
   records_.emplace(Key(record->pod.namespaceName, record->pod.name), record);
 }
 
-void Pods::update(PodRecord& record, dialect::Pod pod) {
+void Pods::update(TrackedPod& record, dialect::Pod pod) {
   dialect::Pod& known = record.pod;
   shareIfEqual(pod.spec, known.spec);
   shareIfEqual(pod.labels, known.labels);
@@ -135,7 +135,7 @@ void Pods::remove(const Symbol& namespaceName, std::string_view name) {
   records_.erase(found);
 }
 
-void Pods::forEach(const std::function<void(PodRecord&)>& visit) const {
+void Pods::forEach(const std::function<void(TrackedPod&)>& visit) const {
   for (const auto& [key, record] : records_) visit(*record);
 }
 
@@ -147,12 +147,12 @@ void Pods::touchNamespaces(const std::vector<Symbol>& namespaces) {
 }
 
 void Pods::reconsiderOwnership() {
-  std::vector<PodRecord*> changed;
+  std::vector<TrackedPod*> changed;
   for (const auto& [key, record] : records_) {
     if (record->ours != schedules(record->pod)) changed.push_back(record.get());
   }
-  std::ranges::sort(changed, {}, &PodRecord::serial);
-  for (PodRecord* record : changed) {
+  std::ranges::sort(changed, {}, &TrackedPod::serial);
+  for (TrackedPod* record : changed) {
     discard(*record);
     record->ours = !record->ours;
     if (record->ours && record->pod.spec->invalid) outbox_.problem(record->ref(), record->pod.spec->obstacle);
@@ -162,12 +162,12 @@ void Pods::reconsiderOwnership() {
 
 std::vector<GroupHandle> Pods::commit(Time now) {
   now_ = now;
-  std::vector<PodRecord*> stopped;
+  std::vector<TrackedPod*> stopped;
   for (const PodHandle& record : agenda_.sorted()) {
     if (record->pod.node.empty()) continue;
-    const Standing current = record->currentStanding();
-    const bool stops = record->standing == Standing::Placed && current != Standing::Placed;
-    const bool ends = record->standing == Standing::Leaving && (current == Standing::Finished || record->removed);
+    const Presence current = record->currentPresence();
+    const bool stops = record->presence == Presence::Placed && current != Presence::Placed;
+    const bool ends = record->presence == Presence::Leaving && (current == Presence::Finished || record->removed);
     if (stops || ends) stopped.push_back(record.get());
   }
   setbacks_->note(std::move(stopped), now);
@@ -196,7 +196,7 @@ std::vector<GroupHandle> Pods::commit(Time now) {
   return touched;
 }
 
-void Pods::regroup(PodRecord& record) {
+void Pods::regroup(TrackedPod& record) {
   const dialect::Pod& pod = record.pod;
   if (record.ours) owners_.attach(record);
   record.mustNameGroup = false;
@@ -232,7 +232,7 @@ void Pods::regroup(PodRecord& record) {
 }
 
 // Kubernetes collects finished pods, but a replacement for a failed member still needs them to make up the minimum.
-void Pods::retire(PodRecord& record) {
+void Pods::retire(TrackedPod& record) {
   if (record.remembered) return;
   Group* group = record.group;
   if (record.ours && record.completed && group != nullptr && group->minimumPods > 1 &&
@@ -245,7 +245,7 @@ void Pods::retire(PodRecord& record) {
   }
 }
 
-void Pods::discard(PodRecord& record) {
+void Pods::discard(TrackedPod& record) {
   withdraw(record);
   owners_.detach(record);
   groups_.forgetWorkloadOf(record);
@@ -258,13 +258,13 @@ void Pods::forgetCompleted(Group& group) {
   }
 }
 
-void Pods::withdraw(PodRecord& record) {
+void Pods::withdraw(TrackedPod& record) {
   if (record.id == model::kNone) return;
   byId_[record.id] = nullptr;
   engine_->removePod(std::exchange(record.id, model::kNone));
 }
 
-std::string Pods::holdOn(const PodRecord& record, int leaf, dialect::OwnerChain owners) const {
+std::string Pods::holdOn(const TrackedPod& record, int leaf, dialect::OwnerChain owners) const {
   if (!record.ownersKnown) {
     const OwnerKey& owner = record.owners.back()->key;
     return fmt::format("waiting to read its owner, {} {}", owner.kind.view(), owner.name.view());
@@ -285,8 +285,8 @@ std::string Pods::holdOn(const PodRecord& record, int leaf, dialect::OwnerChain 
   return dialect::unhonouredRequest(record.pod, owners, record.group->subgroups(), leaf);
 }
 
-void Pods::offer(PodRecord& record) {
-  const Standing standing = record.currentStanding();
+void Pods::offer(TrackedPod& record) {
+  const Presence presence = record.currentPresence();
   const dialect::OwnerChain owners = owners_.chainOf(record);
   int leaf = 0;
   record.hold = {};
@@ -303,11 +303,11 @@ void Pods::offer(PodRecord& record) {
                                 key.namespaceName.view(), key.name);
     } else {
       leaf = std::get<int>(found);
-      if (standing == Standing::Waiting) record.hold = holdOn(record, leaf, owners);
+      if (presence == Presence::Waiting) record.hold = holdOn(record, leaf, owners);
     }
   }
-  const bool takesRoom = standing == Standing::Placed || standing == Standing::Leaving;
-  const bool countsForGang = record.ours && !record.setAside && (standing == Standing::Waiting || record.completed);
+  const bool takesRoom = presence == Presence::Placed || presence == Presence::Leaving;
+  const bool countsForGang = record.ours && !record.setAside && (presence == Presence::Waiting || record.completed);
   if (!takesRoom && !countsForGang) return withdraw(record);
 
   model::Pod pod = describe(record, leaf, owners);
@@ -325,7 +325,7 @@ void Pods::offer(PodRecord& record) {
   if (pod != known) engine_->updatePod(record.id, std::move(pod));
 }
 
-model::SharedNeeds Pods::needsOf(const PodRecord& record) {
+model::SharedNeeds Pods::needsOf(const TrackedPod& record) {
   const model::SharedNeeds& needs = record.pod.spec->needs;
   if (!record.ours || !record.group->nodes) return needs;
   if (lastNarrowed_.needs != needs || lastNarrowed_.nodes != record.group->nodes) {
@@ -334,7 +334,7 @@ model::SharedNeeds Pods::needsOf(const PodRecord& record) {
   return lastNarrowed_.result;
 }
 
-model::Pod Pods::describe(const PodRecord& record, int leaf, dialect::OwnerChain owners) {
+model::Pod Pods::describe(const TrackedPod& record, int leaf, dialect::OwnerChain owners) {
   constexpr int kUnlabelledTaskPriority = -1'000'000'000;
   const dialect::Pod& pod = record.pod;
   const dialect::PodSpec& spec = *pod.spec;
@@ -372,7 +372,7 @@ model::Pod Pods::describe(const PodRecord& record, int leaf, dialect::OwnerChain
   return described;
 }
 
-void Pods::addAttachments(PodRecord& record, model::Pod& pod) {
+void Pods::addAttachments(TrackedPod& record, model::Pod& pod) {
   Attachments::Resolved resolved = attachments_->resolve(record, std::move(pod.needs));
   pod.needs = std::move(resolved.needs);
   pod.devices = std::move(resolved.devices);
@@ -384,7 +384,7 @@ void Pods::addAttachments(PodRecord& record, model::Pod& pod) {
   pod.node = {};
 }
 
-model::Explanation Pods::ownObstacle(const PodRecord& record) {
+model::Explanation Pods::ownObstacle(const TrackedPod& record) {
   const std::string_view message = record.pod.spec->obstacle.empty() ? record.hold.view() : record.pod.spec->obstacle;
   if (message.empty()) return {};
   const bool lacksGroup = record.pod.spec->obstacle.empty() && (record.mustNameGroup || !record.ownersKnown);

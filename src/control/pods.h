@@ -24,10 +24,10 @@ class Pods {
 
   void set(dialect::Pod pod);
   void remove(const Symbol& namespaceName, std::string_view name);
-  PodRecord* find(const Symbol& namespaceName, std::string_view name) const;
-  PodRecord& byId(model::PodId id) const { return *byId_[id]; }
+  TrackedPod* find(const Symbol& namespaceName, std::string_view name) const;
+  TrackedPod& byId(model::PodId id) const { return *byId_[id]; }
   // In no order.
-  void forEach(const std::function<void(PodRecord&)>& visit) const;
+  void forEach(const std::function<void(TrackedPod&)>& visit) const;
   void touchNamespaces(const std::vector<Symbol>& namespaces);
   // After a namespace has come into the confinement, or gone out of it.
   void reconsiderOwnership();
@@ -36,13 +36,13 @@ class Pods {
   std::vector<GroupHandle> commit(Time now);
   void bind(const model::Binding& binding);
   // For a pod whose bind was kept back. It is taken back with no reason where the fault was another member's.
-  void sendBind(PodRecord& record, Time now);
-  void takeBack(PodRecord& record, std::string_view reason, Time now);
+  void sendBind(TrackedPod& record, Time now);
+  void takeBack(TrackedPod& record, std::string_view reason, Time now);
   void nominate(const model::Nomination& nomination);
   size_t unsentBinds() const { return unsentBinds_.size(); }
 
   // Why the pod itself, whatever its gang, is not offered to the engine. Empty if it is.
-  static model::Explanation ownObstacle(const PodRecord& record);
+  static model::Explanation ownObstacle(const TrackedPod& record);
   model::Explanation explainGroup(const Group& group);
 
  private:
@@ -56,20 +56,20 @@ class Pods {
 
   bool schedules(const dialect::Pod& pod) const;
   void shareWithLast(dialect::Pod& pod);
-  void update(PodRecord& record, dialect::Pod pod);
-  void regroup(PodRecord& record);
-  void retire(PodRecord& record);
-  void discard(PodRecord& record);
+  void update(TrackedPod& record, dialect::Pod pod);
+  void regroup(TrackedPod& record);
+  void retire(TrackedPod& record);
+  void discard(TrackedPod& record);
   void forgetCompleted(Group& group);
-  void offer(PodRecord& record);
-  std::string holdOn(const PodRecord& record, int leaf, dialect::OwnerChain owners) const;
-  model::Pod describe(const PodRecord& record, int leaf, dialect::OwnerChain owners);
-  void addAttachments(PodRecord& record, model::Pod& pod);
-  model::SharedNeeds needsOf(const PodRecord& record);
-  void withdraw(PodRecord& record);
+  void offer(TrackedPod& record);
+  std::string holdOn(const TrackedPod& record, int leaf, dialect::OwnerChain owners) const;
+  model::Pod describe(const TrackedPod& record, int leaf, dialect::OwnerChain owners);
+  void addAttachments(TrackedPod& record, model::Pod& pod);
+  model::SharedNeeds needsOf(const TrackedPod& record);
+  void withdraw(TrackedPod& record);
   void sendDueBinds();
-  bool unassume(PodRecord& record);
-  void settleBind(PodRecord& record, Outcome outcome, std::string_view detail);
+  bool unassume(TrackedPod& record);
+  void settleBind(TrackedPod& record, Outcome outcome, std::string_view detail);
 
   std::vector<Symbol> schedulerNames_;
   const Confinement& confinement_;
@@ -83,7 +83,7 @@ class Pods {
   Attachments* attachments_ = nullptr;
   Setbacks* setbacks_ = nullptr;
   boost::unordered_flat_map<Key, PodHandle, KeyHash> records_;
-  std::vector<PodRecord*> byId_;
+  std::vector<TrackedPod*> byId_;
   std::deque<PodHandle> unsentBinds_;
   // How many more may be under way.
   size_t bindsAllowed_;

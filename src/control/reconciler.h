@@ -13,7 +13,7 @@ class Outbox;
 class Owners;
 class Pods;
 class Priorities;
-class QueueTree;
+class QueueIndex;
 class TimedEngine;
 class Topologies;
 
@@ -26,7 +26,7 @@ struct Context {
   Outbox& outbox;
   Agenda& agenda;
   Priorities& priorities;
-  QueueTree& queues;
+  QueueIndex& queues;
   Topologies& topologies;
   Owners& owners;
   Groups& groups;

@@ -4,20 +4,20 @@
 
 namespace muster::control {
 
-Standing PodRecord::currentStanding() const {
-  if (removed) return Standing::Absent;
-  if (pod.finished()) return Standing::Finished;
-  if (pod.terminating()) return pod.node.empty() ? Standing::Absent : Standing::Leaving;
-  return pod.node.empty() ? Standing::Waiting : Standing::Placed;
+Presence TrackedPod::currentPresence() const {
+  if (removed) return Presence::Absent;
+  if (pod.finished()) return Presence::Finished;
+  if (pod.terminating()) return pod.node.empty() ? Presence::Absent : Presence::Leaving;
+  return pod.node.empty() ? Presence::Waiting : Presence::Placed;
 }
 
-ObjectRef PodRecord::ref() const { return {&kindFor(Role::Pod), pod.namespaceName, pod.name, pod.uid}; }
+ObjectRef TrackedPod::ref() const { return {&kindFor(Role::Pod), pod.namespaceName, pod.name, pod.uid}; }
 
-void Agenda::touch(PodRecord& record) {
+void Agenda::touch(TrackedPod& record) {
   if (!std::exchange(record.touched, true)) touched_.push_back(record.shared_from_this());
 }
 
-void Agenda::regroup(PodRecord& record) {
+void Agenda::regroup(TrackedPod& record) {
   record.needsGrouping = true;
   touch(record);
 }
@@ -29,7 +29,7 @@ void Agenda::fireTimers(Time now) {
 }
 
 const std::vector<PodHandle>& Agenda::sorted() {
-  if (!std::ranges::is_sorted(touched_, {}, &PodRecord::serial)) std::ranges::sort(touched_, {}, &PodRecord::serial);
+  if (!std::ranges::is_sorted(touched_, {}, &TrackedPod::serial)) std::ranges::sort(touched_, {}, &TrackedPod::serial);
   return touched_;
 }
 

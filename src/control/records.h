@@ -15,9 +15,9 @@ struct Budget;
 struct Group;
 struct OwnerEntry;
 
-enum class Standing : uint8_t { Absent, Waiting, Placed, Leaving, Finished };
+enum class Presence : uint8_t { Absent, Waiting, Placed, Leaving, Finished };
 
-struct PodRecord : std::enable_shared_from_this<PodRecord> {
+struct TrackedPod : std::enable_shared_from_this<TrackedPod> {
   // The order of arrival, which is the order of all work on pods.
   uint64_t serial = 0;
   // As last seen, plus the bind or eviction that the watch has yet to confirm.
@@ -39,7 +39,7 @@ struct PodRecord : std::enable_shared_from_this<PodRecord> {
   // Its time on a node is in an attempt's record.
   bool accounted = false;
   // As its group has counted it.
-  Standing standing = Standing::Absent;
+  Presence presence = Presence::Absent;
 
   model::PodId id = model::kNone;
   Group* group = nullptr;
@@ -67,11 +67,11 @@ struct PodRecord : std::enable_shared_from_this<PodRecord> {
   Symbol announced;
   Symbol marked;
 
-  Standing currentStanding() const;
+  Presence currentPresence() const;
   ObjectRef ref() const;
 };
 
-using PodHandle = std::shared_ptr<PodRecord>;
+using PodHandle = std::shared_ptr<TrackedPod>;
 
 // An object whose status muster writes.
 struct StatusHolder {
@@ -123,7 +123,7 @@ struct Group : std::enable_shared_from_this<Group> {
   std::unique_ptr<StatusHolder> object;
   Symbol malformed;
   // The member whose labels and owners define an automatic group.
-  const PodRecord* definer = nullptr;
+  const TrackedPod* definer = nullptr;
 
   std::vector<PodHandle> members;
   int waiting = 0;
@@ -168,9 +168,9 @@ using GroupHandle = std::shared_ptr<Group>;
 // The pods to look at in the next step, or at a later time.
 class Agenda {
  public:
-  void touch(PodRecord& record);
-  void regroup(PodRecord& record);
-  void touchAt(Time time, PodRecord& record) { timers_.emplace(time, record.weak_from_this()); }
+  void touch(TrackedPod& record);
+  void regroup(TrackedPod& record);
+  void touchAt(Time time, TrackedPod& record) { timers_.emplace(time, record.weak_from_this()); }
   void fireTimers(Time now);
 
   // In order of arrival.
@@ -181,7 +181,7 @@ class Agenda {
 
  private:
   std::vector<PodHandle> touched_;
-  std::multimap<Time, std::weak_ptr<PodRecord>> timers_;
+  std::multimap<Time, std::weak_ptr<TrackedPod>> timers_;
 };
 
 }  // namespace muster::control

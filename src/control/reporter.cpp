@@ -57,13 +57,13 @@ void addRequests(const model::Needs& needs, std::vector<dialect::ResourceTotal>&
 dialect::GroupFacts countMembers(const Group& group) {
   dialect::GroupFacts facts{.preemptible = group.preemptible};
   for (const PodHandle& member : group.members) {
-    const Standing standing = member->currentStanding();
+    const Presence presence = member->currentPresence();
     const dialect::Pod& pod = member->pod;
     facts.succeeded += member->completed ? 1 : 0;
-    facts.failed += standing == Standing::Finished && pod.phase == dialect::PodPhase::Failed ? 1 : 0;
-    if (standing != Standing::Waiting && standing != Standing::Placed) continue;
+    facts.failed += presence == Presence::Finished && pod.phase == dialect::PodPhase::Failed ? 1 : 0;
+    if (presence != Presence::Waiting && presence != Presence::Placed) continue;
     addRequests(*pod.spec->needs, facts.requested);
-    if (standing == Standing::Placed) {
+    if (presence == Presence::Placed) {
       addRequests(*pod.spec->needs, facts.allocated);
       ++facts.placed;
       facts.running += pod.phase == dialect::PodPhase::Running ? 1 : 0;
@@ -137,7 +137,7 @@ void Reporter::reportGroup(Group& group) {
     const model::Explanation explanation = group.waiting > 0 ? pods_.explainGroup(group) : model::Explanation();
     const bool awaitsAdmission = group.object && reportStatus(group, explanation);
     for (const PodHandle& member : group.members) {
-      if (member->ours && member->currentStanding() == Standing::Waiting) reportPod(*member, explanation);
+      if (member->ours && member->currentPresence() == Presence::Waiting) reportPod(*member, explanation);
     }
     lookAgain = awaitsAdmission || group.waiting > 0;
   }
@@ -146,7 +146,7 @@ void Reporter::reportGroup(Group& group) {
   schedule(group, now_ + group.reportPause + kPausePerGroup * static_cast<Duration>(due_.size()));
 }
 
-void Reporter::reportPod(PodRecord& record, const model::Explanation& ofGroup) {
+void Reporter::reportPod(TrackedPod& record, const model::Explanation& ofGroup) {
   // The API server has marked a pod with scheduling gates.
   if (record.pod.spec->gated) return;
   const model::Explanation own = Pods::ownObstacle(record);
@@ -165,7 +165,7 @@ void Reporter::reportPod(PodRecord& record, const model::Explanation& ofGroup) {
 
 bool Reporter::reportStatus(Group& group, const model::Explanation& explanation) {
   // Another scheduler's group is its own to report on.
-  if (!group.members.empty() && std::ranges::none_of(group.members, &PodRecord::ours)) return false;
+  if (!group.members.empty() && std::ranges::none_of(group.members, &TrackedPod::ours)) return false;
   dialect::GroupFacts facts = countMembers(group);
   facts.explanation = explanation;
   facts.queueExists = group.queue.empty() || queues_.find(group.queue) != nullptr;
@@ -211,7 +211,7 @@ void Reporter::retry(const Report& report) {
   if (const auto* event = std::get_if<Event>(&report)) return outbox_.event(*event);
   Group* group = nullptr;
   if (const auto* mark = std::get_if<MarkUnschedulable>(&report)) {
-    PodRecord* record = pods_.find(mark->pod.namespaceName, mark->pod.name);
+    TrackedPod* record = pods_.find(mark->pod.namespaceName, mark->pod.name);
     if (record == nullptr) return;
     record->marked = record->pod.unschedulableMessage;
     group = record->group;

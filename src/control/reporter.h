@@ -9,7 +9,7 @@ namespace muster::control {
 // Tells users why pods wait, and keeps the status of PodGroups and Queues. It works only when asked for reports.
 class Reporter {
  public:
-  Reporter(TimedEngine& engine, Outbox& outbox, QueueTree& queues, Groups& groups, Pods& pods)
+  Reporter(TimedEngine& engine, Outbox& outbox, QueueIndex& queues, Groups& groups, Pods& pods)
       : engine_(engine), outbox_(outbox), queues_(queues), groups_(groups), pods_(pods) {}
 
   // Something changed somewhere, so any explanation may have.
@@ -23,7 +23,7 @@ class Reporter {
  private:
   void schedule(Group& group, Time time);
   void reportGroup(Group& group);
-  void reportPod(PodRecord& record, const model::Explanation& ofGroup);
+  void reportPod(TrackedPod& record, const model::Explanation& ofGroup);
   // Returns whether its queue has yet to admit it.
   bool reportStatus(Group& group, const model::Explanation& explanation);
   void reportQueues();
@@ -31,7 +31,7 @@ class Reporter {
 
   TimedEngine& engine_;
   Outbox& outbox_;
-  QueueTree& queues_;
+  QueueIndex& queues_;
   Groups& groups_;
   Pods& pods_;
   // By time and serial.

@@ -14,18 +14,18 @@ constexpr Duration kGroupKeptFor = 10 * kMinute;
 // Kubelets give times in whole seconds, each by its own clock.
 constexpr Duration kSameMoment = 2 * kSecond;
 
-Time endOf(const PodRecord& record, Time now) {
+Time endOf(const TrackedPod& record, Time now) {
   return record.pod.end && record.pod.end->at > 0 ? record.pod.end->at : now;
 }
 
 // The same for every attempt, and for every run of a CronJob.
-Symbol jobNameOf(const PodRecord& record) {
+Symbol jobNameOf(const TrackedPod& record) {
   const std::string_view name = record.owners.empty() ? record.group->key.name : record.owners.back()->key.name.view();
   return fmt::format("{}/{}", record.pod.namespaceName.view(), name);
 }
 
 // The owner whose end is the gang's.
-const OwnerKey& finishingOwnerOf(const PodRecord& record) {
+const OwnerKey& finishingOwnerOf(const TrackedPod& record) {
   const bool periodic = record.owners.size() > 1 && record.owners.back()->key.kind.view() == "CronJob";
   return record.owners[record.owners.size() - (periodic ? 2 : 1)]->key;
 }
@@ -53,9 +53,9 @@ bool wentDownWithNode(const dialect::Pod& pod, const model::Node* node) {
   return reason == "ContainerStatusUnknown" && !pod.terminating();
 }
 
-void Setbacks::note(std::vector<PodRecord*> stopped, Time now) {
-  std::ranges::stable_sort(stopped, {}, [&](const PodRecord* record) { return endOf(*record, now); });
-  for (PodRecord* record : stopped) {
+void Setbacks::note(std::vector<TrackedPod*> stopped, Time now) {
+  std::ranges::stable_sort(stopped, {}, [&](const TrackedPod* record) { return endOf(*record, now); });
+  for (TrackedPod* record : stopped) {
     const dialect::Pod& pod = record->pod;
     if (record->completed) {
       blame.noteSuccess(pod.node, pod.started);
@@ -65,13 +65,13 @@ void Setbacks::note(std::vector<PodRecord*> stopped, Time now) {
       noteFailure(*record, now);
     } else if (followsEarlierLoss(*record, now)) {
       reconsiderCause(*record, now);
-    } else if (record->standing == Standing::Placed && record->group->minimumPods > 1 && lostWithNode(*record, now)) {
+    } else if (record->presence == Presence::Placed && record->group->minimumPods > 1 && lostWithNode(*record, now)) {
       beginSetback(*record, now);
     }
   }
 }
 
-bool Setbacks::lostWithNode(const PodRecord& record, Time now) const {
+bool Setbacks::lostWithNode(const TrackedPod& record, Time now) const {
   const model::Node* node = topologies_.findNode(record.pod.node);
   if (node == nullptr) return true;
   // The room of a preempted gang is its claimant's.
@@ -79,13 +79,13 @@ bool Setbacks::lostWithNode(const PodRecord& record, Time now) const {
 }
 
 // Once one member is lost, the others of that attempt fail for want of it.
-bool Setbacks::followsEarlierLoss(const PodRecord& record, Time now) const {
+bool Setbacks::followsEarlierLoss(const TrackedPod& record, Time now) const {
   const Group& group = *record.group;
   if (group.minimumPods <= 1 || !group.setback) return false;
   return group.setback->at == now || (record.pod.started < group.setback->at && group.placed < group.setback->placed);
 }
 
-void Setbacks::beginSetback(PodRecord& record, Time now) {
+void Setbacks::beginSetback(TrackedPod& record, Time now) {
   Group& group = *record.group;
   const bool nodeFailed = wentDownWithNode(record.pod, topologies_.findNode(record.pod.node));
   group.setback =
@@ -99,7 +99,7 @@ void Setbacks::beginSetback(PodRecord& record, Time now) {
 }
 
 // Kubelets report in any order, and a rebooted one reports last.
-void Setbacks::reconsiderCause(PodRecord& record, Time now) {
+void Setbacks::reconsiderCause(TrackedPod& record, Time now) {
   const dialect::Pod& pod = record.pod;
   Setback& first = *record.group->setback;
   const bool nodeFailed = wentDownWithNode(pod, topologies_.findNode(pod.node));
@@ -124,7 +124,7 @@ void Setbacks::reconsiderCause(PodRecord& record, Time now) {
   first.nodeFailed = nodeFailed;
 }
 
-void Setbacks::noteFailure(PodRecord& record, Time now) {
+void Setbacks::noteFailure(TrackedPod& record, Time now) {
   const dialect::Pod& pod = record.pod;
   if (!pod.end || pod.end->reason.view() == "DeadlineExceeded") return;
   const bool ownFault = pod.end->reason.view() == "OOMKilled";

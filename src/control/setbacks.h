@@ -16,7 +16,7 @@ class Setbacks {
   Setbacks(TimedEngine& engine, const Topologies& topologies) : engine_(engine), topologies_(topologies) {}
 
   // The pods that have just stopped running or terminating, before their groups or the engine are told.
-  void note(std::vector<PodRecord*> stopped, Time now);
+  void note(std::vector<TrackedPod*> stopped, Time now);
   // An owner that has ended, or is gone if the object is null, replaces no pod.
   void observeOwner(const ObjectRef& ref, const manifest::Value& object);
   // The groups that need no longer outlive their members.
@@ -25,11 +25,11 @@ class Setbacks {
   Blame blame;
 
  private:
-  void noteFailure(PodRecord& record, Time now);
-  void reconsiderCause(PodRecord& record, Time now);
-  bool lostWithNode(const PodRecord& record, Time now) const;
-  bool followsEarlierLoss(const PodRecord& record, Time now) const;
-  void beginSetback(PodRecord& record, Time now);
+  void noteFailure(TrackedPod& record, Time now);
+  void reconsiderCause(TrackedPod& record, Time now);
+  bool lostWithNode(const TrackedPod& record, Time now) const;
+  bool followsEarlierLoss(const TrackedPod& record, Time now) const;
+  void beginSetback(TrackedPod& record, Time now);
 
   TimedEngine& engine_;
   const Topologies& topologies_;

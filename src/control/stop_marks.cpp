@@ -64,13 +64,13 @@ class StopMarks final : public Reconciler {
 
   void prepare(Time now) override {
     if (!newlyStopping_.empty()) {
-      context_.pods.forEach([&](const PodRecord& record) {
+      context_.pods.forEach([&](const TrackedPod& record) {
         if (newlyStopping_.contains({record.pod.namespaceName, record.pod.owner.name})) guardSuspended(record, now);
       });
       newlyStopping_.clear();
     }
     for (const auto& [namespaceName, name] : std::exchange(deleted_, {})) {
-      if (const PodRecord* record = context_.pods.find(namespaceName, name.view())) unlabel(*record);
+      if (const TrackedPod* record = context_.pods.find(namespaceName, name.view())) unlabel(*record);
     }
   }
 
@@ -78,7 +78,7 @@ class StopMarks final : public Reconciler {
   void conclude(const model::Decisions& decisions, Time /*now*/) override {
     for (const model::Eviction& eviction : decisions.evictions) {
       for (const model::PodId id : eviction.pods) {
-        const PodRecord& victim = context_.pods.byId(id);
+        const TrackedPod& victim = context_.pods.byId(id);
         const GuardedJob* job = jobOf(victim.pod);
         if (job == nullptr || job->remedy != Remedy::Unlabel) continue;
         const bool suspended = std::ranges::any_of(victim.owners, &OwnerEntry::suspending);
@@ -105,7 +105,7 @@ class StopMarks final : public Reconciler {
     return found == jobs_.end() ? nullptr : &found->second;
   }
 
-  void guardSuspended(const PodRecord& record, Time now) {
+  void guardSuspended(const TrackedPod& record, Time now) {
     const dialect::Pod& pod = record.pod;
     const GuardedJob* job = jobOf(pod);
     const bool admittedHere =
@@ -118,7 +118,7 @@ class StopMarks final : public Reconciler {
     (deleted ? deleted_ : awaited_).emplace(pod.namespaceName, pod.name);
   }
 
-  void markDisrupted(const PodRecord& record, Time now) {
+  void markDisrupted(const TrackedPod& record, Time now) {
     Value patch;
     patch.at("status")
         .at("conditions")
@@ -131,7 +131,7 @@ class StopMarks final : public Reconciler {
   }
 
   // Any sooner, and a crash of muster could leave the pod running with no owner.
-  void unlabel(const PodRecord& record) {
+  void unlabel(const TrackedPod& record) {
     const GuardedJob* job = jobOf(record.pod);
     if (job == nullptr) return;
     Value patch;

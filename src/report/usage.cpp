@@ -8,7 +8,7 @@
 #include <map>
 
 #include "base/text.h"
-#include "control/queue_tree.h"
+#include "control/queue_index.h"
 #include "manifest/csv.h"
 #include "report/table.h"
 

@@ -8,7 +8,7 @@
 #include "base/limits.h"
 #include "base/strings.h"
 #include "base/text.h"
-#include "control/queue_tree.h"
+#include "control/queue_index.h"
 #include "dialect/jobset/job_set.h"
 #include "dialect/kueue/names.h"
 #include "sim/loader.h"

@@ -7,7 +7,7 @@
 #include "base/strings.h"
 #include "control/admission/stored_object.h"
 #include "control/outbox.h"
-#include "control/queue_tree.h"
+#include "control/queue_index.h"
 #include "control/timed_engine.h"
 #include "dialect/core/fields.h"
 #include "dialect/kueue/conversion.h"

@@ -73,7 +73,7 @@ class Coordinator final : public Attachments {
     host_.now = now;
     for (const PodHandle& record : context_.agenda.sorted()) {
       if (record->pod.spec->usesAttachments() || !links_.empty()) track(*record);
-      if (stageOf_.empty() || (record->bindAssumed && record->currentStanding() == Standing::Placed)) continue;
+      if (stageOf_.empty() || (record->bindAssumed && record->currentPresence() == Presence::Placed)) continue;
       if (const auto staged = stageOf_.find(record->serial); staged != stageOf_.end())
         dueStages_.insert(staged->second);
     }
@@ -81,7 +81,7 @@ class Coordinator final : public Attachments {
     claims_.commit();
   }
 
-  Resolved resolve(const PodRecord& record, model::SharedNeeds needs) override {
+  Resolved resolve(const TrackedPod& record, model::SharedNeeds needs) override {
     const auto found = links_.find(record.serial);
     if (found == links_.end() || !(record.ours || isSeated(record))) return {std::move(needs)};
     Resolved resolved;
@@ -121,7 +121,7 @@ class Coordinator final : public Attachments {
 
   uint64_t version() const override { return version_; }
 
-  bool keepBack(PodRecord& record) override {
+  bool keepBack(TrackedPod& record) override {
     if (links_.empty()) return false;
     const Group& group = *record.group;
     const auto links = links_.find(record.serial);
@@ -160,7 +160,7 @@ class Coordinator final : public Attachments {
     if (!claims_.observe(ref, object)) storage_.observe(ref, object);
   }
 
-  void wake(PodRecord& record) {
+  void wake(TrackedPod& record) {
     context_.agenda.touch(record);
     if (const auto staged = stageOf_.find(record.serial); staged != stageOf_.end()) dueStages_.insert(staged->second);
   }
@@ -172,7 +172,7 @@ class Coordinator final : public Attachments {
 
   // A claim that the pod names twice counts once.
   template <typename OnVolume, typename OnClaim>
-  static void forEachUse(const PodRecord& record, const Links& links, OnVolume onVolume, OnClaim onClaim) {
+  static void forEachUse(const TrackedPod& record, const Links& links, OnVolume onVolume, OnClaim onClaim) {
     const auto isFirst = [](const auto& entries, size_t at) {
       return entries[at] == nullptr || std::ranges::find(entries, entries[at]) == entries.begin() + at;
     };
@@ -184,9 +184,9 @@ class Coordinator final : public Attachments {
     }
   }
 
-  void track(PodRecord& record) {
-    const Standing standing = record.currentStanding();
-    const bool ended = standing == Standing::Absent || standing == Standing::Finished;
+  void track(TrackedPod& record) {
+    const Presence presence = record.currentPresence();
+    const bool ended = presence == Presence::Absent || presence == Presence::Finished;
     const auto known = links_.find(record.serial);
     std::optional<Links> links;
     if (!ended && record.pod.spec->usesAttachments()) {
@@ -202,7 +202,7 @@ class Coordinator final : public Attachments {
     if (links) link(record, links_[record.serial] = std::move(*links));
   }
 
-  void link(PodRecord& record, const Links& links) {
+  void link(TrackedPod& record, const Links& links) {
     if (links.node.empty()) ++waitingUsers_[links.group];
     for (Storage::Entry* entry : links.volumes) storage_.enter(*entry, record, links.node);
     for (DeviceClaims::Entry* entry : links.claims) {
@@ -210,7 +210,7 @@ class Coordinator final : public Attachments {
     }
   }
 
-  void unlink(const PodRecord& record, const Links& links, bool ended) {
+  void unlink(const TrackedPod& record, const Links& links, bool ended) {
     if (links.node.empty() && --waitingUsers_[links.group] == 0) waitingUsers_.erase(links.group);
     for (Storage::Entry* entry : links.volumes) storage_.leave(*entry, record, links.node, ended);
     for (DeviceClaims::Entry* entry : links.claims) {
@@ -219,7 +219,7 @@ class Coordinator final : public Attachments {
   }
 
   // The wait can be long, and the node may have changed.
-  bool nodeStillAdmits(const PodRecord& record) const {
+  bool nodeStillAdmits(const TrackedPod& record) const {
     const model::Node* node = host_.findNode(record.pod.node);
     const model::NodeFilter& filter = record.pod.spec->needs->nodes;
     return node != nullptr && engine::matchesSelector(filter, *node) && engine::matchesAffinity(filter, *node) &&
@@ -227,7 +227,7 @@ class Coordinator final : public Attachments {
   }
 
   // Sends the member's next writes. Sets `slow` if it waits for a volume.
-  Progress advance(const PodRecord& record, bool& slow) {
+  Progress advance(const TrackedPod& record, bool& slow) {
     Progress all{.ready = true};
     const auto links = links_.find(record.serial);
     if (links == links_.end()) return all;
@@ -260,7 +260,7 @@ class Coordinator final : public Attachments {
       return false;
     }
     const auto stands = [&](const PodHandle& it) {
-      return it->bindAssumed && it->currentStanding() == Standing::Placed && nodeStillAdmits(*it);
+      return it->bindAssumed && it->currentPresence() == Presence::Placed && nodeStillAdmits(*it);
     };
     bool broken = !std::ranges::all_of(stage.members, stands);
     bool ready = true;
@@ -287,7 +287,7 @@ class Coordinator final : public Attachments {
       return false;
     }
     for (size_t at = 0; at < stage.members.size(); ++at) {
-      PodRecord& member = *stage.members[at];
+      TrackedPod& member = *stage.members[at];
       stageOf_.erase(member.serial);
       if (broken) {
         takeBack(member, failures[at]);
@@ -298,7 +298,7 @@ class Coordinator final : public Attachments {
     return true;
   }
 
-  void takeBack(PodRecord& record, const std::string& failure) {
+  void takeBack(TrackedPod& record, const std::string& failure) {
     if (const auto links = links_.find(record.serial); links != links_.end()) {
       for (DeviceClaims::Entry* entry : links->second.claims) {
         if (entry != nullptr) claims_.abandon(*entry);
@@ -311,7 +311,7 @@ class Coordinator final : public Attachments {
   // The nomination gives the gang first call on its room after a restart.
   void announce(Stage& stage) {
     for (; stage.announced < stage.members.size(); ++stage.announced) {
-      PodRecord& member = *stage.members[stage.announced];
+      TrackedPod& member = *stage.members[stage.announced];
       member.nominatedNode = member.pod.node;
       context_.outbox.send(Nominate{member.ref(), member.pod.node});
       context_.outbox.event(
@@ -331,7 +331,7 @@ class Coordinator final : public Attachments {
   }
 
   Context& context_;
-  Host host_{context_.engine, context_.outbox, [this](PodRecord& record) { wake(record); },
+  Host host_{context_.engine, context_.outbox, [this](TrackedPod& record) { wake(record); },
              [this](const Symbol& name) { return context_.topologies.findNode(name); }};
   Storage storage_{host_};
   DeviceClaims claims_{host_};

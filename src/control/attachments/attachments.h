@@ -4,7 +4,7 @@
 
 namespace muster::control {
 
-struct PodRecord;
+struct TrackedPod;
 
 // Volumes and claimed devices. It adds them to what pods need, and keeps back a gang's binds until every member's are
 // ready. Meanwhile the engine counts the gang as bound, which holds its room.
@@ -23,14 +23,14 @@ class Attachments : public Reconciler {
   // Takes in the pods on the agenda and the objects that changed, and touches the pods that this concerns.
   virtual void commit(Time now) = 0;
   // Adds to the pod's other needs.
-  virtual Resolved resolve(const PodRecord& record, model::SharedNeeds needs) = 0;
+  virtual Resolved resolve(const TrackedPod& record, model::SharedNeeds needs) = 0;
   // The same for pods that do not exist yet. With an obstacle, the needs fit no node. The answer stands while
   // version() does.
   virtual Resolved resolveTemplate(const Symbol& namespaceName, const dialect::PodSpec& spec,
                                    model::SharedNeeds needs) = 0;
   virtual uint64_t version() const = 0;
   // For a pod that the engine has just bound. If true, Pods::sendBind or Pods::takeBack is called for it later.
-  virtual bool keepBack(PodRecord& record) = 0;
+  virtual bool keepBack(TrackedPod& record) = 0;
 };
 
 // It makes itself known to the context's Pods and Groups.

@@ -15,7 +15,7 @@ using manifest::Value;
 // How long a claim keeps its devices for a pod that is not being bound, as one may be after a restart.
 constexpr Duration kKeptForWaitingPod = 30 * kSecond;
 
-const PodRecord* findUser(const Users& users, const dra::Consumer& consumer) {
+const TrackedPod* findUser(const Users& users, const dra::Consumer& consumer) {
   for (const auto& [serial, record] : users) {
     if (record->pod.name == consumer.pod && dra::Consumer::of(record->pod).is(consumer)) return record;
   }
@@ -111,9 +111,9 @@ DeviceClaims::Entry* DeviceClaims::entryFor(const dialect::Pod& pod, const diale
   return &entry;
 }
 
-void DeviceClaims::enter(Entry& entry, PodRecord& record) { touch(entry.key).users.emplace(record.serial, &record); }
+void DeviceClaims::enter(Entry& entry, TrackedPod& record) { touch(entry.key).users.emplace(record.serial, &record); }
 
-void DeviceClaims::leave(Entry& entry, const PodRecord& record, bool ended) {
+void DeviceClaims::leave(Entry& entry, const TrackedPod& record, bool ended) {
   touch(entry.key).users.erase(record.serial);
   if (!ended) return;
   entry.departed.push_back(dra::Consumer::of(record.pod));
@@ -158,7 +158,7 @@ void DeviceClaims::refresh(Entry& entry) {
   const auto before = seenByUsers();
   if (!host_.live()) playClaimController(entry);
   const auto seated = std::ranges::find_if(entry.users, [](const auto& it) { return isSeated(*it.second); });
-  const PodRecord* firstSeated = seated == entry.users.end() ? nullptr : seated->second;
+  const TrackedPod* firstSeated = seated == entry.users.end() ? nullptr : seated->second;
   if (!entry.errand.inFlight) {
     if (firstSeated == nullptr || !entry.claim || entry.claim->allocation) entry.plan.reset(), entry.planned = {};
     std::erase_if(entry.departed, [&](const dra::Consumer& gone) {
@@ -175,14 +175,14 @@ void DeviceClaims::refresh(Entry& entry) {
 }
 
 // Works out what would free an allocated claim.
-void DeviceClaims::judge(Entry& entry, const PodRecord* firstSeated) {
+void DeviceClaims::judge(Entry& entry, const TrackedPod* firstSeated) {
   const Time reclaimAt = std::exchange(entry.reclaimAt, kNever);
   entry.pinned = entry.releasing = false;
   if (entry.allocation() == nullptr || !entry.claim) return;
   int forWaiting = 0;
   int forOthers = 0;
   for (const dra::Consumer& consumer : entry.claim->reservedFor) {
-    const PodRecord* user = findUser(entry.users, consumer);
+    const TrackedPod* user = findUser(entry.users, consumer);
     if (user != nullptr ? isSeated(*user) : hasDeparted(entry, consumer)) continue;
     ++(user != nullptr && user->ours ? forWaiting : forOthers);
   }

@@ -46,21 +46,21 @@ class DeviceClaims {
   bool observe(const ObjectRef& ref, const manifest::Value* object);
   // Null if the pod needs no claim for this, or has none yet.
   Entry* entryFor(const dialect::Pod& pod, const dialect::ClaimUse& use);
-  void enter(Entry& entry, PodRecord& record);
-  void leave(Entry& entry, const PodRecord& record, bool ended);
+  void enter(Entry& entry, TrackedPod& record);
+  void leave(Entry& entry, const TrackedPod& record, bool ended);
   void commit();
   void sendDeallocations();
   Time nextStep() const;
 
   // Each returns why the pod must wait, if it must.
-  std::string addNeeds(Entry* entry, const PodRecord& record, const dialect::ClaimUse& use, model::Needs& needs);
+  std::string addNeeds(Entry* entry, const TrackedPod& record, const dialect::ClaimUse& use, model::Needs& needs);
   std::string addTemplateNeeds(const Symbol& namespaceName, const dialect::ClaimUse& use, model::Needs& needs);
-  void addHoldings(const Entry& entry, const PodRecord& record, model::Needs& needs,
+  void addHoldings(const Entry& entry, const TrackedPod& record, model::Needs& needs,
                    std::vector<model::DevicePick>& devices) const;
 
   // For a pod that has just been given a node.
   void begin(Entry& entry, std::span<const model::DevicePick> picks);
-  Progress advance(Entry& entry, const PodRecord& record);
+  Progress advance(Entry& entry, const TrackedPod& record);
   // The pod lost its node before it was bound.
   void abandon(Entry& entry);
 
@@ -74,9 +74,9 @@ class DeviceClaims {
   void setClaim(const Key& key, const manifest::Value* object);
   void refresh(Entry& entry);
   void playClaimController(Entry& entry);
-  void judge(Entry& entry, const PodRecord* firstSeated);
+  void judge(Entry& entry, const TrackedPod* firstSeated);
   void own(Entry& entry, const std::vector<Symbol>& keys);
-  static bool wouldPay(const Entry& entry, const PodRecord& record);
+  static bool wouldPay(const Entry& entry, const TrackedPod& record);
   void addCharge(const Entry& entry, model::Needs& needs) const;
   std::string addClaimNeeds(Entry& entry, const Symbol& of, bool shared, bool charged, model::Needs& needs);
   void send(Entry& entry, manifest::Value patch, bool status);

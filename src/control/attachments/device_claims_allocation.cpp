@@ -29,7 +29,7 @@ void DeviceClaims::addCharge(const Entry& entry, model::Needs& needs) const {
   }
 }
 
-void DeviceClaims::addHoldings(const Entry& entry, const PodRecord& record, model::Needs& needs,
+void DeviceClaims::addHoldings(const Entry& entry, const TrackedPod& record, model::Needs& needs,
                                std::vector<model::DevicePick>& devices) const {
   for (const model::DeviceId device : entry.devices) devices.push_back({device});
   if (entry.payer == record.serial) addCharge(entry, needs);
@@ -53,7 +53,7 @@ std::string DeviceClaims::addClaimNeeds(Entry& entry, const Symbol& of, bool sha
   return {};
 }
 
-std::string DeviceClaims::addNeeds(Entry* entry, const PodRecord& record, const dialect::ClaimUse& use,
+std::string DeviceClaims::addNeeds(Entry* entry, const TrackedPod& record, const dialect::ClaimUse& use,
                                    model::Needs& needs) {
   if (entry == nullptr && model::findLabel(record.pod.claimNames, use.name) != nullptr) return {};
   if (entry == nullptr || (entry->generated && !entry->claim)) {
@@ -75,7 +75,7 @@ std::string DeviceClaims::addNeeds(Entry* entry, const PodRecord& record, const 
 }
 
 // Whichever gang comes first pays for the claim, through its first user.
-bool DeviceClaims::wouldPay(const Entry& entry, const PodRecord& record) {
+bool DeviceClaims::wouldPay(const Entry& entry, const TrackedPod& record) {
   const auto inGang = [&](const auto& it) { return it.second->group == record.group; };
   return entry.payer == 0 &&
          (record.group->minimumPods == 1 || std::ranges::find_if(entry.users, inGang)->second == &record);
@@ -101,7 +101,7 @@ void DeviceClaims::begin(Entry& entry, std::span<const model::DevicePick> picks)
   entry.plan = dra::decodeAllocation(entry.planned);
 }
 
-Progress DeviceClaims::advance(Entry& entry, const PodRecord& record) {
+Progress DeviceClaims::advance(Entry& entry, const TrackedPod& record) {
   const auto failed = [&](std::string_view why) {
     return Progress{.failure = fmt::format("the ResourceClaim {} {}", entry.key.second.view(), why)};
   };

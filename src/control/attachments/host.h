@@ -12,12 +12,12 @@ namespace muster::control::attachments {
 // A namespace and a name.
 using Key = std::pair<Symbol, Symbol>;
 // The pods that name a claim and have not ended, in order of arrival.
-using Users = std::map<uint64_t, PodRecord*>;
+using Users = std::map<uint64_t, TrackedPod*>;
 
 // What a pod that has gone leaves behind counts as free for this long, while Kubernetes cleans up.
 inline constexpr Duration kCleanUpTime = 2 * kMinute;
 
-inline bool isSeated(const PodRecord& record) { return !record.pod.node.empty(); }
+inline bool isSeated(const TrackedPod& record) { return !record.pod.node.empty(); }
 
 // How far a claim is from being ready for a pod that has been given a node.
 struct Progress {
@@ -60,7 +60,7 @@ struct Host {
   TimedEngine& engine;
   Outbox& outbox;
   // Has the pod looked at again.
-  std::function<void(PodRecord&)> wake;
+  std::function<void(TrackedPod&)> wake;
   // Null if there is none.
   std::function<const model::Node*(const Symbol&)> findNode;
   Time now = 0;

@@ -117,12 +117,12 @@ Storage::Entry& Storage::entryFor(const dialect::Pod& pod, const dialect::Volume
   return entry;
 }
 
-void Storage::enter(Entry& entry, PodRecord& record, const Symbol& node) {
+void Storage::enter(Entry& entry, TrackedPod& record, const Symbol& node) {
   touch(entry.key).users.emplace(record.serial, &record);
   if (!node.empty() && ++entry.seats[node] == 1 && entry.claim) limits_.noteUse(entry.claim->volume, node, false);
 }
 
-void Storage::leave(Entry& entry, const PodRecord& record, const Symbol& node, bool ended) {
+void Storage::leave(Entry& entry, const TrackedPod& record, const Symbol& node, bool ended) {
   touch(entry.key).users.erase(record.serial);
   if (node.empty() || --entry.seats[node] > 0) return;
   entry.seats.erase(node);

@@ -33,20 +33,20 @@ class Storage {
   void observe(const ObjectRef& ref, const manifest::Value* object);
   Entry& entryFor(const dialect::Pod& pod, const dialect::VolumeUse& use);
   // The node is empty for a pod that waits.
-  void enter(Entry& entry, PodRecord& record, const Symbol& node);
-  void leave(Entry& entry, const PodRecord& record, const Symbol& node, bool ended);
+  void enter(Entry& entry, TrackedPod& record, const Symbol& node);
+  void leave(Entry& entry, const TrackedPod& record, const Symbol& node, bool ended);
   void commit();
   Time nextStep() const { return changed_.empty() ? limits_.nextStep() : 0; }
 
   // Each returns why the pod must wait, if it must.
-  std::string addNeeds(Entry& entry, const PodRecord& record, const dialect::VolumeUse& use, model::Needs& needs);
+  std::string addNeeds(Entry& entry, const TrackedPod& record, const dialect::VolumeUse& use, model::Needs& needs);
   std::string addTemplateNeeds(const Symbol& namespaceName, const dialect::VolumeUse& use, model::Needs& needs);
   // Returns whether the volume ties its pod to some nodes.
   bool addHoldings(const Entry& entry, model::Needs& needs) const;
 
   // For a pod that has just been given a node.
   void begin(Entry& entry, const Symbol& node, std::span<const model::DevicePick> picks);
-  Progress advance(Entry& entry, const PodRecord& record);
+  Progress advance(Entry& entry, const TrackedPod& record);
 
  private:
   using NodeTerms = std::optional<std::vector<model::NodeTerm>>;

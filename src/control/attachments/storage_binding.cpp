@@ -98,7 +98,7 @@ std::string Storage::addClaimNeeds(Entry& entry, const Symbol& of, bool shared, 
   return {};
 }
 
-std::string Storage::addNeeds(Entry& entry, const PodRecord& record, const dialect::VolumeUse& use,
+std::string Storage::addNeeds(Entry& entry, const TrackedPod& record, const dialect::VolumeUse& use,
                               model::Needs& needs) {
   if (use.origin == dialect::VolumeUse::Origin::Ephemeral && host_.live()) {
     if (!entry.claim)
@@ -153,7 +153,7 @@ void Storage::begin(Entry& entry, const Symbol& node, std::span<const model::Dev
   offer(entry.plannedVolume, stored);
 }
 
-Progress Storage::advance(Entry& entry, const PodRecord& record) {
+Progress Storage::advance(Entry& entry, const TrackedPod& record) {
   const auto failed = [&](std::string_view why) { return Progress{.failure = aboutClaim(entry, why)}; };
   if (!entry.claim || entry.claim->deleting) return failed("was deleted");
   if (entry.claim->lost) return failed("has lost its volume");

@@ -6,7 +6,7 @@
 
 #include "base/error.h"
 #include "base/limits.h"
-#include "control/queue_tree.h"
+#include "control/queue_index.h"
 #include "dialect/core/fields.h"
 #include "manifest/json.h"
 

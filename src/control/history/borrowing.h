@@ -3,7 +3,7 @@
 #include <map>
 #include <set>
 
-#include "control/queue_tree.h"
+#include "control/queue_index.h"
 
 namespace muster::control::history {
 
@@ -27,7 +27,7 @@ class Borrowing {
     double borrowedSeconds = 0;
   };
 
-  explicit Borrowing(const QueueTree& queues) : queues_(queues) {}
+  explicit Borrowing(const QueueIndex& queues) : queues_(queues) {}
 
   void change(const Account& account, Loan& loan, int64_t thousandths);
   // With no name, the quota of any queue may have changed.
@@ -46,7 +46,7 @@ class Borrowing {
 
   std::optional<double> quotaOf(const Account& account) const;
 
-  const QueueTree& queues_;
+  const QueueIndex& queues_;
   std::map<Account, Ledger> ledgers_;
   std::set<Account> changed_;
 };

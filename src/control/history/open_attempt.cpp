@@ -48,7 +48,7 @@ void OpenAttempt::hold(const Accelerators& more, int sign, Borrowing& borrowing)
   record_.tpus.most = std::max(record_.tpus.most, wholeDevices(tpuLoan_.held));
 }
 
-void OpenAttempt::leave(const Stay& stay, const PodRecord* failed) {
+void OpenAttempt::leave(const Stay& stay, const TrackedPod* failed) {
   --pods_;
   firstStart_ = std::min(firstStart_, stay.started);
   record_.ended = std::max(record_.ended, stay.ended);
@@ -68,7 +68,7 @@ void OpenAttempt::leave(const Stay& stay, const PodRecord* failed) {
   troubleIsFailure_ = isFailure;
 }
 
-void OpenAttempt::noteNodeFailure(const PodRecord& lost) {
+void OpenAttempt::noteNodeFailure(const TrackedPod& lost) {
   if (nodeFailure_) return;
   nodeFailure_ = describeFailure(lost);
   if (nodeFailure_->reason.empty()) nodeFailure_->reason = "NodeLost";

@@ -40,9 +40,9 @@ class OpenAttempt {
   // For a pod whose bind came to nothing.
   void retract() { --pods_; }
   // `failed` is the pod, if it failed by itself.
-  void leave(const Stay& stay, const PodRecord* failed);
+  void leave(const Stay& stay, const TrackedPod* failed);
   // The pod's node went down under it. If the attempt fails, that is why, whichever pod was seen to fail first.
-  void noteNodeFailure(const PodRecord& lost);
+  void noteNodeFailure(const TrackedPod& lost);
 
   // Once it is empty and its loans are settled. Absent if no pod ever ran.
   std::optional<Attempt> finish();

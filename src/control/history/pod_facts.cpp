@@ -13,7 +13,7 @@ namespace {
 using manifest::Value;
 
 // In a JobSet, ranks run on from one Job to the next.
-std::optional<int> rankInGang(const PodRecord& record) {
+std::optional<int> rankInGang(const TrackedPod& record) {
   const auto placeOf = [](const dialect::Pod& pod) {
     return std::pair(dialect::parseInteger(dialect::labelOf(pod, "jobset.sigs.k8s.io/job-global-index")),
                      dialect::rankOf(pod));
@@ -78,7 +78,7 @@ Value describeShape(const dialect::PodSpec& spec, int64_t claimedGpus, Duration 
   return shape;
 }
 
-Attempt::Failure describeFailure(const PodRecord& record) {
+Attempt::Failure describeFailure(const TrackedPod& record) {
   const dialect::Pod& pod = record.pod;
   Attempt::Failure failure{.pod = pod.name, .node = pod.node, .rank = rankInGang(record)};
   if (pod.end) {

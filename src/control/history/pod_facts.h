@@ -20,7 +20,7 @@ Accelerators acceleratorsOf(const model::Needs& needs, const model::Node* node);
 // What a replay needs to make a pod like it. It holds no image, command or environment.
 manifest::Value describeShape(const dialect::PodSpec& spec, int64_t claimedGpus, Duration timeLimit);
 
-Attempt::Failure describeFailure(const PodRecord& record);
+Attempt::Failure describeFailure(const TrackedPod& record);
 
 // Creation times are in whole seconds, so when muster saw a new object is the better guess.
 Time arrivalOf(Time created, Time seen);

@@ -42,11 +42,11 @@ bool failedByItself(const dialect::Pod& pod) {
 }
 
 // As of the last commit.
-bool wasOnNode(const PodRecord& record) {
-  return record.standing == Standing::Placed || record.standing == Standing::Leaving;
+bool wasOnNode(const TrackedPod& record) {
+  return record.presence == Presence::Placed || record.presence == Presence::Leaving;
 }
 
-bool bindFailed(const PodRecord& record) { return record.pod.node.empty() || (record.removed && record.bindAssumed); }
+bool bindFailed(const TrackedPod& record) { return record.pod.node.empty() || (record.removed && record.bindAssumed); }
 
 class Tracker final : public AttemptTracker {
  public:
@@ -123,30 +123,30 @@ class Tracker final : public AttemptTracker {
     bool unexplained = false;
   };
 
-  static std::string_view workloadOf(const PodRecord& record) {
+  static std::string_view workloadOf(const TrackedPod& record) {
     return dialect::annotationOf(record.pod, dialect::kueue::kWorkloadAnnotation);
   }
 
   // A Workload's pods leave its group when it is evicted or has finished, so its name is what holds them together.
-  static GroupKey keyOf(const PodRecord& record) {
+  static GroupKey keyOf(const TrackedPod& record) {
     const std::string_view workload = workloadOf(record);
     return workload.empty() ? record.group->key
                             : GroupKey{Dialect::Kueue, record.pod.namespaceName, std::string(workload)};
   }
 
-  const JobNotes::Note* workloadNote(const PodRecord& record) const {
+  const JobNotes::Note* workloadNote(const TrackedPod& record) const {
     const std::string_view name = workloadOf(record);
     return name.empty() ? nullptr : notes_.find({workloadKind_, record.pod.namespaceName, std::string(name)});
   }
 
-  bool concerns(const PodRecord& record) const {
+  bool concerns(const TrackedPod& record) const {
     if (record.ours) return record.group != nullptr && record.ownersKnown;
     return !workloadOf(record).empty() && !context_.peers.kueue &&
            context_.confinement.covers(record.pod.namespaceName);
   }
 
   // The others are picked up when one of their gang stops.
-  bool needsSeatWhileRunning(const PodRecord& record) const {
+  bool needsSeatWhileRunning(const TrackedPod& record) const {
     if (!context_.options.live || !record.pod.spec->claims.empty() || !workloadOf(record).empty()) return true;
     const Group& group = *record.group;
     if (!group.queue.empty() && model::usesAccelerators(*record.pod.spec->needs)) return true;
@@ -175,7 +175,7 @@ class Tracker final : public AttemptTracker {
     return holder;
   }
 
-  Attempt describe(const PodRecord& record) {
+  Attempt describe(const TrackedPod& record) {
     const dialect::Pod& pod = record.pod;
     Attempt attempt{.namespaceName = pod.namespaceName, .submitted = pod.created, .started = pod.started};
     if (!workloadOf(record).empty()) {
@@ -208,7 +208,7 @@ class Tracker final : public AttemptTracker {
   }
 
   // Empty if nothing says.
-  Stop whyStopped(const PodRecord& record) const {
+  Stop whyStopped(const TrackedPod& record) const {
     if (const auto found = evicted_.find(&record); found != evicted_.end()) return {Ending::Evicted, found->second};
     if (const JobNotes::Note* note = workloadNote(record); note != nullptr && note->stop) return note->stop;
     const std::vector<const OwnerEntry*> chain = ownersOf(record.pod);
@@ -234,7 +234,7 @@ class Tracker final : public AttemptTracker {
   }
 
   // Claims get their devices after the engine has chosen a node.
-  void countAccelerators(const PodRecord& record, Seat& seat) {
+  void countAccelerators(const TrackedPod& record, Seat& seat) {
     const dialect::Pod& pod = record.pod;
     const model::Needs& needs = *pod.spec->needs;
     Accelerators held =
@@ -248,7 +248,7 @@ class Tracker final : public AttemptTracker {
     seat.attempt->hold(held, 1, borrowing_);
   }
 
-  void seat(const PodRecord& record, const std::shared_ptr<OpenAttempt>& open) {
+  void seat(const TrackedPod& record, const std::shared_ptr<OpenAttempt>& open) {
     const dialect::Pod& pod = record.pod;
     Seat& made = seats_[&record];
     made = {open,
@@ -267,7 +267,7 @@ class Tracker final : public AttemptTracker {
     countAccelerators(record, made);
   }
 
-  void join(const PodRecord& record, Time until) {
+  void join(const TrackedPod& record, Time until) {
     GroupKey key = keyOf(record);
     std::shared_ptr<OpenAttempt>& latest = latest_[key];
     if (latest && latest->takes(record.pod.started)) return seat(record, latest);
@@ -275,7 +275,7 @@ class Tracker final : public AttemptTracker {
     seat(record, latest);
     if (!context_.options.live || latest->key().dialect == Dialect::Kueue) return;
     // Those that have run without a seat until now. Some may have stopped in this very commit.
-    const auto ranBeside = [&](const PodRecord& member) {
+    const auto ranBeside = [&](const TrackedPod& member) {
       return wasOnNode(member) && !member.accounted && !bindFailed(member) && !seats_.contains(&member) &&
              (member.pod.started < until || member.pod.started == record.pod.started);
     };
@@ -285,7 +285,7 @@ class Tracker final : public AttemptTracker {
     }
   }
 
-  void follow(PodRecord& record, bool wasSeated) {
+  void follow(TrackedPod& record, bool wasSeated) {
     const dialect::Pod& pod = record.pod;
     const bool ended = record.removed || pod.finished();
     const bool hadSeat = seats_.contains(&record);
@@ -328,7 +328,7 @@ class Tracker final : public AttemptTracker {
     vacate(record, own);
   }
 
-  void noteStop(const PodRecord& record, Seat& own, bool failed, bool watched) {
+  void noteStop(const TrackedPod& record, Seat& own, bool failed, bool watched) {
     Stay& stay = own.stay;
     if (stay.stopped == kNever) {
       stay.stopped = failed || record.completed ? endOf(record.pod, watched) : now_;
@@ -342,7 +342,7 @@ class Tracker final : public AttemptTracker {
     own.unexplained = !stay.stop;
   }
 
-  void vacate(const PodRecord& record, Seat& own) {
+  void vacate(const TrackedPod& record, Seat& own) {
     own.attempt->hold(own.stay.held, -1, borrowing_);
     if (own.attempt->empty()) emptied_.push_back(own.attempt);
     seats_.erase(&record);
@@ -377,7 +377,7 @@ class Tracker final : public AttemptTracker {
   const Kind* workloadKind_ = findKind(dialect::kueue::kApiVersion, "Workload");
   JobNotes notes_{context_.outbox};
   Borrowing borrowing_{context_.queues};
-  HashMap<const PodRecord*, Seat> seats_;
+  HashMap<const TrackedPod*, Seat> seats_;
   // Each gang's newest attempt, while that is open.
   HashMap<GroupKey, std::shared_ptr<OpenAttempt>> latest_;
   std::deque<Attempt> ended_;
@@ -387,7 +387,7 @@ class Tracker final : public AttemptTracker {
 
   // Of one commit. With each pod, whether it was on its node before.
   std::vector<std::pair<PodHandle, bool>> changed_;
-  HashMap<const PodRecord*, Symbol> evicted_;
+  HashMap<const TrackedPod*, Symbol> evicted_;
   std::vector<std::shared_ptr<OpenAttempt>> emptied_;
 };
 

@@ -14,9 +14,9 @@ struct QueueEntry {
 };
 
 // Every dialect's queues, checked as one tree.
-class QueueTree {
+class QueueIndex {
  public:
-  QueueTree(TimedEngine& engine, Outbox& outbox) : engine_(engine), outbox_(outbox) {}
+  QueueIndex(TimedEngine& engine, Outbox& outbox) : engine_(engine), outbox_(outbox) {}
 
   void set(ObjectRef ref, dialect::QueueSpec spec, const manifest::Value& status);
   void remove(const Symbol& id);

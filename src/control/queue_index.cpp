@@ -1,4 +1,4 @@
-#include "control/queue_tree.h"
+#include "control/queue_index.h"
 
 #include <fmt/core.h>
 
@@ -13,7 +13,7 @@ std::string_view queueNameOf(const Symbol& id) {
   return id.empty() ? "default" : id.view().substr(id.view().find('/') + 1);
 }
 
-void QueueTree::set(ObjectRef ref, dialect::QueueSpec spec, const manifest::Value& status) {
+void QueueIndex::set(ObjectRef ref, dialect::QueueSpec spec, const manifest::Value& status) {
   const auto [found, added] = entries_.try_emplace(spec.queue.id);
   QueueEntry& entry = found->second;
   if (!added && entry.object.ref.uid == ref.uid) {
@@ -29,11 +29,11 @@ void QueueTree::set(ObjectRef ref, dialect::QueueSpec spec, const manifest::Valu
   entry.spec = std::move(spec);
 }
 
-void QueueTree::remove(const Symbol& id) {
+void QueueIndex::remove(const Symbol& id) {
   if (entries_.erase(id) > 0) changed_ = lookupsChanged_ = true;
 }
 
-void QueueTree::setAdmitting(std::vector<model::Queue> queues) {
+void QueueIndex::setAdmitting(std::vector<model::Queue> queues) {
   if (queues.empty() && admitting_.empty()) return;
   changed_ = true;
   admitting_.clear();
@@ -43,7 +43,7 @@ void QueueTree::setAdmitting(std::vector<model::Queue> queues) {
   }
 }
 
-void QueueTree::setNamespaceDefault(const Symbol& namespaceName, const Symbol& volcanoQueue) {
+void QueueIndex::setNamespaceDefault(const Symbol& namespaceName, const Symbol& volcanoQueue) {
   if (volcanoQueue.empty()) {
     lookupsChanged_ |= namespaceDefaults_.erase(namespaceName) > 0;
   } else {
@@ -51,7 +51,7 @@ void QueueTree::setNamespaceDefault(const Symbol& namespaceName, const Symbol& v
   }
 }
 
-std::string QueueTree::problemOf(const QueueEntry& entry) const {
+std::string QueueIndex::problemOf(const QueueEntry& entry) const {
   if (!entry.spec.problem.empty()) return entry.spec.problem;
   std::vector<const QueueEntry*> path{&entry};
   while (!path.back()->spec.queue.parent.empty()) {
@@ -72,7 +72,7 @@ std::string QueueTree::problemOf(const QueueEntry& entry) const {
   return {};
 }
 
-bool QueueTree::commit() {
+bool QueueIndex::commit() {
   if (std::exchange(changed_, false)) {
     std::vector<model::Queue> usable;
     for (auto& [id, entry] : entries_) {
@@ -90,7 +90,7 @@ bool QueueTree::commit() {
   return std::exchange(lookupsChanged_, false);
 }
 
-Symbol QueueTree::resolve(const dialect::QueueName& name, const Symbol& namespaceName) const {
+Symbol QueueIndex::resolve(const dialect::QueueName& name, const Symbol& namespaceName) const {
   if (name.dialect == dialect::Dialect::Volcano && name.name.view() == dialect::volcano::kDefaultQueue) {
     const auto redirect = namespaceDefaults_.find(namespaceName);
     if (redirect != namespaceDefaults_.end() && redirect->second != name.name) {
@@ -101,14 +101,14 @@ Symbol QueueTree::resolve(const dialect::QueueName& name, const Symbol& namespac
   return name.optional && !entries_.contains(id) ? Symbol() : id;
 }
 
-const QueueEntry* QueueTree::find(const Symbol& id) const {
+const QueueEntry* QueueIndex::find(const Symbol& id) const {
   for (const auto* entries : {&entries_, &admitting_}) {
     if (const auto found = entries->find(id); found != entries->end()) return &found->second;
   }
   return nullptr;
 }
 
-bool QueueTree::admits(const Symbol& id, const model::Resources& least) const {
+bool QueueIndex::admits(const Symbol& id, const model::Resources& least) const {
   if (id.empty()) return true;
   const QueueEntry* entry = find(id);
   if (entry == nullptr || !entry->problem.empty() || !entry->spec.queue.open) return false;
