@@ -89,8 +89,9 @@ void fillAndReclaim(Input& input) {
   const auto addGang = [&](int team, int count, const std::function<void(model::Pod&)>& shape) {
     const std::string name = fmt::format("job-{}", made.gangs.size());
     for (int rank = 0; rank < count; ++rank) {
-      made.pods.push_back(
-          {.name = fmt::format("{}-{}", name, rank), .needs = needs, .gang = static_cast<int>(made.gangs.size())});
+      made.pods.push_back({.name = fmt::format("{}-{}", name, rank),
+                           .needs = needs,
+                           .gang = static_cast<model::GangId>(made.gangs.size())});
       shape(made.pods.back());
     }
     made.gangs.push_back({.name = name, .subgroups = {{.minPods = count}}, .queue = teamName(team)});

@@ -89,7 +89,7 @@ model::Settings EngineFlags::settings(const model::Settings& base) const {
     settings.reclaim = has("reclaim");
     settings.consolidate = has("consolidate");
   }
-  using enum model::Policy;
+  using enum model::ScorePolicy;
   if (policyFlag_->given()) settings.policy = policy_ == "pack" ? Pack : policy_ == "spread" ? Spread : Fragmentation;
   if (reserveAfterFlag_->given()) settings.reserveAfter = reserveAfter_;
   if (usageHalfLifeFlag_->given()) settings.usageHalfLife = usageHalfLife_;

@@ -39,19 +39,21 @@ bool Brakes::advance(Time now) {
 
 void Brakes::apply() {
   status_.limit = currentLimit();
-  model::Brakes brakes{.paused = status_.pause == Pause::All, .evictionsPaused = status_.pause != Pause::None};
+  model::BrakeSettings brakes{.paused = status_.pause == Pause::All, .evictionsPaused = status_.pause != Pause::None};
   if (status_.limit != kNoEvictionLimit) brakes.evictionAllowance = status_.limit - status_.evicted;
   engine_->setBrakes(brakes);
   status_.tripped &= status_.evicted >= status_.limit;
 }
 
 void Brakes::count(const model::Decisions& decisions) {
+  int64_t evicted = 0;
+  for (const model::Eviction& eviction : decisions.evictions) evicted += eviction.accelerators;
   // Only a live cluster shows the window when there is no limit.
-  if (decisions.evictedAccelerators > 0 && (outbox_.live() || maxEvicted_ != kNoEvictionLimit)) {
+  if (evicted > 0 && (outbox_.live() || maxEvicted_ != kNoEvictionLimit)) {
     const Time at = (now_ + kSecond - 1) / kSecond * kSecond;
     if (window_.empty() || window_.back().at < at) window_.push_back({.at = at});
-    window_.back().accelerators += decisions.evictedAccelerators;
-    status_.evicted += decisions.evictedAccelerators;
+    window_.back().accelerators += evicted;
+    status_.evicted += evicted;
     ++revision_;
   }
   if (status_.evicted == 0 || status_.evicted < status_.limit || std::exchange(status_.tripped, true)) return;
@@ -100,10 +102,6 @@ model::Explanation Brakes::explain(bool planHeld) const {
 }
 
 model::Explanation Brakes::explainGang(model::GangId id) const { return explain(engine_.untimed().heldByBrake(id)); }
-
-model::Explanation Brakes::explainWorkload(model::WorkloadId id) const {
-  return explain(engine_.untimed().workloadHeldByBrake(id));
-}
 
 BrakeStatus Brakes::status() const {
   BrakeStatus status = status_;

@@ -54,7 +54,6 @@ class Brakes {
 
   // What keeps a waiting gang or workload back. The message is empty if the brakes do not.
   model::Explanation explainGang(model::GangId id) const;
-  model::Explanation explainWorkload(model::WorkloadId id) const;
   BrakeStatus status() const;
   // What the event says, while it is tripped.
   std::string describeTrip() const;

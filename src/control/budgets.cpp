@@ -23,7 +23,7 @@ void Budgets::set(const Symbol& namespaceName, const Symbol& name, std::optional
     return;
   }
   if (found == budgets.end()) {
-    if (freeIds_.empty()) freeIds_.push_back(nextId_++);
+    if (freeIds_.empty()) freeIds_.push_back(std::exchange(nextId_, model::BudgetId{nextId_ + 1}));
     found = budgets.insert(found, std::make_unique<Budget>(Budget{.id = freeIds_.back(), .name = name}));
     freeIds_.pop_back();
   }

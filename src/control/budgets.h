@@ -7,7 +7,7 @@
 namespace muster::control {
 
 struct Budget {
-  model::BudgetId id = 0;
+  model::BudgetId id{};
   Symbol name;
   dialect::DisruptionBudget spec;
   int healthy = 0;
@@ -39,7 +39,7 @@ class Budgets {
   // Removed, but known to pods until the next commit.
   std::vector<std::unique_ptr<Budget>> retired_;
   std::vector<model::BudgetId> freeIds_;
-  model::BudgetId nextId_ = 0;
+  model::BudgetId nextId_{};
   std::vector<Budget*> touched_;
   std::vector<Symbol> reselected_;
 };

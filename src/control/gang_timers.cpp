@@ -37,7 +37,7 @@ GroupKey decodeTimerKey(const Value& timer) {
 void GangTimers::remind(const Group& group) {
   if (evicted_.empty()) return;
   const auto found = evicted_.find(group.key);
-  if (found != evicted_.end()) engine_->restoreTimers(group.id, found->second.at, std::nullopt);
+  if (found != evicted_.end()) engine_->restoreHistory(group.id, {.lastEvicted = found->second.at});
 }
 
 void GangTimers::noteEviction(const Group& group, Time now) {
@@ -102,7 +102,7 @@ void GangTimers::applyRestored(const std::function<const Group*(const GroupKey&)
     if (group == nullptr || group->id == model::kNone) continue;
     // With a member that started later, it may have been whole meanwhile.
     const auto startedLater = [at = since](const PodHandle& member) { return member->pod.started > at; };
-    if (std::ranges::none_of(group->members, startedLater)) engine_->restoreTimers(group->id, std::nullopt, since);
+    if (std::ranges::none_of(group->members, startedLater)) engine_->restoreHistory(group->id, {.shortSince = since});
   }
 }
 

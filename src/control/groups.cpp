@@ -177,7 +177,7 @@ void Groups::count(TrackedPod& record) {
 }
 
 void Groups::commit() {
-  for (const model::WorkloadId id : engine_.untimed().takeReshapedWorkloads()) {
+  for (const model::GangId id : engine_.untimed().takeReshapedWorkloads()) {
     if (const auto found = linked_.find(id); found != linked_.end()) markStale(*found->second);
   }
   if (!std::ranges::is_sorted(touched_, {}, &Group::serial)) std::ranges::sort(touched_, {}, &Group::serial);
@@ -197,7 +197,7 @@ void Groups::rebuild(Group& group) {
   model::Gang gang = gangOf(group);
   if (group.id == model::kNone) {
     group.id = engine_->addGang(std::move(gang));
-    if (std::cmp_greater_equal(group.id, byGang_.size())) byGang_.resize(group.id + 1);
+    if (group.id >= std::ssize(byGang_)) byGang_.resize(group.id + 1);
     byGang_[group.id] = &group;
     timers_.remind(group);
   } else {
@@ -278,6 +278,7 @@ void Groups::applyPriority(const Group& group, bool inKaiQueue, model::Gang& gan
   const int fallback = inKaiQueue ? dialect::kai::kDefaultPriority : group.podPriority.value_or(0);
   gang.priority = named != nullptr ? named->value : fallback;
   gang.mayPreempt = group.podsMayPreempt && (named == nullptr || named->mayPreempt);
+  gang.critical = group.podPriority.value_or(0) >= kCriticalPriority;
 }
 
 std::string Groups::queueObstacle(const Symbol& id) const {

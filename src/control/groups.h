@@ -23,7 +23,7 @@ class Groups {
   void undefine(const GroupKey& key);
   // From now on, the pods annotated with this Workload's name join its gang. Link only one that is `placed`, and unlink
   // it before it leaves the engine.
-  void linkWorkload(const Symbol& namespaceName, const Symbol& name, model::WorkloadId id);
+  void linkWorkload(const Symbol& namespaceName, const Symbol& name, model::GangId id);
   void unlinkWorkload(const Symbol& namespaceName, const Symbol& name);
   // The group of the Workload that the pod names; null if it names none that is linked.
   const Group* workloadGroupOf(TrackedPod& record);
@@ -88,7 +88,7 @@ class Groups {
   // The groups whose templates have volumes or claims, by serial.
   std::map<uint64_t, GroupKey> withAttachments_;
   std::vector<GroupHandle> touched_;
-  HashMap<model::WorkloadId, Group*> linked_;
+  HashMap<model::GangId, Group*> linked_;
   // The pods that name each Workload, linked or not.
   HashMap<GroupKey, std::set<TrackedPod*>> naming_;
   uint64_t lastSerial_ = 0;

@@ -50,7 +50,7 @@ void Groups::beforeDecision() {
 }
 
 void Groups::afterDecision(const model::Decisions& decisions, Time now) {
-  const auto groupOf = [&](model::GangId id) { return std::cmp_less(id, byGang_.size()) ? byGang_[id] : nullptr; };
+  const auto groupOf = [&](model::GangId id) { return id < std::ssize(byGang_) ? byGang_[id] : nullptr; };
   for (const model::Eviction& eviction : decisions.evictions) {
     if (const Group* group = groupOf(eviction.gang)) timers_.noteEviction(*group, now);
   }

@@ -12,10 +12,10 @@ GroupKey workloadKey(const Symbol& namespaceName, const Symbol& name) {
 
 }  // namespace
 
-void Groups::linkWorkload(const Symbol& namespaceName, const Symbol& name, model::WorkloadId id) {
+void Groups::linkWorkload(const Symbol& namespaceName, const Symbol& name, model::GangId id) {
   Group& group = groupFor(workloadKey(namespaceName, name));
   if (std::exchange(group.workload, id) == id) return;
-  group.id = engine_.untimed().gangOf(id);
+  group.id = id;
   linked_[id] = &group;
   markStale(group);
   if (const auto pods = naming_.find(group.key); pods != naming_.end()) {

@@ -315,7 +315,7 @@ void Pods::offer(TrackedPod& record) {
   groups_.holdIfUnqueued(record, pod);
   if (record.id == model::kNone) {
     record.id = engine_->addPod(std::move(pod));
-    if (std::cmp_greater_equal(record.id, byId_.size())) byId_.resize(record.id + 1);
+    if (record.id >= std::ssize(byId_)) byId_.resize(record.id + 1);
     byId_[record.id] = &record;
     return;
   }
@@ -366,8 +366,10 @@ model::Pod Pods::describe(const TrackedPod& record, int leaf, dialect::OwnerChai
                                .value_or(byPodPriority ? priorities_.of(spec).value : kUnlabelledTaskPriority);
   const bool shielded = !group.preemptible && (group.queue.empty() || group.spec->queue.dialect != Dialect::Kai);
   described.drainable = record.ownersKnown && record.evictAgainAt <= now_ && record.budgets.size() <= 1;
+  const bool essential =
+      priorities_.of(spec).value >= kCriticalPriority || dialect::workloadOf(pod.owner) == dialect::Workload::DaemonSet;
   described.evictable =
-      described.drainable && !shielded && !record.mustNameGroup && dialect::allowsEviction(pod, owners);
+      described.drainable && !essential && !shielded && !record.mustNameGroup && dialect::allowsEviction(pod, owners);
   if (record.budgets.size() == 1) described.budget = record.budgets.front()->id;
   return described;
 }

@@ -5,8 +5,8 @@ namespace muster::control {
 using dialect::PriorityClass;
 
 Priorities::Priorities()
-    : classes_{{"system-cluster-critical", {.value = 2'000'000'000}},
-               {"system-node-critical", {.value = 2'000'001'000}}} {}
+    : classes_{{"system-cluster-critical", {.value = kCriticalPriority}},
+               {"system-node-critical", {.value = kCriticalPriority + 1000}}} {}
 
 void Priorities::set(const Symbol& name, const std::optional<PriorityClass>& priorityClass) {
   const PriorityClass* known = find(name);

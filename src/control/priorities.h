@@ -7,6 +7,9 @@
 
 namespace muster::control {
 
+// The two system-critical classes have this value or a higher one, which no other class may have.
+inline constexpr int kCriticalPriority = 2'000'000'000;
+
 class Priorities {
  public:
   Priorities();

@@ -136,7 +136,7 @@ struct Group : std::enable_shared_from_this<Group> {
   // What the names in the spec came to.
   model::GangId id = model::kNone;
   // For a Kueue group, whose gang is the engine's own.
-  model::WorkloadId workload = model::kNone;
+  model::GangId workload = model::kNone;
   std::unique_ptr<Leaves> leaves;
   std::shared_ptr<const dialect::NodeRestriction> nodes;
   Symbol queue;

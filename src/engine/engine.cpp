@@ -106,30 +106,30 @@ const model::Pod& Engine::pod(model::PodId id) const { return parts_->cluster.po
 
 void Engine::setFlavors(std::vector<model::Flavor> flavors) { parts_->admitter.setFlavors(std::move(flavors)); }
 
-model::WorkloadId Engine::addWorkload(model::Workload workload) { return parts_->admitter.add(std::move(workload)); }
+model::GangId Engine::addWorkload(model::Workload workload) { return parts_->admitter.add(std::move(workload)); }
 
-void Engine::updateWorkload(model::WorkloadId id, model::Workload workload) {
+void Engine::updateWorkload(model::GangId id, model::Workload workload) {
   parts_->admitter.update(id, std::move(workload));
 }
 
-void Engine::removeWorkload(model::WorkloadId id) { parts_->admitter.remove(id); }
+void Engine::removeWorkload(model::GangId id) { parts_->admitter.remove(id); }
 
-const model::Workload& Engine::workload(model::WorkloadId id) const { return parts_->admitter[id].spec; }
+const model::Workload& Engine::workload(model::GangId id) const { return parts_->admitter[id].spec; }
 
-model::GangId Engine::gangOf(model::WorkloadId id) const { return parts_->admitter[id].gang; }
+bool Engine::isWorkload(model::GangId id) const { return parts_->admitter.has(id); }
 
-int Engine::leafOf(model::WorkloadId id, const Symbol& podSet, int job, int index) const {
+int Engine::leafOf(model::GangId id, const Symbol& podSet, int job, int index) const {
   return parts_->admitter.leafOf(id, podSet, job, index);
 }
 
-std::vector<model::WorkloadId> Engine::takeReshapedWorkloads() { return parts_->admitter.takeReshaped(); }
+std::vector<model::GangId> Engine::takeReshapedWorkloads() { return parts_->admitter.takeReshaped(); }
 
 void Engine::setBudget(model::BudgetId id, int allowed) {
   if (allowed > parts_->cluster.budget(id)) parts_->admitter.wakePreemptors();
   parts_->cluster.setBudget(id, allowed);
 }
 
-void Engine::setBrakes(const model::Brakes& brakes) {
+void Engine::setBrakes(const model::BrakeSettings& brakes) {
   Parts& parts = *parts_;
   const Brake before = parts.cluster.brake;
   parts.cluster.brake.set(brakes);
@@ -141,11 +141,13 @@ void Engine::setBrakes(const model::Brakes& brakes) {
 }
 
 bool Engine::heldByBrake(model::GangId id) const {
-  return parts_->cluster.brake.isOn() && parts_->scheduler.heldByBrake(id);
+  return parts_->cluster.brake.isOn() && (parts_->scheduler.heldByBrake(id) || parts_->admitter.heldByBrake(id));
 }
 
-bool Engine::workloadHeldByBrake(model::WorkloadId id) const {
-  return parts_->cluster.brake.isOn() && parts_->admitter.heldByBrake(id);
+void Engine::checkInvariants() {}
+
+model::GangHistory Engine::history(model::GangId id) const {
+  return {parts_->cluster.gangs[id].lastEvicted, parts_->cluster.gangs[id].shortSince};
 }
 
 int Engine::plansHeld() const {
@@ -156,7 +158,7 @@ int64_t Engine::accelerators() {
   const Nodes& nodes = parts_->cluster.nodes;
   if (std::exchange(parts_->acceleratorsCountedAt, nodes.specChanges().end()) != nodes.specChanges().end()) {
     parts_->accelerators = 0;
-    for (NodeId id = 0; id < nodes.end(); ++id) {
+    for (NodeId id{}; id < nodes.end(); ++id) {
       if (nodes[id].spec.countsTowardsShares)
         parts_->accelerators += model::acceleratorsIn(countedOnce(nodes[id].spec.allocatable));
     }
@@ -168,7 +170,8 @@ std::vector<std::pair<model::GangId, Time>> Engine::staleGangs() const {
   return parts_->scheduler.shortGangs().stale();
 }
 
-void Engine::restoreTimers(model::GangId id, std::optional<Time> lastEvicted, std::optional<Time> shortSince) {
+void Engine::restoreHistory(model::GangId id, const model::GangHistory& history) {
+  const auto& [lastEvicted, shortSince, evictions, evictedBy] = history;
   GangRecord& gang = parts_->cluster.gangs[id];
   gang.lastEvicted = std::max(gang.lastEvicted, lastEvicted);
   if (shortSince) gang.shortSince = shortSince;
@@ -193,8 +196,7 @@ model::Decisions Engine::decide(Time now) {
   parts.admitter.decide(decisions);
   parts.standIns.amend(decisions);
   std::ranges::move(drained.evictions, std::back_inserter(decisions.evictions));
-  std::ranges::copy(drained.preemptions, std::back_inserter(decisions.preemptions));
-  decisions.evictedAccelerators = parts.cluster.brake.settle();
+  parts.cluster.brake.settle();
   return decisions;
 }
 
@@ -210,21 +212,26 @@ Time Engine::nextDecision() const {
                    parts_->restarts.nextDecision()});
 }
 
-model::Explanation Engine::explain(model::GangId id) { return parts_->explainer.explain(id); }
+model::Explanation Engine::explain(model::GangId id) {
+  if (!parts_->admitter.has(id) || parts_->admitter[id].spec.grant) return parts_->explainer.explain(id);
+  using enum model::Blocker;
+  constexpr std::array kBlockers{None, Queue, Constraint, Quota, Quota, Capacity, HeldRoom, Queue, Queue};
+  const Wait wait = parts_->admitter.explain(id, parts_->scheduler.holds());
+  return {kBlockers[static_cast<size_t>(wait.reason)], wait.message, 0, 0, wait.reason, wait.flavors};
+}
 
 model::Advice Engine::advise(model::GangId id) {
   const model::Explanation explanation = explain(id);
+  if (parts_->admitter.has(id) && !parts_->admitter[id].spec.grant) {
+    model::Advice advice{explanation};
+    for (const GangId ahead : parts_->admitter.ahead(id, SIZE_MAX)) {
+      if (++advice.aheadCount <= 5) advice.ahead.push_back(gang(ahead).name);
+    }
+    return advice;
+  }
   model::Advice advice = Adviser(parts_->cluster, parts_->search, parts_->scheduler, id).advise(explanation);
   parts_->planner.takeRetryTime();
   return advice;
-}
-
-model::Wait Engine::explainWorkload(model::WorkloadId id) {
-  return parts_->admitter.explain(id, parts_->scheduler.holds());
-}
-
-std::vector<model::WorkloadId> Engine::workloadsAhead(model::WorkloadId id) const {
-  return parts_->admitter.ahead(id, std::numeric_limits<size_t>::max());
 }
 
 model::QuotaState Engine::quotaState(const Symbol& queue) { return parts_->admitter.quotaState(queue); }

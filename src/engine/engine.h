@@ -50,35 +50,35 @@ class Engine {
 
   // Replaces them all. A queue's flavor that is not among them is never granted.
   void setFlavors(std::vector<model::Flavor> flavors);
-  model::WorkloadId addWorkload(model::Workload workload);
-  void updateWorkload(model::WorkloadId id, model::Workload workload);
+  // A workload is a gang, which its pods join.
+  model::GangId addWorkload(model::Workload workload);
+  void updateWorkload(model::GangId id, model::Workload workload);
   // Its gang lasts until its pods have left it.
-  void removeWorkload(model::WorkloadId id);
+  void removeWorkload(model::GangId id);
   // With the engine's own decisions applied.
-  const model::Workload& workload(model::WorkloadId id) const;
-  // The gang that its pods join, for as long as it exists.
-  model::GangId gangOf(model::WorkloadId id) const;
+  const model::Workload& workload(model::GangId id) const;
+  bool isWorkload(model::GangId id) const;
   // The subgroup for a pod of that job and index, either of which may be -1. kNone if there is no such pod set.
-  int leafOf(model::WorkloadId id, const Symbol& podSet, int job, int index) const;
+  int leafOf(model::GangId id, const Symbol& podSet, int job, int index) const;
   // Those whose gang's subgroups have changed since the last call. Update their pods.
-  std::vector<model::WorkloadId> takeReshapedWorkloads();
+  std::vector<model::GangId> takeReshapedWorkloads();
 
   // The caller numbers the budgets, from 0. Each eviction lowers `allowed` until it is set again.
   void setBudget(model::BudgetId id, int allowed);
 
   // Each decision lowers the allowance by what it evicts, until it is set again.
-  void setBrakes(const model::Brakes& brakes);
+  void setBrakes(const model::BrakeSettings& brakes);
   // Whether it has a plan that waits for the allowance.
   bool heldByBrake(model::GangId id) const;
-  bool workloadHeldByBrake(model::WorkloadId id) const;
   // Like claimants count as one.
   int plansHeld() const;
   // On all nodes. Costs a pass over them, if one has changed.
   int64_t accelerators();
   // Those that will be released for running below their minimum, and since when they do.
   std::vector<std::pair<model::GangId, Time>> staleGangs() const;
-  // After a restart, once the gang's pods are in.
-  void restoreTimers(model::GangId id, std::optional<Time> lastEvicted, std::optional<Time> shortSince);
+  model::GangHistory history(model::GangId id) const;
+  // This adds to what the engine knows. Restore `shortSince` only once the gang's pods are in.
+  void restoreHistory(model::GangId id, const model::GangHistory& history);
 
   model::Decisions decide(Time now);
   // Digests the changes so far and decides nothing, for a standby.
@@ -86,14 +86,11 @@ class Engine {
   // When decide() should next run if nothing changes; kNever once at rest.
   Time nextDecision() const;
 
-  // Why the gang's pending pods wait. Costs a pass over the nodes, shared by like gangs until something changes.
+  // Says why a workload has no grant, or why a gang's pending pods wait. Costs a pass over the nodes, shared by like
+  // gangs until something changes.
   model::Explanation explain(model::GangId id);
   // Far costlier: it tries changes, and undoes them.
   model::Advice advise(model::GangId id);
-  // Why it has no grant. Shared by like workloads until something changes.
-  model::Wait explainWorkload(model::WorkloadId id);
-  // The waiting workloads that come before it in its queue, first first.
-  std::vector<model::WorkloadId> workloadsAhead(model::WorkloadId id) const;
   model::QuotaState quotaState(const Symbol& queue);
   // Every node that could take this pending pod now, its gang aside. By name.
   std::vector<Symbol> feasibleNodes(model::PodId id);
@@ -103,6 +100,9 @@ class Engine {
 
   model::UsageHistory usageHistory() const;
   void restoreUsageHistory(const model::UsageHistory& history);
+
+  // Recounts all that is kept up to date by change, and throws std::logic_error at a difference. It is for tests.
+  void checkInvariants();
 
  private:
   struct Parts;

@@ -4,8 +4,6 @@
 
 namespace muster::model {
 
-using WorkloadId = int32_t;
-
 // Each run of this many pods, by rank, stays in one domain of the level.
 struct Slicing {
   Symbol level;
@@ -46,6 +44,8 @@ struct PodSet {
   int jobSize = 0;
   // Each of those jobs gets a domain of this node label to itself.
   Symbol exclusiveLabel;
+  // Its pods start only once these pod sets have finished, so it may have their room. These are indices.
+  std::vector<int> after;
 
   bool operator==(const PodSet&) const = default;
 };
@@ -93,8 +93,10 @@ struct Grant {
 struct Workload {
   Symbol namespaceName;
   std::string name;
-  // The last tie-break in line.
+  // This tells it from every other workload, across restarts.
   std::string uid;
+  // The order of arrival is the last tie-break in line.
+  uint64_t arrival = 0;
   // The id of a leaf queue with admission rules: the one that it waits in, or that granted it quota.
   Symbol queue;
   std::vector<PodSet> podSets;
@@ -102,6 +104,9 @@ struct Workload {
   double precedence = 0;
   int priority = 0;
   Time queued = 0;
+  // Against work that is in no queue, the priority of its pods decides, and whether they may preempt.
+  int podPriority = 0;
+  bool podsMayPreempt = true;
   Duration timeLimit = kNever;
   // It has no limit, and its pods always restart.
   bool neverEnds = false;
@@ -121,44 +126,6 @@ struct Workload {
   bool blocksOthers = false;
 
   bool operator==(const Workload&) const = default;
-};
-
-struct Admission {
-  WorkloadId workload = kNone;
-  Grant grant;
-};
-
-enum class PreemptionCause { WithinQueue, Reclaim, ReclaimWhileBorrowing, FairSharing, Drain };
-
-// The claimant's quota and room are held for it, and it is admitted once its victims' grants and pods are gone.
-struct Preemption {
-  WorkloadId victim = kNone;
-  WorkloadId claimant = kNone;
-  PreemptionCause cause = PreemptionCause::WithinQueue;
-};
-
-enum class WaitReason {
-  // It has a grant, asks for none, or gets one at the next decision.
-  None,
-  // Its queue is missing, closed or no leaf.
-  Queue,
-  NoMatchingFlavor,
-  ExceedsMaxQuota,
-  Quota,
-  // Quota allows it, but its pods fit nowhere.
-  Placement,
-  Victims,
-  // An earlier workload of its queue goes first.
-  Order,
-  // Another workload's blocksOthers.
-  Blocked,
-};
-
-struct Wait {
-  WaitReason reason = WaitReason::None;
-  std::string message;
-  // The flavors that it would get but for Placement. If one of them autoscales, it should be marked so.
-  std::vector<Symbol> flavors;
 };
 
 }  // namespace muster::model

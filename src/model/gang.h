@@ -69,6 +69,8 @@ struct Gang {
   // If false it is no victim, and runs only within its queue's quota.
   bool preemptible = true;
   bool mayPreempt = true;
+  // Its pods have a system-critical priority, so they may preempt any other work.
+  bool critical = false;
   // It evicts nobody until this long after its creation or its own last eviction.
   Duration preemptionDelay = 0;
   // How long it may stay below its minimum, having run, before the rest is evicted.

@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 
+#include "model/ids.h"
 #include "model/node.h"
 
 namespace muster::model {
@@ -140,8 +141,6 @@ struct Needs {
 
 bool usesAccelerators(const Needs& needs);
 
-using DeviceId = int32_t;
-
 // A thing that claims take whole: an accelerator, a network card, a volume that nobody owns yet.
 struct Device {
   // Its node. If that is empty, the nodes that reach it; absent for all.
@@ -163,7 +162,7 @@ struct Device {
 
 // A device that a pod has, with the indices of what it satisfies.
 struct DevicePick {
-  DeviceId device = 0;
+  DeviceId device{};
   int claim = 0;
   int request = 0;
   int option = 0;

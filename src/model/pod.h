@@ -5,12 +5,6 @@
 
 namespace muster::model {
 
-// Handles that the engine gives out. It reuses them after removal.
-using PodId = int32_t;
-using GangId = int32_t;
-using BudgetId = int32_t;
-inline constexpr int32_t kNone = -1;
-
 // A failed pod is simply removed.
 enum class PodState {
   Pending,

@@ -65,6 +65,9 @@ struct QueueAmounts {
   double used = 0;
   double usedNonPreemptible = 0;
   double pending = 0;
+  // A queue that admits workloads has one entry for each flavor. A waiting workload counts under the first that suits
+  // it.
+  Symbol flavor;
 };
 
 struct QueueState {

@@ -39,7 +39,7 @@ struct FlavorGroup {
   bool operator==(const FlavorGroup&) const = default;
 };
 
-enum class Victims { None, LowerPriority, LowerOrNewerEqualPriority, Any };
+enum class PreemptionPolicy { None, LowerPriority, LowerOrNewerEqualPriority, Any };
 
 // A queue with children uses only `quotas` and `weight`.
 struct AdmissionRules {
@@ -56,8 +56,8 @@ struct AdmissionRules {
   // Between two flavors, it would rather preempt than borrow.
   bool preferPreempting = false;
 
-  Victims withinQueue = Victims::None;
-  Victims reclaim = Victims::None;
+  PreemptionPolicy withinQueue = PreemptionPolicy::None;
+  PreemptionPolicy reclaim = PreemptionPolicy::None;
   // A workload that will itself borrow may take lower priorities from other queues, up to the threshold.
   bool preemptsWhileBorrowing = false;
   std::optional<int> borrowingThreshold;

@@ -71,7 +71,7 @@ std::optional<control::Options> settingsIn(const Value& stored) {
     const Value state = stateIn(stored[kSettingsMap]);
     model::Settings& settings = options.settings;
     const auto* policy = std::ranges::find(kPolicyNames, state["policy"].text());
-    if (policy != kPolicyNames.end()) settings.policy = static_cast<model::Policy>(policy - kPolicyNames.begin());
+    if (policy != kPolicyNames.end()) settings.policy = static_cast<model::ScorePolicy>(policy - kPolicyNames.begin());
     settings.reserveAfter = state["reserveAfterMilliseconds"].integer(settings.reserveAfter);
     settings.usageHalfLife = state["usageHalfLifeMilliseconds"].integer();
     for (const auto& [name, flag] : kActionFlags) settings.*flag = state["actions"][name].boolean(settings.*flag);

@@ -60,7 +60,7 @@ class History {
     const auto found = std::ranges::find(oracle.devices, true, &model::Device::taken);
     if (found == oracle.devices.end()) return;
     found->taken = false;
-    engine.setDevice(static_cast<int>(found - oracle.devices.begin()), &*found);
+    engine.setDevice(static_cast<model::DeviceId>(found - oracle.devices.begin()), &*found);
   }
 
   model::Decisions decide() { return engine.decide(now_ += kSecond); }
@@ -94,7 +94,7 @@ class History {
     device.kinds = {"any", oneIn(2) ? "large" : "small"};
     if (!oneIn(6)) device.attributes = {{"numa", oneIn(2) ? "0" : "1"}};
     device.taken = oneIn(8);
-    engine.setDevice(static_cast<int>(oracle.devices.size()), &device);
+    engine.setDevice(static_cast<model::DeviceId>(oracle.devices.size()), &device);
     oracle.devices.push_back(std::move(device));
   }
 

@@ -45,7 +45,7 @@ bool Oracle::satisfies(const Pod& pod, int claim, int request) const {
   }
   const model::DeviceOption& option = requests[request][picks[0].option];
   int within = 0;
-  for (DeviceId id = 0; id < std::ssize(devices); ++id) within += serves(id, option, pod) ? 1 : 0;
+  for (DeviceId id{}; id < std::ssize(devices); ++id) within += serves(id, option, pod) ? 1 : 0;
   if (std::ssize(picks) != (option.count == model::kAllDevices ? within : option.count)) return false;
   if (!std::ranges::all_of(picks, [&](const auto& it) { return serves(it.device, option, pod); })) return false;
   std::set<Symbol> values;
@@ -118,7 +118,7 @@ bool Oracle::allocate(std::vector<Pod>& pods, size_t pod, int claim, int request
   const size_t before = pods[pod].devices.size();
   for (int option = 0; option < std::ssize(claims[claim].requests[request]); ++option) {
     std::vector<DeviceId> within;
-    for (DeviceId id = 0; id < std::ssize(devices); ++id) {
+    for (DeviceId id{}; id < std::ssize(devices); ++id) {
       if (serves(id, claims[claim].requests[request][option], pods[pod])) within.push_back(id);
     }
     for (unsigned subset = 0; subset < 1U << within.size(); ++subset) {

@@ -21,10 +21,10 @@ std::vector<model::Queue> drawAdmittingQueues(Generator& draw) {
     rules.strictOrder = draw.oneIn(5);
     rules.tryNextBeforeBorrowing = draw.oneIn(2);
     rules.tryNextBeforePreempting = draw.oneIn(2);
-    rules.withinQueue = static_cast<model::Victims>(draw.between(0, 2));
-    rules.reclaim =
-        std::array{model::Victims::None, model::Victims::LowerPriority, model::Victims::Any}[draw.between(0, 2)];
-    rules.preemptsWhileBorrowing = rules.reclaim != model::Victims::None && draw.oneIn(3);
+    rules.withinQueue = static_cast<model::PreemptionPolicy>(draw.between(0, 2));
+    rules.reclaim = std::array{model::PreemptionPolicy::None, model::PreemptionPolicy::LowerPriority,
+                               model::PreemptionPolicy::Any}[draw.between(0, 2)];
+    rules.preemptsWhileBorrowing = rules.reclaim != model::PreemptionPolicy::None && draw.oneIn(3);
     queues.push_back(std::move(queue));
   }
   return queues;
@@ -53,7 +53,7 @@ std::unique_ptr<AdmissionWorld> playAdmissions(unsigned seed, bool asksWhy) {
         .stagger = draw.oneIn(3) ? 20 * kSecond : 0;
     if (!draw.oneIn(3)) world->runFor(draw.between(0, 120) * kSecond);
     for (const auto& [name, job] : world->jobs) {
-      if (asksWhy && !job.finished) world->engine.explainWorkload(job.id);
+      if (asksWhy && !job.finished) world->engine.explain(job.id);
     }
   }
   if (!world->runFor(100 * kHour)) world->faults.emplace_back("it never comes to rest");
@@ -78,9 +78,9 @@ TEST(AdmissionPromises, QuotaAndHeldRoomHoldAndAllThatCanRunDoes) {
     ASSERT_TRUE(world->faults.empty()) << world->faults[0] << " at seed " << seed;
     preemptions += static_cast<int>(world->preemptions.size());
     for (const auto& [name, job] : world->jobs) {
-      if (job.finished || world->engine.explainWorkload(job.id).message.starts_with("its queue is strictly")) continue;
+      if (job.finished || world->engine.explain(job.id).message.starts_with("its queue is strictly")) continue;
       ASSERT_FALSE(startsAlone(*world, job.spec))
-          << name << " at seed " << seed << ": " << world->engine.explainWorkload(job.id).message;
+          << name << " at seed " << seed << ": " << world->engine.explain(job.id).message;
     }
     for (const model::Queue& queue : world->state.queues) {
       for (const model::FlavorUse& use : world->engine.quotaState(queue.id).uses) ASSERT_EQ(use.used, 0) << seed;

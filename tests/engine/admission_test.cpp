@@ -5,7 +5,7 @@
 namespace muster::test {
 namespace {
 
-using model::Victims;
+using model::PreemptionPolicy;
 using model::WaitReason;
 using Texts = std::vector<std::string>;
 
@@ -32,13 +32,14 @@ class Admitting : public testing::Test {
     world().runFor(kMinute);
     return job;
   }
-  model::Wait waitOf(const std::string& name) { return world().engine.explainWorkload(world().jobs.at(name).id); }
+  model::Explanation waitOf(const std::string& name) { return world().engine.explain(world().jobs.at(name).id); }
 
  private:
   std::optional<AdmissionWorld> world_;
 };
 
-model::Queue preempting(model::Queue queue, Victims within, Victims reclaim = Victims::None) {
+model::Queue preempting(model::Queue queue, PreemptionPolicy within,
+                        PreemptionPolicy reclaim = PreemptionPolicy::None) {
   queue.admission->withinQueue = within;
   queue.admission->reclaim = reclaim;
   return queue;
@@ -104,7 +105,7 @@ TEST_F(Admitting, QuotaAloneDecidesWhenAskedOrWhenAFlavorHasNoNodes) {
 TEST_F(Admitting, AFlavorWhoseNodesAreFullIsPassedOverBeforeAnyoneIsPreempted) {
   addNodes("a", 1, 8);
   addNodes("b", 1, 8);
-  world().setQueues({preempting(flavorQueue("q", {{"a", 99}, {"b", 99}}), Victims::LowerPriority)});
+  world().setQueues({preempting(flavorQueue("q", {{"a", 99}, {"b", 99}}), PreemptionPolicy::LowerPriority)});
   run("first", "q", gpuPodSet(1, 8));
   run("second", "q", gpuPodSet(1, 8), 5);
   EXPECT_EQ(world().admitted(), "first:a second:b");
@@ -140,8 +141,10 @@ TEST_F(Admitting, StrictOrderBlocksAndBestEffortDoesNot) {
 
 TEST_F(Admitting, AnOwnerReclaimsOnlyWhatItNeedsAndItsRoomIsHeld) {
   addNodes("a", 2, 8);
-  world().setQueues({cohort("all"), preempting(flavorQueue("owner", {{"a", 16}}, "all"), Victims::None, Victims::Any),
-                     flavorQueue("guest", {{"a", 0}}, "all")});
+  world().setQueues(
+      {cohort("all"),
+       preempting(flavorQueue("owner", {{"a", 16}}, "all"), PreemptionPolicy::None, PreemptionPolicy::Any),
+       flavorQueue("guest", {{"a", 0}}, "all")});
   run("big", "guest", gpuPodSet(1, 8));
   run("small", "guest", gpuPodSet(1, 2));
   world().submit("mine", "owner", {gpuPodSet(1, 8), gpuPodSet(1, 6, "side")});
@@ -154,7 +157,7 @@ TEST_F(Admitting, AnOwnerReclaimsOnlyWhatItNeedsAndItsRoomIsHeld) {
 
 TEST_F(Admitting, NobodyIsPreemptedForQuotaThatWouldBeScattered) {
   addNodes("a", 2, 4);
-  world().setQueues({preempting(flavorQueue("q", {{"a", 8}}), Victims::LowerPriority)});
+  world().setQueues({preempting(flavorQueue("q", {{"a", 8}}), PreemptionPolicy::LowerPriority)});
   run("low", "q", gpuPodSet(2, 3));
   run("high", "q", gpuPodSet(1, 6), 9);
   EXPECT_EQ(world().preemptions, Texts());
@@ -166,7 +169,7 @@ TEST_F(Admitting, QuotaKeptForAStrictHeadAddsNoVictim) {
   model::Queue strict = flavorQueue("strict", {{"a", 2}}, "all");
   strict.admission->strictOrder = true;
   world().setQueues(
-      {cohort("all"), strict, preempting(flavorQueue("busy", {{"a", 3}}, "all"), Victims::LowerPriority)});
+      {cohort("all"), strict, preempting(flavorQueue("busy", {{"a", 3}}, "all"), PreemptionPolicy::LowerPriority)});
   run("big", "busy", gpuPodSet(1, 4), 1);
   run("small", "busy", gpuPodSet(1, 1), 0);
   run("blocked", "strict", gpuPodSet(1, 2), 9);
@@ -176,13 +179,13 @@ TEST_F(Admitting, QuotaKeptForAStrictHeadAddsNoVictim) {
 
 TEST_F(Admitting, ADisruptionBudgetProtectsAWorkload) {
   addNodes("a", 2, 4);
-  world().setQueues({preempting(flavorQueue("q", {{"a", 8}}), Victims::LowerPriority)});
-  world().engine.setBudget(0, 1);
-  world().pattern.budget = 0;
+  world().setQueues({preempting(flavorQueue("q", {{"a", 8}}), PreemptionPolicy::LowerPriority)});
+  world().engine.setBudget(model::BudgetId{0}, 1);
+  world().pattern.budget = model::BudgetId{0};
   run("guarded", "q", gpuPodSet(2, 4));
   run("high", "q", gpuPodSet(1, 4), 9);
   EXPECT_EQ(world().preemptions, Texts());
-  world().engine.setBudget(0, 2);
+  world().engine.setBudget(model::BudgetId{0}, 2);
   world().runFor(kMinute);
   EXPECT_EQ(world().admitted(), "high:a");
 }
@@ -191,7 +194,7 @@ TEST_F(Admitting, FairSharingEvensOutTheBorrowersAndThenStops) {
   start({.admission = {.fairSharing = true}});
   addNodes("a", 1, 8);
   const auto team = [](const std::string& name) {
-    return preempting(flavorQueue(name, {{"a", 0}}, "all"), Victims::None, Victims::Any);
+    return preempting(flavorQueue(name, {{"a", 0}}, "all"), PreemptionPolicy::None, PreemptionPolicy::Any);
   };
   world().setQueues({cohort("all"), team("x"), team("y"), flavorQueue("pool", {{"a", 8}}, "all")});
   for (const std::string name : {"x1", "x2", "x3", "x4", "y1", "y2", "y3"})
@@ -227,7 +230,7 @@ TEST_F(Admitting, SlicesStayInTheirRacksAndTheGrantRecordsThem) {
 TEST_F(Admitting, AnExclusiveJobSharesItsDomainWithNoOther) {
   addNodes("a", 2, 8, "r1");
   addNodes("a", 2, 8, "r2");
-  world().setQueues({preempting(flavorQueue("q", {{"a", 99}}), Victims::LowerPriority)});
+  world().setQueues({preempting(flavorQueue("q", {{"a", 99}}), PreemptionPolicy::LowerPriority)});
   model::PodSet slices = gpuPodSet(4, 1);
   slices.jobSize = 2;
   slices.exclusiveLabel = "rack";
@@ -283,7 +286,8 @@ TEST_F(Admitting, AStreamOfSmallJobsDoesNotStarveALargeOne) {
 
 TEST_F(Admitting, ABorrowerThatWouldLoseItsGrantAtOnceIsNeverToldOfIt) {
   addNodes("a", 1, 8);
-  world().setQueues({cohort("all"), preempting(flavorQueue("owner", {{"a", 8}}, "all"), Victims::None, Victims::Any),
+  world().setQueues({cohort("all"),
+                     preempting(flavorQueue("owner", {{"a", 8}}, "all"), PreemptionPolicy::None, PreemptionPolicy::Any),
                      flavorQueue("guest", {{"a", 0}}, "all")});
   world().submit("guest", "guest", {gpuPodSet(1, 4)});
   world().submit("one", "owner", {gpuPodSet(1, 4)});

@@ -110,7 +110,7 @@ AdmissionWorld::Job& AdmissionWorld::submit(const std::string& name, const std::
   return job;
 }
 
-AdmissionWorld::Job& AdmissionWorld::jobOf(model::WorkloadId id) {
+AdmissionWorld::Job& AdmissionWorld::jobOf(model::GangId id) {
   return std::ranges::find(jobs, id, [](const auto& it) { return it.second.id; })->second;
 }
 
@@ -125,7 +125,7 @@ void AdmissionWorld::makePod(Job& job) {
   pod.namespaceName = "default";
   pod.name = job.spec.name + "-" + std::to_string(job.made);
   pod.needs = model::intern(needs);
-  pod.gang = engine.gangOf(job.id);
+  pod.gang = job.id;
   const int jobSize = podSet.jobSize > 0 ? podSet.jobSize : podSet.count;
   pod.subgroup = engine.leafOf(job.id, podSet.name, rank / jobSize, rank % jobSize);
   pod.created = now;
@@ -181,11 +181,11 @@ void AdmissionWorld::checkPreemption(const Job& victim, const Job& claimant, con
   const model::AdmissionRules& rules =
       *std::ranges::find(state.queues, claimant.spec.queue, &model::Queue::id)->admission;
   const bool sameQueue = victim.spec.queue == claimant.spec.queue;
-  const model::Victims policy = sameQueue ? rules.withinQueue : rules.reclaim;
+  const model::PreemptionPolicy policy = sameQueue ? rules.withinQueue : rules.reclaim;
   const bool lower = victim.spec.priority < claimant.spec.priority;
   const bool newer = victim.spec.priority == claimant.spec.priority && victim.spec.queued > claimant.spec.queued;
-  const bool allowed = policy == model::Victims::Any || (policy != model::Victims::None && lower) ||
-                       (policy == model::Victims::LowerOrNewerEqualPriority && newer);
+  const bool allowed = policy == model::PreemptionPolicy::Any || (policy != model::PreemptionPolicy::None && lower) ||
+                       (policy == model::PreemptionPolicy::LowerOrNewerEqualPriority && newer);
   if (!allowed || !victim.spec.grant || victim.spec.evicting) faults.push_back(preemptions.back() + " is not allowed");
   const bool borrows = std::ranges::any_of(flavors_, [&](const auto& flavor) {
     const Balance balance = balanceOf(state.queues, before, victim.spec.queue, flavor.first);
@@ -221,9 +221,10 @@ void AdmissionWorld::decide() {
     job.admittedAt = job.nextAt = now;
     log.push_back(std::to_string(now) + " admit " + job.spec.name);
   }
-  const Jobs before = decisions.preemptions.empty() ? Jobs() : jobs;
-  for (const model::Preemption& preemption : decisions.preemptions) {
-    Job& victim = jobOf(preemption.victim);
+  const Jobs before = decisions.evictions.empty() ? Jobs() : jobs;
+  for (const model::Eviction& preemption : decisions.evictions) {
+    if (!preemption.ofWorkload) continue;
+    Job& victim = jobOf(preemption.gang);
     preemptions.push_back(victim.spec.name + ">" + jobOf(preemption.claimant).spec.name);
     log.push_back(std::to_string(now) + " preempt " + preemptions.back());
     checkPreemption(victim, jobOf(preemption.claimant), before);

@@ -15,7 +15,7 @@ class AdmissionWorld {
  public:
   struct Job {
     model::Workload spec;
-    model::WorkloadId id = model::kNone;
+    model::GangId id = model::kNone;
     Duration runFor = kNever;
     // Between the creation of one pod and the next.
     Duration stagger = 0;
@@ -59,7 +59,7 @@ class AdmissionWorld {
   std::vector<std::string> preemptions;
 
  private:
-  Job& jobOf(model::WorkloadId id);
+  Job& jobOf(model::GangId id);
   void decide();
   void checkPreemption(const Job& victim, const Job& claimant, const std::map<std::string, Job>& before);
   void checkQuota();

@@ -46,7 +46,7 @@ TEST(Brakes, APlanThatBeginsIsWholeAndTheNextWaits) {
   EXPECT_EQ(world.engine.plansHeld(), 1);
 
   world.engine.setBrakes({.evictionAllowance = 100});
-  EXPECT_EQ(world.engine.decide(world.now).evictedAccelerators, 8);
+  EXPECT_EQ(world.engine.decide(world.now).evictions.at(0).accelerators, 8);
   EXPECT_EQ(world.engine.plansHeld(), 0);
   EXPECT_EQ(world.faults, std::vector<std::string>());
 }
@@ -71,7 +71,7 @@ TEST(Brakes, HoldAWorkloadsPreemption) {
   world.setFlavors({"a"});
   for (const std::string name : {"a0", "a1"}) world.setNode(gpuNode(name, 8, {{"flavor", "a"}}));
   model::Queue queue = flavorQueue("team", {{"a", 16}});
-  queue.admission->withinQueue = model::Victims::LowerPriority;
+  queue.admission->withinQueue = model::PreemptionPolicy::LowerPriority;
   world.setQueues({queue});
   world.submit("low-0", "team", {gpuPodSet(1, 8)});
   world.submit("low-1", "team", {gpuPodSet(1, 8)});
@@ -79,10 +79,10 @@ TEST(Brakes, HoldAWorkloadsPreemption) {
 
   world.engine.setBrakes({.evictionAllowance = 8});
   world.submit("first", "team", {gpuPodSet(1, 8)}, 2);
-  const model::WorkloadId second = world.submit("second", "team", {gpuPodSet(1, 8)}, 1).id;
+  const model::GangId second = world.submit("second", "team", {gpuPodSet(1, 8)}, 1).id;
   world.runFor(kHour);
   EXPECT_EQ(world.preemptions.size(), 1);
-  EXPECT_TRUE(world.engine.workloadHeldByBrake(second));
+  EXPECT_TRUE(world.engine.heldByBrake(second));
   EXPECT_EQ(world.engine.plansHeld(), 1);
 
   world.engine.setBrakes({});

@@ -97,7 +97,7 @@ model::GangId Generator::submit(World& world, int mostPods, int priority, Durati
     }
     pod.name = gang.name + "-" + std::to_string(rank);
     pod.subgroup = leaves[rank % leaves.size()];
-    pod.budget = oneIn(12) ? 0 : model::kNone;
+    pod.budget = oneIn(12) ? model::BudgetId{0} : model::kNone;
     world.addPod(pod, runFor);
   }
   return pod.gang;

@@ -16,10 +16,10 @@ TEST(NodeList, StaysInOrderAsASetDoes) {
   std::set<int> expected;
   const auto toggle = [&](int node) {
     if (expected.insert(node).second) {
-      list.insert(node);
+      list.insert(model::NodeId{node});
     } else {
       expected.erase(node);
-      list.erase(node);
+      list.erase(model::NodeId{node});
     }
     std::vector<int> listed;
     list.forEach([&](int each) {

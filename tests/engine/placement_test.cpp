@@ -88,7 +88,8 @@ TEST(Placement, PreferencesCountInTheScore) {
 }
 
 TEST(Placement, PackFillsANodeAndSpreadDoesNot) {
-  for (const auto& [policy, expected] : {std::pair(model::Policy::Pack, "a0 a0"), {model::Policy::Spread, "a0 a1"}}) {
+  for (const auto& [policy, expected] :
+       {std::pair(model::ScorePolicy::Pack, "a0 a0"), {model::ScorePolicy::Spread, "a0 a1"}}) {
     World world({.policy = policy});
     addRacks(world, {2});
     const auto gang = world.submit({.name = "pair"}, 2, gpuNeeds(1));

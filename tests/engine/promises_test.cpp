@@ -20,7 +20,7 @@ std::string story(unsigned seed, const World& world) {
 void buildCluster(Generator& random, World& world, int nodes) {
   for (int index = 0; index < nodes; ++index) world.setNode(random.node(index));
   if (random.features.queues) world.setQueues(random.queues());
-  world.setBudget(0, random.between(0, 2));
+  world.setBudget(model::BudgetId{0}, random.between(0, 2));
 }
 
 // Arrivals, finishes, lost and changed nodes, and quota edits. Calls `look` after each.
@@ -53,7 +53,8 @@ void playHistory(Generator& random, World& world, int nodes, const std::function
 }
 
 model::Settings settingsFor(unsigned seed) {
-  return {.policy = static_cast<model::Policy>(seed % 3), .consolidate = seed % 4 == 0, .reserveAfter = 2 * kMinute};
+  return {
+      .policy = static_cast<model::ScorePolicy>(seed % 3), .consolidate = seed % 4 == 0, .reserveAfter = 2 * kMinute};
 }
 
 // Some are large enough to be indexed.

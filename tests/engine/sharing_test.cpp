@@ -177,7 +177,7 @@ TEST(Eviction, HeldRoomSurvivesARestart) {
 
 TEST(Eviction, ConsolidatesOnlyOnRequestAndOnlyWhatComesBack) {
   for (const auto& [consolidate, recreated] : {std::pair(true, true), {true, false}, {false, true}}) {
-    World world({.policy = model::Policy::Spread, .consolidate = consolidate});
+    World world({.policy = model::ScorePolicy::Spread, .consolidate = consolidate});
     addNodes(world, 2, 8);
     const auto small = world.submit(elastic("small"), 2, gpuNeeds(2), {.recreated = recreated});
     world.decide();

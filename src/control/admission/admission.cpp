@@ -21,20 +21,21 @@ bool isJobKind(const Kind& kind) {
   return kind.role == Role::Pod || (kind.role == Role::Owner && kueue::findJobKind(kind.group, kind.name) != nullptr);
 }
 
-kueue::Cause wordsFor(model::PreemptionCause cause) {
+kueue::Cause wordsFor(model::EvictionCause cause) {
   switch (cause) {
-    case model::PreemptionCause::WithinQueue:
-      return {"InClusterQueue", "prioritization in the ClusterQueue"};
-    case model::PreemptionCause::Reclaim:
+    case model::EvictionCause::Reclaimed:
       return {"InCohortReclamation", "reclamation within the cohort"};
-    case model::PreemptionCause::ReclaimWhileBorrowing:
+    case model::EvictionCause::ReclaimedWhileBorrowing:
       return {"InCohortReclaimWhileBorrowing", "reclamation within the cohort while borrowing"};
-    case model::PreemptionCause::Drain:
+    case model::EvictionCause::FairSharing:
+      return {"InCohortFairSharing", "Fair Sharing within the cohort"};
+    case model::EvictionCause::Drained:
       return {"NodeDrain", "Requeued, since one of its nodes is being drained"};
-    case model::PreemptionCause::FairSharing:
-      break;
+    case model::EvictionCause::Outranked:
+      return {"PodPriority", "the priority of its pods"};
+    default:
+      return {"InClusterQueue", "prioritization in the ClusterQueue"};
   }
-  return {"InCohortFairSharing", "Fair Sharing within the cohort"};
 }
 
 class Admitter final : public Admission {
@@ -103,16 +104,20 @@ class Admitter final : public Admission {
       pastUse_.noteAdmission(entry);
       desk_.entries.touch(entry);
     }
-    for (const model::Preemption& preemption : decisions.preemptions) {
-      Entry& victim = *byId_.at(preemption.victim);
+    for (const model::Eviction& preemption : decisions.evictions) {
+      if (!preemption.ofWorkload) continue;
+      Entry& victim = *byId_.at(preemption.gang);
       kueue::Cause cause = wordsFor(preemption.cause);
-      const Entry* claimant = preemption.claimant == model::kNone ? nullptr : byId_.at(preemption.claimant);
+      const Entry* claimant =
+          preemption.claimant != model::kNone && desk_.context.engine.untimed().isWorkload(preemption.claimant)
+              ? byId_.at(preemption.claimant)
+              : nullptr;
       if (claimant != nullptr) {
         cause.message =
             fmt::format("Preempted to accommodate workload {}/{} of ClusterQueue {} due to {}",
                         claimant->namespaceName.view(), claimant->name, claimant->clusterQueue.view(), cause.message);
-      } else if (preemption.cause != model::PreemptionCause::Drain) {
-        cause.message = "Preempted to accommodate other work";
+      } else if (preemption.cause != model::EvictionCause::Drained) {
+        cause.message = preemption.message;
       }
       victim.preemption = std::move(cause);
       desk_.entries.touch(victim);
@@ -169,7 +174,6 @@ class Admitter final : public Admission {
   }
 
   void addFromEngine(const Entry& entry, bool withAdvice, Queueing& place) {
-    constexpr size_t kMostNamed = 5;
     engine::Engine& engine = desk_.context.engine.untimed();
     const model::Workload& workload = engine.workload(entry.id);
     for (const model::PodSet& podSet : workload.podSets) place.pods += podSet.count - podSet.reclaimable;
@@ -180,12 +184,9 @@ class Admitter final : public Admission {
       }
     }
     if (!withAdvice || !workload.waiting || workload.grant) return;
-    for (const model::WorkloadId id : engine.workloadsAhead(entry.id)) {
-      ++place.advice.aheadCount;
-      if (place.advice.ahead.size() == kMostNamed) continue;
-      place.advice.ahead.push_back(
-          fmt::format("{}/{}", engine.workload(id).namespaceName.view(), engine.workload(id).name));
-    }
+    model::Advice advice = engine.advise(entry.id);
+    advice.explanation = std::move(place.advice.explanation);
+    place.advice = std::move(advice);
   }
 
   // A gate cannot be added to a pod that exists.
@@ -225,7 +226,7 @@ class Admitter final : public Admission {
   PastUse pastUse_{desk_};
   Bulletin bulletin_{desk_, pastUse_};
   // An id that the engine has taken back may linger here, but no decision names one.
-  HashMap<model::WorkloadId, Entry*> byId_;
+  HashMap<model::GangId, Entry*> byId_;
   std::map<Entries::Key, StoredObject> gated_;
   Pause pause_ = Pause::None;
   bool queuesSeen_ = false;

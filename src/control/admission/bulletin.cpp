@@ -19,28 +19,27 @@ constexpr Duration kFirstWaitingReport = 300;
 constexpr Duration kCounterPause = kSecond;
 constexpr Duration kUnconfirmedPause = 5 * kSecond;
 
-WaitingReason wordsFor(model::WaitReason reason) {
+std::string_view reasonFor(model::WaitReason reason) {
   using enum model::WaitReason;
-  using model::Blocker;
   switch (reason) {
     case None:
       break;
     case Queue:
-      return {{"Misconfigured"}, Blocker::Queue};
+      return "Misconfigured";
     case NoMatchingFlavor:
-      return {{"NoMatchingFlavor"}, Blocker::Constraint};
+      return "NoMatchingFlavor";
     case ExceedsMaxQuota:
-      return {{"ExceedsMaxQuota"}, Blocker::Quota};
+      return "ExceedsMaxQuota";
     case Quota:
-      return {{"WaitingForQuota"}, Blocker::Quota};
+      return "WaitingForQuota";
     case Placement:
-      return {{"TopologyPlacementFailed"}, Blocker::Capacity};
+      return "TopologyPlacementFailed";
     case Victims:
-      return {{"WaitingForPreemptedWorkloads"}, Blocker::HeldRoom};
+      return "WaitingForPreemptedWorkloads";
     case Order:
-      return {{"PendingEvaluation"}, Blocker::Queue};
+      return "PendingEvaluation";
     case Blocked:
-      return {{"WaitingForPodsReady"}, Blocker::Queue};
+      return "WaitingForPodsReady";
   }
   return {};
 }
@@ -50,14 +49,13 @@ WaitingReason wordsFor(model::WaitReason reason) {
 WaitingReason waitingReasonOf(Desk& desk, const Entry& entry) {
   if (!entry.hold.reason.empty()) return {entry.hold, model::Blocker::Queue};
   if (entry.id == model::kNone || entry.grant || entry.stage != Stage::Waiting) return {};
-  const model::Explanation braked = desk.context.brakes.explainWorkload(entry.id);
+  const model::Explanation braked = desk.context.brakes.explainGang(entry.id);
   if (!braked.message.empty()) {
     return {{braked.blocker == model::Blocker::Paused ? "SchedulerPaused" : "EvictionBrake", braked.message},
             braked.blocker};
   }
-  const model::Wait wait = desk.context.engine.untimed().explainWorkload(entry.id);
-  WaitingReason words = wordsFor(wait.reason);
-  words.cause.message = wait.message;
+  const model::Explanation wait = desk.context.engine.untimed().explain(entry.id);
+  WaitingReason words{{std::string(reasonFor(wait.reason)), wait.message}, wait.blocker};
   if (wait.reason == model::WaitReason::Placement && desk.context.peers.autoscaler && !wait.flavors.empty()) {
     words.cause.message += fmt::format("; if ResourceFlavor {} autoscales, annotate it with {}: \"true\"",
                                        wait.flavors[0].view(), kueue::kAutoscaledAnnotation);

@@ -48,7 +48,7 @@ struct Entry {
   std::string lastProblem;
 
   // The rest is as of its last turn.
-  model::WorkloadId id = model::kNone;
+  model::GangId id = model::kNone;
   bool linked = false;
   bool usesVolumes = false;
   bool queued = false;

@@ -5,6 +5,7 @@
 #include "control/admission/turn.h"
 #include "control/attachments/attachments.h"
 #include "control/pods.h"
+#include "control/priorities.h"
 #include "dialect/core/fields.h"
 #include "dialect/kueue/names.h"
 
@@ -84,7 +85,8 @@ void Turn::describe() {
   described_ = {
       .namespaceName = entry_.namespaceName,
       .name = job_ && !job_->isGroup() ? entry_.members.begin()->first : entry_.name,
-      .uid = fmt::format("{:012x}", entry_.serial),
+      .uid = std::string(workload_["metadata"]["uid"].text()),
+      .arrival = entry_.serial,
       .queue = kueue::clusterQueueId(holdsQuota ? workload_["status"]["admission"]["clusterQueue"].text() : queue),
       .precedence = entry_.precedence,
       .priority = static_cast<int>(spec["priority"].integer()),
@@ -104,6 +106,12 @@ void Turn::describe() {
   described_.shielded |= !described_.placed && !desk_.context.options.nodeSelector.empty();
   described_.podSets = std::move(decoded.podSets);
   if (described_.placed) addVolumeNeeds(decoded);
+  described_.podPriority = std::numeric_limits<int>::min();
+  for (const auto& podSpec : decoded.specs) {
+    const dialect::PriorityClass priority = desk_.context.priorities.of(*podSpec);
+    described_.podPriority = std::max(described_.podPriority, priority.value);
+    described_.podsMayPreempt &= priority.mayPreempt;
+  }
   const Duration spent =
       dialect::decodeSeconds(workload_["status"]["accumulatedPastExecutionTimeSeconds"], "the time spent", 0);
   const Duration limit =

@@ -9,7 +9,7 @@ using model::DeviceId;
 DeviceId Stock::add() {
   if (unused_.empty()) {
     items_.emplace_back();
-    return 2 * static_cast<DeviceId>(items_.size() - 1) + parity_;
+    return static_cast<DeviceId>(2 * (items_.size() - 1) + parity_);
   }
   const DeviceId id = unused_.back();
   unused_.pop_back();
@@ -86,7 +86,7 @@ Stock::KindHandle Stock::define(const Symbol& name, decltype(Kind::accepts) acce
   constexpr size_t kSpareKinds = 32;
   if (kinds_.size() >= 2 * kindsKept_ + kSpareKinds) forgetIdleKinds();
   const auto kind = kinds_[name] = std::make_shared<Kind>(Kind{name, std::move(accepts)});
-  for (DeviceId id = parity_; id / 2 < std::ssize(items_); id += 2) {
+  for (DeviceId id{parity_}; id / 2 < std::ssize(items_); id = DeviceId{id + 2}) {
     if (item(id).device && enrol(id, *kind)) tellEngine(id);
   }
   summarise(*kind);
@@ -97,7 +97,7 @@ void Stock::forgetIdleKinds() {
   std::erase_if(kinds_, [](const auto& entry) { return entry.second.use_count() == 1; });
   kindsKept_ = kinds_.size();
   const auto forgotten = [&](const Symbol& kind) { return !kinds_.contains(kind); };
-  for (DeviceId id = parity_; id / 2 < std::ssize(items_); id += 2) {
+  for (DeviceId id{parity_}; id / 2 < std::ssize(items_); id = DeviceId{id + 2}) {
     if (item(id).device && std::erase_if(item(id).device->kinds, forgotten) > 0) tellEngine(id);
   }
 }

@@ -68,7 +68,7 @@ void readQueuePolicies(const Value& spec, model::AdmissionRules& rules) {
   rules.preferPreempting =
       choiceOf(fungibility, "preference", {"BorrowingOverPreemption", "PreemptionOverBorrowing"}) == 1;
 
-  using enum model::Victims;
+  using enum model::PreemptionPolicy;
   const Value& preemption = spec["preemption"];
   const size_t within =
       choiceOf(preemption, "withinClusterQueue", {"Never", "LowerPriority", "LowerOrNewerEqualPriority"});

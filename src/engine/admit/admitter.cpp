@@ -50,7 +50,7 @@ Admitter::Entry Admitter::entryOf(QueueId queue) {
     } else if (entry.blocker = overdueIn(queue, entry.blockerOffer); entry.blocker == kNone) {
       // What is lent now could not be taken back for it later.
       entry.blockerOffer = judge_.firstOffer(first);
-      if (entry.blockerOffer.fit == Fit::NoVictims && book_.rulesOf(queue).reclaim != model::Victims::Any)
+      if (entry.blockerOffer.fit == Fit::NoVictims && book_.rulesOf(queue).reclaim != model::PreemptionPolicy::Any)
         entry.blocker = first;
     }
   }
@@ -64,12 +64,12 @@ bool Admitter::runCycle(QueueId top) {
   forEachLeaf(top, [&](QueueId leaf) {
     if (Entry entry = entryOf(leaf); entry.first() != kNone) entries.push_back(std::move(entry));
   });
-  if (std::ranges::count(entries, kNone, &Entry::head) == std::ssize(entries)) return false;
+  if (std::ranges::count(entries, GangId{-1}, &Entry::head) == std::ssize(entries)) return false;
 
   const auto age = [&](const Entry& entry) {
     const model::Workload& workload = book_.workloads[entry.first()].spec;
     return std::tuple(book_.settings().fairSharing ? 0 : entry.offer().borrowLevel, -int64_t{workload.priority},
-                      workload.queued, std::string_view(workload.uid), entry.queue);
+                      workload.queued, workload.arrival, entry.queue);
   };
   std::ranges::sort(entries, {}, age);
   Kept kept;
@@ -139,7 +139,7 @@ void Admitter::yieldTo(const Kept& kept, WorkloadId id, Verdict& verdict) {
   const auto countVictims = [&](int sign) {
     if (verdict.kind != Verdict::Kind::Preempt) return;
     std::vector leaving(book_.evicting.begin(), book_.evicting.end());
-    for (const model::Preemption& preemption : verdict.displacement.victims) leaving.push_back(preemption.victim);
+    for (const Preemption& preemption : verdict.displacement.victims) leaving.push_back(preemption.victim);
     for (const WorkloadId each : leaving)
       book_.ledger.add(book_.workloads[each].queue, book_.workloads[each].charged, sign);
   };

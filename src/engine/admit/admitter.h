@@ -21,6 +21,7 @@ class Admitter {
   // More workloads may have become possible victims.
   void wakePreemptors();
   const WorkloadRecord& operator[](WorkloadId id) const { return book_.workloads[id]; }
+  bool has(GangId id) const { return id < book_.workloads.end() && book_.workloads[id].live; }
   int leafOf(WorkloadId id, const Symbol& podSet, int job, int index) const;
   std::vector<WorkloadId> takeReshaped() { return std::exchange(reshaped_, {}); }
   void sweepGangs();
@@ -41,7 +42,7 @@ class Admitter {
   void requeue(WorkloadId id, model::Decisions& decisions);
 
   // admitter_answers.cpp
-  model::Wait explain(WorkloadId id, const Holds& holds);
+  Wait explain(WorkloadId id, const Holds& holds);
   std::vector<WorkloadId> ahead(WorkloadId id, size_t most) const;
   model::QuotaState quotaState(const Symbol& queue);
   void describe(std::vector<model::QueueState>& states);
@@ -90,7 +91,7 @@ class Admitter {
 
   // admitter_claims.cpp
   void startClaim(WorkloadId id, Verdict verdict);
-  void preempt(const model::Preemption& preemption);
+  void preempt(const Preemption& preemption);
   void countClaims(int sign);
   void settleClaim(WorkloadId id);
   bool stillAwaits(Claim& claim);
@@ -100,7 +101,7 @@ class Admitter {
   bool reserveRoom(WorkloadId id, const Offer& offer);
 
   // admitter_answers.cpp
-  model::Wait diagnose(WorkloadId id, const Holds& holds);
+  Wait diagnose(WorkloadId id, const Holds& holds);
   model::QueueAmounts amountsOf(QueueId queue, const Symbol& resource);
 
   Cluster& cluster_;
@@ -131,7 +132,7 @@ class Admitter {
   // Rises with every change to the workloads.
   uint64_t version_ = 0;
   std::pair<uint64_t, uint64_t> explainedAt_;
-  HashMap<uint64_t, model::Wait> explained_;
+  HashMap<uint64_t, Wait> explained_;
 };
 
 }  // namespace muster::engine

@@ -13,7 +13,7 @@ namespace muster::engine {
 
 using model::WaitReason;
 
-model::Wait Admitter::explain(WorkloadId id, const Holds& holds) {
+Wait Admitter::explain(WorkloadId id, const Holds& holds) {
   const WorkloadRecord& record = book_.workloads[id];
   if (record.spec.grant || !record.spec.waiting) return {};
   const auto nameOf = [&](WorkloadId other) { return cluster_.gangs[book_.workloads[other].gang].spec.name; };
@@ -36,7 +36,7 @@ model::Wait Admitter::explain(WorkloadId id, const Holds& holds) {
   if (const std::pair now(cluster_.version, version_); std::exchange(explainedAt_, now) != now) explained_.clear();
   const auto [entry, added] = explained_.try_emplace(waiting_.signatureOf(id));
   if (added) entry->second = diagnose(id, holds);
-  model::Wait wait = entry->second;
+  Wait wait = entry->second;
   if (record.reservation) {
     wait.message += "; what it needs is kept for it as other work ends";
   } else if (wait.reason == WaitReason::None && waiting_.isParked(id)) {
@@ -48,7 +48,7 @@ model::Wait Admitter::explain(WorkloadId id, const Holds& holds) {
   return wait;
 }
 
-model::Wait Admitter::diagnose(WorkloadId id, const Holds& holds) {
+Wait Admitter::diagnose(WorkloadId id, const Holds& holds) {
   std::vector<std::string> notes;
   const Offer offer = judge_.firstOffer(id, &notes);
   const Trial trial(cluster_);
@@ -60,7 +60,7 @@ model::Wait Admitter::diagnose(WorkloadId id, const Holds& holds) {
   }
   if (!room || room->fits(search_)) return {};
 
-  model::Wait wait{WaitReason::Placement};
+  Wait wait{WaitReason::Placement};
   for (const Choice& choice : offer.choices) {
     if (std::ranges::count(wait.flavors, choice.flavor) == 0) wait.flavors.push_back(choice.flavor);
   }

@@ -17,12 +17,12 @@ void narrowToRoom(const Cluster& cluster, const Rehearsal& room, std::vector<Hol
 
 }  // namespace
 
-void Admitter::preempt(const model::Preemption& preemption) {
+void Admitter::preempt(const Preemption& preemption) {
   const WorkloadId id = preemption.victim;
   WorkloadRecord& record = book_.workloads[id];
   // If its queue has lost work for borrowing, this grant may be the reason, and must stand.
-  const auto ofItsQueue = [&](const model::Preemption& it) { return book_.workloads[it.victim].queue == record.queue; };
-  const bool recall = book_.isRecallable(record) && std::ranges::none_of(decisions_->preemptions, ofItsQueue);
+  const auto ofItsQueue = [&](const model::Eviction& it) { return cluster_.gangs[it.gang].queue == record.queue; };
+  const bool recall = book_.isRecallable(record) && std::ranges::none_of(decisions_->evictions, ofItsQueue);
   if (std::ranges::count(record.displacedBy, preemption.claimant) == 0)
     record.displacedBy.push_back(preemption.claimant);
   book_.displaced.insert(id);
@@ -37,11 +37,12 @@ void Admitter::preempt(const model::Preemption& preemption) {
     wakeTree(queue);
   } else {
     record.spec.evicting = true;
-    decisions_->preemptions.push_back(preemption);
+    const int64_t before = cluster_.brake.taken();
     for (size_t index = 0; index < record.spec.grant->podSets.size() && index < record.spec.podSets.size(); ++index) {
       const model::PodSet& podSet = record.spec.podSets[index];
       cluster_.brake.charge(podSet.needs->requests, record.spec.grant->podSets[index].count - podSet.reclaimable);
     }
+    decisions_->evictions.push_back(evictionFor(preemption, cluster_.brake.taken() - before));
     for (const PodId member : cluster_.gangs[record.gang].pods) {
       const model::Pod& pod = cluster_.pods[member].spec;
       if (pod.state == model::PodState::Bound && pod.budget != kNone) --cluster_.budget(pod.budget);
@@ -69,11 +70,11 @@ void Admitter::requeue(WorkloadId id, model::Decisions& decisions) {
   model::Workload stopped = record.spec;
   stopped.evicting = true;
   update(id, std::move(stopped));
-  decisions.preemptions.push_back({.victim = id, .cause = model::PreemptionCause::Drain});
+  decisions.evictions.push_back(evictionFor({.victim = id, .cause = PreemptionCause::Drain}, 0));
 }
 
 void Admitter::startClaim(WorkloadId id, Verdict verdict) {
-  for (const model::Preemption& preemption : verdict.displacement.victims) preempt(preemption);
+  for (const Preemption& preemption : verdict.displacement.victims) preempt(preemption);
   withdraw(id);
   WorkloadRecord& record = book_.workloads[id];
   record.claim = std::make_unique<Claim>(

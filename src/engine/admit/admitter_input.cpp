@@ -47,7 +47,7 @@ void Admitter::rebuild() {
   reservers_.clear();
   overdueAt_.clear();
   neverFitting_.clear();
-  for (WorkloadId id = 0; id < book_.workloads.end(); ++id) {
+  for (WorkloadId id{}; id < book_.workloads.end(); ++id) {
     WorkloadRecord& record = book_.workloads[id];
     if (!record.live) continue;
     record.claim.reset();
@@ -153,9 +153,10 @@ void Admitter::reshape(WorkloadId id) {
 }
 
 WorkloadId Admitter::add(model::Workload spec) {
-  const WorkloadId id = book_.workloads.add();
+  const GangId id = cluster_.addGang(bareGang(spec));
+  while (book_.workloads.end() <= id) book_.workloads.add();
   book_.workloads[id] = {.live = true, .spec = std::move(spec)};
-  book_.workloads[id].gang = cluster_.addGang(bareGang(book_.workloads[id].spec));
+  book_.workloads[id].gang = id;
   enter(id);
   reshape(id);
   return id;
@@ -201,7 +202,7 @@ void Admitter::remove(WorkloadId id) {
   std::erase(reshaped_, id);
   book_.displaced.erase(id);
   for (const WorkloadId other : book_.displaced) std::erase(book_.workloads[other].displacedBy, id);
-  book_.workloads.remove(id);
+  book_.workloads[id] = {};
 }
 
 void Admitter::sweepGangs() {
@@ -231,7 +232,7 @@ void Admitter::note(const Changes& changes) {
 }
 
 void Admitter::wakePreemptors() {
-  for (QueueId queue = 0; queue < cluster_.queues.end(); ++queue) {
+  for (QueueId queue{}; queue < cluster_.queues.end(); ++queue) {
     if (waiting_.all(queue).empty() || !preempts(book_.rulesOf(queue))) continue;
     waiting_.wake(queue);
     markDue(queue);

@@ -8,10 +8,31 @@
 // What the parts of admission share.
 namespace muster::engine {
 
-using model::WorkloadId;
+using WorkloadId = GangId;
+enum class PreemptionCause { WithinQueue, Reclaim, ReclaimWhileBorrowing, FairSharing, Drain };
+struct Preemption {
+  WorkloadId victim = kNone;
+  WorkloadId claimant = kNone;
+  PreemptionCause cause = PreemptionCause::WithinQueue;
+};
+inline model::Eviction evictionFor(const Preemption& preemption, int64_t accelerators) {
+  using enum model::EvictionCause;
+  constexpr std::array kCauses{Preempted, Reclaimed, ReclaimedWhileBorrowing, FairSharing, Drained};
+  return {.gang = preemption.victim,
+          .ofWorkload = true,
+          .wholeGang = true,
+          .cause = kCauses[static_cast<size_t>(preemption.cause)],
+          .claimant = preemption.claimant,
+          .accelerators = accelerators};
+}
+struct Wait {
+  model::WaitReason reason = model::WaitReason::None;
+  std::string message;
+  std::vector<Symbol> flavors;
+};
 
 inline bool preempts(const model::AdmissionRules& rules) {
-  return rules.withinQueue != model::Victims::None || rules.reclaim != model::Victims::None;
+  return rules.withinQueue != model::PreemptionPolicy::None || rules.reclaim != model::PreemptionPolicy::None;
 }
 
 // How a request stands with a queue's quota. Worst first.
@@ -84,7 +105,7 @@ struct Book {
   Cluster& cluster;
   Ledger ledger;
   Flavors flavors;
-  Slots<WorkloadRecord> workloads;
+  Slots<WorkloadRecord, GangId> workloads;
   // By queue, those with a grant or a claim.
   std::vector<std::set<WorkloadId>> holders;
   std::set<WorkloadId> evicting;

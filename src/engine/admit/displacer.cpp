@@ -4,8 +4,6 @@
 
 namespace muster::engine {
 
-using model::PreemptionCause;
-
 Displacer::Displacer(Book& book, WorkloadId claimant, const Usage& usage, std::span<const Slot> contested,
                      const Room* room)
     : book_(book),
@@ -17,7 +15,7 @@ Displacer::Displacer(Book& book, WorkloadId claimant, const Usage& usage, std::s
       contested_(contested),
       room_(room) {}
 
-bool Displacer::permitted(const WorkloadRecord& victim, model::Victims policy) const {
+bool Displacer::permitted(const WorkloadRecord& victim, model::PreemptionPolicy policy) const {
   const auto holdsContested = [&](const Draw& draw) { return std::ranges::count(contested_, draw.slot) > 0; };
   if (victim.spec.evicting || victim.spec.shielded || std::ranges::none_of(victim.charged, holdsContested))
     return false;
@@ -29,8 +27,9 @@ bool Displacer::permitted(const WorkloadRecord& victim, model::Victims policy) c
   if (cluster.nodes.anyOutside() && std::ranges::any_of(cluster.gangs[victim.gang].pods, isOutside)) return false;
   const model::Workload& own = claimant_.spec;
   const bool newerPeer = victim.spec.priority == own.priority && victim.spec.queued > own.queued;
-  return policy == model::Victims::Any || (policy != model::Victims::None && victim.spec.priority < own.priority) ||
-         (policy == model::Victims::LowerOrNewerEqualPriority && newerPeer);
+  return policy == model::PreemptionPolicy::Any ||
+         (policy != model::PreemptionPolicy::None && victim.spec.priority < own.priority) ||
+         (policy == model::PreemptionPolicy::LowerOrNewerEqualPriority && newerPeer);
 }
 
 // Among the borrowers at and beneath the queue.
@@ -51,14 +50,14 @@ void Displacer::collect(QueueId queue, const Candidate& pattern) {
 }
 
 void Displacer::collectAll() {
-  if (rules_.withinQueue != model::Victims::None && book_.cluster.settings.preempt) {
+  if (rules_.withinQueue != model::PreemptionPolicy::None && book_.cluster.settings.preempt) {
     for (const WorkloadId id : book_.holders[claimant_.queue]) {
       if (permitted(book_.workloads[id], rules_.withinQueue)) candidates_.push_back({id});
     }
   }
   bool owed = false;
   Usage rest = usage_;
-  const bool reclaims = rules_.reclaim != model::Victims::None && book_.cluster.settings.reclaim;
+  const bool reclaims = rules_.reclaim != model::PreemptionPolicy::None && book_.cluster.settings.reclaim;
   for (QueueId side = claimant_.queue; reclaims && ledger_.parentOf(side) != kNone; side = ledger_.parentOf(side)) {
     owed |= std::ranges::none_of(rest, [&](const Draw& draw) { return ledger_.borrows(side, draw.slot, draw.amount); });
     for (Draw& draw : rest) draw.amount = std::max<Quantity>(draw.amount - ledger_.freeAtHome(side, draw.slot), 0);
@@ -83,8 +82,7 @@ bool Displacer::goesBefore(const Candidate& left, const Candidate& right) const 
     const bool own = record.queue == claimant_.queue;
     const bool stopsWork = record.claim == nullptr && !book_.isRecallable(record);
     return std::tuple(stopsWork, own, !candidate.owed, own ? -record.spec.precedence : 0.0, record.spec.priority,
-                      record.spec.grant ? -record.spec.grant->since : 0, std::string_view(record.spec.uid),
-                      candidate.id);
+                      record.spec.grant ? -record.spec.grant->since : 0, record.spec.arrival, candidate.id);
   };
   return key(left) < key(right);
 }

@@ -6,7 +6,7 @@ namespace muster::engine {
 
 struct Displacement {
   // Empty if those already leaving make enough room.
-  std::vector<model::Preemption> victims;
+  std::vector<Preemption> victims;
   // Of the first contested slot, once they are gone.
   int borrowLevel = 0;
   std::vector<Holds::PodRef> awaitedPods;
@@ -29,7 +29,7 @@ class Displacer {
  private:
   struct Candidate {
     WorkloadId id = kNone;
-    model::PreemptionCause cause = model::PreemptionCause::WithinQueue;
+    PreemptionCause cause = PreemptionCause::WithinQueue;
     // The lowest queue above both it and the claimant.
     QueueId shared = kNone;
     // The claimant's side of that queue stays within its own total.
@@ -45,7 +45,7 @@ class Displacer {
   // displacer.cpp
   void collect(QueueId queue, const Candidate& pattern);
   void collectAll();
-  bool permitted(const WorkloadRecord& victim, model::Victims policy) const;
+  bool permitted(const WorkloadRecord& victim, model::PreemptionPolicy policy) const;
   bool goesBefore(const Candidate& left, const Candidate& right) const;
   bool lift(const Candidate& candidate);
   void liftSeats(Lifted& lifted);
@@ -62,7 +62,7 @@ class Displacer {
   using Pending = std::map<QueueId, std::vector<Candidate>>;
   QueueId neediest(QueueId parent, const Pending& pending) const;
   std::pair<Share, Share> sharesAgainst(const Candidate& candidate, bool afterLoss);
-  bool takeFairly(Candidate candidate, model::PreemptionCause cause);
+  bool takeFairly(Candidate candidate, PreemptionCause cause);
   bool firstRound(Pending pending, Pending& passedOver);
   bool secondRound(Pending pending);
   bool byShare();

@@ -5,8 +5,6 @@
 
 namespace muster::engine {
 
-using model::PreemptionCause;
-
 // Descends by the largest share, the claimant's request counted, to a leaf with a candidate. kNone if there is none.
 QueueId Displacer::neediest(QueueId queue, const Pending& pending) const {
   const std::vector<QueueId>& children = book_.cluster.queues[queue].children;

@@ -33,7 +33,7 @@ Offer Judge::eventualOffer(WorkloadId id) {
   Offer offer = firstOffer(id);
   if (offer.fit != Fit::Never || offer.reason != model::WaitReason::Quota) return offer;
   const auto countHolders = [&](int sign) {
-    for (QueueId queue = 0; queue < std::ssize(book_.holders); ++queue) {
+    for (QueueId queue{}; queue < std::ssize(book_.holders); ++queue) {
       for (const WorkloadId holder : book_.holders[queue])
         book_.ledger.add(queue, book_.workloads[holder].charged, sign);
     }

@@ -117,14 +117,14 @@ class OfferMaker {
            shown(amount - free));
     const QueueId holder = ledger.holderOf(queue_, slot, amount);
     const bool entitled = amount <= ledger.total(queue_, slot) || (holder != kNone && ledger.parentOf(holder) != kNone);
-    const bool takesToBorrow =
-        rules_.preemptsWhileBorrowing || (book_.settings().fairSharing && rules_.reclaim != model::Victims::None);
+    const bool takesToBorrow = rules_.preemptsWhileBorrowing ||
+                               (book_.settings().fairSharing && rules_.reclaim != model::PreemptionPolicy::None);
     if (!entitled && !takesToBorrow) return {};
     const Usage usage{{slot, amount}};
     const std::optional<Displacement> displacement = Displacer(book_, id_, usage, std::span(&slot, 1)).run();
     if (!displacement) return {Fit::NoVictims, level};
     const bool ownVictims =
-        std::ranges::count(displacement->victims, model::PreemptionCause::WithinQueue, &model::Preemption::cause) > 0;
+        std::ranges::count(displacement->victims, PreemptionCause::WithinQueue, &Preemption::cause) > 0;
     return {ownVictims ? Fit::Preempts : Fit::Reclaims, displacement->borrowLevel};
   }
 

@@ -53,7 +53,7 @@ void Waiting::file(WorkloadId id) {
   const model::Workload& workload = record.spec;
   if (id >= std::ssize(filed_)) filed_.resize(id + 1);
   Filed& filed = filed_[id];
-  filed = {sign(record), {workload.precedence, -int64_t{workload.priority}, workload.queued, workload.uid, id}};
+  filed = {sign(record), {workload.precedence, -int64_t{workload.priority}, workload.queued, workload.arrival, id}};
   Row& row = rows_[filed.signature];
   row.queue = record.queue;
   list(row, false);

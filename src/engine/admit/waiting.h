@@ -11,7 +11,7 @@ class Waiting {
     double precedence = 0;
     int64_t negatedPriority = 0;
     Time queued = 0;
-    std::string uid;
+    uint64_t arrival = 0;
     WorkloadId id = kNone;
 
     auto operator<=>(const Place&) const = default;

@@ -118,7 +118,7 @@ void Adviser::listAhead(model::Advice& advice) {
   constexpr size_t kNamed = 5;
   const Order own = orderOf(cluster_, id_);
   std::vector<Order> ahead;
-  for (GangId id = 0; id < cluster_.gangs.end(); ++id) {
+  for (GangId id{}; id < cluster_.gangs.end(); ++id) {
     const GangRecord& other = cluster_.gangs[id];
     if (other.pending == 0 || other.queue != gang_.queue || !isAdmissible(cluster_, other)) continue;
     if (Order order = orderOf(cluster_, id); order < own) ahead.push_back(std::move(order));
@@ -341,7 +341,7 @@ std::vector<std::string> Adviser::relaxNeeds() {
   const Shape& shape =
       *std::ranges::max_element(demand_.groups, {}, [](const Group& it) { return it.shape->size; })->shape;
   std::set<Symbol> taints;
-  for (NodeId node = 0; node < cluster_.nodes.end() && taints.size() < kMostTaints; ++node) {
+  for (NodeId node{}; node < cluster_.nodes.end() && taints.size() < kMostTaints; ++node) {
     if (const model::Taint* taint = untoleratedTaint(shape.filter->spec(), cluster_.nodes[node].spec))
       taints.insert(taint->key);
   }

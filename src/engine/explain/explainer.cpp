@@ -270,7 +270,7 @@ Explainer::Obstacles Explainer::obstaclesFor(PodId pod) {
   const auto keepsRoom = [&](PodId id) {
     return cluster_.pods[id].spec.standIn && cluster_.gangs[cluster_.pods[id].spec.gang].spec.keeper;
   };
-  for (NodeId id = 0; id < cluster_.nodes.end(); ++id) {
+  for (NodeId id{}; id < cluster_.nodes.end(); ++id) {
     const NodeState& node = cluster_.nodes[id];
     if (!node.present) continue;
     if (const auto reason = staticReason(probe.shape->filter->spec(), node.spec)) {

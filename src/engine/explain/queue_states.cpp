@@ -27,7 +27,7 @@ std::vector<model::QueueState> queueStates(Cluster& cluster) {
   tree.beginBatch(cluster.now);
   std::vector<model::QueueState> states(tree.end());
   std::vector<Charge> backlog(tree.end());
-  for (GangId id = 0; id < cluster.gangs.end(); ++id) {
+  for (GangId id{}; id < cluster.gangs.end(); ++id) {
     const GangRecord& gang = cluster.gangs[id];
     if (!gang.live || gang.queue == kNone) continue;
     for (QueueId at = gang.queue; at != kRootQueue; at = tree[at].parent) {

@@ -83,7 +83,7 @@ Pool& Filter::pool() {
   } else if (auto candidates = candidatesFromLabels()) {
     members = std::move(*candidates);
   } else {
-    for (NodeId node = 0; node < nodes_.end(); ++node) members.push_back(node);
+    for (NodeId node{}; node < nodes_.end(); ++node) members.push_back(node);
   }
   std::erase_if(members, [&](NodeId node) { return !allows(node); });
   std::ranges::sort(members);

@@ -95,14 +95,14 @@ uint64_t Nodes::fingerprint(NodeId id) {
 const Level& Nodes::level(std::span<const Symbol> keys) {
   const std::vector<Symbol> owned(keys.begin(), keys.end());
   const auto [entry, added] = levels_.try_emplace(owned, owned);
-  for (NodeId id = 0; added && id < end(); ++id) entry->second.assign(id, nodes_[id].spec.labels);
+  for (NodeId id{}; added && id < end(); ++id) entry->second.assign(id, nodes_[id].spec.labels);
   return entry->second;
 }
 
 std::span<const NodeId> Nodes::withLabel(const Symbol& key, const Symbol& value) {
   const auto [entry, added] = byLabel_.try_emplace(key);
   auto& byValue = entry->second;
-  for (NodeId id = 0; added && id < end(); ++id) {
+  for (NodeId id{}; added && id < end(); ++id) {
     if (const Symbol* actual = model::findLabel(nodes_[id].spec.labels, key)) byValue[*actual].push_back(id);
   }
   const auto found = byValue.find(value);

@@ -12,8 +12,8 @@ namespace muster::engine {
 
 using model::GangId;
 using model::kNone;
+using model::NodeId;
 using model::PodId;
-using NodeId = int32_t;
 
 struct NodeState {
   Room room;
@@ -97,7 +97,7 @@ class Nodes {
  private:
   void indexLabels(NodeId id, bool add);
 
-  Slots<NodeState> nodes_;
+  Slots<NodeState, NodeId> nodes_;
   // Apart from the nodes, so that a scan for changes reads little.
   std::vector<uint32_t> versions_;
   HashMap<Symbol, NodeId> byName_;

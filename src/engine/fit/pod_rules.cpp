@@ -231,7 +231,7 @@ bool PodRules::withinSkew(const Ties& ties, const Rules::Skew& skew, int domain)
   const auto [domains, added] = over.domainCounts.try_emplace(term.level, 0);
   if (added) {
     std::vector<bool> seen(term.level->domainCount());
-    for (NodeId node = 0; node < nodes_.end(); ++node) {
+    for (NodeId node{}; node < nodes_.end(); ++node) {
       if (over.includes(nodes_[node])) seen[term.level->domainOf(node)] = true;
     }
     domains->second = static_cast<int>(std::ranges::count(seen, true));

@@ -7,34 +7,34 @@
 namespace muster::engine {
 
 // Objects by small reusable id. They never move, and a free slot holds a default object.
-template <typename Item>
+template <typename Item, typename Index = int32_t>
 class Slots {
  public:
-  int32_t add() {
+  Index add() {
     if (!unused_.empty()) {
-      const int32_t id = unused_.back();
+      const Index id = unused_.back();
       unused_.pop_back();
       return id;
     }
     if (end_ % kChunk == 0) chunks_.emplace_back(kChunk);
-    return end_++;
+    return static_cast<Index>(end_++);
   }
-  void remove(int32_t id) {
+  void remove(Index id) {
     (*this)[id] = Item{};
     unused_.push_back(id);
   }
 
-  Item& operator[](int32_t id) { return chunks_[id >> kChunkBits][id & (kChunk - 1)]; }
-  const Item& operator[](int32_t id) const { return chunks_[id >> kChunkBits][id & (kChunk - 1)]; }
+  Item& operator[](Index id) { return chunks_[id >> kChunkBits][id & (kChunk - 1)]; }
+  const Item& operator[](Index id) const { return chunks_[id >> kChunkBits][id & (kChunk - 1)]; }
   // One past the highest id ever given.
-  int32_t end() const { return end_; }
+  Index end() const { return static_cast<Index>(end_); }
 
  private:
   static constexpr int kChunkBits = 8;
   static constexpr int32_t kChunk = 1 << kChunkBits;
 
   std::vector<std::vector<Item>> chunks_;
-  std::vector<int32_t> unused_;
+  std::vector<Index> unused_;
   int32_t end_ = 0;
 };
 

@@ -185,7 +185,7 @@ bool GangSearch::placeTogether(Pool& pool, int index, int wanted) {
 int GangSearch::placeIn(Pool& pool, int index, int wanted, bool makeRoom) {
   const Probe& probe = probes_[index];
   // Like pods fill a node before they look for the next, which keeps neighbouring ranks together.
-  const bool staysOnNode = cluster_.settings.policy != model::Policy::Spread && !probe.ties.prefer();
+  const bool staysOnNode = cluster_.settings.policy != model::ScorePolicy::Spread && !probe.ties.prefer();
   NodeId node = kNone;
   for (int placed = 0; placed < wanted; ++placed) {
     const size_t mark = cluster_.mark();

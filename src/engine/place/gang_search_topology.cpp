@@ -76,7 +76,7 @@ bool GangSearch::tryScopes(int part, const std::function<bool()>& attempt) {
     };
     const size_t most = former_.empty() ? kShortlist : kAllDomains;
     const std::vector<int> first =
-        level == nullptr ? std::vector{kNone} : formerFirst(*level, rankDomains(part, index, most));
+        level == nullptr ? std::vector<int>{kNone} : formerFirst(*level, rankDomains(part, index, most));
     if (std::ranges::any_of(first, succeedsIn)) return true;
     if (first.size() != most) continue;
     for (const int domain : rankDomains(part, index, kAllDomains)) {
@@ -185,7 +185,7 @@ int GangSearch::placeCompactly(Pool& pool, const model::TopologyConstraint& cons
   }
   while (placed < wanted && !roomy.empty()) {
     const auto next =
-        std::ranges::lower_bound(roomy, std::pair(std::min<double>(wanted - placed, roomy.back().first), kNone));
+        std::ranges::lower_bound(roomy, std::pair(std::min<double>(wanted - placed, roomy.back().first), -1));
     placed += placeCompactly(*split.pool(next->second), constraint, index + 1, groupIndex, wanted - placed);
     roomy.erase(next);
   }

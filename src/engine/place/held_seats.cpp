@@ -21,7 +21,7 @@ bool seatAheadOfHeld(Cluster& cluster, Picker& picker, std::span<const Placement
     if (!cluster.rules.any() || !cluster.nodes[stuck->node].room.fits(cluster.pods[stuck->pod].shape->request))
       return false;
     cluster.undo(mark);
-    for (NodeId node = 0; node < cluster.nodes.end(); ++node) liftFrom(node);
+    for (NodeId node{}; node < cluster.nodes.end(); ++node) liftFrom(node);
     if (picker.seatAsPlanned(plan) != nullptr) return false;
   }
   for (const auto& [id, seat] : lifted) cluster.seat(id, seat);

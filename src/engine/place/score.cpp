@@ -30,7 +30,7 @@ double partLeft(const NodeState& node, const Request& request) {
 
 }  // namespace
 
-Scorer::Scorer(Nodes& nodes, model::Policy policy) : nodes_(nodes), policy_(policy), cache_(kScoreCacheSize) {}
+Scorer::Scorer(Nodes& nodes, model::ScorePolicy policy) : nodes_(nodes), policy_(policy), cache_(kScoreCacheSize) {}
 
 void Scorer::observe(const Request& request) {
   const auto whole = static_cast<int>(std::min<int64_t>(request.fixed[kGpuDim], 1 << 20));
@@ -82,8 +82,8 @@ Scorer::Score Scorer::score(NodeId node, const Request& request) {
 
 Scorer::Score Scorer::compute(const NodeState& node, const Request& request) {
   const double left = partLeft(node, request);
-  if (policy_ == model::Policy::Spread) return {-left};
-  if (policy_ == model::Policy::Pack || node.room.freeThousandths() == 0) return {left};
+  if (policy_ == model::ScorePolicy::Spread) return {-left};
+  if (policy_ == model::ScorePolicy::Pack || node.room.freeThousandths() == 0) return {left};
   Score score = strandedBy(node.room, request);
   // Losses within a thousandth of a GPU tie, and the fuller node wins.
   score.cost = std::round(score.cost) + left;
@@ -92,7 +92,7 @@ Scorer::Score Scorer::compute(const NodeState& node, const Request& request) {
 
 model::GpuCounts Scorer::countGpus() {
   model::GpuCounts counts;
-  for (NodeId id = 0; id < nodes_.end(); ++id) {
+  for (NodeId id{}; id < nodes_.end(); ++id) {
     const NodeState& node = nodes_[id];
     const auto free = static_cast<double>(node.room.freeThousandths());
     double total = static_cast<double>(node.whole.freeThousandths()) / model::kWholeDevice;

@@ -15,7 +15,7 @@ class Scorer {
     int deviceUse = -1;
   };
 
-  Scorer(Nodes& nodes, model::Policy policy);
+  Scorer(Nodes& nodes, model::ScorePolicy policy);
 
   // Learns the mix of GPU pods from arrivals.
   void observe(const Request& request);
@@ -58,7 +58,7 @@ class Scorer {
   double usable(const Spare& spare) const;
 
   Nodes& nodes_;
-  model::Policy policy_;
+  model::ScorePolicy policy_;
   // By whole GPUs, thousandths and CPU.
   std::map<std::tuple<int, int, int64_t>, Sighting> seen_;
   int64_t seenCount_ = 0;

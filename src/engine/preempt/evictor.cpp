@@ -8,7 +8,7 @@ namespace muster::engine {
 namespace {
 
 // Above this many nodes a survey is too dear for each claimant to have its own.
-constexpr NodeId kOwnSurveyLimit = 1024;
+constexpr int kOwnSurveyLimit = 1024;
 constexpr size_t kMostOffers = 1 << 21;
 
 bool isPossible(const Loss& loss) { return loss.kind != Loss::Kind::Impossible; }
@@ -237,7 +237,7 @@ bool Evictor::makeQuota(const Breach& breach) {
       for (const auto& [priority, pods] : cluster_.queues[queue].preemptible) std::ranges::for_each(pods, consider);
     };
     if (victims_->grounds() != Grounds::Wait) list(list, breach.queue);
-    for (PodId id = 0; victims_->grounds() == Grounds::Wait && id < cluster_.pods.end(); ++id) consider(id);
+    for (PodId id{}; victims_->grounds() == Grounds::Wait && id < cluster_.pods.end(); ++id) consider(id);
     std::ranges::sort(quotaVictims_,
                       [&](const Candidate& left, const Candidate& right) { return cheaper(right, left); });
   }
@@ -259,7 +259,7 @@ bool Evictor::makeQuota(const Breach& breach) {
 
 void Evictor::takeAll(const Demand& demand) {
   std::vector<std::pair<Candidate, DimSet>> all;
-  for (NodeId node = 0; node < cluster_.nodes.end(); ++node) {
+  for (NodeId node{}; node < cluster_.nodes.end(); ++node) {
     DimSet dims = 0;
     for (const Group& group : demand.groups) dims |= contended(cluster_.nodes[node].room, group.shape->request);
     for (const PodId pod : cluster_.nodes[node].pods)

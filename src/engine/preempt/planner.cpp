@@ -4,7 +4,7 @@ namespace muster::engine {
 namespace {
 
 // Up to this many pods in all, a failed plan is tried again with every possible victim out of the way.
-constexpr PodId kFewPods = 1024;
+constexpr int kFewPods = 1024;
 // Victims times the claimant's pods.
 constexpr size_t kThoroughLimit = 4096;
 

@@ -32,7 +32,7 @@ void Prospects::boundReclaim() {
   reclaimable_.assign(cluster_.nodes.end(), std::nullopt);
   tree_ = {};
   Room room;
-  for (NodeId node = 0; node < cluster_.nodes.end(); ++node) {
+  for (NodeId node{}; node < cluster_.nodes.end(); ++node) {
     room = cluster_.nodes[node].room;
     bool anyVictim = false;
     for (const PodId id : cluster_.nodes[node].pods) {

@@ -8,9 +8,9 @@
 
 namespace muster::engine {
 
-using QueueId = int32_t;
-inline constexpr QueueId kRootQueue = 0;
-inline constexpr QueueId kDefaultQueue = 1;
+using model::QueueId;
+inline constexpr QueueId kRootQueue{0};
+inline constexpr QueueId kDefaultQueue{1};
 
 // What pods cost their queue, by dimension. GPUs are in thousandths, whoever made them.
 using Charge = std::vector<double>;

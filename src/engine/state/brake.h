@@ -7,7 +7,7 @@ namespace muster::engine {
 // Counts the accelerators that evictions take against an allowance.
 class Brake {
  public:
-  void set(const model::Brakes& brakes) { brakes_ = brakes; }
+  void set(const model::BrakeSettings& brakes) { brakes_ = brakes; }
   bool pausesAll() const { return brakes_.paused; }
   bool pausesEvictions() const { return brakes_.evictionsPaused; }
   // No further plan may begin.
@@ -25,7 +25,7 @@ class Brake {
   int64_t taken() const { return whole_ + (thousandths_ + model::kWholeDevice - 1) / model::kWholeDevice; }
 
  private:
-  model::Brakes brakes_;
+  model::BrakeSettings brakes_;
   int64_t whole_ = 0;
   int64_t thousandths_ = 0;
 };

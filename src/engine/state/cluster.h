@@ -102,8 +102,8 @@ class Cluster {
   Devices devices{nodes};
   Volumes volumes{nodes};
   QueueTree queues;
-  Slots<PodRecord> pods;
-  Slots<GangRecord> gangs;
+  Slots<PodRecord, PodId> pods;
+  Slots<GangRecord, GangId> gangs;
   // The pods whose state is Terminating.
   std::set<PodId> terminating;
   Changes changes;

@@ -108,14 +108,14 @@ void Cluster::setQueues(const std::vector<model::Queue>& specs) {
   if (specs == queueSpecs_) return;
   queueSpecs_ = specs;
   const auto forEachMember = [&](auto visit) {
-    for (PodId id = 0; id < pods.end(); ++id) {
+    for (PodId id{}; id < pods.end(); ++id) {
       if (pods[id].spec.gang != kNone) visit(id);
     }
   };
   forEachMember([&](PodId id) { count(id, -1), link(id, -1); });
   queues.replace(specs);
   changes.easedQueues.clear();
-  for (GangId id = 0; id < gangs.end(); ++id) {
+  for (GangId id{}; id < gangs.end(); ++id) {
     if (!gangs[id].live) continue;
     shapeGang(gangs[id], gangs[id].spec);
     noteGangChange(id);
@@ -252,7 +252,7 @@ void Cluster::install(PodId id, model::Pod spec, const Seat& before) {
   ++version;
 
   if (const size_t epoch = rules.classEpoch(); std::exchange(classEpoch_, epoch) != epoch) {
-    for (GangId gang = 0; gang < gangs.end(); ++gang) {
+    for (GangId gang{}; gang < gangs.end(); ++gang) {
       if (gangs[gang].pending == 0) continue;
       gangs[gang].demandIsStale = true;
       noteGangChange(gang);
@@ -304,11 +304,11 @@ void Cluster::forEachPlaced(const model::Requirement* anchor, const PodRules::Pl
     if (takesRoom(pod.seat.presence)) visit(pod.spec, pod.seat.node, pod.seat.presence);
   };
   if (anchor == nullptr) {
-    for (PodId id = 0; id < pods.end(); ++id) offer(id);
+    for (PodId id{}; id < pods.end(); ++id) offer(id);
     return;
   }
   const auto [indexed, added] = podsByLabel_.try_emplace(anchor->key);
-  for (PodId id = 0; added && id < pods.end(); ++id) {
+  for (PodId id{}; added && id < pods.end(); ++id) {
     const auto& labels = pods[id].spec.labels;
     if (!labels) continue;
     if (const Symbol* value = model::findLabel(*labels, anchor->key)) indexed->second[*value].insert(id);

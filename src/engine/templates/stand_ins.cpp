@@ -234,7 +234,7 @@ void StandIns::amend(model::Decisions& decisions) {
     std::erase_if(decisions.bindings, [&](const model::Binding& it) { return standsIn(it.pod); });
     std::erase_if(decisions.nominations, [&](const model::Nomination& it) { return standsIn(it.pod); });
     for (model::Eviction& eviction : decisions.evictions) std::erase_if(eviction.pods, standsIn);
-    std::erase_if(decisions.evictions, [](const model::Eviction& it) { return it.pods.empty(); });
+    std::erase_if(decisions.evictions, [](const model::Eviction& it) { return it.pods.empty() && !it.ofWorkload; });
   }
   decisions.bindings.insert(decisions.bindings.begin(), bindings_.begin(), bindings_.end());
   bindings_.clear();
