@@ -121,6 +121,8 @@ Step Controller::Parts::takeStep() {
 
 Controller::Controller(const Options& options) : parts_(std::make_unique<Parts>(options)) {}
 
+Controller& Controller::operator=(Controller&& other) noexcept = default;
+
 Controller::~Controller() = default;
 
 void Controller::ownerUnreadable(const OwnerRequest& request) { parts_->owners.markUnreadable(request); }
@@ -292,6 +294,8 @@ int64_t Controller::claimedGpus(const Symbol& namespaceName, std::string_view po
 }
 
 double Controller::engineSeconds() const { return parts_->engine.seconds(); }
+
+void Controller::checkInvariants() { parts_->engine.untimed().checkInvariants(); }
 
 manifest::Value Controller::usageHistory() const {
   using manifest::Value;

@@ -97,6 +97,7 @@ struct Queueing {
 class Controller {
  public:
   explicit Controller(const Options& options);
+  Controller& operator=(Controller&& other) noexcept;
   ~Controller();
 
   // Adds or replaces an object. One without a creationTimestamp counts as created at `arrival`.
@@ -167,6 +168,8 @@ class Controller {
   std::vector<Attempt> runningAttempts() const;
   // Wall time spent inside the engine on changes and decisions.
   double engineSeconds() const;
+  // Throws std::logic_error if the engine's accounts disagree with a recount. Tests call this.
+  void checkInvariants();
 
   // Past use, to be kept across a restart. Restoring throws InputError.
   manifest::Value usageHistory() const;

@@ -4,6 +4,8 @@
 
 #include "base/error.h"
 #include "base/strings.h"
+#include "control/brakes.h"
+#include "control/gang_timers.h"
 #include "control/provisioning/provisioner.h"
 #include "dialect/jobset/validation.h"
 #include "dialect/kueue/names.h"
@@ -23,7 +25,8 @@ control::Options forSimulation(control::Options options) {
 
 Simulation::Simulation(Scenario scenario, control::Options options)
     : scenario_(std::move(scenario)),
-      controller_(forSimulation(options)),
+      options_(forSimulation(options)),
+      controller_(options_),
       store_([this] { return cluster_.now(); }, [this](StoredObject& object) { deliver(object); }),
       webhook_(store_, options),
       cluster_(controller_, store_, webhook_, origin()),
@@ -190,7 +193,9 @@ void Simulation::runInstant() {
     const size_t pods = cluster_.pods().size();
     // The engine decides only once the other controllers have made all that follows from this instant.
     if (!provision() && !(reconciles_ && carryOut(controller_.reconcile(now)))) {
-      carryOut(controller_.step(now));
+      control::Step step = controller_.step(now);
+      if (checking_) controller_.checkInvariants();
+      carryOut(std::move(step));
       if (std::min(controller_.nextStep(), provisioner_ ? provisioner_->nextStep() : kNever) > now)
         return cluster_.countClaimedGpus();
     }
@@ -267,6 +272,23 @@ void Simulation::run(Duration until, const std::function<bool()>& done) {
 void Simulation::forgetFuture() {
   arrivals_.resize(arrived_);
   cluster_.forgetRunTimes();
+}
+
+void Simulation::restartController(const std::vector<model::Node>& nodes) {
+  manifest::Value saved = manifest::Value::object();
+  controller_.brakes().saveTo(saved);
+  controller_.gangTimers().saveTo(saved);
+  controller_ = control::Controller(options_);
+  controller_.brakes().restore(saved);
+  controller_.gangTimers().restore(saved);
+  for (const model::Node& node : nodes) controller_.setNode(node);
+  for (const StoredObject& object : store_.objects()) {
+    if (!object.gone && object.kind != &control::serviceKind())
+      controller_.apply(*object.kind, object.value(), cluster_.now());
+  }
+  for (const SimPod& pod : cluster_.pods()) {
+    if (!pod.gone && pod.object == nullptr) controller_.setPod(pod.pod.whole());
+  }
 }
 
 // The state holds until `next`. It is kept if it spans a multiple of the interval, which grows with the run.

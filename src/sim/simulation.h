@@ -27,6 +27,11 @@ class Simulation {
   void run(Duration until, const std::function<bool()>& done = {});
   // From here on nothing arrives, and only declared limits end a pod: what the scheduler itself can foresee.
   void forgetFuture();
+  // From here on, the engine's invariants are checked after each decision.
+  void checkEachDecision() { checking_ = true; }
+  // Puts a new controller in place, which knows only what a new leader would read from the cluster. A simulation keeps
+  // no copy of its nodes, so the caller gives them.
+  void restartController(const std::vector<model::Node>& nodes);
 
   Time origin() const { return scenario_.origin; }
   Duration elapsed() const { return cluster_.now() - origin(); }
@@ -86,6 +91,7 @@ class Simulation {
   void takeSample(Time next);
 
   Scenario scenario_;
+  control::Options options_;
   control::Controller controller_;
   Store store_;
   Webhook webhook_;
@@ -96,6 +102,7 @@ class Simulation {
   std::vector<Arrival> arrivals_;
   size_t arrived_ = 0;
   bool begun_ = false;
+  bool checking_ = false;
   // Whether the store has held anything that a reconciler acts on.
   bool reconciles_ = false;
   // Where each object of a file was last given.
