@@ -45,6 +45,10 @@ groups:
         expr: muster_eviction_brake_tripped == 1
         labels: {severity: critical}
         annotations: {summary: "Evictions have reached --max-evicted. They go on when the window passes, unless paused."}
+      - alert: MusterGuaranteeBrakeTripped
+        expr: muster_eviction_brake_guarantee_tripped == 1
+        labels: {severity: critical}
+        annotations: {summary: "Evictions for stated guarantees have reached --max-evicted, so guaranteed work waits."}
       - alert: MusterIsPaused
         expr: max by (scope) (muster_paused) == 1
         for: 30m

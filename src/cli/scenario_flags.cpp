@@ -89,7 +89,8 @@ void ScenarioFlags::printRemarks() const {
     fmt::print(stderr, "{}\n", report::printable(remarks[index]));
   }
   if (remarks.size() > kMostRemarks) fmt::print(stderr, "and {} more warnings\n", remarks.size() - kMostRemarks);
-  if (const int64_t trips = simulation_->controller().brakes().status().trips; trips > 0)
+  const control::BrakeStatus brakes = simulation_->controller().brakes().status();
+  if (const int64_t trips = brakes.general.trips + brakes.guarantees.trips; trips > 0)
     fmt::print(stderr, "note: the eviction brake tripped {}\n", counted(trips, "time"));
 }
 

@@ -20,88 +20,128 @@ int64_t Brakes::currentLimit() const {
   return std::max<int64_t>(kLeastAutomaticLimit, engine_.untimed().accelerators() / 4);
 }
 
+Allowance Brakes::allowanceFor(bool forGuarantee) const {
+  return forGuarantee && maxEvicted_ == kAutomaticEvictionLimit ? Allowance::Guarantees : Allowance::General;
+}
+
+AllowanceUse& Brakes::useOf(Allowance allowance) {
+  return allowance == Allowance::General ? status_.general : status_.guarantees;
+}
+
 void Brakes::setPause(Pause pause) {
   if (pause == status_.pause) return;
-  resuming_ |= std::exchange(status_.pause, pause) == Pause::All;
+  resuming_ |= status_.pause == Pause::All;
+  status_.pause = pause;
   changed_ = true;
 }
 
 bool Brakes::advance(Time now) {
   now_ = now;
-  const bool changed = std::exchange(changed_, false) || nextTimer() <= now;
-  if (std::exchange(resuming_, false)) {
+  const bool changed = changed_ || nextTimer() <= now;
+  changed_ = false;
+  if (resuming_) {
+    resuming_ = false;
     resumedAt_ = now;
     ++revision_;
   }
-  for (; nextTimer() <= now; window_.pop_front()) status_.evicted -= window_.front().accelerators;
+  for (; nextTimer() <= now; window_.pop_front())
+    useOf(window_.front().allowance).evicted -= window_.front().accelerators;
   return changed;
 }
 
 void Brakes::apply() {
   status_.limit = currentLimit();
   model::BrakeSettings brakes{.paused = status_.pause == Pause::All, .evictionsPaused = status_.pause != Pause::None};
-  if (status_.limit != kNoEvictionLimit) brakes.evictionAllowance = status_.limit - status_.evicted;
+  if (status_.limit != kNoEvictionLimit) brakes.evictionAllowance = status_.limit - status_.general.evicted;
+  if (maxEvicted_ == kAutomaticEvictionLimit) brakes.guaranteeAllowance = status_.limit - status_.guarantees.evicted;
   engine_->setBrakes(brakes);
-  status_.tripped &= status_.evicted >= status_.limit;
+  for (AllowanceUse* use : {&status_.general, &status_.guarantees}) use->tripped &= use->evicted >= status_.limit;
 }
 
 void Brakes::count(const model::Decisions& decisions) {
-  int64_t evicted = 0;
-  for (const model::Eviction& eviction : decisions.evictions) evicted += eviction.accelerators;
-  // Only a live cluster shows the window when there is no limit.
-  if (evicted > 0 && (outbox_.live() || maxEvicted_ != kNoEvictionLimit)) {
-    const Time at = (now_ + kSecond - 1) / kSecond * kSecond;
-    if (window_.empty() || window_.back().at < at) window_.push_back({.at = at});
-    window_.back().accelerators += evicted;
-    status_.evicted += evicted;
-    ++revision_;
+  for (const Allowance allowance : {Allowance::General, Allowance::Guarantees}) {
+    for (const model::Eviction& eviction : decisions.evictions) {
+      if (allowanceFor(eviction.forGuarantee) == allowance) charge(allowance, eviction.accelerators);
+    }
+    AllowanceUse& use = useOf(allowance);
+    if (use.tripped || use.evicted == 0 || use.evicted < status_.limit) continue;
+    use.tripped = true;
+    ++use.trips;
+    static constexpr Kind kConfigMap{.version = "v1", .name = "ConfigMap", .plural = "configmaps"};
+    outbox_.event({.object = {&kConfigMap, "kube-system", std::string(kBrakesMap)},
+                   .warning = true,
+                   .reason = "EvictionBrake",
+                   .message = describeTrip(allowance)});
   }
-  if (status_.evicted == 0 || status_.evicted < status_.limit || std::exchange(status_.tripped, true)) return;
-  ++status_.trips;
-  static constexpr Kind kConfigMap{.version = "v1", .name = "ConfigMap", .plural = "configmaps"};
-  outbox_.event({{&kConfigMap, "kube-system", std::string(kBrakesMap)}, true, "EvictionBrake", describeTrip()});
 }
 
-void Brakes::refund(int64_t accelerators) {
-  while (accelerators > 0 && !window_.empty()) {
-    const int64_t part = std::min(accelerators, window_.back().accelerators);
-    accelerators -= part;
-    status_.evicted -= part;
-    window_.back().accelerators -= part;
-    if (window_.back().accelerators == 0) window_.pop_back();
+void Brakes::charge(Allowance allowance, int64_t accelerators) {
+  if (accelerators == 0) return;
+  // Only a live cluster shows the window when there is no limit.
+  if (!outbox_.live() && maxEvicted_ == kNoEvictionLimit) return;
+  const Time at = std::max((now_ + kSecond - 1) / kSecond * kSecond, window_.empty() ? 0 : window_.back().at);
+  if (window_.empty() || window_.back().at < at || window_.back().allowance != allowance) {
+    window_.push_back({.at = at, .allowance = allowance});
+  }
+  window_.back().accelerators += accelerators;
+  useOf(allowance).evicted += accelerators;
+  ++revision_;
+}
+
+void Brakes::refund(const model::Eviction& eviction) {
+  const Allowance allowance = allowanceFor(eviction.forGuarantee);
+  int64_t owed = eviction.accelerators;
+  for (auto toll = window_.rbegin(); owed > 0 && toll != window_.rend(); ++toll) {
+    if (toll->allowance != allowance) continue;
+    const int64_t part = std::min(owed, toll->accelerators);
+    owed -= part;
+    toll->accelerators -= part;
+    useOf(allowance).evicted -= part;
     changed_ = true;
     ++revision_;
   }
+  std::erase_if(window_, [](const Toll& toll) { return toll.accelerators == 0; });
 }
 
-std::string Brakes::describeTrip() const {
-  int64_t left = status_.evicted;
+std::string Brakes::describeTrip(Allowance allowance) const {
+  const bool general = allowance == Allowance::General;
+  const int64_t evicted = (general ? status_.general : status_.guarantees).evicted;
+  int64_t left = evicted;
   Time until = now_;
   for (const Toll& toll : window_) {
     if (left < status_.limit) break;
+    if (toll.allowance != allowance) continue;
     left -= toll.accelerators;
     until = toll.at + kEvictionWindow;
   }
-  return fmt::format("evictions have taken {} within {}, and --max-evicted is {}: further ones wait until {}",
-                     counted(status_.evicted, "accelerator"), formatDuration(kEvictionWindow), status_.limit,
-                     formatTimestamp(until));
+  const bool sparesGuarantees = general && maxEvicted_ == kAutomaticEvictionLimit;
+  return fmt::format("evictions {}have taken {} within {}, and --max-evicted is {}: further ones wait until {}{}",
+                     general ? "" : "for stated guarantees ", counted(evicted, "accelerator"),
+                     formatDuration(kEvictionWindow), status_.limit, formatTimestamp(until),
+                     sparesGuarantees ? ", except for stated guarantees, which have their own allowance" : "");
 }
 
-// These hold no figure that moves, since each new message is written to every pod.
-model::Explanation Brakes::explain(bool planHeld) const {
+// The messages hold no figure that moves, since each new one is written to every pod.
+model::Explanation Brakes::explainGang(model::GangId id) const {
+  using enum model::Blocker;
   if (status_.pause == Pause::All) {
-    return {.blocker = model::Blocker::Paused, .message = "muster is paused, and starts nothing until `muster resume`"};
+    return {.blocker = Paused, .message = "muster is paused, and starts nothing until `muster resume`"};
   }
-  if (!planHeld) return {};
-  return {.blocker = model::Blocker::EvictionBrake,
-          .message = status_.pause == Pause::Evictions
-                         ? "it needs to evict other work, and evictions are paused until `muster resume`"
-                         : fmt::format("it needs to evict other work, and waits for the eviction brake: evictions "
-                                       "have reached --max-evicted within {}",
-                                       formatDuration(kEvictionWindow))};
+  if (!engine_.untimed().heldByBrake(id)) return {};
+  if (status_.pause == Pause::Evictions) {
+    return {.blocker = EvictionBrake,
+            .message = "it needs to evict other work, and evictions are paused until `muster resume`"};
+  }
+  std::string_view which = "evictions";
+  if (status_.guarantees.tripped) {
+    which = status_.general.tripped ? "both evictions for stated guarantees and other evictions"
+                                    : "evictions for stated guarantees";
+  }
+  return {.blocker = EvictionBrake,
+          .message = fmt::format("it needs to evict other work, and waits for the eviction brake: {} have reached "
+                                 "--max-evicted within {}",
+                                 which, formatDuration(kEvictionWindow))};
 }
-
-model::Explanation Brakes::explainGang(model::GangId id) const { return explain(engine_.untimed().heldByBrake(id)); }
 
 BrakeStatus Brakes::status() const {
   BrakeStatus status = status_;
@@ -112,24 +152,26 @@ BrakeStatus Brakes::status() const {
 void Brakes::saveTo(Value& state) const {
   if (resumedAt_ > 0) state.at("resumedAt") = formatMicroTimestamp(resumedAt_);
   for (const Toll& toll : window_) {
-    state.at("evicted").push(Value::object({{"at", formatTimestamp(toll.at)}, {"accelerators", toll.accelerators}}));
+    Value& stored = state.at("evicted").push(
+        Value::object({{"at", formatTimestamp(toll.at)}, {"accelerators", toll.accelerators}}));
+    if (toll.allowance == Allowance::Guarantees) stored.add("forGuarantee", true);
   }
 }
 
 void Brakes::restore(const Value& state) {
   std::deque<Toll> window;
-  int64_t evicted = 0;
   for (const Value& toll : state["evicted"].items()) {
-    window.push_back(
-        {dialect::decodeTime(toll["at"], 0), dialect::decodeCount(toll["accelerators"], "accelerators", 0)});
-    evicted += window.back().accelerators;
+    window.push_back({.at = dialect::decodeTime(toll["at"], 0),
+                      .accelerators = dialect::decodeCount(toll["accelerators"], "accelerators", 0),
+                      .allowance = allowanceFor(toll["forGuarantee"].boolean())});
   }
   if (!std::ranges::is_sorted(window, {}, &Toll::at)) refuse("the evictions are not in order of time");
   resumedAt_ = dialect::decodeTime(state["resumedAt"], 0);
   window_ = std::move(window);
-  status_.evicted = evicted;
-  // If so, that has been announced. If not, apply() finds out.
-  status_.tripped = evicted > 0;
+  status_.general.evicted = status_.guarantees.evicted = 0;
+  for (const Toll& toll : window_) useOf(toll.allowance).evicted += toll.accelerators;
+  // An allowance that is used up has been announced already. apply() clears this for one that is not.
+  for (AllowanceUse* use : {&status_.general, &status_.guarantees}) use->tripped = use->evicted > 0;
   changed_ = true;
 }
 

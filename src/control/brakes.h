@@ -17,16 +17,26 @@ inline constexpr std::string_view kBrakesMap = "muster-brakes";
 
 enum class Pause { None, Evictions, All };
 
+// What evictions have drawn on one allowance.
+struct AllowanceUse {
+  // This counts accelerators, within the window.
+  int64_t evicted = 0;
+  bool tripped = false;
+  // This counts from the start of the program.
+  int64_t trips = 0;
+};
+
 struct BrakeStatus {
   Pause pause = Pause::None;
-  // In accelerators, within the window.
-  int64_t evicted = 0;
+  // Each allowance has this size.
   int64_t limit = kNoEvictionLimit;
-  bool tripped = false;
-  // How often it has tripped since this program started.
-  int64_t trips = 0;
+  AllowanceUse general;
+  // Work that takes back its stated guarantee draws on this instead, but only under the automatic limit.
+  AllowanceUse guarantees;
   int64_t plansHeld = 0;
 };
+
+enum class Allowance { General, Guarantees };
 
 int64_t evictionLimitOf(const Options& options);
 
@@ -38,41 +48,44 @@ class Brakes {
 
   void setPause(Pause pause);
   Pause pause() const { return status_.pause; }
-  // When the last full pause ended; 0 if there was none.
+  // The last full pause ended then. This is 0 if there was none.
   Time resumedAt() const { return resumedAt_; }
 
-  // At the start of each step. Returns whether anything has changed.
+  // Call this at the start of each step. The result says whether anything has changed.
   bool advance(Time now);
-  // Before and after the engine decides.
+  // Call the first before the engine decides, and the second after.
   void apply();
   void count(const model::Decisions& decisions);
-  // For an eviction that was called off.
-  void refund(int64_t accelerators);
-  // Whether the next step must run at once.
+  // Call this for an eviction that was called off.
+  void refund(const model::Eviction& eviction);
+  // If this is true, the next step must run at once.
   bool changed() const { return changed_; }
   Time nextTimer() const { return window_.empty() ? kNever : window_.front().at + kEvictionWindow; }
 
-  // What keeps a waiting gang or workload back. The message is empty if the brakes do not.
+  // This says what keeps a waiting gang back. The message is empty if the brakes do not.
   model::Explanation explainGang(model::GangId id) const;
   BrakeStatus status() const;
-  // What the event says, while it is tripped.
-  std::string describeTrip() const;
+  // The event and the log say this when the allowance is used up.
+  std::string describeTrip(Allowance allowance) const;
 
-  // What must outlast a restart, apart from the pause itself. The revision grows whenever that changes.
+  // This saves what must outlast a restart, apart from the pause itself. The revision grows whenever that changes.
   void saveTo(manifest::Value& state) const;
   uint64_t revision() const { return revision_; }
-  // Throws InputError.
+  // This throws InputError.
   void restore(const manifest::Value& state);
 
  private:
   struct Toll {
-    // Rounded up to the second, which bounds their number.
+    // This is rounded up to the second, which bounds the number of tolls.
     Time at = 0;
     int64_t accelerators = 0;
+    Allowance allowance = Allowance::General;
   };
 
   int64_t currentLimit() const;
-  model::Explanation explain(bool planHeld) const;
+  Allowance allowanceFor(bool forGuarantee) const;
+  AllowanceUse& useOf(Allowance allowance);
+  void charge(Allowance allowance, int64_t accelerators);
 
   TimedEngine& engine_;
   Outbox& outbox_;

@@ -120,10 +120,10 @@ void Evictions::carryOut(Plan plan) {
         }
       };
       callOff(rest);
-      brakes_.refund(loss->eviction.accelerators);
+      brakes_.refund(loss->eviction);
       for (const auto& other : later) {
         callOff(other->removals);
-        brakes_.refund(other->eviction.accelerators);
+        brakes_.refund(other->eviction);
       }
     });
   }

@@ -83,8 +83,13 @@ void BrakeKeeper::store() {
   // Gangs go stale far more often than they are evicted, and a timer that is lost only starts again.
   constexpr Duration kPauseBetweenWrites = kSecond;
   const control::Brakes& brakes = controller_.brakes();
-  const int64_t trips = brakes.status().trips;
-  if (std::exchange(tripsLogged_, trips) != trips) log::warn("eviction brake: {}", brakes.describeTrip());
+  const control::BrakeStatus status = brakes.status();
+  const auto logTrip = [&](control::Allowance allowance) {
+    log::warn("eviction brake: {}", brakes.describeTrip(allowance));
+  };
+  if (status.general.trips != logged_.general.trips) logTrip(control::Allowance::General);
+  if (status.guarantees.trips != logged_.guarantees.trips) logTrip(control::Allowance::Guarantees);
+  logged_ = status;
 
   const uint64_t timers = controller_.gangTimers().revision();
   const bool urgent = order_ != storedOrder_ || brakes.revision() != storedBrakes_;

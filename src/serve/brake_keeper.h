@@ -36,7 +36,7 @@ class BrakeKeeper {
   bool warnedOfRead_ = false;
 
   PauseOrder order_;
-  int64_t tripsLogged_ = 0;
+  control::BrakeStatus logged_;
   // What the ConfigMap has, as far as it is known.
   PauseOrder storedOrder_;
   uint64_t storedBrakes_ = 0;

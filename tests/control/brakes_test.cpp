@@ -1,3 +1,4 @@
+#include <fmt/core.h>
 #include <gtest/gtest.h>
 
 #include "manifest/json.h"
@@ -57,8 +58,8 @@ TEST(Brakes, ARefusedEvictionDoesNotCount) {
   ASSERT_EQ(world.step(), "evict a");
   world.settle("evict a", Outcome::Refused);
   world.step();
-  EXPECT_EQ(world.controller.brakes().status().evicted, 0);
-  EXPECT_FALSE(world.controller.brakes().status().tripped);
+  EXPECT_EQ(world.controller.brakes().status().general.evicted, 0);
+  EXPECT_FALSE(world.controller.brakes().status().general.tripped);
   EXPECT_EQ(world.step(kMinute), "evict a");
 }
 
@@ -75,17 +76,60 @@ TEST(Brakes, TheWindowOutlastsARestartAndThenPasses) {
   handOver(before, after);
   EXPECT_EQ(after.step(kEvictionWindow - 1), "");
   EXPECT_TRUE(mentions(after.why("urgent"), "eviction brake"));
-  EXPECT_TRUE(after.controller.brakes().status().tripped);
-  EXPECT_EQ(after.controller.brakes().status().trips, 0) << "it is announced once";
+  EXPECT_TRUE(after.controller.brakes().status().general.tripped);
+  EXPECT_EQ(after.controller.brakes().status().general.trips, 0) << "it is announced once";
   EXPECT_EQ(after.controller.nextStep(), after.now + 1);
   EXPECT_EQ(after.step(1), "evict a");
+}
+
+model::Eviction evictionOf(int64_t accelerators, Allowance allowance) {
+  return {.accelerators = accelerators, .forGuarantee = allowance == Allowance::Guarantees};
+}
+
+std::string usesOf(World& world) {
+  world.step();
+  const BrakeStatus status = world.controller.brakes().status();
+  return fmt::format("{}{} {}{}", status.general.evicted, status.general.tripped ? "!" : "", status.guarantees.evicted,
+                     status.guarantees.tripped ? "!" : "");
+}
+
+TEST(Brakes, EachAllowanceIsChargedRefundedAndStoredApart) {
+  using enum Allowance;
+  World world(true);
+  Brakes& brakes = world.controller.brakes();
+  world.step();
+  brakes.count({.evictions = {evictionOf(70, Guarantees), evictionOf(8, General)}});
+  EXPECT_EQ(usesOf(world), "8 70!");
+  EXPECT_TRUE(mentions(brakes.describeTrip(Guarantees), "evictions for stated guarantees have taken 70 accelerators"));
+  world.step(kMinute);
+  brakes.count({.evictions = {evictionOf(4, Guarantees), evictionOf(60, General)}});
+  EXPECT_EQ(usesOf(world), "68! 74!");
+  brakes.refund(evictionOf(60, General));
+  EXPECT_EQ(usesOf(world), "8 74!");
+
+  World restarted(true);
+  handOver(world, restarted);
+  EXPECT_EQ(usesOf(restarted), "8 74!");
+  restarted.step(kEvictionWindow - kMinute);
+  EXPECT_EQ(usesOf(restarted), "0 4");
+
+  World numeric(Options{.live = true, .maxEvicted = 80});
+  handOver(world, numeric);
+  EXPECT_EQ(usesOf(numeric), "82! 0");
+}
+
+TEST(Brakes, AWindowThatNamesNoAllowanceIsTheGeneralOne) {
+  World world(true);
+  world.controller.brakes().restore(manifest::parseJson(
+      fmt::format(R"({{"evicted": [{{"at": "{}", "accelerators": 64}}]}})", formatTimestamp(world.now))));
+  EXPECT_EQ(usesOf(world), "64! 0");
 }
 
 TEST(Brakes, ADamagedRecordIsLeftOutAndAnUnknownWordPauses) {
   World world(true);
   const manifest::Value map = manifest::parseJson(R"({"data": {"pause": "true", "state.json": "{\"evicted\": 3}"}})");
   serve::restoreBrakeState(map, world.controller);
-  EXPECT_EQ(world.controller.brakes().status().evicted, 0);
+  EXPECT_EQ(world.controller.brakes().status().general.evicted, 0);
   EXPECT_EQ(serve::orderIn(map).pause, Pause::All);
   EXPECT_EQ(serve::orderIn({}).pause, Pause::None);
 }

@@ -14,6 +14,7 @@ tests:
       - {series: 'muster_queue_used{queue="a", resource="nvidia.com/gpu"}', values: 16x30 8x90}
       - {series: 'muster_queue_pending{queue="a", resource="nvidia.com/gpu"}', values: 8x120}
       - {series: muster_eviction_brake_tripped, values: 0x95 1x25}
+      - {series: muster_eviction_brake_guarantee_tripped, values: 0x95 1x25}
       - {series: 'muster_paused{scope="all"}', values: 1x20 0x100}
       - {series: 'muster_paused{scope="evictions"}', values: 0x60 1x60}
       - {series: muster_gpus, values: 100x120}
@@ -29,6 +30,7 @@ tests:
           - {labels: '{alertname="MusterWritesAreStuck"}', value: 1}
           - {labels: '{alertname="MusterEvictsOften"}', value: 1}
           - {labels: '{alertname="MusterEvictionBrakeTripped"}', value: 1}
+          - {labels: '{alertname="MusterGuaranteeBrakeTripped"}', value: 1}
           - {labels: '{alertname="MusterIsPaused"}', value: 1}
           - {labels: '{alertname="MusterQueueWaitsWithinQuota"}', value: 1}
           - {labels: '{alertname="MusterGpusAreStranded"}', value: 1}

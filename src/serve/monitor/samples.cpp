@@ -33,8 +33,12 @@ std::vector<MetricFamily> sampleCluster(const std::vector<QueueState>& queues, c
     MetricFamily& family = gauge("eviction_brake_" + name, help);
     if (value != control::kNoEvictionLimit) addSample(family, {}, static_cast<double>(value));
   };
-  ofBrake("tripped", "1 while evictions have reached --max-evicted.", brakes.tripped ? 1 : 0);
-  ofBrake("evicted", "Accelerators that evictions took in the last 10 minutes.", brakes.evicted);
+  ofBrake("tripped", "1 while evictions have reached --max-evicted.", brakes.general.tripped ? 1 : 0);
+  ofBrake("evicted", "Accelerators that evictions took in the last 10 minutes.", brakes.general.evicted);
+  ofBrake("guarantee_tripped", "1 while evictions for stated guarantees have used up their own allowance.",
+          brakes.guarantees.tripped ? 1 : 0);
+  ofBrake("guarantee_evicted", "Accelerators drawn on that allowance in the last 10 minutes.",
+          brakes.guarantees.evicted);
   ofBrake("limit", "--max-evicted, in accelerators.", brakes.limit);
   ofBrake("plans_held", "Plans to evict that wait for the brake or a pause.", brakes.plansHeld);
 
