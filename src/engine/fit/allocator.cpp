@@ -16,11 +16,11 @@ std::optional<std::vector<model::DevicePick>> Allocator::solve(std::span<const W
     values_[want].assign(wants[want].claim->sameAttributes.size(), nullptr);
     trails_[want].clear();
   }
-  if (!serve(0, 0, false)) return std::nullopt;
+  if (!serve(0, 0, /*tied=*/false)) return std::nullopt;
 
   std::vector<model::DevicePick> picks;
   for (int index = 0; index < std::ssize(slots_); ++index) {
-    const Slot& slot = slots_[index];
+    const ChosenOption& slot = slots_[index];
     for (const DeviceId device : candidatesOf(slot)) {
       if (owners_[device] != index) continue;
       owners_[device] = kNone;
@@ -31,11 +31,11 @@ std::optional<std::vector<model::DevicePick>> Allocator::solve(std::span<const W
   return picks;
 }
 
-const model::DeviceOption& Allocator::optionOf(const Slot& slot) const {
+const model::DeviceOption& Allocator::optionOf(const ChosenOption& slot) const {
   return wants_[slot.want].claim->requests[slot.request][slot.option];
 }
 
-const std::vector<DeviceId>& Allocator::candidatesOf(const Slot& slot) const {
+const std::vector<DeviceId>& Allocator::candidatesOf(const ChosenOption& slot) const {
   return *(*wants_[slot.want].candidates)[slot.request][slot.option];
 }
 
@@ -66,7 +66,7 @@ bool Allocator::serve(int want, int request, bool tied) {
 }
 
 // Settles the values of the option's attributes, from the one at `match` on.
-bool Allocator::agree(const Slot& slot, size_t match, bool tied) {
+bool Allocator::agree(const ChosenOption& slot, size_t match, bool tied) {
   const std::vector<int>& matches = optionOf(slot).matches;
   if (match == matches.size()) return fill(slot, tied);
   const Symbol*& agreed = values_[slot.want][matches[match]];
@@ -87,7 +87,7 @@ bool Allocator::agree(const Slot& slot, size_t match, bool tied) {
   return found;
 }
 
-bool Allocator::fill(const Slot& slot, bool tied) {
+bool Allocator::fill(const ChosenOption& slot, bool tied) {
   const auto index = static_cast<int>(slots_.size());
   slots_.push_back(slot);
   int64_t missing = optionOf(slot).count == model::kAllDevices ? std::ssize(candidatesOf(slot)) : optionOf(slot).count;
@@ -101,7 +101,7 @@ bool Allocator::fill(const Slot& slot, bool tied) {
   return false;
 }
 
-bool Allocator::suits(const Slot& slot, DeviceId device) const {
+bool Allocator::suits(const ChosenOption& slot, DeviceId device) const {
   return devices_[device].free() && std::ranges::all_of(optionOf(slot).matches, [&](int match) {
            const Symbol* value =
                model::findLabel(devices_[device].spec->attributes, wants_[slot.want].claim->sameAttributes[match]);

@@ -9,20 +9,20 @@ namespace muster::engine {
 using model::DeviceId;
 
 struct DeviceState {
-  // Absent for an id that is not in use.
+  // The spec is absent for an id that is not in use.
   std::optional<model::Device> spec;
-  // The placed pods and settled claims that have it.
+  // This many placed pods and settled claims have the device.
   int holders = 0;
-  // The unsettled claims that it could serve.
+  // The device could serve these unsettled claims.
   std::vector<int> suitors;
 
   bool free() const { return spec && !spec->taken && holders == 0; }
 };
 
-// For each request and option of a claim, the devices that qualify, free or not. Absent where the option is closed.
+// Lists the devices that qualify, free or not, for each request and option of a claim. A closed option has no list.
 using Candidates = std::vector<std::vector<std::optional<std::vector<DeviceId>>>>;
 
-// Gives free devices to several claims at once. It tries options and attribute values in turn; under each choice the
+// Gives free devices to several claims at once, trying options and attribute values in turn. Under each choice the
 // rest is a bipartite matching.
 class Allocator {
  public:
@@ -37,32 +37,32 @@ class Allocator {
   std::optional<std::vector<model::DevicePick>> solve(std::span<const Want> wants, int64_t steps);
 
  private:
-  // One request, with its chosen option.
-  struct Slot {
+  // This is one request, with its chosen option.
+  struct ChosenOption {
     int want = 0;
     int request = 0;
     int option = 0;
     uint64_t visited = 0;
   };
 
-  const model::DeviceOption& optionOf(const Slot& slot) const;
-  const std::vector<DeviceId>& candidatesOf(const Slot& slot) const;
+  const model::DeviceOption& optionOf(const ChosenOption& slot) const;
+  const std::vector<DeviceId>& candidatesOf(const ChosenOption& slot) const;
   template <typename Attempt>
   bool choose(int want, bool tied, size_t choices, Attempt attempt);
   bool serve(int want, int request, bool tied);
-  bool agree(const Slot& slot, size_t match, bool tied);
-  bool fill(const Slot& slot, bool tied);
-  bool suits(const Slot& slot, DeviceId device) const;
+  bool agree(const ChosenOption& slot, size_t match, bool tied);
+  bool fill(const ChosenOption& slot, bool tied);
+  bool suits(const ChosenOption& slot, DeviceId device) const;
   bool augment(int slot);
 
   const std::vector<DeviceState>& devices_;
   std::span<const Want> wants_;
   int64_t steps_ = 0;
   uint64_t visit_ = 0;
-  std::vector<Slot> slots_;
-  // By device: the slot that has it. All kNone between calls.
+  std::vector<ChosenOption> slots_;
+  // Each device is owned by the slot that has it, and by kNone between calls.
   std::vector<int> owners_;
-  // By want: the value of each attribute that must agree, and the choices made so far.
+  // Each want has the value of each attribute that must agree, and the choices made so far.
   std::vector<std::vector<const Symbol*>> values_;
   std::vector<std::vector<size_t>> trails_;
 };

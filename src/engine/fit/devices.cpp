@@ -33,7 +33,7 @@ uint64_t fingerprintOf(const Allocator::Want& want) {
   return sum;
 }
 
-// Labels, or with no key names, of which every node that reaches the device has one.
+// Returns labels, or with no key names, of which every node that reaches the device has one.
 model::Labels anchorsOf(const model::Device& device) {
   if (!device.node.empty() || !device.reach) return {{{}, device.node}};
   model::Labels anchors;
@@ -153,7 +153,7 @@ void Devices::hold(std::span<const model::DevicePick> picks, int sign) {
 
 // Enters the claim with the devices that it has or could have, or takes it out so that it can change.
 void Devices::court(int id, int sign) {
-  Claim& claim = claims_[id];
+  ClaimState& claim = claims_[id];
   if (claim.picks) return hold(*claim.picks, sign);
   if (sign > 0) claim.candidates = candidatesFor(*claim.spec, claim.users);
   forEachCandidate(claim.candidates, [&](DeviceId device) {
@@ -163,7 +163,8 @@ void Devices::court(int id, int sign) {
 }
 
 void Devices::catchUp() {
-  if (!std::exchange(candidatesAreStale_, false)) return;
+  if (!candidatesAreStale_) return;
+  candidatesAreStale_ = false;
   answers_.clear();
   for (int id = 0; id < claims_.end(); ++id) {
     if (claims_[id].spec != nullptr) court(id, -1), court(id, 1);
@@ -194,7 +195,7 @@ void Devices::enter(const User& user, const model::Pod& pod, bool bound) {
       if (!spec.sharedAs.empty()) sharedClaims_.emplace(spec.sharedAs, id);
     }
     if (id != kNone) {
-      Claim& claim = claims_[id];
+      ClaimState& claim = claims_[id];
       claim.users.push_back(user);
       if (bound && !claim.picks) {
         claim.picks = pod.devices;
@@ -209,7 +210,7 @@ void Devices::enter(const User& user, const model::Pod& pod, bool bound) {
 void Devices::leave(PodId pod) {
   for (const int id : claimsOf_[pod]) {
     if (id == kNone) continue;
-    Claim& claim = claims_[id];
+    ClaimState& claim = claims_[id];
     court(id, -1);
     eraseLast(claim.users, pod, &User::pod);
     if (claim.users.empty()) {
@@ -222,7 +223,7 @@ void Devices::leave(PodId pod) {
   claimsOf_.erase(pod);
 }
 
-// The unsettled claims that compete with the wants for a free device, or with those that do. Oldest first.
+// Returns the unsettled claims that compete with the wants for a free device, or with those that do, oldest first.
 std::vector<int> Devices::rivalsOf(std::span<const Allocator::Want> wants, std::span<const int> except) const {
   std::vector<int> rivals;
   boost::unordered_flat_set<DeviceId> seenDevices;
@@ -250,7 +251,7 @@ bool Devices::fit(std::span<const model::DeviceClaim> claims, NodeId node) {
   for (const model::DeviceClaim& spec : claims) {
     std::vector<User> users;
     if (const auto shared = sharedClaims_.find(spec.sharedAs); shared != sharedClaims_.end()) {
-      const Claim& claim = claims_[shared->second];
+      const ClaimState& claim = claims_[shared->second];
       if (claim.picks) {
         if (!std::ranges::all_of(*claim.picks, [&](const auto& it) { return reaches(it.device, node); })) return false;
         continue;
@@ -297,7 +298,7 @@ std::vector<model::DevicePick> Devices::settle(PodId pod) {
   std::vector<model::DevicePick> picks;
   const std::vector<int>& own = claimsOf_[pod];
   for (int index = 0; index < std::ssize(own); ++index) {
-    const Claim& claim = claims_[own[index]];
+    const ClaimState& claim = claims_[own[index]];
     if (!claim.picks) {
       const Allocator::Want want{claim.spec, &claim.candidates};
       std::vector<int> all = rivalsOf({&want, 1}, {});

@@ -7,7 +7,7 @@
 
 namespace muster::engine {
 
-// The devices, and the claims of the pods that have seats. A claim gets its devices only when its pod is bound. Until
+// Tracks devices and the claims of seated pods. A claim gets its devices only when its pod is bound. Until
 // then a newcomer fits if all the claims that compete with it can still be served, so no early choice costs a later
 // fit.
 class Devices {
@@ -19,13 +19,13 @@ class Devices {
   const model::Device* find(DeviceId id) const;
   // Replaces what the node has of the resources that devices count as.
   void countOn(model::Node& node) const;
-  // Whether any device is not tied to one node.
+  // Says whether any device is not tied to one node.
   bool anyRoaming() const { return roaming_ > 0; }
 
   // Adds the pod's seat, or takes it out.
   void count(PodId id, const model::Pod& pod, NodeId node, Presence presence, int sign);
   bool fit(std::span<const model::DeviceClaim> claims, NodeId node);
-  // For a pod that is seated as running, and about to be bound. The caller counts it again with these.
+  // Picks devices for a pod that is seated as running and about to be bound. The caller counts it again with these.
   std::vector<model::DevicePick> settle(PodId id);
 
  private:
@@ -34,16 +34,16 @@ class Devices {
     NodeId node;
     Presence presence;
   };
-  struct Claim {
+  struct ClaimState {
     model::SharedNeeds needs;
     const model::DeviceClaim* spec = nullptr;
     uint64_t serial = 0;
     std::vector<User> users;
     Candidates candidates;
-    // Present once it is settled.
+    // The picks are present once the claim is settled.
     std::optional<std::vector<model::DevicePick>> picks;
   };
-  // A kind, then a label or, with no key, a node's name. With neither, every node.
+  // An anchor is a kind, then a label or, with no key, a node's name. With neither it stands for every node.
   using Anchor = std::tuple<Symbol, Symbol, Symbol>;
 
   DeviceState& state(DeviceId id);
@@ -68,13 +68,13 @@ class Devices {
   HashMap<Symbol, std::map<Symbol, int>> countsByNode_;
   int roaming_ = 0;
 
-  Slots<Claim> claims_;
+  Slots<ClaimState> claims_;
   uint64_t claimsMade_ = 0;
   HashMap<Symbol, int> sharedClaims_;
-  // In the order of the pod's needs. kNone for a bound pod's own claim, whose devices the pod itself holds.
+  // These follow the pod's needs. A bound pod's own claim is kNone, since the pod itself holds its devices.
   HashMap<PodId, std::vector<int>> claimsOf_;
   bool candidatesAreStale_ = false;
-  // Since the last change, by a fingerprint of the question: many nodes reach the same devices.
+  // Many nodes reach the same devices, so answers are kept by a fingerprint of the question until the next change.
   HashMap<uint64_t, bool> answers_;
 };
 

@@ -92,7 +92,7 @@ Pool& Filter::pool() {
   return *pool_;
 }
 
-// A superset of the allowed nodes, where the filter names values, so that a selector for one host costs no scan.
+// Returns a superset of the allowed nodes if the filter names values, so that a selector for one host costs no scan.
 std::optional<std::vector<NodeId>> Filter::candidatesFromLabels() {
   // What a pod must reach is often on one node.
   for (const model::Reach& reach : spec_.reaches) {

@@ -4,19 +4,19 @@
 
 namespace muster::engine {
 
-// Null if there is none.
+// Returns null if there is none.
 const model::Requirement* firstInRequirement(const model::Selector& selector);
 bool matchesAny(const std::vector<model::NodeTerm>& terms, const model::Node& node);
 bool matchesSelector(const model::NodeFilter& filter, const model::Node& node);
 bool matchesAffinity(const model::NodeFilter& filter, const model::Node& node);
-// The first taint that keeps the pod off, or null.
+// Returns the first taint that keeps the pod off, or null.
 const model::Taint* untoleratedTaint(const model::NodeFilter& filter, const model::Node& node);
-// The first thing that the pod could not reach from the node, or null.
+// Returns the first thing that the pod could not reach from the node, or null.
 const model::Reach* unreached(const model::NodeFilter& filter, const model::Node& node);
-// As a DaemonSet's pod does, it names its node and tolerates a cordon.
+// Says whether the pod, as a DaemonSet's does, names its node and tolerates a cordon.
 bool tiesToNode(const model::NodeFilter& filter);
 
-// A pod's selector, node affinity, tolerations and reaches, with the nodes that they allow.
+// A filter is a pod's selector, node affinity, tolerations and reaches, with the nodes that they allow.
 class Filter {
  public:
   Filter(Nodes& nodes, model::NodeFilter spec)
@@ -25,9 +25,9 @@ class Filter {
   const model::NodeFilter& spec() const { return spec_; }
   bool tiedToNode() const { return tiedToNode_; }
   bool allows(NodeId node) const;
-  // Valid until a node's description changes.
+  // The pool is valid until a node's description changes.
   Pool& pool();
-  // Divides this filter's pool, or a part of it, by preference. Empty where all its nodes are equally preferred.
+  // Divides this filter's pool, or a part of it, by preference. Returns nothing if all nodes are equally preferred.
   std::span<const std::unique_ptr<Pool>> tiers(Pool& part);
 
  private:

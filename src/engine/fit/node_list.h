@@ -6,7 +6,7 @@
 
 namespace muster::engine {
 
-// Node ids, ascending. They are kept in short runs, so that a change costs no more in a long list than in a short one.
+// Keeps node ids ascending in short runs, so that a change costs no more in a long list than in a short one.
 class NodeList {
  public:
   NodeList() = default;
@@ -62,7 +62,7 @@ class NodeList {
     return std::partition_point(runs_.begin(), runs_.end() - 1, [&](const Run& run) { return run.back() < node; });
   }
 
-  // Apart from the runs, since it is read the most and is often alone.
+  // The lowest is kept apart from the runs, since it is read the most and is often alone.
   NodeId lowest_ = kNone;
   size_t size_ = 0;
   std::vector<Run> runs_;

@@ -53,12 +53,12 @@ NodeId Nodes::findOrAdd(const Symbol& name) {
 
 void Nodes::describe(NodeId id, const model::Node* spec) {
   NodeState& node = nodes_[id];
-  indexLabels(id, false);
+  indexLabels(id, /*add=*/false);
   presentCount_ += static_cast<int>(spec != nullptr) - static_cast<int>(node.present);
   outsideCount_ += static_cast<int>(spec != nullptr && spec->outside) - static_cast<int>(node.spec.outside);
   node.present = spec != nullptr;
   node.spec = node.present ? *spec : model::Node{.name = node.spec.name};
-  indexLabels(id, true);
+  indexLabels(id, /*add=*/true);
   for (auto& [keys, level] : levels_) level.assign(id, node.spec.labels);
 
   node.whole = {};
@@ -87,8 +87,8 @@ void Nodes::noteRoomChange(NodeId id) {
 
 uint64_t Nodes::fingerprint(NodeId id) {
   NodeState& node = nodes_[id];
-  if (std::exchange(node.fingerprintVersion, versions_[id]) != versions_[id])
-    node.fingerprint = mix(node.room.fingerprint(), node.sizeFingerprint);
+  if (node.fingerprintVersion != versions_[id]) node.fingerprint = mix(node.room.fingerprint(), node.sizeFingerprint);
+  node.fingerprintVersion = versions_[id];
   return node.fingerprint;
 }
 
@@ -123,7 +123,7 @@ void Nodes::indexLabels(NodeId id, bool add) {
 }
 
 model::Node withImpliedTaints(model::Node node) {
-  // First, so that a message names the cordon and not the taint that mirrors it.
+  // These go first, so that a message names the cordon and not the taint that mirrors it.
   if (!node.ready) node.taints.insert(node.taints.begin(), {.key = kNotReadyTaint});
   if (node.cordoned) node.taints.insert(node.taints.begin(), {.key = kCordonTaint});
   return node;

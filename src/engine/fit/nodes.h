@@ -17,27 +17,27 @@ using model::PodId;
 
 struct NodeState {
   Room room;
-  // False for a node known only from the pods on it.
+  // This is false for a node known only from the pods on it.
   bool present = false;
-  // Of the room and the node's size, kept by Nodes::fingerprint.
+  // Nodes::fingerprint keeps these, from the room and the node's size.
   uint32_t fingerprintVersion = 0;
   uint64_t fingerprint = 0;
   uint64_t sizeFingerprint = 0;
-  // The room with no pods.
+  // This is the room with no pods.
   Room whole;
-  // Every pod that takes room here, in no useful order.
+  // Every pod that takes room here is listed, in no useful order.
   std::vector<PodId> pods;
   std::vector<const model::HostPort*> ports;
   // Its taints include those that stand for a cordon and for not being ready.
   model::Node spec;
 };
 
-// The nodes that changed, for indexes that catch up only when they are used.
+// Lists the nodes that changed, for indexes that catch up only when they are used.
 class ChangeLog {
  public:
   void append(NodeId node, size_t keep);
   uint64_t end() const { return start_ + nodes_.size(); }
-  // Nothing if the log no longer reaches back to the position, or if more than `most` changes followed it.
+  // Returns nothing if the log no longer reaches back to the position, or if more than `most` changes followed it.
   std::optional<std::span<const NodeId>> since(uint64_t position, size_t most) const;
 
  private:
@@ -51,10 +51,10 @@ class Level {
  public:
   explicit Level(std::vector<Symbol> keys) : keys_(std::move(keys)) {}
 
-  // kNone where a label is missing.
+  // Returns kNone where a label is missing.
   int domainOf(NodeId node) const { return domains_[node]; }
   int domainCount() const { return static_cast<int>(samples_.size()); }
-  // A node that is, or last was, in the domain.
+  // Returns a node that is, or last was, in the domain.
   NodeId sample(int domain) const { return samples_[domain]; }
   const std::vector<Symbol>& keys() const { return keys_; }
   void assign(NodeId node, const model::Labels& labels);
@@ -81,7 +81,7 @@ class Nodes {
   void forgetIfUnused(NodeId id);
 
   void noteRoomChange(NodeId id);
-  // Rises with each change of the room, and is never reused.
+  // The version rises with each change of the room, and is never reused.
   uint32_t version(NodeId id) const { return versions_[id]; }
   uint64_t fingerprint(NodeId id);
   const ChangeLog& roomChanges() const { return roomChanges_; }
@@ -89,7 +89,7 @@ class Nodes {
 
   const Level& level(std::span<const Symbol> keys);
   const Level& level(const Symbol& key) { return level(std::span(&key, 1)); }
-  // In no useful order.
+  // The nodes come in no useful order.
   std::span<const NodeId> withLabel(const Symbol& key, const Symbol& value);
 
   Dimensions dimensions;
@@ -98,7 +98,7 @@ class Nodes {
   void indexLabels(NodeId id, bool add);
 
   Slots<NodeState, NodeId> nodes_;
-  // Apart from the nodes, so that a scan for changes reads little.
+  // These are kept apart from the nodes, so that a scan for changes reads little.
   std::vector<uint32_t> versions_;
   HashMap<Symbol, NodeId> byName_;
   int presentCount_ = 0;
@@ -106,7 +106,7 @@ class Nodes {
   ChangeLog roomChanges_;
   ChangeLog specChanges_;
   std::map<std::vector<Symbol>, Level> levels_;
-  // Only for the keys that have been asked for.
+  // Only the keys that have been asked for are indexed.
   HashMap<Symbol, HashMap<Symbol, std::vector<NodeId>>> byLabel_;
 };
 

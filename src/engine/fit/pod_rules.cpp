@@ -103,7 +103,7 @@ SharedTerm PodRules::term(Term::Kind kind, std::vector<model::PodMatcher> matche
   SharedTerm made(new Term{kind, std::move(matchers), &nodes_.level(key), std::move(over), ++termsMade_},
                   [this, identity](Term* unused) {
                     terms_.erase(identity);
-                    index(*unused, false);
+                    index(*unused, /*add=*/false);
                     delete unused;
                   });
   terms_[identity] = made;
@@ -114,7 +114,7 @@ SharedTerm PodRules::term(Term::Kind kind, std::vector<model::PodMatcher> matche
       if (std::ranges::find(usedKeys_, requirement.key) == usedKeys_.end()) usedKeys_.push_back(requirement.key);
     }
   }
-  index(*made, true);
+  index(*made, /*add=*/true);
   recount(*made);
   return made;
 }
@@ -227,7 +227,8 @@ bool PodRules::withinSkew(const Ties& ties, const Rules::Skew& skew, int domain)
   const Term& term = *skew.term;
   SpreadNodes& over = *term.over;
   const uint64_t now = nodes_.specChanges().end();
-  if (std::exchange(over.countedAt, now) != now) over.domainCounts.clear();
+  if (over.countedAt != now) over.domainCounts.clear();
+  over.countedAt = now;
   const auto [domains, added] = over.domainCounts.try_emplace(term.level, 0);
   if (added) {
     std::vector<bool> seen(term.level->domainCount());

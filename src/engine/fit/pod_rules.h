@@ -7,23 +7,23 @@
 
 namespace muster::engine {
 
-// How a pod is on its node.
+// A presence says how a pod is on its node.
 enum class Presence : uint8_t {
   None,
   Running,
-  // Terminating.
+  // The pod is terminating.
   Leaving,
   // Room is held for it until its victims are gone, or, when reserved, until other work ends by itself.
   Claimed,
   Reserved,
-  // Only inside a trial: it takes no room, and is charged to its disruption budget.
+  // Only a trial has these: the pod takes no room, and is charged to its disruption budget.
   Evicted,
 };
 
 constexpr bool takesRoom(Presence presence) { return presence != Presence::None && presence != Presence::Evicted; }
 constexpr bool isHeld(Presence presence) { return presence == Presence::Claimed || presence == Presence::Reserved; }
 
-// The nodes over which a spread constraint measures skew.
+// A spread constraint measures skew over these nodes.
 struct SpreadNodes {
   std::vector<Symbol> keys;
   model::NodeFilter filter;
@@ -45,15 +45,15 @@ struct Term {
   std::shared_ptr<SpreadNodes> over;
   uint64_t serial = 0;
   HashMap<int, int> matching;
-  // Of the pods that carry the term: how many repel, or the sum of their preferences.
+  // Of the pods that carry the term, this counts those that repel, or sums their preferences.
   HashMap<int, int> carried;
-  // Spread only: how many domains have each count.
+  // For a spread term, this says how many domains have each count.
   std::map<int, int> domainsWithCount;
 };
 
 using SharedTerm = std::shared_ptr<Term>;
 
-// The rules that one shape has about other pods.
+// These are the rules that one shape has about other pods.
 struct Rules {
   struct Preference {
     SharedTerm term;
@@ -69,14 +69,14 @@ struct Rules {
   std::vector<Preference> preferences;
   std::vector<Skew> spread;
   std::vector<Skew> preferredSpread;
-  // It competes with other pods for devices or volumes.
+  // The pod competes with other pods for devices or volumes.
   bool attaches = false;
 
-  // Whether placing another pod can turn a refusal into a fit.
+  // Says whether placing another pod can turn a refusal into a fit.
   bool dependOnOrder() const { return !affinity.empty() || !spread.empty(); }
 };
 
-// A pod's rules together with the terms that it matches.
+// Ties are a pod's rules together with the terms that it matches.
 struct Ties {
   const Rules* own = nullptr;
   std::vector<Term*> matched;
@@ -101,7 +101,7 @@ enum class Refusal {
   Avoided
 };
 
-// Pod affinity, anti-affinity and topology spread.
+// Checks pod affinity, anti-affinity and topology spread.
 class PodRules {
  public:
   // Calls back with every pod that takes room on a node and may carry the label, or with all for null.
@@ -120,9 +120,9 @@ class PodRules {
   size_t classEpoch() const { return usedKeys_.size(); }
 
   void count(const Ties& ties, NodeId node, Presence presence, int sign);
-  // With `lasting`, only what no further placement could cure.
+  // With `lasting`, this reports only what no further placement could cure.
   Refusal check(const Ties& ties, NodeId node, bool lasting = false);
-  // Whether the rules on this level alone let the pod into the node's domain.
+  // Says whether the rules on this level alone let the pod into the node's domain.
   bool admits(const Ties& ties, const Level& level, int domain);
   // Higher is better.
   int preference(const Ties& ties, NodeId node) const;
@@ -143,7 +143,7 @@ class PodRules {
   TextMap<std::weak_ptr<Term>> terms_;
   TextMap<std::weak_ptr<SpreadNodes>> spreadNodes_;
   uint64_t termsMade_ = 0;
-  // Terms by a label that their pods must have, and those with no such label.
+  // Terms are indexed by a label that their pods must have, if there is one.
   HashMap<std::pair<Symbol, Symbol>, std::vector<Term*>> byAnchor_;
   std::vector<Term*> unanchored_;
   std::vector<Symbol> usedKeys_;

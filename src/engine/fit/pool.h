@@ -16,8 +16,9 @@ class RoomFollower {
     if (position_ == nodes.roomChanges().end()) return;
     seen_.resize(members.size());
     const auto check = [&](size_t at) {
-      const uint32_t version = nodes.version(members[at]);
-      if (std::exchange(seen_[at], version) != version) changed(at);
+      if (seen_[at] == nodes.version(members[at])) return;
+      seen_[at] = nodes.version(members[at]);
+      changed(at);
     };
     if (const auto recent = nodes.roomChanges().since(position_, members.size() / 2)) {
       for (const NodeId node : *recent) {
@@ -43,7 +44,7 @@ class RoomFollower {
 
 class Split;
 
-// A fixed set of nodes, indexed by what is free on them. Nodes with the same room form a class.
+// A pool is a fixed set of nodes, indexed by what is free on them. Nodes with the same room form a class.
 class Pool {
  public:
   // The members ascend.
@@ -52,9 +53,9 @@ class Pool {
 
   const std::vector<NodeId>& members() const { return members_; }
   bool contains(NodeId node) const { return std::ranges::binary_search(members_, node); }
-  // False if no member could hold the request even when empty.
+  // Returns false if no member could hold the request even when empty.
   bool couldEverHold(const Request& request) const { return covers(largest_, request.lanes()); }
-  // Unique among all pools that this thread has made.
+  // The serial is unique among all pools that this thread has made.
   uint64_t serial() const { return serial_; }
 
   // Gives each class with room for the request to visit(its NodeList), while that returns true.
@@ -74,11 +75,11 @@ class Pool {
     });
   }
 
-  // How many such pods fit, counting no further than `enough`.
+  // Counts how many such pods fit, but no further than `enough`.
   int64_t slots(const Request& request, int64_t enough);
   Split& split(const Level& level);
 
-  // The members from the most preferred to the least, where the filter has preferences. Kept by Filter.
+  // Where the filter has preferences, it keeps the members here from the most preferred to the least.
   std::optional<std::vector<std::unique_ptr<Pool>>> tiers;
 
  private:

@@ -229,12 +229,12 @@ Lanes Room::lanes() const {
   Lanes lanes{};
   for (Dim dim = 0; dim < kFixedDims; ++dim) lanes[dim] = std::max<int64_t>(fixed_[dim], 0);
   lanes[kGpuDim] = freeThousandths();
-  for (const Other& other : others_) lanes[kDevicesLane] += other.extended ? std::max<int64_t>(other.free, 0) : 0;
+  for (const FreeAmount& other : others_) lanes[kDevicesLane] += other.extended ? std::max<int64_t>(other.free, 0) : 0;
   return lanes;
 }
 
 uint64_t Room::fingerprint() const {
-  // Sums, so that neither the order of devices nor trailing zeros matter.
+  // These are sums, so that neither the order of devices nor trailing zeros matter.
   uint64_t rest = 0;
   for (size_t i = 0; i < others_.size(); ++i) rest += others_[i].free != 0 ? mix(1, i, others_[i].free) : 0;
   for (const SharedDevice& device : shared_) rest += mix(2, device.used);

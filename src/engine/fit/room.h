@@ -8,7 +8,7 @@
 
 namespace muster::engine {
 
-// A resource's index. Those that nearly every pod uses have fixed ones.
+// A Dim is a resource's index. The resources that nearly every pod uses have fixed ones.
 using Dim = int;
 inline constexpr Dim kCpuDim = 0;
 inline constexpr Dim kMemoryDim = 1;
@@ -21,19 +21,19 @@ class Dimensions {
   Dim of(const Symbol& resource);
   const Symbol& name(Dim dim) const { return names_[dim]; }
   Dim count() const { return static_cast<Dim>(names_.size()); }
-  // Whether a vendor's domain names it, as it does devices.
+  // Says whether a vendor's domain names it, as it does devices.
   bool isExtended(Dim dim) const { return names_[dim].view().contains('/'); }
 
  private:
   std::vector<Symbol> names_{model::kCpu, model::kMemory, model::kGpu, model::kPods};
 };
 
-// What the indexes compare: the fixed dimensions, with GPUs in thousandths, then the sum of all other devices.
+// The indexes compare lanes: the fixed dimensions, with GPUs in thousandths, then the sum of all other devices.
 // A request fits a room only if none of its lanes is larger.
 using Lanes = std::array<int64_t, kFixedDims + 1>;
 inline constexpr int kDevicesLane = kFixedDims;
 
-// A node's GPUs, one bit each. Those past the 64th are counted but not told apart.
+// Each of a node's GPUs has one bit. GPUs past the 64th are counted but not told apart.
 using DeviceSet = uint64_t;
 
 struct Request {
@@ -49,7 +49,7 @@ struct Request {
   int64_t amount(Dim dim) const;
   bool sharesGpus() const { return share.devices > 0; }
   Lanes lanes() const;
-  // With all but devices rounded down a little, so that requests that are nearly alike share an index.
+  // Rounds all but devices down a little, so that requests that are nearly alike share an index.
   Request coarsened() const;
   // Visits each dimension that it asks for, with the amount. GPU shares are not among them.
   template <typename Visit>
@@ -62,13 +62,13 @@ struct Request {
 
   std::array<int64_t, kFixedDims> fixed{};
   std::vector<Other> others;
-  // For queues alone. None is of a fixed dimension.
+  // Only queues are charged these. None is of a fixed dimension.
   std::vector<Other> surcharge;
   model::GpuShare share;
   uint64_t fingerprint = 0;
 };
 
-// What is free on one node. Amounts are negative while room is held for a pod whose victims have yet to leave.
+// A room is what is free on one node. Amounts are negative while room is held for a pod whose victims have yet to go.
 class Room {
  public:
   struct SharedDevice {
@@ -76,23 +76,23 @@ class Room {
     int used;
   };
 
-  // GPUs: those that nobody uses at all.
+  // A GPU counts as free only if nobody uses any of it.
   int64_t free(Dim dim) const;
   void add(Dim dim, int64_t amount, bool extended);
   void setGpuMemory(int64_t mib) { gpuMemoryMib_ = mib; }
 
   bool fits(const Request& request) const;
   bool lacks(const Request& request, Dim dim) const;
-  // How many such pods fit, at most.
+  // Returns how many such pods fit, at most.
   int64_t slots(const Request& request) const;
-  // What the share takes of each device here; more than a whole device where it cannot be told.
+  // Returns what the share takes of each device here, or more than a whole device where it cannot be told.
   int thousandths(const model::GpuShare& share) const;
 
-  // The devices that a pod would get: for a share the fullest that fit, or the emptiest.
+  // Returns the devices that a pod would get: for a share the fullest that fit, or the emptiest.
   DeviceSet chooseDevices(const Request& request, bool emptiest = false) const;
-  // One set of devices for each different way to place the share.
+  // Returns one set of devices for each different way to place the share.
   std::vector<DeviceSet> deviceChoices(const Request& request) const;
-  // A device of which `used` thousandths are taken; an unused one for 0.
+  // Returns a device of which `used` thousandths are taken, or an unused one for 0.
   DeviceSet deviceAt(int used) const;
   bool fitsOn(const Request& request, DeviceSet devices) const;
 
@@ -102,11 +102,11 @@ class Room {
   const std::vector<SharedDevice>& sharedDevices() const { return shared_; }
   int64_t freeThousandths() const;
   Lanes lanes() const;
-  // Equal for rooms that fit the same pods.
+  // The fingerprint is equal for rooms that fit the same pods.
   uint64_t fingerprint() const;
 
  private:
-  struct Other {
+  struct FreeAmount {
     int64_t free = 0;
     bool extended = false;
   };
@@ -117,8 +117,8 @@ class Room {
   int openableDevices(const Request& request) const;
 
   std::array<int64_t, kFixedDims> fixed_{};
-  std::vector<Other> others_;
-  // By index.
+  std::vector<FreeAmount> others_;
+  // These ascend by index.
   std::vector<SharedDevice> shared_;
   DeviceSet wholeDevices_ = 0;
   int64_t gpuMemoryMib_ = 0;

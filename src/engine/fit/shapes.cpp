@@ -2,6 +2,13 @@
 
 namespace muster::engine {
 
+Symbol Shape::sharedClaim() const {
+  for (const model::DeviceClaim& claim : needs->claims) {
+    if (!claim.sharedAs.empty()) return claim.sharedAs;
+  }
+  return {};
+}
+
 Shape& Shapes::acquire(const model::SharedNeeds& needs) {
   std::unique_ptr<Shape>& shape = shapes_[needs.get()];
   if (!shape) {

@@ -5,17 +5,20 @@
 
 namespace muster::engine {
 
-// A pod's needs, compiled once for all the pods that have them.
+// A shape is a pod's needs, compiled once for all the pods that have them.
 struct Shape {
   Request request;
   std::shared_ptr<Filter> filter;
   Rules rules;
   model::SharedNeeds needs;
-  // Never reused.
+  // A serial is never reused.
   uint64_t serial = 0;
-  // Roughly in GPUs, with 32 CPUs or 256 GiB to one.
+  // The size is roughly in GPUs, with 32 CPUs or 256 GiB to one.
   double size = 0;
   int uses = 0;
+
+  // Returns the first claim that it shares with other pods, or an empty symbol.
+  Symbol sharedClaim() const;
 };
 
 class Shapes {

@@ -6,7 +6,7 @@
 
 namespace muster::engine {
 
-// Objects by small reusable id. They never move, and a free slot holds a default object.
+// Keeps objects by small reusable id. They never move, and a free slot holds a default object.
 template <typename Item, typename Index = int32_t>
 class Slots {
  public:
@@ -26,7 +26,7 @@ class Slots {
 
   Item& operator[](Index id) { return chunks_[id >> kChunkBits][id & (kChunk - 1)]; }
   const Item& operator[](Index id) const { return chunks_[id >> kChunkBits][id & (kChunk - 1)]; }
-  // One past the highest id ever given.
+  // Returns one past the highest id ever given.
   Index end() const { return static_cast<Index>(end_); }
 
  private:

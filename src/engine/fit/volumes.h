@@ -4,12 +4,12 @@
 
 namespace muster::engine {
 
-// How many volumes each node can attach, and which of them one pod has to itself.
+// Tracks how many volumes each node can attach, and which of them one pod has to itself.
 class Volumes {
  public:
   explicit Volumes(const Nodes& nodes) : nodes_(nodes) {}
 
-  // By driver. A driver that is not listed has no limit there.
+  // The limits are by driver. A driver that is not listed has no limit there.
   void setLimits(const Symbol& node, model::Resources limits);
   // The volumes must stay in place while they are counted.
   void count(const std::vector<model::Volume>& volumes, NodeId node, int sign);

@@ -37,8 +37,8 @@ NodeId Picker::pick(Pool& pool, const Probe& probe) {
 
 NodeId Picker::pickAmongEquals(Pool& pool, const Probe& probe) {
   Best best;
-  const Level* required = coarseLevelOf(probe.shape->rules, true);
-  if (const Level* level = required != nullptr ? required : coarseLevelOf(probe.shape->rules, false)) {
+  const Level* required = coarseLevelOf(probe.shape->rules, /*required=*/true);
+  if (const Level* level = required != nullptr ? required : coarseLevelOf(probe.shape->rules, /*required=*/false)) {
     Split& split = pool.split(*level);
     for (const Split::Domain& domain : split.domains()) {
       if (cluster_.rules.admits(probe.ties, *level, domain.id)) survey(*split.pool(domain.id), probe, best);
@@ -51,7 +51,8 @@ NodeId Picker::pickAmongEquals(Pool& pool, const Probe& probe) {
     if (weight <= 0 || term->matching.size() > kClassesCompared) continue;
     for (const auto& [domain, count] : term->matching) {
       const NodeId node = term->level->sample(domain);
-      if (pool.contains(node) && cluster_.refusal(probe, node) == Refusal::None) consider(node, probe, true, best);
+      if (pool.contains(node) && cluster_.refusal(probe, node) == Refusal::None)
+        consider(node, probe, /*prefers=*/true, best);
     }
   }
   return best.node;
@@ -64,7 +65,7 @@ void Picker::survey(Pool& pool, const Probe& probe, Best& best) {
     bool triedAll = true;
     pool.forEachClass(probe.request(), [&](const NodeList& alike) {
       if (!prefers && !probe.constrained) {
-        consider(alike.lowest(), probe, false, best);
+        consider(alike.lowest(), probe, /*prefers=*/false, best);
       } else if (prefers || best.node == kNone || scorer_.score(alike.lowest(), probe.request()).cost <= best.cost) {
         triedAll &= alike.size() <= tries;
         sample(alike, tries, probe, best);

@@ -5,26 +5,26 @@
 
 namespace muster::engine {
 
-// Where one pod is to go.
+// A placement says where one pod is to go.
 struct Placement {
   PodId pod = kNone;
   NodeId node = kNone;
   DeviceSet devices = 0;
-  // The nodes that it was chosen from. Valid during the batch.
+  // The node was chosen from this pool, which is valid during the batch.
   Pool* pool = nullptr;
 };
 
-// Chooses the node for one pod. It finds one whenever one fits, but compares only a bounded number.
+// The picker finds a node for a pod whenever one fits, but compares only a bounded number.
 class Picker {
  public:
   explicit Picker(Cluster& cluster) : cluster_(cluster), scorer_(cluster.nodes, cluster.settings.policy) {}
 
   Scorer& scorer() { return scorer_; }
-  // kNone if none fits.
+  // Returns kNone if no node fits.
   NodeId pick(Pool& pool, const Probe& probe);
   DeviceSet devicesOn(NodeId node, const Request& request);
-  // Seats the pods as running, in order, if every rule and limit allows it. Else returns the one that it stopped at,
-  // leaving the earlier ones seated.
+  // Seats the pods as running, in order, if every rule and limit allows it. Otherwise returns the pod that it stopped
+  // at, and leaves the earlier ones seated.
   const Placement* seatAsPlanned(std::span<const Placement> plan);
 
  private:

@@ -4,7 +4,7 @@
 
 namespace muster::engine {
 
-// What making room loses. The worst victim decides, then the sum of the work lost.
+// A loss is what making room costs. The worst victim decides, then the sum of the work lost.
 struct Loss {
   enum class Kind { Nothing, Surplus, WholeGang, Impossible };
 
@@ -22,16 +22,16 @@ struct Loss {
   }
 };
 
-// Lets a search go on where no node has room. It acts through the journal, so the search can undo it.
+// Lets a search go on where no node has room. A maker acts through the journal, so the search can undo it.
 class RoomMaker {
  public:
   virtual ~RoomMaker() = default;
 
   // Returns a node of the pool that now takes the pod, or kNone.
   virtual NodeId makeRoom(Pool& pool, const Probe& probe) = 0;
-  // Lowers the queue's use of the resource; false if it cannot.
+  // Lowers the queue's use of the resource, or returns false if it cannot.
   virtual bool makeQuota(const Breach& breach) = 0;
-  // A guess, to choose among topology domains.
+  // Guesses the loss, to choose among topology domains.
   virtual Loss estimate(Pool& pool, const Probe& probe, int pods) = 0;
   // The search has undone some moves.
   virtual void restart() = 0;

@@ -11,10 +11,10 @@ namespace {
 constexpr size_t kScoreCacheSize = 1 << 16;
 constexpr size_t kMostVariants = 100;
 constexpr size_t kMostSightings = 4096;
-// How much of the measure goes by filling the node. More of it wastes less CPU, and less of it pairs shares better.
+// This part of the measure goes by filling the node. More of it wastes less CPU, and less of it pairs shares better.
 constexpr double kFillPart = 0.1;
 
-// The part of the node that stays free after the pod, with devices counting most.
+// Returns the part of the node that stays free after the pod, with devices counting most.
 double partLeft(const NodeState& node, const Request& request) {
   static constexpr std::array<double, std::tuple_size_v<Lanes>> kWeights{1, 0.5, 4, 0, 4};
   const Lanes whole = node.whole.lanes();
@@ -122,7 +122,7 @@ Scorer::Spare& Scorer::spareOf(const Room& room) {
   return spare;
 }
 
-// How many thousandths of a GPU the usual pods could use before this one is placed, and not after.
+// Counts the thousandths of a GPU that the usual pods could use before this one is placed, and not after.
 Scorer::Score Scorer::strandedBy(const Room& room, const Request& request) {
   Spare& spare = spareOf(room);
   const double before = usable(spare);
@@ -153,7 +153,7 @@ Scorer::Score Scorer::strandedBy(const Room& room, const Request& request) {
   return best;
 }
 
-// A blend, over the mix, of two measures: the free thousandths on devices that one such pod could use (that of
+// Blends two measures over the mix: the free thousandths on devices that one such pod could use (that of
 // "Beware of Fragmentation", Weng et al., 2023), and those that filling the node with such pods would use.
 double Scorer::usable(const Spare& spare) const {
   double total = 0;

@@ -11,7 +11,7 @@ class Scorer {
   struct Score {
     // Lower is better.
     double cost = 0;
-    // For a share of one GPU: how much of the best device is in use. Otherwise -1.
+    // For a share of one GPU, this much of the best device is in use. For other pods it is -1.
     int deviceUse = -1;
   };
 
@@ -25,7 +25,7 @@ class Scorer {
   model::GpuCounts countGpus();
 
  private:
-  // The common pods that ask for the same GPUs.
+  // This stands for the common pods that ask for the same GPUs.
   struct Typical {
     struct Variant {
       double perCpu;
@@ -59,7 +59,7 @@ class Scorer {
 
   Nodes& nodes_;
   model::ScorePolicy policy_;
-  // By whole GPUs, thousandths and CPU.
+  // The key is whole GPUs, thousandths and CPU.
   std::map<std::tuple<int, int, int64_t>, Sighting> seen_;
   int64_t seenCount_ = 0;
   int64_t refreshedAt_ = 0;

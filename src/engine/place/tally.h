@@ -6,14 +6,14 @@
 
 namespace muster::engine {
 
-// What a search is to place.
+// A goal is what a search is to place.
 struct Goal {
   enum class Kind { Minimum, OneMore, Everything };
 
   Kind kind = Kind::Minimum;
-  // For OneMore: the leaf that is to gain a pod, with whatever else that takes.
+  // Under OneMore, this leaf is to gain a pod, with whatever else that takes.
   int leaf = kNone;
-  // Whether pods that only have room held count as placed.
+  // If this is set, pods that only have room held count as placed.
   bool withHeld = false;
 };
 
@@ -24,27 +24,27 @@ class Tally {
     int parent = kNone;
     int minPods = 0;
     int minChildren = 0;
-    // Pods beneath it: placed, still available, and placed by this search.
+    // These count the pods beneath it that are placed, still available, and placed by this search.
     int have = 0;
     int open = 0;
     int fresh = 0;
-    // What the leaves that must be filled still lack.
+    // The leaves that must be filled still lack this many.
     int owed = 0;
     int okChildren = 0;
     int ableChildren = 0;
     int startedChildren = 0;
-    // The goal names it; or every ancestor needs all its children.
+    // A branch is forced if the goal names it, and mandatory if it is forced or every ancestor needs all its children.
     bool forced = false;
     bool mandatory = false;
-    // The fewest new pods that satisfy it.
+    // No fewer new pods satisfy it.
     int cost = 0;
-    // Children and groups, in the order to try them.
+    // These are in the order to try them.
     std::vector<int> children;
     std::vector<int> groups;
 
     bool ok() const { return have >= minPods && okChildren >= minChildren; }
     bool able() const { return have + open >= minPods && ableChildren >= minChildren; }
-    // It must end satisfied.
+    // A live branch must end satisfied.
     bool live() const { return forced || fresh > 0; }
   };
 
@@ -53,18 +53,18 @@ class Tally {
   int open(int group) const { return open_[group]; }
   int taken(int group) const { return taken_[group]; }
 
-  // Counts `pods` of the group as placed, or as not available. Negative takes that back.
+  // Counts `pods` of the group as placed, or as not available. A negative count takes that back.
   void take(int group, int pods);
   void withhold(int group, int pods);
-  // Tries the group, and the subgroups above it, before their siblings. False if it already came first.
+  // Tries the group, and the subgroups above it, before their siblings. Returns false if it already came first.
   bool promote(int group);
 
   bool done() const { return unfinished_ == 0; }
   bool doomed() const { return doomed_ > 0; }
-  // Whether the goal still calls for this subgroup to be satisfied.
+  // Says whether the goal still calls for this subgroup to be satisfied.
   bool needed(int part) const;
   bool needsPodFrom(int group) const;
-  // A lower bound on the pods that satisfying the subgroup takes from the chosen groups.
+  // Returns a lower bound on the pods that satisfying the subgroup takes from the chosen groups.
   int leastPods(int part, const std::function<bool(int group)>& chosen) const;
 
  private:

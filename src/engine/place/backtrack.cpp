@@ -1,8 +1,10 @@
-// The part of GangSearch that tries every arrangement, within a budget of steps.
+#include "engine/place/backtrack.h"
+
 #include <algorithm>
+#include <boost/unordered/unordered_flat_set.hpp>
 
 #include "engine/fit/mix.h"
-#include "engine/place/gang_search.h"
+#include "engine/place/domains.h"
 
 namespace muster::engine {
 namespace {
@@ -14,33 +16,51 @@ constexpr int kAlwaysSolved = 8;
 constexpr size_t kDeepest = 2'000;
 constexpr size_t kMostGroupsLookedAhead = 16;
 
-}  // namespace
+class Backtracker {
+ public:
+  explicit Backtracker(SearchState& search) : search_(search) {}
+  Outcome run();
 
-Outcome GangSearch::backtrack() {
-  const bool small = tally_[0].open <= kAlwaysSolved && std::ranges::all_of(demand_->groups, [](const Group& it) {
-                       return std::ssize(it.shape->filter->pool().members()) <= kAlwaysSolved;
-                     });
+ private:
+  bool isOrderSensitive(int index) const;
+  bool explore(uint64_t state, bool orderMatters);
+  bool exploreOpenGroups(uint64_t state, bool orderMatters);
+  bool branchOn(int index, uint64_t state, bool orderMatters);
+  std::vector<NodeId> distinctNodes(Pool& pool, const Probe& probe);
+  bool hasLastingFit(int index);
+
+  SearchState& search_;
+  Cluster& cluster_ = search_.cluster;
+  Tally& tally_ = search_.tally;
+  int64_t stepsLeft_ = 0;
+  std::vector<int> groupOrder_;
+  std::vector<bool> orderSensitive_;
+  boost::unordered_flat_set<uint64_t> explored_;
+};
+
+Outcome Backtracker::run() {
+  const bool small =
+      tally_[0].open <= kAlwaysSolved && std::ranges::all_of(search_.demand->groups, [](const Group& it) {
+        return std::ssize(it.shape->filter->pool().members()) <= kAlwaysSolved;
+      });
   stepsLeft_ = small ? std::numeric_limits<int64_t>::max() : kStepBudget;
-  explored_.clear();
-  groupOrder_.clear();
   const auto list = [&](const auto& self, int part) -> void {
     std::ranges::copy(tally_[part].groups, std::back_inserter(groupOrder_));
     for (const int child : tally_[part].children) self(self, child);
   };
   list(list, 0);
-  orderSensitive_.clear();
-  for (int index = 0; index < std::ssize(demand_->groups); ++index) orderSensitive_.push_back(isOrderSensitive(index));
+  for (int index = 0; index < std::ssize(search_.demand->groups); ++index)
+    orderSensitive_.push_back(isOrderSensitive(index));
 
-  const bool found = explore(0, std::ranges::count(orderSensitive_, true) > 0);
-  const bool finished = std::exchange(stepsLeft_, 0) > 0;
-  return found ? Outcome::Placed : finished ? Outcome::NoRoom : Outcome::OutOfSteps;
+  if (explore(0, std::ranges::count(orderSensitive_, true) > 0)) return Outcome::Placed;
+  return stepsLeft_ > 0 ? Outcome::NoRoom : Outcome::OutOfSteps;
 }
 
-// Whether the group has an affinity or spread rule, or counts for a fellow member's.
-bool GangSearch::isOrderSensitive(int index) const {
-  const Ties& ties = probes_[index].ties;
+// Says whether the group has an affinity or spread rule, or counts for a fellow member's.
+bool Backtracker::isOrderSensitive(int index) const {
+  const Ties& ties = search_.probes[index].ties;
   return ties.own->dependOnOrder() ||
-         (!ties.matched.empty() && std::ranges::any_of(demand_->groups, [&](const Group& other) {
+         (!ties.matched.empty() && std::ranges::any_of(search_.demand->groups, [&](const Group& other) {
            const Rules& rules = other.shape->rules;
            return std::ranges::any_of(rules.affinity, [&](const SharedTerm& term) { return ties.matches(*term); }) ||
                   std::ranges::any_of(rules.spread, [&](const Rules::Skew& skew) { return ties.matches(*skew.term); });
@@ -48,10 +68,10 @@ bool GangSearch::isOrderSensitive(int index) const {
 }
 
 // `state` is a sum over the choices made, so it is the same in whatever order they were made.
-bool GangSearch::explore(uint64_t state, bool orderMatters) {
+bool Backtracker::explore(uint64_t state, bool orderMatters) {
   if (tally_.done()) return true;
   if (tally_.doomed() || stepsLeft_ <= 0 || !explored_.insert(state).second) return false;
-  if (placements_.size() >= kDeepest) stepsLeft_ = 0;
+  if (search_.placements.size() >= kDeepest) stepsLeft_ = 0;
   stepsLeft_ -= 1 + std::ssize(groupOrder_) / 8;
 
   std::vector<std::pair<int, int>> shutOut;
@@ -65,7 +85,7 @@ bool GangSearch::explore(uint64_t state, bool orderMatters) {
   return false;
 }
 
-bool GangSearch::exploreOpenGroups(uint64_t state, bool orderMatters) {
+bool Backtracker::exploreOpenGroups(uint64_t state, bool orderMatters) {
   std::vector<std::pair<int, int>> closed;
   const auto close = [&](int index) {
     closed.emplace_back(index, tally_.open(index));
@@ -74,7 +94,8 @@ bool GangSearch::exploreOpenGroups(uint64_t state, bool orderMatters) {
   if (orderMatters) {
     // These are tried in every order, and even beyond the minimum, since one may be what lets another in.
     for (const int index : groupOrder_) {
-      if (orderSensitive_[index] && tally_.open(index) > 0 && branchOn(index, state, true)) return true;
+      if (orderSensitive_[index] && tally_.open(index) > 0 && branchOn(index, state, /*orderMatters=*/true))
+        return true;
     }
     for (const int index : groupOrder_) {
       if (orderSensitive_[index]) close(index);
@@ -84,7 +105,7 @@ bool GangSearch::exploreOpenGroups(uint64_t state, bool orderMatters) {
   for (const int index : groupOrder_) {
     if (tally_.doomed() || stepsLeft_ <= 0) break;
     if (!tally_.needsPodFrom(index)) continue;
-    if (branchOn(index, state, false)) return true;
+    if (branchOn(index, state, /*orderMatters=*/false)) return true;
     close(index);
     state += mix(2, index);
   }
@@ -92,44 +113,44 @@ bool GangSearch::exploreOpenGroups(uint64_t state, bool orderMatters) {
   return false;
 }
 
-bool GangSearch::branchOn(int index, uint64_t state, bool orderMatters) {
+bool Backtracker::branchOn(int index, uint64_t state, bool orderMatters) {
   if (stepsLeft_ <= 0) return false;
   int outermost = kNone;
-  for (int part = group(index).leaf; part != kNone; part = gang_->parentOf(part)) {
-    if (needsScope(part)) outermost = part;
+  for (int part = search_.group(index).leaf; part != kNone; part = search_.gang->parentOf(part)) {
+    if (search_.needsScope(part)) outermost = part;
   }
   if (outermost != kNone) {
-    return tryScopes(outermost, [&] {
+    return tryScopes(search_, outermost, Levels::RequiredOnly, [&] {
       --stepsLeft_;
-      return branchOn(index, state + mix(3, outermost, scopes_[outermost]->domain), orderMatters);
+      return branchOn(index, state + mix(3, outermost, search_.scopes[outermost]->domain), orderMatters);
     });
   }
 
-  Pool* pool = narrow(group(index).shape->filter->pool(), group(index).leaf);
+  Pool* pool = search_.poolFor(index);
   if (pool == nullptr) return false;
-  const Request& request = probes_[index].request();
-  const Checkpoint start = checkpoint();
-  for (const NodeId node : distinctNodes(*pool, probes_[index])) {
-    if (!withinLimits(nextPod(index), node)) continue;
+  const Request& request = search_.probes[index].request();
+  const SearchState::Checkpoint start = search_.checkpoint();
+  for (const NodeId node : distinctNodes(*pool, search_.probes[index])) {
+    if (!search_.withinLimits(search_.nextPod(index), node)) continue;
     for (const DeviceSet devices : cluster_.nodes[node].room.deviceChoices(request)) {
-      seat(index, node, devices, pool);
+      search_.seat(index, node, devices, pool);
       if (explore(state + mix(4, index, node, request.sharesGpus() ? devices : 0), orderMatters)) return true;
-      rewind(start);
+      search_.rewind(start);
       if (--stepsLeft_ <= 0) return false;
     }
   }
   return false;
 }
 
-// The nodes that take the pod, leaving out those that no member of the gang could tell from an earlier one.
-std::vector<NodeId> GangSearch::distinctNodes(Pool& pool, const Probe& probe) {
-  const bool tied = std::ranges::any_of(probes_, &Probe::constrained);
-  const bool oneFilter =
-      std::ranges::all_of(demand_->groups, [&](const Group& it) { return it.shape->filter == probe.shape->filter; });
+// Returns the nodes that take the pod, leaving out those that no member of the gang could tell from an earlier one.
+std::vector<NodeId> Backtracker::distinctNodes(Pool& pool, const Probe& probe) {
+  const bool tied = std::ranges::any_of(search_.probes, &Probe::constrained);
+  const bool oneFilter = std::ranges::all_of(search_.demand->groups,
+                                             [&](const Group& it) { return it.shape->filter == probe.shape->filter; });
   std::vector<const Level*> levels;
-  for (int part = 0; gang_->hasTopology && part < std::ssize(gang_->parts); ++part) {
-    if (topology(part).required < 0) continue;
-    const Level* level = &levelAt(topology(part), topology(part).required);
+  for (int part = 0; search_.gang->hasTopology && part < std::ssize(search_.gang->parts); ++part) {
+    if (search_.topology(part).required < 0) continue;
+    const Level* level = &search_.levelAt(search_.topology(part), search_.topology(part).required);
     if (std::ranges::find(levels, level) == levels.end()) levels.push_back(level);
   }
 
@@ -145,7 +166,7 @@ std::vector<NodeId> GangSearch::distinctNodes(Pool& pool, const Probe& probe) {
       }
       uint64_t look = cluster_.nodes.fingerprint(node);
       for (const Level* level : levels) look = mix(look, level->domainOf(node));
-      for (const Group& other : oneFilter ? std::span<const Group>() : demand_->groups) {
+      for (const Group& other : oneFilter ? std::span<const Group>() : search_.demand->groups) {
         look = mix(look, other.shape->filter->pool().contains(node));
       }
       if (looks.insert(look).second) found.push_back(node);
@@ -157,21 +178,28 @@ std::vector<NodeId> GangSearch::distinctNodes(Pool& pool, const Probe& probe) {
   return found;
 }
 
-// False if the group has no node left, whatever else is placed.
-bool GangSearch::hasLastingFit(int index) {
-  const Probe& probe = probes_[index];
+// Returns false if the group has no node left, whatever else is placed.
+bool Backtracker::hasLastingFit(int index) {
+  const Probe& probe = search_.probes[index];
   for (const SharedTerm& term : probe.shape->rules.affinity) {
-    const auto couldCome = [&](int other) { return tally_.open(other) > 0 && probes_[other].ties.matches(*term); };
+    const auto couldCome = [&](int other) {
+      return tally_.open(other) > 0 && search_.probes[other].ties.matches(*term);
+    };
     if (term->matching.empty() && std::ranges::none_of(groupOrder_, couldCome)) return false;
   }
-  Pool* pool = narrow(probe.shape->filter->pool(), group(index).leaf);
+  Pool* pool = search_.poolFor(index);
   bool found = false;
   if (pool == nullptr) return false;
   pool->forEachClass(probe.request(), [&](const NodeList& alike) {
-    found = !alike.forEach([&](NodeId node) { return cluster_.refusal(probe, node, true) != Refusal::None; });
+    found =
+        !alike.forEach([&](NodeId node) { return cluster_.refusal(probe, node, /*lasting=*/true) != Refusal::None; });
     return !found;
   });
   return found;
 }
+
+}  // namespace
+
+Outcome backtrack(SearchState& search) { return Backtracker(search).run(); }
 
 }  // namespace muster::engine
