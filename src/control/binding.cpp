@@ -33,7 +33,7 @@ void Pods::sendDueBinds() {
     if (record->removed || !record->bindAssumed) continue;
     --bindsAllowed_;
     outbox_.send(Bind{record->ref(), record->pod.node, record->pod.started, record->pod.gpus},
-                 [this, record](Outcome outcome, std::string_view detail) {
+                 [this, record](WriteOutcome outcome, std::string_view detail) {
                    ++bindsAllowed_;
                    settleBind(*record, outcome, detail);
                    sendDueBinds();
@@ -43,7 +43,7 @@ void Pods::sendDueBinds() {
 
 void Pods::takeBack(TrackedPod& record, std::string_view reason, Time now) {
   now_ = now;
-  if (!reason.empty()) return settleBind(record, Outcome::Refused, reason);
+  if (!reason.empty()) return settleBind(record, WriteOutcome::Refused, reason);
   unassume(record);
 }
 
@@ -60,9 +60,9 @@ bool Pods::unassume(TrackedPod& record) {
   return true;
 }
 
-void Pods::settleBind(TrackedPod& record, Outcome outcome, std::string_view detail) {
+void Pods::settleBind(TrackedPod& record, WriteOutcome outcome, std::string_view detail) {
   constexpr int kLongestPauseExponent = 5;
-  if (outcome == Outcome::Done) {
+  if (outcome == WriteOutcome::Done) {
     return outbox_.eventLater([bound = record.shared_from_this()]() -> Event {
       const dialect::Pod& pod = bound->pod;
       return {bound->ref(), false, "Scheduled",
@@ -71,7 +71,7 @@ void Pods::settleBind(TrackedPod& record, Outcome outcome, std::string_view deta
   }
   if (!unassume(record)) return;
   // The first retry is at once, before other work can take the room that the rest of its gang relies on.
-  if (++record.bindFailures == 1 && outcome == Outcome::Refused) return;
+  if (++record.bindFailures == 1 && outcome == WriteOutcome::Refused) return;
   record.bindFailure = detail;
   record.bindAgainAt = now_ + (kSecond << std::min(record.bindFailures - 1, kLongestPauseExponent));
   agenda_.touchAt(record.bindAgainAt, record);

@@ -110,7 +110,7 @@ Step Controller::Parts::takeStep() {
     if (confinement.permits(write)) {
       step.writes.push_back(std::move(write));
     } else {
-      outbox.settle(write.id, Outcome::Refused, "its namespace is outside --namespace-selector");
+      outbox.settle(write.id, WriteOutcome::Refused, "its namespace is outside --namespace-selector");
     }
   }
   std::erase_if(step.problems, [&](const Problem& problem) {
@@ -166,7 +166,7 @@ Step Controller::step(Time now) {
   return parts.takeStep();
 }
 
-void Controller::settle(WriteId id, Outcome outcome, std::string_view detail) {
+void Controller::settle(WriteId id, WriteOutcome outcome, std::string_view detail) {
   parts_->outbox.settle(id, outcome, detail);
 }
 

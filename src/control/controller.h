@@ -128,7 +128,7 @@ class Controller {
   Step reconcile(Time now);
   // For a standby: digests the changes so far, so that its first step() is quick. The result holds no writes.
   Step catchUp(Time now);
-  void settle(WriteId id, Outcome outcome, std::string_view detail = {});
+  void settle(WriteId id, WriteOutcome outcome, std::string_view detail = {});
   // What has become ready since the last step, without deciding again.
   Step moreWrites();
   // Binds that are decided, and wait for others to be settled.

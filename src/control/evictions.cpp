@@ -136,9 +136,10 @@ void Evictions::remove(const std::shared_ptr<const GangLoss>& loss, const Remova
   for (const PodHandle& victim : removal.victims) {
     if (removal.guarded && !force) write.guarded.push_back(victim->ref());
   }
-  outbox_.send(std::move(write), [this, loss, &removal, force, then](Outcome outcome, std::string_view /*detail*/) {
+  outbox_.send(std::move(write), [this, loss, &removal, force, then](WriteOutcome outcome,
+                                                                     std::string_view /*detail*/) {
     OwnerEntry& workload = *removal.workload;
-    if (outcome == Outcome::Done) {
+    if (outcome == WriteOutcome::Done) {
       suspensions_.push_back(std::make_shared<Suspension>(Suspension{.workload = removal.workload,
                                                                      .uid = workload.owner->self.uid,
                                                                      .loss = loss,
@@ -169,13 +170,13 @@ void Evictions::evict(const std::shared_ptr<const GangLoss>& loss, const PodHand
   const bool ofJob = dialect::workloadOf(victim->pod.owner) == Workload::Job ||
                      dialect::workloadOf(victim->pod.owner) == Workload::JobSet;
   outbox_.send(Evict{victim->ref(), loss->eviction.cause, loss->eviction.message, ofJob, force},
-               [this, loss, victim, then](Outcome outcome, std::string_view detail) {
-                 if (outcome == Outcome::Done) announce(*loss, *victim);
-                 if (outcome == Outcome::Refused) {
+               [this, loss, victim, then](WriteOutcome outcome, std::string_view detail) {
+                 if (outcome == WriteOutcome::Done) announce(*loss, *victim);
+                 if (outcome == WriteOutcome::Refused) {
                    outbox_.event({victim->ref(), true, "EvictionRefused", std::string(detail)});
                    spare(*victim, true);
                  }
-                 if (then) then(outcome == Outcome::Refused);
+                 if (then) then(outcome == WriteOutcome::Refused);
                });
 }
 
@@ -251,9 +252,9 @@ void Evictions::advance(const std::shared_ptr<Suspension>& suspension) {
   }
   suspension->resuming = true;
   suspension->wakeAt = kNever;
-  outbox_.send(Resume{workload.ref()}, [this, suspension](Outcome outcome, std::string_view detail) {
+  outbox_.send(Resume{workload.ref()}, [this, suspension](WriteOutcome outcome, std::string_view detail) {
     suspension->resuming = false;
-    if (outcome != Outcome::Refused) return finish(*suspension);
+    if (outcome != WriteOutcome::Refused) return finish(*suspension);
     suspension->wakeAt = suspension->resumeAgainAt = now_ + kResumePause;
     outbox_.event({suspension->workload->ref(), true, "ResumeRefused", std::string(detail)});
   });

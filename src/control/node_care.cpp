@@ -125,7 +125,7 @@ class NodeCare final : public Reconciler {
     if (!context_.options.live) return;
     context_.outbox.send(
         annotating(name, skipAnnotations(formatTimestamp(until), fault)),
-        [this, name](Outcome /*outcome*/, std::string_view /*detail*/) {
+        [this, name](WriteOutcome /*outcome*/, std::string_view /*detail*/) {
           // From here on the annotation decides, so that removing it ends the skip.
           const model::Node* marked = find(name);
           if (marked != nullptr && marked->withheldUntil > now_ && marked->withheld == Withheld::Failing)
@@ -217,8 +217,8 @@ class NodeCare final : public Reconciler {
       }
       Patch patch = annotating(name, std::move(annotations));
       patch.patch.at("metadata").at("resourceVersion") = leftovers.resourceVersion;
-      context_.outbox.send(std::move(patch), [this](Outcome outcome, std::string_view /*detail*/) {
-        if (outcome == Outcome::Refused) tidyAgainAt_ = now_ + kTidyAgainAfter;
+      context_.outbox.send(std::move(patch), [this](WriteOutcome outcome, std::string_view /*detail*/) {
+        if (outcome == WriteOutcome::Refused) tidyAgainAt_ = now_ + kTidyAgainAfter;
       });
     }
   }

@@ -7,7 +7,7 @@ void Outbox::send(decltype(Write::action) action, OnOutcome onOutcome) {
   if (onOutcome) unsettled_.emplace(lastId_, std::move(onOutcome));
 }
 
-void Outbox::settle(WriteId id, Outcome outcome, std::string_view detail) {
+void Outbox::settle(WriteId id, WriteOutcome outcome, std::string_view detail) {
   const auto found = unsettled_.find(id);
   if (found == unsettled_.end()) return;
   const OnOutcome onOutcome = std::move(found->second);

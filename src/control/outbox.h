@@ -11,12 +11,12 @@ namespace muster::control {
 // Collects what the driver is to do, and routes each outcome back to whoever asked.
 class Outbox {
  public:
-  using OnOutcome = std::function<void(Outcome outcome, std::string_view detail)>;
+  using OnOutcome = std::function<void(WriteOutcome outcome, std::string_view detail)>;
 
   explicit Outbox(bool live) : live_(live) {}
 
   void send(decltype(Write::action) action, OnOutcome onOutcome = {});
-  void settle(WriteId id, Outcome outcome, std::string_view detail);
+  void settle(WriteId id, WriteOutcome outcome, std::string_view detail);
   void want(OwnerRequest request) { next_.wantedOwners.push_back(std::move(request)); }
   // For the driver, and as an event on the object.
   void problem(const ObjectRef& object, std::string message, std::string_view reason = "Invalid");

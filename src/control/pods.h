@@ -69,7 +69,7 @@ class Pods {
   void withdraw(TrackedPod& record);
   void sendDueBinds();
   bool unassume(TrackedPod& record);
-  void settleBind(TrackedPod& record, Outcome outcome, std::string_view detail);
+  void settleBind(TrackedPod& record, WriteOutcome outcome, std::string_view detail);
 
   std::vector<Symbol> schedulerNames_;
   const Confinement& confinement_;

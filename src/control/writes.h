@@ -98,7 +98,7 @@ struct Write {
 };
 
 // What is known to have happened. A driver that lost the reply finds out before it answers.
-enum class Outcome {
+enum class WriteOutcome {
   Done,
   // The object is gone, or is no longer what the write assumed.
   Obsolete,

@@ -148,21 +148,22 @@ void ObjectWriter::takeReply(const Handle& call, const kube::Response& response)
   }
   if (isPastItsEnd(object) || (call->deletes() && object["metadata"]["deletionTimestamp"].isNull())) {
     watches_.takeRemoval(ref);
-    return finish(call, control::Outcome::Done, {});
+    return finish(call, control::WriteOutcome::Done, {});
   }
   // A custom resource's status takes a patch whatever uid it names.
   const bool replaced = !call->creates() && hasOtherUid(object, ref);
   watches_.take(*ref.kind, std::move(object));
-  finish(call, replaced ? control::Outcome::Obsolete : control::Outcome::Done, {});
+  finish(call, replaced ? control::WriteOutcome::Obsolete : control::WriteOutcome::Done, {});
 }
 
 void ObjectWriter::lookUp(const Handle& call, const kube::Response& failure) {
   const auto onObject = [this, call, failure](const kube::Response& response) {
-    using control::Outcome;
+    using control::WriteOutcome;
     const control::ObjectRef& ref = call->object();
     if (response.notFound() && !call->creates()) {
       watches_.takeRemoval(ref);
-      return finish(call, call->deletes() && call->doubtful ? Outcome::Done : Outcome::Obsolete, failure.message);
+      return finish(call, call->deletes() && call->doubtful ? WriteOutcome::Done : WriteOutcome::Obsolete,
+                    failure.message);
     }
     if (response.notFound() || response.status == 403) return judgeFailure(call, failure);
     manifest::Value object;
@@ -175,7 +176,7 @@ void ObjectWriter::lookUp(const Handle& call, const kube::Response& failure) {
     const bool replaced = call->creates() ? !call->doubtful : hasOtherUid(object, ref);
     const bool done = call->doubtful && showsEffect(call->action, object);
     watches_.take(*ref.kind, std::move(object));
-    if (replaced || done) return finish(call, replaced ? Outcome::Obsolete : Outcome::Done, failure.message);
+    if (replaced || done) return finish(call, replaced ? WriteOutcome::Obsolete : WriteOutcome::Done, failure.message);
     judgeFailure(call, failure);
   };
   const control::ObjectRef& ref = call->object();
@@ -186,16 +187,16 @@ void ObjectWriter::lookUp(const Handle& call, const kube::Response& failure) {
 // Without the API server's own answer, the request may yet take effect. Only sending it again settles that.
 void ObjectWriter::judgeFailure(const Handle& call, const kube::Response& failure) {
   constexpr int kMostServerErrors = 3;
-  if (failure.conflict()) return finish(call, control::Outcome::Obsolete, failure.message);
+  if (failure.conflict()) return finish(call, control::WriteOutcome::Obsolete, failure.message);
   if (failure.status == 500 ? ++call->serverErrors < kMostServerErrors : failure.status == 0 || failure.status > 500) {
     client_.loop().after(call->nextPause(), [this, call] { transmit(call); });
     return;
   }
   log::warn("{}: {}", call->key, failure.message);
-  finish(call, control::Outcome::Refused, failure.message);
+  finish(call, control::WriteOutcome::Refused, failure.message);
 }
 
-void ObjectWriter::finish(const Handle& call, control::Outcome outcome, const std::string& detail) {
+void ObjectWriter::finish(const Handle& call, control::WriteOutcome outcome, const std::string& detail) {
   --underWay_;
   if (call->next) {
     waiting_.push_front(std::move(call->next));

@@ -12,7 +12,7 @@ namespace muster::serve {
 class ObjectWriter {
  public:
   using Action = std::variant<control::Create, control::Patch, control::Delete>;
-  using Done = std::function<void(control::Outcome outcome, const std::string& detail)>;
+  using Done = std::function<void(control::WriteOutcome outcome, const std::string& detail)>;
 
   ObjectWriter(kube::Client& client, Watches& watches) : client_(client), watches_(watches) {}
 
@@ -31,7 +31,7 @@ class ObjectWriter {
   void takeReply(const Handle& call, const kube::Response& response);
   void lookUp(const Handle& call, const kube::Response& failure);
   void judgeFailure(const Handle& call, const kube::Response& failure);
-  void finish(const Handle& call, control::Outcome outcome, const std::string& detail);
+  void finish(const Handle& call, control::WriteOutcome outcome, const std::string& detail);
 
   kube::Client& client_;
   Watches& watches_;

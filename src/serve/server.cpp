@@ -38,7 +38,7 @@ Server::Server(kube::Client& client, const control::Options& options, Election* 
       brakes_(client, controller_, [this] { wake(); }) {
   if (election != nullptr) client.transport().guardWrites([election] { return election->mayWrite(); });
   if (monitor == nullptr) return;
-  writer_.observe([monitor](control::WriteId id, control::Outcome outcome) { monitor->noteOutcome(id, outcome); });
+  writer_.observe([monitor](control::WriteId id, control::WriteOutcome outcome) { monitor->noteOutcome(id, outcome); });
   keepMonitoring();
 }
 

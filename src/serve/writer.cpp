@@ -12,7 +12,7 @@ namespace muster::serve {
 namespace {
 
 using control::ObjectRef;
-using control::Outcome;
+using control::WriteOutcome;
 using kube::Priority;
 using kube::Request;
 using manifest::Value;
@@ -21,9 +21,11 @@ Value uidPrecondition(const ObjectRef& object) {
   return Value::object({{"preconditions", Value::object({{"uid", object.uid}})}});
 }
 
-std::optional<Outcome> doneIf(bool condition) { return condition ? std::optional(Outcome::Done) : std::nullopt; }
+std::optional<WriteOutcome> doneIf(bool condition) {
+  return condition ? std::optional(WriteOutcome::Done) : std::nullopt;
+}
 
-std::optional<Outcome> isTerminating(const Value& pod) {
+std::optional<WriteOutcome> isTerminating(const Value& pod) {
   return doneIf(!pod["metadata"]["deletionTimestamp"].isNull());
 }
 
@@ -54,7 +56,7 @@ std::string Writer::pathOf(const ObjectRef& object, std::string_view subresource
 }
 
 Writer::Done Writer::settler(control::WriteId id) {
-  return [this, id](Outcome outcome, const std::string& detail) {
+  return [this, id](WriteOutcome outcome, const std::string& detail) {
     --unsettled_;
     if (observer_) observer_(id, outcome);
     controller_.settle(id, outcome, detail);
@@ -75,16 +77,16 @@ void Writer::sendUntilKnown(Request request, const ObjectRef& object, Priority p
 
 void Writer::transmit(const std::shared_ptr<Attempt>& attempt) {
   const auto onResponse = [this, attempt](const kube::Response& response) {
-    if (response.ok()) return attempt->done(Outcome::Done, {});
+    if (response.ok()) return attempt->done(WriteOutcome::Done, {});
     if (response.outcome == kube::Outcome::Unsent || response.status == 401) {
       client_.loop().after(attempt->nextPause(), [this, attempt] { transmit(attempt); });
     } else if (response.notFound()) {
-      attempt->done(Outcome::Obsolete, response.message);
+      attempt->done(WriteOutcome::Obsolete, response.message);
     } else if (response.outcome == kube::Outcome::Lost || response.conflict() || response.status == 422) {
       lookUp(attempt, response);
     } else {
       log::warn("{}: {}", describe(attempt->object), response.message);
-      attempt->done(Outcome::Refused, response.message);
+      attempt->done(WriteOutcome::Refused, response.message);
     }
   };
   client_.send(attempt->request, onResponse, attempt->priority);
@@ -93,7 +95,7 @@ void Writer::transmit(const std::shared_ptr<Attempt>& attempt) {
 void Writer::lookUp(const std::shared_ptr<Attempt>& attempt, const kube::Response& doubtful) {
   constexpr int kMostServerErrors = 3;
   const auto onObject = [this, attempt, doubtful](const kube::Response& response) {
-    if (response.notFound()) return attempt->done(Outcome::Obsolete, doubtful.message);
+    if (response.notFound()) return attempt->done(WriteOutcome::Obsolete, doubtful.message);
     if (!response.ok()) {
       client_.loop().after(attempt->nextPause(), [this, attempt, doubtful] { lookUp(attempt, doubtful); });
       return;
@@ -102,17 +104,17 @@ void Writer::lookUp(const std::shared_ptr<Attempt>& attempt, const kube::Respons
     try {
       object = response.value();
     } catch (const InputError& error) {
-      return attempt->done(Outcome::Refused, error.what());
+      return attempt->done(WriteOutcome::Refused, error.what());
     }
     if (object["metadata"]["uid"].text() != attempt->object.uid)
-      return attempt->done(Outcome::Obsolete, doubtful.message);
+      return attempt->done(WriteOutcome::Obsolete, doubtful.message);
     if (const auto outcome = attempt->verdict(object)) return attempt->done(*outcome, doubtful.message);
     // Without the API server's own answer, the request may yet take effect. Only sending it again settles that.
     const bool answered = doubtful.status == 500 ? ++attempt->serverErrors >= kMostServerErrors
                                                  : doubtful.status > 0 && doubtful.status < 500;
     if (answered) {
       log::warn("{}: {}", describe(attempt->object), doubtful.message);
-      return attempt->done(Outcome::Refused, doubtful.message);
+      return attempt->done(WriteOutcome::Refused, doubtful.message);
     }
     client_.loop().after(attempt->nextPause(), [this, attempt] { transmit(attempt); });
   };
@@ -123,12 +125,12 @@ void Writer::carryOut(control::Bind bind, Done done) {
   if (hook_ == nullptr || !hook_->concerns(bind)) return postBinding(bind, std::move(done));
   const auto shared = std::make_shared<const control::Bind>(std::move(bind));
   hook_->prepare(*shared, [this, shared, done = std::move(done)](const std::string& refusal) {
-    const auto finish = [this, shared, done](Outcome outcome, const std::string& detail) {
-      if (outcome != Outcome::Done) hook_->abandoned(*shared);
+    const auto finish = [this, shared, done](WriteOutcome outcome, const std::string& detail) {
+      if (outcome != WriteOutcome::Done) hook_->abandoned(*shared);
       done(outcome, detail);
     };
     if (refusal.empty()) return postBinding(*shared, finish);
-    finish(Outcome::Refused, refusal);
+    finish(WriteOutcome::Refused, refusal);
   });
 }
 
@@ -145,10 +147,10 @@ void Writer::postBinding(const control::Bind& bind, Done done) {
   }
   binding.add("target", Value::object({{"kind", "Node"}, {"name", bind.node.view()}}));
 
-  const auto verdict = [node = bind.node](const Value& pod) -> std::optional<Outcome> {
+  const auto verdict = [node = bind.node](const Value& pod) -> std::optional<WriteOutcome> {
     const std::string_view actual = pod["spec"]["nodeName"].text();
-    if (actual == node.view()) return Outcome::Done;
-    return !actual.empty() || isTerminating(pod) ? std::optional(Outcome::Obsolete) : std::nullopt;
+    if (actual == node.view()) return WriteOutcome::Done;
+    return !actual.empty() || isTerminating(pod) ? std::optional(WriteOutcome::Obsolete) : std::nullopt;
   };
   sendUntilKnown({.method = kube::Method::Post,
                   .path = pathOf(bind.pod, "binding"),
@@ -168,11 +170,12 @@ void Writer::postEviction(const ObjectRef& pod, bool dryRun, Done done) {
 }
 
 void Writer::removePod(const control::Evict& evict, Done done) {
-  postEviction(evict.pod, false, [this, evict, done = std::move(done)](Outcome outcome, const std::string& detail) {
-    if (outcome != Outcome::Refused || !evict.force) return done(outcome, detail);
-    sendUntilKnown(Request::remove(pathOf(evict.pod), uidPrecondition(evict.pod)), evict.pod, Priority::High,
-                   isTerminating, done);
-  });
+  postEviction(evict.pod, false,
+               [this, evict, done = std::move(done)](WriteOutcome outcome, const std::string& detail) {
+                 if (outcome != WriteOutcome::Refused || !evict.force) return done(outcome, detail);
+                 sendUntilKnown(Request::remove(pathOf(evict.pod), uidPrecondition(evict.pod)), evict.pod,
+                                Priority::High, isTerminating, done);
+               });
 }
 
 void Writer::setJobTracking(const ObjectRef& pod, bool tracked, Done done) {
@@ -184,20 +187,22 @@ void Writer::setJobTracking(const ObjectRef& pod, bool tracked, Done done) {
 void Writer::carryOut(control::Evict evict, Done done) {
   log::info("evicting {}: {}", describe(evict.pod), evict.message);
   if (!evict.uncounted) return removePod(evict, std::move(done));
-  const Done retrackIfRefused = [this, pod = evict.pod, done](Outcome outcome, const std::string& detail) {
-    if (outcome != Outcome::Refused) return done(outcome, detail);
-    setJobTracking(pod, true, [done, detail](Outcome, const std::string&) { done(Outcome::Refused, detail); });
+  const Done retrackIfRefused = [this, pod = evict.pod, done](WriteOutcome outcome, const std::string& detail) {
+    if (outcome != WriteOutcome::Refused) return done(outcome, detail);
+    setJobTracking(pod, true,
+                   [done, detail](WriteOutcome, const std::string&) { done(WriteOutcome::Refused, detail); });
   };
-  const Done removeIfUntracked = [this, evict, retrackIfRefused, done](Outcome outcome, const std::string& detail) {
-    if (outcome == Outcome::Done) return removePod(evict, retrackIfRefused);
+  const Done removeIfUntracked = [this, evict, retrackIfRefused, done](WriteOutcome outcome,
+                                                                       const std::string& detail) {
+    if (outcome == WriteOutcome::Done) return removePod(evict, retrackIfRefused);
     done(outcome, "its Job would count the eviction as a failure, since the finalizer cannot be removed: " + detail);
   };
-  const Done untrack = [this, pod = evict.pod, removeIfUntracked, done = std::move(done)](Outcome outcome,
+  const Done untrack = [this, pod = evict.pod, removeIfUntracked, done = std::move(done)](WriteOutcome outcome,
                                                                                           const std::string& detail) {
-    if (outcome != Outcome::Done) return done(outcome, detail);
+    if (outcome != WriteOutcome::Done) return done(outcome, detail);
     setJobTracking(pod, false, removeIfUntracked);
   };
-  if (evict.force) return untrack(Outcome::Done, {});
+  if (evict.force) return untrack(WriteOutcome::Done, {});
   postEviction(evict.pod, true, untrack);
 }
 
@@ -206,12 +211,12 @@ void Writer::carryOut(control::Suspend suspend, Done done) {
   if (!suspend.guarded.empty()) {
     const ObjectRef pod = std::move(suspend.guarded.back());
     suspend.guarded.pop_back();
-    postEviction(
-        pod, true,
-        [this, rest = std::move(suspend), done = std::move(done)](Outcome outcome, const std::string& detail) mutable {
-          if (outcome == Outcome::Refused) return done(outcome, detail);
-          carryOut(std::move(rest), std::move(done));
-        });
+    postEviction(pod, true,
+                 [this, rest = std::move(suspend), done = std::move(done)](WriteOutcome outcome,
+                                                                           const std::string& detail) mutable {
+                   if (outcome == WriteOutcome::Refused) return done(outcome, detail);
+                   carryOut(std::move(rest), std::move(done));
+                 });
     return;
   }
   const ObjectRef& workload = suspend.workload;

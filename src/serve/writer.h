@@ -18,14 +18,16 @@ class Writer {
   // It must outlive the writer.
   void setBindHook(BindHook& hook) { hook_ = &hook; }
   // Told of each write as it is settled.
-  void observe(std::function<void(control::WriteId, control::Outcome)> observer) { observer_ = std::move(observer); }
+  void observe(std::function<void(control::WriteId, control::WriteOutcome)> observer) {
+    observer_ = std::move(observer);
+  }
   void send(control::Write write);
   size_t unsettled() const { return unsettled_; }
 
  private:
-  using Done = std::function<void(control::Outcome outcome, const std::string& detail)>;
+  using Done = std::function<void(control::WriteOutcome outcome, const std::string& detail)>;
   // Reads from the object whether the request took effect; empty if it did not.
-  using Verdict = std::function<std::optional<control::Outcome>(const manifest::Value& object)>;
+  using Verdict = std::function<std::optional<control::WriteOutcome>(const manifest::Value& object)>;
   struct Attempt;
 
   Done settler(control::WriteId id);
@@ -51,7 +53,7 @@ class Writer {
   const Watches& watches_;
   ObjectWriter objects_;
   std::function<void()> onChange_;
-  std::function<void(control::WriteId, control::Outcome)> observer_;
+  std::function<void(control::WriteId, control::WriteOutcome)> observer_;
   BindHook* hook_ = nullptr;
   size_t unsettled_ = 0;
 };

@@ -17,7 +17,7 @@ control::Patch suspension(const control::ObjectRef& workload, const manifest::Va
 }
 
 Store::Answer doneIfThere(const SimPod* pod) {
-  return {pod != nullptr ? control::Outcome::Done : control::Outcome::Obsolete};
+  return {pod != nullptr ? control::WriteOutcome::Done : control::WriteOutcome::Obsolete};
 }
 
 }  // namespace
@@ -72,10 +72,10 @@ Store::Answer Simulation::carryOut(const control::Create& create) {
   try {
     if (isJob) decodeWorkload(create.body);
   } catch (const InputError& error) {
-    return {control::Outcome::Refused, error.what()};
+    return {control::WriteOutcome::Refused, error.what()};
   }
   Store::Answer answer = store_.carryOut(create);
-  if (isJob && answer.outcome == control::Outcome::Done)
+  if (isJob && answer.outcome == control::WriteOutcome::Done)
     workloads_.follow(*store_.find(*ref.kind, ref.namespaceName.view(), ref.name), true);
   return answer;
 }
@@ -85,11 +85,11 @@ Store::Answer Simulation::carryOut(const control::Patch& patch) {
   StoredObject* object = store_.find(*ref.kind, ref.namespaceName.view(), ref.name);
   SimPod* pod = ref.kind->role == control::Role::Pod ? cluster_.find(ref.namespaceName, ref.name) : nullptr;
   if (pod != nullptr && object == nullptr)
-    return {control::Outcome::Refused, "a simulation patches only pods that are queued or gated"};
+    return {control::WriteOutcome::Refused, "a simulation patches only pods that are queued or gated"};
   const bool awaitedAdmission =
       object != nullptr && ref.kind->name == "Workload" && !dialect::isTrue(object->value(), "Admitted");
   Store::Answer answer = store_.carryOut(patch);
-  if (answer.outcome != control::Outcome::Done || object == nullptr || object->gone) return answer;
+  if (answer.outcome != control::WriteOutcome::Done || object == nullptr || object->gone) return answer;
   if (pod != nullptr) cluster_.reread(*pod);
   if (ref.kind->group == "batch" && !patch.status) workloads_.follow(*object, false);
   if (awaitedAdmission && dialect::isTrue(object->value(), "Admitted")) {

@@ -172,7 +172,8 @@ Store::Answer Store::carryOut(const control::Create& create) {
     metadata.at("name") = prefix + nameSuffix(prefix, generatedNames_[prefix]++);
   }
   if (find(*ref.kind, ref.namespaceName.view(), metadata["name"].text()) != nullptr)
-    return {control::Outcome::Obsolete, fmt::format("{} {} already exists", ref.kind->name, metadata["name"].text())};
+    return {control::WriteOutcome::Obsolete,
+            fmt::format("{} {} already exists", ref.kind->name, metadata["name"].text())};
   body.erase("status");
   commit(add(*ref.kind, std::move(body)));
   return {};
@@ -180,12 +181,12 @@ Store::Answer Store::carryOut(const control::Create& create) {
 
 Store::Answer Store::carryOut(const control::Patch& patch) {
   StoredObject* object = find(patch.object);
-  if (object == nullptr) return {control::Outcome::Obsolete, "it is gone"};
-  if (patch.strategic) return {control::Outcome::Refused, "a simulation takes no strategic merge patch"};
+  if (object == nullptr) return {control::WriteOutcome::Obsolete, "it is gone"};
+  if (patch.strategic) return {control::WriteOutcome::Refused, "a simulation takes no strategic merge patch"};
   const manifest::Value& before = object->value();
   const manifest::Value& assumed = patch.patch["metadata"]["resourceVersion"];
   if (!assumed.text().empty() && assumed != before["metadata"]["resourceVersion"])
-    return {control::Outcome::Obsolete, "it has changed"};
+    return {control::WriteOutcome::Obsolete, "it has changed"};
 
   if (patch.status) {
     manifest::Value status = before["status"];
@@ -198,7 +199,8 @@ Store::Answer Store::carryOut(const control::Patch& patch) {
       if (key != "status") manifest::applyMergePatch(patched.at(key), value);
     }
     if (patched == before) return {};
-    if (changesStartedJob(*object, patched)) return {control::Outcome::Refused, "spec.template: field is immutable"};
+    if (changesStartedJob(*object, patched))
+      return {control::WriteOutcome::Refused, "spec.template: field is immutable"};
     if (patched["spec"] != before["spec"])
       patched.at("metadata").at("generation") = before["metadata"]["generation"].integer() + 1;
     object->edited_ = std::move(patched);
@@ -210,7 +212,7 @@ Store::Answer Store::carryOut(const control::Patch& patch) {
 
 Store::Answer Store::carryOut(const control::Delete& removal) {
   StoredObject* object = find(removal.object);
-  if (object == nullptr) return {control::Outcome::Obsolete, "it is gone"};
+  if (object == nullptr) return {control::WriteOutcome::Obsolete, "it is gone"};
   remove(*object, removal.foreground);
   return {};
 }

@@ -48,7 +48,7 @@ class Store {
   // Told of each change and each removal. It may change the store.
   using Listener = std::function<void(StoredObject& object)>;
   struct Answer {
-    control::Outcome outcome = control::Outcome::Done;
+    control::WriteOutcome outcome = control::WriteOutcome::Done;
     std::string detail;
   };
 

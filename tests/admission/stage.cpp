@@ -9,7 +9,7 @@
 namespace muster::test {
 namespace {
 
-using control::Outcome;
+using control::WriteOutcome;
 using manifest::Value;
 
 const control::Kind& kindOfObject(const Value& object) {
@@ -182,12 +182,12 @@ bool Stage::sendReports() {
   return any;
 }
 
-Outcome Stage::carryOut(const control::Write& write) {
+WriteOutcome Stage::carryOut(const control::Write& write) {
   writes.push_back(wordsOfWrite(write));
-  if (!refuses.empty() && writes.back().contains(refuses)) return Outcome::Refused;
-  Outcome outcome = Outcome::Done;
+  if (!refuses.empty() && writes.back().contains(refuses)) return WriteOutcome::Refused;
+  WriteOutcome outcome = WriteOutcome::Done;
   if (const auto* create = std::get_if<control::Create>(&write.action)) {
-    if (objects_.contains({std::string(create->object.kind->name), create->object.name})) return Outcome::Obsolete;
+    if (objects_.contains({std::string(create->object.kind->name), create->object.name})) return WriteOutcome::Obsolete;
     store(create->body);
   } else if (const auto* removal = std::get_if<control::Delete>(&write.action)) {
     erase({std::string(removal->object.kind->name), removal->object.name});
@@ -199,12 +199,12 @@ Outcome Stage::carryOut(const control::Write& write) {
   return outcome;
 }
 
-Outcome Stage::applyPatch(const control::ObjectRef& ref, const Value& patch, bool status) {
+WriteOutcome Stage::applyPatch(const control::ObjectRef& ref, const Value& patch, bool status) {
   const auto found = objects_.find({std::string(ref.kind->name), ref.name});
-  if (found == objects_.end()) return Outcome::Obsolete;
+  if (found == objects_.end()) return WriteOutcome::Obsolete;
   const Value& before = found->second;
   const Value& version = patch["metadata"]["resourceVersion"];
-  if (!version.isNull() && version != before["metadata"]["resourceVersion"]) return Outcome::Obsolete;
+  if (!version.isNull() && version != before["metadata"]["resourceVersion"]) return WriteOutcome::Obsolete;
   Value after = before;
   manifest::applyMergePatch(after, patch);
   EXPECT_TRUE(status ? after["spec"] == before["spec"] : after["status"] == before["status"])
@@ -212,10 +212,10 @@ Outcome Stage::applyPatch(const control::ObjectRef& ref, const Value& patch, boo
   const bool frozen = !before["spec"]["suspend"].boolean() || !before["status"]["startTime"].isNull();
   if (ref.kind->name == "Job" && frozen && after["spec"]["template"] != before["spec"]["template"]) {
     ADD_FAILURE() << "a Job's template is immutable now: " << manifest::toJson(patch);
-    return Outcome::Refused;
+    return WriteOutcome::Refused;
   }
   store(std::move(after));
-  return Outcome::Done;
+  return WriteOutcome::Done;
 }
 
 std::string Stage::condition(const std::string& job, const std::string& type) const {

@@ -66,8 +66,8 @@ class Stage {
   void run();
   bool runJobs();
   bool sendReports();
-  control::Outcome carryOut(const control::Write& write);
-  control::Outcome applyPatch(const control::ObjectRef& ref, const manifest::Value& patch, bool status);
+  control::WriteOutcome carryOut(const control::Write& write);
+  control::WriteOutcome applyPatch(const control::ObjectRef& ref, const manifest::Value& patch, bool status);
 
   control::Options options_{.schedulerNames = {"muster"}, .live = true};
   std::map<Key, manifest::Value> objects_;

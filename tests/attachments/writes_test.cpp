@@ -9,7 +9,7 @@
 namespace muster::test::objects {
 namespace {
 
-using control::Outcome;
+using control::WriteOutcome;
 using manifest::Value;
 
 class Writes : public testing::Test {
@@ -48,9 +48,9 @@ class Writes : public testing::Test {
   }
 
   // Answers the last patch of that object. None of these patches adds to a list that has items.
-  void answer(const std::string& name, Outcome outcome = Outcome::Done) {
+  void answer(const std::string& name, WriteOutcome outcome = WriteOutcome::Done) {
     const control::Write& write = patches_.at(name);
-    if (outcome == Outcome::Done) change(name, manifest::toJson(std::get<control::Patch>(write.action).patch));
+    if (outcome == WriteOutcome::Done) change(name, manifest::toJson(std::get<control::Patch>(write.action).patch));
     controller_.settle(write.id, outcome, "no");
   }
 
@@ -149,7 +149,7 @@ TEST_F(Writes, AGangThatCannotStartGivesItsDevicesBack) {
   controller_.removePod("default", "b");
   ASSERT_EQ(step(), "status ca");
   answer("ca");
-  answer("cb", Outcome::Refused);
+  answer("cb", WriteOutcome::Refused);
   EXPECT_TRUE(objects_["ca"]["status"]["allocation"].isNull());
   apply(deviceClaim("both", gpuRequest("count: 2")) + pod("other", claims("both")));
   EXPECT_EQ(step(), "patch both");

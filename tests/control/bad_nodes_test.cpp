@@ -67,7 +67,7 @@ TEST(BadNodes, ASkipHoldsWithoutTheRightToAnnotate) {
   Ward ward;
   for (int count = 0; count < 3; ++count) ward.end(kCrashed);
   EXPECT_EQ(ward.step(3 * kSecond), "patch a");
-  ward.settle("patch a", Outcome::Refused);
+  ward.settle("patch a", WriteOutcome::Refused);
   ward.step(14 * kMinute);
   EXPECT_FALSE(ward.usesA());
   ward.step(kMinute);
@@ -153,7 +153,7 @@ TEST(Drains, AnUncordonRemovesTheAnnotationsAndARefusalIsNotRetriedAtOnce) {
   EXPECT_EQ(manifest::toJson(ward.patchOfA()),
             R"({"annotations":{"muster.dev/drain-by":null,"muster.dev/drain-backfill":null},"resourceVersion":"7"})");
   ward.setNodeA(drain);
-  ward.settle("patch a", Outcome::Refused);
+  ward.settle("patch a", WriteOutcome::Refused);
   EXPECT_EQ(ward.step(kMinute), "");
   EXPECT_EQ(ward.step(10 * kMinute), "patch a");
 }
@@ -164,7 +164,7 @@ TEST(Drains, ARefusedEvictionIsTriedAgainLater) {
   ward.setNodeA("muster.dev/drain-by: '" + formatTimestamp(ward.now + kMinute) + "'", "unschedulable: true");
   EXPECT_EQ(ward.step(), "");
   EXPECT_EQ(ward.step(kMinute), "evict p");
-  ward.settle("evict p", Outcome::Refused);
+  ward.settle("evict p", WriteOutcome::Refused);
   EXPECT_EQ(ward.step(5 * kSecond), "");
   EXPECT_EQ(ward.step(10 * kSecond), "evict p");
 }

@@ -56,7 +56,7 @@ TEST(Brakes, ARefusedEvictionDoesNotCount) {
   runPods(world, "", {"a"});
   world.setPod("urgent", "", "priority: 1000");
   ASSERT_EQ(world.step(), "evict a");
-  world.settle("evict a", Outcome::Refused);
+  world.settle("evict a", WriteOutcome::Refused);
   world.step();
   EXPECT_EQ(world.controller.brakes().status().general.evicted, 0);
   EXPECT_FALSE(world.controller.brakes().status().general.tripped);

@@ -120,9 +120,9 @@ class Churn {
     }
   }
 
-  Outcome carryOut(const Bind& bind) {
+  WriteOutcome carryOut(const Bind& bind) {
     const auto pod = pods_.find(bind.pod.name);
-    if (pod == pods_.end()) return Outcome::Obsolete;
+    if (pod == pods_.end()) return WriteOutcome::Obsolete;
     EXPECT_EQ(pod->second.node, "") << pod->first << " was bound twice";
     pod->second.node = bind.node.str();
     int neighbours = 0;
@@ -130,31 +130,31 @@ class Churn {
     EXPECT_LE(neighbours, kChurnGpus);
     ++binds;
     if (below(2) == 0) publish(pod->first);
-    return Outcome::Done;
+    return WriteOutcome::Done;
   }
 
-  Outcome carryOut(const Evict& evict) {
-    if (!pods_.contains(evict.pod.name)) return Outcome::Obsolete;
+  WriteOutcome carryOut(const Evict& evict) {
+    if (!pods_.contains(evict.pod.name)) return WriteOutcome::Obsolete;
     pods_[evict.pod.name].doomed = true;
     ++evictions;
-    return Outcome::Done;
+    return WriteOutcome::Done;
   }
 
-  Outcome carryOut(const Suspend& suspend) {
+  WriteOutcome carryOut(const Suspend& suspend) {
     suspended_.insert(suspend.workload.name);
     for (auto& [name, pod] : pods_) pod.doomed |= pod.job == suspend.workload.name;
     publishJob(suspend.workload.name);
     ++suspensions;
-    return Outcome::Done;
+    return WriteOutcome::Done;
   }
 
-  Outcome carryOut(const Resume& resume) {
-    if (suspended_.erase(resume.workload.name) == 0) return Outcome::Obsolete;
+  WriteOutcome carryOut(const Resume& resume) {
+    if (suspended_.erase(resume.workload.name) == 0) return WriteOutcome::Obsolete;
     publishJob(resume.workload.name);
-    return Outcome::Done;
+    return WriteOutcome::Done;
   }
 
-  static Outcome carryOut(const auto& /*other*/) { return Outcome::Done; }
+  static WriteOutcome carryOut(const auto& /*other*/) { return WriteOutcome::Done; }
 
   void advance(Duration later, bool calm) {
     Controller& controller = world_.controller;
@@ -172,9 +172,9 @@ class Churn {
     std::erase_if(unanswered_, [&](const Write& write) {
       if (!calm && below(2) == 0) return false;
       const bool refused = !calm && below(6) == 0;
-      controller.settle(
-          write.id,
-          refused ? Outcome::Refused : std::visit([this](const auto& it) { return this->carryOut(it); }, write.action));
+      controller.settle(write.id,
+                        refused ? WriteOutcome::Refused
+                                : std::visit([this](const auto& it) { return this->carryOut(it); }, write.action));
       return true;
     });
   }

@@ -57,7 +57,7 @@ TEST(Evictions, ASuspensionIsFoundAgainAfterARestart) {
   World world;
   world.apply(job("suspend: true", kMarkedSuspended));
   EXPECT_EQ(world.step(), "resume j");
-  world.settle("resume j", Outcome::Refused);
+  world.settle("resume j", WriteOutcome::Refused);
   EXPECT_EQ(world.step(), "");
   EXPECT_EQ(world.step(world.controller.nextStep() - world.now), "resume j");
   world.settle("resume j");
@@ -94,7 +94,7 @@ TEST(Evictions, TheRestOfAGangIsForcedOnlyAfterItsFirstPodHasGone) {
   const std::string first = world.step();
   ASSERT_TRUE(first == "evict a" || first == "evict b") << first;
   EXPECT_FALSE(std::get<Evict>(world.written(first).action).force);
-  world.settle(first, Outcome::Refused);
+  world.settle(first, WriteOutcome::Refused);
   EXPECT_EQ(world.step(), "");
   EXPECT_FALSE(world.controller.findPod("default", "a")->terminating());
   EXPECT_FALSE(world.controller.findPod("default", "b")->terminating());
@@ -116,7 +116,7 @@ TEST(Evictions, AGangWhoseBindsKeepFailingIsReleased) {
   const Time boundAt = world.now;
   std::string writes = "bind b";
   while (!writes.contains("evict") && world.now < boundAt + kHour) {
-    if (writes == "bind b") world.settle(writes, Outcome::Refused);
+    if (writes == "bind b") world.settle(writes, WriteOutcome::Refused);
     writes = world.step(world.controller.nextStep() - world.now);
   }
   EXPECT_EQ(writes, "evict a");

@@ -180,9 +180,9 @@ TEST(Binds, ARefusedOneIsRetriedAndThenGivesWay) {
   world.setPod("a");
   world.step();
   world.setPod("b");
-  world.settle("bind a", Outcome::Refused);
+  world.settle("bind a", WriteOutcome::Refused);
   EXPECT_EQ(world.step(), "bind a");
-  world.settle("bind a", Outcome::Refused);
+  world.settle("bind a", WriteOutcome::Refused);
   EXPECT_EQ(world.step(), "bind b");
   EXPECT_TRUE(world.why("a").contains("the server said no"));
   world.addNode("n2", 1);
@@ -198,7 +198,7 @@ TEST(Binds, ANewPodOfTheSameNameIsNotTakenForTheOld) {
   const WriteId old = world.written("bind a").id;
   world.setPod("a", "uid: second");
   EXPECT_EQ(world.step(), "bind a");
-  world.controller.settle(old, Outcome::Obsolete);
+  world.controller.settle(old, WriteOutcome::Obsolete);
   world.setPod("b");
   EXPECT_EQ(world.step(), "");
 }

@@ -54,7 +54,7 @@ spec:
     int bound = 0;
     for (const Write& write : step()) {
       const Bind& bind = std::get<Bind>(write.action);
-      controller_.settle(write.id, Outcome::Done);
+      controller_.settle(write.id, WriteOutcome::Done);
       pods[bind.pod.name].at("spec").at("nodeName") = bind.node.view();
       controller_.apply(kindFor(Role::Pod), pods[bind.pod.name], now_);
       ++bound;

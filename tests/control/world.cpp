@@ -58,7 +58,7 @@ std::string World::step(Duration later) {
   return joined;
 }
 
-void World::settle(const std::string& write, Outcome outcome) {
+void World::settle(const std::string& write, WriteOutcome outcome) {
   controller.settle(written(write).id, outcome, "the server said no");
 }
 

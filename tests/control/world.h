@@ -22,7 +22,7 @@ class World {
   // The writes of one step, unsettled, as "bind a, evict b, suspend j". Nominations are left out.
   std::string step(Duration later = 0);
   // `write` is one of those.
-  void settle(const std::string& write, Outcome outcome = Outcome::Done);
+  void settle(const std::string& write, WriteOutcome outcome = WriteOutcome::Done);
   const Write& written(const std::string& write) const { return writes_.at(write); }
   std::string why(const std::string& pod) { return controller.explain("default", pod).message; }
   std::vector<Report> reports(Duration later);

@@ -54,7 +54,8 @@ class JobSetController : public testing::Test {
     if (const auto* patch = std::get_if<Patch>(&write.action)) return store_.carryOut(*patch);
     if (const auto* removal = std::get_if<Delete>(&write.action)) return store_.carryOut(*removal);
     const auto& create = std::get<Create>(write.action);
-    return create.object.kind->name == refusedKind_ ? sim::Store::Answer{Outcome::Refused} : store_.carryOut(create);
+    return create.object.kind->name == refusedKind_ ? sim::Store::Answer{WriteOutcome::Refused}
+                                                    : store_.carryOut(create);
   }
 
   // As after a crash: a new controller, which knows only what is stored.
@@ -74,7 +75,8 @@ class JobSetController : public testing::Test {
 
   void patch(const Kind& kind, const std::string& name, const std::string& yaml) {
     const Value body = parsed(yaml);
-    ASSERT_EQ(store_.carryOut(Patch{{&kind, "default", name}, body, !body["status"].isNull()}).outcome, Outcome::Done);
+    ASSERT_EQ(store_.carryOut(Patch{{&kind, "default", name}, body, !body["status"].isNull()}).outcome,
+              WriteOutcome::Done);
   }
   void report(const std::string& job, const std::string& status) {
     patch(jobKind_, job, "{status: {" + status + "}}");

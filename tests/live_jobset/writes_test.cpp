@@ -8,7 +8,7 @@
 namespace muster::test {
 namespace {
 
-using control::Outcome;
+using control::WriteOutcome;
 
 TEST(LiveWrites, TheControllerSeesEachResultFirstAndNothingOlderLater) {
   LiveCluster cluster({.scheduler = local::Scheduler::None, .installCrds = false});
@@ -25,11 +25,11 @@ TEST(LiveWrites, TheControllerSeesEachResultFirstAndNothingOlderLater) {
   serve::ObjectWriter writer(cluster.client(), watches);
   ASSERT_TRUE(cluster.eventually([&] { return watches.synced(); }));
 
-  using Result = std::pair<Outcome, int>;
+  using Result = std::pair<WriteOutcome, int>;
   const auto send = [&](const std::vector<serve::ObjectWriter::Action>& actions) {
     std::vector<Result> results;
     for (const auto& action : actions)
-      writer.send(action, [&](Outcome outcome, const std::string&) { results.emplace_back(outcome, known()); });
+      writer.send(action, [&](WriteOutcome outcome, const std::string&) { results.emplace_back(outcome, known()); });
     cluster.loop().runUntil([&] { return results.size() == actions.size(); });
     return results;
   };
@@ -49,7 +49,8 @@ TEST(LiveWrites, TheControllerSeesEachResultFirstAndNothingOlderLater) {
     return patch;
   };
 
-  ASSERT_EQ(send({create("0"), create("99")}), (std::vector<Result>{{Outcome::Done, 0}, {Outcome::Obsolete, 0}}));
+  ASSERT_EQ(send({create("0"), create("99")}),
+            (std::vector<Result>{{WriteOutcome::Done, 0}, {WriteOutcome::Obsolete, 0}}));
   pod.uid = controller.findPod("default", "p")->uid;
   const std::string firstVersion = controller.findPod("default", "p")->resourceVersion;
   std::vector<serve::ObjectWriter::Action> actions;
@@ -57,7 +58,7 @@ TEST(LiveWrites, TheControllerSeesEachResultFirstAndNothingOlderLater) {
   std::vector<int> history{-1, 0};
   for (int number = 1; number <= 40; ++number) {
     actions.emplace_back(label(number));
-    expected.emplace_back(Outcome::Done, number);
+    expected.emplace_back(WriteOutcome::Done, number);
     history.push_back(number);
   }
   EXPECT_EQ(send(actions), expected);
@@ -66,13 +67,13 @@ TEST(LiveWrites, TheControllerSeesEachResultFirstAndNothingOlderLater) {
   // The last two name the uid of a pod that is gone, and must leave its namesake alone.
   EXPECT_EQ(send({label(98, firstVersion), immutable, control::Delete{pod}, label(97), create("41"), label(96),
                   control::Delete{pod}}),
-            (std::vector<Result>{{Outcome::Obsolete, 40},
-                                 {Outcome::Refused, 40},
-                                 {Outcome::Done, -1},
-                                 {Outcome::Obsolete, -1},
-                                 {Outcome::Done, 41},
-                                 {Outcome::Obsolete, 41},
-                                 {Outcome::Obsolete, 41}}));
+            (std::vector<Result>{{WriteOutcome::Obsolete, 40},
+                                 {WriteOutcome::Refused, 40},
+                                 {WriteOutcome::Done, -1},
+                                 {WriteOutcome::Obsolete, -1},
+                                 {WriteOutcome::Done, 41},
+                                 {WriteOutcome::Obsolete, 41},
+                                 {WriteOutcome::Obsolete, 41}}));
   // Only the watch can bring this one, after all that went before.
   ASSERT_EQ(cluster.kubectl({"label", "pod", "p", "n=42", "--overwrite"}).exitCode, 0);
   ASSERT_TRUE(cluster.eventually([&] { return known() == 42; }));

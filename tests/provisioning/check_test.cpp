@@ -93,7 +93,7 @@ class FlexCheck : public testing::Test {
       ASSERT_LT(round, 100) << "it never comes to rest";
       reconciler->prepare(now);
       for (const Write& write : outbox.take().writes) {
-        const Outcome outcome = carryOut(write);
+        const WriteOutcome outcome = carryOut(write);
         if (!restartsAtEachWrite) outbox.settle(write.id, outcome, "no quota for objects");
       }
       if (restartsAtEachWrite && std::exchange(writesAtRestart, writes) != writes) restart();
@@ -139,11 +139,11 @@ class FlexCheck : public testing::Test {
     reconciler->observe(refOf(object), object, now);
   }
 
-  Outcome carryOut(const Write& write) {
+  WriteOutcome carryOut(const Write& write) {
     ++writes;
     const auto keyOf = [](const ObjectRef& ref) { return fmt::format("{}/{}", ref.kind->name, ref.name); };
     if (const auto* create = std::get_if<Create>(&write.action)) {
-      if (create->object.kind->name == refusedKind) return Outcome::Refused;
+      if (create->object.kind->name == refusedKind) return WriteOutcome::Refused;
       EXPECT_FALSE(objects.contains(keyOf(create->object))) << create->object.name << " is made twice";
       store(create->body);
     } else if (const auto* patch = std::get_if<Patch>(&write.action)) {
@@ -153,7 +153,7 @@ class FlexCheck : public testing::Test {
     } else {
       erase(keyOf(std::get<Delete>(write.action).object));
     }
-    return Outcome::Done;
+    return WriteOutcome::Done;
   }
 };
 

@@ -33,7 +33,7 @@ class Watcher {
       ++patches;
       kept = manifest::parseJson(annotations[control::kAttemptsAnnotation].text());
       apply(job("annotations: " + manifest::toJson(annotations)));
-      controller_.settle(write.id, control::Outcome::Done);
+      controller_.settle(write.id, control::WriteOutcome::Done);
     }
   }
 

@@ -103,16 +103,16 @@ void Sender::transmit(Entry& entry, Batch::Item item) {
   const bool ofJob = creates > 0 && !entry.members.empty();
   auto onOutcome = [this, &entry, creates, subject = ofJob ? entry.members.begin()->second.ref() : targetOf(item),
                     events = std::move(item.events),
-                    eviction = std::move(item.eviction)](Outcome outcome, std::string_view detail) {
+                    eviction = std::move(item.eviction)](WriteOutcome outcome, std::string_view detail) {
     --entry.writes;
     --underWay_;
     creating_ -= creates;
     entries_.touch(entry);
-    if (outcome == Outcome::Done) {
+    if (outcome == WriteOutcome::Done) {
       for (const Event& event : events) context_.outbox.event(event);
       if (!eviction.empty()) ++evictions_[eviction];
       entry.lastProblem.clear();
-    } else if (outcome == Outcome::Refused) {
+    } else if (outcome == WriteOutcome::Refused) {
       if (entry.retryAt <= now_) backOff(entry);
       const std::string problem = fmt::format("a write for Workload {} was refused: {}", entry.name, detail);
       if (std::exchange(entry.lastProblem, problem) != problem) context_.outbox.problem(subject, problem);

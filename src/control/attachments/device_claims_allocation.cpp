@@ -168,7 +168,7 @@ void DeviceClaims::send(Entry& entry, manifest::Value patch, bool status) {
   const ObjectRef ref{findKind("resource.k8s.io/v1", "ResourceClaim"), entry.key.first, entry.key.second.str(),
                       entry.claim->uid};
   host_.outbox.send(Patch{ref, std::move(patch), status, true},
-                    [this, key = entry.key](Outcome outcome, std::string_view detail) {
+                    [this, key = entry.key](WriteOutcome outcome, std::string_view detail) {
                       Entry& written = touch(key);
                       written.errand.settle(outcome, detail);
                       host_.wakeAll(written.users);

@@ -32,11 +32,11 @@ struct Errand {
   int conflicts = 0;
   std::string refusal;
 
-  void settle(Outcome outcome, std::string_view detail) {
+  void settle(WriteOutcome outcome, std::string_view detail) {
     constexpr int kMostConflicts = 8;
     inFlight = false;
-    conflicts = outcome == Outcome::Obsolete ? conflicts + 1 : 0;
-    if (outcome == Outcome::Refused) refusal = "could not be written: " + std::string(detail);
+    conflicts = outcome == WriteOutcome::Obsolete ? conflicts + 1 : 0;
+    if (outcome == WriteOutcome::Refused) refusal = "could not be written: " + std::string(detail);
     if (conflicts >= kMostConflicts) refusal = "keeps changing";
   }
 };

@@ -192,10 +192,10 @@ void Storage::sendPlan(Entry& entry) {
              volumes::claimRefPatch(volume, namespaceName, name, *entry.claim)};
   }
   entry.errand.inFlight = true;
-  host_.outbox.send(std::move(patch), [this, key = entry.key](Outcome outcome, std::string_view detail) {
+  host_.outbox.send(std::move(patch), [this, key = entry.key](WriteOutcome outcome, std::string_view detail) {
     Entry& written = touch(key);
     written.errand.settle(outcome, detail);
-    if (outcome == Outcome::Done) dropPlan(written);
+    if (outcome == WriteOutcome::Done) dropPlan(written);
     host_.wakeAll(written.users);
   });
 }

@@ -105,8 +105,8 @@ void JobNotes::write(const ObjectRef& holder, Note& note) {
   Value patch;
   patch.at("metadata").at("annotations").at(kAttemptsAnnotation) = manifest::toJson(list);
   note.writing = true;
-  outbox_.send(Patch{holder, std::move(patch)}, [this, holder](Outcome outcome, std::string_view detail) {
-    if (outcome == Outcome::Refused) outbox_.event({holder, true, "AttemptNotKept", std::string(detail)});
+  outbox_.send(Patch{holder, std::move(patch)}, [this, holder](WriteOutcome outcome, std::string_view detail) {
+    if (outcome == WriteOutcome::Refused) outbox_.event({holder, true, "AttemptNotKept", std::string(detail)});
     const auto found = notes_.find(keyOf(holder));
     if (found == notes_.end()) return;
     Note& settled = found->second;

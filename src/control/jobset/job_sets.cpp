@@ -56,7 +56,7 @@ class JobSets : public Reconciler {
     // Its place in due_, which keeps the order of arrival.
     std::pair<Time, uint64_t> due{kNever, 0};
   };
-  using Then = std::function<void(Life& life, Outcome outcome)>;
+  using Then = std::function<void(Life& life, WriteOutcome outcome)>;
 
   Entry& entryFor(const Key& key);
   void wakeAt(Entry& entry, Time time);
@@ -206,13 +206,13 @@ void JobSets::send(Entry& entry, decltype(Write::action) action, std::string_vie
   const std::string job = creation != nullptr && creation->object.kind == jobKind_ ? creation->object.name : "";
   ++entry.unsettled;
   outbox_.send(std::move(action), [this, &entry, uid = entry.life->ref.uid, failure, job, then = std::move(then)](
-                                      Outcome outcome, std::string_view detail) {
+                                      WriteOutcome outcome, std::string_view detail) {
     --entry.unsettled;
     if (entry.life && entry.life->ref.uid == uid) {
       Life& life = *entry.life;
-      const bool blocked = outcome == Outcome::Obsolete && !job.empty() && !entry.children.contains(job);
+      const bool blocked = outcome == WriteOutcome::Obsolete && !job.empty() && !entry.children.contains(job);
       if (blocked) complain(life, fmt::format("Job {} exists already, and is not one of this JobSet", job));
-      if ((blocked || outcome == Outcome::Refused) && life.pausedUntil <= now_) {
+      if ((blocked || outcome == WriteOutcome::Refused) && life.pausedUntil <= now_) {
         life.pausedUntil = now_ + (kSecond << std::min(life.setbacks++, kLongestPauseExponent));
         outbox_.event({life.ref, true, std::string(failure), std::string(detail)});
       }
@@ -230,7 +230,7 @@ void JobSets::create(Entry& entry, manifest::Value body) {
   // One that exists is used as it is.
   send(entry, Create{std::move(ref), std::move(body)},
        kind == "Service" ? "HeadlessServiceCreationFailed" : "PVCCreationFailed",
-       [](Life& life, Outcome outcome) { life.hasCompanions &= outcome != Outcome::Refused; });
+       [](Life& life, WriteOutcome outcome) { life.hasCompanions &= outcome != WriteOutcome::Refused; });
 }
 
 // Exclusive placement is muster's own decision, and another scheduler would ignore the annotation.
@@ -285,8 +285,8 @@ void JobSets::storeStatus(Entry& entry, Moves moves) {
   manifest::Value patch = manifest::Value::object({{"status", moves.status}});
   if (!version.empty()) patch.at("metadata").at("resourceVersion") = version;
   send(entry, Patch{known.ref, std::move(patch), true}, "StatusUpdateFailed",
-       [this, status = std::move(moves.status), notices = std::move(moves.notices)](Life& life, Outcome outcome) {
-         if (outcome != Outcome::Done) return;
+       [this, status = std::move(moves.status), notices = std::move(moves.notices)](Life& life, WriteOutcome outcome) {
+         if (outcome != WriteOutcome::Done) return;
          life.storedStatus = status;
          life.storedVersion = life.object["metadata"]["resourceVersion"].text();
          for (const Moves::Notice& notice : notices)

@@ -155,25 +155,28 @@ class Provisioning : public Reconciler {
   void send(const Stored& subject, decltype(Write::action) action, const std::string& creation = "") {
     const Key key = keyOf(subject.ref);
     writing_.insert(key);
-    outbox_.send(std::move(action), [this, key, ref = subject.ref, creation](Outcome outcome, std::string_view detail) {
-      Trouble& trouble = troubles_[key];
-      if (!creation.empty())
-        trouble.message = outcome == Outcome::Refused ? fmt::format("Error creating {}: {}", creation, detail) : "";
-      if (!creation.empty() && outcome == Outcome::Refused) outbox_.event({ref, true, "FailedCreate", trouble.message});
-      if (outcome == Outcome::Done && creation.starts_with(provisioning::kRequestKind)) {
-        outbox_.event({ref, false, "ProvisioningRequestCreated", "Created " + creation});
-      }
-      // The first conflicts are races with the Workload's other writers.
-      constexpr int kRaces = 3;
-      if (outcome != Outcome::Done)
-        trouble.count = std::max(trouble.count + 1, outcome == Outcome::Refused ? kRaces : 0);
-      if (outcome == Outcome::Done || trouble.count < kRaces) {
-        writing_.erase(key);
-        due_.insert(key);
-      } else {
-        timers_.emplace(now_ + (kSecond << std::min(trouble.count - kRaces, 6)), key);
-      }
-    });
+    outbox_.send(std::move(action),
+                 [this, key, ref = subject.ref, creation](WriteOutcome outcome, std::string_view detail) {
+                   Trouble& trouble = troubles_[key];
+                   if (!creation.empty())
+                     trouble.message =
+                         outcome == WriteOutcome::Refused ? fmt::format("Error creating {}: {}", creation, detail) : "";
+                   if (!creation.empty() && outcome == WriteOutcome::Refused)
+                     outbox_.event({ref, true, "FailedCreate", trouble.message});
+                   if (outcome == WriteOutcome::Done && creation.starts_with(provisioning::kRequestKind)) {
+                     outbox_.event({ref, false, "ProvisioningRequestCreated", "Created " + creation});
+                   }
+                   // The first conflicts are races with the Workload's other writers.
+                   constexpr int kRaces = 3;
+                   if (outcome != WriteOutcome::Done)
+                     trouble.count = std::max(trouble.count + 1, outcome == WriteOutcome::Refused ? kRaces : 0);
+                   if (outcome == WriteOutcome::Done || trouble.count < kRaces) {
+                     writing_.erase(key);
+                     due_.insert(key);
+                   } else {
+                     timers_.emplace(now_ + (kSecond << std::min(trouble.count - kRaces, 6)), key);
+                   }
+                 });
   }
 
   void patchStatus(const Stored& subject, std::string_view field, const Value& value) {

@@ -21,7 +21,7 @@
 namespace muster::serve {
 namespace {
 
-using control::Outcome;
+using control::WriteOutcome;
 using model::EvictionCause;
 using Stopwatch = std::chrono::steady_clock;
 
@@ -57,7 +57,7 @@ struct Monitor::Parts {
     prometheus::Counter* eviction = nullptr;
   };
 
-  prometheus::Counter& outcomes(Outcome outcome) {
+  prometheus::Counter& outcomes(WriteOutcome outcome) {
     static constexpr std::array kNames{"done", "obsolete", "refused"};
     return writes.Add({{"outcome", kNames[static_cast<size_t>(outcome)]}});
   }
@@ -97,8 +97,8 @@ struct Monitor::Parts {
       addCounters(registry, "muster_evictions_total", "Pods evicted, and jobs or workloads evicted whole.");
   prometheus::Counter& engineSeconds =
       addCounters(registry, "muster_engine_seconds_total", "Time spent inside the engine.").Add({});
-  std::array<prometheus::Counter*, 3> byOutcome{&outcomes(Outcome::Done), &outcomes(Outcome::Obsolete),
-                                                &outcomes(Outcome::Refused)};
+  std::array<prometheus::Counter*, 3> byOutcome{&outcomes(WriteOutcome::Done), &outcomes(WriteOutcome::Obsolete),
+                                                &outcomes(WriteOutcome::Refused)};
 
   std::atomic<Time> lastBeat = steadyClock();
   std::mutex samplesMutex;
@@ -155,13 +155,13 @@ void Monitor::noteWrites(const std::vector<control::Write>& writes, Time now) {
   }
 }
 
-void Monitor::noteOutcome(control::WriteId id, Outcome outcome) {
+void Monitor::noteOutcome(control::WriteId id, WriteOutcome outcome) {
   parts_->byOutcome[static_cast<size_t>(outcome)]->Increment();
   const auto found = parts_->pending.find(id);
   if (found == parts_->pending.end()) return;
   const auto [decided, eviction] = found->second;
   parts_->pending.erase(found);
-  if (outcome != Outcome::Done) return;
+  if (outcome != WriteOutcome::Done) return;
   eviction != nullptr ? eviction->Increment() : parts_->bindSeconds.Observe(secondsSince(decided));
 }
 

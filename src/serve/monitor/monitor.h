@@ -28,7 +28,7 @@ class Monitor {
   // Takes a step of the controller, and times it.
   control::Step step(control::Controller& controller, Time now);
   void noteWrites(const std::vector<control::Write>& writes, Time now);
-  void noteOutcome(control::WriteId id, control::Outcome outcome);
+  void noteOutcome(control::WriteId id, control::WriteOutcome outcome);
   // Reads the queues and GPUs, if that is due.
   void sample(control::Controller& controller);
 
