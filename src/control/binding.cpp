@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "control/attachments/attachments.h"
+#include "control/attachments.h"
 #include "control/pods.h"
 
 namespace muster::control {

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "control/attachments/attachments.h"
+#include "control/attachments.h"
 #include "control/owners.h"
 #include "dialect/core/fields.h"
 #include "dialect/kai/kai.h"

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "control/attachments/attachments.h"
+#include "control/attachments.h"
 #include "control/setbacks.h"
 #include "dialect/core/fields.h"
 #include "dialect/kai/kai.h"

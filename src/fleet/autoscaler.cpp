@@ -26,9 +26,8 @@ Spec withoutFiles(Spec spec) {
   return spec;
 }
 
-control::Provisioner::Options provisionerOptions(const Spec& spec, const NodeMaker& maker, bool realNodes) {
-  control::Provisioner::Options options{spec.settings.provisionAfter, spec.settings.scaleDownAfter,
-                                        spec.settings.refusals};
+sim::Provisioner::Options provisionerOptions(const Spec& spec, const NodeMaker& maker, bool realNodes) {
+  sim::Provisioner::Options options{spec.settings.provisionAfter, spec.settings.scaleDownAfter, spec.settings.refusals};
   // The other requests are for a real autoscaler, and failing one would stop a real job.
   if (realNodes) options.taintKey = kFakeKey;
   for (const NodePool& pool : spec.pools) {

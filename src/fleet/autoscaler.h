@@ -4,9 +4,9 @@
 #include <optional>
 #include <set>
 
-#include "control/provisioning/provisioner.h"
 #include "fleet/node_maker.h"
 #include "kube/watch.h"
+#include "sim/autoscaler/provisioner.h"
 
 namespace muster::fleet {
 
@@ -36,7 +36,7 @@ class Autoscaler {
   kube::Client client_;
   const bool realNodes_;
   NodeMaker maker_;
-  control::Provisioner provisioner_;
+  sim::Provisioner provisioner_;
   std::list<Feed> feeds_;
   kube::EventLoop::Timer timer_;
   Time plannedFor_ = kNever;

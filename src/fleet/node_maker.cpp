@@ -10,13 +10,13 @@
 #include "base/files.h"
 #include "base/quantity.h"
 #include "base/strings.h"
-#include "control/provisioning/provisioner.h"
 #include "dialect/core/node.h"
 #include "fleet/addresses.h"
 #include "fleet/pools.h"
 #include "manifest/csv.h"
 #include "manifest/json.h"
 #include "manifest/yaml.h"
+#include "sim/autoscaler/provisioner.h"
 
 namespace muster::fleet {
 namespace {
@@ -188,7 +188,7 @@ void NodeMaker::addMetadata(Value& node, int index) const {
   if (const auto [pool, position] = placeOf(spec_, index); pool != nullptr) {
     addLabels(pool->labels);
     labels.at(kPoolLabel) = pool->name;
-    if (position >= pool->nodeCount) labels.at(control::kProvisionedLabel) = "true";
+    if (position >= pool->nodeCount) labels.at(sim::kProvisionedLabel) = "true";
   }
   labels.at(kFleetLabel) = spec_.name;
   const GroupLabel group(groupOf(spec_, index));

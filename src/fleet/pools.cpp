@@ -6,10 +6,10 @@
 #include "base/error.h"
 #include "base/files.h"
 #include "base/limits.h"
-#include "control/provisioning/provisioner.h"
 #include "dialect/core/fields.h"
 #include "fleet/node_maker.h"
 #include "manifest/yaml.h"
+#include "sim/autoscaler/provisioner.h"
 
 namespace muster::fleet {
 namespace {
@@ -155,7 +155,7 @@ int firstGainedIndex(const Spec& spec, const NodePool& pool) {
 
 bool isGained(const Spec& spec, const Value& node) {
   const Value& labels = node["metadata"]["labels"];
-  return labels[control::kProvisionedLabel] == "true" && std::ranges::any_of(spec.pools, [&](const NodePool& pool) {
+  return labels[sim::kProvisionedLabel] == "true" && std::ranges::any_of(spec.pools, [&](const NodePool& pool) {
            return labels[kPoolLabel] == pool.name && pool.gainable() > 0;
          });
 }

@@ -6,8 +6,8 @@
 #include "base/error.h"
 #include "base/limits.h"
 #include "base/strings.h"
-#include "control/provisioning/provisioner.h"
 #include "dialect/kueue/names.h"
+#include "sim/autoscaler/provisioner.h"
 
 namespace muster::sim {
 

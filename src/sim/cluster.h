@@ -10,12 +10,9 @@
 #include "sim/slim_pod.h"
 #include "sim/webhook.h"
 
-namespace muster::control {
-class Provisioner;
-}
-
 namespace muster::sim {
 
+class Provisioner;
 class Workload;
 
 // Why pods are removed, for their events.
@@ -88,7 +85,7 @@ class Cluster {
       : controller_(controller), store_(store), webhook_(webhook), now_(now) {}
 
   // It is told of nodes and pods too, and must outlive the cluster.
-  void tell(control::Provisioner& provisioner) { provisioner_ = &provisioner; }
+  void tell(Provisioner& provisioner) { provisioner_ = &provisioner; }
   Time now() const { return now_; }
   // Ends the pods whose time has come.
   void advanceTo(Time time);
@@ -162,7 +159,7 @@ class Cluster {
   control::Controller& controller_;
   Store& store_;
   const Webhook& webhook_;
-  control::Provisioner* provisioner_ = nullptr;
+  Provisioner* provisioner_ = nullptr;
   Time now_;
   bool knowsRunTimes_ = true;
   std::deque<SimPod> pods_;

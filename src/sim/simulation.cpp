@@ -6,9 +6,9 @@
 #include "base/strings.h"
 #include "control/brakes.h"
 #include "control/gang_timers.h"
-#include "control/provisioning/provisioner.h"
 #include "dialect/jobset/validation.h"
 #include "dialect/kueue/names.h"
+#include "sim/autoscaler/provisioner.h"
 #include "sim/loader.h"
 
 namespace muster::sim {
@@ -42,8 +42,7 @@ Simulation::Simulation(Scenario scenario, control::Options options)
                        owner["uid"].text());
     }
     if (provisioner_ || plan.kind == nullptr || plan.kind->name != "AdmissionCheck") continue;
-    provisioner_ =
-        std::make_unique<control::Provisioner>(control::Provisioner::Options{.delay = scenario_.provisionAfter});
+    provisioner_ = std::make_unique<Provisioner>(Provisioner::Options{.delay = scenario_.provisionAfter});
     cluster_.tell(*provisioner_);
   }
   remarkOnSuspended();

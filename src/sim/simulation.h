@@ -98,7 +98,7 @@ class Simulation {
   Cluster cluster_;
   Workloads workloads_;
   // Only where the input has an admission check.
-  std::unique_ptr<control::Provisioner> provisioner_;
+  std::unique_ptr<Provisioner> provisioner_;
   std::vector<Arrival> arrivals_;
   size_t arrived_ = 0;
   bool begun_ = false;

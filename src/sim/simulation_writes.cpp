@@ -1,8 +1,8 @@
 // Applies the controller's writes in memory.
 #include "base/error.h"
-#include "control/provisioning/provisioner.h"
 #include "dialect/core/fields.h"
 #include "dialect/core/node.h"
+#include "sim/autoscaler/provisioner.h"
 #include "sim/simulation.h"
 #include "sim/workload_specs.h"
 
@@ -121,10 +121,10 @@ Store::Answer Simulation::carryOut(const control::Delete& removal) {
 bool Simulation::provision() {
   if (!provisioner_ || provisioner_->nextStep() > cluster_.now()) return false;
   const control::Kind* request = control::findKind("autoscaling.x-k8s.io/v1", "ProvisioningRequest");
-  control::Provisioner::Step step = provisioner_->step(cluster_.now());
+  Provisioner::Step step = provisioner_->step(cluster_.now());
   for (const manifest::Value& node : step.newNodes) cluster_.setNode(dialect::decodeNode(node));
   for (const Symbol& node : step.removedNodes) cluster_.removeNode(node);
-  for (control::Provisioner::Answer& answer : step.answers)
+  for (Provisioner::Answer& answer : step.answers)
     store_.carryOut(control::Patch{{request, answer.namespaceName, answer.name}, std::move(answer.patch), true});
   return true;
 }

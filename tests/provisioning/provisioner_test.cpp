@@ -1,4 +1,4 @@
-#include "control/provisioning/provisioner.h"
+#include "sim/autoscaler/provisioner.h"
 
 #include <fmt/core.h>
 #include <gtest/gtest.h>
@@ -7,7 +7,7 @@
 #include "dialect/kueue/workload_status.h"
 #include "manifest/yaml.h"
 
-namespace muster::control {
+namespace muster::sim {
 namespace {
 
 using manifest::parseYaml;
@@ -135,4 +135,4 @@ TEST(Provisioner, SlicesComeAndGoWholeForWaitingPods) {
 }
 
 }  // namespace
-}  // namespace muster::control
+}  // namespace muster::sim

@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "control/admission/bulletin.h"
-#include "control/attachments/attachments.h"
+#include "control/attachments.h"
 #include "control/pods.h"
 #include "dialect/kueue/names.h"
 

@@ -3,7 +3,7 @@
 
 #include "base/error.h"
 #include "control/admission/turn.h"
-#include "control/attachments/attachments.h"
+#include "control/attachments.h"
 #include "control/pods.h"
 #include "control/priorities.h"
 #include "dialect/core/fields.h"

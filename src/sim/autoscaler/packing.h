@@ -2,9 +2,9 @@
 
 #include <vector>
 
-#include "control/provisioning/provisioner.h"
+#include "sim/autoscaler/provisioner.h"
 
-namespace muster::control {
+namespace muster::sim {
 
 // GKE's label for the nodes that it made for a request.
 inline constexpr std::string_view kNodeRequestLabel = "autoscaling.gke.io/provisioning-request";
@@ -43,4 +43,4 @@ class Provisioner::Packing {
   std::vector<int64_t> gained_;
 };
 
-}  // namespace muster::control
+}  // namespace muster::sim

@@ -3,11 +3,11 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "control/attachments/attachments.h"
+#include "control/assembly/parts.h"
+#include "control/attachments.h"
 #include "control/history/tracker.h"
 #include "control/jobset/job_sets.h"
 #include "control/node_care.h"
-#include "control/parts.h"
 #include "control/provisioning/provisioning.h"
 #include "control/stop_marks.h"
 #include "dialect/core/fields.h"

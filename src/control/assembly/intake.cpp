@@ -3,7 +3,7 @@
 #include <exception>
 
 #include "base/error.h"
-#include "control/parts.h"
+#include "control/assembly/parts.h"
 #include "dialect/core/fields.h"
 #include "dialect/core/node.h"
 #include "dialect/coscheduling/pod_group.h"

@@ -1,4 +1,4 @@
-#include "control/provisioning/provisioner.h"
+#include "sim/autoscaler/provisioner.h"
 
 #include <fmt/core.h>
 
@@ -7,13 +7,13 @@
 
 #include "base/sha1.h"
 #include "base/text.h"
-#include "control/provisioning/packing.h"
 #include "dialect/core/fields.h"
 #include "dialect/core/node.h"
 #include "dialect/kueue/workload_status.h"
 #include "dialect/provisioning/request.h"
+#include "sim/autoscaler/packing.h"
 
-namespace muster::control {
+namespace muster::sim {
 namespace {
 
 using manifest::Value;
@@ -310,4 +310,4 @@ void Provisioner::shrink() {
   }
 }
 
-}  // namespace muster::control
+}  // namespace muster::sim

@@ -1,7 +1,6 @@
-#include "control/attachments/attachments.h"
-
 #include <fmt/core.h>
 
+#include "control/attachments.h"
 #include "control/attachments/device_claims.h"
 #include "control/attachments/storage.h"
 #include "control/pods.h"

@@ -1,11 +1,11 @@
-#include "control/provisioning/packing.h"
+#include "sim/autoscaler/packing.h"
 
 #include <algorithm>
 
 #include "dialect/core/fields.h"
 #include "engine/fit/filter.h"
 
-namespace muster::control {
+namespace muster::sim {
 namespace {
 
 int64_t podsThatFit(const model::Needs& needs, const model::Node& node, const model::Resources& used) {
@@ -100,4 +100,4 @@ int64_t Provisioner::Packing::fill(const model::Needs& needs, int64_t count, siz
   return count;
 }
 
-}  // namespace muster::control
+}  // namespace muster::sim

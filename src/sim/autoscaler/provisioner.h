@@ -10,7 +10,7 @@
 #include "manifest/value.h"
 #include "model/node.h"
 
-namespace muster::control {
+namespace muster::sim {
 
 // "true" on a node that the provisioner added, and may remove again.
 inline constexpr std::string_view kProvisionedLabel = "muster.dev/provisioned";
@@ -125,4 +125,4 @@ class Provisioner {
   Step step_;
 };
 
-}  // namespace muster::control
+}  // namespace muster::sim
