@@ -8,8 +8,6 @@
 namespace muster::control {
 namespace {
 
-using dialect::Workload;
-
 // After a refusal the engine plans without that victim for this long.
 constexpr Duration kRefusalPause = 15 * kSecond;
 // How long a suspended workload's controller gets to delete its pods.
@@ -36,15 +34,11 @@ std::string_view eventReason(model::EvictionCause cause) {
 // The JobSet above the pod, else its Job, unless another controller decides when that is suspended.
 OwnerEntry* Evictions::suspendable(const TrackedPod& victim) {
   const dialect::OwnerChain chain = owners_.chainOf(victim);
-  if (chain.empty() || chain.front()->workload != Workload::Job) {
-    if (chain.size() != 1 || chain.front()->workload != Workload::JobSet) return nullptr;
-  }
-  const size_t index = chain.size() > 1 && chain[1]->workload == Workload::JobSet ? 1 : 0;
-  if (index + 1 < chain.size() && chain[index + 1]->workload != Workload::CronJob) return nullptr;
-  OwnerEntry* entry = victim.owners[index];
-  const bool usable = entry->owner && &*entry->owner == chain[index] && !entry->deleted && !entry->suspending &&
-                      !entry->refusesSuspension && !entry->owner->suspended && entry->ref().kind != nullptr &&
-                      dialect::valueOf(entry->owner->labels, dialect::kueue::kQueueLabel).empty();
+  const std::optional<size_t> index = dialect::ownerToSuspend(chain);
+  if (!index) return nullptr;
+  OwnerEntry* entry = victim.owners[*index];
+  const bool usable = entry->owner && &*entry->owner == chain[*index] && !entry->deleted && !entry->suspending &&
+                      !entry->refusesSuspension && !entry->owner->suspended && entry->ref().kind != nullptr;
   return usable ? entry : nullptr;
 }
 
@@ -167,8 +161,7 @@ void Evictions::remove(const std::shared_ptr<const GangLoss>& loss, const Remova
 
 void Evictions::evict(const std::shared_ptr<const GangLoss>& loss, const PodHandle& victim, bool force,
                       const OnRefusal& then) {
-  const bool ofJob = dialect::workloadOf(victim->pod.owner) == Workload::Job ||
-                     dialect::workloadOf(victim->pod.owner) == Workload::JobSet;
+  const bool ofJob = dialect::kindOf(victim->pod.owner).suspendedToEvict;
   outbox_.send(Evict{victim->ref(), loss->eviction.cause, loss->eviction.message, ofJob, force},
                [this, loss, victim, then](WriteOutcome outcome, std::string_view detail) {
                  if (outcome == WriteOutcome::Done) announce(*loss, *victim);

@@ -2,6 +2,7 @@
 #include "control/groups.h"
 #include "dialect/core/fields.h"
 #include "dialect/kueue/names.h"
+#include "dialect/kueue/ranks.h"
 
 namespace muster::control {
 namespace {
@@ -65,17 +66,12 @@ void Groups::adoptWorkload(Group& group) {
 std::variant<int, std::string> Groups::leafInWorkload(const TrackedPod& record) {
   const Group& group = *record.group;
   const engine::Engine& engine = engine_.untimed();
-  const auto number = [&](std::string_view label) {
-    return dialect::parseInteger(dialect::labelOf(record.pod, label)).value_or(-1);
-  };
-  const int index = number("batch.kubernetes.io/job-completion-index");
+  if (group.workload == model::kNone) return std::string();
+  const auto [podSet, job, index] = dialect::kueue::rankInWorkload(record.pod, engine.workload(group.id).podSets);
   const model::Pod* known = record.id == model::kNone ? nullptr : &engine.pod(record.id);
   // A pod without a rank stays where it was put.
   if (index < 0 && known != nullptr && known->gang == group.id && known->subgroup > 0) return known->subgroup;
-  const std::string_view podSet = dialect::labelOf(record.pod, dialect::kueue::kPodSetLabel);
-  const int leaf = group.workload == model::kNone
-                       ? model::kNone
-                       : engine.leafOf(group.workload, podSet, number("jobset.sigs.k8s.io/job-index"), index);
+  const int leaf = engine.leafOf(group.id, podSet, job, index);
   if (leaf == model::kNone) return std::string(podSet);
   return leaf;
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <vector>
 
 namespace muster::control {
 namespace {
@@ -24,26 +25,15 @@ constexpr Kind clusterWide(Kind kind) {
   return kind;
 }
 
-constexpr std::array kKinds{
+constexpr std::array kCoreKinds{
     builtIn("", "Pod", "pods", Role::Pod),
     clusterWide(builtIn("", "Node", "nodes", Role::Node)),
     clusterWide(builtIn("", "Namespace", "namespaces", Role::Namespace)),
     clusterWide(builtIn("scheduling.k8s.io", "PriorityClass", "priorityclasses", Role::PriorityClass)),
     builtIn("policy", "PodDisruptionBudget", "poddisruptionbudgets", Role::DisruptionBudget),
-    builtIn("batch", "Job", "jobs", Role::Owner),
-    builtIn("apps", "Deployment", "deployments", Role::Owner),
-    builtIn("apps", "ReplicaSet", "replicasets", Role::Owner),
-    builtIn("apps", "StatefulSet", "statefulsets", Role::Owner),
-    custom("jobset.x-k8s.io", "v1alpha2", "JobSet", "jobsets", Role::Owner),
-    custom("kubeflow.org", "v1", "PyTorchJob", "pytorchjobs", Role::Owner),
-    custom("kubeflow.org", "v1", "TFJob", "tfjobs", Role::Owner),
-    custom("kubeflow.org", "v1", "XGBoostJob", "xgboostjobs", Role::Owner),
-    custom("kubeflow.org", "v1", "JAXJob", "jaxjobs", Role::Owner),
-    custom("kubeflow.org", "v2beta1", "MPIJob", "mpijobs", Role::Owner),
-    custom("ray.io", "v1", "RayCluster", "rayclusters", Role::Owner),
-    custom("ray.io", "v1", "RayJob", "rayjobs", Role::Owner),
-    custom("ray.io", "v1", "RayService", "rayservices", Role::Owner),
-    custom("leaderworkerset.x-k8s.io", "v1", "LeaderWorkerSet", "leaderworkersets", Role::Owner),
+};
+
+constexpr std::array kOtherKinds{
     custom("scheduling.run.ai", "v2alpha2", "PodGroup", "podgroups", Role::KaiPodGroup),
     clusterWide(custom("scheduling.run.ai", "v2", "Queue", "queues", Role::KaiQueue)),
     clusterWide(custom("kai.scheduler", "v1alpha1", "Topology", "topologies", Role::KaiTopology)),
@@ -77,16 +67,31 @@ constexpr std::array kKinds{
     custom("resource.k8s.io", "v1", "ResourceClaimTemplate", "resourceclaimtemplates", Role::Attachment),
 };
 
+std::vector<Kind> listKinds() {
+  std::vector<Kind> all(kCoreKinds.begin(), kCoreKinds.end());
+  for (const dialect::JobKind& job : dialect::jobKinds()) {
+    if (!job.watched) continue;
+    all.push_back({job.group, job.version, job.name, job.plural, Role::Owner});
+    all.back().custom = job.isCustom();
+    all.back().job = &job;
+  }
+  all.insert(all.end(), kOtherKinds.begin(), kOtherKinds.end());
+  return all;
+}
+
 }  // namespace
 
-std::span<const Kind> kinds() { return kKinds; }
+std::span<const Kind> kinds() {
+  static const std::vector<Kind> kKinds = listKinds();
+  return kKinds;
+}
 
 const Kind* findKind(std::string_view apiVersion, std::string_view name) {
-  const size_t slash = apiVersion.find('/');
-  const std::string_view group = slash == std::string_view::npos ? "" : apiVersion.substr(0, slash);
-  const auto* found =
-      std::ranges::find_if(kKinds, [&](const Kind& kind) { return kind.name == name && kind.group == group; });
-  return found == kKinds.end() ? nullptr : found;
+  const std::string_view group = dialect::apiGroupOf(apiVersion);
+  for (const Kind& kind : kinds()) {
+    if (kind.name == name && kind.group == group) return &kind;
+  }
+  return nullptr;
 }
 
 const Kind& serviceKind() {
@@ -94,6 +99,6 @@ const Kind& serviceKind() {
   return kService;
 }
 
-const Kind& kindFor(Role role) { return *std::ranges::find(kKinds, role, &Kind::role); }
+const Kind& kindFor(Role role) { return *std::ranges::find(kinds(), role, &Kind::role); }
 
 }  // namespace muster::control

@@ -3,6 +3,8 @@
 #include <span>
 #include <string_view>
 
+#include "dialect/jobs/job_kind.h"
+
 namespace muster::control {
 
 enum class Role {
@@ -39,6 +41,8 @@ struct Kind {
   bool namespaced = true;
   // Only some clusters have it: its CRD must be installed, or its API enabled.
   bool custom = false;
+  // This is set for an owner.
+  const dialect::JobKind* job = nullptr;
 };
 
 std::span<const Kind> kinds();

@@ -27,7 +27,7 @@ const Owner* knownOwner(const OwnerEntry& entry, const Symbol& uid) {
 }
 
 const Owner* addUnreadable(OwnerEntry& entry, const OwnerReference& reference) {
-  const Owner standIn{.self = reference, .workload = dialect::workloadOf(reference), .created = kNever};
+  const Owner standIn{.self = reference, .created = kNever};
   return entry.unreadable.emplace_back(std::make_unique<Owner>(standIn)).get();
 }
 

@@ -31,7 +31,8 @@ PodState stateOf(const TrackedPod& record) {
 bool mayBeRefilled(const TrackedPod& record) {
   if (!record.group->automatic() || record.owners.empty()) return false;
   const OwnerEntry& entry = *record.owners.front();
-  return entry.owner && !entry.deleted && entry.owner->workload == dialect::Workload::Job && record.owners.size() == 1;
+  return entry.owner && !entry.deleted && entry.owner->kind->grouping == dialect::Grouping::Job &&
+         record.owners.size() == 1;
 }
 
 }  // namespace
@@ -366,8 +367,7 @@ model::Pod Pods::describe(const TrackedPod& record, int leaf, dialect::OwnerChai
                                .value_or(byPodPriority ? priorities_.of(spec).value : kUnlabelledTaskPriority);
   const bool shielded = !group.preemptible && (group.queue.empty() || group.spec->queue.dialect != Dialect::Kai);
   described.drainable = record.ownersKnown && record.evictAgainAt <= now_ && record.budgets.size() <= 1;
-  const bool essential =
-      priorities_.of(spec).value >= kCriticalPriority || dialect::workloadOf(pod.owner) == dialect::Workload::DaemonSet;
+  const bool essential = priorities_.of(spec).value >= kCriticalPriority || dialect::kindOf(pod.owner).neverEvicted;
   described.evictable =
       described.drainable && !essential && !shielded && !record.mustNameGroup && dialect::allowsEviction(pod, owners);
   if (record.budgets.size() == 1) described.budget = record.budgets.front()->id;

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "dialect/core/fields.h"
+#include "dialect/jobs/job.h"
 
 namespace muster::control {
 namespace {
@@ -30,13 +30,10 @@ const OwnerKey& finishingOwnerOf(const TrackedPod& record) {
   return record.owners[record.owners.size() - (periodic ? 2 : 1)]->key;
 }
 
-bool replacesNoPods(const manifest::Value& owner) {
+bool replacesNoPods(const dialect::JobKind& kind, const manifest::Value& owner) {
   if (owner.isNull() || !owner["metadata"]["deletionTimestamp"].isNull()) return true;
-  if (owner["spec"]["suspend"] == true && owner["metadata"]["annotations"][kSuspendedAnnotation].isNull()) return true;
-  for (const std::string_view type : {"FailureTarget", "Failed", "Complete", "Completed", "Succeeded"}) {
-    if (dialect::isTrue(owner, type)) return true;
-  }
-  return false;
+  if (dialect::isSuspended(kind, owner) && owner["metadata"]["annotations"][kSuspendedAnnotation].isNull()) return true;
+  return dialect::certainEndOf(kind, owner).has_value();
 }
 
 }  // namespace
@@ -140,9 +137,9 @@ void Setbacks::noteFailure(TrackedPod& record, Time now) {
 }
 
 void Setbacks::observeOwner(const ObjectRef& ref, const manifest::Value& object) {
-  if (byJob_.empty()) return;
+  if (byJob_.empty() || ref.kind->job == nullptr) return;
   const auto found = byJob_.find(OwnerKey{ref.namespaceName, ref.kind->group, ref.kind->name, ref.name});
-  if (found == byJob_.end() || !replacesNoPods(object)) return;
+  if (found == byJob_.end() || !replacesNoPods(*ref.kind->job, object)) return;
   if (found->second->id != model::kNone) engine_->stopKeeping(found->second->id);
   byJob_.erase(found);
 }

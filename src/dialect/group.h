@@ -54,6 +54,7 @@ struct Shape {
   std::vector<LeafPattern> patterns;
   // Above 0, workers are cut by index into leaves of this size.
   int segmentSize = 0;
+  int firstWorkerIndex = 0;
   // Only where some pods are created after others have a node.
   std::vector<model::Template> templates;
   // For each of those, its volumes and claims.

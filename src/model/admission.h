@@ -27,6 +27,16 @@ struct PodSetTopology {
   bool operator==(const PodSetTopology&) const = default;
 };
 
+// These pod labels give a pod's rank in its pod set. The engine does not read them.
+struct RankLabels {
+  Symbol index;
+  // If the pods come from several jobs, this label counts the jobs, and the index starts again in each.
+  Symbol jobIndex;
+  int firstIndex = 0;
+
+  bool operator==(const RankLabels&) const = default;
+};
+
 struct PodSet {
   Symbol name;
   int count = 1;
@@ -40,6 +50,7 @@ struct PodSet {
   SharedNeeds needs;
   std::shared_ptr<const Labels> labels;
   PodSetTopology topology;
+  RankLabels ranks;
   // Above 0, its pods come from several jobs of this size.
   int jobSize = 0;
   // Each of those jobs gets a domain of this node label to itself.

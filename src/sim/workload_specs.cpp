@@ -1,12 +1,12 @@
 #include "sim/workload_specs.h"
 
 #include <algorithm>
-#include <charconv>
 #include <climits>
 #include <ranges>
 
 #include "base/error.h"
 #include "base/limits.h"
+#include "dialect/jobs/job.h"
 #include "dialect/jobset/children.h"
 
 namespace muster::sim {
@@ -52,31 +52,14 @@ PodPlan decodeTemplate(Value podTemplate, const Value& workload) {
   return plan;
 }
 
-// "1,3-5"
-std::vector<std::pair<int, int>> decodeIndexRanges(const Value& field) {
-  std::vector<std::pair<int, int>> ranges;
-  const std::string_view text = field.text();
-  for (const char* next = text.begin(); next != text.end();) {
-    auto& [first, last] = ranges.emplace_back();
-    auto parsed = std::from_chars(next, text.end(), first);
-    last = first;
-    if (parsed.ptr != text.end() && *parsed.ptr == '-') parsed = std::from_chars(parsed.ptr + 1, text.end(), last);
-    if (parsed.ec != std::errc() || last == INT_MAX) {
-      refuseAt(field.line(), "completedIndexes is not a list such as 1,3-5");
-    }
-    next = parsed.ptr == text.end() ? parsed.ptr : parsed.ptr + 1;
-  }
-  return ranges;
-}
-
-JobProgress decodeProgress(const Value& job) {
+JobProgress decodeProgress(const dialect::JobKind& kind, const Value& job) {
   const Value& status = job["status"];
   return {.succeeded = countField(status, "succeeded").value_or(0),
           .failed = countField(status, "failed").value_or(0),
-          .completedIndexes = decodeIndexRanges(status["completedIndexes"]),
+          .completedIndexes = dialect::decodeIndexRanges(status["completedIndexes"]),
           .started = parseTimestamp(status["startTime"].text()),
-          .complete = dialect::isTrue(job, "Complete"),
-          .hasFailed = dialect::isTrue(job, "Failed")};
+          .complete = dialect::holds(kind.succeeded, job),
+          .hasFailed = dialect::holds(kind.failed, job)};
 }
 
 PodSetPlan::OnDisruption disruptionRule(const Value& failurePolicy) {
@@ -91,7 +74,7 @@ PodSetPlan::OnDisruption disruptionRule(const Value& failurePolicy) {
   return Count;
 }
 
-PodSetPlan decodeJob(const Value& workload, const std::string& name) {
+PodSetPlan decodeJob(const dialect::JobKind& kind, const Value& workload, const std::string& name) {
   const Value& spec = workload["spec"];
   Value podTemplate = templateOf(spec, workload);
   const std::string_view mode = spec["completionMode"].text("NonIndexed");
@@ -109,19 +92,19 @@ PodSetPlan decodeJob(const Value& workload, const std::string& name) {
   set.backoffLimit = countField(spec, "backoffLimit").value_or(set.backoffLimitPerIndex ? INT_MAX : 6);
   set.onDisruption = disruptionRule(spec["podFailurePolicy"]);
   set.waitsUntilGone = !spec["podFailurePolicy"].isNull() || spec["podReplacementPolicy"].text() == "Failed";
-  if (const auto seconds = countField(spec, "activeDeadlineSeconds")) set.deadline = *seconds * kSecond;
+  set.deadline = dialect::timeLimitOf(kind, workload);
 
   Value& restartPolicy = podTemplate.at("spec").at("restartPolicy");
   if (restartPolicy.text() == "Always") refuseAt(restartPolicy.line(), "a Job's restartPolicy is Never or OnFailure");
   if (restartPolicy.isNull()) restartPolicy = "OnFailure";
   if (!spec["manualSelector"].boolean()) {
+    for (const std::string_view label : kind.nameLabels) setLabel(podTemplate, label, name);
     for (const std::string prefix : {"", "batch.kubernetes.io/"}) {
-      setLabel(podTemplate, prefix + "job-name", name);
       setLabel(podTemplate, prefix + "controller-uid", workload["metadata"]["uid"].text(name));
     }
   }
   set.pod = decodeTemplate(std::move(podTemplate), workload);
-  set.progress = decodeProgress(workload);
+  set.progress = decodeProgress(kind, workload);
   return set;
 }
 
@@ -182,9 +165,9 @@ std::optional<Duration> durationAnnotation(const Value& object, std::string_view
 
 std::optional<WorkloadPlan> decodeWorkload(const Value& object) {
   const control::Kind* kind = control::findKind(object["apiVersion"].text(), object["kind"].text());
-  if (kind == nullptr || (kind->group != "batch" && kind->group != "apps")) return std::nullopt;
+  if (kind == nullptr || kind->job == nullptr || kind->job->isCustom()) return std::nullopt;
+  const dialect::JobKind& job = *kind->job;
   const Value& metadata = object["metadata"];
-  const Value& spec = object["spec"];
   const std::string_view space = metadata["namespace"].text();
   const std::string name(metadata["name"].text());
   WorkloadPlan plan{.key = objectKey(kind->name, space, name),
@@ -193,9 +176,9 @@ std::optional<WorkloadPlan> decodeWorkload(const Value& object) {
   for (const Value& owner : metadata["ownerReferences"].items()) {
     if (plan.ownerKey.empty()) plan.ownerKey = objectKey(owner["kind"].text(), space, owner["name"].text());
   }
-  plan.set = kind->name == "Job" ? decodeJob(object, name) : decodeReplicas(object, plan.key);
+  plan.set = job.grouping == dialect::Grouping::Job ? decodeJob(job, object, name) : decodeReplicas(object, plan.key);
   plan.finished = plan.set.progress.complete || plan.set.progress.hasFailed || !metadata["deletionTimestamp"].isNull();
-  plan.suspended = spec["suspend"].boolean();
+  plan.suspended = dialect::isSuspended(job, object);
   if (expectedPods(plan) > kMaxPods) refuseAt(object.line(), "{} makes more than {} pods", plan.title, kMaxPods);
   return plan;
 }

@@ -115,7 +115,7 @@ TEST(Workloads, AJobSetNeedsTheJobsThatRunTogether) {
   const auto after = [&](const std::string& status) {
     return shape("spec: {replicatedJobs: [{name: a}, {name: b, dependsOn: [{name: a, status: " + status + "}]}]}");
   };
-  EXPECT_EQ(after("Complete"), ":0x1 /a:0 a/a-replica-0:1 /b:0 b/b-replica-0:1");
+  EXPECT_EQ(after("Complete"), ":0x1 /a:0 a/a-replica-0:1 /b-stage:0 b-stage/b:0 b/b-replica-0:1");
   EXPECT_EQ(after("Ready"), ":0x2 /a:0 a/a-replica-0:1 /b:0 b/b-replica-0:1");
   EXPECT_THROW(shape("spec: {replicatedJobs: [{name: a, replicas: 2000000000}]}"), InputError);
 }

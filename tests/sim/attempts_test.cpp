@@ -144,6 +144,24 @@ TEST(Attempts, AGangThatIsRefilledCarriesOn) {
   EXPECT_EQ(watcher.logged[0].gpus.seconds, 4 * (50 + 10 + 30));
 }
 
+TEST(Attempts, AFailedIndexIsNotMadeUpForByAnother) {
+  Watcher watcher(Watcher::job());
+  const BoundPod steady{"a", 0, 0};
+  const BoundPod crashed{"b", 0, 1};
+  const BoundPod next{"c", 20, 2};
+  watcher.apply(steady.text() + crashed.text());
+  watcher.step(0);
+  watcher.apply(crashed.exited(10, 7));
+  watcher.step(10);
+  watcher.apply(next.text());
+  watcher.step(20);
+  watcher.apply(steady.exited(50) + next.exited(50));
+  watcher.step(50);
+  ASSERT_EQ(watcher.logged.size(), 1);
+  EXPECT_EQ(watcher.logged[0].outcome, Attempt::Outcome::Failed);
+  EXPECT_EQ(watcher.logged[0].firstFailure.value_or(Attempt::Failure()).rank, 1);
+}
+
 TEST(Attempts, TheLastToStartIsTheBorrowerForAsLongAsTheQueueIsOverQuota) {
   Watcher watcher(kaiQueue("team", 6, -1));
   const BoundPod early{.name = "early", .queue = "team"};

@@ -150,6 +150,18 @@ TEST(JobSets, FollowDependenciesAndTheSuccessPolicy) {
   EXPECT_EQ(run.count("Running"), 0);
 }
 
+TEST(JobSets, ALaterStageStartsWholeOnTheNodesOfTheFirst) {
+  const std::string afterSetup = "dependsOn: [{name: setup, status: Complete}],";
+  const std::string stages = workload("JobSet", "s",
+                                      "replicatedJobs: [" + childJob("setup", "", "", {.gpus = 8, .runFor = "30s"}) +
+                                          childJob("leader", afterSetup, "", {.gpus = 4, .runFor = "1m"}) +
+                                          childJob("worker", afterSetup, "", {.gpus = 4, .runFor = "1m"}) + "]");
+  EXPECT_EQ(Simulated(gpuNode("n1", 8) + stages).times("bind", "s-"), (Times{0, 30, 30}));
+  // Half of the node is taken when the first stage ends.
+  const Shape rival{.gpus = 4, .runFor = "1m", .arriveAt = "10s", .podSpec = "priority: 10, preemptionPolicy: Never"};
+  EXPECT_EQ(Simulated(gpuNode("n1", 8) + stages + barePod("rival", rival)).times("bind", "s-"), (Times{0, 90, 90}));
+}
+
 TEST(JobSets, RestartUpToTheirLimit) {
   const Simulated run(gpuNode("n1", 8) + workload("JobSet", "s",
                                                   "failurePolicy: {maxRestarts: 2}, replicatedJobs: [" +

@@ -7,6 +7,7 @@
 
 #include "base/strings.h"
 #include "dialect/core/fields.h"
+#include "dialect/jobs/job.h"
 #include "dialect/kueue/queue_objects.h"
 #include "manifest/json.h"
 
@@ -21,19 +22,17 @@ Stop stopOf(const ObjectRef& ref, const Value& object) {
   using enum Attempt::Outcome;
   const Value& metadata = object["metadata"];
   if (const Value& why = metadata["annotations"][kSuspendedAnnotation]; !why.isNull()) return {Evicted, why.text()};
-  for (const Value& condition : object["status"]["conditions"].items()) {
-    if (condition["status"].text() != "True") continue;
-    const std::string_view type = condition["type"].text();
-    if (ref.kind->name == "Workload" && type == "Evicted")
-      return {Evicted, condition["message"].text(condition["reason"].text())};
-    if (ref.kind->role != Role::Owner) continue;
-    if (type == "Failed" || type == "FailureTarget")
-      return {Failed, fmt::format("{} {} failed: {}", ref.kind->name, ref.name, condition["reason"].text())};
-    // A success policy ends a job while some of its pods still run.
-    const bool leavesPods = ref.kind->name != "Job" || !object["spec"]["successPolicy"].isNull();
-    if (leavesPods && (type == "Completed" || type == "Succeeded" || type == "SuccessCriteriaMet")) return {Succeeded};
+  if (ref.kind->name == "Workload" && dialect::isTrue(object, "Evicted")) {
+    const Value& condition = dialect::conditionOf(object, "Evicted");
+    return {Evicted, condition["message"].text(condition["reason"].text())};
   }
-  return {};
+  const auto end = ref.kind->job != nullptr ? dialect::certainEndOf(*ref.kind->job, object) : std::nullopt;
+  if (!end) return {};
+  if (!end->succeeded) return {Failed, fmt::format("{} {} failed: {}", ref.kind->name, ref.name, end->reason)};
+  // Only under a success policy does a Job end while some of its pods still run.
+  const bool leavesPods =
+      ref.kind->job->grouping != dialect::Grouping::Job || !object["spec"]["successPolicy"].isNull();
+  return leavesPods ? Stop{Succeeded} : Stop();
 }
 
 // Those of its accelerators, if it has any.

@@ -31,6 +31,7 @@ void OpenAttempt::join(const Stay& stay) {
   ++pods_;
   ++placed_;
   lastStart_ = std::max(lastStart_, stay.started);
+  if (stay.index) failedIndexes_.erase(*stay.index);
   if (troubleAt_ >= lastStart_) return;
   troubleAt_ = kNever;
   nodeFailure_.reset();
@@ -58,6 +59,9 @@ void OpenAttempt::leave(const Stay& stay, const TrackedPod* failed) {
   addPods(stay);
 
   const bool isFailure = failed != nullptr;
+  if (isFailure && stay.index) failedIndexes_[*stay.index] = describeFailure(*failed);
+  // A success policy has ended the job, whatever had failed.
+  if (stay.stop.outcome == Attempt::Outcome::Succeeded) failedIndexes_.clear();
   const bool first = stay.stopped < troubleAt_ || (stay.stopped == troubleAt_ && isFailure && !troubleIsFailure_);
   const bool decides =
       stay.stop && stay.stop.outcome != Attempt::Outcome::Succeeded && stay.stopped >= lastStart_ && first;
@@ -108,6 +112,10 @@ std::optional<Attempt> OpenAttempt::finish() {
   done.started = firstStart_;
   done.outcome = troubleAt_ == kNever ? Attempt::Outcome::Succeeded : trouble_.outcome;
   if (troubleAt_ != kNever) done.message = fmt::format("{:.300}", trouble_.message.view());
+  if (done.outcome == Attempt::Outcome::Succeeded && !failedIndexes_.empty()) {
+    done.outcome = Attempt::Outcome::Failed;
+    done.firstFailure = failedIndexes_.begin()->second;
+  }
   if (nodeFailure_ && done.outcome == Attempt::Outcome::Failed) done.firstFailure = nodeFailure_;
   for (const auto& [use, loan] : {std::pair(&done.gpus, &gpuLoan_), std::pair(&done.tpus, &tpuLoan_)}) {
     use->borrowedSeconds = std::min(loan->borrowedSeconds, use->seconds);

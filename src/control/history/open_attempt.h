@@ -1,14 +1,20 @@
 #pragma once
 
+#include <map>
+
 #include "control/history/borrowing.h"
 #include "control/history/job_notes.h"
 #include "control/history/pod_facts.h"
 
 namespace muster::control::history {
 
+// This names a Job, and one of its completion indexes.
+using JobIndex = std::pair<Symbol, int>;
+
 // How one pod's time on its node went.
 struct Stay {
   std::shared_ptr<const dialect::PodSpec> spec;
+  std::optional<JobIndex> index;
   int64_t claimedGpus = 0;
   Duration timeLimit = kNever;
   Accelerators held;
@@ -20,7 +26,7 @@ struct Stay {
   Time ended = 0;
 };
 
-// An attempt whose pods have not all left. Its size is bounded, however many pods come and go.
+// An attempt whose pods have not all left. It does not grow as pods come and are replaced.
 class OpenAttempt {
  public:
   OpenAttempt(GroupKey key, Attempt described, uint64_t serial);
@@ -66,6 +72,8 @@ class OpenAttempt {
   Time troubleAt_ = kNever;
   bool troubleIsFailure_ = false;
   std::optional<Attempt::Failure> nodeFailure_;
+  // No pod has taken these over since they failed, and a pod of another index cannot.
+  std::map<JobIndex, Attempt::Failure> failedIndexes_;
 };
 
 }  // namespace muster::control::history

@@ -25,15 +25,6 @@ using Ending = Attempt::Outcome;
 constexpr Duration kRecoveryWindow = kHour;
 constexpr size_t kMostRecovered = 10'000;
 
-// The kinds that muster may patch.
-bool keepsAttempts(const OwnerEntry& entry) {
-  using enum dialect::Workload;
-  const dialect::Workload workload = entry.owner->workload;
-  return (workload == Job || workload == JobSet || workload == Kubeflow || workload == RayCluster ||
-          entry.key.kind.view() == "RayJob") &&
-         entry.ref().kind != nullptr;
-}
-
 // A pod that was told to stop fails too, of the signal.
 bool failedByItself(const dialect::Pod& pod) {
   if (pod.phase != dialect::PodPhase::Failed) return false;
@@ -167,10 +158,11 @@ class Tracker final : public AttemptTracker {
     return chain;
   }
 
+  // muster may patch the kinds that can queue.
   const OwnerEntry* holderOf(const dialect::Pod& pod) const {
     const OwnerEntry* holder = nullptr;
     for (const OwnerEntry* entry : ownersOf(pod)) {
-      if (keepsAttempts(*entry)) holder = entry;
+      if (entry->owner->kind->canQueue()) holder = entry;
     }
     return holder;
   }
@@ -256,6 +248,8 @@ class Tracker final : public AttemptTracker {
              .timeLimit = pod.spec->timeLimit,
              .arrived = arrivalOf(pod.created, record.seen),
              .started = pod.started}};
+    if (const auto index = dialect::parseInteger(dialect::labelOf(pod, dialect::kCompletionIndexLabel)))
+      made.stay.index = {pod.owner.name, *index};
     // A queued job waits before it has pods.
     if (const JobNotes::Note* note = workloadNote(record); note != nullptr && note->admitted.created > 0)
       made.stay.arrived = arrivalOf(note->admitted.created, note->admitted.seen);

@@ -233,13 +233,4 @@ Pod salvagePod(const Value& object, std::string_view problem) {
   return pod;
 }
 
-std::optional<int> rankOf(const Pod& pod) {
-  for (const std::string_view label :
-       {"batch.kubernetes.io/job-completion-index", "training.kubeflow.org/replica-index",
-        "leaderworkerset.sigs.k8s.io/worker-index", "apps.kubernetes.io/pod-index"}) {
-    if (const auto rank = parseInteger(labelOf(pod, label))) return rank;
-  }
-  return std::nullopt;
-}
-
 }  // namespace muster::dialect

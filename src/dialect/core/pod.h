@@ -140,7 +140,5 @@ struct Pod {
 Pod decodePod(const manifest::Value& object, std::string_view defaultNamespace = "default");
 // For a pod that decodePod refuses: it cannot be placed, but takes the room it asks for if it is bound.
 Pod salvagePod(const manifest::Value& object, std::string_view problem);
-// Its index in its Job, StatefulSet, LeaderWorkerSet group or Kubeflow role.
-std::optional<int> rankOf(const Pod& pod);
 
 }  // namespace muster::dialect

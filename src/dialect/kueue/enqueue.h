@@ -1,11 +1,10 @@
 #pragma once
 
+#include "dialect/jobs/job_kind.h"
 #include "dialect/kueue/config.h"
 
 // What happens to a job or a pod as it is created. Any thread may call these.
 namespace muster::dialect::kueue {
-
-struct JobKind;
 
 // As a Configuration's integrations name it: "batch/job".
 std::string frameworkOf(const JobKind& kind);

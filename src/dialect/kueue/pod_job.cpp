@@ -43,6 +43,13 @@ Value templateOfPod(const Value& pod) {
   return podTemplate;
 }
 
+// This is empty for a pod that states no rank in its group.
+std::string_view indexLabelOf(const Value& pod) {
+  constexpr std::string_view kIndexLabel = "kueue.x-k8s.io/pod-group-pod-index";
+  if (!pod["metadata"]["labels"][kIndexLabel].isNull()) return kIndexLabel;
+  return pod["metadata"]["annotations"]["kueue.x-k8s.io/pod-group-pod-index-label"].text();
+}
+
 class PodJob final : public QueuedJob {
  public:
   using QueuedJob::QueuedJob;
@@ -61,6 +68,8 @@ class PodJob final : public QueuedJob {
       if (podSet.isNull()) {
         podSet = Value::object({{"name", roleOf(pod)}, {"template", templateOfPod(pod)}});
         Value request = topologyRequestOf(pod["metadata"]["annotations"]);
+        const std::string_view indexLabel = indexLabelOf(pod);
+        if (!request.isNull() && !indexLabel.empty()) request.add("podIndexLabel", indexLabel);
         if (!request.isNull()) podSet.add("topologyRequest", std::move(request));
       }
       const int64_t count = podSet["count"].integer() + (fromFirst ? missing : 1);

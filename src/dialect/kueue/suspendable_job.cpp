@@ -14,15 +14,9 @@ namespace {
 
 using manifest::Value;
 
-// Of a list such as "1,3-5".
-int64_t countIndexes(std::string_view list) {
+int64_t countIndexes(const Value& list) {
   int64_t count = 0;
-  for (const auto part : std::views::split(list, ',')) {
-    const std::string_view range(part.begin(), part.end());
-    const auto first = parseInteger(range.substr(0, range.find('-')));
-    const auto last = parseInteger(range.substr(range.find('-') + 1));
-    if (first && last) count += std::max(0, *last - *first + 1);
-  }
+  for (const auto& [first, last] : decodeIndexRanges(list)) count += std::max<int64_t>(0, int64_t{last} - first + 1);
   return count;
 }
 
@@ -57,9 +51,9 @@ class SuspendableJob final : public QueuedJob {
         }
       }
       Value request = topologyRequestOf(podTemplate["metadata"]["annotations"]);
-      if (!kind_.indexLabel.empty()) request.add("podIndexLabel", kind_.indexLabel);
-      if (isJobSet()) {
-        request.add("subGroupIndexLabel", "jobset.sigs.k8s.io/job-index");
+      if (!kind_.ranks.indexLabel.empty()) request.add("podIndexLabel", kind_.ranks.indexLabel);
+      if (!kind_.ranks.jobIndexLabel.empty()) {
+        request.add("subGroupIndexLabel", kind_.ranks.jobIndexLabel);
         request.add("subGroupCount", podSet.replicas);
       }
       Value& entry = list.push(Value::object({{"name", podSet.name}, {"count", podSet.count}}));
@@ -94,11 +88,13 @@ class SuspendableJob final : public QueuedJob {
   }
 
   void complete(model::Workload& workload) const override {
-    const Value& deadline = kind_.name.ends_with("Job") && !isJob() ? job_["spec"]["runPolicy"] : job_["spec"];
-    workload.timeLimit =
-        std::min(workload.timeLimit, decodeSeconds(deadline["activeDeadlineSeconds"], "activeDeadlineSeconds", kNever));
+    workload.timeLimit = std::min(workload.timeLimit, timeLimitOf(kind_, job_));
     workload.neverEnds &= workload.timeLimit == kNever && !isJobSet();
-    for (model::PodSet& podSet : workload.podSets) addControllerLabels(podSet);
+    for (model::PodSet& podSet : workload.podSets) {
+      addControllerLabels(podSet);
+      addOrder(podSet, workload.podSets);
+      if (podSet.name.view() == "worker") podSet.ranks.firstIndex = firstWorkerIndex(kind_, job_);
+    }
     if (!isJobSet() || workload.podSets.size() != podSets_.size()) return;
     for (size_t index = 0; index < podSets_.size(); ++index) {
       const Value& annotations = job_["spec"]["replicatedJobs"].items()[index]["template"]["metadata"]["annotations"];
@@ -120,7 +116,8 @@ class SuspendableJob final : public QueuedJob {
   bool hasActivePods() const override {
     const Value& status = job_["status"];
     const auto active = [](const Value& counts) { return counts["active"].integer() > 0; };
-    if (kind_.group == "ray.io") return holds(kind_.ready, job_);
+    if (kind_.grouping == Grouping::RayCluster || kind_.grouping == Grouping::RayParent)
+      return holds(kind_.ready, job_);
     return active(status) || std::ranges::any_of(status["replicatedJobsStatus"].items(), active) ||
            std::ranges::any_of(status["replicaStatuses"].members(), active, &manifest::Member::value);
   }
@@ -136,12 +133,9 @@ class SuspendableJob final : public QueuedJob {
   }
 
   std::optional<Cause> outcome(const Value& /*workload*/) const override {
-    for (const auto& [test, reason] : {std::pair(kind_.failed, "Failed"), std::pair(kind_.succeeded, "Succeeded")}) {
-      if (!holds(test, job_)) continue;
-      const Value& holder = test.field.empty() ? conditionOf(job_, test.value) : job_["status"];
-      return Cause{reason, std::string(holder["message"].text())};
-    }
-    return std::nullopt;
+    const std::optional<JobEnd> end = endOf(kind_, job_);
+    if (!end) return std::nullopt;
+    return Cause{end->succeeded ? "Succeeded" : "Failed", end->message};
   }
 
   Value reclaimablePods(const Value& /*workload*/) const override {
@@ -150,7 +144,7 @@ class SuspendableJob final : public QueuedJob {
     for (const JobPodSet& podSet : podSets_) {
       int64_t count = 0;
       if (isJob() && podSet.count > 1) {
-        const int64_t ended = status["succeeded"].integer() + countIndexes(status["failedIndexes"].text());
+        const int64_t ended = status["succeeded"].integer() + countIndexes(status["failedIndexes"]);
         count = podSet.count - std::max<int64_t>(0, job_["spec"]["completions"].integer(podSet.count) - ended);
       }
       for (const Value& counts : status["replicatedJobsStatus"].items()) {
@@ -198,8 +192,18 @@ class SuspendableJob final : public QueuedJob {
   }
 
  private:
-  bool isJob() const { return kind_.name == "Job"; }
-  bool isJobSet() const { return kind_.name == "JobSet"; }
+  bool isJob() const { return kind_.grouping == Grouping::Job; }
+  bool isJobSet() const { return kind_.grouping == Grouping::JobSet; }
+
+  // A Workload that was made by hand may list the pod sets in another order.
+  void addOrder(model::PodSet& podSet, const std::vector<model::PodSet>& all) const {
+    const auto own = std::ranges::find(podSets_, podSet.name.view(), &JobPodSet::name);
+    if (own == podSets_.end()) return;
+    for (const int earlier : own->after) {
+      const auto found = std::ranges::find(all, Symbol(podSets_[earlier].name), &model::PodSet::name);
+      if (found != all.end()) podSet.after.push_back(static_cast<int>(found - all.begin()));
+    }
+  }
 
   // Rules between a job's own pods often select them by these.
   void addControllerLabels(model::PodSet& podSet) const {
@@ -209,16 +213,8 @@ class SuspendableJob final : public QueuedJob {
     const auto add = [&](std::string_view key, std::string_view value) {
       if (valueOf(labels, key).empty()) labels.push_back({key, value});
     };
-    const std::string_view name = job_["metadata"]["name"].text();
-    if (isJob()) {
-      add("job-name", name);
-      add("batch.kubernetes.io/job-name", name);
-    } else if (isJobSet()) {
-      add("jobset.sigs.k8s.io/jobset-name", name);
-      add("jobset.sigs.k8s.io/replicatedjob-name", podSet.name.view());
-    } else if (kind_.group == "kubeflow.org") {
-      add("training.kubeflow.org/job-name", name);
-    }
+    for (const std::string_view key : kind_.nameLabels) add(key, job_["metadata"]["name"].text());
+    if (!kind_.podSetLabel.empty()) add(kind_.podSetLabel, podSet.name.view());
     std::ranges::sort(labels, {}, &model::Label::key);
     podSet.labels = std::make_shared<const model::Labels>(std::move(labels));
   }
@@ -253,7 +249,7 @@ class SuspendableJob final : public QueuedJob {
     if (!least.isNull() && minimum() == 0) {
       refuseAt(least.line(), "annotation {} must be a whole number from 1 up, on a Job", kMinParallelismAnnotation);
     }
-    for (const StatusTest& setting : kind_.unsupported) {
+    for (const FieldTest& setting : kind_.unqueueable) {
       if (holds(setting, job_))
         refuseAt(job_.line(), "{}: {} is not supported in a queue", setting.field, setting.value);
     }

@@ -7,6 +7,7 @@
 #include "dialect/kueue/conversion.h"
 #include "dialect/kueue/pod_additions.h"
 #include "dialect/kueue/queue_objects.h"
+#include "dialect/kueue/ranks.h"
 #include "dialect/kueue/workload_status.h"
 #include "manifest/json.h"
 
@@ -72,7 +73,9 @@ DecodedPodSets decodePodSets(const Value& workload, const TemplateDefaults& defa
                          .charge = chargeFor(pod.spec->needs->requests, config),
                          .needs = pod.spec->needs,
                          .labels = pod.labels,
-                         .topology = decodeTopologyRequest(source["topologyRequest"])};
+                         .topology = decodeTopologyRequest(source["topologyRequest"]),
+                         .ranks = {.index = source["topologyRequest"]["podIndexLabel"].text(),
+                                   .jobIndex = source["topologyRequest"]["subGroupIndexLabel"].text()}};
     podSet.reclaimable = std::min(
         podSet.count, decodeCount(entryNamed(workload["status"]["reclaimablePods"], name)["count"], "count", 0));
     const int jobs = decodeCount(source["topologyRequest"]["subGroupCount"], "subGroupCount", 0);
@@ -87,6 +90,7 @@ DecodedPodSets decodePodSets(const Value& workload, const TemplateDefaults& defa
       decoded.inadmissible = "spec.resourceClaims is not supported in a queue: muster cannot charge claims to a quota";
     }
   }
+  numberOnFromLeaders(decoded.podSets);
   return decoded;
 }
 

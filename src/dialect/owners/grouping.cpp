@@ -7,7 +7,6 @@
 
 #include "dialect/core/fields.h"
 #include "dialect/kai/kai.h"
-#include "dialect/kueue/job_kinds.h"
 #include "dialect/kueue/names.h"
 #include "dialect/owners/inherited.h"
 #include "dialect/owners/shapes.h"
@@ -25,8 +24,8 @@ const Owner* shapingOwner(OwnerChain owners) {
   const Owner* shaping = nullptr;
   for (const Owner* owner : owners) {
     // A RayService runs two clusters during an upgrade.
-    if (owner->workload == Workload::RayCluster) return owner;
-    if (owner->workload != Workload::Other && owner->workload != Workload::CronJob) shaping = owner;
+    if (owner->kind->grouping == Grouping::RayCluster) return owner;
+    if (owner->kind->grouping != Grouping::Unstated && owner->kind->grouping != Grouping::Periodic) shaping = owner;
   }
   return shaping != nullptr || owners.empty() ? shaping : owners.back();
 }
@@ -44,8 +43,7 @@ QueueName inheritedQueue(const Inherited& inherited) {
 
 std::string_view defaultKaiClass(OwnerChain owners) {
   for (const Owner* owner : owners) {
-    if (owner->workload == Workload::Deployment) return "inference";
-    if (owner->self.kind.view() == "Notebook") return "build";
+    if (!owner->kind->kaiPriorityClass.empty()) return owner->kind->kaiPriorityClass;
   }
   return "train";
 }
@@ -85,7 +83,7 @@ std::string idleQueueLabel(const Pod& pod, OwnerChain owners) {
   const Owner* labelled = nullptr;
   for (const Owner* owner : owners) {
     if (valueOf(owner->labels, kueue::kQueueLabel).empty()) continue;
-    if (kueue::findJobKind(owner->self.apiVersion.view(), owner->self.kind.view()) != nullptr) return {};
+    if (owner->kind->canQueue()) return {};
     labelled = owner;
   }
   if (labelled == nullptr || !labelOf(pod, kueue::kQueueLabel).empty()) return {};
@@ -96,7 +94,7 @@ std::string idleQueueLabel(const Pod& pod, OwnerChain owners) {
 std::string idleSettingOf(const Pod& pod, OwnerChain owners) {
   if (std::string notice = idleQueueLabel(pod, owners); !notice.empty()) return notice;
   const auto readsMinimum = [](const Owner* owner) {
-    return (owner->workload == Workload::Job || owner->workload == Workload::JobSet) &&
+    return (owner->kind->grouping == Grouping::Job || owner->kind->grouping == Grouping::JobSet) &&
            !valueOf(owner->annotations, kBatchMinimum).empty();
   };
   if (!Inherited(pod, owners).annotation(kBatchMinimum).empty() && std::ranges::none_of(owners, readsMinimum))
@@ -125,19 +123,18 @@ bool skipsGrouping(const Pod& pod, OwnerChain owners) {
 AutomaticGroup automaticGroup(const Pod& pod, OwnerChain owners) {
   const Owner* owner = shapingOwner(owners);
   if (owner == nullptr) return {.name = pod.name};
-  if (owner->workload == Workload::Deployment || owner->workload == Workload::DaemonSet) {
+  if (owner->kind->grouping == Grouping::EachPodAlone) {
     // Volcano's minimum makes a gang of each ReplicaSet.
     if (Inherited(pod, owners).annotation(kVolcanoMinimum).empty()) return {.name = pod.name};
     owner = owners.front();
   }
   // A RayJob's submitter is no part of its cluster.
-  if (owner->workload == Workload::RayParent && owner->shape.leafOf != nullptr &&
+  if (owner->kind->grouping == Grouping::RayParent && owner->shape.leafOf != nullptr &&
       owner->shape.leafOf(owner->shape, pod).empty()) {
     return {.name = pod.name};
   }
-  if (owner->workload == Workload::LeaderWorkerSet) {
-    return {owner,
-            fmt::format("{}-{}", owner->self.name.view(), labelOf(pod, "leaderworkerset.sigs.k8s.io/group-index"))};
+  if (owner->kind->grouping == Grouping::LeaderAndWorkers) {
+    return {owner, fmt::format("{}-{}", owner->self.name.view(), labelOf(pod, kGroupIndexLabel))};
   }
   return {owner, owner->self.name.str()};
 }
@@ -161,8 +158,8 @@ GroupSpec automaticGroupSpec(const Pod& pod, OwnerChain owners, const AutomaticG
     if (minimum < 0)
       spec.obstacle = fmt::format("annotation {} must be a whole number, not \"{:.60}\"", kVolcanoMinimum, text);
   }
-  const bool hasSegments =
-      !oneLeaf && (group.owner->workload == Workload::Kubeflow || group.owner->workload == Workload::LeaderWorkerSet);
+  const bool hasSegments = !oneLeaf && (group.owner->kind->grouping == Grouping::Roles ||
+                                        group.owner->kind->grouping == Grouping::LeaderAndWorkers);
   if (!hasSegments && !inherited.annotation(kSegmentSize).empty()) {
     spec.obstacle = "annotation kai.scheduler/segment-size is supported only on Kubeflow jobs and LeaderWorkerSets";
   }
@@ -175,6 +172,15 @@ GroupSpec automaticGroupSpec(const Pod& pod, OwnerChain owners, const AutomaticG
   }
   readKaiSettings(inherited, spec);
   return spec;
+}
+
+std::optional<size_t> ownerToSuspend(OwnerChain owners) {
+  size_t suspendable = 0;
+  while (suspendable < owners.size() && owners[suspendable]->kind->suspendedToEvict) ++suspendable;
+  if (suspendable == 0) return std::nullopt;
+  if (suspendable < owners.size() && owners[suspendable]->kind->grouping != Grouping::Periodic) return std::nullopt;
+  if (!valueOf(owners[suspendable - 1]->labels, kueue::kQueueLabel).empty()) return std::nullopt;
+  return suspendable - 1;
 }
 
 bool namesQueue(const Pod& pod) {

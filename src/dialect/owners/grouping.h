@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <span>
 
 #include "dialect/owners/owner.h"
@@ -7,7 +8,7 @@
 // The groups of pods that name none.
 namespace muster::dialect {
 
-// The pod's controller first, the top owner last. One that cannot be read has only `self` and `workload`.
+// The pod's controller first, the top owner last. One that cannot be read has only `self` and `kind`.
 using OwnerChain = std::span<const Owner* const>;
 
 // The next owner to look at after this one: a LeaderWorkerSet's workers reach it past their leader pod.
@@ -23,6 +24,9 @@ struct AutomaticGroup {
 
 AutomaticGroup automaticGroup(const Pod& pod, OwnerChain owners);
 GroupSpec automaticGroupSpec(const Pod& pod, OwnerChain owners, const AutomaticGroup& group);
+// To evict a gang, muster suspends this one of its owners: the JobSet, else the Job. There is none if another
+// controller or a queue decides when that is suspended.
+std::optional<size_t> ownerToSuspend(OwnerChain owners);
 // Whether the pod's own labels or annotations name a queue.
 bool namesQueue(const Pod& pod);
 // False if the pod or an owner has opted out.

@@ -1,27 +1,10 @@
 #include "dialect/owners/owner.h"
 
 #include "dialect/core/fields.h"
+#include "dialect/jobs/job.h"
 #include "dialect/owners/shapes.h"
 
 namespace muster::dialect {
-
-std::string_view apiGroupOf(std::string_view apiVersion) {
-  const size_t slash = apiVersion.find('/');
-  return slash == std::string_view::npos ? std::string_view() : apiVersion.substr(0, slash);
-}
-
-Workload workloadOf(const OwnerReference& reference) {
-  const std::string_view group = apiGroupOf(reference.apiVersion.view());
-  const std::string_view kind = reference.kind.view();
-  if (group == "batch") return kind == "Job" ? Workload::Job : Workload::CronJob;
-  if (group == "apps" && kind == "Deployment") return Workload::Deployment;
-  if (group == "apps" && kind == "DaemonSet") return Workload::DaemonSet;
-  if (group == "jobset.x-k8s.io") return Workload::JobSet;
-  if (group == "kubeflow.org" && kind.ends_with("Job")) return Workload::Kubeflow;
-  if (group == "ray.io" && kind == "RayCluster") return Workload::RayCluster;
-  if (group == "ray.io" && (kind == "RayJob" || kind == "RayService")) return Workload::RayParent;
-  return kind == "LeaderWorkerSet" ? Workload::LeaderWorkerSet : Workload::Other;
-}
 
 Owner decodeOwner(const manifest::Value& object, std::string_view apiVersion, std::string_view kind, Time arrival,
                   std::string_view problem) {
@@ -33,8 +16,11 @@ Owner decodeOwner(const manifest::Value& object, std::string_view apiVersion, st
               .obstacle = std::string(problem),
               .created = decodeTime(metadata["creationTimestamp"], arrival),
               .suspendedForEviction = !metadata["annotations"][kSuspendedForEviction].isNull()};
-  owner.workload = workloadOf(owner.self);
-  if (problem.empty()) decodeShapeOf(object, owner);
+  if (!problem.empty()) return owner;
+  decodeShapeOf(object, owner);
+  owner.timeLimit = timeLimitOf(*owner.kind, object);
+  owner.ended = certainEndOf(*owner.kind, object).has_value();
+  owner.suspended = owner.kind->suspendedToEvict && isSuspended(*owner.kind, object);
   return owner;
 }
 

@@ -1,27 +1,16 @@
 #pragma once
 
 #include "dialect/group.h"
+#include "dialect/jobs/job_kind.h"
 
 namespace muster::dialect {
-
-enum class Workload {
-  Other,
-  Job,
-  CronJob,
-  JobSet,
-  Deployment,
-  DaemonSet,
-  Kubeflow,
-  RayCluster,
-  RayParent,
-  LeaderWorkerSet
-};
 
 // What bears on scheduling in an object that owns pods, or owns their owner.
 struct Owner {
   OwnerReference self;
   OwnerReference parent;
-  Workload workload = Workload::Other;
+  // This is never null.
+  const JobKind* kind = &kindOf(self);
   model::Labels labels;
   model::Labels annotations;
   Shape shape;
@@ -29,6 +18,9 @@ struct Owner {
   std::string obstacle;
   Time created = 0;
   Duration timeLimit = kNever;
+  // Its end is certain, so it makes no more pods.
+  bool ended = false;
+  // This is set only for a kind that is suspended to evict it.
   bool suspended = false;
   // It carries muster's note to resume it.
   bool suspendedForEviction = false;
@@ -37,10 +29,6 @@ struct Owner {
 };
 
 inline constexpr std::string_view kSuspendedForEviction = "muster.dev/suspended-for-eviction";
-
-// "batch" for "batch/v1", empty for "v1".
-std::string_view apiGroupOf(std::string_view apiVersion);
-Workload workloadOf(const OwnerReference& reference);
 
 // Throws InputError. With a problem given, it reads the metadata alone, and the problem is the obstacle.
 Owner decodeOwner(const manifest::Value& object, std::string_view apiVersion, std::string_view kind, Time arrival,

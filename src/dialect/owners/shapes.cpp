@@ -1,11 +1,12 @@
 #include "dialect/owners/shapes.h"
 
 #include <algorithm>
-#include <set>
+#include <map>
 
 #include "base/error.h"
 #include "base/text.h"
 #include "dialect/core/fields.h"
+#include "dialect/jobs/job.h"
 #include "dialect/jobset/job_set.h"
 #include "dialect/kueue/topology_request.h"
 
@@ -33,36 +34,24 @@ TopologyRequest templateTopology(const Value& podTemplate, const Owner& owner) {
                            valueOf(owner.annotations, kTopologyAnnotation));
 }
 
-// The pods that a Job runs at once.
-int jobWidth(const Value& spec) {
-  const int parallelism = decodeCount(spec["parallelism"], "parallelism", 1);
-  return std::min(parallelism, decodeCount(spec["completions"], "completions", parallelism));
-}
-
 void readJob(const Value& job, Owner& owner) {
   const Value& spec = job["spec"];
   const bool isGang =
       spec["completionMode"].text() == "Indexed" && spec["parallelism"].integer(1) == spec["completions"].integer(1);
   owner.shape.subgroups[0].minPods = annotatedCount(job, kBatchMinimum).value_or(isGang ? jobWidth(spec) : 1);
-  owner.timeLimit = decodeSeconds(spec["activeDeadlineSeconds"], "activeDeadlineSeconds", kNever);
-  owner.suspended = spec["suspend"].boolean();
 }
 
 std::string leafOfJobSet(const Shape& /*shape*/, const Pod& pod) {
-  return fmt::format("{}-replica-{}", labelOf(pod, "jobset.sigs.k8s.io/replicatedjob-name"),
-                     labelOf(pod, "jobset.sigs.k8s.io/job-index"));
+  return fmt::format("{}-replica-{}", labelOf(pod, kReplicatedJobLabel), labelOf(pod, kJobIndexLabel));
 }
 
-// The replicated jobs that run together from the start: all but those that wait for another to complete.
-std::set<std::string_view> firstStage(const Value& spec) {
-  std::set<std::string_view> names;
-  for (const Value& job : spec["replicatedJobs"].items()) {
-    const auto runsBeside = [&](const Value& other) {
-      return other["status"].text() == "Ready" && names.contains(other["name"].text());
-    };
-    if (std::ranges::all_of(job["dependsOn"].items(), runsBeside)) names.insert(job["name"].text());
-  }
-  return names;
+// Replicated jobs that are made at the same moment, once the same others have completed, are one gang beneath the root.
+// This returns the subgroup that the job belongs under.
+int stageOf(const Value& job, const JobPodSet& podSet, std::map<std::vector<int>, int>& stages, Shape& shape) {
+  const auto waitsForReady = [](const Value& dependency) { return dependency["status"].text() == "Ready"; };
+  if (podSet.after.empty() || std::ranges::any_of(job["dependsOn"].items(), waitsForReady)) return 0;
+  if (!stages.contains(podSet.after)) stages[podSet.after] = shape.add({.name = podSet.name + "-stage", .parent = 0});
+  return stages[podSet.after];
 }
 
 // The node label of which each of these Jobs gets a domain to itself.
@@ -80,7 +69,7 @@ std::pair<model::Template, PodSpec> membersOf(const Value& jobSet, const Value& 
   const Pod pod = decodePod(jobSpec["template"], space);
   model::Labels labels = pod.labels ? *pod.labels : model::Labels();
   labels.push_back({jobset::kNameLabel, jobSet["metadata"]["name"].text()});
-  labels.push_back({"jobset.sigs.k8s.io/replicatedjob-name", job["name"].text()});
+  labels.push_back({kReplicatedJobLabel, job["name"].text()});
   return {{.count = jobWidth(jobSpec),
            .namespaceName = space,
            .labels = std::make_shared<const model::Labels>(std::move(labels)),
@@ -92,7 +81,8 @@ std::pair<model::Template, PodSpec> membersOf(const Value& jobSet, const Value& 
 void readJobSet(const Value& jobSet, Owner& owner) {
   const Value& spec = jobSet["spec"];
   Shape& shape = owner.shape;
-  const std::set<std::string_view> together = firstStage(spec);
+  const std::vector<JobPodSet> podSets = podSetsOf(*owner.kind, jobSet);
+  std::map<std::vector<int>, int> stages;
   const std::optional<int> statedJobs = annotatedCount(jobSet, kBatchMinimum);
   // JobSet's webhook refuses an exclusive Job's other pods until the first is bound.
   const auto comesLate = [&](const Value& job) {
@@ -101,15 +91,17 @@ void readJobSet(const Value& jobSet, Owner& owner) {
   const bool planned = spec["startupPolicy"]["startupPolicyOrder"].text() == "InOrder" ||
                        std::ranges::any_of(spec["replicatedJobs"].items(), comesLate);
   int jobs = 0;
-  for (const Value& job : spec["replicatedJobs"].items()) {
+  for (size_t at = 0; at < podSets.size(); ++at) {
+    const Value& job = spec["replicatedJobs"].items()[at];
+    const bool inFirstStage = podSets[at].after.empty();
     const int replicas = decodeCount(job["replicas"], "replicas", 1);
     const Value& jobTemplate = job["template"];
     const int minimum = annotatedCount(jobTemplate, kBatchMinimum).value_or(jobWidth(jobTemplate["spec"]));
     if (replicas == 0 || jobWidth(jobTemplate["spec"]) == 0) continue;
     const std::string name(job["name"].text());
-    jobs += static_cast<int>(together.contains(name));
+    jobs += static_cast<int>(inFirstStage);
     std::optional<std::pair<model::Template, PodSpec>> members;
-    if (planned && together.contains(name)) {
+    if (planned && inFirstStage) {
       members = membersOf(jobSet, job);
       members->first.count = std::min(members->first.count, minimum);
     }
@@ -118,8 +110,9 @@ void readJobSet(const Value& jobSet, Owner& owner) {
     TopologyRequest ofReplica = templateTopology(jobTemplate, owner);
     if (ofReplica.dialect != Dialect::Kai) ofReplica = ofPods.dialect == Dialect::Kai ? ofPods : TopologyRequest();
     const Symbol exclusiveLabel = exclusiveLabelOf(jobSet, jobTemplate);
+    const int stage = statedJobs ? 0 : stageOf(job, podSets[at], stages, shape);
     const int parent = shape.add(
-        {.name = name, .parent = 0, .topology = ofPods.dialect == Dialect::Kueue ? ofPods : TopologyRequest()});
+        {.name = name, .parent = stage, .topology = ofPods.dialect == Dialect::Kueue ? ofPods : TopologyRequest()});
     for (int replica = 0; replica < replicas; ++replica) {
       SubgroupSpec leaf{fmt::format("{}-replica-{}", name, replica), parent, minimum};
       if (!exclusiveLabel.empty() && ofReplica.dialect != Dialect::Core) {
@@ -138,7 +131,6 @@ void readJobSet(const Value& jobSet, Owner& owner) {
                             std::min(static_cast<int>(std::ranges::count(shape.subgroups, 0, &SubgroupSpec::parent)),
                                      statedJobs.value_or(jobs))};
   shape.leafOf = leafOfJobSet;
-  owner.suspended = spec["suspend"].boolean();
 }
 
 // One leaf for the workers, or one for each segment of them.
@@ -165,14 +157,15 @@ void addWorkers(const std::string& name, int replicas, int minimum, const Value&
 }
 
 std::string workerLeaf(const Shape& shape, std::string_view name, int index) {
-  return shape.segmentSize == 0 ? std::string(name) : fmt::format("{}-{}", name, index / shape.segmentSize);
+  if (shape.segmentSize == 0) return std::string(name);
+  return fmt::format("{}-{}", name, (int64_t{index} - shape.firstWorkerIndex) / shape.segmentSize);
 }
 
 std::string leafOfKubeflow(const Shape& shape, const Pod& pod) {
   std::string role = lowerCase(labelOf(pod, "training.kubeflow.org/replica-type"));
   if (role.empty()) role = labelOf(pod, "training.kubeflow.org/job-role");
   if (role != "worker") return role;
-  return workerLeaf(shape, role, parseInteger(labelOf(pod, "training.kubeflow.org/replica-index")).value_or(0));
+  return workerLeaf(shape, role, parseInteger(labelOf(pod, kReplicaIndexLabel)).value_or(0));
 }
 
 // Every role but the workers is needed in full; the workers make up the rest of the minimum.
@@ -180,7 +173,6 @@ void readKubeflow(const Value& job, Owner& owner) {
   const Value& spec = job["spec"];
   const auto roles =
       std::ranges::find_if(spec.members(), [](const auto& it) { return it.key.ends_with("ReplicaSpecs"); });
-  owner.timeLimit = decodeSeconds(spec["runPolicy"]["activeDeadlineSeconds"], "activeDeadlineSeconds", kNever);
   if (roles == spec.members().end()) return;
   const int stated = decodeCount(spec["runPolicy"]["schedulingPolicy"]["minAvailable"], "minAvailable",
                                  decodeCount(spec["elasticPolicy"]["minReplicas"], "minReplicas", -1));
@@ -211,14 +203,13 @@ std::string leafOfRay(const Shape& /*shape*/, const Pod& pod) {
   return std::string(labelOf(pod, "ray.io/node-type") == "head" ? "headgroup" : labelOf(pod, "ray.io/group"));
 }
 
-void readRay(const Value& cluster, Owner& owner) {
+void readRay(const Value& job, Owner& owner) {
+  const Value& head = valueAt(job, owner.kind->podSets[0].at);
+  const Value& workerGroups = valueAt(job, owner.kind->podSets[1].at);
   Shape& shape = owner.shape;
   shape.subgroups[0] = {};
-  shape.add({.name = "headgroup",
-             .parent = 0,
-             .minPods = 1,
-             .topology = templateTopology(cluster["headGroupSpec"]["template"], owner)});
-  for (const Value& group : cluster["workerGroupSpecs"].items()) {
+  shape.add({.name = "headgroup", .parent = 0, .minPods = 1, .topology = templateTopology(head["template"], owner)});
+  for (const Value& group : workerGroups.items()) {
     const int least = decodeCount(group["minReplicas"], "minReplicas", 0);
     const int64_t replicas = least > 0 ? least : decodeCount(group["replicas"], "replicas", 0);
     const int minimum = clampedCount(replicas * decodeCount(group["numOfHosts"], "numOfHosts", 1));
@@ -231,8 +222,8 @@ void readRay(const Value& cluster, Owner& owner) {
 }
 
 std::string leafOfLeaderWorkerSet(const Shape& shape, const Pod& pod) {
-  const int index = parseInteger(labelOf(pod, "leaderworkerset.sigs.k8s.io/worker-index")).value_or(0);
-  return index == 0 ? "leader" : workerLeaf(shape, "workers", index - 1);
+  const int index = parseInteger(labelOf(pod, kWorkerIndexLabel)).value_or(0);
+  return index == 0 ? "leader" : workerLeaf(shape, "workers", index);
 }
 
 void readLeaderWorkerSet(const Value& spec, Owner& owner) {
@@ -257,27 +248,23 @@ TopologyRequest annotatedTopology(const model::Labels& annotations, std::string_
 }
 
 void decodeShapeOf(const Value& object, Owner& owner) {
-  switch (owner.workload) {
-    case Workload::Job:
-      readJob(object, owner);
-      break;
-    case Workload::JobSet:
-      readJobSet(object, owner);
-      break;
-    case Workload::Kubeflow:
-      readKubeflow(object, owner);
-      break;
-    case Workload::RayCluster:
-      readRay(object["spec"], owner);
-      break;
-    case Workload::RayParent:
-      readRay(object["spec"][owner.self.kind.view() == "RayJob" ? "rayClusterSpec" : "rayClusterConfig"], owner);
-      break;
-    case Workload::LeaderWorkerSet:
-      readLeaderWorkerSet(object["spec"], owner);
-      break;
-    default:
-      break;
+  owner.shape.firstWorkerIndex = firstWorkerIndex(*owner.kind, object);
+  switch (owner.kind->grouping) {
+    case Grouping::Job:
+      return readJob(object, owner);
+    case Grouping::JobSet:
+      return readJobSet(object, owner);
+    case Grouping::Roles:
+      return readKubeflow(object, owner);
+    case Grouping::RayCluster:
+    case Grouping::RayParent:
+      return readRay(object, owner);
+    case Grouping::LeaderAndWorkers:
+      return readLeaderWorkerSet(object["spec"], owner);
+    case Grouping::Unstated:
+    case Grouping::Periodic:
+    case Grouping::EachPodAlone:
+      return;
   }
 }
 

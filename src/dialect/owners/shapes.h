@@ -9,7 +9,7 @@ inline constexpr std::string_view kRequiredPlacement = "kai.scheduler/topology-r
 inline constexpr std::string_view kSegmentSize = "kai.scheduler/segment-size";
 inline constexpr std::string_view kBatchMinimum = "kai.scheduler/batch-min-member";
 
-// Reads the gang that a workload's spec describes, its time limit and whether it is suspended. Throws InputError.
+// Reads the gang that a job's spec describes, by the grouping of its kind. Throws InputError.
 void decodeShapeOf(const manifest::Value& object, Owner& owner);
 
 // KAI's topology annotations, else Kueue's. `topology` stands in where they name no Topology.

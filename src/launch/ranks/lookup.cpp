@@ -3,12 +3,13 @@
 #include <re2/re2.h>
 
 #include <algorithm>
-#include <array>
+#include <vector>
 
 #include "base/error.h"
 #include "base/strings.h"
 #include "base/text.h"
 #include "dialect/core/fields.h"
+#include "dialect/jobs/job_kind.h"
 
 namespace muster::launch {
 namespace {
@@ -17,27 +18,26 @@ using manifest::Value;
 
 struct RankedKind {
   // Empty where only the pods' label tells of the job.
-  const char* apiVersion;
-  const char* name;
-  // Holds the job's name.
-  const char* podLabel;
+  std::string apiVersion;
+  std::string name;
+  std::string podLabel;
+  bool labelHoldsName = true;
 };
 
-constexpr const char* kKubeflowJobLabel = "training.kubeflow.org/job-name";
-constexpr std::array<RankedKind, 12> kRankedKinds{{
-    {"jobset.x-k8s.io/v1alpha2", "JobSet", "jobset.sigs.k8s.io/jobset-name"},
-    {"batch/v1", "Job", "batch.kubernetes.io/job-name"},
-    {"apps/v1", "StatefulSet", "statefulset.kubernetes.io/pod-name"},
-    {"leaderworkerset.x-k8s.io/v1", "LeaderWorkerSet", "leaderworkerset.sigs.k8s.io/name"},
-    {"kubeflow.org/v1", "PyTorchJob", kKubeflowJobLabel},
-    {"kubeflow.org/v1", "TFJob", kKubeflowJobLabel},
-    {"kubeflow.org/v1", "JAXJob", kKubeflowJobLabel},
-    {"kubeflow.org/v1", "XGBoostJob", kKubeflowJobLabel},
-    {"kubeflow.org/v1", "PaddleJob", kKubeflowJobLabel},
-    {"kubeflow.org/v2beta1", "MPIJob", kKubeflowJobLabel},
-    {"kubeflow.org/v1", "MPIJob", kKubeflowJobLabel},
-    {"", "SkyPilot", "skypilot-cluster"},
-}};
+std::vector<RankedKind> listRankedKinds() {
+  std::vector<RankedKind> kinds;
+  for (const dialect::JobKind& kind : dialect::jobKinds()) {
+    if (kind.ranks.indexLabel.empty()) continue;
+    const bool named = !kind.nameLabels.empty();
+    for (const std::string_view version : {kind.version, kind.olderVersion}) {
+      if (version.empty()) continue;
+      kinds.push_back({fmt::format("{}/{}", kind.group, version), std::string(kind.name),
+                       std::string(named ? kind.nameLabels.front() : kind.memberLabel), named});
+    }
+  }
+  kinds.push_back({"", "SkyPilot", "skypilot-cluster"});
+  return kinds;
+}
 
 struct RankedMatch {
   const RankedKind* kind = nullptr;
@@ -45,10 +45,8 @@ struct RankedMatch {
 };
 
 std::string podsPathOf(const RankedKind& kind, const std::string& space, const std::string& name) {
-  // A StatefulSet's label holds each pod's own name.
-  const bool named = std::string_view(kind.name) != "StatefulSet";
   return kube::withQuery(kube::resources::pods().path(space), "labelSelector",
-                         kind.podLabel + (named ? "=" + name : ""));
+                         kind.podLabel + (kind.labelHoldsName ? "=" + name : ""));
 }
 
 // All kinds are asked at once, without discovery: a kind that the cluster lacks is a 404 too.
@@ -56,7 +54,7 @@ std::vector<RankedMatch> jobsNamed(kube::Client& client, const std::vector<const
                                    const RankedJob& job) {
   std::vector<RankedMatch> matches;
   std::string refusal;
-  const auto hasOwner = [&](size_t i) { return *kinds[i]->apiVersion != '\0'; };
+  const auto hasOwner = [&](size_t i) { return !kinds[i]->apiVersion.empty(); };
   client.sendAll(
       kinds.size(),
       [&](size_t i) {
@@ -100,7 +98,8 @@ RankedJob findRankedJob(kube::Client& client, const std::string& space, const st
   }
   std::vector<const RankedKind*> kinds;
   std::vector<std::string> known;
-  for (const RankedKind& kind : kRankedKinds) {
+  const std::vector<RankedKind> rankedKinds = listRankedKinds();
+  for (const RankedKind& kind : rankedKinds) {
     const std::string name = lowerCase(kind.name);
     if (job.kind.empty() || job.kind == name) kinds.push_back(&kind);
     if (std::ranges::count(known, name) == 0) known.push_back(name);
@@ -114,7 +113,7 @@ RankedJob findRankedJob(kube::Client& client, const std::string& space, const st
            lowerCase(matches[1].kind->name));
   }
   std::vector<Value> pods = client.list(podsPathOf(*matches.front().kind, space, job.name));
-  if (job.kind == "statefulset") {
+  if (!matches.front().kind->labelHoldsName) {
     std::erase_if(pods,
                   [&](const Value& pod) { return dialect::decodeController(pod["metadata"]).name.view() != job.name; });
   }

@@ -10,6 +10,7 @@
 #include "base/strings.h"
 #include "base/text.h"
 #include "dialect/core/fields.h"
+#include "dialect/jobs/job_kind.h"
 
 namespace muster::launch {
 namespace {
@@ -41,9 +42,7 @@ MaybeRank within(int64_t first, MaybeRank group, int64_t groups, MaybeRank index
   return first + *group * groupSize + *index;
 }
 
-MaybeRank completionIndexOf(const Value& pod) {
-  return numberIn(markOf(pod, "batch.kubernetes.io/job-completion-index"));
-}
+MaybeRank completionIndexOf(const Value& pod) { return numberIn(markOf(pod, dialect::kCompletionIndexLabel)); }
 
 MaybeRank rankInName(const Value& pod) {
   constexpr std::string_view kWorker = "worker";
@@ -67,10 +66,9 @@ Numbering jobSetNumbering(const Value& spec) {
     size = std::min<int64_t>(size + ranges.back().jobs * ranges.back().pods, kMaxRanks + 1);
   }
   return {size, [ranges](const Value& pod) -> MaybeRank {
-            const auto range =
-                std::ranges::find(ranges, markOf(pod, "jobset.sigs.k8s.io/replicatedjob-name"), &Range::name);
+            const auto range = std::ranges::find(ranges, markOf(pod, dialect::kReplicatedJobLabel), &Range::name);
             if (range == ranges.end()) return std::nullopt;
-            return within(range->first, numberIn(markOf(pod, "jobset.sigs.k8s.io/job-index")), range->jobs,
+            return within(range->first, numberIn(markOf(pod, dialect::kJobIndexLabel)), range->jobs,
                           completionIndexOf(pod), range->pods);
           }};
 }
@@ -100,7 +98,7 @@ Numbering kubeflowNumbering(const Value& spec) {
             const auto role = std::ranges::find(roles, name, &Role::name);
             if (role == roles.end()) return std::nullopt;
             const int64_t index =
-                numberIn(markOf(pod, "training.kubeflow.org/replica-index")).value_or(name == "launcher" ? 0 : -1);
+                numberIn(markOf(pod, dialect::kReplicaIndexLabel)).value_or(name == "launcher" ? 0 : -1);
             return within(role->first, 0, 1, index - (shift && name == "worker" ? 1 : 0), role->count);
           }};
 }
@@ -108,20 +106,22 @@ Numbering kubeflowNumbering(const Value& spec) {
 Numbering numberingOf(const Value& owner) {
   const Value& spec = owner["spec"];
   if (owner.isNull()) return {0, rankInName};
-  if (owner["kind"] == "JobSet") return jobSetNumbering(spec);
-  if (owner["kind"] == "Job")
+  const auto kind = std::ranges::find(dialect::jobKinds(), owner["kind"].text(), &dialect::JobKind::name);
+  const dialect::Grouping grouping = kind == dialect::jobKinds().end() ? dialect::Grouping::Roles : kind->grouping;
+  if (grouping == dialect::Grouping::JobSet) return jobSetNumbering(spec);
+  if (grouping == dialect::Grouping::Job)
     return {spec["completionMode"] == "Indexed" ? spec["completions"].integer() : 0, completionIndexOf};
-  if (owner["kind"] == "StatefulSet") {
+  if (grouping == dialect::Grouping::Unstated) {
     return {spec["replicas"].integer(1), [start = spec["ordinals"]["start"].integer()](const Value& pod) {
               const MaybeRank ordinal = numberIn(lastWordOf(pod));
               return ordinal && *ordinal >= start ? MaybeRank(*ordinal - start) : std::nullopt;
             }};
   }
-  if (owner["kind"] == "LeaderWorkerSet") {
+  if (grouping == dialect::Grouping::LeaderAndWorkers) {
     const int64_t size = spec["leaderWorkerTemplate"]["size"].integer(1);
     return {spec["replicas"].integer(1) * size, [size](const Value& pod) {
-              return within(0, numberIn(markOf(pod, "leaderworkerset.sigs.k8s.io/group-index")), kMaxRanks,
-                            numberIn(markOf(pod, "leaderworkerset.sigs.k8s.io/worker-index")), size);
+              return within(0, numberIn(markOf(pod, dialect::kGroupIndexLabel)), kMaxRanks,
+                            numberIn(markOf(pod, dialect::kWorkerIndexLabel)), size);
             }};
   }
   return kubeflowNumbering(spec);
