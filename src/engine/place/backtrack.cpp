@@ -1,7 +1,6 @@
 #include "engine/place/backtrack.h"
 
 #include <algorithm>
-#include <boost/unordered/unordered_flat_set.hpp>
 
 #include "engine/fit/mix.h"
 #include "engine/place/domains.h"

@@ -1,7 +1,6 @@
 #include "engine/place/domains.h"
 
 #include <algorithm>
-#include <boost/unordered/unordered_flat_set.hpp>
 #include <numeric>
 
 #include "engine/fit/split.h"

@@ -1,7 +1,6 @@
 #include "engine/place/roles.h"
 
 #include <algorithm>
-#include <boost/unordered/unordered_flat_set.hpp>
 #include <map>
 
 #include "engine/fit/mix.h"

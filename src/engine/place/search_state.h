@@ -1,5 +1,7 @@
 #pragma once
 
+#include <boost/unordered/unordered_flat_set.hpp>
+
 #include "engine/place/picker.h"
 #include "engine/place/room_maker.h"
 #include "engine/place/tally.h"
