@@ -288,6 +288,7 @@ void Simulation::restartController(const std::vector<model::Node>& nodes) {
   for (const SimPod& pod : cluster_.pods()) {
     if (!pod.gone && pod.object == nullptr) controller_.setPod(pod.pod.whole());
   }
+  runInstant();
 }
 
 // The state holds until `next`. It is kept if it spans a multiple of the interval, which grows with the run.

@@ -29,8 +29,8 @@ class Simulation {
   void forgetFuture();
   // From here on, the engine's invariants are checked after each decision.
   void checkEachDecision() { checking_ = true; }
-  // Puts a new controller in place, which knows only what a new leader would read from the cluster. A simulation keeps
-  // no copy of its nodes, so the caller gives them.
+  // Puts a new controller in place, which knows only what a new leader would read from the cluster, and lets it decide.
+  // A simulation keeps no copy of its nodes, so the caller gives them.
   void restartController(const std::vector<model::Node>& nodes);
 
   Time origin() const { return scenario_.origin; }

@@ -1,0 +1,186 @@
+// Promise 5: no wasted eviction.
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <set>
+#include <span>
+
+#include "promises/checker.h"
+
+namespace muster::promises {
+namespace {
+
+// The victims have 30 seconds to go.
+constexpr Duration kClaimantStartsWithin = 2 * kMinute;
+constexpr Duration kAtOnce = 10 * kSecond;
+
+bool nodeChangesBetween(const World& world, Time from, Time to) {
+  return std::ranges::any_of(world.nodes, [&](const NodeSpec& node) {
+    return (node.closes > from && node.closes <= to) || (node.reopens > from && node.reopens <= to);
+  });
+}
+
+// Says whether anything that the scheduler did not cause happened after `from`, up to `to`.
+bool worldChangesBetween(const Audit& audit, Time from, Time to) {
+  const auto within = [&](Time time) { return time > from && time <= to; };
+  const auto arrives = [&](const JobSpec& job) { return within(job.arrives) || within(job.straysArrive); };
+  const auto ends = [&](const PodLife& pod) {
+    return pod.node != kAny && pod.end != PodLife::End::Displaced && (within(pod.stopped) || within(pod.left));
+  };
+  return nodeChangesBetween(audit.world, from, to) || std::ranges::any_of(audit.world.jobs, arrives) ||
+         std::ranges::any_of(audit.history.pods, ends);
+}
+
+// The pods that were displaced at this instant, by claimant.
+std::map<int, PodList> victimsAt(const Moment& moment) {
+  std::map<int, PodList> victims;
+  for (const JobState& job : moment.jobs) {
+    for (const PodLife* pod : job.evicted) {
+      if (pod->end == PodLife::End::Displaced) victims[pod->claimant].push_back(pod);
+    }
+  }
+  return victims;
+}
+
+// A claimant may lose its room to work that could have evicted it, or wait for strays that nobody stops.
+bool mayLoseItsRoom(const Moment& moment, int claimant, Time since) {
+  if (moment.jobs[claimant].setBack >= since || !moment.jobs[claimant].evicted.empty()) return true;
+  for (int job = 0; job < std::ssize(moment.jobs); ++job) {
+    const JobState& state = moment.jobs[job];
+    if (moment.world.jobs[job].strays > 0 && state.workload.stage == WorkloadStatus::Stage::Evicting) return true;
+    if (state.bound.empty() || moment.at == since || !shieldAgainst(moment.world, job, claimant).empty()) continue;
+    const JobSpec& other = moment.world.jobs[job];
+    const int flavor = flavorOn(moment.world, other.queue, state.bound[0]->node);
+    if (other.priority > moment.world.jobs[claimant].priority ||
+        insideGuarantee(moment.world, moment.used, other.queue, flavor)) {
+      return true;
+    }
+  }
+  return false;
+}
+
+// Returns the moment at which the claimant starts, or null. `later` begins with the eviction.
+const Moment* checkClaimantStarts(Audit& audit, std::span<const Moment> later, int claimant, const PodList& victims) {
+  const Time at = later.front().at;
+  const Time due = at + kClaimantStartsWithin;
+  bool excused = due > audit.world.ends || nodeChangesBetween(audit.world, at, due);
+  excused |= audit.world.jobs[claimant].strays > 0;
+  for (const Moment& moment : later) {
+    if (moment.at > due) break;
+    if (moment.at > at && !moment.jobs[claimant].bound.empty()) {
+      audit.cover("claimants that start");
+      return &moment;
+    }
+    excused |= mayLoseItsRoom(moment, claimant, at) || !moment.wants(claimant);
+  }
+  if (!excused) {
+    audit.accuse(5, "the claimant does not start", at,
+                 fmt::format("{} was evicted for {}, which binds nothing by {}", victims[0]->name,
+                             describe(audit.world, claimant), formatDuration(due)));
+  }
+  return nullptr;
+}
+
+void checkNoneCouldBeSpared(Audit& audit, const Moment& moment, const Moment& start, int claimant,
+                            const PodList& victims) {
+  if (!moment.waitsWhole(claimant) || moment.heldRoomBefore(claimant) || !moment.mayReserve(claimant).empty()) return;
+  const World& world = audit.world;
+  const auto ofOwnQueue = [&](int job) { return world.jobs[job].queue == world.jobs[claimant].queue; };
+  std::set<int> jobs;
+  for (const PodLife* pod : victims) jobs.insert(pod->job);
+  audit.cover("plans searched for a spare victim");
+  for (const int spared : jobs) {
+    // The claimant may have to evict its own queue's work to be entitled to another's.
+    if (ofOwnQueue(spared) && !std::ranges::all_of(jobs, ofOwnQueue)) continue;
+    Trial trial = moment.trialFor(claimant);
+    trial.withSurplus = true;
+    trial.flavors = start.jobs[claimant].workload.flavors;
+    for (const PodLife* pod : victims) {
+      if (pod->job != spared) moment.takeOut(*pod, trial);
+    }
+    if (!canStart(world, trial)) continue;
+    audit.accuse(5, "a victim could have been spared", moment.at,
+                 fmt::format("{} starts without evicting {}, one of {} victims", describe(world, claimant),
+                             describe(world, spared), jobs.size()));
+  }
+}
+
+void checkNotJustStarted(Audit& audit, int claimant, const PodList& victims) {
+  for (const PodLife* pod : victims) {
+    if (pod->stopped - pod->bound > kAtOnce || worldChangesBetween(audit, pod->bound, pod->stopped)) continue;
+    // A job makes its pods some time after a failure, or after its last ones have gone.
+    const auto isNew = [&](const PodLife& other) {
+      return other.job == claimant && ((other.created > pod->bound && other.created <= pod->stopped) ||
+                                       (other.left > pod->bound && other.left <= pod->stopped));
+    };
+    if (std::ranges::any_of(audit.history.pods, isNew)) continue;
+    return audit.accuse(
+        5, "work is started and evicted at once", pod->stopped,
+        fmt::format("{} of {} was bound at {}, while {} waited", pod->name, describe(audit.world, pod->job),
+                    formatDuration(pod->bound), describe(audit.world, claimant)));
+  }
+}
+
+void checkBudgets(Audit& audit, const Moment& moment) {
+  for (int budget = 0; budget < std::ssize(audit.world.budgets); ++budget) {
+    const PodLife* victim = nullptr;
+    int running = 0;
+    for (size_t job = 0; job < moment.jobs.size(); ++job) {
+      if (audit.world.jobs[job].budget != budget) continue;
+      running += static_cast<int>(moment.jobs[job].running.size());
+      if (!moment.jobs[job].evicted.empty()) victim = moment.jobs[job].evicted[0];
+      // A job's controller may stop more pods later in the same instant, which no budget can prevent.
+      for (const PodLife* pod : moment.jobs[job].terminating) running += pod->stopped == moment.at && !pod->evicted();
+    }
+    if (victim == nullptr) continue;
+    audit.cover("evictions under a budget");
+    if (running >= audit.world.budgets[budget]) continue;
+    audit.accuse(5, "a disruption budget is broken", moment.at,
+                 fmt::format("budget-{} needs {} pods, and has {} after {} was evicted: {}", budget,
+                             audit.world.budgets[budget], running, victim->name, victim->message));
+  }
+}
+
+// Who has evicted whom since the world last changed. With nothing new to go by, a cycle could go on for ever.
+class EvictionGraph {
+ public:
+  void add(Audit& audit, Time at, int claimant, int victim) {
+    if (worldChangesBetween(audit, last_, at)) edges_.clear();
+    last_ = at;
+    if (!edges_.emplace(claimant, victim).second || !leads(victim, claimant, edges_.size())) return;
+    audit.accuse(5, "evictions form a cycle", at,
+                 fmt::format("{} evicts {}, which has evicted it, directly or not, with nothing new since",
+                             describe(audit.world, claimant), describe(audit.world, victim)));
+  }
+
+ private:
+  bool leads(int from, int to, size_t steps) const {
+    if (from == to) return true;
+    return steps > 0 && std::ranges::any_of(edges_, [&](const auto& edge) {
+             return edge.first == from && leads(edge.second, to, steps - 1);
+           });
+  }
+
+  std::set<std::pair<int, int>> edges_;
+  Time last_ = 0;
+};
+
+}  // namespace
+
+void checkEvictions(Audit& audit) {
+  EvictionGraph graph;
+  for (size_t index = 0; index < audit.moments.size(); ++index) {
+    const Moment& moment = audit.moments[index];
+    checkBudgets(audit, moment);
+    const std::map<int, PodList> plans = victimsAt(moment);
+    for (const auto& [claimant, victims] : plans) {
+      if (claimant == kAny) continue;
+      checkNotJustStarted(audit, claimant, victims);
+      for (const PodLife* pod : victims) graph.add(audit, moment.at, claimant, pod->job);
+      const Moment* start = checkClaimantStarts(audit, std::span(audit.moments).subspan(index), claimant, victims);
+      if (start != nullptr && plans.size() == 1) checkNoneCouldBeSpared(audit, moment, *start, claimant, victims);
+    }
+  }
+}
+
+}  // namespace muster::promises

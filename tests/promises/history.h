@@ -1,0 +1,82 @@
+#pragma once
+
+#include <map>
+
+#include "promises/world.h"
+
+// What could be seen from outside while a world was played.
+namespace muster::promises {
+
+// A pod is pending from `created`, runs from `bound`, is terminating from `stopped`, and is off its node from `left`.
+struct PodLife {
+  // The scheduler evicts a pod for a claimant, for a drain, or to release a short gang. Others stop it too.
+  enum class End { None, Succeeded, Displaced, Drained, Released, Other };
+
+  std::string name;
+  int job = 0;
+  int role = 0;
+  int gpus = 0;
+  // Only an annotation ties a stray to its Workload.
+  bool stray = false;
+  // A stray whose Workload has no quota names no queue, so muster may run it as unqueued work.
+  bool unqueued = false;
+  int node = kAny;
+  Time created = 0;
+  Time bound = kNever;
+  Time stopped = kNever;
+  Time left = kNever;
+  End end = End::None;
+  // The eviction's message names this job, if any.
+  int claimant = kAny;
+  std::string message;
+
+  bool evicted() const { return end == End::Displaced || end == End::Drained || end == End::Released; }
+};
+
+// A Kueue Workload's status.
+struct WorkloadStatus {
+  // A workload is idle while it is finished, deactivated or backing off, or does not exist.
+  enum class Stage { Idle, Waiting, Admitted, Evicting };
+
+  Stage stage = Stage::Idle;
+  // These are the flavors of its roles, while it has quota.
+  std::vector<int> flavors;
+};
+
+// What muster says about a job that waits.
+struct Answer {
+  enum class Kind { None, Quota, Room, HeldRoom, Other };
+
+  Kind kind = Kind::None;
+  std::string message;
+};
+
+// What muster says about a queue, in GPUs over all flavors.
+struct QueueReport {
+  double used = 0;
+  double fairShare = 0;
+  int pendingGangs = 0;
+};
+
+// The state once everything of one instant has happened. It lasts until the next frame.
+struct Frame {
+  Time at = 0;
+  // These two are by job.
+  std::map<int, WorkloadStatus> workloads;
+  std::map<int, Answer> answers;
+  std::vector<QueueReport> queues;
+};
+
+struct History {
+  std::vector<PodLife> pods;
+  std::vector<Frame> frames;
+  // Each holds a line for every admission, bind, eviction and end: of this run, and of a second one that was asked
+  // no questions.
+  std::vector<std::string> events;
+  std::vector<std::string> eventsAgain;
+};
+
+// Plays the world's manifests, which are in that file. Throws if the engine finds one of its invariants broken.
+History play(const World& world, const std::string& file);
+
+}  // namespace muster::promises

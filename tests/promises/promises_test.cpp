@@ -1,0 +1,126 @@
+// Plays seeded worlds that mix every dialect, and holds each history to the ten promises.
+// MUSTER_SEED=N plays that seed alone, and prints its events.
+#include <fmt/core.h>
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <filesystem>
+
+#include "base/files.h"
+#include "base/process.h"
+#include "manifest/json.h"
+#include "promises/checker.h"
+#include "support/paths.h"
+#include "support/seeds.h"
+
+namespace muster::promises {
+namespace {
+
+constexpr unsigned kSeeds = 300;
+constexpr int kExamplesOfEachRule = 3;
+
+Verdict playAndJudge(const World& world, const test::ScratchFolder& scratch, bool printsEvents) {
+  try {
+    const History history = play(world, scratch.write("world.yaml", manifestsOf(world)));
+    for (size_t index = 0; printsEvents && index < history.events.size(); ++index)
+      fmt::print("{}\n", history.events[index]);
+    return judge(world, history);
+  } catch (const std::exception& error) {
+    return {{{.rule = "the run fails", .facts = error.what()}}};
+  }
+}
+
+// Saves the manifests, and says how to play them again.
+std::string replayOf(const World& world, unsigned seed) {
+  const std::filesystem::path folder = std::filesystem::path(test::musterBinary()).parent_path() / "broken-promises";
+  std::filesystem::create_directories(folder);
+  const std::string file = folder / fmt::format("seed-{}.yaml", seed);
+  writeFile(file, manifestsOf(world));
+  std::string text = fmt::format("MUSTER_SEED={} plays it alone, as does: muster simulate -f {}", seed, file);
+  for (const Time at : world.restarts) text += fmt::format("; it omits a restart at {}", formatDuration(at));
+  for (int node = 0; node < std::ssize(world.nodes); ++node) {
+    if (world.nodes[node].mishap != NodeSpec::Mishap::Loss) continue;
+    text += fmt::format("; it omits the loss of {} at {}", nodeName(node), formatDuration(world.nodes[node].closes));
+  }
+  return text;
+}
+
+class Tally {
+ public:
+  void add(const World& world, unsigned seed, const Verdict& verdict) {
+    for (const auto& [what, count] : verdict.coverage) coverage_[what] += count;
+    for (const Breach& breach : verdict.breaches) {
+      const std::string rule = fmt::format("promise {}: {}", breach.promise, breach.rule);
+      std::vector<unsigned>& seeds = seedsByRule_[breach.promise > 0 ? rule : breach.rule];
+      if (!seeds.empty() && seeds.back() == seed) continue;
+      seeds.push_back(seed);
+      if (seeds.size() > kExamplesOfEachRule) continue;
+      ADD_FAILURE() << fmt::format("seed {}, {}\n  at {}: {}\n  {}", seed, breach.promise > 0 ? rule : breach.rule,
+                                   formatDuration(breach.at), breach.facts, replayOf(world, seed));
+    }
+  }
+
+  void print() const {
+    constexpr size_t kSeedsListed = 12;
+    for (const auto& [what, count] : coverage_) fmt::print("{:8} {}\n", count, what);
+    for (const auto& [rule, seeds] : seedsByRule_) {
+      fmt::print("BROKEN in {} seeds, {}:", seeds.size(), rule);
+      for (size_t index = 0; index < std::min(seeds.size(), kSeedsListed); ++index) fmt::print(" {}", seeds[index]);
+      fmt::print("\n");
+    }
+  }
+
+  int covered(const std::string& what) { return coverage_[what]; }
+
+ private:
+  std::map<std::string, int> coverage_;
+  std::map<std::string, std::vector<unsigned>> seedsByRule_;
+};
+
+TEST(AllDialects, KeepTheTenPromises) {
+  const test::ScratchFolder scratch;
+  const char* only = std::getenv("MUSTER_SEED");
+  const unsigned first = only != nullptr ? std::stoul(only) : 1;
+  const unsigned last = only != nullptr ? first : test::seedCount(kSeeds);
+  Tally tally;
+  for (unsigned seed = first; seed <= last; ++seed) {
+    const World world = generate(seed);
+    tally.add(world, seed, playAndJudge(world, scratch, only != nullptr));
+  }
+  tally.print();
+  if (only != nullptr) return;
+  const std::map<std::string, int> floors{{"reclaims across dialects", 10}};
+  for (const auto& [what, floor] : floors) EXPECT_GT(tally.covered(what), test::coverageFloor(floor)) << what;
+}
+
+// The saved manifests are only of use if the program plays them as the test does. Another process also has other
+// addresses, so this shows that no decision depends on one.
+TEST(AllDialects, SimulateReplaysAHistory) {
+  constexpr int kReplays = 8;
+  const test::ScratchFolder scratch;
+  int replayed = 0;
+  for (unsigned seed = 1; replayed < kReplays; ++seed) {
+    const World world = generate(seed);
+    if (!world.restarts.empty() || std::ranges::count(world.nodes, NodeSpec::Mishap::Loss, &NodeSpec::mishap) > 0)
+      continue;
+    ++replayed;
+    const std::string file = scratch.write("world.yaml", manifestsOf(world));
+    const RunResult run =
+        runProgram({test::musterBinary(), "simulate", "-f", file, "--until", formatDuration(world.ends), "-o", "json"});
+    ASSERT_EQ(run.exitCode, 0) << run.errors;
+    const manifest::Value result = manifest::parseJson(run.output);
+    std::vector<std::string> events;
+    for (const manifest::Value& event : result["events"].items()) {
+      const std::string subject = event["pod"].text().empty()
+                                      ? std::string(event["workload"].text())
+                                      : fmt::format("{} on {}", event["pod"].text(), event["node"].text());
+      events.push_back(fmt::format("{} {} {} {} {}", formatDuration(std::llround(event["t"].number() * kSecond)),
+                                   event["type"].text(), subject, event["reason"].text(), event["message"].text()));
+    }
+    EXPECT_FALSE(events.empty());
+    EXPECT_EQ(events, play(world, file).eventsAgain) << "seed " << seed;
+  }
+}
+
+}  // namespace
+}  // namespace muster::promises
