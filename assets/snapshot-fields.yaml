@@ -55,7 +55,7 @@ parts:
     name: keep
     resources: keep
     allocatedResources: keep
-    state: {terminated: {exitCode: keep, reason: keep, finishedAt: keep}}
+    state: {waiting: {reason: keep}, terminated: {exitCode: keep, reason: keep, finishedAt: keep}}
   - &pod
     <<: *object
     spec:
@@ -86,7 +86,8 @@ parts:
       phase: keep
       reason: keep
       message: [Pod was rejected]
-      conditions: *condition
+      # The scheduler writes why the pod waits.
+      conditions: {<<: *condition, type=PodScheduled: {<<: *condition, message: keep}}
       startTime: keep
       nominatedNodeName: keep
       resourceClaimStatuses: keep
@@ -112,6 +113,8 @@ kinds:
     <<: *object
     spec: {taints: keep, unschedulable: keep}
     status: {allocatable: keep, capacity: keep, conditions: *condition}
+  # Only those that say that the API server refuses an object's pods are saved, with the message cut down to its cause.
+  /Event: {<<: *object, involvedObject: keep, reason: keep, message: keep, lastTimestamp: keep}
   /LimitRange: *whole
   /PodTemplate: {<<: *object, template: *pod}
   policy/PodDisruptionBudget: *whole

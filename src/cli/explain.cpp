@@ -2,7 +2,7 @@
 #include "cli/scenario_flags.h"
 #include "manifest/json.h"
 #include "report/answers.h"
-#include "sim/past_attempts.h"
+#include "sim/outlook.h"
 #include "sim/snapshot.h"
 
 namespace muster::cli {
@@ -16,14 +16,17 @@ struct ExplainFlags {
 };
 
 // For a user who cannot see the cluster: what the scheduler wrote on the pod.
-void quoteScheduler(sim::Answer& answer, kube::Client& client, std::string_view forbidden) {
+void quoteScheduler(sim::Answer& answer, sim::Simulation& simulation, kube::Client& client,
+                    std::string_view forbidden) {
   answer.secondHand = true;
+  if (!answer.awaitsScheduler()) return;
   answer.forecast = fmt::format("a forecast and suggestions need the right to list {} in the whole cluster", forbidden);
-  if (answer.pod == nullptr || answer.awaitsAdmission()) return;
+  if (answer.awaitsAdmission()) return;
+  const sim::SlimPod& pod = simulation.cluster().find(answer.object.namespaceName, answer.waitingPod)->pod;
   std::string& message = answer.advice.explanation.message;
-  message = answer.pod->pod.rest().unschedulableMessage.view();
-  if (message.empty()) message = sim::latestSchedulingEvent(client, answer.pod->pod.whole());
-  if (message.empty()) message = answer.pod->pod.spec->obstacle;
+  message = answer.schedulerMessage;
+  if (message.empty()) message = sim::latestSchedulingEvent(client, pod.whole());
+  if (message.empty()) message = pod.spec->obstacle;
   if (message.empty()) message = "nothing yet, on the pod or in an event";
 }
 
@@ -45,18 +48,17 @@ int explain(ExplainFlags& flags) {
   source.obeysPause = true;
   const auto ended = std::make_shared<std::vector<control::Attempt>>();
   source.options.onAttempt = [ended](const control::Attempt& attempt) { ended->push_back(attempt); };
-  sim::Simulation& simulation = source.start();
-  // Without the queues in sight, Workloads are only read.
-  if (!forbidden.empty()) simulation.controller().setPeers({.kueue = true});
-  source.runToQuestion();
-  sim::Answer answer = sim::lookUp(simulation, target, live);
-  answer.attempts = sim::attemptsOf(simulation, answer, *ended, source.isCluster());
-  if (forbidden.empty()) {
-    // A cluster's own faults are reported on its objects, and most are not this user's.
-    if (!live) source.printRemarks();
-    sim::investigate(simulation, answer);
-  } else {
-    quoteScheduler(answer, source.client(), forbidden[0]);
+  const bool present = source.asksAboutPresent();
+  sim::Simulation& simulation = present ? source.observe(source.scenario) : source.runToQuestion();
+  sim::Answer answer = sim::lookUp(simulation, target, *ended);
+  // A cluster's own faults are reported on its objects, and most are not this user's.
+  if (!live) source.printRemarks();
+  // What the scheduler wrote is about the cluster as it was.
+  if (!present) answer.schedulerMessage.clear();
+  if (!forbidden.empty()) {
+    quoteScheduler(answer, simulation, source.client(), forbidden[0]);
+  } else if (answer.awaitsScheduler()) {
+    sim::investigate(present ? source.runToQuestion() : simulation, answer);
   }
   fmt::print("{}",
              flags.output == "json" ? manifest::toPrettyJson(report::answerValue(answer)) : report::answerText(answer));

@@ -1,7 +1,8 @@
+#include "report/queues.h"
+
 #include "base/error.h"
 #include "cli/scenario_flags.h"
 #include "manifest/json.h"
-#include "report/answers.h"
 
 namespace muster::cli {
 namespace {
@@ -16,17 +17,11 @@ int listQueues(QueuesFlags& flags) {
   if (source.input.paths.empty()) {
     if (!source.input.nodeGroups.empty()) refuse("--nodes needs -f; for a cluster, use simulate --from-cluster");
     sim::requireRights(source.loadCluster());
-    // The cluster as it is, not as the next decision would leave it.
-    model::Settings& settings = source.options.settings;
-    settings.allocate = settings.reserve = settings.preempt = settings.reclaim = settings.consolidate = false;
-    source.scenario.workloads.clear();
-    for (sim::PodPlan& plan : source.scenario.pods) plan.runFor = kNever;
   } else {
     source.loadFiles();
   }
-  sim::Simulation& simulation = source.start();
-  if (source.input.paths.empty()) simulation.controller().setPeers({.kueue = true, .jobSet = true});
-  source.runToQuestion();
+  sim::Simulation& simulation =
+      source.asksAboutPresent() ? source.observe(std::move(source.scenario)) : source.runToQuestion();
   source.printRemarks();
   const std::vector<model::QueueState> queues = simulation.controller().queues();
   fmt::print("{}",

@@ -27,11 +27,16 @@ kube::Client& ScenarioFlags::client() {
   return *client_;
 }
 
+void ScenarioFlags::takeScenario(sim::Scenario loaded) {
+  scenario = std::move(loaded);
+  present_ = scenario.ofCluster && !scenario.changesCluster && until == kNever;
+}
+
 void ScenarioFlags::loadFiles() {
   if (namesNamespace()) input.defaultNamespace = namespace_;
   engine_.applyTo(options);
   input.queuesEverything = options.kueue && options.kueue->manageJobsWithoutQueueName;
-  scenario = sim::Loader(input).finish();
+  takeScenario(sim::Loader(input).finish());
   if (scenario.snapshot.isNull()) return;
   scenario.claimsPendingPods = true;
   startFromStoredState(scenario.snapshot["stored"]);
@@ -52,7 +57,7 @@ std::vector<std::string> ScenarioFlags::loadCluster() {
   sim::Loader loader(input, true);
   std::vector<std::string> forbidden = sim::takeSnapshot(client(), loader);
   if (!forbidden.empty()) return forbidden;
-  scenario = loader.finish();
+  takeScenario(loader.finish());
   startFromStoredState(serve::readStoredState(client()));
   return {};
 }
@@ -61,25 +66,47 @@ void ScenarioFlags::loadOwnNamespace() {
   sim::Loader loader({.defaultNamespace = input.defaultNamespace});
   const std::vector<std::string> forbidden = sim::takeSnapshot(client(), loader, input.defaultNamespace);
   if (std::ranges::count(forbidden, "pods") > 0) fail("you may not list pods in namespace {}", input.defaultNamespace);
-  scenario = loader.finish();
+  takeScenario(loader.finish());
 }
 
-sim::Simulation& ScenarioFlags::start() {
-  scenario.provisionAfter = provisionAfter_;
-  const manifest::Value& brakes = stored_[control::kBrakesMap];
-  const control::Pause pause = serve::orderIn(brakes).pause;
-  if (pause != control::Pause::None && !obeysPause)
-    scenario.remarks.emplace_back("note: muster is paused; this is how it would go on after `muster resume`");
-  simulation_ = std::make_unique<sim::Simulation>(std::move(scenario), options);
+sim::Simulation& ScenarioFlags::begin(sim::Scenario loaded, control::Pause pause) {
+  loaded.provisionAfter = provisionAfter_;
+  simulation_.reset();
+  simulation_ = std::make_unique<sim::Simulation>(std::move(loaded), options);
   if (options.settings.usageHalfLife > 0) serve::restoreUsage(stored_, simulation_->controller());
-  serve::restoreBrakeState(brakes, simulation_->controller());
-  if (obeysPause) simulation_->controller().brakes().setPause(pause);
+  serve::restoreBrakeState(stored_[control::kBrakesMap], simulation_->controller());
+  simulation_->controller().brakes().setPause(pause);
   return *simulation_;
 }
 
-void ScenarioFlags::runToQuestion() {
+sim::Simulation& ScenarioFlags::start() {
+  const control::Pause pause = serve::orderIn(stored_[control::kBrakesMap]).pause;
+  if (pause != control::Pause::None && !obeysPause)
+    scenario.remarks.emplace_back("note: muster is paused; this is how it would go on after `muster resume`");
+  return begin(std::move(scenario), obeysPause ? pause : control::Pause::None);
+}
+
+sim::Simulation& ScenarioFlags::observe(sim::Scenario seen) {
+  if (serve::orderIn(stored_[control::kBrakesMap]).pause != control::Pause::None)
+    seen.remarks.emplace_back("note: muster is paused");
+  seen.claimsPendingPods = false;
+  seen.workloads.clear();
+  options.keepsSchedulerNames = true;
+  sim::Simulation& simulation = begin(std::move(seen), control::Pause::All);
+  simulation.cluster().forgetRunTimes();
+  // JobSets are only read. So are Workloads, for a user who cannot see their queues.
+  simulation.controller().setPeers({.kueue = !isCluster(), .jobSet = true});
+  simulation.run(0);
+  return simulation;
+}
+
+sim::Simulation& ScenarioFlags::runToQuestion() {
   if (client_ && until != kNever) refuse("--until needs -f; for a cluster's future, use simulate --from-cluster");
-  simulation_->run(until != kNever ? until : simulation_->lastArrival());
+  if (present_) scenario.claimsPendingPods = false;
+  sim::Simulation& simulation = start();
+  if (present_) simulation.cluster().forgetRunTimes();
+  simulation.run(until != kNever ? until : simulation.lastArrival());
+  return simulation;
 }
 
 void ScenarioFlags::printRemarks() const {

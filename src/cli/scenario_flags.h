@@ -2,6 +2,7 @@
 
 #include "cli/cluster_flags.h"
 #include "cli/engine_flags.h"
+#include "control/brakes.h"
 #include "kube/client.h"
 #include "sim/loader.h"
 #include "sim/simulation.h"
@@ -36,15 +37,23 @@ class ScenarioFlags {
   kube::Client& client();
   // Takes the scenario.
   sim::Simulation& start();
-  // For a question about a moment: --until, else when the last of the input has arrived. A cluster's is now.
-  void runToQuestion();
+  // Whether the question is about a cluster as it is, or was when its snapshot was taken, with no change to it.
+  bool asksAboutPresent() const { return present_; }
+  // Shows such a cluster as it stands: nothing is decided, made or ended. `seen` is the scenario, or a copy of it.
+  sim::Simulation& observe(sim::Scenario seen);
+  // Takes the scenario and runs it to --until, else until the last of the input has arrived. For a cluster, that is
+  // what its scheduler should decide now. The simulation that observe() gave is destroyed.
+  sim::Simulation& runToQuestion();
   void printRemarks() const;
 
  private:
   void startFromStoredState(manifest::Value stored);
+  void takeScenario(sim::Scenario loaded);
+  sim::Simulation& begin(sim::Scenario loaded, control::Pause pause);
 
   // What serve keeps in that cluster.
   manifest::Value stored_;
+  bool present_ = false;
   std::string namespace_;
   Duration provisionAfter_ = kMinute;
   ClusterFlags cluster_;

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cmath>
 
 #include "base/strings.h"
 #include "base/text.h"
@@ -15,6 +14,7 @@ namespace muster::report {
 namespace {
 
 using manifest::Value;
+using Obstacle = sim::Answer::Obstacle;
 using State = sim::Answer::State;
 
 std::string_view blockerWords(model::Blocker blocker) {
@@ -48,8 +48,35 @@ std::string_view blockerWords(model::Blocker blocker) {
   return "";
 }
 
+struct BlockerName {
+  std::string_view json;
+  std::string_view words;
+};
+
+BlockerName blockerOf(const sim::Answer& answer) {
+  switch (answer.obstacle) {
+    case Obstacle::Scheduler:
+      return {"Scheduler", "the running scheduler"};
+    case Obstacle::PodCreation:
+      return {"PodCreation", "the API server"};
+    case Obstacle::Container:
+      return {"Container", "a container"};
+    case Obstacle::Advised:
+      break;
+  }
+  const model::Blocker blocker = answer.advice.explanation.blocker;
+  return {model::nameOf(blocker), blockerWords(blocker)};
+}
+
+// Whose word the reason is.
+std::string_view sourceOf(const sim::Answer& answer) {
+  if (answer.obstacle == Obstacle::PodCreation || answer.obstacle == Obstacle::Container) return "cluster";
+  return answer.secondHand || answer.obstacle == Obstacle::Scheduler ? "scheduler" : "simulation";
+}
+
 std::string headline(const sim::Answer& answer) {
-  const std::string title = fmt::format("{} {}/{}", answer.kind, answer.namespaceName, answer.name);
+  const std::string title =
+      fmt::format("{} {}/{}", answer.object.kind->name, answer.object.namespaceName.view(), answer.object.name);
   const std::string detail = answer.detail.empty() ? "" : ": " + answer.detail;
   switch (answer.state) {
     case State::Waiting:
@@ -57,6 +84,8 @@ std::string headline(const sim::Answer& answer) {
                          answer.waited >= kSecond ? ", and has been for " + roughDuration(answer.waited) : "");
     case State::Running:
       return fmt::format("{} is running{}.", title, detail);
+    case State::Starting:
+      return fmt::format("{} is starting{}.", title, detail);
     case State::Finished:
       return fmt::format("{} has ended{}.", title, detail);
     case State::Suspended:
@@ -64,6 +93,7 @@ std::string headline(const sim::Answer& answer) {
     case State::NoPods:
       break;
   }
+  if (!detail.empty()) return fmt::format("{} has no pods{}.", title, detail);
   return fmt::format("{} has no pods, so there is nothing to schedule yet.", title);
 }
 
@@ -73,6 +103,10 @@ void addAdviceRows(Table& table, const sim::Answer& answer) {
   if (advice.aheadCount > std::ssize(advice.ahead))
     ahead += fmt::format(" and {} more", advice.aheadCount - advice.ahead.size());
   table.add({"Ahead of it:", ahead});
+  for (size_t index = 0; index < advice.holders.size(); ++index)
+    table.add({index == 0 ? "Held by:" : "", advice.holders[index]});
+  if (advice.holderCount > std::ssize(advice.holders))
+    table.add({"", fmt::format("and {} more", advice.holderCount - advice.holders.size())});
   for (size_t index = 0; index < advice.suggestions.size(); ++index) {
     table.add({index == 0 ? "To start it:" : "", (index == 0 ? "" : "or ") + advice.suggestions[index]});
   }
@@ -83,6 +117,42 @@ std::string startWords(const sim::Answer& answer) {
   if (*answer.expectedStart == 0) return "now";
   return fmt::format("in {}, if running work uses all of its declared time and nothing new arrives",
                      roughDuration(*answer.expectedStart));
+}
+
+void addWaitRows(Table& table, const sim::Answer& answer) {
+  const std::string& why = answer.advice.explanation.message;
+  if (answer.secondHand && answer.obstacle == Obstacle::Advised) {
+    table.add({"Scheduler says:", why});
+  } else {
+    table.add({"Blocked by:", std::string(blockerOf(answer).words)});
+    table.add({"Why:", why});
+    if (!answer.schedulerMessage.empty() && answer.schedulerMessage != why)
+      table.add({"Scheduler says:", answer.schedulerMessage});
+    if (answer.obstacle == Obstacle::Advised) addAdviceRows(table, answer);
+  }
+  table.add({"Expected start:", startWords(answer)});
+}
+
+void addWaitFields(Value& value, const sim::Answer& answer) {
+  value.add("source", sourceOf(answer));
+  value.add("waitedSeconds", toSeconds(answer.waited));
+  value.add("expectedStartSeconds", answer.expectedStart ? Value(toSeconds(*answer.expectedStart)) : Value());
+  value.add("schedulerMessage", answer.schedulerMessage);
+  if (answer.secondHand && answer.obstacle == Obstacle::Advised) return;
+  const model::Advice& advice = answer.advice;
+  const auto texts = [](const std::vector<std::string>& list) {
+    Value array = Value::array();
+    for (const std::string& text : list) array.push(text);
+    return array;
+  };
+  value.add("blocker", blockerOf(answer).json);
+  value.add("podsNeeded", advice.explanation.podsNeeded);
+  value.add("podsThatFit", advice.explanation.podsThatFit);
+  value.add("ahead", texts(advice.ahead));
+  value.add("aheadCount", advice.aheadCount);
+  value.add("holders", texts(advice.holders));
+  value.add("holderCount", advice.holderCount);
+  value.add("suggestions", texts(advice.suggestions));
 }
 
 // "rank 3 (pod train-3-x7k2p) on node-5, with exit code 137 (OOMKilled)"
@@ -111,26 +181,6 @@ std::string attemptsText(const sim::Answer& answer) {
   return "\nRecent attempts:\n" + table.render("  ");
 }
 
-bool isGoverned(const model::QueueAmounts& amounts) {
-  return std::isfinite(amounts.limit) || (amounts.quota > 0 && std::isfinite(amounts.quota));
-}
-
-// GPUs come first. Another resource gets a line where the queue sets a bound on it, or where there are no GPUs to show.
-std::vector<model::QueueAmounts> amountsWorthShowing(const model::QueueState& queue) {
-  std::vector<model::QueueAmounts> shown;
-  const auto inDemand = [](const model::QueueAmounts& amounts) { return amounts.used + amounts.pending > 0; };
-  for (const model::QueueAmounts& amounts : queue.amounts) {
-    if (amounts.resource.view() == model::kGpu && (isGoverned(amounts) || inDemand(amounts))) shown.push_back(amounts);
-  }
-  const bool usesGpus = !shown.empty() && inDemand(shown[0]);
-  for (const model::QueueAmounts& amounts : queue.amounts) {
-    if (amounts.resource.view() == model::kGpu) continue;
-    if (isGoverned(amounts) || (!usesGpus && inDemand(amounts) && amounts.resource.view() != model::kPods))
-      shown.push_back(amounts);
-  }
-  return shown;
-}
-
 }  // namespace
 
 std::string answerText(const sim::Answer& answer) {
@@ -139,29 +189,24 @@ std::string answerText(const sim::Answer& answer) {
     table.add({"Pods:",
                fmt::format("{} waiting and {} running, of {}", answer.waitingPods, answer.runningPods, answer.pods)});
   if (!answer.secondHand && !answer.membership.queue.empty()) {
-    if (answer.membership.group != answer.name) table.add({"Group:", answer.membership.group});
+    if (answer.membership.group != answer.object.name) table.add({"Group:", answer.membership.group});
     table.add({"Queue:", answer.membership.queue});
   }
-  if (answer.queueing && !answer.queueing->workload.empty() && answer.kind != "Workload")
+  if (answer.queueing && !answer.queueing->workload.empty() && answer.object.kind != &sim::workloadKind())
     table.add({"Workload:", answer.queueing->workload});
   if (answer.queueing && !answer.queueing->flavors.empty())
     table.add({"Flavors:", joined(answer.queueing->flavors, ", ")});
-  if (answer.state == State::Waiting) {
-    if (!answer.secondHand) table.add({"Blocked by:", std::string(blockerWords(answer.advice.explanation.blocker))});
-    table.add({answer.secondHand ? "Scheduler says:" : "Why:", answer.advice.explanation.message});
-    if (!answer.secondHand) addAdviceRows(table, answer);
-    table.add({"Expected start:", startWords(answer)});
-  }
+  if (answer.state == State::Waiting) addWaitRows(table, answer);
   const std::string rows = table.render("  ");
   return printable(headline(answer)) + (rows.empty() ? "\n" : "\n\n") + rows + attemptsText(answer);
 }
 
 Value answerValue(const sim::Answer& answer) {
-  static constexpr std::array kStates{"Waiting", "Running", "Finished", "Suspended", "NoPods"};
+  static constexpr std::array kStates{"Waiting", "Running", "Finished", "Suspended", "NoPods", "Starting"};
   Value value =
-      Value::object({{"kind", answer.kind},
-                     {"namespace", answer.namespaceName},
-                     {"name", answer.name},
+      Value::object({{"kind", answer.object.kind->name},
+                     {"namespace", answer.object.namespaceName.view()},
+                     {"name", answer.object.name},
                      {"state", kStates[static_cast<size_t>(answer.state)]},
                      {"pods", answer.pods},
                      {"waitingPods", answer.waitingPods},
@@ -178,80 +223,11 @@ Value answerValue(const sim::Answer& answer) {
   }
   Value& attempts = value.add("attempts", Value::array());
   for (const control::Attempt& attempt : answer.attempts) attempts.push(control::encodeEnding(attempt));
-  if (answer.state != State::Waiting) return value;
-  value.add("source", answer.secondHand ? "scheduler" : "simulation");
-  value.add("waitedSeconds", toSeconds(answer.waited));
-  value.add("expectedStartSeconds", answer.expectedStart ? Value(toSeconds(*answer.expectedStart)) : Value());
-  if (answer.secondHand) return value;
-  const model::Advice& advice = answer.advice;
-  const auto texts = [](const std::vector<std::string>& list) {
-    Value array = Value::array();
-    for (const std::string& text : list) array.push(text);
-    return array;
-  };
-  value.add("blocker", model::nameOf(advice.explanation.blocker));
-  value.add("podsNeeded", advice.explanation.podsNeeded);
-  value.add("podsThatFit", advice.explanation.podsThatFit);
-  value.add("ahead", texts(advice.ahead));
-  value.add("aheadCount", advice.aheadCount);
-  value.add("suggestions", texts(advice.suggestions));
+  if (answer.end && answer.end->result != sim::Ending::Result::Other)
+    value.add("outcome", answer.end->result == sim::Ending::Result::Failed ? "Failed" : "Succeeded");
+  if (answer.state == State::Running && answer.runningPods > 0) value.add("waitedSeconds", toSeconds(answer.waited));
+  if (answer.state == State::Waiting) addWaitFields(value, answer);
   return value;
-}
-
-std::string queueTable(const std::vector<model::QueueState>& queues) {
-  Table table(
-      {"QUEUE", "RESOURCE", "QUOTA", "LIMIT", "FAIR SHARE", "USED", "BACKLOG", "RUNNING", "WAITING", "LONGEST WAIT"});
-  for (const model::QueueState& queue : queues) {
-    const bool idleDefault = queue.id.empty() && queue.runningPods + queue.pendingPods == 0;
-    if (idleDefault && queues.size() > 1) continue;
-    const std::vector<model::QueueAmounts> shown = amountsWorthShowing(queue);
-    for (size_t line = 0; line < std::max<size_t>(1, shown.size()); ++line) {
-      std::vector<std::string> row{
-          line > 0 ? "" : std::string(2 * queue.depth, ' ') + queue.name + (queue.open ? "" : " (closed)")};
-      if (!shown.empty()) {
-        const model::QueueAmounts& amounts = shown[line];
-        const std::string_view resource = amounts.resource.view();
-        row.emplace_back(resource == model::kGpu ? "gpu" : resource);
-        for (const double amount : {amounts.quota, amounts.limit, amounts.fairShare, amounts.used, amounts.pending}) {
-          row.push_back(std::isfinite(amount) ? model::formatAmount(resource, amount) : "unlimited");
-        }
-      }
-      row.resize(7, "-");
-      if (line == 0) {
-        row.insert(row.end(), {counted(queue.runningPods, "pod"), counted(queue.pendingPods, "pod"),
-                               queue.pendingPods > 0 ? roughDuration(queue.longestWait) : "-"});
-      }
-      table.add(std::move(row));
-    }
-  }
-  return table.render();
-}
-
-Value queuesValue(const std::vector<model::QueueState>& queues) {
-  HashMap<Symbol, std::string_view> names;
-  Value list = Value::array();
-  for (const model::QueueState& queue : queues) {
-    names[queue.id] = queue.name;
-    Value resources = Value::object();
-    for (const model::QueueAmounts& amounts : queue.amounts) {
-      const double unit = amounts.resource.view() == model::kCpu ? 1000 : 1;
-      resources.add(amounts.resource.str(), Value::object({{"quota", amounts.quota / unit},
-                                                           {"limit", amounts.limit / unit},
-                                                           {"fairShare", amounts.fairShare / unit},
-                                                           {"used", amounts.used / unit},
-                                                           {"pending", amounts.pending / unit}}));
-    }
-    list.push(Value::object({{"name", queue.name},
-                             {"parent", queue.parent.empty() ? "" : names[queue.parent]},
-                             {"depth", queue.depth},
-                             {"open", queue.open},
-                             {"runningPods", queue.runningPods},
-                             {"pendingPods", queue.pendingPods},
-                             {"pendingGangs", queue.pendingGangs},
-                             {"longestWaitSeconds", toSeconds(queue.longestWait)},
-                             {"resources", std::move(resources)}}));
-  }
-  return Value::object({{"queues", std::move(list)}});
 }
 
 }  // namespace muster::report

@@ -2,13 +2,10 @@
 
 #include "sim/inquiry.h"
 
-// What `muster explain` and `muster queues` print.
+// What `muster explain` prints.
 namespace muster::report {
 
 std::string answerText(const sim::Answer& answer);
 manifest::Value answerValue(const sim::Answer& answer);
-
-std::string queueTable(const std::vector<model::QueueState>& queues);
-manifest::Value queuesValue(const std::vector<model::QueueState>& queues);
 
 }  // namespace muster::report

@@ -38,31 +38,40 @@ Value timelines(const std::vector<sim::Sample>& samples) {
   return lines;
 }
 
-// The busiest queues first. Returns how many had any demand.
-size_t addQueueCharts(Value& charts, const std::vector<sim::Sample>& samples, std::string_view resource) {
-  const double unit = resource == model::kCpu ? 1000 : 1;
-  const auto amountsOf = [&](const model::QueueState& queue) {
-    const auto found = std::ranges::find(queue.amounts, Symbol(resource), &model::QueueAmounts::resource);
+// A ClusterQueue gets a chart for each flavor. The busiest come first. Returns how many had any demand.
+size_t addQueueCharts(Value& charts, const std::vector<sim::Sample>& samples, const Symbol& resource) {
+  using QueueAndFlavor = std::pair<Symbol, Symbol>;
+  const double unit = resource.view() == model::kCpu ? 1000 : 1;
+  const auto amountsOf = [&](const model::QueueState& queue, const Symbol& flavor) {
+    const auto found = std::ranges::find_if(queue.amounts, [&](const model::QueueAmounts& amounts) {
+      return amounts.resource == resource && amounts.flavor == flavor;
+    });
     return found == queue.amounts.end() ? model::QueueAmounts() : *found;
   };
-  std::map<Symbol, double> peakDemand;
+  std::map<QueueAndFlavor, double> peakDemand;
   for (const sim::Sample& sample : samples) {
     for (const model::QueueState& queue : sample.queues) {
-      const model::QueueAmounts amounts = amountsOf(queue);
-      if (const double demand = amounts.used + amounts.pending; demand > 0)
-        peakDemand[queue.id] = std::max(peakDemand[queue.id], demand);
+      for (const model::QueueAmounts& amounts : queue.amounts) {
+        const double demand = amounts.used + amounts.pending;
+        if (amounts.resource != resource || demand <= 0) continue;
+        double& peak = peakDemand[{queue.id, amounts.flavor}];
+        peak = std::max(peak, demand);
+      }
     }
   }
-  std::vector<std::pair<Symbol, double>> busiest(peakDemand.begin(), peakDemand.end());
+  std::vector<std::pair<QueueAndFlavor, double>> busiest(peakDemand.begin(), peakDemand.end());
   std::ranges::sort(busiest, {}, [](const auto& queue) { return std::pair(-queue.second, queue.first); });
   busiest.resize(std::min(busiest.size(), kMostQueueCharts));
   charts = Value::array();
-  for (const auto& [id, peak] : busiest) {
+  for (const auto& [key, peak] : busiest) {
+    const auto& [id, flavor] = key;
+    const std::string suffix = flavor.empty() ? "" : fmt::format(" ({})", flavor.view());
     Value& chart = charts.push(Value::object());
     for (const sim::Sample& sample : samples) {
       const auto queue = std::ranges::find(sample.queues, id, &model::QueueState::id);
-      const model::QueueAmounts amounts = queue == sample.queues.end() ? model::QueueAmounts() : amountsOf(*queue);
-      if (queue != sample.queues.end()) chart.at("name") = queue->name;
+      const bool exists = queue != sample.queues.end();
+      const model::QueueAmounts amounts = exists ? amountsOf(*queue, flavor) : model::QueueAmounts();
+      if (exists) chart.at("name") = queue->name + suffix;
       chart.at("used").push(point(sample.at, amounts.used / unit));
       chart.at("share").push(point(sample.at, amounts.fairShare / unit));
       if (amounts.quota > 0 && std::isfinite(amounts.quota))

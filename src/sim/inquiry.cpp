@@ -1,210 +1,335 @@
 #include "sim/inquiry.h"
 
-#include <algorithm>
-#include <map>
+#include <fmt/core.h>
 
-#include "base/error.h"
+#include <algorithm>
+
 #include "base/text.h"
-#include "sim/waits.h"
+#include "dialect/core/fields.h"
+#include "dialect/kueue/workload_status.h"
+#include "sim/past_attempts.h"
 
 namespace muster::sim {
 namespace {
 
-bool holdsPods(const control::Kind& kind) {
-  return kind.role == control::Role::Pod || kind.role == control::Role::Owner || kind.name == "PodGroup" ||
-         kind.name == "Workload";
+using dialect::PodPhase;
+
+bool awaitsNode(const SimPod* pod) { return pod->live() && pod->pod.node.empty(); }
+
+std::string wordsForEnd(const Ending& end) {
+  if (end.result == Ending::Result::Succeeded) return "it has completed";
+  if (end.result == Ending::Result::Other) return end.reason;
+  return end.reason.empty() ? "it failed" : "it failed: " + end.reason;
 }
 
-// The kind and the namespace of the object that the target means.
-std::pair<const control::Kind*, std::string> locate(Simulation& simulation, const Target& target) {
-  std::map<std::pair<std::string, std::string_view>, const control::Kind*> found;
-  if (target.kinds[0]->role == control::Role::Pod) {
-    for (const SimPod& pod : simulation.cluster().pods()) {
-      if (pod.pod.name == target.name) found[{pod.pod.namespaceName.str(), ""}] = target.kinds[0];
+Ending endOfPod(const SimPod& pod) {
+  using enum Ending::Result;
+  if (pod.pod.phase == PodPhase::Succeeded) return {Succeeded};
+  if (pod.pod.phase != PodPhase::Failed) return {Other, pod.message.str()};
+  const dialect::PodEnd* end = pod.pod.rest().end.get();
+  if (!pod.message.empty() || end == nullptr) return {Failed, pod.message.str()};
+  if (!end->exitCode) return {Failed, end->reason.str()};
+  return {Failed, fmt::format("exit code {} ({})", *end->exitCode, end->reason.view())};
+}
+
+// For a PodGroup, or a kind whose status muster cannot read. A failed pod may have been replaced by one that succeeded.
+Ending endOfPods(const std::vector<const SimPod*>& pods) {
+  if (pods.size() == 1) return endOfPod(*pods[0]);
+  const auto succeeded =
+      std::ranges::count(pods, PodPhase::Succeeded, [](const SimPod* pod) { return pod->pod.phase; });
+  if (succeeded == std::ssize(pods)) return {Ending::Result::Succeeded};
+  return {Ending::Result::Other, fmt::format("{} of its {} succeeded", succeeded, counted(std::ssize(pods), "pod"))};
+}
+
+// Gathers the facts of one answer.
+class Inquiry {
+ public:
+  Inquiry(Simulation& simulation, control::ObjectRef object)
+      : simulation_(simulation), answer_{.object = std::move(object), .now = simulation.cluster().now()} {}
+
+  Answer run(const std::vector<control::Attempt>& ended) && {
+    findPods();
+    countPods();
+    findQueueing();
+    describeState();
+    answer_.attempts = attemptsOf(simulation_, answer_, ended);
+    measureWait();
+    return std::move(answer_);
+  }
+
+ private:
+  using State = Answer::State;
+
+  const StoredObject* stored(const control::ObjectRef& ref) const {
+    return ref.kind == nullptr ? nullptr : simulation_.store().find(*ref.kind, ref.namespaceName.view(), ref.name);
+  }
+
+  const StoredObject* ownerOf(const SimPod& pod) const {
+    const dialect::OwnerReference& owner = pod.pod.rest().owner;
+    return stored(
+        {control::findKind(owner.apiVersion.view(), owner.kind.view()), pod.pod.namespaceName, owner.name.str()});
+  }
+
+  const StalledPod* stallOf(const SimPod& pod) const {
+    return simulation_.observations().stalled(pod.pod.namespaceName, pod.pod.name);
+  }
+
+  void findPods() {
+    job_ = answer_.object;
+    if (const StoredObject* workload = job_.kind == &workloadKind() ? stored(job_) : nullptr)
+      job_ = jobOfWorkload(*workload);
+    if (job_.kind == nullptr) return;
+    pods_ = podsBeneath(simulation_, *job_.kind, job_.namespaceName, job_.name);
+    if (!pods_.empty() || job_.kind->role != control::Role::Pod) return;
+    // The controller forgets a pod that is gone.
+    for (const SimPod& pod : simulation_.cluster().pods()) {
+      if (pod.pod.name == job_.name && pod.pod.namespaceName == job_.namespaceName) pods_ = {&pod};
     }
   }
-  for (const StoredObject& object : simulation.store().objects()) {
-    if (object.name != target.name || std::ranges::count(target.kinds, object.kind) == 0) continue;
-    if (!object.gone || object.applied() != nullptr)
-      found[{object.namespaceName.str(), object.kind->group}] = object.kind;
-  }
-  const auto elsewhere = [&](const auto& entry) { return entry.first.first != target.namespaceName; };
-  if (!target.anyNamespace || !std::ranges::all_of(found, elsewhere)) std::erase_if(found, elsewhere);
-  const std::string_view kind = target.kinds[0]->name;
-  if (found.empty() && target.anyNamespace) fail("{} {} not found in the input", kind, target.name);
-  if (found.empty()) fail("{} {} not found in namespace {}", kind, target.name, target.namespaceName);
-  const auto& [first, last] = std::pair(found.begin()->first, found.rbegin()->first);
-  if (first.first != last.first)
-    refuse("{} {} is in both {} and {}; choose with -n", kind, target.name, first.first, last.first);
-  if (found.size() > 1)
-    refuse("{} is ambiguous; write podgroup.{}/{} or podgroup.{}/{}", target.name, first.second, target.name,
-           last.second, target.name);
-  return {found.begin()->second, first.first};
-}
 
-std::vector<const SimPod*> podsOfAnswer(Simulation& simulation, const control::Kind& kind, const Answer& answer) {
-  std::vector<const SimPod*> pods;
-  const control::Kind* holder = &kind;
-  std::string_view holderName = answer.name;
-  if (kind.name == "Workload") {
-    const StoredObject* object = simulation.store().find(kind, answer.namespaceName, answer.name);
-    const auto owners =
-        object == nullptr ? std::span<const manifest::Value>() : object->value()["metadata"]["ownerReferences"].items();
-    holder = owners.size() == 1 ? control::findKind(owners[0]["apiVersion"].text(), owners[0]["kind"].text()) : nullptr;
-    if (holder == nullptr) return {};
-    holderName = owners[0]["name"].text();
+  // One pod speaks for the rest. During a rollout, the newest is in the queue that the workload names now.
+  const SimPod* chooseSpeaker() const {
+    const auto hasOwnObstacle = [](const SimPod* pod) { return awaitsNode(pod) && !pod->pod.spec->obstacle.empty(); };
+    if (const auto pod = std::ranges::find_if(pods_, hasOwnObstacle); pod != pods_.end()) return *pod;
+    if (const auto pod = std::ranges::find_if(pods_, awaitsNode); pod != pods_.end()) return *pod;
+    const auto newest = std::find_if(pods_.rbegin(), pods_.rend(), [](const SimPod* pod) { return pod->live(); });
+    if (newest != pods_.rend()) return *newest;
+    return pods_.empty() ? nullptr : pods_.back();
   }
-  for (const std::string& name : simulation.controller().podsOf(*holder, answer.namespaceName, holderName)) {
-    if (const SimPod* pod = simulation.cluster().find(answer.namespaceName, name)) pods.push_back(pod);
+
+  void countPods() {
+    answer_.pods = std::ssize(pods_);
+    for (const SimPod* pod : pods_) {
+      if (!pod->live()) continue;
+      const bool runs = pod->holdsNode() && stallOf(*pod) == nullptr;
+      ++(runs ? answer_.runningPods : answer_.waitingPods);
+    }
+    speaker_ = chooseSpeaker();
+    if (speaker_ == nullptr) return;
+    answer_.membership = simulation_.controller().membership(speaker_->pod.namespaceName, speaker_->pod.name);
+    if (!awaitsNode(speaker_)) return;
+    answer_.waitingPod = speaker_->pod.name;
+    answer_.schedulerMessage = speaker_->pod.rest().unschedulableMessage.view();
   }
-  if (pods.empty() && kind.role == control::Role::Pod) {
-    for (const SimPod& pod : simulation.cluster().pods()) {
-      if (pod.pod.name == answer.name && pod.pod.namespaceName.view() == answer.namespaceName) pods = {&pod};
+
+  // A JobSet stands in line for its Jobs and their pods, and each pod of a Deployment stands there by itself.
+  std::vector<control::ObjectRef> whoMayBeQueued() const {
+    std::vector<control::ObjectRef> candidates{answer_.object};
+    const auto addWithOwners = [&](const StoredObject* object) {
+      if (object == nullptr) return;
+      for (const StoredObject* each : withOwners(simulation_.store(), *object))
+        candidates.push_back({each->kind, each->namespaceName, each->name});
+    };
+    addWithOwners(stored(job_));
+    if (speaker_ == nullptr) return candidates;
+    candidates.push_back({&control::kindFor(control::Role::Pod), speaker_->pod.namespaceName, speaker_->pod.name});
+    addWithOwners(ownerOf(*speaker_));
+    return candidates;
+  }
+
+  void findQueueing() {
+    for (control::ObjectRef& candidate : whoMayBeQueued()) {
+      answer_.queueing = simulation_.controller().queueing(*candidate.kind, candidate.namespaceName, candidate.name);
+      if (!answer_.queueing) continue;
+      const control::Queueing& place = *answer_.queueing;
+      answer_.queued = std::move(candidate);
+      answer_.membership = {answer_.queued.name, place.clusterQueue.empty() ? place.localQueue : place.clusterQueue,
+                            place.queueId};
+      workload_ = stored({&workloadKind(), answer_.object.namespaceName, place.workload});
+      return;
     }
   }
-  std::ranges::sort(pods, {}, &SimPod::serial);
-  return pods;
-}
 
-void describeState(Answer& answer, const JobState& job, const std::vector<const SimPod*>& pods, Time now) {
-  using enum Answer::State;
-  if (answer.waitingPods > 0) {
-    answer.state = Waiting;
-  } else if (!job.outcome.empty()) {
-    answer.state = Finished;
-    answer.detail = job.outcome;
-  } else if (job.suspended) {
-    answer.state = Suspended;
-    answer.detail = job.wait.message.empty() ? "spec.suspend is true" : job.wait.message;
-  } else if (answer.runningPods > 0) {
-    answer.state = Running;
-    const SlimPod& first = (*std::ranges::find_if(pods, &SimPod::holdsNode))->pod;
-    answer.detail =
-        fmt::format("it started {} ago, after waiting {}", formatDuration((now - first.started) / kSecond * kSecond),
-                    formatDuration((first.started - first.created) / kSecond * kSecond));
-  } else if (!pods.empty()) {
-    answer.state = Finished;
-    answer.detail = pods.back()->message.str();
+  bool isItselfQueued() const {
+    return answer_.queued.kind == answer_.object.kind && answer_.queued.name == answer_.object.name;
   }
-}
 
-void describeQueueing(Answer& answer, Time now) {
-  using enum control::Queueing::Stage;
-  const control::Queueing& place = *answer.queueing;
-  answer.membership = {answer.name, place.clusterQueue.empty() ? place.localQueue : place.clusterQueue, place.queueId};
-  const bool saysLittle = answer.state == Answer::State::NoPods || answer.state == Answer::State::Suspended;
-  if (place.stage == Finished && saysLittle) {
-    answer.state = Answer::State::Finished;
-    answer.detail = place.advice.explanation.message;
-  } else if (place.stage == Admitted && answer.state == Answer::State::NoPods) {
-    answer.state = Answer::State::Running;
-    answer.detail = "it is admitted";
-  } else if (answer.awaitsAdmission()) {
-    answer.state = Answer::State::Waiting;
-    answer.pods = answer.waitingPods = std::max(place.pods, answer.waitingPods);
-    answer.runningPods = 0;
-    answer.waited = std::max<Duration>(0, now - place.created);
-    answer.advice = place.advice;
+  void describeState() {
+    const StoredObject* job = stored(job_);
+    if (job_.kind != nullptr) answer_.end = endOfJob(simulation_, job_);
+    if (!answer_.end && workload_ != nullptr && isItselfQueued() && answer_.runningPods + answer_.waitingPods == 0)
+      answer_.end = endOfJob(simulation_, {workload_->kind, workload_->namespaceName, workload_->name});
+    if (answer_.end) return describeEnd(*answer_.end);
+    if (answer_.awaitsAdmission()) return describeAdmissionWait(job);
+    if (job != nullptr && isSuspended(*job)) return describeSuspension(*job);
+    if (describeRefusal(job)) return;
+    if (!answer_.waitingPod.empty()) {
+      answer_.state = State::Waiting;
+    } else if (answer_.waitingPods > 0) {
+      describeStall();
+    } else if (answer_.runningPods > 0) {
+      answer_.state = State::Running;
+    } else {
+      describeAbsence(job);
+    }
   }
-}
 
-void forecastAdmission(Simulation& simulation, Answer& answer) {
-  using enum control::Queueing::Stage;
-  const Time now = simulation.cluster().now();
-  std::optional<control::Queueing> place;
-  simulation.forgetFuture();
-  simulation.run(kNever, [&] {
-    place = simulation.controller().queueing(*answer.objectKind, answer.namespaceName, answer.name);
-    return !place || place->stage >= Admitted;
-  });
-  if (place && place->stage == Admitted) answer.expectedStart = simulation.cluster().now() - now;
-  answer.forecast =
-      "no declared time limit (activeDeadlineSeconds, max-exec-time-seconds) of running work would let it start";
-}
+  void describeEnd(Ending end) {
+    answer_.state = State::Finished;
+    answer_.detail = wordsForEnd(end);
+    answer_.end = std::move(end);
+  }
+
+  void describeAdmissionWait(const StoredObject* job) {
+    answer_.state = State::Waiting;
+    answer_.advice = answer_.queueing->advice;
+    answer_.schedulerMessage.clear();
+    if (workload_ != nullptr && workload_->applied() != nullptr) {
+      const manifest::Value& reserved = dialect::conditionOf(*workload_->applied(), dialect::kueue::kQuotaReserved);
+      if (reserved["status"].text() == "False") answer_.schedulerMessage = reserved["message"].text();
+    }
+    if (isItselfQueued()) {
+      answer_.pods = answer_.waitingPods = std::max<int64_t>(answer_.queueing->pods, answer_.waitingPods);
+      answer_.runningPods = 0;
+    } else if (job != nullptr && pods_.empty()) {
+      answer_.pods = answer_.waitingPods = missingPods(simulation_, *job).value_or(0);
+    }
+  }
+
+  void describeSuspension(const StoredObject& job) {
+    answer_.state = State::Suspended;
+    for (const StoredObject* object : withOwners(simulation_.store(), job)) {
+      answer_.detail = object->value()["metadata"]["annotations"][control::kSuspendedAnnotation].text();
+      if (!answer_.detail.empty()) return;
+    }
+    // An evicted Workload keeps its quota until its pods have left.
+    if (answer_.queueing) answer_.detail = answer_.queueing->advice.explanation.message;
+    if (answer_.detail.empty()) answer_.detail = "spec.suspend is true";
+  }
+
+  // Returns whether there is one: of the job, of an object beneath it, or of the rest of a waiting pod's gang.
+  bool describeRefusal(const StoredObject* job) {
+    const StoredObject* podOwner = answer_.waitingPod.empty() ? nullptr : ownerOf(*speaker_);
+    const bool aboutOnePod = answer_.object.kind->role == control::Role::Pod;
+    if (aboutOnePod && (podOwner == nullptr || !lacksMembers())) return false;
+    for (const RefusedJob& refused : refusedJobs(simulation_)) {
+      const bool beneath = std::ranges::count(withOwners(simulation_.store(), *refused.object), job) > 0;
+      if (!beneath && refused.object != podOwner) continue;
+      answer_.pods += aboutOnePod ? 0 : refused.missing;
+      answer_.waitingPods += aboutOnePod ? 0 : refused.missing;
+      if (answer_.obstacle == Answer::Obstacle::PodCreation) continue;
+      describeFault(Answer::Obstacle::PodCreation, refused.message, *refused.object->kind, refused.object->name);
+      refused_ = refused.object;
+    }
+    return refused_ != nullptr;
+  }
+
+  // A pod in a group of its own does not wait for its owner's other pods.
+  bool lacksMembers() const { return answer_.membership.group != speaker_->pod.name; }
+
+  void describeFault(Answer::Obstacle obstacle, std::string message, const control::Kind& kind, std::string_view name) {
+    answer_.state = State::Waiting;
+    answer_.obstacle = obstacle;
+    answer_.advice.explanation.message = std::move(message);
+    answer_.schedulerMessage.clear();
+    answer_.forecast = fmt::format("not before that is mended; `kubectl describe -n {} {}/{}` has the whole message",
+                                   answer_.object.namespaceName.view(), lowerCase(kind.name), name);
+  }
+
+  void describeStall() {
+    for (const SimPod* pod : pods_) {
+      const StalledPod* stall = pod->live() ? stallOf(*pod) : nullptr;
+      if (stall == nullptr) continue;
+      if (stall->faulty) {
+        answer_.detail.clear();
+        speaker_ = pod;
+        return describeFault(Answer::Obstacle::Container, stall->message, control::kindFor(control::Role::Pod),
+                             pod->pod.name);
+      }
+      answer_.state = State::Starting;
+      if (answer_.detail.empty()) answer_.detail = stall->message;
+    }
+  }
+
+  // No pod of it waits or runs.
+  void describeAbsence(const StoredObject* job) {
+    const bool isOwner = job != nullptr && job->kind->role == control::Role::Owner;
+    // A simulation makes pods for some kinds only, so for the others their absence says nothing.
+    const bool makesPods = isOwner && (simulation_.isOfCluster() || simulation_.findWorkload(job->key) != nullptr);
+    if (makesPods && missingPods(simulation_, *job).value_or(0) > 0) {
+      if (!pods_.empty()) {
+        answer_.detail = "those that it had have ended, and its controller has yet to replace them";
+      } else if (answer_.queueing) {
+        answer_.detail = "it is admitted, and its controller has yet to make them";
+      }
+    } else if (!pods_.empty()) {
+      describeEnd(endOfPods(pods_));
+    } else if (answer_.queueing && answer_.queueing->stage == control::Queueing::Stage::Admitted) {
+      answer_.state = State::Running;
+      answer_.detail = "it is admitted";
+    }
+  }
+
+  // A Workload's conditions can forget all but its first eviction, which its attempts do not.
+  Time inLine() const {
+    Time since =
+        workload_ != nullptr ? inLineSince(simulation_.store(), workload_->value()) : answer_.queueing->created;
+    if (answer_.queued.kind->role == control::Role::Pod) return since;
+    for (const control::Attempt& attempt : answer_.attempts) {
+      if (attempt.outcome != control::Attempt::Outcome::Running) since = std::max(since, attempt.ended);
+    }
+    return since;
+  }
+
+  Time admittedAt() const {
+    if (workload_ == nullptr) return 0;
+    const manifest::Value& admitted = dialect::conditionOf(workload_->value(), dialect::kueue::kAdmitted);
+    return parseTimestamp(admitted["lastTransitionTime"].text()).value_or(0);
+  }
+
+  // For admission and then, from the making of a pod until `until`, for a node.
+  Duration waitUntil(Time podMade, Time until) const {
+    if (!answer_.queueing) return until - podMade;
+    const Time admitted = admittedAt();
+    return std::max<Duration>(0, admitted - inLine()) + std::max<Duration>(0, until - std::max(podMade, admitted));
+  }
+
+  // The first of the pods that have run since it was admitted. Null if none runs.
+  const SimPod* firstStarted() const {
+    const Time since = answer_.queueing && answer_.queued.kind->role != control::Role::Pod ? admittedAt() : kNever;
+    const SimPod* first = nullptr;
+    for (const SimPod* pod : pods_) {
+      const bool isDone = pod->pod.phase == PodPhase::Succeeded && (since == kNever || pod->pod.started >= since);
+      if ((pod->holdsNode() || isDone) && (first == nullptr || pod->pod.started < first->pod.started)) first = pod;
+    }
+    return first;
+  }
+
+  void measureWait() {
+    if (answer_.state == State::Running && answer_.runningPods > 0) {
+      const SlimPod& first = firstStarted()->pod;
+      answer_.waited = waitUntil(first.created, first.started);
+      answer_.detail =
+          fmt::format("it started {} ago, after waiting {}",
+                      formatDuration(std::max<Duration>(0, answer_.now - first.started) / kSecond * kSecond),
+                      formatDuration(std::max<Duration>(0, answer_.waited) / kSecond * kSecond));
+    } else if (answer_.state != State::Waiting) {
+      return;
+    } else if (answer_.awaitsAdmission()) {
+      answer_.waited = answer_.now - inLine();
+    } else if (answer_.obstacle != Answer::Obstacle::PodCreation || !answer_.waitingPod.empty()) {
+      answer_.waited = waitUntil(speaker_->pod.created, answer_.now);
+    } else {
+      const manifest::Value& made = refused_->value()["metadata"]["creationTimestamp"];
+      answer_.waited = waitUntil(pods_.empty() ? dialect::decodeTime(made, 0) : pods_.back()->pod.created, answer_.now);
+    }
+    answer_.waited = std::max<Duration>(0, answer_.waited);
+  }
+
+  Simulation& simulation_;
+  Answer answer_;
+  // This is the object itself, or the job that a Workload stands for. Its kind may be null.
+  control::ObjectRef job_;
+  std::vector<const SimPod*> pods_;
+  const SimPod* speaker_ = nullptr;
+  const StoredObject* workload_ = nullptr;
+  const StoredObject* refused_ = nullptr;
+};
 
 }  // namespace
 
-Target parseTarget(std::string_view text) {
-  static const std::map<std::string_view, std::string_view> kShortNames{
-      {"po", "pod"},          {"pg", "podgroup"}, {"deploy", "deployment"},   {"rs", "replicaset"},
-      {"sts", "statefulset"}, {"js", "jobset"},   {"lws", "leaderworkerset"}, {"wl", "workload"},
-      {"kwl", "workload"}};
-  const size_t slash = text.find('/');
-  if (slash == std::string_view::npos || slash + 1 == text.size())
-    refuse("expected KIND/NAME, such as job/train, found \"{}\"", text);
-  const std::string typed = lowerCase(text.substr(0, slash));
-  std::string_view word = std::string_view(typed).substr(0, typed.find('.'));
-  const std::string_view group = std::string_view(typed).substr(std::min(word.size() + 1, typed.size()));
-  if (const auto full = kShortNames.find(word); full != kShortNames.end()) word = full->second;
-  Target target{.name = std::string(text.substr(slash + 1))};
-  for (const control::Kind& kind : control::kinds()) {
-    const bool named = word == lowerCase(kind.name) || word == kind.plural;
-    if (named && holdsPods(kind) && (group.empty() || group == kind.group)) target.kinds.push_back(&kind);
-  }
-  if (target.kinds.empty())
-    refuse("cannot explain a \"{}\"; choose a pod, job, jobset, podgroup or another workload", typed);
-  return target;
-}
-
-Answer lookUp(Simulation& simulation, const Target& target, bool live) {
-  const auto [kind, namespaceName] = locate(simulation, target);
-  Answer answer{.kind = kind->name, .namespaceName = namespaceName, .name = target.name};
-  const std::vector<const SimPod*> pods = podsOfAnswer(simulation, *kind, answer);
-  // A pod with an obstacle of its own says more than the gang that lacks it.
-  const auto interest = [](const SimPod* pod) {
-    return pod == nullptr ? 0 : pod->boundInRun ? 1 : pod->pod.spec->obstacle.empty() ? 2 : 3;
-  };
-  for (const SimPod* pod : pods) {
-    // What the simulation of a live cluster bound is still pending there.
-    const bool waits = pod->live() && (pod->pod.node.empty() || (live && pod->boundInRun));
-    ++answer.pods;
-    answer.waitingPods += waits ? 1 : 0;
-    answer.runningPods += pod->holdsNode() && !waits ? 1 : 0;
-    if (waits && interest(pod) > interest(answer.pod)) answer.pod = pod;
-  }
-  const Time now = simulation.cluster().now();
-  if (!pods.empty()) {
-    const SlimPod& pod = (answer.pod != nullptr ? answer.pod : pods[0])->pod;
-    answer.membership = simulation.controller().membership(pod.namespaceName, pod.name);
-  }
-  if (answer.pod != nullptr) answer.waited = std::max<Duration>(0, now - answer.pod->pod.created);
-  describeState(answer, stateOf(simulation, *kind, namespaceName, target.name), pods, now);
-  answer.objectKind = kind;
-  answer.now = now;
-  answer.queueing = simulation.controller().queueing(*kind, namespaceName, target.name, true);
-  if (answer.queueing) describeQueueing(answer, now);
-  return answer;
-}
-
-void investigate(Simulation& simulation, Answer& answer) {
-  const auto paused = [&] {
-    answer.forecast = "not before `muster resume`";
-    return answer.advice.explanation.blocker == model::Blocker::Paused;
-  };
-  if (answer.awaitsAdmission()) {
-    if (!paused()) forecastAdmission(simulation, answer);
-    return;
-  }
-  if (answer.pod == nullptr) return;
-  const SimPod& pod = *answer.pod;
-  if (pod.boundInRun) {
-    answer.advice.explanation.message = "it fits now; if it stays pending, check that muster serve is running";
-    answer.expectedStart = 0;
-    return;
-  }
-  answer.advice = simulation.controller().advise(pod.pod.namespaceName, pod.pod.name);
-  if (paused()) return;
-  const Time now = simulation.cluster().now();
-  simulation.forgetFuture();
-  simulation.run(kNever, [&] { return pod.boundInRun || !pod.live(); });
-  if (pod.boundInRun) {
-    answer.expectedStart = pod.pod.started - now;
-  } else if (pod.failedWithJob) {
-    answer.forecast = fmt::format("in {}, and before any declared time limit makes room, {}",
-                                  formatDuration(simulation.cluster().now() - now), pod.message.view());
-  } else {
-    answer.forecast = "no declared time limit (activeDeadlineSeconds) of running work would let it start";
-  }
+Answer lookUp(Simulation& simulation, const Target& target, const std::vector<control::Attempt>& ended) {
+  return Inquiry(simulation, locate(simulation, target)).run(ended);
 }
 
 }  // namespace muster::sim

@@ -1,61 +1,64 @@
 #pragma once
 
 #include "control/history/attempt.h"
-#include "sim/simulation.h"
+#include "sim/job_state.h"
+#include "sim/target.h"
 
 // What `muster explain` finds out.
 namespace muster::sim {
 
-struct Target {
-  // "podgroup" can mean several.
-  std::vector<const control::Kind*> kinds;
-  std::string name;
-  std::string namespaceName;
-  // Offline, an object that is not in that namespace is looked for in the others.
-  bool anyNamespace = false;
-};
-
-// "job/train", with kubectl's plurals, short names and "kind.group". Throws InputError.
-Target parseTarget(std::string_view text);
-
+// An answer holds no pointer into the simulation that gave it.
 struct Answer {
-  enum class State { Waiting, Running, Finished, Suspended, NoPods };
+  enum class State { Waiting, Running, Finished, Suspended, NoPods, Starting };
+  // What a waiting object waits for.
+  enum class Obstacle {
+    // The engine's advice says.
+    Advised,
+    // The running scheduler has not started it, although a replay of the cluster does.
+    Scheduler,
+    // The API server refuses its pods.
+    PodCreation,
+    // A pod has its node, and a container that cannot run.
+    Container,
+  };
 
-  std::string_view kind;
-  std::string namespaceName;
-  std::string name;
+  control::ObjectRef object;
   State state = State::NoPods;
-  // More about the state, such as how it finished.
+  // This says more about the state, such as how it finished.
   std::string detail;
+  std::optional<Ending> end;
   control::Membership membership;
-  int pods = 0;
-  int waitingPods = 0;
-  int runningPods = 0;
+  int64_t pods = 0;
+  int64_t waitingPods = 0;
+  int64_t runningPods = 0;
 
-  // Where it stands, if it is in one of Kueue's queues.
+  // If it is in one of Kueue's queues, `queued` is the object that stands in line for it: itself, its owner or its pod.
   std::optional<control::Queueing> queueing;
-  const control::Kind* objectKind = nullptr;
-  // Oldest first, and the moment of the question.
+  control::ObjectRef queued;
+  // The oldest comes first.
   std::vector<control::Attempt> attempts;
+  // The moment of the question.
   Time now = 0;
+  // This is how long it has waited, or did before it started. The wait for admission is part of it.
+  Duration waited = 0;
 
   // The rest is about its wait for admission, or else about one waiting pod and its gang.
-  const SimPod* pod = nullptr;
-  Duration waited = 0;
+  std::string waitingPod;
+  Obstacle obstacle = Obstacle::Advised;
   model::Advice advice;
-  // The reason is the running scheduler's own word, and nothing was worked out here.
+  // The running scheduler has written this on the Workload or the pod.
+  std::string schedulerMessage;
+  // The user cannot see the cluster, so nothing was worked out here.
   bool secondHand = false;
-  // From now. Where it is absent, `forecast` says why.
+  // This counts from now. Where it is absent, `forecast` says why.
   std::optional<Duration> expectedStart;
   std::string forecast;
 
   bool awaitsAdmission() const { return queueing && queueing->stage < control::Queueing::Stage::Admitted; }
+  bool awaitsScheduler() const { return state == State::Waiting && obstacle == Obstacle::Advised; }
 };
 
-// Finds the object and counts its pods. Throws Error if it is not there.
-Answer lookUp(Simulation& simulation, const Target& target, bool live);
-
-// Adds the advice, then runs the simulation on, by declared limits alone, until the pod starts.
-void investigate(Simulation& simulation, Answer& answer);
+// Says what state the object is in. `ended` is what Options::onAttempt was told. Throws as locate() does.
+Answer lookUp(Simulation& simulation, const Target& target, const std::vector<control::Attempt>& ended = {});
 
 }  // namespace muster::sim

@@ -71,6 +71,7 @@ Loader::Loader(Input input, bool asChanges) : input_(std::move(input)) {
            manifest::displayName(snapshots.back().first));
   }
   asChanges |= !snapshots.empty();
+  scenario_.changesCluster = asChanges && (texts.size() > snapshots.size() || !input_.nodeGroups.empty());
   mayQueuePods_ = asChanges || input_.queuesEverything ||
                   std::ranges::any_of(texts, [](const auto& file) { return file.second.contains("LocalQueue"); });
   for (auto& [file, text] : texts) {
@@ -141,6 +142,8 @@ void Loader::addLive(Value object) {
   object.at("metadata").erase("managedFields");
   if (!object["metadata"]["annotations"].isNull()) object.at("metadata").at("annotations").erase(kArriveAtAnnotation);
   try {
+    scenario_.observations.note(object);
+    if (object["apiVersion"] == "v1" && object["kind"] == "Event") return;
     add(object, "");
   } catch (const InputError& error) {
     const Value& metadata = object["metadata"];
@@ -326,6 +329,7 @@ Scenario Loader::finish() {
   }
   addGeneratedNodes();
   foldChildrenIntoParents();
+  scenario_.ofCluster = liveTime_.has_value();
   if (liveTime_) scenario_.origin = std::max(scenario_.origin, *liveTime_);
   for (const std::string& warning : log_.warnings()) remark(warning);
   addReplay(log_.take(), scenario_);

@@ -12,12 +12,14 @@ std::vector<const StoredObject*> objectsAround(Simulation& simulation, const Ans
   constexpr size_t kMostObjects = 5;
   std::vector<const StoredObject*> objects;
   const auto add = [&](const control::Kind* kind, std::string_view name) {
-    const StoredObject* found = kind == nullptr ? nullptr : simulation.store().find(*kind, answer.namespaceName, name);
+    const StoredObject* found =
+        kind == nullptr ? nullptr : simulation.store().find(*kind, answer.object.namespaceName.view(), name);
     if (found != nullptr && std::ranges::count(objects, found) == 0) objects.push_back(found);
   };
-  add(answer.objectKind, answer.name);
-  const bool isPod = answer.objectKind->role == control::Role::Pod;
-  if (const dialect::Pod* pod = isPod ? simulation.controller().findPod(answer.namespaceName, answer.name) : nullptr)
+  add(answer.object.kind, answer.object.name);
+  const bool isPod = answer.object.kind->role == control::Role::Pod;
+  if (const dialect::Pod* pod =
+          isPod ? simulation.controller().findPod(answer.object.namespaceName, answer.object.name) : nullptr)
     add(control::findKind(pod->owner.apiVersion.view(), pod->owner.kind.view()), pod->owner.name.view());
   for (size_t next = 0; next < std::min(objects.size(), kMostObjects); ++next) {
     for (const manifest::Value& owner : objects[next]->value()["metadata"]["ownerReferences"].items())
@@ -32,7 +34,7 @@ std::vector<const StoredObject*> objectsAround(Simulation& simulation, const Ans
 }  // namespace
 
 std::vector<control::Attempt> attemptsOf(Simulation& simulation, const Answer& answer,
-                                         const std::vector<control::Attempt>& ended, bool live) {
+                                         const std::vector<control::Attempt>& ended) {
   using control::Attempt;
   const std::vector<const StoredObject*> objects = objectsAround(simulation, answer);
   std::vector<Attempt> attempts;
@@ -43,13 +45,13 @@ std::vector<control::Attempt> attemptsOf(Simulation& simulation, const Answer& a
   }
   const auto stored = static_cast<ptrdiff_t>(attempts.size());
   const auto addIfIts = [&](const Attempt& attempt) {
-    if (attempt.namespaceName.view() != answer.namespaceName || (live && attempt.started >= simulation.origin()))
-      return;
+    if (attempt.namespaceName != answer.object.namespaceName) return;
     const auto isAround = [&](const control::ObjectRef& holder) {
-      return std::ranges::count(objects, simulation.store().find(*holder.kind, answer.namespaceName, holder.name)) > 0;
+      return std::ranges::count(
+                 objects, simulation.store().find(*holder.kind, answer.object.namespaceName.view(), holder.name)) > 0;
     };
-    const bool named = attempt.name.view() == answer.name
-                           ? attempt.kind.view() == answer.kind || attempt.holders.empty()
+    const bool named = attempt.name.view() == answer.object.name
+                           ? attempt.kind.view() == answer.object.kind->name || attempt.holders.empty()
                            : attempt.name.view() == answer.membership.group && attempt.holders.empty();
     if (!named && std::ranges::none_of(attempt.holders, isAround)) return;
     // What serve saw is more than the pods that are left can show.
@@ -62,11 +64,13 @@ std::vector<control::Attempt> attemptsOf(Simulation& simulation, const Answer& a
   for (const Attempt& attempt : simulation.controller().runningAttempts()) addIfIts(attempt);
   std::ranges::stable_sort(attempts, {}, &Attempt::started);
   if (attempts.size() > kMostAttemptsShown) attempts.erase(attempts.begin(), attempts.end() - kMostAttemptsShown);
-  // Offline, a Job writes no status to say why it deleted its pods.
-  if (!attempts.empty() && attempts.back().outcome == Attempt::Outcome::Deleted &&
-      answer.detail.starts_with("it failed")) {
-    attempts.back().outcome = Attempt::Outcome::Failed;
-    attempts.back().message = answer.detail.substr(answer.detail.find(':') + 2);
+  if (attempts.empty() || !answer.end || answer.end->result != Ending::Result::Failed) return attempts;
+  // The pods alone may not show that their job failed: an earlier attempt may have lost an index, and offline a Job
+  // writes no status to say why it deleted them.
+  Attempt& last = attempts.back();
+  if (last.outcome == Attempt::Outcome::Deleted || last.outcome == Attempt::Outcome::Succeeded) {
+    last.outcome = Attempt::Outcome::Failed;
+    last.message = answer.end->reason;
   }
   return attempts;
 }

@@ -5,8 +5,8 @@
 namespace muster::sim {
 
 // The job's last attempts, oldest first: those that serve has kept on it, and those that its pods show. `ended` is what
-// Options::onAttempt was told. With `live`, what the simulation itself did is left out.
+// Options::onAttempt was told.
 std::vector<control::Attempt> attemptsOf(Simulation& simulation, const Answer& answer,
-                                         const std::vector<control::Attempt>& ended, bool live);
+                                         const std::vector<control::Attempt>& ended);
 
 }  // namespace muster::sim

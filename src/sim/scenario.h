@@ -7,6 +7,7 @@
 #include "control/kinds.h"
 #include "dialect/core/pod.h"
 #include "model/node.h"
+#include "sim/observations.h"
 
 // What a simulation is given. Each arrival counts from the scenario's origin.
 namespace muster::sim {
@@ -118,6 +119,11 @@ struct Scenario {
   Duration provisionAfter = kMinute;
   // The header of the saved snapshot that it was read from, or null.
   manifest::Value snapshot;
+  // It holds a cluster's objects, live or from a snapshot.
+  bool ofCluster = false;
+  // Files or --nodes add to those objects or change them.
+  bool changesCluster = false;
+  Observations observations;
   // For standard error, each with its "note: " or "warning: ".
   std::vector<std::string> remarks;
 };

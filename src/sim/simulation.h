@@ -48,6 +48,8 @@ class Simulation {
   // By objectKey; null if there is none.
   Workload* findWorkload(std::string_view key) { return workloads_.find(key); }
   const std::vector<Sample>& samples() const { return samples_; }
+  bool isOfCluster() const { return scenario_.ofCluster; }
+  const Observations& observations() const { return scenario_.observations; }
   const std::vector<std::string>& remarks() const { return scenario_.remarks; }
 
  private:

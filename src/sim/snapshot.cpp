@@ -2,6 +2,8 @@
 
 #include <re2/re2.h>
 
+#include <map>
+
 #include "base/error.h"
 #include "base/strings.h"
 
@@ -19,6 +21,24 @@ bool mayList(kube::Client& client, const std::string& path) {
 
 std::string unreadOwners(std::string_view plural) {
   return fmt::format("warning: may not list {}, so their pods may be grouped wrongly", plural);
+}
+
+// Only an event says that the API server refuses an object's pods. This returns the latest for each object.
+std::vector<Value> listRefusals(kube::Client& client, std::string_view onlyNamespace) {
+  const std::string path = kube::withQuery(kube::Resource{"v1", "Event", "events"}.path(onlyNamespace), "fieldSelector",
+                                           "type=Warning,involvedObject.kind!=Pod");
+  if (!mayList(client, path)) return {};
+  std::map<std::string, Value> latest;
+  client.forEach(path, [&](Value event) {
+    std::optional<Value> refusal = asRefusalEvent(std::move(event));
+    if (!refusal) return;
+    Value& known = latest[std::string((*refusal)["involvedObject"]["uid"].text())];
+    if (timeOfEvent(*refusal) >= timeOfEvent(known)) known = std::move(*refusal);
+  });
+  std::vector<Value> events;
+  events.reserve(latest.size());
+  for (auto& [uid, event] : latest) events.push_back(std::move(event));
+  return events;
 }
 
 }  // namespace
@@ -99,6 +119,10 @@ std::vector<std::string> takeSnapshot(kube::Client& client, Loader& loader, std:
       if (surveyed.insert(owner).second) survey.addOwner(client, owner.first, owner.second);
     }
   }
+  for (Value& event : listRefusals(client, onlyNamespace)) {
+    if (observe) observe(event);
+    loader.addLive(std::move(event));
+  }
   if (onlyNamespace.empty()) {
     for (std::string& remark : survey.remarks) loader.remark(std::move(remark));
   }
@@ -113,10 +137,7 @@ std::string latestSchedulingEvent(kube::Client& client, const dialect::Pod& pod)
   if (!mayList(client, path)) return {};
   std::pair<Time, std::string> latest;
   client.forEach(path, [&](const Value& event) {
-    Time time = 0;
-    for (const Value* stamp : {&event["lastTimestamp"], &event["eventTime"], &event["series"]["lastObservedTime"]}) {
-      time = std::max(time, parseTimestamp(stamp->text()).value_or(0));
-    }
+    const Time time = timeOfEvent(event);
     if (time >= latest.first) latest = {time, std::string(event["message"].text())};
   });
   return latest.second;

@@ -1,20 +1,17 @@
 #include "sim/waits.h"
 
+#include <algorithm>
+
 #include "base/error.h"
-#include "dialect/core/fields.h"
 #include "dialect/jobset/children.h"
+#include "sim/job_state.h"
+#include "sim/loader.h"
 #include "sim/workload_specs.h"
 
 namespace muster::sim {
 namespace {
 
 bool isJobSet(const StoredObject& object) { return object.kind->name == "JobSet"; }
-
-std::string outcomeOfJobSet(const manifest::Value& object) {
-  if (dialect::isTrue(object, "Completed")) return "it has completed";
-  const manifest::Value& failed = dialect::conditionOf(object, "Failed");
-  return failed["status"].text() == "True" ? fmt::format("it failed: {}", failed["message"].text()) : "";
-}
 
 // Some of its Jobs are made only when others run.
 std::vector<std::string> withheldByJobSet(Simulation& simulation, const StoredObject& object,
@@ -35,6 +32,62 @@ std::vector<std::string> withheldByJobSet(Simulation& simulation, const StoredOb
   return names;
 }
 
+void namePods(Withheld& job, int64_t count) {
+  constexpr int64_t kMostNamed = 100'000;
+  for (int64_t index = 0; index < std::min(count, kMostNamed); ++index)
+    job.pods.push_back(fmt::format("{}-{}", job.name.view(), nameSuffix(job.name.view(), index)));
+  job.unnamedPods = std::max<int64_t>(0, count - kMostNamed);
+}
+
+// For a Job or a JobSet, whose pods a simulation makes.
+Withheld withheldPodsOf(Simulation& simulation, const StoredObject& object) {
+  static const control::Kind& jobSetKind = *control::findKind(dialect::jobset::kApiVersion, "JobSet");
+  const bool suspended = isSuspended(object);
+  if (!suspended && !isJobSet(object)) return {};
+  if (simulation.store().ownerOf(object, jobSetKind) != nullptr) return {};
+  Withheld job{object.namespaceName, object.name, suspended ? waitOf(simulation, object) : Wait()};
+  if (!isJobSet(object)) {
+    const Workload* workload = simulation.findWorkload(object.key);
+    if (workload != nullptr && !job.wait.message.empty()) job.pods = workload->withheldNames();
+    return job;
+  }
+  if (endOfJob(simulation, {object.kind, object.namespaceName, object.name})) return {};
+  try {
+    const dialect::jobset::JobSet set = dialect::jobset::decode(object.value());
+    if (!set.unsupported.empty() && set.foreignManager.empty()) job.wait.message = set.unsupported;
+    if (!job.wait.message.empty()) job.pods = withheldByJobSet(simulation, object, set);
+  } catch (const InputError&) {
+    // It is a cluster's object, and the loader has warned of it.
+    return {};
+  }
+  return job;
+}
+
+bool hasStandIn(const StoredObject& object) { return object.kind->group == "batch" || isJobSet(object); }
+
+// For a Workload of any other kind of job, or of none.
+Withheld withheldPodsOfWorkload(Simulation& simulation, const StoredObject& workload) {
+  const std::vector<const StoredObject*> chain = withOwners(simulation.store(), workload);
+  const StoredObject& subject = chain.size() > 1 ? *chain[1] : workload;
+  if (hasStandIn(subject) || subject.kind->role == control::Role::Pod) return {};
+  const auto place = simulation.controller().queueing(*workload.kind, workload.namespaceName, workload.name);
+  if (!place || place->stage >= control::Queueing::Stage::Admitted) return {};
+  Withheld job{subject.namespaceName, subject.name, waitOf(simulation, subject)};
+  if (job.wait.message.empty()) job.wait = waitOf(simulation, workload);
+  namePods(job, place->pods);
+  return job;
+}
+
+Withheld refusedPodsOf(Simulation& simulation, const RefusedJob& refused) {
+  const StoredObject& top = *withOwners(simulation.store(), *refused.object).back();
+  Withheld job{top.namespaceName, top.name};
+  job.wait.message = fmt::format("{}: {}", refused.object->title(), refused.message);
+  if (const auto place = simulation.controller().queueing(*top.kind, top.namespaceName, top.name))
+    job.wait.queue = place->clusterQueue;
+  namePods(job, refused.missing);
+  return job;
+}
+
 }  // namespace
 
 Wait waitOf(Simulation& simulation, const StoredObject& object) {
@@ -52,52 +105,16 @@ Wait waitOf(Simulation& simulation, const StoredObject& object) {
 }
 
 std::vector<Withheld> withheldJobs(Simulation& simulation) {
-  const control::Kind& jobSetKind = *control::findKind(dialect::jobset::kApiVersion, "JobSet");
   std::vector<Withheld> jobs;
   for (const StoredObject& object : simulation.store().objects()) {
-    if (object.gone || object.packed() || (object.kind->group != "batch" && !isJobSet(object))) continue;
-    const bool suspended = object.value()["spec"]["suspend"] == manifest::Value(true);
-    if (!suspended && !isJobSet(object)) continue;
-    if (simulation.store().ownerOf(object, jobSetKind) != nullptr) continue;
-    Withheld job{object.namespaceName, object.name, suspended ? waitOf(simulation, object) : Wait()};
-    if (!isJobSet(object)) {
-      const Workload* workload = simulation.findWorkload(object.key);
-      if (workload != nullptr && !job.wait.message.empty()) job.pods = workload->withheldNames();
-    } else if (outcomeOfJobSet(object.value()).empty()) {
-      try {
-        const dialect::jobset::JobSet set = dialect::jobset::decode(object.value());
-        if (!set.unsupported.empty() && set.foreignManager.empty()) job.wait.message = set.unsupported;
-        if (!job.wait.message.empty()) job.pods = withheldByJobSet(simulation, object, set);
-      } catch (const InputError&) {
-        // One of a live cluster, which has had its warning.
-        continue;
-      }
-    }
+    if (object.gone || object.packed()) continue;
+    Withheld job;
+    if (hasStandIn(object)) job = withheldPodsOf(simulation, object);
+    if (object.kind == &workloadKind()) job = withheldPodsOfWorkload(simulation, object);
     if (!job.pods.empty()) jobs.push_back(std::move(job));
   }
+  for (const RefusedJob& refused : refusedJobs(simulation)) jobs.push_back(refusedPodsOf(simulation, refused));
   return jobs;
-}
-
-JobState stateOf(Simulation& simulation, const control::Kind& kind, std::string_view namespaceName,
-                 std::string_view name) {
-  JobState state;
-  const StoredObject* object = simulation.store().find(kind, namespaceName, name);
-  if (const Workload* workload = simulation.findWorkload(objectKey(kind.name, namespaceName, name))) {
-    state = {workload->outcome(), workload->plan().suspended};
-  } else if (kind.name == "JobSet") {
-    if (object == nullptr) return {.outcome = "it was deleted after ttlSecondsAfterFinished"};
-    state = {outcomeOfJobSet(object->value()), object->value()["spec"]["suspend"] == manifest::Value(true)};
-  }
-  if (!state.suspended || object == nullptr) return state;
-  // Whoever asks has named the job already.
-  state.wait = waitOf(simulation, *object);
-  const manifest::Value& evicted = object->value()["metadata"]["annotations"][control::kSuspendedAnnotation];
-  if (!evicted.isNull()) {
-    state.wait.message = evicted.text();
-  } else if (!state.wait.message.empty()) {
-    state.wait.message.replace(0, object->title().size(), "it");
-  }
-  return state;
 }
 
 }  // namespace muster::sim

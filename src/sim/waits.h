@@ -6,13 +6,13 @@
 namespace muster::sim {
 
 struct Wait {
-  // Its ClusterQueue, where that is known.
+  // This is its ClusterQueue, where that is known.
   std::string queue;
-  // Empty unless it waits for a turn, rather than for its user.
+  // This is empty unless it waits for a turn, rather than for its user.
   std::string message;
 };
 
-// Of a Job, a JobSet or a queued pod.
+// Takes a job, a Workload or a queued pod.
 Wait waitOf(Simulation& simulation, const StoredObject& object);
 
 // A job that waits, and the pods that it would have.
@@ -21,20 +21,12 @@ struct Withheld {
   Symbol name;
   Wait wait;
   std::vector<std::string> pods;
+  // A Workload may ask for more pods than can be listed.
+  size_t unnamedPods = 0;
 };
 
-// In order of arrival.
+// Returns those that await admission or are suspended by muster, in order of arrival, and then those whose pods the API
+// server refuses.
 std::vector<Withheld> withheldJobs(Simulation& simulation);
-
-struct JobState {
-  // How it ended; empty while it has not.
-  std::string outcome;
-  bool suspended = false;
-  Wait wait;
-};
-
-// As constructed, for a kind that makes no pods here.
-JobState stateOf(Simulation& simulation, const control::Kind& kind, std::string_view namespaceName,
-                 std::string_view name);
 
 }  // namespace muster::sim

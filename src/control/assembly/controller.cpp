@@ -68,7 +68,8 @@ Time Controller::Parts::commitChanges(Time now, bool leading) {
   if (leading) {
     for (const auto& reconciler : reconcilers) reconciler->prepare(now);
   }
-  if (hasChanges()) reporter.noteChange(now);
+  // The engine also acts by the clock alone, as when it makes a reservation.
+  if (hasChanges() || engine.untimed().nextDecision() <= now) reporter.noteChange(now);
   nodesChanged = false;
 
   const bool prioritiesChanged = priorities.commit();

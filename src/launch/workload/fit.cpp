@@ -87,11 +87,9 @@ Rehearsal runAlone(const std::vector<Value>& objects, const Value& jobSet, bool 
   target.namespaceName = jobSet["metadata"]["namespace"].text();
   const auto place = simulation.controller().queueing(*target.kinds[0], Symbol(target.namespaceName), target.name);
   if (place && place->stage == control::Queueing::Stage::Waiting) return {false, place->advice.explanation.message};
-  const sim::Answer answer = sim::lookUp(simulation, target, false);
-  if (answer.pod != nullptr) {
-    const sim::SlimPod& pod = answer.pod->pod;
-    return {true, simulation.controller().explain(pod.namespaceName, pod.name).message};
-  }
+  const sim::Answer answer = sim::lookUp(simulation, target);
+  if (!answer.waitingPod.empty())
+    return {true, simulation.controller().explain(answer.object.namespaceName, answer.waitingPod).message};
   if (answer.runningPods == 0) refuse("the rehearsal ran no pod{}{}", answer.detail.empty() ? "" : ": ", answer.detail);
   return {.admitted = true};
 }

@@ -66,6 +66,7 @@ std::vector<MetricFamily> sampleCluster(const std::vector<QueueState>& queues, c
       for (const QueueAmounts& amounts : queue.amounts) {
         MetricLabels labels = labelsOf(queue);
         labels.push_back({"resource", amounts.resource.str()});
+        if (!amounts.flavor.empty()) labels.push_back({"flavor", amounts.flavor.str()});
         addSample(family, std::move(labels), amounts.*field / (amounts.resource.view() == model::kCpu ? 1000 : 1));
       }
     }

@@ -1,0 +1,22 @@
+#pragma once
+
+#include "sim/simulation.h"
+
+// The object that `muster explain` is asked about.
+namespace muster::sim {
+
+struct Target {
+  // "podgroup" can mean several.
+  std::vector<const control::Kind*> kinds;
+  std::string name;
+  std::string namespaceName;
+  // Offline, an object that is not in that namespace is looked for in the others.
+  bool anyNamespace = false;
+};
+
+// "job/train", with kubectl's plurals, short names and "kind.group". Throws InputError.
+Target parseTarget(std::string_view text);
+// Throws Error if the object is not there, and InputError if the target could mean several.
+control::ObjectRef locate(Simulation& simulation, const Target& target);
+
+}  // namespace muster::sim
