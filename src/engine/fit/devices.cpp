@@ -27,7 +27,7 @@ uint64_t fingerprintOf(const Allocator::Want& want) {
       sum = mix(sum, request, option.count);
       for (const int match : option.matches) sum = mix(sum, match);
     }
-    for (const auto& devices : (*want.candidates)[request]) sum = mix(sum, devices ? std::ssize(*devices) : kNone);
+    for (const auto& devices : (*want.candidates)[request]) sum = mix(sum, devices ? std::ssize(*devices) : -1);
   }
   forEachCandidate(*want.candidates, [&](DeviceId id) { sum = mix(sum, id); });
   return sum;
