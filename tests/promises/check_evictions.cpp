@@ -20,6 +20,17 @@ bool nodeChangesBetween(const World& world, Time from, Time to) {
   });
 }
 
+// muster closes a node a few seconds after a pod has failed on it, and may find such pods again when it restarts.
+bool nodeMayBeSkippedBetween(const Audit& audit, Time from, Time to) {
+  constexpr Duration kBlameTakes = 10 * kSecond;
+  const auto within = [&](Time time) { return time >= from - kBlameTakes && time <= to; };
+  const bool restarts = std::ranges::any_of(audit.world.restarts, within);
+  return std::ranges::any_of(audit.history.pods, [&](const PodLife& pod) {
+    const bool failed = pod.node != kAny && pod.stopped - pod.bound == audit.world.nodes[pod.node].failsAfter;
+    return failed && pod.stopped <= to && (restarts || within(pod.stopped));
+  });
+}
+
 // Says whether anything that the scheduler did not cause happened after `from`, up to `to`.
 bool worldChangesBetween(const Audit& audit, Time from, Time to) {
   const auto within = [&](Time time) { return time > from && time <= to; };
@@ -64,7 +75,9 @@ const Moment* checkClaimantStarts(Audit& audit, std::span<const Moment> later, i
   const Time at = later.front().at;
   const Time due = at + kClaimantStartsWithin;
   bool excused = due > audit.world.ends || nodeChangesBetween(audit.world, at, due);
-  excused |= audit.world.jobs[claimant].strays > 0;
+  // A claimant that lacked only quota need not wait for its victims to go.
+  excused |= !later.front().jobs[claimant].bound.empty();
+  excused |= audit.world.jobs[claimant].strays > 0 || nodeMayBeSkippedBetween(audit, at, due);
   for (const Moment& moment : later) {
     if (moment.at > due) break;
     if (moment.at > at && !moment.jobs[claimant].bound.empty()) {
@@ -92,6 +105,9 @@ void checkNoneCouldBeSpared(Audit& audit, const Moment& moment, const Moment& st
   for (const int spared : jobs) {
     // The claimant may have to evict its own queue's work to be entitled to another's.
     if (ofOwnQueue(spared) && !std::ranges::all_of(jobs, ofOwnQueue)) continue;
+    // A workload may have had quota and room beyond its running pods.
+    const bool whole = std::ssize(moment.jobs[spared].evicted) == world.jobs[spared].pods();
+    if (world.queueOf(spared).family == Family::Kueue && !whole) continue;
     Trial trial = moment.trialFor(claimant);
     trial.withSurplus = true;
     trial.flavors = start.jobs[claimant].workload.flavors;

@@ -36,6 +36,15 @@ bool isReclaim(const World& world, const PodLife& pod) {
   return taker != world.jobs[pod.job].queue && taker != kDefaultQueue;
 }
 
+// A workload that does not run just its own pods may be charged more than those that it loses.
+bool isChargedForItsPodsAlone(const Moment& moment, int queue) {
+  return std::ranges::all_of(moment.frame.workloads, [&](const auto& entry) {
+    const JobSpec& job = moment.world.jobs[entry.first];
+    if (job.queue != queue || entry.second.flavors.empty()) return true;
+    return job.strays == 0 && std::ssize(moment.jobs[entry.first].running) == job.pods();
+  });
+}
+
 // Whichever victim went last, its queue must have been above its guarantee with that one still running.
 void checkGuarantee(Audit& audit, const Moment& moment, int queue) {
   const World& world = audit.world;
@@ -80,6 +89,7 @@ void checkShields(Audit& audit, const Moment& moment, int job) {
 }  // namespace
 
 void checkQuotas(Audit& audit) {
+  const Moment* before = nullptr;
   for (const Moment& moment : audit.moments) {
     bool evicts = false;
     for (int job = 0; job < std::ssize(moment.jobs); ++job) {
@@ -89,8 +99,10 @@ void checkQuotas(Audit& audit) {
       checkShields(audit, moment, job);
       evicts |= !moment.jobs[job].evicted.empty();
     }
-    for (int queue = kDefaultQueue + 1; evicts && queue < std::ssize(audit.world.queues); ++queue)
-      checkGuarantee(audit, moment, queue);
+    for (int queue = kDefaultQueue + 1; evicts && queue < std::ssize(audit.world.queues); ++queue) {
+      if (before == nullptr || isChargedForItsPodsAlone(*before, queue)) checkGuarantee(audit, moment, queue);
+    }
+    before = &moment;
   }
 }
 

@@ -76,10 +76,12 @@ class Generator {
   void addQueues() {
     const int count = between(2, 5);
     const Family main = pick({Family::Kai, Family::Volcano, Family::Kueue, Family::Kueue});
+    // Where one dialect has the cluster to itself, its own rules decide more often.
+    const int percentMain = pick({40, 40, 100});
     int gpus = 0;
     for (const NodeSpec& node : world_.nodes) gpus += node.gpus;
     for (int made = 0; made < count; ++made) {
-      const Family family = chance(50) ? main : pick({Family::Kai, Family::Volcano, Family::Kueue});
+      const Family family = chance(percentMain) ? main : pick({Family::Kai, Family::Volcano, Family::Kueue});
       QueueSpec& queue = world_.queues[addQueue(family)];
       if (family == Family::Kueue) {
         shapeClusterQueue(queue, gpus / count);
@@ -108,7 +110,7 @@ class Generator {
     queue.strict = chance(12);
     queue.flavors.resize(world_.flavors);
     for (Allotment& flavor : queue.flavors) {
-      flavor.guarantee = pick({4, 8, 8, evenShare});
+      flavor.guarantee = pick({4, 8, evenShare / world_.flavors, evenShare / world_.flavors});
       if (queue.group == 0) continue;
       if (chance(30)) flavor.limit = flavor.guarantee + pick({0, 4, 8});
       if (chance(20)) flavor.lends = flavor.guarantee / 2;

@@ -1,5 +1,5 @@
 // Plays seeded worlds that mix every dialect, and holds each history to the ten promises.
-// MUSTER_SEED=N plays that seed alone, and prints its events.
+// MUSTER_SEED=N plays that seed alone, and prints its story.
 #include <fmt/core.h>
 #include <gtest/gtest.h>
 
@@ -19,11 +19,57 @@ namespace {
 constexpr unsigned kSeeds = 300;
 constexpr int kExamplesOfEachRule = 3;
 
-Verdict playAndJudge(const World& world, const test::ScratchFolder& scratch, bool printsEvents) {
+// The usual seeds do each of these several times as often.
+constexpr auto kFloors = std::to_array<std::pair<const char*, int>>({
+    {"reclaims across dialects", 15},
+    {"reclaims by fair share", 20},
+    {"reclaims in a cohort", 5},
+    {"preemptions in a ClusterQueue", 20},
+    {"other preemptions", 60},
+    {"evictions by unqueued work", 5},
+    {"evictions of unqueued work", 40},
+    {"evictions of surplus", 30},
+    {"evictions under a budget", 20},
+    {"drained gangs", 15},
+    {"released gangs", 2},
+    {"histories with a reservation", 30},
+    {"starts with a limit beside a reservation", 50},
+    {"starts with surplus", 100},
+    {"starts in the second flavor", 80},
+    {"starts after a setback", 100},
+    {"strays", 50},
+    {"pods lost with their node", 100},
+    {"restarts of the scheduler", 100},
+    {"claimants that start", 150},
+    {"plans searched for a spare victim", 40},
+    {"reclaims checked against a guarantee", 40},
+    {"waits searched for free room", 3000},
+    {"waits behind a stream", 100},
+    {"waits beside a borrower's reservation", 1000},
+    {"guarantees searched for borrowers", 100},
+    {"queues with only hopeless work", 100},
+});
+
+// Prints the jobs, and then the events, with each change in what muster says about a waiting job.
+void printStory(const World& world, const History& history) {
+  for (int job = 0; job < std::ssize(world.jobs); ++job)
+    fmt::print("{} arrives at {}\n", describe(world, job), formatDuration(world.jobs[job].arrives));
+  auto event = history.events.begin();
+  std::map<int, std::string> said;
+  for (const Frame& frame : history.frames) {
+    const std::string time = formatDuration(frame.at);
+    for (; event != history.events.end() && event->starts_with(time + " "); ++event) fmt::print("{}\n", *event);
+    for (const auto& [job, answer] : frame.answers) {
+      if (said[job] != answer.message) fmt::print("{}   {} waits: {}\n", time, jobName(job), answer.message);
+      said[job] = answer.message;
+    }
+  }
+}
+
+Verdict playAndJudge(const World& world, const test::ScratchFolder& scratch, bool printsStory) {
   try {
     const History history = play(world, scratch.write("world.yaml", manifestsOf(world)));
-    for (size_t index = 0; printsEvents && index < history.events.size(); ++index)
-      fmt::print("{}\n", history.events[index]);
+    if (printsStory) printStory(world, history);
     return judge(world, history);
   } catch (const std::exception& error) {
     return {{{.rule = "the run fails", .facts = error.what()}}};
@@ -89,8 +135,7 @@ TEST(AllDialects, KeepTheTenPromises) {
   }
   tally.print();
   if (only != nullptr) return;
-  const std::map<std::string, int> floors{{"reclaims across dialects", 10}};
-  for (const auto& [what, floor] : floors) EXPECT_GT(tally.covered(what), test::coverageFloor(floor)) << what;
+  for (const auto& [what, floor] : kFloors) EXPECT_GT(tally.covered(what), test::coverageFloor(floor)) << what;
 }
 
 // The saved manifests are only of use if the program plays them as the test does. Another process also has other
