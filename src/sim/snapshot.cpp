@@ -23,24 +23,6 @@ std::string unreadOwners(std::string_view plural) {
   return fmt::format("warning: may not list {}, so their pods may be grouped wrongly", plural);
 }
 
-// Only an event says that the API server refuses an object's pods. This returns the latest for each object.
-std::vector<Value> listRefusals(kube::Client& client, std::string_view onlyNamespace) {
-  const std::string path = kube::withQuery(kube::Resource{"v1", "Event", "events"}.path(onlyNamespace), "fieldSelector",
-                                           "type=Warning,involvedObject.kind!=Pod");
-  if (!mayList(client, path)) return {};
-  std::map<std::string, Value> latest;
-  client.forEach(path, [&](Value event) {
-    std::optional<Value> refusal = asRefusalEvent(std::move(event));
-    if (!refusal) return;
-    Value& known = latest[std::string((*refusal)["involvedObject"]["uid"].text())];
-    if (timeOfEvent(*refusal) >= timeOfEvent(known)) known = std::move(*refusal);
-  });
-  std::vector<Value> events;
-  events.reserve(latest.size());
-  for (auto& [uid, event] : latest) events.push_back(std::move(event));
-  return events;
-}
-
 }  // namespace
 
 std::optional<kube::Resource> servedResource(kube::Client& client, const control::Kind& kind) {
@@ -101,6 +83,23 @@ void noteOtherOwners(const Value& object, OwnerKinds& kinds) {
     const std::string_view apiVersion = owner["apiVersion"].text();
     if (control::findKind(apiVersion, owner["kind"].text()) == nullptr) kinds.emplace(apiVersion, owner["kind"].text());
   }
+}
+
+std::vector<Value> listRefusals(kube::Client& client, std::string_view onlyNamespace) {
+  const std::string path = kube::withQuery(kube::Resource{"v1", "Event", "events"}.path(onlyNamespace), "fieldSelector",
+                                           "type=Warning,involvedObject.kind!=Pod");
+  if (!mayList(client, path)) return {};
+  std::map<std::string, Value> latest;
+  client.forEach(path, [&](Value event) {
+    std::optional<Value> refusal = asRefusalEvent(std::move(event));
+    if (!refusal) return;
+    Value& known = latest[std::string((*refusal)["involvedObject"]["uid"].text())];
+    if (timeOfEvent(*refusal) >= timeOfEvent(known)) known = std::move(*refusal);
+  });
+  std::vector<Value> events;
+  events.reserve(latest.size());
+  for (auto& [uid, event] : latest) events.push_back(std::move(event));
+  return events;
 }
 
 std::vector<std::string> takeSnapshot(kube::Client& client, Loader& loader, std::string_view onlyNamespace,

@@ -33,6 +33,10 @@ using OwnerKinds = std::set<std::pair<std::string, std::string>>;
 // Adds the kinds of the object's owners that the controller does not list.
 void noteOtherOwners(const manifest::Value& object, OwnerKinds& kinds);
 
+// Only an event says that the API server refuses an object's pods. This returns the latest for each object, as
+// asRefusalEvent gives it, and none if the user may not list events.
+std::vector<manifest::Value> listRefusals(kube::Client& client, std::string_view onlyNamespace);
+
 // Lists everything that bears on scheduling, and writes nothing. With a namespace, only that namespace's objects.
 // Returns the forbidden kinds. Without those of a whole cluster it stops early. `observe` sees each object too.
 std::vector<std::string> takeSnapshot(kube::Client& client, Loader& loader, std::string_view onlyNamespace = {},

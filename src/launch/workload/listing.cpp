@@ -8,10 +8,12 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "dialect/core/fields.h"
+#include "dialect/jobs/job.h"
 #include "dialect/jobset/job_set.h"
 #include "dialect/kueue/names.h"
 #include "launch/cloud/objects.h"
 #include "report/table.h"
+#include "sim/snapshot.h"
 
 namespace muster::launch {
 namespace {
@@ -131,9 +133,11 @@ void explainPendingPods(kube::Client& client, const std::string& space, std::vec
                                      std::string(metadata["labels"][dialect::jobset::kNameLabel].text())}];
     ++count;
     if (reason.empty()) reason = dialect::conditionOf(pod, "PodScheduled")["message"].text();
-    for (const Value& container : pod["status"]["containerStatuses"].items()) {
-      const Value& state = container["state"]["waiting"];
-      if (reason.empty()) reason = state["message"].text(state["reason"].text());
+    for (const std::string_view list : {"initContainerStatuses", "containerStatuses"}) {
+      for (const Value& container : pod["status"][list].items()) {
+        const Value& state = container["state"]["waiting"];
+        if (reason.empty()) reason = state["message"].text(state["reason"].text());
+      }
     }
   }
   for (WorkloadRow& row : rows) {
@@ -141,6 +145,27 @@ void explainPendingPods(kube::Client& client, const std::string& space, std::vec
     if (found == waiting.end() || row.state != "RUNNING" || row.kind != "JobSet") continue;
     const auto& [count, reason] = found->second;
     appendReason(row, fmt::format("{} pending{}{}", counted(count, "pod"), reason.empty() ? "" : ": ", reason));
+  }
+}
+
+// An event outlasts its cause, so it counts only while the Job lacks pods.
+void explainRefusedPods(kube::Client& client, const std::string& space, std::vector<WorkloadRow>& rows) {
+  if (std::ranges::count(rows, "RUNNING", &WorkloadRow::state) == 0) return;
+  for (const Value& event : sim::listRefusals(client, space)) {
+    const Value& about = event["involvedObject"];
+    if (about["apiVersion"].text() != "batch/v1" || about["kind"].text() != "Job") continue;
+    const kube::Response response = client.call(kube::Request::get(
+        kube::Resource{"batch/v1", "Job", "jobs"}.path(about["namespace"].text(), about["name"].text())));
+    if (!response.ok()) continue;
+    const Value job = response.value();
+    const int64_t made = job["status"]["active"].integer() + job["status"]["succeeded"].integer();
+    if (job["metadata"]["uid"] != about["uid"] || made >= dialect::jobWidth(job["spec"])) continue;
+    const Symbol owner = dialect::decodeController(job["metadata"]).uid;
+    const std::string_view cause = event["message"].text();
+    for (WorkloadRow& row : rows) {
+      if (row.state != "RUNNING" || (row.uid != about["uid"].text() && row.uid != owner.view())) continue;
+      appendReason(row, fmt::format("the API server refuses its pods{}{}", cause.empty() ? "" : ": ", cause));
+    }
   }
 }
 
@@ -223,6 +248,7 @@ std::vector<WorkloadRow> listWorkloads(kube::Client& client, const std::string& 
     }
   });
   explainPendingPods(client, space, rows);
+  explainRefusedPods(client, space, rows);
   std::ranges::sort(rows, {}, [](const WorkloadRow& row) { return std::tie(row.created, row.space, row.name); });
   return rows;
 }
