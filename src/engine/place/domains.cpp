@@ -105,7 +105,7 @@ std::vector<int> rankDomains(SearchState& search, int part, int index, size_t mo
     }
   }
   std::ranges::stable_sort(
-      candidates, {}, [](const RankedDomain& it) { return std::tuple(it.loss, it.cramped, it.slots, it.slotsAround); });
+      candidates, {}, [](const RankedDomain& it) { return std::tie(it.loss, it.cramped, it.slots, it.slotsAround); });
   std::vector<int> domains;
   domains.reserve(candidates.size());
   for (const RankedDomain& candidate : candidates) domains.push_back(candidate.domain);
