@@ -77,7 +77,7 @@ Outcome PatternCover::solve(const RoleCounts& wanted) {
 
 std::map<NodeId, RoleCounts> PatternCover::fillings() const {
   std::map<NodeId, RoleCounts> byNode;
-  for (const Layer& layer : layers_) byNode[layer.node] = layer.pods;
+  for (const CoverLayer& layer : layers_) byNode[layer.node] = layer.pods;
   return byNode;
 }
 
@@ -144,14 +144,14 @@ void PatternCover::round(const std::array<Blend, kMostRoles>& blends) {
       layers_.push_back({node, index, patterns[chosen], repeats[chosen]++});
     }
   }
-  std::ranges::stable_sort(layers_, {}, [&](const Layer& it) {
+  std::ranges::stable_sort(layers_, {}, [&](const CoverLayer& it) {
     return std::tuple(choices_[it.nodeClass].size() > 1, -it.repeat, choices_[it.nodeClass].size());
   });
   std::vector<RoleCounts> mostOn;
   for (const std::vector<RoleCounts>& patterns : choices_) mostOn.push_back(mostOfEach(patterns));
   double worth = 0;
   RoleCounts most{};
-  for (Layer& layer : std::views::reverse(layers_)) {
+  for (CoverLayer& layer : std::views::reverse(layers_)) {
     worth += worthOf(prices_, choices_[layer.nodeClass].front());
     for (size_t role = 0; role < kMostRoles; ++role) most[role] += mostOn[layer.nodeClass][role];
     layer.worth = worth;
@@ -170,7 +170,7 @@ void PatternCover::narrowToBand(const RoleCounts& wanted, size_t main) {
     for (const auto& patterns : choices_) pace.push_back(bestBy(onlyRole(role, -1), patterns)[role]);
     pace[main] = (wanted[role] - mostOnOthers) / nodes;
     double left = wanted[role] + 3 * mostOnOne + 0.5;
-    for (Layer& layer : layers_) {
+    for (CoverLayer& layer : layers_) {
       layer.most[role] = static_cast<int>(std::clamp<double>(left, 0, layer.most[role]));
       left -= pace[layer.nodeClass];
     }
@@ -179,7 +179,7 @@ void PatternCover::narrowToBand(const RoleCounts& wanted, size_t main) {
 
 // Keeps the patterns before the first layer, and tries all choices from there on, depth first.
 Outcome PatternCover::searchFrom(size_t first, RoleCounts wanted, int64_t stopAt) {
-  for (const Layer& kept : std::span(layers_).first(first)) wanted = without(wanted, kept.pods);
+  for (const CoverLayer& kept : std::span(layers_).first(first)) wanted = without(wanted, kept.pods);
   // For each open layer, the path has the pods that are left for it and its next choice.
   std::vector<std::pair<RoleCounts, size_t>> path;
   for (RoleCounts left = wanted; left != RoleCounts{};) {
@@ -194,7 +194,7 @@ Outcome PatternCover::searchFrom(size_t first, RoleCounts wanted, int64_t stopAt
     while (!path.empty() && path.back().second == choices_[layers_[first + path.size() - 1].nodeClass].size())
       path.pop_back();
     if (path.empty()) return Outcome::NoRoom;
-    Layer& layer = layers_[first + path.size() - 1];
+    CoverLayer& layer = layers_[first + path.size() - 1];
     layer.pods = choices_[layer.nodeClass][path.back().second++];
     left = without(path.back().first, layer.pods);
   }

@@ -38,7 +38,7 @@ class PatternCover {
     RoleWeights weights;
     double part;
   };
-  struct Layer {
+  struct CoverLayer {
     NodeId node;
     size_t nodeClass;
     RoleCounts pods;
@@ -62,7 +62,7 @@ class PatternCover {
   // These are the program's dual values, and each class's patterns that waste little enough by them.
   RoleWeights prices_{};
   std::vector<std::vector<RoleCounts>> choices_;
-  std::vector<Layer> layers_;
+  std::vector<CoverLayer> layers_;
   // For a layer and the counts of two roles, this is the lowest count of the third that has been searched.
   HashMap<uint64_t, int> searched_;
 };
