@@ -91,7 +91,6 @@ sim::Simulation& ScenarioFlags::observe(sim::Scenario seen) {
     seen.remarks.emplace_back("note: muster is paused");
   seen.claimsPendingPods = false;
   seen.workloads.clear();
-  options.keepsSchedulerNames = true;
   sim::Simulation& simulation = begin(std::move(seen), control::Pause::All);
   simulation.cluster().forgetRunTimes();
   // JobSets are only read. So are Workloads, for a user who cannot see their queues.

@@ -61,7 +61,7 @@ void announceConfinement(const control::Options& options) {
 }
 
 void serveCluster(const ServeFlags& flags) {
-  control::Options options{.schedulerNames = withOwnName(flags.schedulerNames), .live = true};
+  control::Options options{.schedulerNames = withOwnName(flags.schedulerNames)};
   flags.engine.applyTo(options);
   if (!flags.webhook.service.empty() && flags.webhook.port == 0) refuse("--webhook-service needs a --webhook-port");
   if (flags.leaseDuration < kSecond || flags.leaseDuration > kHour) {

@@ -29,11 +29,8 @@ class Attachments : public Reconciler {
   virtual Resolved resolveTemplate(const Symbol& namespaceName, const dialect::PodSpec& spec,
                                    model::SharedNeeds needs) = 0;
   virtual uint64_t version() const = 0;
-  // For a pod that the engine has just bound. If true, Pods::sendBind or Pods::takeBack is called for it later.
+  // For a pod that the engine has just bound. If true, its bind is later sent or taken back.
   virtual bool keepBack(TrackedPod& record) = 0;
 };
-
-// It makes itself known to the context's Pods and Groups.
-std::unique_ptr<Reconciler> makeAttachments(Context& context);
 
 }  // namespace muster::control

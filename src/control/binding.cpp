@@ -16,7 +16,7 @@ void Pods::bind(const model::Binding& binding) {
   record.pod.boundByMuster = true;
   if (record.pod.spec->needs->gpuShare.devices > 0) record.pod.gpus = binding.gpus;
   agenda_.touch(record);
-  if (!attachments_->keepBack(record)) sendBind(record, now_);
+  if (!attachments_.keepBack(record)) sendBind(record, now_);
 }
 
 void Pods::sendBind(TrackedPod& record, Time now) {

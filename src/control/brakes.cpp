@@ -10,9 +10,7 @@ namespace muster::control {
 
 using manifest::Value;
 
-int64_t evictionLimitOf(const Options& options) {
-  return options.maxEvicted.value_or(options.live ? kAutomaticEvictionLimit : kNoEvictionLimit);
-}
+int64_t evictionLimitOf(const Options& options) { return options.maxEvicted.value_or(kAutomaticEvictionLimit); }
 
 int64_t Brakes::currentLimit() const {
   constexpr int64_t kLeastAutomaticLimit = 64;
@@ -77,8 +75,6 @@ void Brakes::count(const model::Decisions& decisions) {
 
 void Brakes::charge(Allowance allowance, int64_t accelerators) {
   if (accelerators == 0) return;
-  // Only a live cluster shows the window when there is no limit.
-  if (!outbox_.live() && maxEvicted_ == kNoEvictionLimit) return;
   const Time at = std::max((now_ + kSecond - 1) / kSecond * kSecond, window_.empty() ? 0 : window_.back().at);
   if (window_.empty() || window_.back().at < at || window_.back().allowance != allowance) {
     window_.push_back({.at = at, .allowance = allowance});

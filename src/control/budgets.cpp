@@ -27,7 +27,6 @@ void Budgets::set(const Symbol& namespaceName, const Symbol& name, std::optional
     found = budgets.insert(found, std::make_unique<Budget>(Budget{.id = freeIds_.back(), .name = name}));
     freeIds_.pop_back();
   }
-  if (!samePods) (*found)->expected = 0;
   (*found)->spec = std::move(*spec);
   touch(**found);
 }
@@ -35,22 +34,19 @@ void Budgets::set(const Symbol& namespaceName, const Symbol& name, std::optional
 void Budgets::count(TrackedPod& record) {
   for (Budget* budget : record.budgets) {
     budget->healthy -= record.countedHealthy ? 1 : 0;
-    budget->live -= record.countedLive ? 1 : 0;
-    budget->expected -= record.countedLive && record.completed ? 1 : 0;
     touch(*budget);
   }
   record.budgets.clear();
   const Presence presence = record.currentPresence();
-  record.countedLive = presence == Presence::Waiting || presence == Presence::Placed;
-  record.countedHealthy = presence == Presence::Placed && (!live_ || record.pod.phase == dialect::PodPhase::Running);
+  const bool counts = presence == Presence::Waiting || presence == Presence::Placed;
+  record.countedHealthy = presence == Presence::Placed && record.pod.phase == dialect::PodPhase::Running;
   const auto budgets = byNamespace_.find(record.pod.namespaceName);
-  if (!record.countedLive || budgets == byNamespace_.end()) return;
+  if (!counts || budgets == byNamespace_.end()) return;
   static const model::Labels kUnlabelled;
   for (const auto& budget : budgets->second) {
     if (!model::matches(budget->spec.selector, record.pod.labels ? *record.pod.labels : kUnlabelled)) continue;
     record.budgets.push_back(budget.get());
     budget->healthy += record.countedHealthy ? 1 : 0;
-    ++budget->live;
     touch(*budget);
   }
 }
@@ -58,11 +54,9 @@ void Budgets::count(TrackedPod& record) {
 void Budgets::commit() {
   for (Budget* budget : std::exchange(touched_, {})) {
     budget->touched = false;
-    budget->expected = std::max(budget->expected, budget->live);
     const dialect::DisruptionBudget& spec = budget->spec;
-    // A live status does not yet know of the evictions that are under way.
-    const int allowed = live_ ? std::min(spec.reportedAllowed, budget->healthy - spec.reportedDesiredHealthy)
-                              : budget->healthy - spec.desiredHealthy(budget->expected);
+    // The status does not yet know of the evictions that are under way.
+    const int allowed = std::min(spec.reportedAllowed, budget->healthy - spec.reportedDesiredHealthy);
     engine_->setBudget(budget->id, std::max(allowed, 0));
   }
   for (const auto& budget : std::exchange(retired_, {})) freeIds_.push_back(budget->id);

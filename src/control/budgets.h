@@ -11,16 +11,13 @@ struct Budget {
   Symbol name;
   dialect::DisruptionBudget spec;
   int healthy = 0;
-  int live = 0;
-  // Stands in for the scale of the pods' owners: the most that were live at once, less those that have completed.
-  int expected = 0;
   bool touched = false;
 };
 
 // Keeps the engine told how many evictions each PodDisruptionBudget allows.
 class Budgets {
  public:
-  Budgets(TimedEngine& engine, bool live) : engine_(engine), live_(live) {}
+  explicit Budgets(TimedEngine& engine) : engine_(engine) {}
 
   // Without a spec, it removes the name.
   void set(const Symbol& namespaceName, const Symbol& name, std::optional<dialect::DisruptionBudget> spec);
@@ -34,7 +31,6 @@ class Budgets {
   void touch(Budget& budget);
 
   TimedEngine& engine_;
-  bool live_;
   HashMap<Symbol, std::vector<std::unique_ptr<Budget>>> byNamespace_;
   // Removed, but known to pods until the next commit.
   std::vector<std::unique_ptr<Budget>> retired_;

@@ -26,13 +26,12 @@ const ObjectRef& subjectOf(const std::variant<Actions...>& action) {
 
 Confinement::Confinement(const Options& options)
     : nodes_(dialect::decodeRequirements(dialect::parseSelectorText(options.nodeSelector))),
-      namespaces_(dialect::decodeRequirements(dialect::parseSelectorText(options.namespaceSelector))),
-      live_(options.live) {}
+      namespaces_(dialect::decodeRequirements(dialect::parseSelectorText(options.namespaceSelector))) {}
 
-// Live, a pod can overtake its namespace, whose labels may then rule it out. Offline, a namespace need not be given.
+// A pod can overtake its namespace, whose labels may then rule it out.
 bool Confinement::selects(const Symbol& namespaceName) const {
-  if (const auto found = selected_.find(namespaceName); found != selected_.end()) return found->second;
-  return !live_ && model::matches(namespaces_, {{"kubernetes.io/metadata.name", namespaceName}});
+  const auto found = selected_.find(namespaceName);
+  return found != selected_.end() && found->second;
 }
 
 void Confinement::setNamespace(const Symbol& name, const model::Labels& labels) {

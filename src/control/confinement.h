@@ -34,7 +34,6 @@ class Confinement {
 
   model::Selector nodes_;
   model::Selector namespaces_;
-  bool live_;
   HashMap<Symbol, bool> selected_;
   bool changed_ = false;
   // By uid: what it has suspended it must resume, even if the namespace has left since.

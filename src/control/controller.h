@@ -23,11 +23,6 @@ struct Options {
   model::Settings settings;
   // The pods to schedule. With no name, all of them.
   std::vector<std::string> schedulerNames;
-  // Offline, a queued job's pods count as muster's whatever scheduler they name, unless this is set.
-  bool keepsSchedulerNames = false;
-  // In a live cluster, a pod waits until its owners have been looked for, disruption budgets follow their status, and
-  // reports are kept. Offline, what is absent does not exist, and budgets are worked out from their spec.
-  bool live = false;
   // Steady nanoseconds, for engineSeconds(). May be null.
   int64_t (*stopwatch)() = nullptr;
   // Null for Kueue's defaults.
@@ -35,14 +30,21 @@ struct Options {
   // Label selectors, as kubectl takes them, for the part of the cluster to act on. Empty for all of it.
   std::string nodeSelector;
   std::string namespaceSelector;
-  // The eviction brake, in accelerators: see control/brakes.h. Unset, it is automatic when live, and off otherwise.
+  // The eviction brake, in accelerators: see control/brakes.h. Unset, it is automatic.
   std::optional<int64_t> maxEvicted;
   // Accelerator work in the default queue waits.
   bool requireQueue = false;
   // No more binds than this are unsettled at a time. The rest wait for moreWrites(), in far less memory.
   size_t mostBindsUnderWay = SIZE_MAX;
-  // Told of each attempt as it ends. If null, none is tracked.
+  // No more creations of Workloads than this are unsettled at a time. The rest go in order of priority.
+  size_t mostCreatesUnderWay = SIZE_MAX;
+  // A write that nothing waits for is put off for this long, and longer while other writes are under way.
+  Duration choreDelay = 0;
+  // This is told of each attempt as it ends. If it is null, none is tracked.
   std::function<void(const Attempt&)> onAttempt;
+  // Of the attempts that are over when the controller first sees them, onAttempt normally hears only those that an
+  // earlier leader may have missed. With this, it hears of all.
+  bool allPastAttempts = false;
 };
 
 // Other programs that are active in the cluster. muster leaves their jobs to them, and only schedules the pods.
@@ -60,7 +62,7 @@ struct Step {
   std::vector<Write> writes;
   // Each is given once, when it arises.
   std::vector<Problem> problems;
-  // Live only. Answer each with setOwner() or ownerUnreadable().
+  // Answer each with setOwner() or ownerUnreadable().
   std::vector<OwnerRequest> wantedOwners;
 };
 
@@ -117,7 +119,7 @@ class Controller {
   bool awaitsOwner(const OwnerRequest& request) const;
 
   void setPeers(const Peers& peers);
-  // Whether the cluster has that kind. Live, a job that names a queue is left alone until there are Workloads.
+  // Whether the cluster has that kind. A job that names a queue is left alone until there are Workloads.
   void setServed(const Kind& kind, bool served);
 
   Brakes& brakes();
@@ -135,8 +137,13 @@ class Controller {
   size_t unsentBinds() const;
   // When step() should next run if nothing changes. It may be in the past; kNever once at rest.
   Time nextStep() const;
+  // Whether the steps to come are all routine, which could go on for ever: samples of past use, or a write that
+  // keeps failing.
+  bool idle() const;
 
-  // Live only: up to about `limit` reports, the latest word on each object. They are worked out only when taken.
+  // Reports cost nothing, and there are none, until this is called.
+  void keepReports();
+  // Returns up to about `limit` reports, the latest word on each object. They are worked out only when taken.
   std::vector<Report> takeReports(Time now, size_t limit);
   // When takeReports() next has something, or kNever.
   Time nextReport() const;
@@ -153,6 +160,7 @@ class Controller {
   std::vector<std::string> podsOf(const Kind& kind, const Symbol& namespaceName, std::string_view name) const;
   // Null if unknown. Valid until the next change.
   const dialect::Pod* findPod(const Symbol& namespaceName, std::string_view name) const;
+  const model::Node* findNode(const Symbol& name) const;
   std::vector<model::QueueState> queues();
   model::GpuCounts gpuCounts();
   // How many GPUs the pod has through claims. A shared claim counts for one of its pods.
@@ -164,8 +172,8 @@ class Controller {
   model::Explanation explainWaiting(const Kind& kind, const Symbol& namespaceName, std::string_view name);
   // How many Workloads it has evicted, by reason.
   std::map<std::string, int64_t> workloadEvictions() const;
-  // Offline, and only with Options::onAttempt.
-  std::vector<Attempt> runningAttempts() const;
+  // Empty without Options::onAttempt. This costs a pass over all pods.
+  std::vector<Attempt> runningAttempts();
   // Wall time spent inside the engine on changes and decisions.
   double engineSeconds() const;
   // Throws std::logic_error if the engine's accounts disagree with a recount. Tests call this.

@@ -40,7 +40,8 @@ std::optional<ObjectRef> definingObject(const Group& group) {
 }  // namespace
 
 Groups::Groups(const Options& options, TimedEngine& engine, Agenda& agenda, Outbox& outbox, const Brakes& brakes,
-               const Priorities& priorities, const QueueIndex& queues, const Topologies& topologies)
+               const Priorities& priorities, const QueueIndex& queues, const Topologies& topologies,
+               Attachments& attachments)
     : requireQueue_(options.requireQueue),
       engine_(engine),
       agenda_(agenda),
@@ -49,6 +50,7 @@ Groups::Groups(const Options& options, TimedEngine& engine, Agenda& agenda, Outb
       priorities_(priorities),
       queues_(queues),
       topologies_(topologies),
+      attachments_(attachments),
       undefinedSpec_(std::make_shared<GroupSpec>()),
       lastSpec_(undefinedSpec_) {}
 
@@ -242,7 +244,7 @@ model::Gang Groups::gangOf(Group& group) {
     model::SharedNeeds& needs = gang.templates[at].needs;
     if (group.nodes) needs = group.nodes->applyTo(*needs);
     if (!spec.shape.templateSpecs[at].usesAttachments()) continue;
-    needs = attachments_->resolveTemplate(group.key.namespaceName, spec.shape.templateSpecs[at], needs).needs;
+    needs = attachments_.resolveTemplate(group.key.namespaceName, spec.shape.templateSpecs[at], needs).needs;
     withAttachments_.emplace(group.serial, group.key);
   }
   group.minimumPods = static_cast<int>(std::min<int64_t>(minimum, std::numeric_limits<int>::max()));

@@ -16,7 +16,8 @@ class Attachments;
 class Groups {
  public:
   Groups(const Options& options, TimedEngine& engine, Agenda& agenda, Outbox& outbox, const Brakes& brakes,
-         const Priorities& priorities, const QueueIndex& queues, const Topologies& topologies);
+         const Priorities& priorities, const QueueIndex& queues, const Topologies& topologies,
+         Attachments& attachments);
 
   // Without a spec the PodGroup is malformed, and `problem` says how.
   Group& define(const GroupKey& key, ObjectRef ref, std::optional<dialect::GroupSpec> spec, std::string_view problem);
@@ -31,7 +32,6 @@ class Groups {
   Group* find(const GroupKey& key) const;
   // After a change to the queues, topologies or priority classes that their specs name.
   void lookUpAllAgain();
-  void setAttachments(Attachments& attachments) { attachments_ = &attachments; }
   // After a change to the volumes or devices that their pod templates may use.
   void lookUpTemplatesAgain();
   void forgetPodPriorities();
@@ -80,7 +80,7 @@ class Groups {
   const Priorities& priorities_;
   const QueueIndex& queues_;
   const Topologies& topologies_;
-  Attachments* attachments_ = nullptr;
+  Attachments& attachments_;
   GangTimers timers_{engine_};
   HashMap<GroupKey, GroupHandle> groups_;
   // Null for a Workload's gang.

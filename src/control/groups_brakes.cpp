@@ -55,10 +55,8 @@ void Groups::afterDecision(const model::Decisions& decisions, Time now) {
     if (const Group* group = groupOf(eviction.gang)) timers_.noteEviction(*group, now);
   }
   std::vector<std::pair<const Group*, Time>> stale;
-  if (outbox_.live()) {
-    for (const auto& [id, since] : engine_.untimed().staleGangs()) {
-      if (const Group* group = groupOf(id)) stale.emplace_back(group, since);
-    }
+  for (const auto& [id, since] : engine_.untimed().staleGangs()) {
+    if (const Group* group = groupOf(id)) stale.emplace_back(group, since);
   }
   timers_.noteStale(stale, now);
 }

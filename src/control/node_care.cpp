@@ -42,13 +42,11 @@ Value skipAnnotations(Value until, Value because) {
 
 class NodeCare final : public Reconciler {
  public:
-  explicit NodeCare(Context& context) : context_(context), nodes_(context.topologies) {
-    context.pods.setSetbacks(setbacks_);
-  }
+  explicit NodeCare(Context& context) : context_(context), nodes_(context.topologies), setbacks_(context.setbacks) {}
 
   void observe(const ObjectRef& ref, const Value& object, Time /*arrival*/) override {
     if (ref.kind->role == Role::Owner) setbacks_.observeOwner(ref, object);
-    if (ref.kind->role == Role::Node && context_.options.live) noteLeftovers(ref.name, object);
+    if (ref.kind->role == Role::Node) noteLeftovers(ref.name, object);
   }
 
   void forget(const ObjectRef& ref) override {
@@ -122,7 +120,6 @@ class NodeCare final : public Reconciler {
     const Time until = now_ + kSkippedFor;
     nodes_.withhold(name, Withheld::Failing, until);
     report(name, "NodeSkipped", fmt::format("skipped for {}: {}", formatDuration(kSkippedFor), fault));
-    if (!context_.options.live) return;
     context_.outbox.send(
         annotating(name, skipAnnotations(formatTimestamp(until), fault)),
         [this, name](WriteOutcome /*outcome*/, std::string_view /*detail*/) {
@@ -138,7 +135,7 @@ class NodeCare final : public Reconciler {
     if (node == nullptr || !nodes_.isWithheld(*node, now_) || shrunk_.contains(name)) return;
     nodes_.release(name, Withheld::Failing);
     context_.outbox.event({eventTarget(name), false, "NodeBackInUse", "a job that failed on it fails elsewhere too"});
-    if (context_.options.live) context_.outbox.send(annotating(name, skipAnnotations({}, {})));
+    context_.outbox.send(annotating(name, skipAnnotations({}, {})));
   }
 
   void closeShrunk() {
@@ -225,7 +222,7 @@ class NodeCare final : public Reconciler {
 
   Context& context_;
   Topologies& nodes_;
-  Setbacks setbacks_{context_.engine, nodes_};
+  Setbacks& setbacks_;
   std::map<Symbol, Shrunk> shrunk_;
   // By kind of accelerator. Taken at most once a step.
   HashMap<Symbol, Census> census_;

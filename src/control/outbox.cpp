@@ -27,7 +27,7 @@ void Outbox::event(Event event) {
 void Outbox::eventLater(std::function<Event()> make) {
   // When the API server cannot keep up, the oldest events are the ones to lose.
   constexpr size_t kMostEvents = 200'000;
-  if (!live_) return;
+  if (!keepsReports_) return;
   if (events_.size() == kMostEvents) events_.pop_front();
   events_.push_back(std::move(make));
 }

@@ -13,8 +13,6 @@ class Outbox {
  public:
   using OnOutcome = std::function<void(WriteOutcome outcome, std::string_view detail)>;
 
-  explicit Outbox(bool live) : live_(live) {}
-
   void send(decltype(Write::action) action, OnOutcome onOutcome = {});
   void settle(WriteId id, WriteOutcome outcome, std::string_view detail);
   void want(OwnerRequest request) { next_.wantedOwners.push_back(std::move(request)); }
@@ -24,14 +22,16 @@ class Outbox {
   // For events that come in floods: each is worded only when its turn comes.
   void eventLater(std::function<Event()> make);
 
-  bool live() const { return live_; }
+  // Until somebody is there to take reports, events are dropped and no part works any out.
+  void keepReports() { keepsReports_ = true; }
+  bool keepsReports() const { return keepsReports_; }
   bool empty() const { return next_.writes.empty() && next_.problems.empty() && next_.wantedOwners.empty(); }
   Step take() { return std::exchange(next_, {}); }
   bool hasEvents() const { return !events_.empty(); }
   Event takeEvent();
 
  private:
-  bool live_;
+  bool keepsReports_ = false;
   Step next_;
   WriteId lastId_ = 0;
   HashMap<WriteId, OnOutcome> unsettled_;

@@ -54,7 +54,7 @@ OwnerEntry* Owners::find(const OwnerKey& key) const {
 
 OwnerEntry& Owners::set(const Symbol& namespaceName, Owner owner, bool fetched) {
   OwnerEntry& entry = entryFor(ownerKey(namespaceName, owner.self.apiVersion, owner.self.kind, owner.self.name));
-  // Offline, an object that is applied again keeps its place in line.
+  // An object that is applied again keeps its place in line.
   if (entry.owner && !entry.deleted && entry.owner->self.uid == owner.self.uid) owner.created = entry.owner->created;
   if (entry.owner && entry.owner->self.uid != owner.self.uid && !entry.pods.empty())
     addUnreadable(entry, entry.owner->self);
@@ -105,7 +105,6 @@ void Owners::regroupPods(const OwnerEntry& entry) {
 
 const Owner* Owners::lookFor(OwnerEntry& entry, const OwnerReference& reference) {
   if (const Owner* owner = knownOwner(entry, reference.uid)) return owner;
-  if (!outbox_.live()) return addUnreadable(entry, reference);
   if (std::ranges::count(entry.asked, reference.uid) == 0) {
     entry.asked.push_back(reference.uid);
     ++openQuestions_;

@@ -38,7 +38,8 @@ bool mayBeRefilled(const TrackedPod& record) {
 }  // namespace
 
 Pods::Pods(const Options& options, const Confinement& confinement, TimedEngine& engine, Agenda& agenda, Outbox& outbox,
-           const Priorities& priorities, Owners& owners, Groups& groups, Budgets& budgets)
+           const Priorities& priorities, Owners& owners, Groups& groups, Budgets& budgets, Attachments& attachments,
+           Setbacks& setbacks)
     : schedulerNames_(options.schedulerNames.begin(), options.schedulerNames.end()),
       confinement_(confinement),
       engine_(engine),
@@ -48,6 +49,8 @@ Pods::Pods(const Options& options, const Confinement& confinement, TimedEngine& 
       owners_(owners),
       groups_(groups),
       budgets_(budgets),
+      attachments_(attachments),
+      setbacks_(setbacks),
       bindsAllowed_(options.mostBindsUnderWay) {}
 
 TrackedPod* Pods::find(const Symbol& namespaceName, std::string_view name) const {
@@ -171,7 +174,7 @@ std::vector<GroupHandle> Pods::commit(Time now) {
     const bool ends = record->presence == Presence::Leaving && (current == Presence::Finished || record->removed);
     if (stops || ends) stopped.push_back(record.get());
   }
-  setbacks_->note(std::move(stopped), now);
+  setbacks_.note(std::move(stopped), now);
   for (const PodHandle& record : agenda_.sorted()) {
     if (record->removed) {
       retire(*record);
@@ -180,7 +183,7 @@ std::vector<GroupHandle> Pods::commit(Time now) {
     }
   }
   groups_.commit();
-  attachments_->commit(now);
+  attachments_.commit(now);
   for (const PodHandle& record : agenda_.take()) {
     budgets_.count(*record);
     groups_.count(*record);
@@ -191,7 +194,7 @@ std::vector<GroupHandle> Pods::commit(Time now) {
     if (group->remembered > 0 && group->waiting + group->placed == 0) forgetCompleted(*group);
     if (group->keptUntil <= now) groups_.eraseIfUnused(*group);
   }
-  for (const GroupHandle& group : setbacks_->takeExpired(now)) {
+  for (const GroupHandle& group : setbacks_.takeExpired(now)) {
     if (!group->touched) groups_.eraseIfUnused(*group);
   }
   return touched;
@@ -375,7 +378,7 @@ model::Pod Pods::describe(const TrackedPod& record, int leaf, dialect::OwnerChai
 }
 
 void Pods::addAttachments(TrackedPod& record, model::Pod& pod) {
-  Attachments::Resolved resolved = attachments_->resolve(record, std::move(pod.needs));
+  Attachments::Resolved resolved = attachments_.resolve(record, std::move(pod.needs));
   pod.needs = std::move(resolved.needs);
   pod.devices = std::move(resolved.devices);
   // Consolidation moves only what is recreated.

@@ -16,11 +16,10 @@ class Setbacks;
 class Pods {
  public:
   Pods(const Options& options, const Confinement& confinement, TimedEngine& engine, Agenda& agenda, Outbox& outbox,
-       const Priorities& priorities, Owners& owners, Groups& groups, Budgets& budgets);
+       const Priorities& priorities, Owners& owners, Groups& groups, Budgets& budgets, Attachments& attachments,
+       Setbacks& setbacks);
 
-  void setAttachments(Attachments& attachments) { attachments_ = &attachments; }
-  Attachments& attachments() const { return *attachments_; }
-  void setSetbacks(Setbacks& setbacks) { setbacks_ = &setbacks; }
+  Attachments& attachments() const { return attachments_; }
 
   void set(dialect::Pod pod);
   void remove(const Symbol& namespaceName, std::string_view name);
@@ -80,8 +79,8 @@ class Pods {
   Owners& owners_;
   Groups& groups_;
   Budgets& budgets_;
-  Attachments* attachments_ = nullptr;
-  Setbacks* setbacks_ = nullptr;
+  Attachments& attachments_;
+  Setbacks& setbacks_;
   boost::unordered_flat_map<Key, PodHandle, KeyHash> records_;
   std::vector<TrackedPod*> byId_;
   std::deque<PodHandle> unsentBinds_;

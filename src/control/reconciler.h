@@ -14,6 +14,7 @@ class Owners;
 class Pods;
 class Priorities;
 class QueueIndex;
+class Setbacks;
 class TimedEngine;
 class Topologies;
 
@@ -31,11 +32,12 @@ struct Context {
   Owners& owners;
   Groups& groups;
   Pods& pods;
+  Setbacks& setbacks;
   const Brakes& brakes;
   std::set<const Kind*> served;
 
   // Whether the cluster has that kind. A change is announced by peersChanged().
-  bool serves(const Kind& kind) const { return !options.live || served.contains(&kind); }
+  bool serves(const Kind& kind) const { return served.contains(&kind); }
 };
 
 // One lifecycle beside scheduling. It takes note of changes as they come, and writes only in prepare() and conclude().
@@ -57,6 +59,8 @@ class Reconciler {
   virtual void conclude(const model::Decisions& /*decisions*/, Time /*now*/) {}
   // When prepare() should next run: any past time if there are changes, kNever at rest.
   virtual Time nextStep() const = 0;
+  // See Controller::idle().
+  virtual bool idle() const { return nextStep() == kNever; }
 };
 
 }  // namespace muster::control

@@ -55,7 +55,6 @@ struct TrackedPod : std::enable_shared_from_this<TrackedPod> {
   // As these have counted it.
   std::vector<Budget*> budgets;
   bool countedHealthy = false;
-  bool countedLive = false;
 
   int bindFailures = 0;
   Symbol bindFailure;

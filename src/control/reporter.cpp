@@ -85,11 +85,11 @@ Dialect dialectOf(Role role) {
 void Reporter::noteChange(Time now) {
   now_ = now;
   ++epoch_;
-  if (outbox_.live() && !queues_.entries().empty()) queuesDue_ = std::min(queuesDue_, now + kQueueStatusDelay);
+  if (outbox_.keepsReports() && !queues_.entries().empty()) queuesDue_ = std::min(queuesDue_, now + kQueueStatusDelay);
 }
 
 void Reporter::noteGroup(Group& group, Time now) {
-  if (!outbox_.live()) return;
+  if (!outbox_.keepsReports()) return;
   if (group.waiting == 0 && !group.object) return schedule(group, kNever);
   group.reportPause = 0;
   group.reportedEpoch = 0;

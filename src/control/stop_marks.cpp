@@ -32,7 +32,7 @@ class StopMarks final : public Reconciler {
   explicit StopMarks(Context& context) : context_(context) {}
 
   void observe(const ObjectRef& ref, const Value& object, Time /*arrival*/) override {
-    if (ref.kind != jobKind_ || !context_.options.live) return;
+    if (ref.kind != jobKind_) return;
     const Value& spec = object["spec"];
     const Remedy remedy = remedyFor(spec["podFailurePolicy"]);
     const auto selector = spec["selector"]["matchLabels"].members();
@@ -54,20 +54,21 @@ class StopMarks final : public Reconciler {
   }
 
   void observePod(const dialect::Pod& pod) override {
+    dropUnattached(pod.namespaceName, pod.name);
+    if (pod.owner.kind.view() == "Job" && isAdmittedForAnotherScheduler(pod))
+      unattached_[{pod.namespaceName, pod.owner.name}].insert(pod.name);
     if (awaited_.empty() || !pod.terminating()) return;
     if (auto found = awaited_.extract({pod.namespaceName, pod.name})) deleted_.insert(std::move(found));
   }
 
   void forgetPod(const Symbol& namespaceName, std::string_view name) override {
+    dropUnattached(namespaceName, name);
     if (!awaited_.empty()) awaited_.erase({namespaceName, name});
   }
 
   void prepare(Time now) override {
     if (!newlyStopping_.empty()) {
-      context_.pods.forEach([&](const TrackedPod& record) {
-        if (newlyStopping_.contains({record.pod.namespaceName, record.pod.owner.name})) guardSuspended(record, now);
-      });
-      newlyStopping_.clear();
+      for (const auto& [serial, record] : podsOf(std::exchange(newlyStopping_, {}))) guardSuspended(*record, now);
     }
     for (const auto& [namespaceName, name] : std::exchange(deleted_, {})) {
       if (const TrackedPod* record = context_.pods.find(namespaceName, name.view())) unlabel(*record);
@@ -103,6 +104,40 @@ class StopMarks final : public Reconciler {
     if (jobs_.empty() || pod.owner.kind.view() != "Job") return nullptr;
     const auto found = jobs_.find({pod.namespaceName, pod.owner.name});
     return found == jobs_.end() ? nullptr : &found->second;
+  }
+
+  bool isAdmittedForAnotherScheduler(const dialect::Pod& pod) const {
+    const std::vector<std::string>& names = context_.options.schedulerNames;
+    return !names.empty() && std::ranges::count(names, pod.spec->schedulerName.view()) == 0 &&
+           !dialect::annotationOf(pod, dialect::kueue::kWorkloadAnnotation).empty();
+  }
+
+  // Returns the pods by serial.
+  std::map<uint64_t, const TrackedPod*> podsOf(const std::set<Name>& jobs) const {
+    std::map<uint64_t, const TrackedPod*> pods;
+    const auto add = [&](const TrackedPod* record) {
+      if (record != nullptr && !record->removed && jobs.contains({record->pod.namespaceName, record->pod.owner.name}))
+        pods.emplace(record->serial, record);
+    };
+    for (const auto& [namespaceName, name] : jobs) {
+      if (const OwnerEntry* owner = context_.owners.find({namespaceName, jobKind_->group, jobKind_->name, name}))
+        std::ranges::for_each(owner->pods, add);
+      if (const auto found = unattached_.find({namespaceName, name}); found != unattached_.end()) {
+        for (const std::string& pod : found->second) add(context_.pods.find(namespaceName, pod));
+      }
+    }
+    // A pod that has just come is not on its owner's list yet.
+    for (const PodHandle& record : context_.agenda.sorted()) add(record.get());
+    return pods;
+  }
+
+  void dropUnattached(const Symbol& namespaceName, std::string_view name) {
+    const TrackedPod* record = unattached_.empty() ? nullptr : context_.pods.find(namespaceName, name);
+    if (record == nullptr) return;
+    const auto found = unattached_.find({namespaceName, record->pod.owner.name});
+    if (found == unattached_.end()) return;
+    found->second.erase(record->pod.name);
+    if (found->second.empty()) unattached_.erase(found);
   }
 
   void guardSuspended(const TrackedPod& record, Time now) {
@@ -144,6 +179,8 @@ class StopMarks final : public Reconciler {
   // The Jobs whose policy has a rule that fails them.
   std::map<Name, GuardedJob> jobs_;
   std::set<Name> newlyStopping_;
+  // The queued pods of other schedulers, by Job. Their owners keep no list of them.
+  std::map<Name, std::set<std::string>> unattached_;
   // The pods to unlabel, before and after their deletion has begun.
   std::set<Name> awaited_;
   std::set<Name> deleted_;

@@ -79,7 +79,7 @@ struct Patch {
   manifest::Value patch;
   // Sent to the status subresource.
   bool status = false;
-  // A strategic merge patch instead: for built-in kinds, in a live cluster only.
+  // A strategic merge patch instead: for built-in kinds only.
   bool strategic = false;
 };
 

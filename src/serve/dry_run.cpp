@@ -59,7 +59,6 @@ void runDry(kube::Client& client, control::Options options, Monitor* monitor) {
   // A large cluster is rehearsed less often, so that the watches keep up.
   constexpr int kPausesPerRehearsal = 4;
   options.maxEvicted = control::evictionLimitOf(options);
-  options.live = false;
   bool ready = false;
   kube::EventLoop& loop = client.loop();
   const std::function<void()> showLife = [&] {

@@ -20,6 +20,10 @@ constexpr Duration kReportDrainTime = kSecond;
 control::Options forServing(control::Options options) {
   // More than the client has connections, so that none of them idles.
   options.mostBindsUnderWay = 2 * static_cast<size_t>(kube::kForBinding.parallelism);
+  // Enough to keep the API server busy, and few enough that an admission never queues behind a backlog of them.
+  options.mostCreatesUnderWay = 64;
+  // A job that ends within the delay is spared the write altogether.
+  options.choreDelay = 500;
   return options;
 }
 
@@ -36,6 +40,7 @@ Server::Server(kube::Client& client, const control::Options& options, Election* 
       writer_(client, controller_, watches_, [this] { wake(); }),
       reports_(client, controller_, watches_, [this] { wake(); }),
       brakes_(client, controller_, [this] { wake(); }) {
+  controller_.keepReports();
   if (election != nullptr) client.transport().guardWrites([election] { return election->mayWrite(); });
   if (monitor == nullptr) return;
   writer_.observe([monitor](control::WriteId id, control::WriteOutcome outcome) { monitor->noteOutcome(id, outcome); });

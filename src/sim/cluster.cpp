@@ -20,6 +20,8 @@ void showProgress(const dialect::Pod& pod, manifest::Value& object) {
   using manifest::Value;
   Value status = Value::object({{"phase", nameOf(pod.phase)}});
   if (!pod.nominatedNode.empty()) status.add("nominatedNodeName", pod.nominatedNode.view());
+  for (const auto& [use, claim] : pod.claimNames)
+    status.at("resourceClaimStatuses").push(Value::object({{"name", use.view()}, {"resourceClaimName", claim.view()}}));
   if (pod.terminating()) object.at("metadata").at("deletionTimestamp") = formatMicroTimestamp(pod.goneBy);
   if (!pod.node.empty()) {
     const std::string started = formatMicroTimestamp(pod.started);
@@ -42,6 +44,11 @@ void showProgress(const dialect::Pod& pod, manifest::Value& object) {
 }
 
 }  // namespace
+
+manifest::Value SimPod::asOwner() const {
+  return manifest::Value::object(
+      {{"apiVersion", "v1"}, {"kind", "Pod"}, {"name", pod.name}, {"uid", pod.rest().uid}, {"controller", true}});
+}
 
 std::string_view nameOf(PodPhase phase) {
   return std::array{"Pending", "Running", "Succeeded", "Failed"}[static_cast<size_t>(phase)];
@@ -99,6 +106,7 @@ SimPod& Cluster::create(PodPlan plan) {
   }
   if (plan.source && (pod.spec->gated || webhook_.mayConcern(pod.namespaceName, (*plan.source)["metadata"])))
     keepWhole(made, *plan.source);
+  for (StandIn* standIn : standIns_) standIn->podCreated(made);
   if (made.holdsNode()) {
     if (pod.started == 0) pod.started = now_;
     start(made);
@@ -145,9 +153,11 @@ void Cluster::reread(SimPod& pod) {
   if (read.uid != pod.pod.rest().uid) pod.pod.editRest().uid = std::move(read.uid);
   pod.pod.labels = std::move(read.labels);
   pod.pod.spec = std::move(read.spec);
+  for (StandIn* standIn : standIns_) standIn->podChanged(pod);
 }
 
 void Cluster::publish(SimPod& pod) {
+  for (StandIn* standIn : standIns_) standIn->podChanged(pod);
   dialect::Pod whole = pod.pod.whole();
   if (provisioner_ != nullptr) provisioner_->setPod(whole);
   if (pod.object == nullptr) return controller_.setPod(std::move(whole));
@@ -255,6 +265,7 @@ void Cluster::erase(SimPod& pod) {
   pod.gone = true;
   ++erased_;
   byName_.erase(&pod);
+  for (StandIn* standIn : standIns_) standIn->podChanged(pod);
   noteChange(pod);
   if (provisioner_ != nullptr) provisioner_->removePod(pod.pod.namespaceName, pod.pod.name);
   if (pod.object == nullptr) return controller_.removePod(pod.pod.namespaceName, pod.pod.name);

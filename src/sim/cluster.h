@@ -8,6 +8,7 @@
 #include "sim/gpu_ledger.h"
 #include "sim/scenario.h"
 #include "sim/slim_pod.h"
+#include "sim/stand_in.h"
 #include "sim/webhook.h"
 
 namespace muster::sim {
@@ -59,6 +60,8 @@ struct SimPod {
 
   bool live() const { return !gone && !pod.finished(); }
   bool holdsNode() const { return live() && !pod.node.empty(); }
+  // An owner reference to it.
+  manifest::Value asOwner() const;
 };
 
 std::string_view nameOf(dialect::PodPhase phase);
@@ -86,6 +89,8 @@ class Cluster {
 
   // It is told of nodes and pods too, and must outlive the cluster.
   void tell(Provisioner& provisioner) { provisioner_ = &provisioner; }
+  // The same, for pods only.
+  void tell(StandIn& standIn) { standIns_.push_back(&standIn); }
   Time now() const { return now_; }
   // Ends the pods whose time has come.
   void advanceTo(Time time);
@@ -109,6 +114,8 @@ class Cluster {
   void nominate(SimPod& pod, const Symbol& node);
   // Takes its spec and labels from its object, after a patch.
   void reread(SimPod& pod);
+  // Tells everyone of a change to it.
+  void publish(SimPod& pod);
   // Deletes it, with an evict event if it was running.
   void evict(SimPod& pod, const Cause& why);
   // A running pod holds its node for the grace period.
@@ -149,7 +156,6 @@ class Cluster {
   };
 
   void keepWhole(SimPod& pod, const manifest::Value& source);
-  void publish(SimPod& pod);
   void start(SimPod& pod);
   void end(SimPod& pod, Timer::Cause cause);
   void leaveNode(SimPod& pod);
@@ -160,6 +166,7 @@ class Cluster {
   Store& store_;
   const Webhook& webhook_;
   Provisioner* provisioner_ = nullptr;
+  std::vector<StandIn*> standIns_;
   Time now_;
   bool knowsRunTimes_ = true;
   std::deque<SimPod> pods_;

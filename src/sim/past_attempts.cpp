@@ -39,7 +39,9 @@ std::vector<control::Attempt> attemptsOf(Simulation& simulation, const Answer& a
   const std::vector<const StoredObject*> objects = objectsAround(simulation, answer);
   std::vector<Attempt> attempts;
   for (const StoredObject* object : objects) {
-    for (Attempt& stored : control::storedAttempts(object->value()["metadata"])) {
+    // What the run itself has noted on the object is among those that ended.
+    if (object->applied() == nullptr) continue;
+    for (Attempt& stored : control::storedAttempts((*object->applied())["metadata"])) {
       if (std::ranges::count(attempts, stored.started, &Attempt::started) == 0) attempts.push_back(std::move(stored));
     }
   }

@@ -6,10 +6,16 @@
 #include "base/strings.h"
 #include "control/brakes.h"
 #include "control/gang_timers.h"
+#include "dialect/core/fields.h"
 #include "dialect/jobset/validation.h"
+#include "dialect/kueue/config.h"
 #include "dialect/kueue/names.h"
 #include "sim/autoscaler/provisioner.h"
+#include "sim/claim_controller.h"
+#include "sim/disruption_controller.h"
 #include "sim/loader.h"
+#include "sim/operators.h"
+#include "sim/volume_controller.h"
 
 namespace muster::sim {
 namespace {
@@ -18,6 +24,8 @@ control::Options forSimulation(control::Options options) {
   constexpr size_t kMostBindsInMemory = 1 << 16;
   options.stopwatch = steadyNanoseconds;
   options.mostBindsUnderWay = kMostBindsInMemory;
+  options.maxEvicted = options.maxEvicted.value_or(control::kNoEvictionLimit);
+  options.allPastAttempts = true;
   return options;
 }
 
@@ -33,9 +41,16 @@ Simulation::Simulation(Scenario scenario, control::Options options)
       workloads_(scenario_,
                  scenario_.claimsPendingPods ? std::move(options.schedulerNames) : std::vector<std::string>(), cluster_,
                  store_) {
+  standIns_.push_back(std::make_unique<DisruptionController>(cluster_, store_));
+  standIns_.push_back(std::make_unique<VolumeController>(store_, controller_));
+  standIns_.push_back(std::make_unique<ClaimController>(cluster_, store_));
+  standIns_.push_back(std::make_unique<Operators>(cluster_, store_, options_));
+  for (const auto& standIn : standIns_) cluster_.tell(*standIn);
   planArrivals();
+  for (const PodPlan& plan : scenario_.pods) namespaces_.insert(plan.pod.namespaceName);
   for (const ObjectPlan& plan : scenario_.objects) {
     const manifest::Value& metadata = plan.object["metadata"];
+    namespaces_.emplace(metadata["namespace"].text("default"));
     for (const manifest::Value& owner : metadata["ownerReferences"].items()) {
       if (owner["uid"].text().empty()) continue;
       store_.expectUid(objectKey(owner["kind"].text(), metadata["namespace"].text(), owner["name"].text()),
@@ -45,10 +60,21 @@ Simulation::Simulation(Scenario scenario, control::Options options)
     provisioner_ = std::make_unique<Provisioner>(Provisioner::Options{.delay = scenario_.provisionAfter});
     cluster_.tell(*provisioner_);
   }
+  introduceCluster();
   remarkOnSuspended();
 }
 
 Simulation::~Simulation() = default;
+
+// A simulated cluster has every kind, and the input need not give its namespaces.
+void Simulation::introduceCluster() {
+  for (const control::Kind& kind : control::kinds()) controller_.setServed(kind, true);
+  for (const Symbol& name : namespaces_) {
+    manifest::Value object;
+    object.at("metadata").at("name") = name.view();
+    controller_.apply(control::kindFor(control::Role::Namespace), object);
+  }
+}
 
 void Simulation::planArrivals() {
   const auto plan = [&](Arrival::What what, const auto& plans) {
@@ -96,7 +122,7 @@ void Simulation::remarkOnSuspended() {
 void Simulation::applyObject(control::Controller& controller, const control::Kind* kind, const manifest::Value& object,
                              const ObjectPlan* source) {
   try {
-    if (kind == nullptr) return controller.setOwner(object, cluster_.now());
+    if (kind == nullptr) return controller.setOwner(object, origin() + source->arrival);
     controller.apply(*kind, object, cluster_.now());
     if (provisioner_ && &controller == &controller_ && kind->role == control::Role::Provisioning)
       provisioner_->apply(object);
@@ -115,20 +141,36 @@ void Simulation::deliver(StoredObject& object) {
   const control::Kind& kind = *object.kind;
   if (&kind == &control::serviceKind()) return;
   if (object.gone) {
+    tellStandIns(object);
     if (kind.name == "ResourceSlice") cluster_.setSlice(object.name, {});
     if (provisioner_) provisioner_->remove(kind.name, object.namespaceName.view(), object.name);
     return controller_.remove(kind, object.namespaceName.view(), object.name);
   }
   const auto source = sources_.find(&object);
   applyObject(controller_, &kind, object.value(), source != sources_.end() ? source->second : nullptr);
+  tellStandIns(object);
   workloads_.observe(object);
   if (kind.name == "ResourceSlice") cluster_.setSlice(object.name, object.value());
-  reconciles_ |= kind.name == "JobSet" || kind.group == dialect::kueue::kApiGroup;
+}
+
+void Simulation::tellStandIns(StoredObject& object) {
+  for (const auto& standIn : standIns_) {
+    try {
+      standIn->observe(object);
+    } catch (const InputError&) {
+      // The user has heard of the malformed object from muster's own reading of it.
+      continue;
+    }
+  }
 }
 
 void Simulation::arrive(ObjectPlan& plan) {
-  if (plan.kind == nullptr) return applyObject(controller_, nullptr, plan.object, &plan);
   const manifest::Value& metadata = plan.object["metadata"];
+  if (plan.kind == nullptr) {
+    unlistedOwners_[objectKey(plan.object["kind"].text(), metadata["namespace"].text(), metadata["name"].text())] =
+        &plan;
+    return applyObject(controller_, nullptr, plan.object, &plan);
+  }
   const StoredObject* earlier = store_.find(*plan.kind, metadata["namespace"].text(), metadata["name"].text());
   // What a cluster printed has been through its webhooks.
   const bool isNew =
@@ -146,6 +188,7 @@ void Simulation::arrive(ObjectPlan& plan) {
     if (isNew && plan.kind->role == control::Role::Owner &&
         webhook_.mayConcern(object.namespaceName, plan.object["metadata"]))
       webhook_.intercept(object.edit());
+    workloads_.claim(object);
   } catch (const InputError& error) {
     throw error.inFile(plan.file);
   }
@@ -169,6 +212,18 @@ void Simulation::arrive(const Arrival& arrival) {
   }
 }
 
+void Simulation::answer(const control::OwnerRequest& request) {
+  const auto found =
+      unlistedOwners_.find(objectKey(request.kind.view(), request.namespaceName.view(), request.name.view()));
+  if (found != unlistedOwners_.end()) applyObject(controller_, nullptr, found->second->object, found->second);
+  if (controller_.awaitsOwner(request)) controller_.ownerUnreadable(request);
+}
+
+void Simulation::settle() {
+  workloads_.settle();
+  for (const auto& standIn : standIns_) standIn->settle();
+}
+
 void Simulation::report(const control::Problem& problem) {
   const control::ObjectRef& ref = problem.object;
   const auto source = sources_.find(store_.find(*ref.kind, ref.namespaceName.view(), ref.name));
@@ -185,13 +240,13 @@ void Simulation::runInstant() {
     scenario_.pods = std::vector<PodPlan>();
     scenario_.nodes = std::vector<NodePlan>();
   }
-  workloads_.settle();
+  settle();
   // Rounds that end or start nothing cannot go on for long, unless the controller is at fault.
   constexpr int kMostFruitlessRounds = 10'000;
   for (int fruitless = 0; fruitless <= kMostFruitlessRounds;) {
     const size_t pods = cluster_.pods().size();
     // The engine decides only once the other controllers have made all that follows from this instant.
-    if (!provision() && !(reconciles_ && carryOut(controller_.reconcile(now)))) {
+    if (!provision() && !carryOut(controller_.reconcile(now))) {
       control::Step step = controller_.step(now);
       if (checking_) controller_.checkInvariants();
       carryOut(std::move(step));
@@ -203,11 +258,14 @@ void Simulation::runInstant() {
   fail("the scheduler does not come to rest at {}", formatDuration(elapsed()));
 }
 
-Time Simulation::nextInstant() {
+// Without an end, the controller's routine alone does not keep the run going.
+Time Simulation::nextInstant(Duration until) {
   if (!begun_) return origin();
   const Time arrival = arrived_ < arrivals_.size() ? origin() + arrivals_[arrived_].at : kNever;
-  return std::min({arrival, cluster_.nextEnd(), workloads_.nextWake(), controller_.nextStep(),
-                   provisioner_ ? provisioner_->nextStep() : kNever});
+  const Time next =
+      std::min({arrival, cluster_.nextEnd(), workloads_.nextWake(), provisioner_ ? provisioner_->nextStep() : kNever});
+  if (next == kNever && until == kNever && (controller_.idle() || requeuesForEver())) return kNever;
+  return std::min(next, controller_.nextStep());
 }
 
 void Simulation::moveClockTo(Time time) {
@@ -221,6 +279,15 @@ void Simulation::moveClockTo(Time time) {
 void Simulation::DeviceTime::add(const GpuLedger::Count& count, double seconds) {
   offered += seconds * static_cast<double>(count.capacity);
   allocated += seconds * static_cast<double>(count.allocated);
+}
+
+bool Simulation::requeuesForEver() const {
+  if (neverReady_ == nullptr) return false;
+  static const dialect::kueue::Config kDefaults;
+  const auto& policy = (options_.kueue ? *options_.kueue : kDefaults).waitForPodsReady;
+  const manifest::Value& workload = neverReady_->value();
+  return policy && !policy->backoffLimitCount && dialect::isTrue(workload, "Admitted") &&
+         !dialect::isTrue(workload, "PodsReady");
 }
 
 // Some runs never end: queues that take turns under --usage-half-life, or a JobSet that always restarts.
@@ -238,7 +305,7 @@ bool Simulation::restless() {
 
 void Simulation::run(Duration until, const std::function<bool()>& done) {
   const Time end = until == kNever ? kNever - 1 : origin() + until;
-  for (Time next = nextInstant(); next <= end; next = nextInstant()) {
+  for (Time next = nextInstant(until); next <= end; next = nextInstant(until)) {
     if (sampling_ && begun_) takeSample(next);
     begun_ = true;
     const size_t changes = arrived_ + cluster_.changes();
@@ -278,6 +345,7 @@ void Simulation::restartController(const std::vector<model::Node>& nodes) {
   controller_.brakes().saveTo(saved);
   controller_.gangTimers().saveTo(saved);
   controller_ = control::Controller(options_);
+  introduceCluster();
   controller_.brakes().restore(saved);
   controller_.gangTimers().restore(saved);
   for (const model::Node& node : nodes) controller_.setNode(node);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <set>
 
 #include "sim/workloads.h"
 
@@ -64,17 +65,21 @@ class Simulation {
     auto operator<=>(const Arrival&) const = default;
   };
 
+  void introduceCluster();
   void planArrivals();
   void arrive(const Arrival& arrival);
   void arrive(ObjectPlan& plan);
   void deliver(StoredObject& object);
+  void tellStandIns(StoredObject& object);
   void applyObject(control::Controller& controller, const control::Kind* kind, const manifest::Value& object,
                    const ObjectPlan* source);
   void checkLatecomers();
   void remarkOnSuspended();
-  Time nextInstant();
+  Time nextInstant(Duration until);
+  void settle();
   void moveClockTo(Time time);
   void runInstant();
+  void answer(const control::OwnerRequest& request);
   void report(const control::Problem& problem);
 
   // These two return whether they did anything.
@@ -89,6 +94,7 @@ class Simulation {
   Store::Answer carryOut(const control::Patch& patch);
   Store::Answer carryOut(const control::Delete& removal);
 
+  bool requeuesForEver() const;
   bool restless();
   void takeSample(Time next);
 
@@ -99,14 +105,19 @@ class Simulation {
   Webhook webhook_;
   Cluster cluster_;
   Workloads workloads_;
+  std::vector<std::unique_ptr<StandIn>> standIns_;
   // Only where the input has an admission check.
   std::unique_ptr<Provisioner> provisioner_;
+  // Those that the input uses, whether or not it gives their objects.
+  std::set<Symbol> namespaces_;
   std::vector<Arrival> arrivals_;
   size_t arrived_ = 0;
   bool begun_ = false;
   bool checking_ = false;
-  // Whether the store has held anything that a reconciler acts on.
-  bool reconciles_ = false;
+  // The Workload that was last admitted after many timeouts of its pods, or null.
+  const StoredObject* neverReady_ = nullptr;
+  // The owners of kinds that the controller does not list, by objectKey. It asks for those that it needs.
+  TextMap<const ObjectPlan*> unlistedOwners_;
   // Where each object of a file was last given.
   HashMap<const StoredObject*, const ObjectPlan*> sources_;
 

@@ -23,19 +23,20 @@ Store::Answer doneIfThere(const SimPod* pod) {
 }  // namespace
 
 bool Simulation::carryOut(control::Step step) {
-  const bool writes = !step.writes.empty();
+  const bool acts = !step.writes.empty() || !step.wantedOwners.empty();
   while (true) {
     const bool bindsFollow = controller_.unsentBinds() > 0;
     for (const control::Problem& problem : step.problems) report(problem);
+    for (const control::OwnerRequest& request : step.wantedOwners) answer(request);
     for (const control::Write& write : step.writes) {
-      const Store::Answer answer = std::visit([this](const auto& action) { return carryOut(action); }, write.action);
-      controller_.settle(write.id, answer.outcome, answer.detail);
+      const Store::Answer reply = std::visit([this](const auto& action) { return carryOut(action); }, write.action);
+      controller_.settle(write.id, reply.outcome, reply.detail);
     }
     if (!bindsFollow) break;
     step = controller_.moreWrites();
   }
-  workloads_.settle();
-  return writes;
+  settle();
+  return acts;
 }
 
 Store::Answer Simulation::carryOut(const control::Bind& bind) {
@@ -93,7 +94,9 @@ Store::Answer Simulation::carryOut(const control::Patch& patch) {
   if (pod != nullptr) cluster_.reread(*pod);
   if (ref.kind->group == "batch" && !patch.status) workloads_.follow(*object, false);
   if (awaitedAdmission && dialect::isTrue(object->value(), "Admitted")) {
+    constexpr int64_t kManyRequeues = 8;
     const manifest::Value& workload = object->value();
+    if (workload["status"]["requeueState"]["count"].integer() >= kManyRequeues) neverReady_ = object;
     const auto owners = workload["metadata"]["ownerReferences"].items();
     cluster_.record({.at = cluster_.now(),
                      .type = Event::Type::Admit,

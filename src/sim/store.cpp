@@ -31,6 +31,25 @@ void applyDifference(manifest::Value& live, const manifest::Value& last, const m
   }
 }
 
+// Makes a merge patch of a strategic one. muster's add items to lists, and replace only a condition of the same type.
+void keepListItems(manifest::Value& patch, const manifest::Value& object) {
+  if (patch.isObject() && object.isObject()) {
+    for (const auto& [key, value] : object.members()) {
+      if (!patch[key].isNull()) keepListItems(patch.at(key), value);
+    }
+  } else if (patch.isArray() && object.isArray()) {
+    std::vector<manifest::Value> items;
+    for (const manifest::Value& item : object.items()) {
+      const auto replaces = [&](const manifest::Value& added) {
+        return added == item || (item.isObject() && !item["type"].isNull() && added["type"] == item["type"]);
+      };
+      if (std::ranges::none_of(patch.items(), replaces)) items.push_back(item);
+    }
+    std::ranges::move(patch.editItems(), std::back_inserter(items));
+    patch = manifest::Value::fromItems(std::move(items));
+  }
+}
+
 bool changesStartedJob(const StoredObject& object, const manifest::Value& patched) {
   const manifest::Value& job = object.value();
   return object.kind->group == "batch" && patched["spec"]["template"] != job["spec"]["template"] &&
@@ -137,6 +156,18 @@ StoredObject& Store::add(const control::Kind& kind, manifest::Value object) {
   return added;
 }
 
+StoredObject& Store::addFrom(manifest::Value source, const control::Kind& kind, const Symbol& namespaceName,
+                             std::string_view name) {
+  using manifest::Value;
+  Value metadata = Value::object(
+      {{"name", name}, {"labels", source["metadata"]["labels"]}, {"annotations", source["metadata"]["annotations"]}});
+  if (kind.namespaced) metadata.add("namespace", namespaceName.view());
+  Value object = Value::object({{"kind", kind.name}});
+  object.add("metadata", std::move(metadata));
+  object.add("spec", std::move(source.at("spec")));
+  return add(kind, std::move(object));
+}
+
 void Store::setOwners(StoredObject& object, std::vector<std::string> keys) {
   if (keys == object.ownerKeys_) return;
   for (const std::string& key : object.ownerKeys_) {
@@ -182,7 +213,11 @@ Store::Answer Store::carryOut(const control::Create& create) {
 Store::Answer Store::carryOut(const control::Patch& patch) {
   StoredObject* object = find(patch.object);
   if (object == nullptr) return {control::WriteOutcome::Obsolete, "it is gone"};
-  if (patch.strategic) return {control::WriteOutcome::Refused, "a simulation takes no strategic merge patch"};
+  if (patch.strategic) {
+    control::Patch merge{patch.object, patch.patch, patch.status};
+    keepListItems(merge.patch, object->value());
+    return carryOut(merge);
+  }
   const manifest::Value& before = object->value();
   const manifest::Value& assumed = patch.patch["metadata"]["resourceVersion"];
   if (!assumed.text().empty() && assumed != before["metadata"]["resourceVersion"])
@@ -228,6 +263,14 @@ void Store::remove(StoredObject& object, bool foreground) {
       for (StoredObject* dependent : dependentsOf(object.key)) remove(*dependent, true);
     }
   }
+  eraseIfFree(object);
+}
+
+void Store::removeAtOnce(StoredObject& object) {
+  if (object.gone) return;
+  manifest::Value& metadata = object.edit().at("metadata");
+  metadata.erase("finalizers");
+  metadata.at("deletionTimestamp") = formatMicroTimestamp(now_());
   eraseIfFree(object);
 }
 

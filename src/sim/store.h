@@ -69,12 +69,17 @@ class Store {
   StoredObject& apply(const control::Kind& kind, manifest::Value& object);
   // For one whose name is free. Follow with commit.
   StoredObject& add(const control::Kind& kind, manifest::Value object);
+  // The same, with the labels, annotations and spec of a template.
+  StoredObject& addFrom(manifest::Value source, const control::Kind& kind, const Symbol& namespaceName,
+                        std::string_view name);
   void commit(StoredObject& object);
 
   Answer carryOut(const control::Create& create);
   Answer carryOut(const control::Patch& patch);
   Answer carryOut(const control::Delete& removal);
   void remove(StoredObject& object, bool foreground);
+  // Takes its finalizers off too, as their controllers would.
+  void removeAtOnce(StoredObject& object);
   void unpin(StoredObject& object);
 
  private:

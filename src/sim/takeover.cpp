@@ -142,7 +142,6 @@ std::vector<Finding> unsupportedIn(const Value& object) {
 }
 
 std::unique_ptr<Simulation> rehearseTakeover(Scenario scenario, control::Options options) {
-  options.keepsSchedulerNames = true;
   auto simulation = std::make_unique<Simulation>(std::move(scenario), std::move(options));
   simulation->cluster().forgetRunTimes();
   simulation->run(kTakeoverHorizon);

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "dialect/core/fields.h"
+#include "dialect/jobs/job.h"
 #include "dialect/jobset/job_set.h"
 #include "dialect/kueue/names.h"
 #include "sim/workload_specs.h"
@@ -47,6 +48,17 @@ void writeJobStatus(const JobStatus& status, const std::optional<JobStatus>& bef
       status.suspended ? "Job suspended" : "Job resumed");
   set("Complete", status.complete, "CompletionsReached", "Reached expected number of succeeded pods");
   set("Failed", !status.failure.empty(), status.failure, failureMessage(status.failure));
+}
+
+// Every kind of job keeps its pod specs in a different place.
+void renameScheduler(manifest::Value& value, const std::vector<std::string>& names) {
+  if (value.isArray()) {
+    for (manifest::Value& item : value.editItems()) renameScheduler(item, names);
+  } else if (value.isObject() && value["containers"].isArray()) {
+    if (std::ranges::count(names, value["schedulerName"].text()) == 0) value.at("schedulerName") = names[0];
+  } else if (value.isObject()) {
+    for (const manifest::Member& member : value.members()) renameScheduler(value.at(member.key), names);
+  }
 }
 
 }  // namespace
@@ -102,6 +114,15 @@ void Workloads::claim(PodPlan& plan) const {
   auto spec = std::make_shared<dialect::PodSpec>(*pod.spec);
   spec->schedulerName = claimingSchedulers_[0];
   pod.spec = std::move(spec);
+}
+
+void Workloads::claim(StoredObject& object) const {
+  if (claimingSchedulers_.empty()) return;
+  const dialect::JobKind* job = dialect::findJobKind(object.kind->group, object.kind->name);
+  const bool waits = job != nullptr && job->canQueue()
+                         ? dialect::valueAt(object.value(), job->suspend) == manifest::Value(true)
+                         : object.kind->name == "Workload" && !dialect::isTrue(object.value(), "Admitted");
+  if (waits) renameScheduler(object.edit().at("spec"), claimingSchedulers_);
 }
 
 std::string Workloads::keeperKey(const dialect::Pod& pod) const {

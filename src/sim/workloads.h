@@ -30,6 +30,8 @@ class Workloads {
   // A controller has made this Job, or changed its spec. Throws InputError.
   void follow(StoredObject& object, bool isNew);
   // Any change to an object of the store.
+  // Gives muster's scheduler name to the pod templates of a job or a Workload that has yet to start.
+  void claim(StoredObject& object) const;
   void observe(StoredObject& object);
   void evict(SimPod& pod, const Cause& why, bool counted);
   // For the pods that this Job or JobSet is about to lose.

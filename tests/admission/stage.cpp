@@ -37,6 +37,7 @@ Stage::Stage(const std::string& config) {
 
 void Stage::restart() {
   controller = std::make_unique<control::Controller>(options_);
+  controller->keepReports();
   for (const control::Kind& kind : control::kinds())
     controller->setServed(kind, servesWorkloads || kind.name != "Workload");
   // JobSets stay as they are written.

@@ -69,7 +69,7 @@ class Stage {
   control::WriteOutcome carryOut(const control::Write& write);
   control::WriteOutcome applyPatch(const control::ObjectRef& ref, const manifest::Value& patch, bool status);
 
-  control::Options options_{.schedulerNames = {"muster"}, .live = true};
+  control::Options options_{.schedulerNames = {"muster"}, .mostCreatesUnderWay = 64, .choreDelay = 500};
   std::map<Key, manifest::Value> objects_;
   int version_ = 0;
 };

@@ -118,7 +118,8 @@ TEST(Canary, NoWorkloadIsPreemptedOffANodeOutside) {
 }
 
 TEST(Canary, WritesAndReportsNothingUntilItHasSeenTheNamespace) {
-  control::Controller controller({.schedulerNames = {"muster"}, .live = true, .namespaceSelector = "!keep-out"});
+  control::Controller controller({.schedulerNames = {"muster"}, .namespaceSelector = "!keep-out"});
+  controller.keepReports();
   const auto apply = [&](const std::string& yaml) {
     manifest::forEachYamlObject(yaml, [&](const Value& object) {
       controller.apply(*control::findKind(object["apiVersion"].text(), object["kind"].text()), object, kHour);

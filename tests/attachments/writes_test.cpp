@@ -68,7 +68,7 @@ class Writes : public testing::Test {
 
   std::string why(const std::string& name) { return controller_.explain("default", name).message; }
 
-  control::Controller controller_{{.live = true}};
+  control::Controller controller_{control::Options()};
   std::map<std::string, Value> objects_;
 
  private:

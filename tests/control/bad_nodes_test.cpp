@@ -13,7 +13,7 @@ constexpr const char* kRejected = "reason: UnexpectedAdmissionError, message: 'P
 
 // A live controller with the nodes a and b.
 struct Ward : World {
-  Ward() : World(true) {
+  Ward() {
     addNode("a", 8);
     addNode("b", 8);
   }

@@ -12,7 +12,7 @@ class LimitedBinds : public testing::Test {
     for (const char* name : {"a", "b", "c", "d", "e"}) world.setPod(name);
   }
 
-  World world{Options{.live = true, .mostBindsUnderWay = 2}};
+  World world{Options{.mostBindsUnderWay = 2}};
 };
 
 TEST_F(LimitedBinds, FollowAsOthersAreSettled) {

@@ -22,7 +22,7 @@ void handOver(World& from, World& to) {
 }
 
 TEST(Brakes, TheAutomaticLimitIsAQuarterAndAtLeast64) {
-  World world(true);
+  World world;
   world.addNode("n1", 200);
   world.step();
   EXPECT_EQ(world.controller.brakes().status().limit, 64);
@@ -51,7 +51,7 @@ TEST(Brakes, APauseLetsAnEvictionThatHasBegunFinish) {
 }
 
 TEST(Brakes, ARefusedEvictionDoesNotCount) {
-  World world(Options{.live = true, .maxEvicted = 1});
+  World world(Options{.maxEvicted = 1});
   world.addNode("n1", 1);
   runPods(world, "", {"a"});
   world.setPod("urgent", "", "priority: 1000");
@@ -64,7 +64,7 @@ TEST(Brakes, ARefusedEvictionDoesNotCount) {
 }
 
 TEST(Brakes, TheWindowOutlastsARestartAndThenPasses) {
-  const Options options{.live = true, .maxEvicted = 1};
+  const Options options{.maxEvicted = 1};
   World before(options);
   World after(options);
   for (World* world : {&before, &after}) {
@@ -95,7 +95,7 @@ std::string usesOf(World& world) {
 
 TEST(Brakes, EachAllowanceIsChargedRefundedAndStoredApart) {
   using enum Allowance;
-  World world(true);
+  World world;
   Brakes& brakes = world.controller.brakes();
   world.step();
   brakes.count({.evictions = {evictionOf(70, Guarantees), evictionOf(8, General)}});
@@ -107,26 +107,26 @@ TEST(Brakes, EachAllowanceIsChargedRefundedAndStoredApart) {
   brakes.refund(evictionOf(60, General));
   EXPECT_EQ(usesOf(world), "8 74!");
 
-  World restarted(true);
+  World restarted;
   handOver(world, restarted);
   EXPECT_EQ(usesOf(restarted), "8 74!");
   restarted.step(kEvictionWindow - kMinute);
   EXPECT_EQ(usesOf(restarted), "0 4");
 
-  World numeric(Options{.live = true, .maxEvicted = 80});
+  World numeric(Options{.maxEvicted = 80});
   handOver(world, numeric);
   EXPECT_EQ(usesOf(numeric), "82! 0");
 }
 
 TEST(Brakes, AWindowThatNamesNoAllowanceIsTheGeneralOne) {
-  World world(true);
+  World world;
   world.controller.brakes().restore(manifest::parseJson(
       fmt::format(R"({{"evicted": [{{"at": "{}", "accelerators": 64}}]}})", formatTimestamp(world.now))));
   EXPECT_EQ(usesOf(world), "64! 0");
 }
 
 TEST(Brakes, ADamagedRecordIsLeftOutAndAnUnknownWordPauses) {
-  World world(true);
+  World world;
   const manifest::Value map = manifest::parseJson(R"({"data": {"pause": "true", "state.json": "{\"evicted\": 3}"}})");
   serve::restoreBrakeState(map, world.controller);
   EXPECT_EQ(world.controller.brakes().status().general.evicted, 0);
@@ -135,9 +135,9 @@ TEST(Brakes, ADamagedRecordIsLeftOutAndAnUnknownWordPauses) {
 }
 
 TEST(GangTimers, AStaleGangIsReleasedOnTimeAcrossARestart) {
-  World before(true);
-  World after(true);
-  World refilled(true);
+  World before;
+  World after;
+  World refilled;
   for (World* world : {&before, &after, &refilled}) {
     world->addNode("n1", 1);
     world->apply(kaiQueue("team", 2));
@@ -159,8 +159,8 @@ TEST(GangTimers, AStaleGangIsReleasedOnTimeAcrossARestart) {
 }
 
 TEST(GangTimers, ThePreemptionDelayCountsFromAnEvictionBeforeARestart) {
-  World before(true);
-  World after(true);
+  World before;
+  World after;
   for (World* world : {&before, &after}) {
     world->addNode("n1", 1);
     world->apply(kaiGroup("g", "minMember: 1, preemptionDelay: 10m"));

@@ -19,9 +19,7 @@ class Churn {
  public:
   explicit Churn(unsigned seed)
       : random_(seed),
-        world_(Options{.schedulerNames = {"default-scheduler"},
-                       .live = seed % 2 == 0,
-                       .mostBindsUnderWay = seed % 3 == 0 ? 1 : SIZE_MAX}) {
+        world_(Options{.schedulerNames = {"default-scheduler"}, .mostBindsUnderWay = seed % 3 == 0 ? 1 : SIZE_MAX}) {
     for (int node = 0; node < kChurnNodes; ++node) world_.addNode(fmt::format("n{}", node), kChurnGpus);
     world_.apply("{apiVersion: scheduling.k8s.io/v1, kind: PriorityClass, metadata: {name: high}, value: 10}");
   }

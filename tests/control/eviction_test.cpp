@@ -36,7 +36,7 @@ TEST(Evictions, AJobEvictedWholeIsSuspendedUntilItsPodsAreGone) {
 }
 
 TEST(Evictions, AVictimThatCouldFailItsJobLeavesItOnceItIsBeingDeleted) {
-  World world(true);
+  World world;
   world.apply(job("parallelism: 2, selector: {matchLabels: {uid: u}}, podFailurePolicy: {rules: [{action: FailJob}]}"));
   fill(world, ownedBy("Job", "j"));
   addClaimant(world);
@@ -128,23 +128,8 @@ std::string budget(const std::string& name, const std::string& rest) {
   return "{apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {name: " + name + "}, " + rest + "}";
 }
 
-TEST(Budgets, AreWorkedOutFromTheirSpecOffline) {
-  World world;
-  fill(world, "labels: {app: web}");
-  world.apply(budget("web", "spec: {maxUnavailable: 50%, selector: {matchLabels: {app: web}}}"));
-  addClaimant(world);
-  addClaimant(world, "urgent2");
-  const std::string write = world.step();
-  ASSERT_TRUE(write == "evict a" || write == "evict b") << write;
-  world.settle(write);
-  world.removePod(write.substr(6));
-  EXPECT_EQ(world.step(kMinute), "bind urgent");
-  world.controller.remove(kindFor(Role::DisruptionBudget), "default", "web");
-  EXPECT_TRUE(world.step(kMinute).starts_with("evict"));
-}
-
 TEST(Budgets, AStaleStatusDoesNotAllowTheSameEvictionTwice) {
-  World world(true);
+  World world;
   fill(world, "labels: {app: web}");
   const std::string web =
       budget("web", "spec: {minAvailable: 1, selector: {}}, status: {disruptionsAllowed: 1, desiredHealthy: 1}");
@@ -159,7 +144,8 @@ TEST(Budgets, AStaleStatusDoesNotAllowTheSameEvictionTwice) {
 TEST(Budgets, APodUnderTwoIsNoVictim) {
   World world;
   fill(world, "labels: {app: web}");
-  for (const char* name : {"one", "two"}) world.apply(budget(name, "spec: {minAvailable: 0, selector: {}}"));
+  for (const char* name : {"one", "two"})
+    world.apply(budget(name, "spec: {minAvailable: 0, selector: {}}, status: {disruptionsAllowed: 2}"));
   addClaimant(world);
   EXPECT_EQ(world.step(), "");
 }

@@ -11,7 +11,7 @@ namespace {
 
 // A Job whose two ranks run on the nodes a and b. The node c is idle.
 struct TwoRanks : World {
-  TwoRanks() : World({.live = true, .onAttempt = [this](const Attempt& attempt) { attempts.push_back(attempt); }}) {
+  TwoRanks() : World({.onAttempt = [this](const Attempt& attempt) { attempts.push_back(attempt); }}) {
     for (const char* node : {"a", "b", "c"}) addNode(node, 1);
     apply(
         "{apiVersion: batch/v1, kind: Job, metadata: {name: train}, spec: {completionMode: Indexed, parallelism: 2, "

@@ -10,6 +10,8 @@ namespace {
 TEST(ExternalGroups, PodsOfSeveralJobsWaitForTheirGroupAndStartTogether) {
   World world;
   world.addNode("n1", 8);
+  for (const std::string job : {"one", "two"})
+    world.apply("{apiVersion: batch/v1, kind: Job, metadata: {name: " + job + "}}");
   world.setPod("a", inKaiGroup("g") + ", " + ownedBy("Job", "one"));
   EXPECT_EQ(world.step(), "");
   EXPECT_EQ(world.why("a"), "waiting for PodGroup default/g, which does not exist");
@@ -70,7 +72,7 @@ TEST(ExternalGroups, AMalformedOneFreezesOnlyItsOwnPods) {
 }
 
 TEST(AutomaticGroups, APodThatOvertakesItsOwnerWaitsForIt) {
-  World world(true);
+  World world;
   world.addNode("n1", 8);
   world.step();
   world.setPod("a", ownedBy("Job", "j"));

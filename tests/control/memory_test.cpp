@@ -19,6 +19,7 @@ class Turnover {
   static constexpr int kGangSize = 8;
 
   Turnover() {
+    controller_.keepReports();
     manifest::Value node = manifest::parseYaml("status: {allocatable: {cpu: 64, memory: 1Ti, nvidia.com/gpu: 8}}");
     // One gang of each wave finds no room.
     for (int index = 1; index < kGangs; ++index) {
@@ -73,7 +74,7 @@ spec:
     return std::move(next.writes);
   }
 
-  Controller controller_{{.live = true}};
+  Controller controller_{control::Options()};
   Time now_ = 0;
   int serial_ = 0;
 };

@@ -101,7 +101,7 @@ std::vector<Kind> only(const std::vector<Report>& reports) {
 }
 
 TEST(Reports, SayEachReasonOnceAndAgainAfterAFailure) {
-  World world(true);
+  World world;
   world.addNode("n1", 0);
   world.setPod("a");
   const std::vector<Report> first = world.reports(kSecond);
@@ -117,7 +117,7 @@ TEST(Reports, SayEachReasonOnceAndAgainAfterAFailure) {
 }
 
 TEST(Reports, MarkUnschedulableFalseLeavesOnlyTheEvent) {
-  World world(true);
+  World world;
   world.apply(kaiGroup("g", "markUnschedulable: false"));
   world.setPod("a", inKaiGroup("g") + ", labels: {kai.scheduler/subgroup-name: extra}");
   const std::vector<Report> reports = world.reports(kSecond);
@@ -126,7 +126,7 @@ TEST(Reports, MarkUnschedulableFalseLeavesOnlyTheEvent) {
 }
 
 TEST(Reports, AVolcanoGroupWithNoPodsIsInqueueOnceItsQueueAdmitsIt) {
-  World world(true);
+  World world;
   const auto setCapability = [&](const std::string& cpus) {
     world.apply(
         "{apiVersion: scheduling.volcano.sh/v1beta1, kind: Queue, metadata: {name: q}, spec: {capability: {cpu: " +

@@ -20,7 +20,7 @@ std::string summary(const Delete& removal) { return "delete " + removal.object.n
 
 }  // namespace
 
-World::World(bool live) : controller({.schedulerNames = {"default-scheduler"}, .live = live}) {}
+World::World(const Options& options) : controller(options) { controller.keepReports(); }
 
 void World::apply(const std::string& yaml) {
   manifest::forEachYamlObject(yaml, [this](const manifest::Value& object) {

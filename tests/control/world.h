@@ -9,8 +9,7 @@ namespace muster::control {
 // A controller whose objects and outcomes the test supplies by hand. Everything is in the namespace `default`.
 class World {
  public:
-  explicit World(bool live = false);
-  explicit World(const Options& options) : controller(options) {}
+  explicit World(const Options& options = {.schedulerNames = {"default-scheduler"}});
 
   void apply(const std::string& yaml);
   void addNode(const std::string& name, int gpus, const std::string& labels = "");

@@ -145,7 +145,7 @@ class Differential : public testing::Test {
   // The objects come as `serve` gets them, through its watches and decoders.
   FeasibleSets askMuster(const std::vector<Value>& probes) {
     control::Controller controller(
-        {.settings = {.allocate = false, .reserve = false, .preempt = false, .reclaim = false}, .live = true});
+        {.settings = {.allocate = false, .reserve = false, .preempt = false, .reclaim = false}});
     std::deque<kube::Watch> watches;
     std::vector resources{kube::resources::namespaces(), kube::resources::nodes(), kube::resources::pods()};
     for (const control::Kind& kind : control::kinds()) {

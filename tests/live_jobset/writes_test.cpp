@@ -12,7 +12,7 @@ using control::WriteOutcome;
 
 TEST(LiveWrites, TheControllerSeesEachResultFirstAndNothingOlderLater) {
   LiveCluster cluster({.scheduler = local::Scheduler::None, .installCrds = false});
-  control::Controller controller({.schedulerNames = {"muster"}, .live = true});
+  control::Controller controller({.schedulerNames = {"muster"}});
   // The pod's label n as the controller has it, or -1.
   const auto known = [&] {
     const dialect::Pod* pod = controller.findPod("default", "p");

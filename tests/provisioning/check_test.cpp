@@ -113,7 +113,7 @@ class FlexCheck : public testing::Test {
     return names;
   }
 
-  Outbox outbox{true};
+  Outbox outbox;
   Peers peers;
   bool hasRequests = true;
   std::unique_ptr<Reconciler> reconciler =

@@ -15,7 +15,7 @@ constexpr Time kNoon = 1'800'000'000'000;
 class Watcher {
  public:
   explicit Watcher(const std::string& objects = "")
-      : controller_({.live = true, .onAttempt = [this](const Attempt& attempt) { logged.push_back(attempt); }}) {
+      : controller_({.onAttempt = [this](const Attempt& attempt) { logged.push_back(attempt); }}) {
     apply(gpuNode("n1", 64) + objects);
   }
 

@@ -130,6 +130,8 @@ class Admitter final : public Admission {
     return due ? 0 : std::min(desk_.entries.next(), pastUse_.next());
   }
 
+  bool idle() const override { return nextStep() > 0 && desk_.entries.idle(); }
+
   void addReports(Time now, size_t limit, std::vector<Report>& reports) override {
     bulletin_.addReports(now, limit, reports);
   }

@@ -109,14 +109,14 @@ void Bulletin::schedule(Entry& entry, Time time) {
 }
 
 void Bulletin::noteTurn(Entry& entry, Time now) {
-  if (!desk_.context.options.live) return;
+  if (!desk_.context.outbox.keepsReports()) return;
   const bool waits = entry.workload && entry.stage == Stage::Waiting && !entry.grant;
   schedule(entry, waits ? std::min(entry.reportAt, now + kFirstWaitingReport) : kNever);
   noteChange(now);
 }
 
 void Bulletin::noteChange(Time now) {
-  if (!desk_.context.options.live) return;
+  if (!desk_.context.outbox.keepsReports()) return;
   queuesDue_ = std::min(queuesDue_, std::max(now + kFirstWaitingReport / 3, queuesReportedAt_ + kCounterPause));
 }
 

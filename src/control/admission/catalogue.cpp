@@ -248,9 +248,9 @@ void Catalogue::commitQueues() {
   }
   for (auto& [name, queue] : clusterQueues) {
     const Cause before = std::exchange(queue.inactive, inactivityOf(queue));
-    // Live, the rest often pass while the objects are applied one by one, and the queue's status says them.
-    const bool worthSaying =
-        queue.inactive.reason == "Invalid" || (!context_.options.live && queue.inactive.reason.ends_with("NotFound"));
+    // The rest often pass while the objects are applied one by one, so they are left to the status if it is kept.
+    const bool worthSaying = queue.inactive.reason == "Invalid" ||
+                             (!context_.outbox.keepsReports() && queue.inactive.reason.ends_with("NotFound"));
     if (worthSaying && queue.inactive != before && queue.problem.empty())
       context_.outbox.problem(queue.ref, queue.inactive.message);
     model::Queue described = modelOf(queue);

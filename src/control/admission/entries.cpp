@@ -263,6 +263,12 @@ Entry* Entries::take(Time now) {
   return entry;
 }
 
+bool Entries::idle() const {
+  constexpr int kRoutineFailures = 5;
+  const auto keepsFailing = [](const auto& timer) { return timer.second->failures >= kRoutineFailures; };
+  return touched_.empty() && std::ranges::all_of(timers_, keepsFailing);
+}
+
 Time Entries::next() const { return !touched_.empty() ? 0 : timers_.empty() ? kNever : timers_.begin()->first.first; }
 
 }  // namespace muster::control::admission

@@ -97,6 +97,8 @@ class Entries {
   // The next to look at, or null.
   Entry* take(Time now);
   Time next() const;
+  // Whether all timers are of writes that keep failing.
+  bool idle() const;
 
   // Once the first lists are in, an unlabelled job is kept only where a default queue could take it.
   bool listed = false;

@@ -98,9 +98,7 @@ void PastUse::update(Time now) {
       record.sampled = record.average;
       record.sampledAt = now;
     }
-    // A simulation must end, and samples whenever something else happens.
-    if (desk_.context.options.live)
-      next_ = std::min(next_, record.sampledAt + std::max(kSecond, config->usageSamplingInterval));
+    next_ = std::min(next_, record.sampledAt + std::max(kSecond, config->usageSamplingInterval));
     rank(key, record, members[&record]);
   }
 }

@@ -10,9 +10,6 @@
 namespace muster::control::admission {
 namespace {
 
-// Enough to keep the API server busy, and few enough that an admission never queues behind a backlog of them.
-constexpr size_t kMostCreates = 64;
-
 const ObjectRef& targetOf(const Batch::Item& item) {
   return std::visit([](const auto& action) -> const ObjectRef& { return action.object; }, item.action);
 }
@@ -29,26 +26,24 @@ size_t fingerprintOf(const Batch& batch) {
 }  // namespace
 
 bool Sender::mayWrite(Entry& entry, Time now) {
-  constexpr int kMostOfflineFailures = 5;
   now_ = now;
   if (entry.writes > 0) return false;
   if (now >= entry.retryAt) return true;
-  // A simulation must end.
-  if (context_.options.live || entry.failures < kMostOfflineFailures) entries_.touchAt(entry.retryAt, entry);
+  entries_.touchAt(entry.retryAt, entry);
   return false;
 }
 
 // A job that ends within the delay is spared the write altogether.
 bool Sender::postpone(Entry& entry, Time now) {
-  constexpr Duration kChoreDelay = 500;
   constexpr Duration kLongestChoreDelay = kMinute;
   constexpr size_t kBusy = 16;
-  if (!context_.options.live) return false;
+  const Duration delay = context_.options.choreDelay;
+  if (delay == 0) return false;
   entry.choreSince = std::min(entry.choreSince, now);
   const Duration waited = now - entry.choreSince;
-  if (waited >= kLongestChoreDelay || (waited >= kChoreDelay && underWay_ < kBusy)) return false;
+  if (waited >= kLongestChoreDelay || (waited >= delay && underWay_ < kBusy)) return false;
   // Spread out, so that a backlog does not come due at once.
-  entries_.touchAt(now + kChoreDelay + waited / 4 + static_cast<Duration>(entry.serial * 37 % 100), entry);
+  entries_.touchAt(now + delay + waited / 4 + static_cast<Duration>(entry.serial * 37 % 100), entry);
   return true;
 }
 
@@ -59,7 +54,7 @@ void Sender::send(Entry& entry, Batch batch, Time now) {
     entry.lastWrites = 0;
     return;
   }
-  if (context_.options.live && std::holds_alternative<Create>(batch.items[0].action) &&
+  if (context_.options.mostCreatesUnderWay != SIZE_MAX && std::holds_alternative<Create>(batch.items[0].action) &&
       !released_.contains(entry.serial)) {
     uncreated_.emplace(std::tuple(-int64_t{batch.priority}, entry.created, entry.serial),
                        Entries::Key(entry.namespaceName, entry.name));
@@ -75,11 +70,13 @@ void Sender::send(Entry& entry, Batch batch, Time now) {
   for (Batch::Item& item : batch.items) transmit(entry, std::move(item));
 }
 
-bool Sender::mayReleaseCreates() const { return !uncreated_.empty() && creating_ < kMostCreates; }
+bool Sender::mayReleaseCreates() const {
+  return !uncreated_.empty() && creating_ < context_.options.mostCreatesUnderWay;
+}
 
 void Sender::releaseCreates() {
   released_.clear();
-  while (!uncreated_.empty() && creating_ + released_.size() < kMostCreates) {
+  while (!uncreated_.empty() && creating_ + released_.size() < context_.options.mostCreatesUnderWay) {
     if (Entry* entry = entries_.find(uncreated_.begin()->second)) {
       released_.insert(entry->serial);
       entries_.touch(*entry);

@@ -165,7 +165,7 @@ void Turn::findHold() {
     hold = {"Deactivated", evicted.reason.starts_with("Deactivated") ? evicted.message : "The workload is deactivated"};
   } else if (isDeleted(workload_) || (job_ ? job_->deleted() : entry_.jobGone)) {
     hold = {"Misconfigured", "it is being deleted"};
-  } else if (!job_ && ownedByKnownKind() && desk_.context.options.live) {
+  } else if (!job_ && ownedByKnownKind()) {
     hold = {"Misconfigured", "the job that owns it is not in this queue, or does not exist"};
   } else if (!entry_.malformed.empty() || !unsupported.empty()) {
     hold = {"Misconfigured", entry_.malformed.empty() ? unsupported : entry_.malformed};

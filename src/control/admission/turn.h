@@ -12,7 +12,7 @@ struct Desk {
   Entries entries{catalogue};
   Sender sender{context, entries};
   // The cluster has the Workload kind.
-  bool served = !context.options.live;
+  bool served = false;
   Time firstStep = kNever;
 
   bool acts() const { return served && !context.peers.kueue; }

@@ -44,10 +44,7 @@ bool Turn::willBindPods(const kueue::DecodedPodSets& decoded) const {
   const auto ours = [&](const auto& spec) {
     return names.empty() || std::ranges::count(names, spec->schedulerName.view()) > 0;
   };
-  // A simulation schedules every pod that is still to come.
-  const bool toCome = entry_.id == model::kNone ? !job_ || !job_->started() : entry_.linked;
-  const bool simulated = !desk_.context.options.live && !desk_.context.options.keepsSchedulerNames && toCome;
-  if (!simulated && !std::ranges::all_of(decoded.specs, ours)) return false;
+  if (!std::ranges::all_of(decoded.specs, ours)) return false;
   if (job_) return job_->traceable();
   if (entry_.jobGone) return entry_.linked;
   // Another controller's pods are sure to name their Workload only where Kueue's own placement would need that.

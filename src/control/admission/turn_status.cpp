@@ -152,17 +152,10 @@ bool Turn::obeyChecks(Value& next) {
 }
 
 bool Turn::obeyPodsReady(Value& next) {
-  constexpr int64_t kMostOfflineRequeues = 8;
   const auto& policy = catalogue_.config().waitForPodsReady;
   const Brakes& brakes = desk_.context.brakes;
   if (!policy || dialect::isTrue(next, kueue::kPodsReady) || brakes.pause() != Pause::None) return false;
   const int64_t requeues = next["status"]["requeueState"]["count"].integer();
-  if (!desk_.context.options.live) {
-    // A simulation has no controller to report for other kinds, and must end.
-    const std::string_view kind = job_ ? job_->objects()[0]["kind"].text() : "";
-    if (kind != "Job" && kind != "JobSet" && kind != "Pod") return false;
-    if (!policy->backoffLimitCount && requeues >= kMostOfflineRequeues) return false;
-  }
   const bool recovering = kueue::causeOf(next, kueue::kPodsReady).reason == "WaitForRecovery";
   // Its pods could not be bound during a pause, so the time starts again after one.
   const Time since =
@@ -202,7 +195,7 @@ void Turn::obeyTimeLimit(Value& next) {
 void Turn::releaseOnceStopped(Value& next) {
   if (!dialect::isTrue(next, kueue::kEvicted)) return;
   const bool ownerless = workload_["metadata"]["ownerReferences"].items().empty();
-  if (job_ ? job_->hasActivePods() || !job_->stop(workload_).empty() : !ownerless && desk_.context.options.live) {
+  if (job_ ? job_->hasActivePods() || !job_->stop(workload_).empty() : !ownerless) {
     return;
   }
   // Whoever acts on an eviction must get to see it while the quota is held.

@@ -290,7 +290,7 @@ bool Turn::editJob(const std::vector<kueue::JobEdit>& edits, const Cause& event)
 }
 
 void Turn::announce(const Cause& cause, bool warning, bool onJob) {
-  if (!desk_.context.options.live || (onJob && entry_.members.empty())) return;
+  if (!desk_.context.outbox.keepsReports() || (onJob && entry_.members.empty())) return;
   events_.push_back(
       {onJob ? entry_.members.begin()->second.ref() : entry_.workload->ref(), warning, cause.reason, cause.message});
 }

@@ -4,8 +4,6 @@
 
 #include "base/error.h"
 #include "control/assembly/parts.h"
-#include "control/attachments.h"
-#include "control/history/tracker.h"
 #include "control/jobset/job_sets.h"
 #include "control/node_care.h"
 #include "control/provisioning/provisioning.h"
@@ -38,22 +36,29 @@ Options withConfiguredAdmission(Options options) {
 Controller::Parts::Parts(Options chosen)
     : options(withConfiguredAdmission(std::move(chosen))),
       engine(options.settings, options.stopwatch),
-      outbox(options.live),
-      budgets(engine, options.live),
-      pods(options, confinement, engine, agenda, outbox, priorities, owners, groups, budgets) {
-  reconcilers.push_back(jobset::makeReconciler(context));
-  reconcilers.push_back(makeProvisioning(outbox, peers, [this](const Kind& kind) { return context.serves(kind); }));
-  std::unique_ptr<Admission> made = makeAdmission(context);
-  admission = made.get();
-  reconcilers.push_back(std::move(made));
-  reconcilers.push_back(makeAttachments(context));
-  reconcilers.push_back(makeStopMarks(context));
-  if (options.onAttempt) {
-    std::unique_ptr<AttemptTracker> tracker = makeAttemptTracker(context);
-    attempts = tracker.get();
-    reconcilers.push_back(std::move(tracker));
-  }
-  nodeCare = reconcilers.emplace_back(makeNodeCare(context)).get();
+      jobSets(jobset::makeReconciler(context)),
+      provisioning(makeProvisioning(outbox, peers, [this](const Kind& kind) { return context.serves(kind); })),
+      admission(makeAdmission(context)),
+      stopMarks(makeStopMarks(context)),
+      attempts(options.onAttempt ? makeAttemptTracker(context) : nullptr),
+      nodeCare(makeNodeCare(context)),
+      reconcilers{jobSets.get(),   provisioning.get(), admission.get(), attachments.get(),
+                  stopMarks.get(), attempts.get(),     nodeCare.get()} {
+  std::erase(reconcilers, nullptr);
+}
+
+AttachmentHooks Controller::Parts::attachmentHooks() {
+  return {
+      .sendBind = [this](TrackedPod& record, Time now) { pods.sendBind(record, now); },
+      .takeBack = [this](TrackedPod& record, std::string_view reason, Time now) { pods.takeBack(record, reason, now); },
+      .templatesChanged = [this] { groups.lookUpTemplatesAgain(); }};
+}
+
+// Returns when the next step is due, apart from the timers of the brakes and the reconcilers.
+Time Controller::Parts::nextDecision() {
+  if (hasChanges() || !outbox.empty()) return lastStep;
+  const Time decision = deciding ? engine.untimed().nextDecision() : firstStep + kStartupPatience;
+  return std::min({decision, agenda.nextTimer(), evictions.nextTimer()});
 }
 
 // Returns the time, which never steps back as the wall clock can.
@@ -177,12 +182,18 @@ size_t Controller::unsentBinds() const { return parts_->pods.unsentBinds(); }
 
 Time Controller::nextStep() const {
   Parts& parts = *parts_;
-  if (parts.hasChanges() || !parts.outbox.empty()) return parts.lastStep;
-  const Time decision = parts.deciding ? parts.engine.untimed().nextDecision() : parts.firstStep + kStartupPatience;
-  Time next = std::min({decision, parts.agenda.nextTimer(), parts.evictions.nextTimer(), parts.brakes.nextTimer()});
+  Time next = std::min(parts.nextDecision(), parts.brakes.nextTimer());
   for (const auto& reconciler : parts.reconcilers) next = std::min(next, reconciler->nextStep());
   return std::clamp(next, parts.lastStep, kNever);
 }
+
+bool Controller::idle() const {
+  Parts& parts = *parts_;
+  const bool brakeMayOpen = parts.brakes.nextTimer() != kNever && evictionLimitOf(parts.options) != kNoEvictionLimit;
+  return parts.nextDecision() >= kNever && !brakeMayOpen && std::ranges::all_of(parts.reconcilers, &Reconciler::idle);
+}
+
+void Controller::keepReports() { parts_->outbox.keepReports(); }
 
 std::vector<Report> Controller::takeReports(Time now, size_t limit) {
   Parts& parts = *parts_;
@@ -268,6 +279,8 @@ const dialect::Pod* Controller::findPod(const Symbol& namespaceName, std::string
   return record == nullptr ? nullptr : &record->pod;
 }
 
+const model::Node* Controller::findNode(const Symbol& name) const { return parts_->topologies.findNode(name); }
+
 std::vector<model::QueueState> Controller::queues() { return parts_->engine.untimed().queues(); }
 
 std::optional<Queueing> Controller::queueing(const Kind& kind, const Symbol& namespaceName, std::string_view name,
@@ -284,7 +297,7 @@ std::map<std::string, int64_t> Controller::workloadEvictions() const { return pa
 
 model::GpuCounts Controller::gpuCounts() { return parts_->engine.untimed().gpuCounts(); }
 
-std::vector<Attempt> Controller::runningAttempts() const {
+std::vector<Attempt> Controller::runningAttempts() {
   return parts_->attempts != nullptr ? parts_->attempts->running() : std::vector<Attempt>();
 }
 

@@ -229,7 +229,7 @@ void Controller::setOwner(const manifest::Value& object, Time arrival) {
     parts_->owners.set(
         space.empty() ? "default" : space,
         dialect::decodeOwner(object, object["apiVersion"].text(), object["kind"].text(), arrival, problem),
-        parts_->outbox.live());
+        /*fetched=*/true);
   };
   try {
     set({});

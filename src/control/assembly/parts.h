@@ -1,13 +1,14 @@
 #pragma once
 
 #include "control/admission/admission.h"
+#include "control/attachments/coordinator.h"
 #include "control/evictions.h"
+#include "control/history/tracker.h"
 #include "control/reconciler.h"
 #include "control/reporter.h"
+#include "control/setbacks.h"
 
 namespace muster::control {
-
-class AttemptTracker;
 
 struct Controller::Parts {
   explicit Parts(Options chosen);
@@ -23,6 +24,8 @@ struct Controller::Parts {
   void commitPods(Time now);
   void decide(Time now);
   Step takeStep();
+  AttachmentHooks attachmentHooks();
+  Time nextDecision();
   bool hasChanges() const {
     return nodesChanged || !agenda.empty() || groups.changed() || budgets.changed() || queues.changed() ||
            topologies.changed() || priorities.changed() || confinement.changed() || brakes.changed();
@@ -38,19 +41,25 @@ struct Controller::Parts {
   Owners owners{agenda, outbox};
   QueueIndex queues{engine, outbox};
   Topologies topologies{engine};
-  Budgets budgets;
+  Budgets budgets{engine};
+  Setbacks setbacks{engine, topologies};
+  std::unique_ptr<Attachments> attachments = makeAttachments(engine, agenda, outbox, topologies, attachmentHooks());
   Brakes brakes{options, engine, outbox};
-  Groups groups{options, engine, agenda, outbox, brakes, priorities, queues, topologies};
-  Pods pods;
+  Groups groups{options, engine, agenda, outbox, brakes, priorities, queues, topologies, *attachments};
+  Pods pods{options, confinement, engine, agenda, outbox, priorities, owners, groups, budgets, *attachments, setbacks};
   Evictions evictions{agenda, outbox, owners, pods, brakes};
   Reporter reporter{engine, outbox, queues, groups, pods};
-  Context context{options, peers,      confinement, engine, outbox, agenda, priorities,
-                  queues,  topologies, owners,      groups, pods,   brakes};
-  std::vector<std::unique_ptr<Reconciler>> reconcilers;
-  // Among them.
-  Admission* admission = nullptr;
-  Reconciler* nodeCare = nullptr;
-  AttemptTracker* attempts = nullptr;
+  Context context{options, peers,      confinement, engine, outbox, agenda,   priorities,
+                  queues,  topologies, owners,      groups, pods,   setbacks, brakes};
+  std::unique_ptr<Reconciler> jobSets;
+  std::unique_ptr<Reconciler> provisioning;
+  std::unique_ptr<Admission> admission;
+  std::unique_ptr<Reconciler> stopMarks;
+  // Null without Options::onAttempt.
+  std::unique_ptr<AttemptTracker> attempts;
+  std::unique_ptr<Reconciler> nodeCare;
+  // All of the above and the attachments, in the order in which they act.
+  std::vector<Reconciler*> reconcilers;
 
   bool nodesChanged = false;
   bool deciding = false;

@@ -5,9 +5,8 @@ namespace muster::control::attachments {
 void AttachLimits::setCsiNode(const Symbol& name, const manifest::Value* object) {
   changed_.insert(name);
   Node& node = nodes_[name];
-  node.drivers = object != nullptr ? dialect::volumes::decodeCsiNode(*object) : dialect::volumes::NodeDrivers();
-  for (const model::Amount& limit : node.drivers.attachLimits)
-    newDriver_ |= limitedDrivers_.insert(limit.resource).second;
+  node.limits = object != nullptr ? dialect::volumes::decodeCsiNode(*object).attachLimits : model::Resources();
+  for (const model::Amount& limit : node.limits) newDriver_ |= limitedDrivers_.insert(limit.resource).second;
 }
 
 void AttachLimits::setAttachment(const Symbol& name, const manifest::Value* object) {
@@ -35,9 +34,8 @@ void AttachLimits::noteUse(const Symbol& volume, const Symbol& node, bool ended)
     if (attachment.volume != volume) continue;
     changed_.insert(node);
     if (!ended) continue;
-    // Offline nothing ever deletes the attachment.
-    attachment.detachingUntil = host_.live() ? host_.now + kCleanUpTime : kNever;
-    if (host_.live()) deadlines_.add(attachment.detachingUntil, node);
+    attachment.detachingUntil = host_.now + kCleanUpTime;
+    deadlines_.add(attachment.detachingUntil, node);
   }
 }
 
@@ -45,25 +43,15 @@ bool AttachLimits::commit() {
   deadlines_.moveDue(host_.now, changed_);
   for (const Symbol& name : std::exchange(changed_, {})) {
     Node& node = nodes_[name];
-    model::Resources left = node.drivers.attachLimits;
+    model::Resources left = node.limits;
     for (const auto& [id, attachment] : node.attachments) {
       if (attachment.detachingUntil > host_.now || accounted_(attachment.volume, name)) continue;
       for (model::Amount& limit : left) limit.value -= limit.resource == attachment.driver ? 1 : 0;
     }
     if (std::exchange(node.told, left) != left) host_.engine->setAttachLimits(name, left);
-    if (left.empty() && node.attachments.empty() && node.drivers.topologyKeys.empty()) nodes_.erase(name);
+    if (left.empty() && node.attachments.empty()) nodes_.erase(name);
   }
   return std::exchange(newDriver_, false);
-}
-
-std::vector<Symbol> AttachLimits::topologyKeys(const Symbol& driver, const Symbol& node) const {
-  std::vector<Symbol> keys;
-  const auto found = nodes_.find(node);
-  if (found == nodes_.end()) return keys;
-  for (const auto& [owner, key] : found->second.drivers.topologyKeys) {
-    if (owner == driver) keys.push_back(key);
-  }
-  return keys;
 }
 
 }  // namespace muster::control::attachments

@@ -23,8 +23,6 @@ class AttachLimits {
   Time nextStep() const { return deadlines_.next(); }
 
   bool limits(const Symbol& driver) const { return limitedDrivers_.contains(driver); }
-  // The labels that describe where the driver's volumes are, as it says on that node.
-  std::vector<Symbol> topologyKeys(const Symbol& driver, const Symbol& node) const;
 
  private:
   struct Attachment {
@@ -33,7 +31,7 @@ class AttachLimits {
     Time detachingUntil = 0;
   };
   struct Node {
-    dialect::volumes::NodeDrivers drivers;
+    model::Resources limits;
     HashMap<Symbol, Attachment> attachments;
     model::Resources told;
   };

@@ -1,9 +1,9 @@
+#include "control/attachments/coordinator.h"
+
 #include <fmt/core.h>
 
-#include "control/attachments.h"
 #include "control/attachments/device_claims.h"
 #include "control/attachments/storage.h"
-#include "control/pods.h"
 #include "engine/fit/filter.h"
 
 namespace muster::control {
@@ -41,7 +41,10 @@ std::vector<model::DevicePick> picksFor(const model::Pod& placed, const Symbol& 
 
 class Coordinator final : public Attachments {
  public:
-  explicit Coordinator(Context& context) : context_(context) {}
+  Coordinator(TimedEngine& engine, Agenda& agenda, Outbox& outbox, const Topologies& topologies, AttachmentHooks hooks)
+      : agenda_(agenda),
+        hooks_(std::move(hooks)),
+        host_{engine, outbox, topologies, [this](TrackedPod& record) { wake(record); }} {}
 
   void observe(const ObjectRef& ref, const manifest::Value& object, Time /*arrival*/) override { read(ref, &object); }
   void forget(const ObjectRef& ref) override { read(ref, nullptr); }
@@ -70,7 +73,7 @@ class Coordinator final : public Attachments {
 
   void commit(Time now) override {
     host_.now = now;
-    for (const PodHandle& record : context_.agenda.sorted()) {
+    for (const PodHandle& record : agenda_.sorted()) {
       if (record->pod.spec->usesAttachments() || !links_.empty()) track(*record);
       if (stageOf_.empty() || (record->bindAssumed && record->currentPresence() == Presence::Placed)) continue;
       if (const auto staged = stageOf_.find(record->serial); staged != stageOf_.end())
@@ -135,7 +138,7 @@ class Coordinator final : public Attachments {
     stageOf_[record.serial] = key;
     dueStages_.insert(key);
     if (links == links_.end()) return true;
-    const model::Pod& placed = context_.engine.untimed().pod(record.id);
+    const model::Pod& placed = host_.engine.untimed().pod(record.id);
     forEachUse(
         record, links->second,
         [&](Storage::Entry& entry, const auto& use) {
@@ -155,12 +158,12 @@ class Coordinator final : public Attachments {
     if (ref.kind->role != Role::Attachment) return;
     stepAgain_ = true;
     ++version_;
-    context_.groups.lookUpTemplatesAgain();
+    hooks_.templatesChanged();
     if (!claims_.observe(ref, object)) storage_.observe(ref, object);
   }
 
   void wake(TrackedPod& record) {
-    context_.agenda.touch(record);
+    agenda_.touch(record);
     if (const auto staged = stageOf_.find(record.serial); staged != stageOf_.end()) dueStages_.insert(staged->second);
   }
 
@@ -219,7 +222,7 @@ class Coordinator final : public Attachments {
 
   // The wait can be long, and the node may have changed.
   bool nodeStillAdmits(const TrackedPod& record) const {
-    const model::Node* node = host_.findNode(record.pod.node);
+    const model::Node* node = host_.topologies.findNode(record.pod.node);
     const model::NodeFilter& filter = record.pod.spec->needs->nodes;
     return node != nullptr && engine::matchesSelector(filter, *node) && engine::matchesAffinity(filter, *node) &&
            engine::untoleratedTaint(filter, engine::withImpliedTaints(*node)) == nullptr;
@@ -291,7 +294,7 @@ class Coordinator final : public Attachments {
       if (broken) {
         takeBack(member, failures[at]);
       } else {
-        context_.pods.sendBind(member, host_.now);
+        hooks_.sendBind(member, host_.now);
       }
     }
     return true;
@@ -303,8 +306,8 @@ class Coordinator final : public Attachments {
         if (entry != nullptr) claims_.abandon(*entry);
       }
     }
-    if (!failure.empty()) context_.outbox.event({record.ref(), true, "FailedScheduling", failure});
-    context_.pods.takeBack(record, failure, host_.now);
+    if (!failure.empty()) host_.outbox.event({record.ref(), true, "FailedScheduling", failure});
+    hooks_.takeBack(record, failure, host_.now);
   }
 
   // The nomination gives the gang first call on its room after a restart.
@@ -312,8 +315,8 @@ class Coordinator final : public Attachments {
     for (; stage.announced < stage.members.size(); ++stage.announced) {
       TrackedPod& member = *stage.members[stage.announced];
       member.nominatedNode = member.pod.node;
-      context_.outbox.send(Nominate{member.ref(), member.pod.node});
-      context_.outbox.event(
+      host_.outbox.send(Nominate{member.ref(), member.pod.node});
+      host_.outbox.event(
           {member.ref(), false, "WaitingForVolumes",
            fmt::format("room is held on {} until its gang's volumes are ready", member.pod.node.view())});
     }
@@ -329,9 +332,9 @@ class Coordinator final : public Attachments {
     }
   }
 
-  Context& context_;
-  Host host_{context_.engine, context_.outbox, [this](TrackedPod& record) { wake(record); },
-             [this](const Symbol& name) { return context_.topologies.findNode(name); }};
+  Agenda& agenda_;
+  AttachmentHooks hooks_;
+  Host host_;
   Storage storage_{host_};
   DeviceClaims claims_{host_};
   // By the serials of pods, and of groups.
@@ -350,11 +353,9 @@ class Coordinator final : public Attachments {
 }  // namespace
 }  // namespace attachments
 
-std::unique_ptr<Reconciler> makeAttachments(Context& context) {
-  auto made = std::make_unique<attachments::Coordinator>(context);
-  context.pods.setAttachments(*made);
-  context.groups.setAttachments(*made);
-  return made;
+std::unique_ptr<Attachments> makeAttachments(TimedEngine& engine, Agenda& agenda, Outbox& outbox,
+                                             const Topologies& topologies, AttachmentHooks hooks) {
+  return std::make_unique<attachments::Coordinator>(engine, agenda, outbox, topologies, std::move(hooks));
 }
 
 }  // namespace muster::control

@@ -68,7 +68,6 @@ bool DeviceClaims::observe(const ObjectRef& ref, const Value* object) {
     if (object == nullptr) return true;
     templates_.emplace(
         key, Template{std::make_shared<const dra::ClaimSpec>(dra::decodeClaimSpec((*object)["spec"]["spec"]))});
-    for (const Key& waiting : std::exchange(ungenerated_, {})) host_.wakeAll(touch(waiting).users);
   } else if (kind == "ResourceClaim") {
     setClaim(key, object);
   } else {
@@ -81,7 +80,6 @@ void DeviceClaims::setClaim(const Key& key, const Value* object) {
   Entry& entry = touch(key);
   host_.wakeAll(entry.users);
   entry.problem.clear();
-  entry.generated = false;
   try {
     std::optional<dra::Claim> claim = object != nullptr ? std::optional(dra::decodeClaim(*object)) : std::nullopt;
     if (!claim || !entry.claim || claim->uid != entry.claim->uid) entry.plan.reset();
@@ -95,20 +93,10 @@ void DeviceClaims::setClaim(const Key& key, const Value* object) {
 
 DeviceClaims::Entry* DeviceClaims::entryFor(const dialect::Pod& pod, const dialect::ClaimUse& use) {
   const Symbol* given = use.claim.empty() ? model::findLabel(pod.claimNames, use.name) : &use.claim;
-  if (given != nullptr ? given->empty() : host_.live()) return nullptr;
-  // No real claim's name has a slash.
-  const Key key(pod.namespaceName, given != nullptr ? *given : Symbol(fmt::format("{}/{}", pod.name, use.name.view())));
+  if (given == nullptr || given->empty()) return nullptr;
+  const Key key(pod.namespaceName, *given);
   const auto known = entries_.find(key);
-  Entry& entry = known != entries_.end() ? known->second : touch(key);
-  if (given != nullptr || entry.claim) return &entry;
-  const auto source = templates_.find({pod.namespaceName, use.claimTemplate});
-  entry.generated = true;
-  if (source == templates_.end()) {
-    ungenerated_.insert(key);
-  } else {
-    touch(key).claim = dra::Claim{.spec = source->second.spec};
-  }
-  return &entry;
+  return known != entries_.end() ? &known->second : &touch(key);
 }
 
 void DeviceClaims::enter(Entry& entry, TrackedPod& record) { touch(entry.key).users.emplace(record.serial, &record); }
@@ -136,18 +124,8 @@ void DeviceClaims::commit() {
     Entry& entry = found->second;
     refresh(entry);
     if (entry.claim || !entry.users.empty() || entry.errand.inFlight) continue;
-    ungenerated_.erase(key);
     entries_.erase(found);
   }
-}
-
-// Offline. A claim is freed with the last pod that it is reserved for.
-void DeviceClaims::playClaimController(Entry& entry) {
-  if (entry.generated && entry.users.empty()) entry.claim.reset();
-  if (!entry.claim) return;
-  dra::Claim& claim = *entry.claim;
-  const size_t ended = std::erase_if(claim.reservedFor, [&](const auto& it) { return hasDeparted(entry, it); });
-  if (ended > 0 && claim.reservedFor.empty() && claim.protectedByFinalizer) claim.allocation.reset();
 }
 
 void DeviceClaims::refresh(Entry& entry) {
@@ -156,7 +134,6 @@ void DeviceClaims::refresh(Entry& entry) {
                       entry.reclaimAt <= host_.now);
   };
   const auto before = seenByUsers();
-  if (!host_.live()) playClaimController(entry);
   const auto seated = std::ranges::find_if(entry.users, [](const auto& it) { return isSeated(*it.second); });
   const TrackedPod* firstSeated = seated == entry.users.end() ? nullptr : seated->second;
   if (!entry.errand.inFlight) {

@@ -12,8 +12,6 @@ class DeviceClaims {
     std::optional<dialect::dra::Claim> claim;
     std::string problem;
     Users users;
-    // Offline: it was made from a template, and goes with its pod.
-    bool generated = false;
     std::vector<Stock::KindHandle> kinds;
 
     // The engine's choice, until the claim shows it.
@@ -73,7 +71,6 @@ class DeviceClaims {
   Entry& touch(const Key& key);
   void setClaim(const Key& key, const manifest::Value* object);
   void refresh(Entry& entry);
-  void playClaimController(Entry& entry);
   void judge(Entry& entry, const TrackedPod* firstSeated);
   void own(Entry& entry, const std::vector<Symbol>& keys);
   static bool wouldPay(const Entry& entry, const TrackedPod& record);
@@ -89,8 +86,6 @@ class DeviceClaims {
   std::set<Key> changed_;
   std::set<Key> toDeallocate_;
   Deadlines<Key> deadlines_;
-  // Offline: the claims whose template is missing.
-  std::set<Key> ungenerated_;
 };
 
 }  // namespace muster::control::attachments

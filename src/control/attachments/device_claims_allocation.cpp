@@ -56,14 +56,14 @@ std::string DeviceClaims::addClaimNeeds(Entry& entry, const Symbol& of, bool sha
 std::string DeviceClaims::addNeeds(Entry* entry, const TrackedPod& record, const dialect::ClaimUse& use,
                                    model::Needs& needs) {
   if (entry == nullptr && model::findLabel(record.pod.claimNames, use.name) != nullptr) return {};
-  if (entry == nullptr || (entry->generated && !entry->claim)) {
-    return fmt::format(
-        fmt::runtime(host_.live() ? "waiting for Kubernetes to make its claim from the ResourceClaimTemplate {}"
-                                  : "the ResourceClaimTemplate {} does not exist"),
-        use.claimTemplate.view());
+  if (entry == nullptr) {
+    const std::string_view source = use.claimTemplate.view();
+    if (!templates_.contains({record.pod.namespaceName, source}))
+      return fmt::format("the ResourceClaimTemplate {} does not exist", source);
+    return fmt::format("waiting for Kubernetes to make its claim from the ResourceClaimTemplate {}", source);
   }
   const std::string_view name = entry->key.second.view();
-  if (entry->claim && use.claim.empty() && host_.live() && entry->claim->owner.uid.view() != record.pod.uid)
+  if (entry->claim && use.claim.empty() && entry->claim->owner.uid.view() != record.pod.uid)
     return fmt::format("the ResourceClaim {} was not made for this pod", name);
   if (record.serial > entry->lastAdmitted && !isReservedFor(*entry->claim, record.pod))
     return fmt::format("the ResourceClaim {} can serve no more than {} pods", name, dra::kMostConsumers);
@@ -110,7 +110,7 @@ Progress DeviceClaims::advance(Entry& entry, const TrackedPod& record) {
   if (entry.errand.inFlight) return {};
   const dra::Allocation* allocation = entry.allocation();
   if (allocation == nullptr) return failed("lost its devices");
-  if (allocation->nodes && !engine::matchesAny(*allocation->nodes, *host_.findNode(record.pod.node)))
+  if (allocation->nodes && !engine::matchesAny(*allocation->nodes, *host_.topologies.findNode(record.pod.node)))
     return failed("has devices on another node");
   for (const model::DeviceId device : entry.devices) {
     if (entry.plan && inventory_.listingOf(device).device == nullptr)
@@ -121,17 +121,11 @@ Progress DeviceClaims::advance(Entry& entry, const TrackedPod& record) {
     }
   }
 
-  dra::Claim& claim = *entry.claim;
+  const dra::Claim& claim = *entry.claim;
   if (!entry.plan && isReservedFor(claim, record.pod)) return {.ready = true};
   std::vector<dra::Consumer> consumers;
   for (const auto& [serial, user] : entry.users) {
     if (user->bindAssumed && !isReservedFor(claim, user->pod)) consumers.push_back(dra::Consumer::of(user->pod));
-  }
-  if (!host_.live()) {
-    claim.protectedByFinalizer |= entry.plan.has_value();
-    if (entry.plan) claim.allocation = std::exchange(touch(entry.key).plan, std::nullopt);
-    claim.reservedFor.insert(claim.reservedFor.end(), consumers.begin(), consumers.end());
-    return {.ready = true};
   }
   if (entry.plan && !claim.protectedByFinalizer) {
     send(entry, dra::finalizerPatch(claim), false);
@@ -154,11 +148,8 @@ void DeviceClaims::sendDeallocations() {
       entry.errand = {};
       touch(key).reclaimAt = kNever;
       host_.wakeAll(entry.users);
-    } else if (host_.live()) {
-      send(entry, dra::deallocationPatch(*entry.claim), true);
     } else {
-      touch(key).claim->allocation.reset();
-      entry.claim->reservedFor.clear();
+      send(entry, dra::deallocationPatch(*entry.claim), true);
     }
   }
 }

@@ -4,7 +4,7 @@
 
 #include "control/outbox.h"
 #include "control/records.h"
-#include "control/timed_engine.h"
+#include "control/topologies.h"
 
 // What the volumes' and the devices' parts have in common.
 namespace muster::control::attachments {
@@ -59,14 +59,11 @@ class Deadlines {
 struct Host {
   TimedEngine& engine;
   Outbox& outbox;
+  const Topologies& topologies;
   // Has the pod looked at again.
   std::function<void(TrackedPod&)> wake;
-  // Null if there is none.
-  std::function<const model::Node*(const Symbol&)> findNode;
   Time now = 0;
 
-  // Offline there are no controllers of Kubernetes to write to, and these parts play them.
-  bool live() const { return outbox.live(); }
   void wakeAll(const Users& users) const {
     for (const auto& [serial, record] : users) wake(*record);
   }

@@ -4,7 +4,6 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "manifest/json.h"
 
 namespace muster::control::attachments {
 
@@ -29,10 +28,7 @@ void Storage::observe(const ObjectRef& ref, const manifest::Value* object) {
   const auto decoded = [&](auto decode) { return object != nullptr ? std::optional(decode(*object)) : std::nullopt; };
   if (kind == "CSINode") return limits_.setCsiNode(name, object);
   if (kind == "VolumeAttachment") return limits_.setAttachment(name, object);
-  if (kind == "PersistentVolume") {
-    offersChanged_ |= !host_.live();
-    return setVolume(name, decoded(volumes::decodeVolume));
-  }
+  if (kind == "PersistentVolume") return setVolume(name, decoded(volumes::decodeVolume));
   if (kind == "PersistentVolumeClaim") {
     try {
       return setClaim(key, decoded(volumes::decodeClaim));
@@ -63,7 +59,6 @@ void Storage::setClaim(const Key& key, std::optional<volumes::Claim> claim) {
   if (!claim || !entry.claim || claim->uid != entry.claim->uid) dropPlan(entry);
   entry.claim = std::move(claim);
   entry.problem.clear();
-  entry.generated = false;
   if (entry.claim && !entry.claim->volume.empty()) bindings_.emplace(entry.claim->volume, key);
   host_.wakeAll(entry.users);
 }
@@ -109,12 +104,7 @@ void Storage::dropPlan(Entry& entry) {
 Storage::Entry& Storage::entryFor(const dialect::Pod& pod, const dialect::VolumeUse& use) {
   const Key key(pod.namespaceName, use.claimOf(pod.name));
   const auto known = entries_.find(key);
-  Entry& entry = known != entries_.end() ? known->second : touch(key);
-  if (!host_.live() && !entry.claim && !use.claimTemplate.empty()) {
-    touch(key).claim = volumes::decodeClaim(manifest::parseJson(use.claimTemplate.view()));
-    entry.generated = use.origin == dialect::VolumeUse::Origin::Ephemeral;
-  }
-  return entry;
+  return known != entries_.end() ? known->second : touch(key);
 }
 
 void Storage::enter(Entry& entry, TrackedPod& record, const Symbol& node) {
@@ -149,7 +139,6 @@ void Storage::commit() {
 }
 
 void Storage::refresh(Entry& entry) {
-  if (!host_.live()) playVolumeController(entry);
   const bool planned = !entry.plannedNode.empty() || !entry.plannedVolume.empty();
   const bool planIsOver = planned && !entry.errand.inFlight && (entry.seats.empty() || isBound(entry));
   if (planIsOver) dropPlan(entry);
@@ -171,8 +160,8 @@ bool Storage::isMounted(const Symbol& volume, const Symbol& node) const {
   return false;
 }
 
-bool Storage::isBound(const Entry& entry) const {
-  return entry.claim && !entry.claim->volume.empty() && (entry.claim->bindCompleted || !host_.live());
+bool Storage::isBound(const Entry& entry) {
+  return entry.claim && !entry.claim->volume.empty() && entry.claim->bindCompleted;
 }
 
 const volumes::StorageClass* Storage::classOf(const volumes::Claim& claim) const {

@@ -15,8 +15,6 @@ class Storage {
     std::string problem;
     Users users;
     bool shared = false;
-    // Offline: it was made for an ephemeral volume, and goes with its pod.
-    bool generated = false;
     // How many of its users each node has.
     HashMap<Symbol, int> seats;
     Stock::KindHandle kind;
@@ -55,8 +53,6 @@ class Storage {
     // While it is on offer.
     model::DeviceId device = model::kNone;
     bool planned = false;
-    // Offline: it goes with its claim.
-    bool provisioned = false;
   };
 
   // storage.cpp
@@ -67,7 +63,7 @@ class Storage {
   void dropPlan(Entry& entry);
   void refresh(Entry& entry);
   bool isMounted(const Symbol& volume, const Symbol& node) const;
-  bool isBound(const Entry& entry) const;
+  static bool isBound(const Entry& entry);
   const dialect::volumes::StorageClass* classOf(const dialect::volumes::Claim& claim) const;
   // The volume that it has or is promised; empty for none.
   Symbol volumeNameOf(const Entry& entry) const;
@@ -78,12 +74,6 @@ class Storage {
   std::string addChoice(Entry& entry, model::DeviceClaim choice, model::Needs& needs);
   const NodeTerms& whereProvisioned(const Symbol& className, int64_t bytes);
   void sendPlan(Entry& entry);
-
-  // storage_stand_in.cpp
-  void playVolumeController(Entry& entry);
-  void bindOffline(Entry& entry, const Symbol& volume);
-  void provisionOffline(Entry& entry, const Symbol& node);
-  void applyDefaultClass(dialect::volumes::Claim& claim) const;
 
   Host& host_;
   Stock stock_;

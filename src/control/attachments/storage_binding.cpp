@@ -100,7 +100,7 @@ std::string Storage::addClaimNeeds(Entry& entry, const Symbol& of, bool shared, 
 
 std::string Storage::addNeeds(Entry& entry, const TrackedPod& record, const dialect::VolumeUse& use,
                               model::Needs& needs) {
-  if (use.origin == dialect::VolumeUse::Origin::Ephemeral && host_.live()) {
+  if (use.origin == dialect::VolumeUse::Origin::Ephemeral) {
     if (!entry.claim)
       return fmt::format("waiting for Kubernetes to make the PersistentVolumeClaim {}", entry.key.second.view());
     if (entry.claim->owner.uid.view() != record.pod.uid) return aboutClaim(entry, "was not made for this pod");
@@ -118,7 +118,9 @@ std::string Storage::addTemplateNeeds(const Symbol& namespaceName, const dialect
   }
   if (use.claimTemplate.empty()) return {};
   volumes::Claim claim = volumes::decodeClaim(manifest::parseJson(use.claimTemplate.view()));
-  applyDefaultClass(claim);
+  for (const auto& [name, storageClass] : classes_) {
+    if (!claim.terms.className && storageClass.isDefault) claim.terms.className = name;
+  }
   if (classOf(claim) == nullptr || !classOf(claim)->waitsForConsumer) return {};
   Entry& entry = templates_[claim.key()];
   entry.key = {namespaceName, use.name};
@@ -172,15 +174,13 @@ Progress Storage::advance(Entry& entry, const TrackedPod& record) {
   }
   const volumes::Volume* volume = findVolume(entry.claim->volume);
   if (volume == nullptr) return {};
-  if (volume->reach && !engine::matchesAny(*volume->reach, *host_.findNode(record.pod.node)))
+  if (volume->reach && !engine::matchesAny(*volume->reach, *host_.topologies.findNode(record.pod.node)))
     return failed(fmt::format("has a volume that node {} cannot reach", record.pod.node.view()));
   return {.ready = true};
 }
 
 void Storage::sendPlan(Entry& entry) {
   const bool provisions = entry.plannedVolume.empty();
-  if (!host_.live())
-    return provisions ? provisionOffline(entry, entry.plannedNode) : bindOffline(entry, entry.plannedVolume);
   const auto& [namespaceName, name] = entry.key;
   Patch patch;
   if (provisions) {

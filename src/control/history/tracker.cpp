@@ -88,7 +88,9 @@ class Tracker final : public AttemptTracker {
     for (const auto& open : std::exchange(emptied_, {})) {
       if (open->empty()) close(open);
     }
-    const auto isOld = [&] { return context_.options.live && ended_.front().ended < now_ - kRecoveryWindow; };
+    const auto isOld = [&] {
+      return !context_.options.allPastAttempts && ended_.front().ended < now_ - kRecoveryWindow;
+    };
     for (; !ended_.empty(); ended_.pop_front()) {
       if (isOld()) continue;
       if (leadingSince_ != kNever) {
@@ -99,7 +101,16 @@ class Tracker final : public AttemptTracker {
     }
   }
 
-  std::vector<Attempt> running() const override {
+  std::vector<Attempt> running() override {
+    std::vector<const TrackedPod*> unseated;
+    context_.pods.forEach([&](const TrackedPod& record) {
+      if (wasOnNode(record) && !record.accounted && !bindFailed(record) && concerns(record))
+        unseated.push_back(&record);
+    });
+    std::ranges::sort(unseated, {}, [](const TrackedPod* it) { return std::pair(it->pod.started, it->serial); });
+    for (const TrackedPod* record : unseated) {
+      if (!seats_.contains(record)) join(*record, now_);
+    }
     std::vector<Attempt> attempts;
     for (const auto& [key, open] : latest_) attempts.push_back(open->record());
     std::ranges::sort(attempts, {}, [](const Attempt& it) { return std::tie(it.started, it.namespaceName, it.name); });
@@ -138,7 +149,7 @@ class Tracker final : public AttemptTracker {
 
   // The others are picked up when one of their gang stops.
   bool needsSeatWhileRunning(const TrackedPod& record) const {
-    if (!context_.options.live || !record.pod.spec->claims.empty() || !workloadOf(record).empty()) return true;
+    if (!record.pod.spec->claims.empty() || !workloadOf(record).empty()) return true;
     const Group& group = *record.group;
     if (!group.queue.empty() && model::usesAccelerators(*record.pod.spec->needs)) return true;
     return !latest_.empty() && latest_.contains(group.key);
@@ -267,7 +278,7 @@ class Tracker final : public AttemptTracker {
     if (latest && latest->takes(record.pod.started)) return seat(record, latest);
     latest = std::make_shared<OpenAttempt>(std::move(key), describe(record), ++lastSerial_);
     seat(record, latest);
-    if (!context_.options.live || latest->key().dialect == Dialect::Kueue) return;
+    if (latest->key().dialect == Dialect::Kueue) return;
     // Those that have run without a seat until now. Some may have stopped in this very commit.
     const auto ranBeside = [&](const TrackedPod& member) {
       return wasOnNode(member) && !member.accounted && !bindFailed(member) && !seats_.contains(&member) &&
@@ -288,7 +299,7 @@ class Tracker final : public AttemptTracker {
       if (bindFailed(record) || !concerns(record)) return;
       if (!ended && !pod.terminating() && !needsSeatWhileRunning(record)) return;
       // Another scheduler's work, from before muster took over.
-      if (ended && !watched && context_.options.live && record.ours && !pod.boundByMuster) return;
+      if (ended && !watched && !context_.options.allPastAttempts && record.ours && !pod.boundByMuster) return;
       join(record, ended ? endOf(pod, watched) : now_);
     }
     Seat& own = seats_.at(&record);
@@ -361,7 +372,7 @@ class Tracker final : public AttemptTracker {
   void announce(Attempt& attempt) {
     attempt.recovered = attempt.ended < leadingSince_;
     context_.options.onAttempt(attempt);
-    if (!context_.options.live || (attempt.outcome == Ending::Succeeded && !attempt.firstFailure)) return;
+    if (attempt.outcome == Ending::Succeeded && !attempt.firstFailure) return;
     for (const ObjectRef& holder : attempt.holders) {
       if (exists(holder)) notes_.keep(holder, attempt);
     }

@@ -12,8 +12,8 @@ class AttemptTracker : public Reconciler {
   // On either side of Pods::commit, in a standby too.
   virtual void beforeCommit(Time now) = 0;
   virtual void afterCommit() = 0;
-  // Offline only. In order of their starts.
-  virtual std::vector<Attempt> running() const = 0;
+  // The attempts are in order of their starts.
+  virtual std::vector<Attempt> running() = 0;
 };
 
 std::unique_ptr<AttemptTracker> makeAttemptTracker(Context& context);

@@ -11,7 +11,6 @@ namespace {
 
 using manifest::Value;
 
-constexpr std::string_view kFinalizer = "resource.kubernetes.io/delete-protection";
 // Kubernetes' limits on one claim.
 constexpr int kMostDevices = 32;
 constexpr size_t kMostListed = 32;

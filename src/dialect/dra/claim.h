@@ -7,6 +7,7 @@
 namespace muster::dialect::dra {
 
 inline constexpr size_t kMostConsumers = 256;
+inline constexpr std::string_view kFinalizer = "resource.kubernetes.io/delete-protection";
 
 struct Option {
   // As an allocation names it: "gpu", or "gpu/large" among alternatives.
