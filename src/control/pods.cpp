@@ -370,9 +370,9 @@ model::Pod Pods::describe(const TrackedPod& record, int leaf, dialect::OwnerChai
                                .value_or(byPodPriority ? priorities_.of(spec).value : kUnlabelledTaskPriority);
   const bool shielded = !group.preemptible && (group.queue.empty() || group.spec->queue.dialect != Dialect::Kai);
   described.drainable = record.ownersKnown && record.evictAgainAt <= now_ && record.budgets.size() <= 1;
-  const bool essential = priorities_.of(spec).value >= kCriticalPriority || dialect::kindOf(pod.owner).neverEvicted;
+  described.essential = priorities_.of(spec).value >= kCriticalPriority || dialect::kindOf(pod.owner).neverEvicted;
   described.evictable =
-      described.drainable && !essential && !shielded && !record.mustNameGroup && dialect::allowsEviction(pod, owners);
+      described.drainable && !shielded && !record.mustNameGroup && dialect::allowsEviction(pod, owners);
   if (record.budgets.size() == 1) described.budget = record.budgets.front()->id;
   return described;
 }

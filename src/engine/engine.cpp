@@ -1,44 +1,64 @@
 #include "engine/engine.h"
 
-#include "engine/admit/admitter.h"
 #include "engine/explain/adviser.h"
 #include "engine/explain/queue_states.h"
+#include "engine/explain/workload_explainer.h"
+#include "engine/fair_share/fair_share_policy.h"
 #include "engine/schedule/drains.h"
+#include "engine/schedule/invariants.h"
+#include "engine/schedule/late_binds.h"
+#include "engine/schedule/scheduler.h"
 #include "engine/templates/exclusive.h"
 
 namespace muster::engine {
 
-struct Engine::Parts : Scheduler::Neighbour {
-  explicit Parts(const model::Settings& settings) : cluster(settings) { scheduler.setNeighbour(*this); }
-
-  void note(const Changes& changes) override {
-    standIns.note(changes);
-    admitter.note(changes);
-  }
-  bool reserves() const override { return admitter.reserves(); }
-  void liftReservations() override { admitter.liftReservations(); }
+struct Engine::Assembly {
+  explicit Assembly(const model::Settings& settings) : cluster(settings) {}
 
   void prepare(model::Pod& pod) const {
-    if (pod.gang != kNone && cluster.gangs[pod.gang].hasTopology) markExclusive(cluster.gangs[pod.gang].spec, pod);
+    if (pod.gang == kNone) return;
+    if (cluster.gangs[pod.gang].hasTopology) markExclusive(cluster.gangs[pod.gang].spec, pod);
+    if (cluster.gangs[pod.gang].workload) workloads.adapt(pod);
+  }
+
+  // A question must not use up the next decision's effort, nor bring that decision forward.
+  template <typename Ask>
+  auto answer(const Ask& ask) {
+    const Time retryAt = starter.retryAt();
+    starter.beginBatch();
+    auto result = ask();
+    starter.setRetryAt(retryAt);
+    return result;
   }
 
   Cluster cluster;
   Picker picker{cluster};
   GangSearch search{cluster, picker};
-  Planner planner{cluster, picker, search};
-  Scheduler scheduler{cluster, picker, search, planner};
-  Explainer explainer{cluster, search, scheduler.holds()};
   Restarts restarts{cluster, search};
   StandIns standIns{cluster, picker, search, restarts};
-  Admitter admitter{cluster, search, planner, standIns};
-  Drains drains{cluster, admitter};
+  Workloads workloads{cluster, standIns};
+  EvictionGate gate{cluster, workloads};
+  Planner planner{cluster, picker, search, gate};
+  WaitList waitList{cluster};
+  Holds holds{cluster, picker, search};
+  Starter starter{cluster, picker, search, planner, gate, workloads, holds};
+  Mechanism mechanism{cluster, search, planner, workloads, waitList, holds, starter};
+  FairSharePolicy fairShare{mechanism};
+  FlavorPolicy byFlavor{mechanism};
+  Policies policies{cluster.queues, fairShare, byFlavor};
+  ShortGangs shortGangs{cluster, gate, holds};
+  LateBinds lateBinds{cluster, gate};
+  Drains drains{cluster, gate};
+  Scheduler scheduler{mechanism, policies, standIns, shortGangs};
+  Explainer explainer{mechanism};
+  WorkloadExplainer workloadExplainer{mechanism, byFlavor, explainer};
   // A brake has come off since the last decision.
   bool released = false;
   int64_t accelerators = 0;
   uint64_t acceleratorsCountedAt = 0;
 };
 
-Engine::Engine(const model::Settings& settings) : parts_(std::make_unique<Parts>(settings)) {}
+Engine::Engine(const model::Settings& settings) : parts_(std::make_unique<Assembly>(settings)) {}
 
 Engine::~Engine() = default;
 
@@ -61,7 +81,7 @@ void Engine::setNamespaceLabels(const Symbol& name, const model::Labels& labels)
 void Engine::setQueues(const std::vector<model::Queue>& queues) {
   const uint64_t version = parts_->cluster.version;
   parts_->cluster.setQueues(queues);
-  if (parts_->cluster.version != version) parts_->admitter.rebuild();
+  if (parts_->cluster.version != version) parts_->workloads.reshapeAll();
 }
 
 model::GangId Engine::addGang(model::Gang gang) { return parts_->cluster.addGang(std::move(gang)); }
@@ -80,15 +100,14 @@ model::PodId Engine::addPod(model::Pod pod) {
   parts_->prepare(pod);
   const PodId id = parts_->cluster.addPod(std::move(pod));
   parts_->picker.scorer().observe(parts_->cluster.pods[id].shape->request);
-  if (parts_->cluster.pods[id].spec.boundByMuster) parts_->scheduler.lateBinds().note(id, false);
+  if (parts_->cluster.pods[id].spec.boundByMuster) parts_->lateBinds.note(id, false);
   return id;
 }
 
 void Engine::updatePod(model::PodId id, model::Pod pod) {
   parts_->prepare(pod);
   const model::Pod& known = parts_->cluster.pods[id].spec;
-  if (pod.boundByMuster && (!known.boundByMuster || known.node != pod.node))
-    parts_->scheduler.lateBinds().note(id, true);
+  if (pod.boundByMuster && (!known.boundByMuster || known.node != pod.node)) parts_->lateBinds.note(id, true);
   parts_->cluster.updatePod(id, std::move(pod));
 }
 
@@ -104,59 +123,47 @@ void Engine::stopKeeping(model::GangId id) { parts_->restarts.stopKeeping(id); }
 
 const model::Pod& Engine::pod(model::PodId id) const { return parts_->cluster.pods[id].spec; }
 
-void Engine::setFlavors(std::vector<model::Flavor> flavors) { parts_->admitter.setFlavors(std::move(flavors)); }
+void Engine::setFlavors(std::vector<model::Flavor> flavors) { parts_->workloads.setFlavors(std::move(flavors)); }
 
-model::GangId Engine::addWorkload(model::Workload workload) { return parts_->admitter.add(std::move(workload)); }
+model::GangId Engine::addWorkload(model::Workload workload) { return parts_->workloads.add(std::move(workload)); }
 
 void Engine::updateWorkload(model::GangId id, model::Workload workload) {
-  parts_->admitter.update(id, std::move(workload));
+  parts_->workloads.update(id, std::move(workload));
 }
 
-void Engine::removeWorkload(model::GangId id) { parts_->admitter.remove(id); }
+void Engine::removeWorkload(model::GangId id) { parts_->workloads.remove(id); }
 
-const model::Workload& Engine::workload(model::GangId id) const { return parts_->admitter[id].spec; }
+const model::Workload& Engine::workload(model::GangId id) const { return parts_->cluster.gangs[id].workload->spec; }
 
-bool Engine::isWorkload(model::GangId id) const { return parts_->admitter.has(id); }
+bool Engine::isWorkload(model::GangId id) const { return parts_->cluster.gangs[id].workload != nullptr; }
 
 int Engine::leafOf(model::GangId id, const Symbol& podSet, int job, int index) const {
-  return parts_->admitter.leafOf(id, podSet, job, index);
+  return parts_->workloads.leafOf(id, podSet, job, index);
 }
 
-std::vector<model::GangId> Engine::takeReshapedWorkloads() { return parts_->admitter.takeReshaped(); }
+std::vector<model::GangId> Engine::takeReshapedWorkloads() { return parts_->workloads.takeReshaped(); }
 
-void Engine::setBudget(model::BudgetId id, int allowed) {
-  if (allowed > parts_->cluster.budget(id)) parts_->admitter.wakePreemptors();
-  parts_->cluster.setBudget(id, allowed);
-}
+void Engine::setBudget(model::BudgetId id, int allowed) { parts_->cluster.setBudget(id, allowed); }
 
 void Engine::setBrakes(const model::BrakeSettings& brakes) {
-  Parts& parts = *parts_;
-  const Brake before = parts.cluster.brake;
-  parts.cluster.brake.set(brakes);
-  parts.released |= (before.pausesAll() && !brakes.paused) || (before.pausesEvictions() && !brakes.evictionsPaused);
-  if (!before.isOn() || parts.cluster.brake.isOn()) return;
-  parts.released = true;
-  parts.scheduler.wakeHeldClaims();
-  parts.admitter.wakePreemptors();
+  Brake& brake = parts_->cluster.brake;
+  const Brake before = brake;
+  brake.set(brakes);
+  const bool opened = (before.isOn() && !brake.isOn()) || (before.isOnForGuarantees() && !brake.isOnForGuarantees());
+  const bool resumed =
+      (before.settings().paused && !brakes.paused) || (before.settings().evictionsPaused && !brakes.evictionsPaused);
+  parts_->released |= opened || resumed;
+  if (opened) parts_->scheduler.wakeHeldPlans();
 }
 
-bool Engine::heldByBrake(model::GangId id) const {
-  return parts_->cluster.brake.isOn() && (parts_->scheduler.heldByBrake(id) || parts_->admitter.heldByBrake(id));
-}
+bool Engine::heldByBrake(model::GangId id) const { return parts_->waitList.isHeldByBrake(id); }
 
-void Engine::checkInvariants() {}
-
-model::GangHistory Engine::history(model::GangId id) const {
-  return {parts_->cluster.gangs[id].lastEvicted, parts_->cluster.gangs[id].shortSince};
-}
-
-int Engine::plansHeld() const {
-  return parts_->cluster.brake.isOn() ? parts_->scheduler.plansHeld() + parts_->admitter.plansHeld() : 0;
-}
+int Engine::plansHeld() const { return parts_->waitList.countHeldByBrake(); }
 
 int64_t Engine::accelerators() {
   const Nodes& nodes = parts_->cluster.nodes;
-  if (std::exchange(parts_->acceleratorsCountedAt, nodes.specChanges().end()) != nodes.specChanges().end()) {
+  if (parts_->acceleratorsCountedAt != nodes.specChanges().end()) {
+    parts_->acceleratorsCountedAt = nodes.specChanges().end();
     parts_->accelerators = 0;
     for (NodeId id{}; id < nodes.end(); ++id) {
       if (nodes[id].spec.countsTowardsShares)
@@ -166,75 +173,87 @@ int64_t Engine::accelerators() {
   return parts_->accelerators;
 }
 
-std::vector<std::pair<model::GangId, Time>> Engine::staleGangs() const {
-  return parts_->scheduler.shortGangs().stale();
+std::vector<std::pair<model::GangId, Time>> Engine::staleGangs() const { return parts_->shortGangs.stale(); }
+
+model::GangHistory Engine::history(model::GangId id) const {
+  const GangRecord& gang = parts_->cluster.gangs[id];
+  return {gang.lastEvicted, gang.shortSince, gang.evictions,
+          gang.workload ? gang.workload->evictedBy : std::vector<std::string>()};
 }
 
 void Engine::restoreHistory(model::GangId id, const model::GangHistory& history) {
-  const auto& [lastEvicted, shortSince, evictions, evictedBy] = history;
   GangRecord& gang = parts_->cluster.gangs[id];
-  gang.lastEvicted = std::max(gang.lastEvicted, lastEvicted);
-  if (shortSince) gang.shortSince = shortSince;
-  gang.shortSinceRestored |= shortSince.has_value();
+  gang.lastEvicted = std::max(gang.lastEvicted, history.lastEvicted);
+  gang.evictions = std::max(gang.evictions, history.evictions);
+  if (history.shortSince) gang.shortSince = history.shortSince;
+  gang.shortSinceRestored |= history.shortSince.has_value();
+  for (const std::string& uid : gang.workload ? history.evictedBy : std::vector<std::string>()) {
+    if (std::ranges::count(gang.workload->evictedBy, uid) == 0) gang.workload->evictedBy.push_back(uid);
+  }
   parts_->cluster.noteGangChange(id);
 }
 
 model::Decisions Engine::decide(Time now) {
-  Parts& parts = *parts_;
-  if (parts.cluster.brake.pausesAll()) return catchUp(now), model::Decisions();
+  Assembly& parts = *parts_;
+  Cluster& cluster = parts.cluster;
+  if (cluster.brake.settings().paused) {
+    catchUp(now);
+    return {};
+  }
   parts.released = false;
-  parts.cluster.now = std::max(parts.cluster.now, now);
-  parts.admitter.sweepGangs();
-  model::Decisions drained = parts.drains.decide();
-  parts.standIns.note(parts.cluster.changes);
+  cluster.now = std::max(cluster.now, now);
+  ++cluster.batch;
+  ++cluster.surveyEpoch;
+  parts.picker.scorer().refresh();
+  parts.drains.decide();
+  parts.lateBinds.release();
+  parts.standIns.note(cluster.changes);
   parts.standIns.syncAll();
   parts.restarts.review();
-  // Admitted work is made whole before more is admitted.
-  model::Decisions decisions = parts.scheduler.decide(now);
-  parts.restarts.amend(decisions);
-  parts.standIns.amend(decisions);
-  parts.admitter.decide(decisions);
-  parts.standIns.amend(decisions);
-  std::ranges::move(drained.evictions, std::back_inserter(decisions.evictions));
-  parts.cluster.brake.settle();
-  return decisions;
+  parts.scheduler.decide();
+  parts.workloads.sweep();
+  cluster.shapes.sweep();
+  cluster.brake.endBatch();
+  ++cluster.batch;
+  ++cluster.surveyEpoch;
+  return std::exchange(cluster.decisions, {});
 }
 
 void Engine::catchUp(Time now) {
-  parts_->admitter.sweepGangs();
-  parts_->scheduler.catchUp(now);
+  Assembly& parts = *parts_;
+  parts.cluster.now = std::max(parts.cluster.now, now);
+  parts.scheduler.absorbChanges();
+  // A gang that looks short is being bound by the leader.
+  parts.shortGangs.restartClocks();
+  parts.lateBinds.forgetHarmless();
+  parts.workloads.sweep();
+  parts.cluster.shapes.sweep();
 }
 
 Time Engine::nextDecision() const {
-  if (parts_->cluster.brake.pausesAll()) return kNever;
+  if (parts_->cluster.brake.settings().paused) return kNever;
   if (parts_->released || parts_->standIns.due()) return parts_->cluster.now;
-  return std::min({parts_->scheduler.nextDecision(), parts_->admitter.nextDecision(), parts_->drains.nextDecision(),
-                   parts_->restarts.nextDecision()});
+  return std::min({parts_->scheduler.nextDecision(), parts_->drains.nextDecision(), parts_->restarts.nextDecision()});
 }
 
 model::Explanation Engine::explain(model::GangId id) {
-  if (!parts_->admitter.has(id) || parts_->admitter[id].spec.grant) return parts_->explainer.explain(id);
-  using enum model::Blocker;
-  constexpr std::array kBlockers{None, Queue, Constraint, Quota, Quota, Capacity, HeldRoom, Queue, Queue};
-  const Wait wait = parts_->admitter.explain(id, parts_->scheduler.holds());
-  return {kBlockers[static_cast<size_t>(wait.reason)], wait.message, 0, 0, wait.reason, wait.flavors};
+  Assembly& parts = *parts_;
+  const bool lacksGrant = isWorkload(id) && !workload(id).grant;
+  return parts.answer([&] { return lacksGrant ? parts.workloadExplainer.explain(id) : parts.explainer.explain(id); });
 }
 
 model::Advice Engine::advise(model::GangId id) {
+  Assembly& parts = *parts_;
+  if (isWorkload(id) && !workload(id).grant) return parts.answer([&] { return parts.workloadExplainer.advise(id); });
   const model::Explanation explanation = explain(id);
-  if (parts_->admitter.has(id) && !parts_->admitter[id].spec.grant) {
-    model::Advice advice{explanation};
-    for (const GangId ahead : parts_->admitter.ahead(id, SIZE_MAX)) {
-      if (++advice.aheadCount <= 5) advice.ahead.push_back(gang(ahead).name);
-    }
-    return advice;
-  }
-  model::Advice advice = Adviser(parts_->cluster, parts_->search, parts_->scheduler, id).advise(explanation);
-  parts_->planner.takeRetryTime();
-  return advice;
+  QueuePolicy& policy = parts.policies.of(parts.cluster.gangs[id].queue);
+  return parts.answer(
+      [&] { return Adviser(parts.mechanism, policy, {id, &parts.cluster.demand(id)}).advise(explanation); });
 }
 
-model::QuotaState Engine::quotaState(const Symbol& queue) { return parts_->admitter.quotaState(queue); }
+model::QuotaState Engine::quotaState(const Symbol& queue) { return engine::quotaState(parts_->cluster, queue); }
+
+void Engine::checkInvariants() { engine::checkInvariants(parts_->mechanism); }
 
 std::vector<Symbol> Engine::feasibleNodes(model::PodId id) {
   Cluster& cluster = parts_->cluster;
@@ -251,9 +270,8 @@ std::vector<Symbol> Engine::feasibleNodes(model::PodId id) {
 }
 
 std::vector<model::QueueState> Engine::queues() {
-  std::vector<model::QueueState> states = queueStates(parts_->cluster);
-  parts_->admitter.describe(states);
-  return states;
+  parts_->fairShare.reviewShares();
+  return queueStates(parts_->mechanism);
 }
 
 model::UsageHistory Engine::usageHistory() const { return parts_->cluster.queues.history(); }

@@ -105,8 +105,8 @@ class Engine {
   void checkInvariants();
 
  private:
-  struct Parts;
-  std::unique_ptr<Parts> parts_;
+  struct Assembly;
+  std::unique_ptr<Assembly> parts_;
 };
 
 }  // namespace muster::engine

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <limits>
 #include <string>
 #include <tuple>
 #include <vector>
@@ -22,6 +23,7 @@ struct TopologyConstraint {
 };
 
 inline constexpr int kAllChildren = -1;
+inline constexpr int kAnyNumber = std::numeric_limits<int>::max();
 
 // Satisfied when it has minPods pods beneath it and minChildren satisfied children. Pods belong to leaves.
 struct Subgroup {
@@ -31,6 +33,8 @@ struct Subgroup {
   int minPods = 0;
   int minChildren = kAllChildren;
   TopologyConstraint topology;
+  // No more of a leaf's pods than this run at a time. The gang's size may move between the two bounds.
+  int maxPods = kAnyNumber;
 
   bool operator==(const Subgroup&) const = default;
 };
@@ -64,6 +68,8 @@ struct Gang {
   // The id of a leaf queue; empty for the default queue. A gang in any other queue waits, and is never evicted.
   Symbol queue;
   int priority = 0;
+  // This is set for a workload, whose own priority may differ from that of its pods.
+  std::optional<int> podPriority;
   // Its place in line.
   Time created = 0;
   // If false it is no victim, and runs only within its queue's quota.

@@ -47,8 +47,10 @@ struct Pod {
   Duration timeLimit = kNever;
   bool neverEnds = false;
   bool evictable = true;
-  // A drain may take it, even if it is not evictable.
+  // A drain or a system-critical pod may take it, even if it is not evictable.
   bool drainable = true;
+  // It is a DaemonSet's or is system-critical, so only a drain may take it.
+  bool essential = false;
   // Whether an owner replaces it once evicted.
   bool recreated = false;
   // The disruption budget that its eviction draws on. A pod under two is not evictable.
@@ -57,6 +59,8 @@ struct Pod {
   std::vector<DevicePick> devices;
   // The engine's own, for a member that has no pod yet. No decision names one.
   bool standIn = false;
+  // The engine sets this on a pod that it counts as terminating, because the pod's workload is being stopped.
+  bool awaitsStop = false;
 
   bool operator==(const Pod&) const = default;
 };

@@ -158,8 +158,23 @@ TEST(Priorities, OnlyKaiQueuesMakeHighPriorityImmune) {
     world.apply("{apiVersion: scheduling.k8s.io/v1, kind: PriorityClass, metadata: {name: build}, value: 100}");
     const std::string labels = inQueue ? "labels: {kai.scheduler/queue: team}" : "";
     world.setPod("a", labels, "nodeName: n1, priorityClassName: build");
-    world.setPod("urgent", labels, "priorityClassName: system-node-critical");
+    world.apply("{apiVersion: scheduling.k8s.io/v1, kind: PriorityClass, metadata: {name: urgent}, value: 1000}");
+    world.setPod("urgent", labels, "priorityClassName: urgent");
     EXPECT_EQ(world.step(), inQueue ? "" : "evict a");
+  }
+}
+
+TEST(Priorities, SystemCriticalPodsPreemptAnyOtherWorkAndAreNoVictims) {
+  for (const std::string running : {"build", "system-cluster-critical"}) {
+    World world;
+    world.addNode("n1", 1);
+    world.apply(kaiQueue("team", 8));
+    world.apply("{apiVersion: scheduling.k8s.io/v1, kind: PriorityClass, metadata: {name: build}, value: 100}");
+    const bool critical = running != "build";
+    world.setPod("a", critical ? "" : "labels: {kai.scheduler/queue: team}",
+                 "nodeName: n1, priorityClassName: " + running);
+    world.setPod("agent", "", "priorityClassName: system-node-critical");
+    EXPECT_EQ(world.step(), critical ? "" : "evict a");
   }
 }
 

@@ -101,6 +101,7 @@ AdmissionWorld::Job& AdmissionWorld::submit(const std::string& name, const std::
   job.spec = {.namespaceName = "default",
               .name = name,
               .uid = std::to_string(1000 + jobs.size()),
+              .arrival = jobs.size(),
               .queue = queue,
               .podSets = std::move(podSets),
               .priority = priority,
@@ -205,6 +206,7 @@ void AdmissionWorld::checkQuota() {
 
 void AdmissionWorld::decide() {
   const model::Decisions decisions = engine.decide(now);
+  engine.checkInvariants();
   for (const model::Binding& binding : decisions.bindings) {
     const std::string fault = whyNotBindable(state, binding.pod, binding.node.str(), binding.gpus);
     model::Pod& pod = state.pods.at(binding.pod);
@@ -233,7 +235,8 @@ void AdmissionWorld::decide() {
   }
   for (const model::Admission& it : decisions.admissions) engine.updateWorkload(it.workload, jobOf(it.workload).spec);
   if (!decisions.admissions.empty()) checkQuota();
-  if (!decisions.evictions.empty()) faults.emplace_back("an admitted pod is evicted on its own");
+  if (!std::ranges::all_of(decisions.evictions, &model::Eviction::ofWorkload))
+    faults.emplace_back("an admitted pod is evicted on its own");
 }
 
 bool AdmissionWorld::runFor(Duration duration) {

@@ -162,10 +162,17 @@ TEST(Promises, NoVictimCouldBeSparedAndTheClaimantGetsTheRoom) {
         ASSERT_FALSE(sufficesWithout({id})) << "a pod could be spared: " << story(seed, world);
     }
     ASSERT_EQ(world.nominated.size(), members.size()) << story(seed, world);
-    for (int rival = 0; rival < 2; ++rival) random.submit(world, 2);
+    const std::array rivals{random.submit(world, 2), random.submit(world, 2)};
     world.runFor(30 * kSecond);
+    // A rival that could evict the claimant at once gets the room instead.
+    const bool outranked = std::ranges::any_of(rivals, [&](model::GangId id) {
+      const model::Gang& rival = world.state.gangs.at(id);
+      const bool mayReclaim = rival.queue != spec.queue && !rival.queue.empty();
+      return rival.mayPreempt && (rival.priority > spec.priority || mayReclaim) && !world.podsOf(id).empty();
+    });
     // A rule about other pods may stop holding when the rivals start.
-    ASSERT_TRUE(world.podsOf(claimant).size() == members.size() || random.features.podRules) << story(seed, world);
+    ASSERT_TRUE(world.podsOf(claimant).size() == members.size() || outranked || random.features.podRules)
+        << story(seed, world);
     ASSERT_TRUE(world.faults.empty()) << story(seed, world);
   }
   EXPECT_GT(claims, coverageFloor(150));

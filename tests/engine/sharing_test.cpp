@@ -1,6 +1,6 @@
 #include <gtest/gtest.h>
 
-#include "engine/share/divide.h"
+#include "engine/quota/divide.h"
 #include "engine/world.h"
 
 namespace muster::test {

@@ -81,6 +81,7 @@ model::GangId World::submit(model::Gang gang, int pods, const model::Needs& need
 
 void World::decide() {
   const model::Decisions decisions = engine.decide(now);
+  engine.checkInvariants();
   for (const auto& [pod, node] : decisions.nominations) {
     log.push_back(fmt::format("{} hold {} {}", now, state.pods.at(pod).name, node.view()));
     nominated[pod] = node;

@@ -6,23 +6,10 @@
 #include <numeric>
 
 #include "base/text.h"
+#include "engine/explain/holders.h"
 
 namespace muster::engine {
 namespace {
-
-// Gives a variable another value for a while.
-template <typename Value>
-class Supposing {
- public:
-  Supposing(Value& variable, Value value) : variable_(variable), real_(std::exchange(variable, std::move(value))) {}
-  Supposing(const Supposing&) = delete;
-  Supposing& operator=(const Supposing&) = delete;
-  ~Supposing() { variable_ = std::move(real_); }
-
- private:
-  Value& variable_;
-  Value real_;
-};
 
 // The part of a pod that the room cannot give it, summed over its resources.
 double missingPart(const Room& room, const Request& request) {
@@ -60,12 +47,13 @@ class Overfiller : public RoomMaker {
   void restart() override {}
 
  private:
-  // Beside the gang's own pods, if all others left.
+  // The pod must fit beside the gang's own, and beside room that is held or kept, since nobody can free that.
   bool couldHold(NodeId node, const Probe& probe) const {
     Room room = cluster_.nodes[node].whole;
     for (const PodId id : cluster_.nodes[node].pods) {
       const PodRecord& pod = cluster_.pods[id];
-      if (pod.spec.gang == gang_) room.take(pod.shape->request, pod.seat.devices);
+      if (pod.spec.gang == gang_ || isHeld(pod.seat.presence) || pod.spec.standIn)
+        room.take(pod.shape->request, pod.seat.devices);
     }
     return room.fits(probe.request()) && cluster_.rules.check(probe.ties, node) == Refusal::None;
   }
@@ -82,62 +70,107 @@ std::string joinedWithAnd(const std::vector<std::string>& parts) {
 
 }  // namespace
 
-Adviser::Adviser(Cluster& cluster, GangSearch& search, Scheduler& scheduler, GangId gang)
-    : cluster_(cluster),
-      search_(search),
-      scheduler_(scheduler),
-      id_(gang),
-      gang_(cluster.gangs[gang]),
-      demand_(cluster.demand(gang)) {}
+void listAhead(const Cluster& cluster, GangId id, model::Advice& advice) {
+  const GangRecord& gang = cluster.gangs[id];
+  const Order own = orderOf(cluster, id);
+  std::vector<Order> ahead;
+  for (GangId other{}; other < cluster.gangs.end(); ++other) {
+    const GangRecord& rival = cluster.gangs[other];
+    const bool waits = gang.asksForGrant() ? rival.asksForGrant() : rival.pending > 0 && cluster.mayPlace(rival);
+    if (!waits || rival.queue != gang.queue) continue;
+    if (Order order = orderOf(cluster, other);
+        order < own || (other != id && cluster.nominatedWorkloads.contains(other)))
+      ahead.push_back(std::move(order));
+  }
+  advice.aheadCount = static_cast<int>(ahead.size());
+  const auto named = ahead.begin() + static_cast<int>(std::min(kMostNamed, ahead.size()));
+  std::partial_sort(ahead.begin(), named, ahead.end());
+  for (auto order = ahead.begin(); order != named; ++order) advice.ahead.push_back(order->name);
+}
+
+std::string suggestBackfill(const Cluster& cluster, const Holds& holds, std::span<const GangId> reservers) {
+  Time soonest = kNever;
+  for (const GangId reserver : reservers) {
+    if (!holds.reservers().contains(reserver) || holds.of(reserver).front().expectedStart >= kNever) return {};
+    soonest = std::min(soonest, holds.of(reserver).front().expectedStart);
+  }
+  const Duration limit = (soonest - cluster.now) / kMinute * kMinute;
+  if (reservers.empty() || limit <= 0) return {};
+  return fmt::format(
+      "declare a time limit (activeDeadlineSeconds) of at most {}, so that it ends before the reservation is used",
+      formatDuration(limit));
+}
+
+Adviser::Adviser(const Mechanism& mechanism, QueuePolicy& policy, Proposal proposal)
+    : parts_(mechanism),
+      cluster_(mechanism.cluster),
+      search_(mechanism.search),
+      policy_(policy),
+      demand_(*proposal.demand),
+      proposal_(std::move(proposal)),
+      id_(proposal_.placedGang()),
+      gang_(cluster_.gangs[id_]) {
+  proposal_.demand = &demand_;
+}
 
 model::Advice Adviser::advise(const model::Explanation& explanation) {
   using model::Blocker;
   model::Advice advice{explanation};
-  if (!isAdmissible(cluster_, gang_) || demand_.groups.empty()) return advice;
-  listAhead(advice);
+  if (!cluster_.mayPlace(gang_) || demand_.groups.empty()) return advice;
+  listAhead(cluster_, id_, advice);
   if (explanation.blocker == Blocker::None || explanation.blocker == Blocker::HeldRoom) return advice;
+
   for (const Goal& goal : goalsOf(gang_, demand_)) {
-    if (!charge_.empty()) break;
-    goal_ = goal;
-    charge_ = search_.leastCharge(id_, demand_, goal);
+    if (!proposal_.charge.empty()) break;
+    proposal_.goal = goal;
+    proposal_.charge = search_.leastCharge(id_, demand_, goal);
   }
   std::vector<std::string>& found = advice.suggestions;
   if (explanation.blocker == Blocker::MissingMembers) {
     found = {lowerMinimum(gang_.pending)};
   } else {
-    found = {raiseLimits(), freeRoom(), widenTopology(), raiseQuota(), raisePriority()};
-    std::ranges::move(relaxNeeds(), std::back_inserter(found));
-    found.push_back(addNodes());
+    Holders holders(cluster_, parts_.holds, id_);
+    if (!fits(demand_) && !search_.breaches().empty()) holders.addUsers(Breach(search_.breaches().front()));
+    if (explanation.blocker != Blocker::Quota) holders.addHeldRoom(demand_);
+    holders.describeIn(advice);
+    if (!gang_.workload) found = {raiseLimits(), raiseQuota(), raisePriority()};
+    std::ranges::move(makeRoom(), std::back_inserter(found));
     found.push_back(lowerMinimum(explanation.podsThatFit));
   }
   std::erase(found, "");
   return advice;
 }
 
-void Adviser::listAhead(model::Advice& advice) {
-  constexpr size_t kNamed = 5;
-  const Order own = orderOf(cluster_, id_);
-  std::vector<Order> ahead;
-  for (GangId id{}; id < cluster_.gangs.end(); ++id) {
-    const GangRecord& other = cluster_.gangs[id];
-    if (other.pending == 0 || other.queue != gang_.queue || !isAdmissible(cluster_, other)) continue;
-    if (Order order = orderOf(cluster_, id); order < own) ahead.push_back(std::move(order));
+std::vector<std::string> Adviser::makeRoom() {
+  const Trial trial(cluster_);
+  parts_.starter.liftReservationsOpenTo(proposal_);
+  std::vector<std::string> found{backfill(), freeRoom(), widenTopology()};
+  std::ranges::move(relaxNeeds(), std::back_inserter(found));
+  found.push_back(addNodes());
+  std::erase(found, "");
+  return found;
+}
+
+std::string Adviser::backfill() {
+  const Trial trial(cluster_);
+  std::vector<GangId> reservers;
+  for (const GangId reserver : parts_.holds.reservers()) {
+    if (parts_.holds.of(reserver).front().expectedStart >= kNever) continue;
+    reservers.push_back(reserver);
+    parts_.holds.lift(reserver);
   }
-  advice.aheadCount = static_cast<int>(ahead.size());
-  const auto named = ahead.begin() + static_cast<int>(std::min(kNamed, ahead.size()));
-  std::partial_sort(ahead.begin(), named, ahead.end());
-  for (auto order = ahead.begin(); order != named; ++order) advice.ahead.push_back(order->name);
+  return !reservers.empty() && fits(demand_) ? suggestBackfill(cluster_, parts_.holds, reservers) : "";
 }
 
 bool Adviser::fits(const Demand& demand) {
   const Trial trial(cluster_);
-  return search_.run(id_, demand, goal_) == Outcome::Placed;
+  return search_.run(id_, demand, proposal_.goal) == Outcome::Placed;
 }
 
-bool Adviser::startsByClaim() {
+bool Adviser::startsByEviction() {
   // No survey of victims made under another supposition may be reused.
-  ++cluster_.batch;
-  return gang_.spec.mayPreempt && scheduler_.planClaim(id_, demand_, goal_, charge_).has_value();
+  ++cluster_.surveyEpoch;
+  return gang_.spec.mayPreempt && parts_.starter.planEvictions(proposal_, *policy_.victimRules(proposal_)).has_value();
 }
 
 std::string Adviser::raiseLimits() {
@@ -148,7 +181,8 @@ std::string Adviser::raiseLimits() {
     const Breach breach = search_.breaches().front();
     Account& account = cluster_.queues[breach.queue].accounts[breach.dim];
     double& bound = breach.ofQuota ? account.quota : account.limit;
-    const double needed = (breach.ofQuota ? account.chargedNonPreemptible : account.charged) + charge_[breach.dim];
+    const double needed =
+        (breach.ofQuota ? account.chargedNonPreemptible : account.charged) + proposal_.charge[breach.dim];
     if (needed <= bound) return {};
     raised.emplace_back(bound, needed);
     changes.push_back(fmt::format("{}'s {} to {}", cluster_.queues[breach.queue].spec.name,
@@ -163,17 +197,17 @@ std::string Adviser::raiseQuota() {
   std::list<Supposing<double>> raised;
   for (QueueId at = gang_.queue; at != kRootQueue; at = cluster_.queues[at].parent) {
     cluster_.queues.withShares(at);
-    for (Dim dim = 0; dim < std::ssize(charge_); ++dim) {
+    for (Dim dim = 0; dim < std::ssize(proposal_.charge); ++dim) {
       Account& account = cluster_.queues[at].accounts[dim];
-      const double needed = account.used + charge_[dim];
-      if (charge_[dim] <= 0 || needed <= account.entitlement()) continue;
+      const double needed = account.used + proposal_.charge[dim];
+      if (proposal_.charge[dim] <= 0 || needed <= account.entitlement()) continue;
       raised.emplace_back(account.quota, needed);
       changes.push_back(
           fmt::format("{}'s quota to {}", cluster_.queues[at].spec.name, describeCharge(cluster_, dim, needed)));
     }
   }
   cluster_.queues.forgetShares();
-  const bool starts = !changes.empty() && startsByClaim();
+  const bool starts = !changes.empty() && startsByEviction();
   raised.clear();
   cluster_.queues.forgetShares();
   return starts ? fmt::format("raise {}, so that it can reclaim", joinedWithAnd(changes)) : "";
@@ -190,7 +224,7 @@ std::string Adviser::raisePriority() {
   }
   for (const int priority : priorities) {
     const Supposing raised(gang_.spec.priority, priority + 1);
-    if (startsByClaim()) return fmt::format("raise its priority above {}, so that it can preempt", priority);
+    if (startsByEviction()) return fmt::format("raise its priority above {}, so that it can preempt", priority);
   }
   return {};
 }
@@ -201,7 +235,7 @@ std::string Adviser::freeRoom() {
   {
     const Trial trial(cluster_);
     Overfiller overfiller(cluster_, id_);
-    if (search_.run(id_, demand_, goal_, &overfiller) != Outcome::Placed) return {};
+    if (search_.run(id_, demand_, proposal_.goal, &overfiller) != Outcome::Placed) return {};
     for (const Placement& placement : search_.placements()) {
       const Request& request = cluster_.pods[placement.pod].shape->request;
       const auto note = [&](Dim dim, int64_t) {
@@ -251,7 +285,8 @@ std::string Adviser::freeRoom() {
 
 std::string Adviser::addNodes() {
   constexpr int kMostAdded = 4096;
-  const Group& largest = *std::ranges::max_element(demand_.groups, {}, [](const Group& it) { return it.shape->size; });
+  const MemberSet& largest =
+      *std::ranges::max_element(demand_.groups, {}, [](const MemberSet& it) { return it.shape->size; });
   const auto slotsOn = [&](NodeId node) { return cluster_.nodes[node].whole.slots(largest.shape->request); };
   const std::vector<NodeId>& allowed = largest.shape->filter->pool().members();
   if (allowed.empty() || slotsOn(std::ranges::max(allowed, {}, slotsOn)) == 0) return {};
@@ -284,7 +319,8 @@ std::string Adviser::addNodes() {
 
 std::string Adviser::lowerMinimum(int podsThatFit) {
   Part& root = gang_.parts[0];
-  if (gang_.parts.size() > 1 || podsThatFit < 1 || root.have() + podsThatFit >= root.minPods) return {};
+  if (gang_.parts.size() > 1 || gang_.workload || podsThatFit < 1 || root.have() + podsThatFit >= root.minPods)
+    return {};
   const Supposing lowered(root.minPods, root.have() + podsThatFit);
   return fits(demand_) ? fmt::format("lower the gang's minimum to {}", counted(root.minPods, "pod")) : "";
 }
@@ -312,7 +348,7 @@ bool Adviser::fitsWith(const std::function<void(model::Needs&)>& change) {
   Demand changed = demand_;
   std::list<Supposing<const Shape*>> swapped;
   bool differs = false;
-  for (Group& group : changed.groups) {
+  for (MemberSet& group : changed.groups) {
     model::Needs needs = *group.shape->needs;
     change(needs);
     const Shape* before = std::exchange(group.shape, &cluster_.shapes.acquire(model::intern(std::move(needs))));
@@ -321,7 +357,7 @@ bool Adviser::fitsWith(const std::function<void(model::Needs&)>& change) {
       swapped.emplace_back(cluster_.pods[id].shape, group.shape);
   }
   const bool starts = differs && fits(changed);
-  for (const Group& group : changed.groups) cluster_.shapes.release(*group.shape);
+  for (const MemberSet& group : changed.groups) cluster_.shapes.release(*group.shape);
   return starts;
 }
 
@@ -330,7 +366,9 @@ std::vector<std::string> Adviser::relaxNeeds() {
   const auto attempt = [&](std::string suggestion, const std::function<void(model::Needs&)>& change) {
     if (fitsWith(change)) found.push_back(std::move(suggestion));
   };
-  attempt("drop its nodeSelector", [](model::Needs& needs) { needs.nodes.selector.clear(); });
+  // A workload's selector includes the labels of its flavors, which it cannot drop.
+  if (!gang_.spec.holdsWithoutPods)
+    attempt("drop its nodeSelector", [](model::Needs& needs) { needs.nodes.selector.clear(); });
   attempt("drop its required nodeAffinity", [](model::Needs& needs) { needs.nodes.required.reset(); });
   attempt("drop its required podAffinity", [](model::Needs& needs) { needs.affinity.clear(); });
   attempt("drop its required podAntiAffinity", [](model::Needs& needs) { needs.antiAffinity.clear(); });
@@ -339,7 +377,7 @@ std::vector<std::string> Adviser::relaxNeeds() {
 
   constexpr size_t kMostTaints = 8;
   const Shape& shape =
-      *std::ranges::max_element(demand_.groups, {}, [](const Group& it) { return it.shape->size; })->shape;
+      *std::ranges::max_element(demand_.groups, {}, [](const MemberSet& it) { return it.shape->size; })->shape;
   std::set<Symbol> taints;
   for (NodeId node{}; node < cluster_.nodes.end() && taints.size() < kMostTaints; ++node) {
     if (const model::Taint* taint = untoleratedTaint(shape.filter->spec(), cluster_.nodes[node].spec))

@@ -4,20 +4,38 @@
 
 namespace muster::engine {
 
+// Gives a variable another value for a while.
+template <typename Value>
+class Supposing {
+ public:
+  Supposing(Value& variable, Value value) : variable_(variable), real_(std::exchange(variable, std::move(value))) {}
+  Supposing(const Supposing&) = delete;
+  Supposing& operator=(const Supposing&) = delete;
+  ~Supposing() { variable_ = std::move(real_); }
+
+ private:
+  Value& variable_;
+  Value real_;
+};
+
 // Looks for small changes that would start a gang. Each is made, tried and undone.
 class Adviser {
  public:
-  Adviser(Cluster& cluster, GangSearch& search, Scheduler& scheduler, GangId gang);
+  // The proposal must have a demand.
+  Adviser(const Mechanism& mechanism, QueuePolicy& policy, Proposal proposal);
 
   model::Advice advise(const model::Explanation& explanation);
+  // These are the changes to the nodes, and to what the pods ask of them.
+  std::vector<std::string> makeRoom();
 
  private:
   bool fits(const Demand& demand);
-  bool startsByClaim();
-  void listAhead(model::Advice& advice);
+  bool startsByEviction();
+
   std::string raiseLimits();
   std::string raiseQuota();
   std::string raisePriority();
+  std::string backfill();
   std::string freeRoom();
   std::string addNodes();
   std::string lowerMinimum(int podsThatFit);
@@ -25,14 +43,19 @@ class Adviser {
   std::vector<std::string> relaxNeeds();
   bool fitsWith(const std::function<void(model::Needs&)>& change);
 
+  Mechanism parts_;
   Cluster& cluster_;
   GangSearch& search_;
-  Scheduler& scheduler_;
+  QueuePolicy& policy_;
+  Demand demand_;
+  Proposal proposal_;
   GangId id_;
   GangRecord& gang_;
-  Demand demand_;
-  Goal goal_;
-  Charge charge_;
 };
+
+// Names the waiting gangs that come before this one in its queue.
+void listAhead(const Cluster& cluster, GangId id, model::Advice& advice);
+// Suggests the time limit that would end before any of these reservations can be used. It is empty if there is none.
+std::string suggestBackfill(const Cluster& cluster, const Holds& holds, std::span<const GangId> reservers);
 
 }  // namespace muster::engine

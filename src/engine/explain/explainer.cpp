@@ -74,6 +74,24 @@ Dim firstLacking(const Room& room, const Request& request) {
   return room.lacks(request, kCpuDim) ? kCpuDim : room.lacks(request, kMemoryDim) ? kMemoryDim : kPodsDim;
 }
 
+// A workload's pods get the node labels of its flavors, which nobody wrote in their spec.
+bool isOfAnotherFlavor(const GangRecord& gang, const model::NodeFilter& filter, const model::Node& node) {
+  return gang.workload && !node.outside && !matchesSelector(filter, node) &&
+         std::ranges::any_of(gang.workload->spec.podSets,
+                             [&](const auto& it) { return matchesSelector(it.needs->nodes, node); });
+}
+
+model::Explanation explainMaximum(const Cluster& cluster, const GangRecord& gang) {
+  for (const PodId id : gang.hasMaximum ? gang.pods : std::span<const PodId>()) {
+    const PodRecord& pod = cluster.pods[id];
+    if (pod.spec.state != model::PodState::Pending || pod.leaf == kNone) continue;
+    const model::Subgroup& leaf = gang.spec.subgroups[pod.leaf];
+    return {Blocker::Quota, fmt::format("its Workload has quota for {} of \"{}\" at a time, and all of that is in use",
+                                        counted(leaf.maxPods, "pod"), leaf.name)};
+  }
+  return {};
+}
+
 }  // namespace
 
 std::string describeCharge(const Cluster& cluster, Dim dim, double charge) {
@@ -90,17 +108,25 @@ model::Explanation Explainer::explain(GangId id) {
     return {Blocker::Queue,
             fmt::format("queue {} has child queues; name one of those", cluster_.queues[named].spec.name)};
   }
-  if (!isAdmissible(cluster_, gang))
+  if (!cluster_.mayPlace(gang))
     return {Blocker::Queue, fmt::format("queue {} is closed", cluster_.queues[gang.queue].spec.name)};
   if (!holds_.of(id).empty()) return explainHold(id);
   const Demand& demand = cluster_.demand(id);
-  if (demand.groups.empty()) return gang.satisfied() ? model::Explanation{} : explainMissing(gang, demand, {});
+  if (demand.groups.empty())
+    return gang.satisfied() ? explainMaximum(cluster_, gang) : explainMissing(gang, demand, {});
 
-  if (std::exchange(cachedAtVersion_, cluster_.version) != cluster_.version) bySignature_.clear();
+  if (cachedAtVersion_ != cluster_.version) bySignature_.clear();
+  cachedAtVersion_ = cluster_.version;
   // Subgroups are named in messages but not in signatures.
   const bool particular = gang.parts.size() > 1 || gang.hasStarted();
   const auto [entry, added] = bySignature_.try_emplace(mix(signatureOf(gang, id, demand), particular ? id : kNone));
-  if (added) entry->second = explainSearch(id, demand);
+  if (!added) return entry->second;
+  const Trial trial(cluster_);
+  if (!holds_.reservers().empty()) {
+    const Goal goal = goalsOf(gang, demand).front();
+    starter_.liftReservationsOpenTo({id, &demand, goal, search_.leastCharge(id, demand, goal)});
+  }
+  entry->second = explainSearch(id, demand);
   return entry->second;
 }
 
@@ -181,7 +207,7 @@ model::Explanation Explainer::explainSearch(GangId id, const Demand& demand) {
     message = describeBreach(shortfall.breach, charge);
     return explanation;
   }
-  if (gang.running > 0 && goal->kind == Goal::Kind::OneMore) message = "gang has its minimum, and ";
+  if (gang.running > 0 && goal->kind == Goal::Aim::OneMore) message = "gang has its minimum, and ";
   if (shortfall.stuck == kNone) {
     explanation.blocker = Blocker::Fragmentation;
     message += fmt::format("the cluster has room for its {}, but {}", counted(shortfall.needed, "pod"),
@@ -210,6 +236,10 @@ model::Explanation Explainer::explainSearch(GangId id, const Demand& demand) {
 }
 
 std::string Explainer::describeBreach(const Breach& breach, const Charge& charge) const {
+  if (breach.ofFlavor)
+    return fmt::format(
+        "its pods ask for more {} than its Workload was granted, and the queue has no quota left for that",
+        cluster_.nodes.dimensions.name(breach.dim).view());
   const Account& account = cluster_.queues[breach.queue].accounts[breach.dim];
   const auto amount = [&](double value) {
     return model::formatAmount(cluster_.nodes.dimensions.name(breach.dim).view(),
@@ -264,6 +294,7 @@ bool Explainer::enoughFreeInTotal(const Shape& shape, Dim dim, const Charge& cha
 Explainer::Obstacles Explainer::obstaclesFor(PodId pod) {
   const Probe probe = cluster_.probe(pod);
   const Request& request = probe.request();
+  const GangRecord& owner = cluster_.gangs[cluster_.ownerOf(cluster_.pods[pod].spec.gang)];
   Obstacles obstacles;
   std::map<Reason, int> counts;
   std::map<Dim, int> lacking;
@@ -273,7 +304,9 @@ Explainer::Obstacles Explainer::obstaclesFor(PodId pod) {
   for (NodeId id{}; id < cluster_.nodes.end(); ++id) {
     const NodeState& node = cluster_.nodes[id];
     if (!node.present) continue;
-    if (const auto reason = staticReason(probe.shape->filter->spec(), node.spec)) {
+    if (isOfAnotherFlavor(owner, probe.shape->filter->spec(), node.spec)) {
+      ++counts[{"is", "are", "of another flavor"}];
+    } else if (const auto reason = staticReason(probe.shape->filter->spec(), node.spec)) {
       ++counts[*reason];
     } else if (const Refusal refusal = cluster_.refusal(probe, id); refusal == Refusal::Devices) {
       ++counts[claimReason(cluster_.devices, probe.shape->needs->claims, id)];

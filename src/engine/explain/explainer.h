@@ -1,8 +1,11 @@
 #pragma once
 
-#include "engine/schedule/scheduler.h"
+#include "engine/schedule/queue_policy.h"
 
 namespace muster::engine {
+
+// Advice names no more gangs than this.
+inline constexpr size_t kMostNamed = 5;
 
 // "24 nvidia.com/gpu", from the units of a Charge.
 std::string describeCharge(const Cluster& cluster, Dim dim, double charge);
@@ -10,10 +13,12 @@ std::string describeCharge(const Cluster& cluster, Dim dim, double charge);
 // Says why a gang waits, by trying it again and looking at where that stops.
 class Explainer {
  public:
-  Explainer(Cluster& cluster, GangSearch& search, const Holds& holds)
-      : cluster_(cluster), search_(search), holds_(holds) {}
+  explicit Explainer(const Mechanism& mechanism)
+      : cluster_(mechanism.cluster), search_(mechanism.search), holds_(mechanism.holds), starter_(mechanism.starter) {}
 
   model::Explanation explain(GangId id);
+  // This is the part about room and limits. The gang may be a candidate's.
+  model::Explanation explainSearch(GangId id, const Demand& demand);
 
  private:
   struct Obstacles {
@@ -25,7 +30,6 @@ class Explainer {
   };
 
   model::Explanation explainHold(GangId id) const;
-  model::Explanation explainSearch(GangId id, const Demand& demand);
   model::Explanation explainMissing(const GangRecord& gang, const Demand& demand, const Goal& goal) const;
   std::string describeBreach(const Breach& breach, const Charge& charge) const;
   std::string describeTopology(const GangRecord& gang) const;
@@ -36,6 +40,7 @@ class Explainer {
   Cluster& cluster_;
   GangSearch& search_;
   const Holds& holds_;
+  Starter& starter_;
   uint64_t cachedAtVersion_ = 0;
   HashMap<uint64_t, model::Explanation> bySignature_;
 };

@@ -1,10 +1,11 @@
 #pragma once
 
-#include "engine/state/cluster.h"
+#include "engine/schedule/queue_policy.h"
 
 namespace muster::engine {
 
-// Parents before their children, siblings by name.
-std::vector<model::QueueState> queueStates(Cluster& cluster);
+// Parents come before their children, and siblings by name.
+std::vector<model::QueueState> queueStates(const Mechanism& mechanism);
+model::QuotaState quotaState(Cluster& cluster, const Symbol& queue);
 
 }  // namespace muster::engine

@@ -304,7 +304,7 @@ std::vector<model::DevicePick> Devices::settle(PodId pod) {
       std::vector<int> all = rivalsOf({&want, 1}, {});
       if (all.empty()) all = {own[index]};
       // A pod may run on room that is held for another, which then waits for it.
-      for (const Presence weakest : {Presence::Reserved, Presence::Claimed, Presence::Running}) {
+      for (const Presence weakest : {Presence::Reserved, Presence::Nominated, Presence::Running}) {
         if (settleAmong(all, weakest)) break;
       }
     }

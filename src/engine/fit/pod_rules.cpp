@@ -46,13 +46,13 @@ bool Ties::matches(const Term& term) const { return std::ranges::find(matched, &
 
 bool Ties::constrain() const {
   return own->attaches || own->dependOnOrder() || !own->antiAffinity.empty() ||
-         std::ranges::any_of(matched, [](const Term* term) { return term->kind == Term::Kind::Repel; });
+         std::ranges::any_of(matched, [](const Term* term) { return term->kind == Term::Effect::Repel; });
 }
 
 bool Ties::prefer() const {
   return !own->preferences.empty() || !own->preferredSpread.empty() ||
          std::ranges::any_of(
-             matched, [](const Term* term) { return term->kind == Term::Kind::Attract && !term->carried.empty(); });
+             matched, [](const Term* term) { return term->kind == Term::Effect::Attract && !term->carried.empty(); });
 }
 
 Rules PodRules::compile(const model::Needs& needs) {
@@ -62,15 +62,15 @@ Rules PodRules::compile(const model::Needs& needs) {
   wanted.reserve(needs.affinity.size());
   for (const model::PodTerm& it : needs.affinity) wanted.push_back(it.pods);
   for (const model::PodTerm& it : needs.affinity)
-    rules.affinity.push_back(term(Term::Kind::Attract, wanted, it.topologyKey));
+    rules.affinity.push_back(term(Term::Effect::Attract, wanted, it.topologyKey));
   for (const model::PodTerm& it : needs.antiAffinity)
-    rules.antiAffinity.push_back(term(Term::Kind::Repel, {it.pods}, it.topologyKey));
+    rules.antiAffinity.push_back(term(Term::Effect::Repel, {it.pods}, it.topologyKey));
   for (const model::PodTerm& it : needs.preferredPods) {
-    rules.preferences.push_back({term(Term::Kind::Attract, {it.pods}, it.topologyKey), it.weight});
+    rules.preferences.push_back({term(Term::Effect::Attract, {it.pods}, it.topologyKey), it.weight});
   }
   for (const model::Spread& it : needs.spread) {
     (it.required ? rules.spread : rules.preferredSpread)
-        .push_back({term(Term::Kind::Spread, {it.pods}, it.topologyKey, spreadNodes(needs, it)), &it});
+        .push_back({term(Term::Effect::Spread, {it.pods}, it.topologyKey, spreadNodes(needs, it)), &it});
   }
   return rules;
 }
@@ -94,7 +94,7 @@ std::shared_ptr<SpreadNodes> PodRules::spreadNodes(const model::Needs& needs, co
   return made;
 }
 
-SharedTerm PodRules::term(Term::Kind kind, std::vector<model::PodMatcher> matchers, const Symbol& key,
+SharedTerm PodRules::term(Term::Effect kind, std::vector<model::PodMatcher> matchers, const Symbol& key,
                           std::shared_ptr<SpreadNodes> over) {
   std::string identity = fmt::format("{} {} {}\n", static_cast<int>(kind), static_cast<void*>(over.get()), key.view());
   for (const model::PodMatcher& matcher : matchers) identity += model::keyOf(matcher);
@@ -197,8 +197,8 @@ uint64_t PodRules::labelClass(const model::Pod& pod) const {
 void PodRules::countMatch(Term& term, NodeId node, Presence presence, int sign) {
   const int domain = term.level->domainOf(node);
   // Held room keeps rivals away, but a pod that may never come satisfies nobody.
-  if (domain == kNone || (isHeld(presence) && term.kind != Term::Kind::Repel)) return;
-  if (term.kind == Term::Kind::Spread) {
+  if (domain == kNone || (isHeld(presence) && term.kind != Term::Effect::Repel)) return;
+  if (term.kind == Term::Effect::Spread) {
     // kube-scheduler counts no pod for an empty selector, and none that is terminating.
     if (presence != Presence::Running || term.matchers.front().labels.empty() || !term.over->includes(nodes_[node]))
       return;
@@ -247,7 +247,7 @@ Refusal PodRules::check(const Ties& ties, NodeId node, bool lasting) {
     if (term->matching.contains(term->level->domainOf(node))) return Refusal::AntiAffinity;
   }
   for (const Term* term : ties.matched) {
-    if (term->kind == Term::Kind::Repel && term->carried.contains(term->level->domainOf(node)))
+    if (term->kind == Term::Effect::Repel && term->carried.contains(term->level->domainOf(node)))
       return Refusal::OthersAntiAffinity;
   }
   for (const SharedTerm& term : ties.own->affinity) {
@@ -279,7 +279,7 @@ int PodRules::preference(const Ties& ties, NodeId node) const {
   for (const auto& [term, weight] : ties.own->preferences)
     total += weight * countIn(term->matching, term->level->domainOf(node));
   for (const Term* term : ties.matched) {
-    if (term->kind == Term::Kind::Attract) total += countIn(term->carried, term->level->domainOf(node));
+    if (term->kind == Term::Effect::Attract) total += countIn(term->carried, term->level->domainOf(node));
   }
   for (const Rules::Skew& skew : ties.own->preferredSpread) {
     const Term& term = *skew.term;

@@ -14,14 +14,14 @@ enum class Presence : uint8_t {
   // The pod is terminating.
   Leaving,
   // Room is held for it until its victims are gone, or, when reserved, until other work ends by itself.
-  Claimed,
+  Nominated,
   Reserved,
   // Only a trial has these: the pod takes no room, and is charged to its disruption budget.
   Evicted,
 };
 
 constexpr bool takesRoom(Presence presence) { return presence != Presence::None && presence != Presence::Evicted; }
-constexpr bool isHeld(Presence presence) { return presence == Presence::Claimed || presence == Presence::Reserved; }
+constexpr bool isHeld(Presence presence) { return presence == Presence::Nominated || presence == Presence::Reserved; }
 
 // A spread constraint measures skew over these nodes.
 struct SpreadNodes {
@@ -36,9 +36,9 @@ struct SpreadNodes {
 
 // Counts, for each domain, the pods that some rule is about.
 struct Term {
-  enum class Kind { Attract, Repel, Spread };
+  enum class Effect { Attract, Repel, Spread };
 
-  Kind kind = Kind::Attract;
+  Effect kind = Effect::Attract;
   // A pod must match them all.
   std::vector<model::PodMatcher> matchers;
   const Level* level = nullptr;
@@ -128,7 +128,7 @@ class PodRules {
   int preference(const Ties& ties, NodeId node) const;
 
  private:
-  SharedTerm term(Term::Kind kind, std::vector<model::PodMatcher> matchers, const Symbol& key,
+  SharedTerm term(Term::Effect kind, std::vector<model::PodMatcher> matchers, const Symbol& key,
                   std::shared_ptr<SpreadNodes> over = {});
   std::shared_ptr<SpreadNodes> spreadNodes(const model::Needs& needs, const model::Spread& spread);
   void index(Term& term, bool add);

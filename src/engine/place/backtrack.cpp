@@ -39,7 +39,7 @@ class Backtracker {
 
 Outcome Backtracker::run() {
   const bool small =
-      tally_[0].open <= kAlwaysSolved && std::ranges::all_of(search_.demand->groups, [](const Group& it) {
+      tally_[0].open <= kAlwaysSolved && std::ranges::all_of(search_.demand->groups, [](const MemberSet& it) {
         return std::ssize(it.shape->filter->pool().members()) <= kAlwaysSolved;
       });
   stepsLeft_ = small ? std::numeric_limits<int64_t>::max() : kStepBudget;
@@ -59,7 +59,7 @@ Outcome Backtracker::run() {
 bool Backtracker::isOrderSensitive(int index) const {
   const Ties& ties = search_.probes[index].ties;
   return ties.own->dependOnOrder() ||
-         (!ties.matched.empty() && std::ranges::any_of(search_.demand->groups, [&](const Group& other) {
+         (!ties.matched.empty() && std::ranges::any_of(search_.demand->groups, [&](const MemberSet& other) {
            const Rules& rules = other.shape->rules;
            return std::ranges::any_of(rules.affinity, [&](const SharedTerm& term) { return ties.matches(*term); }) ||
                   std::ranges::any_of(rules.spread, [&](const Rules::Skew& skew) { return ties.matches(*skew.term); });
@@ -144,8 +144,8 @@ bool Backtracker::branchOn(int index, uint64_t state, bool orderMatters) {
 // Returns the nodes that take the pod, leaving out those that no member of the gang could tell from an earlier one.
 std::vector<NodeId> Backtracker::distinctNodes(Pool& pool, const Probe& probe) {
   const bool tied = std::ranges::any_of(search_.probes, &Probe::constrained);
-  const bool oneFilter = std::ranges::all_of(search_.demand->groups,
-                                             [&](const Group& it) { return it.shape->filter == probe.shape->filter; });
+  const bool oneFilter = std::ranges::all_of(
+      search_.demand->groups, [&](const MemberSet& it) { return it.shape->filter == probe.shape->filter; });
   std::vector<const Level*> levels;
   for (int part = 0; search_.gang->hasTopology && part < std::ssize(search_.gang->parts); ++part) {
     if (search_.topology(part).required < 0) continue;
@@ -165,7 +165,7 @@ std::vector<NodeId> Backtracker::distinctNodes(Pool& pool, const Probe& probe) {
       }
       uint64_t look = cluster_.nodes.fingerprint(node);
       for (const Level* level : levels) look = mix(look, level->domainOf(node));
-      for (const Group& other : oneFilter ? std::span<const Group>() : search_.demand->groups) {
+      for (const MemberSet& other : oneFilter ? std::span<const MemberSet>() : search_.demand->groups) {
         look = mix(look, other.shape->filter->pool().contains(node));
       }
       if (looks.insert(look).second) found.push_back(node);

@@ -90,7 +90,7 @@ bool claimsTieNodes(const SearchState& search) {
 
 bool provablyShort(SearchState& search) {
   std::vector<const Shape*> shapes;
-  for (const Group& it : search.demand->groups) {
+  for (const MemberSet& it : search.demand->groups) {
     if (shapes.size() < kMostShapesToProve && std::ranges::find(shapes, it.shape) == shapes.end())
       shapes.push_back(it.shape);
   }
@@ -109,8 +109,8 @@ bool exceedsAllowance(const SearchState& search, const Charge& charge) {
 
 // Like pods lose nothing by the choice of node, unless rules tie them or their subgroups compete for domains.
 bool greedyIsExact(const SearchState& search) {
-  const Group& first = search.group(0);
-  if (!std::ranges::all_of(search.demand->groups, [&](const Group& it) {
+  const MemberSet& first = search.group(0);
+  if (!std::ranges::all_of(search.demand->groups, [&](const MemberSet& it) {
         return it.shape == first.shape && it.labelClass == first.labelClass;
       })) {
     return false;

@@ -27,7 +27,7 @@ Charge GangSearch::leastCharge(GangId gang, const Demand& demand, const Goal& go
   // For each resource, every pod that needs some costs at least the smallest amount, and so on up.
   std::vector<Charge> each(demand.groups.size());
   for (size_t index = 0; index < each.size(); ++index) {
-    const Group& it = demand.groups[index];
+    const MemberSet& it = demand.groups[index];
     search_.cluster.queues.addTo(each[index], it.shape->request, search_.cluster.pods[it.pods.back()].thousandths);
   }
   charge.resize(search_.cluster.nodes.dimensions.count());

@@ -4,13 +4,13 @@ namespace muster::engine {
 
 bool seatAheadOfHeld(Cluster& cluster, Picker& picker, std::span<const Placement> plan,
                      const std::function<bool(PodId)>& yields) {
-  std::vector<Cluster::Move> lifted;
+  std::vector<std::pair<PodId, Seat>> lifted;
   const auto liftFrom = [&](NodeId node) {
     const std::vector<PodId>& residents = cluster.nodes[node].pods;
     for (size_t at = residents.size(); at-- > 0;) {
       const PodId id = residents[at];
       if (!isHeld(cluster.pods[id].seat.presence) || !yields(id)) continue;
-      lifted.push_back({id, cluster.pods[id].seat});
+      lifted.emplace_back(id, cluster.pods[id].seat);
       cluster.unseat(id);
     }
   };

@@ -6,9 +6,9 @@ namespace muster::engine {
 
 // A loss is what making room costs. The worst victim decides, then the sum of the work lost.
 struct Loss {
-  enum class Kind { Nothing, Surplus, WholeGang, Impossible };
+  enum class Severity { Nothing, Surplus, WholeGang, Impossible };
 
-  Kind kind = Kind::Nothing;
+  Severity kind = Severity::Nothing;
   int queuePriority = 0;
   int priority = 0;
   int64_t work = 0;

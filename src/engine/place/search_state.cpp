@@ -11,13 +11,14 @@ void SearchState::begin(GangId id, const Demand& wanted, const Goal& goal, RoomM
   demand = &wanted;
   maker = roomMaker;
   // Members with filters of their own are bound for nodes far apart in memory, so those are asked for all at once.
-  for (const Group& it : wanted.groups.size() > 1 ? std::span(wanted.groups) : std::span<const Group>()) {
+  for (const MemberSet& it : wanted.groups.size() > 1 ? std::span(wanted.groups) : std::span<const MemberSet>()) {
     const std::vector<NodeId>& allowed = it.shape->filter->pool().members();
     if (!allowed.empty()) prefetchRecord(cluster.nodes[allowed.front()].room);
   }
   tally.reset(*gang, wanted, goal);
   probes.clear();
-  for (const Group& it : wanted.groups) probes.push_back(cluster.probe(cluster.pods[it.pods.back()].spec, *it.shape));
+  for (const MemberSet& it : wanted.groups)
+    probes.push_back(cluster.probe(cluster.pods[it.pods.back()].spec, *it.shape));
   // The whole gang must end before a drain. One that waits for evictions cannot tell when it will start.
   for (Probe& probe : cluster.draining ? std::span(probes) : std::span<Probe>()) {
     if (probe.endsAt > 0)

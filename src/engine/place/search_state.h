@@ -31,7 +31,7 @@ class SearchState {
   void begin(GangId id, const Demand& wanted, const Goal& goal, RoomMaker* roomMaker);
   Checkpoint checkpoint() const { return {cluster.mark(), placements.size(), scoped_.size()}; }
   void rewind(const Checkpoint& to);
-  const Group& group(int index) const { return demand->groups[index]; }
+  const MemberSet& group(int index) const { return demand->groups[index]; }
   PodId nextPod(int index) const { return group(index).pods[group(index).next + tally.taken(index)]; }
   // Notes the limit that stops the pod, if one does.
   bool withinLimits(PodId pod, NodeId node);

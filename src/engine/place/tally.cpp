@@ -6,7 +6,7 @@ namespace muster::engine {
 namespace {
 
 // Pods with few nodes to choose from, and large ones, go first.
-double hardnessOf(const Group& group) {
+double hardnessOf(const MemberSet& group) {
   return group.shape->size / static_cast<double>(group.shape->filter->pool().members().size() + 1);
 }
 
@@ -38,17 +38,16 @@ void Tally::reset(const GangRecord& gang, const Demand& demand, const Goal& goal
   }
   open_.clear();
   taken_.assign(demand.groups.size(), 0);
-  for (const Group& group : demand.groups) {
+  for (const MemberSet& group : demand.groups) {
     Branch& leaf = branches_[group.leaf];
     leaf.groups.push_back(static_cast<int>(open_.size()));
     open_.push_back(group.remaining());
-    const bool forced = goal.kind == Goal::Kind::Everything || group.leaf == goal.leaf;
+    const bool forced = goal.kind == Goal::Aim::Everything || group.leaf == goal.leaf;
     for (int part = group.leaf; part != kNone; part = branches_[part].parent) {
       branches_[part].open += group.remaining();
       branches_[part].forced |= forced;
     }
-    if (forced)
-      leaf.minPods = std::max(leaf.minPods, leaf.have + (goal.kind == Goal::Kind::Everything ? leaf.open : 1));
+    if (forced) leaf.minPods = std::max(leaf.minPods, leaf.have + (goal.kind == Goal::Aim::Everything ? leaf.open : 1));
   }
   for (Branch& branch : branches_) {
     const Branch* parent = branch.parent == kNone ? nullptr : &branches_[branch.parent];

@@ -8,9 +8,9 @@ namespace muster::engine {
 
 // A goal is what a search is to place.
 struct Goal {
-  enum class Kind { Minimum, OneMore, Everything };
+  enum class Aim { Minimum, OneMore, Everything };
 
-  Kind kind = Kind::Minimum;
+  Aim kind = Aim::Minimum;
   // Under OneMore, this leaf is to gain a pod, with whatever else that takes.
   int leaf = kNone;
   // If this is set, pods that only have room held count as placed.

@@ -25,8 +25,8 @@ void Departures::liftFor(const GangRecord& gang, const Demand& demand) {
   catchUp();
   // A group that has a node for each of the gang's pods is sure of its places.
   int64_t enough = gang.hasTopology ? cluster_.nodes.end() : 0;
-  for (const Group& group : demand.groups) enough += group.remaining();
-  for (const Group& group : demand.groups) {
+  for (const MemberSet& group : demand.groups) enough += group.remaining();
+  for (const MemberSet& group : demand.groups) {
     int64_t found = 0;
     tree_.forEachCovering(group.shape->request.lanes(), [&](size_t slot) {
       const NodeId node = nodeInSlot_[static_cast<int32_t>(slot)];
@@ -41,7 +41,7 @@ void Departures::liftFor(const GangRecord& gang, const Demand& demand) {
 // Whether a pod can be in the demand's way from another node: through a rule, or through a queue's limit.
 bool Departures::reachesAcrossNodes(const GangRecord& gang, const Demand& demand) {
   Charge most;
-  for (const Group& group : demand.groups) {
+  for (const MemberSet& group : demand.groups) {
     if (cluster_.probe(group.pods.back()).constrained) return true;
     cluster_.queues.addTo(most, group.shape->request, model::kWholeDevice, group.remaining());
   }

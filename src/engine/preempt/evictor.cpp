@@ -11,32 +11,36 @@ namespace {
 constexpr int kOwnSurveyLimit = 1024;
 constexpr size_t kMostOffers = 1 << 21;
 
-bool isPossible(const Loss& loss) { return loss.kind != Loss::Kind::Impossible; }
+bool isPossible(const Loss& loss) { return loss.kind != Loss::Severity::Impossible; }
 
 }  // namespace
 
 void Evictor::actFor(Victims& victims) {
   victims_ = &victims;
-  if (std::exchange(surveyedFor_, victims.fingerprint()) != victims.fingerprint()) {
-    const bool newBatch = std::exchange(offersOfBatch_, cluster_.batch) != cluster_.batch;
-    if (newBatch || cluster_.nodes.end() <= kOwnSurveyLimit || offerCount_ > kMostOffers)
-      offers_.clear(), offerCount_ = 0;
-    prospects_.prepare(victims.claimant(), victims.grounds());
+  if (surveyedFor_ != victims.fingerprint()) {
+    surveyedFor_ = victims.fingerprint();
+    if (offersOfEpoch_ != cluster_.surveyEpoch || cluster_.nodes.end() <= kOwnSurveyLimit ||
+        offerCount_ > kMostOffers) {
+      offers_.clear();
+      offerCount_ = 0;
+    }
+    offersOfEpoch_ = cluster_.surveyEpoch;
+    prospects_.prepare(victims.claimant(), victims.scope());
   }
   restart();
 }
 
-bool Evictor::Cheaper::operator()(const Offer& left, const Offer& right) const {
+bool Evictor::Cheaper::operator()(const PricedNode& left, const PricedNode& right) const {
   if (left.loss != right.loss) return left.loss < right.loss;
   return (*nodes)[left.node].spec.name < (*nodes)[right.node].spec.name;
 }
 
-bool Evictor::cheaper(const Candidate& left, const Candidate& right) const {
+bool Evictor::cheaper(const PricedPod& left, const PricedPod& right) const {
   const model::Pod& one = cluster_.pods[left.pod].spec;
   const model::Pod& other = cluster_.pods[right.pod].spec;
   const auto rank = [](const Loss& loss, const model::Pod& pod) {
     return std::tuple(loss.kind, loss.queuePriority, loss.priority,
-                      loss.kind == Loss::Kind::Surplus ? pod.taskPriority : 0, loss.work);
+                      loss.kind == Loss::Severity::Surplus ? pod.taskPriority : 0, loss.work);
   };
   if (rank(left.loss, one) != rank(right.loss, other)) return rank(left.loss, one) < rank(right.loss, other);
   // The highest rank goes first.
@@ -80,24 +84,25 @@ void Evictor::listCandidates(NodeId node, DimSet contended) {
 // What one more pod on the node would cost, going by its room alone.
 Loss Evictor::survey(NodeId node, const Request& request) {
   Loss total;
-  if (!cluster_.nodes[node].whole.fits(request)) return {Loss::Kind::Impossible};
+  if (!cluster_.nodes[node].whole.fits(request)) return {Loss::Severity::Impossible};
   scratch_ = cluster_.nodes[node].room;
   for (const PodId id : cluster_.terminating.empty() ? std::span<const PodId>() : cluster_.nodes[node].pods) {
     const PodRecord& pod = cluster_.pods[id];
     if (isDeparting(cluster_, pod)) scratch_.giveBack(pod.shape->request, pod.seat.devices);
   }
   listCandidates(node, contended(scratch_, request));
-  std::ranges::sort(candidates_, {}, &Candidate::loss);
+  std::ranges::sort(candidates_, {}, &PricedPod::loss);
   GangId lastWholeGang = kNone;
   for (const auto& [loss, id] : candidates_) {
     if (scratch_.fits(request)) break;
     if (!helps(scratch_, request, id)) continue;
     const PodRecord& pod = cluster_.pods[id];
     scratch_.giveBack(pod.shape->request, pod.seat.devices);
-    const bool whole = loss.kind == Loss::Kind::WholeGang && victims_->grounds() != Grounds::Wait;
-    if (!whole || std::exchange(lastWholeGang, pod.spec.gang) != pod.spec.gang) total += loss;
+    const bool whole = loss.kind == Loss::Severity::WholeGang && victims_->grounds() != Grounds::Wait;
+    if (!whole || lastWholeGang != pod.spec.gang) total += loss;
+    if (whole) lastWholeGang = pod.spec.gang;
   }
-  return scratch_.fits(request) ? total : Loss{Loss::Kind::Impossible};
+  return scratch_.fits(request) ? total : Loss{Loss::Severity::Impossible};
 }
 
 // Takes pods off the node until it admits the probe. Changes nothing if it never does.
@@ -107,19 +112,24 @@ Loss Evictor::open(NodeId node, const Probe& probe, bool largestFirst) {
   Trial trial(cluster_);
   liftDeparting(cluster_, node);
   Loss total;
-  const auto before = [&](const Candidate& left, const Candidate& right) {
+  const auto before = [&](const PricedPod& left, const PricedPod& right) {
     const double larger = cluster_.pods[left.pod].shape->size - cluster_.pods[right.pod].shape->size;
     return largestFirst && larger != 0 ? larger > 0 : cheaper(left, right);
   };
   Refusal listedFor = Refusal::None;
   for (Refusal refusal; (refusal = cluster_.refusal(probe, node)) != Refusal::None;) {
-    if (std::exchange(listedFor, refusal) != refusal) listCandidates(node, contended(room, request));
-    if (candidates_.empty() || refusal == Refusal::Affinity) return {Loss::Kind::Impossible};
+    if (listedFor != refusal) listCandidates(node, contended(room, request));
+    listedFor = refusal;
+    if (candidates_.empty() || refusal == Refusal::Affinity) return {Loss::Severity::Impossible};
     // Earlier evictions can only have made a candidate dearer, or useless.
     const auto cheapest = std::ranges::min_element(candidates_, before);
     const bool useful = refusal != Refusal::Room || helps(room, request, cheapest->pod);
-    const Loss loss = useful ? victims_->lossOf(cheapest->pod, contended(room, request)) : Loss{Loss::Kind::Impossible};
-    if (isPossible(loss) && std::exchange(cheapest->loss, loss) != loss) continue;
+    const Loss loss =
+        useful ? victims_->lossOf(cheapest->pod, contended(room, request)) : Loss{Loss::Severity::Impossible};
+    if (isPossible(loss) && cheapest->loss != loss) {
+      cheapest->loss = loss;
+      continue;
+    }
     if (isPossible(loss) && victims_->take(cheapest->pod)) total += loss;
     candidates_.erase(cheapest);
   }
@@ -127,16 +137,16 @@ Loss Evictor::open(NodeId node, const Probe& probe, bool largestFirst) {
   return total;
 }
 
-Evictor::Offers& Evictor::offersFor(Pool& pool, const Probe& probe) {
+Evictor::Survey& Evictor::offersFor(Pool& pool, const Probe& probe) {
   const bool shared = cluster_.nodes.end() > kOwnSurveyLimit;
   const Request request = shared ? probe.request().coarsened() : probe.request();
   const Cheaper cheaper{&cluster_.nodes};
   const auto [entry, added] =
       offers_.try_emplace({shared ? victims_->roughFingerprint() : 0, pool.serial(), request.fingerprint},
-                          std::set<Offer, Cheaper>(cheaper));
-  Offers& offers = entry->second;
+                          std::set<PricedNode, Cheaper>(cheaper));
+  Survey& offers = entry->second;
   if (added && pool.couldEverHold(request)) {
-    std::vector<Offer> all;
+    std::vector<PricedNode> all;
     for (const NodeId node : prospects_.within(pool, request)) {
       if (cluster_.nodes[node].whole.fits(request)) all.push_back({survey(node, request), node});
     }
@@ -144,8 +154,10 @@ Evictor::Offers& Evictor::offersFor(Pool& pool, const Probe& probe) {
     offers.surveyed.insert(all.begin(), all.end());
     offerCount_ += all.size();
   }
-  if (std::exchange(offers.attempt, attempt_) != attempt_) {
-    if (std::exchange(offers.version, cluster_.version) != cluster_.version && !added) surveyAgain(offers, request);
+  if (offers.attempt != attempt_) {
+    if (offers.version != cluster_.version && !added) surveyAgain(offers, request);
+    offers.attempt = attempt_;
+    offers.version = cluster_.version;
     offers.next = offers.surveyed.begin();
     offers.deferred.clear();
   }
@@ -153,24 +165,24 @@ Evictor::Offers& Evictor::offersFor(Pool& pool, const Probe& probe) {
 }
 
 // Earlier claimants have used up the first offers, which each later one would otherwise have to go through.
-void Evictor::surveyAgain(Offers& offers, const Request& request) {
-  const std::vector<Offer> used(offers.surveyed.begin(), offers.next);
+void Evictor::surveyAgain(Survey& offers, const Request& request) {
+  const std::vector<PricedNode> used(offers.surveyed.begin(), offers.next);
   offers.surveyed.erase(offers.surveyed.begin(), offers.next);
-  for (const Offer& offer : used) offers.surveyed.insert({survey(offer.node, request), offer.node});
+  for (const PricedNode& offer : used) offers.surveyed.insert({survey(offer.node, request), offer.node});
 }
 
 NodeId Evictor::makeRoom(Pool& pool, const Probe& probe) {
-  Offers& offers = offersFor(pool, probe);
+  Survey& offers = offersFor(pool, probe);
   const Cheaper cheaper{&cluster_.nodes};
-  const auto dearer = [&](const Offer& left, const Offer& right) { return cheaper(right, left); };
-  const auto peek = [&]() -> const Offer* {
-    const Offer* listed = offers.next != offers.surveyed.end() ? &*offers.next : nullptr;
+  const auto dearer = [&](const PricedNode& left, const PricedNode& right) { return cheaper(right, left); };
+  const auto peek = [&]() -> const PricedNode* {
+    const PricedNode* listed = offers.next != offers.surveyed.end() ? &*offers.next : nullptr;
     return offers.deferred.empty() || (listed != nullptr && cheaper(*listed, offers.deferred.front()))
                ? listed
                : offers.deferred.data();
   };
-  while (const Offer* best = peek()) {
-    const Offer offer = *best;
+  while (const PricedNode* best = peek()) {
+    const PricedNode offer = *best;
     if (best == offers.deferred.data()) {
       std::ranges::pop_heap(offers.deferred, dearer);
       offers.deferred.pop_back();
@@ -183,7 +195,7 @@ NodeId Evictor::makeRoom(Pool& pool, const Probe& probe) {
     // A queue's excess or a budget may stretch to one large pod, but not to small ones first.
     if (!isPossible(loss)) loss = open(offer.node, probe, true);
     if (!isPossible(loss)) continue;
-    const Offer* rival = peek();
+    const PricedNode* rival = peek();
     const bool wins = rival == nullptr || loss <= rival->loss;
     offers.deferred.push_back({loss, offer.node});
     std::ranges::push_heap(offers.deferred, dearer);
@@ -197,9 +209,9 @@ Loss Evictor::estimate(Pool& pool, const Probe& probe, int pods) {
   Loss total;
   if (missing <= 0) return total;
   int64_t counted = 0;
-  for (const Offer& offer : offersFor(pool, probe).surveyed) {
+  for (const PricedNode& offer : offersFor(pool, probe).surveyed) {
     if (counted == missing || !isPossible(offer.loss)) break;
-    if (offer.loss.kind == Loss::Kind::Nothing) continue;
+    if (offer.loss.kind == Loss::Severity::Nothing) continue;
     total += offer.loss;
     ++counted;
   }
@@ -207,13 +219,14 @@ Loss Evictor::estimate(Pool& pool, const Probe& probe, int pods) {
   // Some nodes must then take several pods, at a price that the survey does not know.
   total.work = static_cast<int64_t>(std::min(1e18, static_cast<double>(total.work) * static_cast<double>(missing) /
                                                        std::max(1.0, static_cast<double>(counted))));
-  if (counted == 0) total = {Loss::Kind::Impossible};
+  if (counted == 0) total = {Loss::Severity::Impossible};
   return total;
 }
 
 bool Evictor::makeQuota(const Breach& breach) {
   // Only work that cannot be preempted counts against the quota, and a moved pod comes back.
-  if (victims_->grounds() == Grounds::Consolidate || (breach.ofQuota && victims_->grounds() != Grounds::Wait))
+  if (victims_->grounds() == Grounds::Consolidate || breach.ofFlavor ||
+      (breach.ofQuota && victims_->grounds() != Grounds::Wait))
     return false;
   const DimSet dims = dimBit(breach.dim);
   const auto lowersUse = [&](const PodRecord& pod) {
@@ -230,7 +243,8 @@ bool Evictor::makeQuota(const Breach& breach) {
     if (const Loss loss = victims_->lossOf(id, dims); isPossible(loss)) quotaVictims_.push_back({loss, id});
   };
   const uint64_t listing = mix(attempt_, breach.queue, breach.dim, breach.ofQuota);
-  if (std::exchange(quotaAttempt_, listing) != listing) {
+  if (quotaAttempt_ != listing) {
+    quotaAttempt_ = listing;
     quotaVictims_.clear();
     const auto list = [&](const auto& self, QueueId queue) -> void {
       for (const QueueId child : cluster_.queues[queue].children) self(self, child);
@@ -239,16 +253,16 @@ bool Evictor::makeQuota(const Breach& breach) {
     if (victims_->grounds() != Grounds::Wait) list(list, breach.queue);
     for (PodId id{}; victims_->grounds() == Grounds::Wait && id < cluster_.pods.end(); ++id) consider(id);
     std::ranges::sort(quotaVictims_,
-                      [&](const Candidate& left, const Candidate& right) { return cheaper(right, left); });
+                      [&](const PricedPod& left, const PricedPod& right) { return cheaper(right, left); });
   }
   while (!quotaVictims_.empty()) {
-    const Candidate listed = quotaVictims_.back();
+    const PricedPod listed = quotaVictims_.back();
     quotaVictims_.pop_back();
-    const Candidate current{victims_->lossOf(listed.pod, dims), listed.pod};
+    const PricedPod current{victims_->lossOf(listed.pod, dims), listed.pod};
     if (!isPossible(current.loss)) continue;
     if (current.loss > listed.loss) {
       // Its gang's surplus is used up.
-      const auto dearer = [&](const Candidate& left, const Candidate& right) { return cheaper(right, left); };
+      const auto dearer = [&](const PricedPod& left, const PricedPod& right) { return cheaper(right, left); };
       quotaVictims_.insert(std::ranges::upper_bound(quotaVictims_, current, dearer), current);
     } else if (victims_->take(listed.pod)) {
       return true;
@@ -258,12 +272,12 @@ bool Evictor::makeQuota(const Breach& breach) {
 }
 
 void Evictor::takeAll(const Demand& demand) {
-  std::vector<std::pair<Candidate, DimSet>> all;
+  std::vector<std::pair<PricedPod, DimSet>> all;
   for (NodeId node{}; node < cluster_.nodes.end(); ++node) {
     DimSet dims = 0;
-    for (const Group& group : demand.groups) dims |= contended(cluster_.nodes[node].room, group.shape->request);
+    for (const MemberSet& group : demand.groups) dims |= contended(cluster_.nodes[node].room, group.shape->request);
     for (const PodId pod : cluster_.nodes[node].pods)
-      all.emplace_back(Candidate{victims_->lossOf(pod, dims), pod}, dims);
+      all.emplace_back(PricedPod{victims_->lossOf(pod, dims), pod}, dims);
   }
   std::ranges::sort(all, [&](const auto& left, const auto& right) { return cheaper(left.first, right.first); });
   for (const auto& [candidate, dims] : all) {

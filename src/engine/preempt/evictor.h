@@ -20,33 +20,33 @@ class Evictor : public RoomMaker {
   void restart() override { ++attempt_; }
 
  private:
-  struct Offer {
+  struct PricedNode {
     Loss loss;
     NodeId node;
   };
   // The survey only orders the nodes, so it may be out of date: each offer is tested when its turn comes.
   struct Cheaper {
     const Nodes* nodes;
-    bool operator()(const Offer& left, const Offer& right) const;
+    bool operator()(const PricedNode& left, const PricedNode& right) const;
   };
-  struct Offers {
-    std::set<Offer, Cheaper> surveyed;
+  struct Survey {
+    std::set<PricedNode, Cheaper> surveyed;
     // This attempt has been through those before it.
-    std::set<Offer, Cheaper>::iterator next;
+    std::set<PricedNode, Cheaper>::iterator next;
     // A heap of nodes to come back to.
-    std::vector<Offer> deferred;
+    std::vector<PricedNode> deferred;
     uint64_t attempt = 0;
     // The cluster's, at that attempt.
     uint64_t version = 0;
   };
-  struct Candidate {
+  struct PricedPod {
     Loss loss;
     PodId pod;
   };
 
-  Offers& offersFor(Pool& pool, const Probe& probe);
-  void surveyAgain(Offers& offers, const Request& request);
-  bool cheaper(const Candidate& left, const Candidate& right) const;
+  Survey& offersFor(Pool& pool, const Probe& probe);
+  void surveyAgain(Survey& offers, const Request& request);
+  bool cheaper(const PricedPod& left, const PricedPod& right) const;
   DimSet contended(const Room& room, const Request& request) const;
   bool helps(const Room& room, const Request& request, PodId pod) const;
   void listCandidates(NodeId node, DimSet contended);
@@ -59,12 +59,12 @@ class Evictor : public RoomMaker {
   uint64_t surveyedFor_ = 0;
   uint64_t attempt_ = 0;
   // By claimants, pool and request.
-  std::map<std::tuple<uint64_t, uint64_t, uint64_t>, Offers> offers_;
+  std::map<std::tuple<uint64_t, uint64_t, uint64_t>, Survey> offers_;
   size_t offerCount_ = 0;
-  uint64_t offersOfBatch_ = 0;
-  std::vector<Candidate> candidates_;
+  uint64_t offersOfEpoch_ = 0;
+  std::vector<PricedPod> candidates_;
   // Pods of the claimant's queue, dearest first, for makeQuota.
-  std::vector<Candidate> quotaVictims_;
+  std::vector<PricedPod> quotaVictims_;
   uint64_t quotaAttempt_ = 0;
   Room scratch_;
 };

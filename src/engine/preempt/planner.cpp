@@ -1,65 +1,80 @@
+// The part of Planner that finds victims.
 #include "engine/preempt/planner.h"
+
+#include <algorithm>
 
 namespace muster::engine {
 namespace {
 
 // Up to this many pods in all, a failed plan is tried again with every possible victim out of the way.
 constexpr int kFewPods = 1024;
-// Victims times the claimant's pods.
-constexpr size_t kThoroughLimit = 4096;
 
 }  // namespace
 
-std::optional<Plan> Planner::plan(GangId gang, const Demand& demand, const Goal& goal, const Charge& charge,
-                                  Grounds grounds) {
-  Victims victims(cluster_, gang, grounds, charge);
-  if (!victims.anyPossible()) return std::nullopt;
-  gang_ = gang;
-  demand_ = &demand;
-  goal_ = goal;
+std::optional<Plan> Planner::planEvictions(const Proposal& proposal, VictimRules& rules) {
+  const Trial trial(cluster_);
+  // Quota that is on its way back costs nothing, whatever the rules say.
+  if (cluster_.gangs[proposal.gang].workload) {
+    for (const GangId stopping : cluster_.stoppingWorkloads) cluster_.liftUsage(stopping);
+    cluster_.liftUsage(proposal.gang);
+  }
+  while (rules.nextPass()) {
+    if (auto made = plan(proposal, rules.pass().grounds, &rules)) return made;
+  }
+  return std::nullopt;
+}
 
-  Plan made{grounds};
-  std::vector<std::pair<PodId, NodeId>> leaving;
-  {
-    const Trial trial(cluster_);
+std::optional<Plan> Planner::planWaiting(const Proposal& proposal, Grounds grounds) {
+  return plan(proposal, grounds, nullptr);
+}
+
+std::optional<Plan> Planner::plan(const Proposal& proposal, Grounds grounds, VictimRules* rules) {
+  proposal_ = &proposal;
+  rules_ = rules;
+  adopt({});
+  Victims victims(cluster_, gate_, proposal.demand != nullptr ? proposal.placedGang() : proposal.gang, grounds, rules);
+  const Trial trial(cluster_);
+  if (grounds == Grounds::Consolidate) {
     // Moved pods need room too, of any size.
-    grounds == Grounds::Consolidate ? departures_.liftAll() : departures_.liftFor(cluster_.gangs[gang], demand);
-    const size_t mark = cluster_.mark();
-    const bool found = findRoom(victims, mark > trial.mark());
-    retryAt_ = std::min(retryAt_, victims.retryAt());
-    if (!found) return std::nullopt;
-    if (grounds == Grounds::Wait) {
-      for (const auto& [id, before] : cluster_.movesSince(mark)) {
-        if (before.presence == Presence::Running && cluster_.pods[id].spec.gang != gang) made.awaited.push_back(id);
-      }
-    } else {
-      spareVictims(mark, victims);
-    }
-    if (!planHolds()) return std::nullopt;
-    for (const auto& members : victimsByGang(mark)) std::ranges::copy(members, std::back_inserter(made.victims));
-    made.placements = placements_;
-    for (const auto& [id, before] : cluster_.movesSince(trial.mark())) {
-      if (before.presence == Presence::Leaving) leaving.emplace_back(id, before.node);
-    }
-    if (grounds == Grounds::Consolidate && !victimsFitElsewhere(mark)) return std::nullopt;
+    departures_.liftAll();
+  } else if (proposal.demand != nullptr) {
+    departures_.liftFor(victims.claimant(), *proposal.demand);
   }
+  const size_t mark = cluster_.mark();
+  if (!findRoom(victims, mark > trial.mark())) return std::nullopt;
+  if (rules != nullptr) spareVictims(mark);
+  if (!planHolds()) return std::nullopt;
 
-  Charge actual;
-  boost::unordered_flat_set<NodeId> nodes;
-  for (const Placement& placement : made.placements) {
+  Plan made{proposal.gang, proposal.candidate, grounds, placements_, victimsSince(mark)};
+  for (Victim& victim : made.victims) victim.cause = victims.causeOf(victim.gang);
+  for (const Placement& placement : placements_) {
     const PodRecord& pod = cluster_.pods[placement.pod];
-    cluster_.queues.addTo(actual, pod.shape->request, pod.thousandths);
-    nodes.insert(placement.node);
+    cluster_.queues.addTo(made.charge, pod.shape->request, pod.thousandths);
   }
-  if (!made.victims.empty() && !victims.standingHolds(actual)) return std::nullopt;
-  for (const auto& [id, node] : leaving) {
-    if (nodes.contains(node)) made.awaited.push_back(id);
+  if (rules != nullptr) {
+    made.insideGuarantee = rules->pass().insideGuarantee;
+    made.borrowLevel = rules->borrowLevel();
   }
-  if (made.awaited.empty() && made.victims.empty()) {
-    // It waits for its queue's allowance, or for a rule about pods elsewhere.
-    for (const auto& [id, node] : leaving) made.awaited.push_back(id);
-  }
+  listAwaited(made, trial.mark(), mark);
+  if (grounds == Grounds::Consolidate && !victimsFitElsewhere(made.victims)) return std::nullopt;
   return made;
+}
+
+// `start` is where the journal stood before terminating pods were lifted, and `mark` where the search began.
+void Planner::listAwaited(Plan& plan, size_t start, size_t mark) const {
+  for (const Cluster::Move& move :
+       plan.grounds == Grounds::Wait ? cluster_.movesSince(mark) : std::span<Cluster::Move>()) {
+    if (move.before.presence == Presence::Running && !placementOf_.contains(move.pod)) plan.awaited.push_back(move.pod);
+  }
+  boost::unordered_flat_set<NodeId> nodes;
+  for (const Placement& placement : placements_) nodes.insert(placement.node);
+  std::vector<PodId> elsewhere;
+  for (const Cluster::Move& move : cluster_.movesSince(start)) {
+    if (move.before.presence == Presence::Leaving)
+      (nodes.contains(move.before.node) ? plan.awaited : elsewhere).push_back(move.pod);
+  }
+  // With nothing in the way on its nodes, the gang waits for its queue's limit, or for a rule about pods elsewhere.
+  if (plan.awaited.empty() && plan.victims.empty()) plan.awaited = std::move(elsewhere);
 }
 
 void Planner::adopt(const std::vector<Placement>& placements) {
@@ -68,158 +83,66 @@ void Planner::adopt(const std::vector<Placement>& placements) {
   for (size_t at = 0; at < placements_.size(); ++at) placementOf_[placements_[at].pod] = at;
 }
 
-bool Planner::findRoom(Victims& victims, bool anyLifted) {
-  const auto run = [&](RoomMaker* maker) {
-    if (search_.run(gang_, *demand_, goal_, maker) != Outcome::Placed) return false;
-    adopt(search_.placements());
-    return true;
-  };
-  const bool passive = victims.grounds() == Grounds::Terminating;
-  if ((passive || anyLifted) && run(nullptr)) return true;
-  if (passive) return false;
-  evictor_.actFor(victims);
-  if (run(&evictor_)) return true;
-  // Node by node misses what only several evictions together allow, as for unlike pods or a rule over a zone.
-  const bool plain = demand_->groups.size() == 1 && !cluster_.probe(demand_->groups[0].pods.back()).constrained;
-  if (plain || cluster_.pods.end() > kFewPods || victims.grounds() == Grounds::Wait) return false;
-  const size_t mark = cluster_.mark();
-  evictor_.takeAll(*demand_);
-  return cluster_.mark() > mark && run(nullptr);
-}
-
-std::vector<std::vector<PodId>> Planner::victimsByGang(size_t mark) const {
-  std::vector<std::pair<GangId, PodId>> evicted;
-  for (const auto& [id, before] : cluster_.movesSince(mark)) {
-    if (cluster_.pods[id].seat.presence == Presence::Evicted) evicted.emplace_back(cluster_.pods[id].spec.gang, id);
-  }
-  std::ranges::sort(evicted);
-  evicted.erase(std::ranges::unique(evicted).begin(), evicted.end());
-  std::vector<std::vector<PodId>> gangs;
-  for (size_t i = 0; i < evicted.size(); ++i) {
-    if (i == 0 || evicted[i].first != evicted[i - 1].first) gangs.emplace_back();
-    gangs.back().push_back(evicted[i].second);
-  }
-  return gangs;
-}
-
-// Puts back every victim that the claimant can do without, the most valuable first.
-void Planner::spareVictims(size_t mark, const Victims& victims) {
-  std::vector<std::pair<Loss, std::vector<PodId>>> gangs;
-  size_t count = 0;
-  for (std::vector<PodId>& members : victimsByGang(mark)) {
-    const GangRecord& gang = cluster_.gangs[cluster_.pods[members.front()].spec.gang];
-    Loss loss{gang.running == 0 ? Loss::Kind::WholeGang : Loss::Kind::Surplus,
-              cluster_.queues[gang.queue].spec.priority, gang.spec.priority};
-    for (const PodId id : members) loss += {.work = victims.workOf(cluster_.pods[id])};
-    count += members.size();
-    gangs.emplace_back(loss, std::move(members));
-  }
-  const auto nameOf = [&](const auto& entry) -> auto& {
-    return cluster_.gangs[cluster_.pods[entry.second.front()].spec.gang].spec.name;
-  };
-  std::ranges::sort(gangs, [&](const auto& left, const auto& right) {
-    return left.first != right.first ? left.first > right.first : nameOf(left) < nameOf(right);
-  });
-  thorough_ = count * placements_.size() <= kThoroughLimit;
-  for (const auto& [loss, members] : gangs) {
-    if (!spare(members) && members.size() > 1) sparePartOf(members);
-  }
-}
-
-void Planner::sparePartOf(const std::vector<PodId>& members) {
-  const GangRecord& gang = cluster_.gangs[cluster_.pods[members.front()].spec.gang];
-  // With exactly its minimum it cannot lose a part.
-  if (gang.parts.size() == 1 && gang.parts[0].have() + std::ssize(members) <= gang.parts[0].minPods) return;
-  std::vector<PodId> ordered = members;
-  std::ranges::sort(ordered, [&](PodId left, PodId right) {
-    const model::Pod& one = cluster_.pods[left].spec;
-    const model::Pod& other = cluster_.pods[right].spec;
-    if (one.taskPriority != other.taskPriority) return one.taskPriority > other.taskPriority;
-    return one.started != other.started ? one.started < other.started : ranksBefore(one.name, other.name);
-  });
-
-  // Puts back what it can beneath the subgroup, and keeps that only if the subgroup can then run.
-  const auto revive = [&](const auto& self, int part) -> void {
-    Trial trial(cluster_);
-    const int before = gang.parts[part].running;
-    const std::vector<Placement> plan = placements_;
-    for (const PodId id : ordered) {
-      if (cluster_.pods[id].leaf == part) spare(std::span(&id, 1));
-    }
-    for (const int child : gang.parts[part].children) self(self, child);
-    if (gang.parts[part].running == before || gang.satisfied(part)) {
-      trial.keep();
-      return;
-    }
-    adopt(plan);
-  };
-  revive(revive, 0);
-}
-
-void Planner::restore(std::span<const PodId> pods) {
-  for (const PodId id : pods)
-    cluster_.seat(id, {cluster_.pods[id].seat.node, Presence::Running, cluster_.pods[id].seat.devices});
-}
-
-bool Planner::spare(std::span<const PodId> pods) {
-  if (std::ranges::none_of(pods, [&](PodId id) { return leavesNoWay(id); }) && shiftAround(pods)) return true;
-  if (!thorough_) return false;
-  Trial trial(cluster_);
-  for (const Placement& placement : placements_) cluster_.unseat(placement.pod);
-  restore(pods);
-  if (search_.run(gang_, *demand_, goal_) != Outcome::Placed) return false;
+bool Planner::seat(RoomMaker* maker) {
+  if (proposal_->demand == nullptr) return true;
+  if (search_.run(proposal_->placedGang(), *proposal_->demand, proposal_->goal, maker) != Outcome::Placed) return false;
   adopt(search_.placements());
-  return trial.keep();
+  return true;
 }
 
-// A quick test: the victim needs room that the claimant's pods have, and they have nowhere else to go.
-bool Planner::leavesNoWay(PodId victim) {
-  const NodeState& node = cluster_.nodes[cluster_.pods[victim].seat.node];
-  bool collides = false;
-  for (const PodId id : node.pods) {
-    const auto found = placementOf_.find(id);
-    if (found == placementOf_.end()) continue;
-    const Request& request = cluster_.pods[id].shape->request;
-    if (placements_[found->second].pool->slots(request, 1) > 0) return false;
-    cluster_.pods[victim].shape->request.forEach(
-        [&](Dim dim, int64_t amount) { collides |= request.amount(dim) > 0 && node.room.free(dim) < amount; });
-    if (request.sharesGpus()) return false;
+bool Planner::takeUntil(Victims& victims, const std::function<bool()>& enough) {
+  if (rules_ == nullptr) return true;
+  rules_->restartOrder();
+  while (!enough()) {
+    if (!rules_->takeForQuota(victims, evictor_)) return false;
   }
-  return collides;
+  return true;
 }
 
-// Puts the pods back, moving only the claimant's pods that are in their way.
-bool Planner::shiftAround(std::span<const PodId> pods) {
-  Trial trial(cluster_);
-  std::vector<size_t> displaced;
-  for (const PodId id : pods) {
-    const std::vector<PodId>& residents = cluster_.nodes[cluster_.pods[id].seat.node].pods;
-    for (size_t at = residents.size(); at-- > 0;) {
-      const auto found = placementOf_.find(residents[at]);
-      if (found == placementOf_.end()) continue;
-      displaced.push_back(found->second);
-      cluster_.unseat(found->first);
-    }
-  }
-  restore(pods);
-  std::ranges::sort(displaced);
-  std::vector<Placement> moved;
-  for (const size_t at : displaced) {
-    Placement placement = placements_[at];
-    const Probe probe = cluster_.probe(placement.pod);
-    if (cluster_.refusal(probe, placement.node) != Refusal::None) placement.node = picker_.pick(*placement.pool, probe);
-    if (placement.node == kNone) return false;
-    placement.devices = picker_.devicesOn(placement.node, probe.request());
-    cluster_.seat(placement.pod, {placement.node, Presence::Running, placement.devices});
-    moved.push_back(placement);
-  }
-  const auto exchangePlans = [&] {
-    for (size_t i = 0; i < moved.size(); ++i) std::swap(placements_[displaced[i]], moved[i]);
+// Room comes before quota: any victim gives quota back, but only some make room, and a borrower may owe only one.
+bool Planner::findRoom(Victims& victims, bool anyLifted) {
+  if (victims.grounds() == Grounds::Terminating) return seat(nullptr);
+  if (proposal_->demand == nullptr || (rules_ != nullptr && rules_->pass().keepsOrder))
+    return takeUntil(victims, [&] { return withinQuota() && seat(nullptr); });
+
+  evictor_.actFor(victims);
+  const auto attempt = [&](const std::function<bool()>& place) {
+    Trial trial(cluster_);
+    return place() && takeUntil(victims, [&] { return withinQuota(); }) && trial.keep();
   };
-  exchangePlans();
-  if (planHolds()) return trial.keep();
-  exchangePlans();
-  return false;
+  // A workload may lack only quota.
+  if ((anyLifted || proposal_->candidate) && attempt([&] { return seat(nullptr); })) return true;
+  if (attempt([&] { return seat(&evictor_); })) return true;
+
+  // Node by node misses what only several evictions together allow, as for unlike pods or a rule over a zone.
+  const Demand& demand = *proposal_->demand;
+  const bool plain = demand.groups.size() == 1 && !cluster_.probe(demand.groups[0].pods.back()).constrained;
+  if (plain || cluster_.pods.end() > kFewPods || victims.grounds() == Grounds::Wait) return false;
+  return attempt([&] {
+    const size_t mark = cluster_.mark();
+    evictor_.takeAll(demand);
+    return cluster_.mark() > mark && seat(nullptr);
+  });
+}
+
+// The victims come in the order in which they were taken.
+std::vector<Victim> Planner::victimsSince(size_t mark) const {
+  std::vector<Victim> victims;
+  HashMap<GangId, size_t> indices;
+  for (const auto& [pod, workload, before] : cluster_.movesSince(mark)) {
+    const bool taken = pod == kNone ? cluster_.gangs[workload].workload->usageLifted
+                                    : cluster_.pods[pod].seat.presence == Presence::Evicted;
+    if (!taken) continue;
+    const GangId gang = pod == kNone ? workload : cluster_.ownerOf(cluster_.pods[pod].spec.gang);
+    const auto [entry, added] = indices.try_emplace(gang, victims.size());
+    if (added) victims.push_back({gang});
+    if (pod != kNone) victims[entry->second].pods.push_back(pod);
+  }
+  for (Victim& victim : victims) {
+    std::ranges::sort(victim.pods);
+    victim.pods.erase(std::ranges::unique(victim.pods).begin(), victim.pods.end());
+  }
+  return victims;
 }
 
 // Whether the whole plan could be bound, in order, as things now stand.
@@ -229,13 +152,11 @@ bool Planner::planHolds() {
   return picker_.seatAsPlanned(placements_) == nullptr;
 }
 
-bool Planner::victimsFitElsewhere(size_t mark) {
-  for (const std::vector<PodId>& members : victimsByGang(mark)) {
-    const GangId gang = cluster_.pods[members.front()].spec.gang;
-    if (std::ranges::any_of(members, [&](PodId id) { return cluster_.pods[id].leaf == kNone; })) return false;
-    if (search_.run(gang, cluster_.demandOf(members), {Goal::Kind::Everything}) != Outcome::Placed) return false;
-  }
-  return true;
+bool Planner::victimsFitElsewhere(std::span<const Victim> victims) {
+  return std::ranges::all_of(victims, [&](const Victim& victim) {
+    return std::ranges::none_of(victim.pods, [&](PodId id) { return cluster_.pods[id].leaf == kNone; }) &&
+           search_.run(victim.gang, cluster_.demandOf(victim.pods), {Goal::Aim::Everything}) == Outcome::Placed;
+  });
 }
 
 }  // namespace muster::engine

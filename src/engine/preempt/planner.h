@@ -6,49 +6,72 @@
 
 namespace muster::engine {
 
-// Where a gang will run once other pods are gone.
-struct Plan {
-  Grounds grounds = Grounds::Terminating;
-  std::vector<Placement> placements;
-  // To be evicted, with each gang's together.
-  std::vector<PodId> victims;
-  // Other pods whose end it waits for.
-  std::vector<PodId> awaited;
+// What one gang would lose.
+struct Victim {
+  GangId gang = kNone;
+  std::vector<PodId> pods;
+  model::EvictionCause cause{};
 };
 
+// Where a gang will run, and what must be gone first.
+struct Plan {
+  GangId gang = kNone;
+  std::shared_ptr<const Candidate> candidate;
+  // This is absent where the gang can start at once.
+  std::optional<Grounds> grounds;
+  std::vector<Placement> placements;
+  std::vector<Victim> victims;
+  // The gang also waits for the end of these pods.
+  std::vector<PodId> awaited;
+  // A reservation's quota should be free by then.
+  Time quotaFreeAt = 0;
+  // The placements cost a queue that shares fairly this much.
+  Charge charge;
+  bool insideGuarantee = false;
+  int borrowLevel = 0;
+  // The plan may use the room of these gangs' reservations: for good, or only until they need it.
+  std::vector<GangId> passed;
+  std::vector<GangId> backfilled;
+};
+
+// The one search for victims. It changes nothing.
 class Planner {
  public:
-  Planner(Cluster& cluster, Picker& picker, GangSearch& search)
-      : cluster_(cluster), picker_(picker), search_(search), evictor_(cluster) {}
+  Planner(Cluster& cluster, Picker& picker, GangSearch& search, EvictionGate& gate)
+      : cluster_(cluster), picker_(picker), search_(search), gate_(gate), evictor_(cluster) {}
 
-  // Changes nothing. `charge` is the goal's least charge.
-  std::optional<Plan> plan(GangId gang, const Demand& demand, const Goal& goal, const Charge& charge, Grounds grounds);
-  // The earliest time at which a plan that failed might succeed with nothing else changed. Reading it clears it.
-  Time takeRetryTime() { return std::exchange(retryAt_, kNever); }
+  // Returns the plan of the first pass that has one. It has no victims if those that are leaving make enough room.
+  std::optional<Plan> planEvictions(const Proposal& proposal, VictimRules& rules);
+  // The grounds are Terminating or Wait.
+  std::optional<Plan> planWaiting(const Proposal& proposal, Grounds grounds);
 
  private:
-  void adopt(const std::vector<Placement>& placements);
+  std::optional<Plan> plan(const Proposal& proposal, Grounds grounds, VictimRules* rules);
   bool findRoom(Victims& victims, bool anyLifted);
-  std::vector<std::vector<PodId>> victimsByGang(size_t mark) const;
-  void spareVictims(size_t mark, const Victims& victims);
-  void sparePartOf(const std::vector<PodId>& members);
-  bool spare(std::span<const PodId> pods);
+  bool seat(RoomMaker* maker);
+  bool withinQuota() { return rules_ == nullptr || rules_->withinQuota(placements_); }
+  bool takeUntil(Victims& victims, const std::function<bool()>& enough);
+  void adopt(const std::vector<Placement>& placements);
+  void listAwaited(Plan& plan, size_t start, size_t mark) const;
+  std::vector<Victim> victimsSince(size_t mark) const;
+  void spareVictims(size_t mark);
+  void sparePartOf(const Victim& victim);
+  bool spare(const Victim& victim);
   bool leavesNoWay(PodId victim);
-  bool shiftAround(std::span<const PodId> pods);
-  void restore(std::span<const PodId> pods);
+  bool shiftAround(const Victim& victim);
+  void restore(const Victim& victim);
   bool planHolds();
-  bool victimsFitElsewhere(size_t mark);
+  bool victimsFitElsewhere(std::span<const Victim> victims);
 
   Cluster& cluster_;
   Picker& picker_;
   GangSearch& search_;
+  EvictionGate& gate_;
   Evictor evictor_;
   Departures departures_{cluster_};
-  Time retryAt_ = kNever;
 
-  GangId gang_ = kNone;
-  const Demand* demand_ = nullptr;
-  Goal goal_;
+  const Proposal* proposal_ = nullptr;
+  VictimRules* rules_ = nullptr;
   std::vector<Placement> placements_;
   HashMap<PodId, size_t> placementOf_;
   // Whether each victim is worth a whole new search.

@@ -2,21 +2,27 @@
 
 namespace muster::engine {
 
-void Prospects::prepare(const GangRecord& claimant, Grounds grounds) {
-  grounds_ = grounds;
+void Prospects::prepare(const GangRecord& claimant, VictimScope scope) {
+  scope_ = scope;
   queue_ = claimant.queue;
   priority_ = claimant.spec.priority;
   outrankedIsListed_ = false;
   // The bound costs a pass over every pod. Small claims come in numbers and share it; a large one does without.
   constexpr int kLargeClaim = 256;
-  if (grounds == Grounds::Reclaim && boundInBatch_ != cluster_.batch && claimant.pending < kLargeClaim) boundReclaim();
+  if (scope == VictimScope::AboveQuota && boundInEpoch_ != cluster_.surveyEpoch && claimant.pending < kLargeClaim)
+    boundReclaim();
 }
 
 void Prospects::listOutranked() {
   outranked_.clear();
-  for (const auto& [priority, pods] : cluster_.queues[queue_].preemptible) {
-    if (priority >= priority_) break;
-    for (const PodId pod : pods) outranked_.push_back(cluster_.pods[pod].seat.node);
+  outrankedIsListed_ = true;
+  for (QueueId leaf = kDefaultQueue; leaf < cluster_.queues.end(); ++leaf) {
+    // Unqueued pods also outrank those of workloads.
+    if (leaf != queue_ && (queue_ != kDefaultQueue || !cluster_.queues.byFlavor(leaf))) continue;
+    for (const auto& [priority, pods] : cluster_.queues[leaf].preemptible) {
+      if (priority >= priority_) break;
+      for (const PodId pod : pods) outranked_.push_back(cluster_.pods[pod].seat.node);
+    }
   }
   cluster_.effort += std::ssize(outranked_);
   std::ranges::sort(outranked_);
@@ -24,10 +30,10 @@ void Prospects::listOutranked() {
 }
 
 void Prospects::boundReclaim() {
-  boundInBatch_ = cluster_.batch;
+  boundInEpoch_ = cluster_.surveyEpoch;
   std::vector<bool> aboveQuota(cluster_.queues.end());
   for (QueueId leaf = kDefaultQueue; leaf < cluster_.queues.end(); ++leaf) {
-    aboveQuota[leaf] = leaf == kDefaultQueue || cluster_.queues.isAboveQuota(leaf);
+    aboveQuota[leaf] = !cluster_.queues.isNamedFairShare(leaf) || cluster_.queues.isAboveQuota(leaf);
   }
   reclaimable_.assign(cluster_.nodes.end(), std::nullopt);
   tree_ = {};
@@ -49,8 +55,8 @@ void Prospects::boundReclaim() {
 }
 
 std::vector<NodeId> Prospects::within(const Pool& pool, const Request& request) {
-  if (grounds_ == Grounds::Preempt && !std::exchange(outrankedIsListed_, true)) listOutranked();
-  if (grounds_ == Grounds::Reclaim && boundInBatch_ != cluster_.batch) return pool.members();
+  if (scope_ == VictimScope::LowerPriority && !outrankedIsListed_) listOutranked();
+  if (scope_ == VictimScope::AboveQuota && boundInEpoch_ != cluster_.surveyEpoch) return pool.members();
   std::vector<NodeId> found;
   const auto keepIfInPool = [&](size_t node) {
     if (pool.contains(static_cast<NodeId>(node))) found.push_back(static_cast<NodeId>(node));
@@ -59,14 +65,14 @@ std::vector<NodeId> Prospects::within(const Pool& pool, const Request& request) 
   // A topology domain is quicker to go through itself.
   const bool smallPool = std::ssize(pool.members()) * 8 < cluster_.nodes.end();
   const Lanes wanted = request.lanes();
-  if (grounds_ == Grounds::Reclaim && !smallPool) {
+  if (scope_ == VictimScope::AboveQuota && !smallPool) {
     tree_.forEachCovering(wanted, keepIfInPool);
-  } else if (grounds_ == Grounds::Preempt && !smallPool) {
+  } else if (scope_ == VictimScope::LowerPriority && !smallPool) {
     std::ranges::for_each(outranked_, keepIfInPool);
   } else {
     std::ranges::copy_if(pool.members(), std::back_inserter(found), [&](NodeId node) {
-      if (grounds_ == Grounds::Reclaim) return reclaimable_[node] && covers(*reclaimable_[node], wanted);
-      return grounds_ != Grounds::Preempt || std::ranges::binary_search(outranked_, node);
+      if (scope_ == VictimScope::AboveQuota) return reclaimable_[node] && covers(*reclaimable_[node], wanted);
+      return scope_ != VictimScope::LowerPriority || std::ranges::binary_search(outranked_, node);
     });
   }
   return found;

@@ -10,7 +10,7 @@ class Prospects {
   explicit Prospects(Cluster& cluster) : cluster_(cluster) {}
 
   // Call before the claimant's search has moved anything.
-  void prepare(const GangRecord& claimant, Grounds grounds);
+  void prepare(const GangRecord& claimant, VictimScope scope);
   std::vector<NodeId> within(const Pool& pool, const Request& request);
 
  private:
@@ -20,14 +20,14 @@ class Prospects {
   Cluster& cluster_;
   QueueId queue_ = kNone;
   int priority_ = 0;
-  Grounds grounds_ = Grounds::Wait;
+  VictimScope scope_ = VictimScope::Anywhere;
   // For preemption: where the queue has pods of lower priority. Ascending.
   std::vector<NodeId> outranked_;
   bool outrankedIsListed_ = false;
   // For reclaim, shared by a batch's claimants: each node's room without the pods of queues that are above quota.
   std::vector<std::optional<Lanes>> reclaimable_;
   MaxTree tree_;
-  uint64_t boundInBatch_ = 0;
+  uint64_t boundInEpoch_ = 0;
 };
 
 }  // namespace muster::engine

@@ -1,125 +1,49 @@
 #include "engine/preempt/victims.h"
 
+#include <algorithm>
+
 #include "engine/fit/mix.h"
 #include "engine/preempt/departures.h"
 
 namespace muster::engine {
 namespace {
 
-constexpr Loss kImpossible{Loss::Kind::Impossible};
-constexpr double kShareSlack = 1e-6;
+constexpr Loss kImpossible{Loss::Severity::Impossible};
+
+int64_t workSince(const Cluster& cluster, Time started, double size, int evictions) {
+  const double seconds = toSeconds(std::max<Duration>(cluster.now - started, 0)) + 1;
+  return static_cast<int64_t>(std::min(size * 1000 * seconds * (1 + evictions) + 1, 1e15));
+}
 
 }  // namespace
 
-Victims::Victims(Cluster& cluster, GangId claimant, Grounds grounds, const Charge& charge)
-    : cluster_(cluster), claimantId_(claimant), claimant_(cluster.gangs[claimant]), grounds_(grounds) {
-  path_.resize(cluster.queues[claimant_.queue].depth + 1);
-  for (QueueId at = claimant_.queue; at != kNone; at = cluster.queues[at].parent) path_[cluster.queues[at].depth] = at;
-  if (grounds == Grounds::Reclaim) standings_ = standings(charge);
+int64_t workOf(const Cluster& cluster, const PodRecord& pod) {
+  return workSince(cluster, pod.spec.started, pod.shape->size, cluster.gangs[pod.spec.gang].evictions);
 }
 
-std::vector<Standing> Victims::standings(const Charge& charge) {
-  std::vector<Standing> found(path_.size(), Standing::OverShare);
-  Standing worst = Standing::WithinQuota;
-  for (size_t depth = path_.size() - 1; depth > 0; --depth) {
-    found[depth] = worst = std::min(worst, cluster_.queues.standing(path_[depth], charge));
-  }
-  return found;
+int64_t workOf(const Cluster& cluster, const GangRecord& workload) {
+  const model::Workload& spec = workload.workload->spec;
+  return spec.grant ? workSince(cluster, spec.grant->since, sizeOf(spec, *spec.grant), workload.evictions) : 0;
 }
 
-bool Victims::standingHolds(const Charge& charge) {
-  return grounds_ != Grounds::Reclaim || standings(charge) == standings_;
-}
+Victims::Victims(Cluster& cluster, EvictionGate& gate, GangId claimant, Grounds grounds, VictimRules* rules)
+    : cluster_(cluster),
+      gate_(gate),
+      claimantId_(claimant),
+      grounds_(grounds),
+      rules_(rules),
+      urgency_(cluster.gangs[claimant].spec.critical ? Urgency::Critical : Urgency::Ordinary) {}
 
 uint64_t Victims::fingerprint() const {
-  uint64_t fingerprint = mix(cluster_.batch, grounds_, claimant_.queue, claimant_.spec.priority);
-  for (const Standing standing : standings_) fingerprint = mix(fingerprint, standing);
-  return fingerprint;
+  return mix(cluster_.surveyEpoch, grounds_, rules_ != nullptr ? rules_->pass().fingerprint : claimant().queue);
 }
 
 uint64_t Victims::roughFingerprint() const {
-  if (grounds_ == Grounds::Wait) return mix(cluster_.batch, grounds_);
-  if (grounds_ != Grounds::Reclaim) return fingerprint();
-  return mix(cluster_.batch, grounds_, TextHash()(cluster_.queues[claimant_.queue].spec.family.view()),
-             standings_.back());
-}
-
-bool Victims::anyPossible() {
-  const QueueTree& queues = cluster_.queues;
-  if (grounds_ == Grounds::Preempt) {
-    const auto& priorities = queues[claimant_.queue].preemptible;
-    return !priorities.empty() && priorities.begin()->first < claimant_.spec.priority;
-  }
-  if (grounds_ != Grounds::Reclaim) return true;
-  if (claimant_.queue == kDefaultQueue || standings_.back() == Standing::OverShare) return false;
-  for (QueueId leaf = kDefaultQueue; leaf < queues.end(); ++leaf) {
-    ++cluster_.effort;
-    if (leaf != claimant_.queue && !queues[leaf].preemptible.empty() && findReclaimableDims(leaf) != 0) return true;
-  }
-  return false;
-}
-
-QueueId Victims::sideOf(QueueId leaf) const {
-  const QueueTree& queues = cluster_.queues;
-  const auto onPath = [&](QueueId queue) {
-    return queues[queue].depth < std::ssize(path_) && path_[queues[queue].depth] == queue;
-  };
-  while (!onPath(queues[leaf].parent)) leaf = queues[leaf].parent;
-  return leaf;
-}
-
-// The resources in which the leaf, and each ancestor that the claimant does not share, has more than its due.
-DimSet Victims::findReclaimableDims(QueueId leaf) {
-  QueueTree& queues = cluster_.queues;
-  const QueueId side = sideOf(leaf);
-  const bool moving = grounds_ == Grounds::Consolidate;
-  const Standing standing = moving ? Standing::WithinQuota : standings_[queues[side].depth];
-  if (standing == Standing::OverShare) return 0;
-  if (leaf == kDefaultQueue) return ~DimSet{0};
-  if (queues[leaf].spec.family != queues[claimant_.queue].spec.family) return 0;
-
-  queues.withShares(leaf);
-  DimSet dims = ~DimSet{0};
-  for (QueueId at = leaf; at != queues[side].parent; at = queues[at].parent) {
-    const QueueNode& queue = queues[at];
-    if (!queue.spec.reclaimable) return 0;
-    const bool downToQuota = standing == Standing::WithinQuota && !queue.spec.shareIsGuaranteed;
-    DimSet over = 0;
-    for (Dim dim = 0; dim < queues.dims(); ++dim) {
-      const Account& account = queue.accounts[dim];
-      // A limit below the quota does not shrink the guarantee.
-      const double due = downToQuota ? account.quota : std::max(account.quota, account.share);
-      if (account.running > due + kShareSlack) over |= dimBit(dim);
-    }
-    dims &= over;
-  }
-  return dims;
-}
-
-DimSet Victims::reclaimableDims(QueueId leaf) {
-  // A survey asks about every pod while nothing moves.
-  reclaimable_.resize(cluster_.queues.end());
-  auto& [knownAt, dims] = reclaimable_[leaf];
-  const uint64_t now = cluster_.nodes.roomChanges().end();
-  if (std::exchange(knownAt, now) != now) dims = findReclaimableDims(leaf);
-  return dims;
-}
-
-DimSet Victims::chargedDims(const Shape& shape) {
-  if (std::exchange(lastShape_, &shape) != &shape) {
-    lastShapeDims_ = 0;
-    cluster_.queues.forEachCharge(shape.request, 1, [&](Dim dim, double) { lastShapeDims_ |= dimBit(dim); });
-  }
-  return lastShapeDims_;
-}
-
-int64_t Victims::workOf(const PodRecord& pod) const {
-  const double seconds = toSeconds(std::max<Duration>(cluster_.now - pod.spec.started, 0)) + 1;
-  return static_cast<int64_t>(std::min(pod.shape->size * 1000 * seconds + 1, 1e15));
+  return mix(cluster_.surveyEpoch, grounds_, rules_ != nullptr ? rules_->pass().roughFingerprint : 0);
 }
 
 bool Victims::mayTakeAlone(const PodRecord& pod) const {
-  return cluster_.isEvictable(pod) && (grounds_ != Grounds::Consolidate || pod.spec.recreated);
+  return gate_.isEvictable(pod, urgency_) && (grounds_ != Grounds::Consolidate || pod.spec.recreated);
 }
 
 int Victims::unitOf(const PodRecord& pod) const {
@@ -142,79 +66,133 @@ int Victims::unitOf(const PodRecord& pod) const {
   return 0;
 }
 
-Victims::WholeGang Victims::wholeGang(const PodRecord& member) {
-  const GangRecord& gang = cluster_.gangs[member.spec.gang];
-  if (gang.pods.size() == 1) return {workOf(member), member.spec.started, mayTakeAlone(member)};
-  const auto [entry, added] = wholeGangs_.try_emplace(member.spec.gang);
-  for (const PodId id : added ? gang.pods : std::span<const PodId>()) {
-    const PodRecord& pod = cluster_.pods[id];
-    if (pod.spec.state != model::PodState::Bound) continue;
-    WholeGang& whole = entry->second;
-    whole = {std::min(whole.work + workOf(pod), int64_t{1} << 60), std::min(whole.started, pod.spec.started),
-             whole.evictable && mayTakeAlone(pod)};
+Victims::WholeGang Victims::wholeGang(GangId id) {
+  const GangRecord& gang = cluster_.gangs[id];
+  if (gang.pods.size() == 1 && !gang.workload) {
+    const PodRecord& only = cluster_.pods[gang.pods.front()];
+    return {workOf(cluster_, only), only.spec.started, mayTakeAlone(only)};
   }
-  return entry->second;
+  const auto [entry, added] = wholeGangs_.try_emplace(id);
+  WholeGang& whole = entry->second;
+  if (!added) return whole;
+  for (const PodId member : gang.pods) {
+    const PodRecord& pod = cluster_.pods[member];
+    if (pod.spec.state != model::PodState::Bound) continue;
+    whole.work = std::min(whole.work + workOf(cluster_, pod), int64_t{1} << 60);
+    whole.started = std::min(whole.started, pod.spec.started);
+    whole.evictable &= mayTakeAlone(pod);
+  }
+  if (gang.workload) whole.work = workOf(cluster_, gang);
+  return whole;
 }
 
 Duration Victims::minRuntime(QueueId leaf) const {
-  const bool sameQueue = leaf == claimant_.queue;
-  for (QueueId at = sameQueue ? leaf : sideOf(leaf); at != kNone; at = cluster_.queues[at].parent) {
+  const QueueId own = claimant().queue;
+  for (QueueId at = leaf == own ? leaf : cluster_.queues.sideOf(leaf, own); at != kNone;
+       at = cluster_.queues[at].parent) {
     const model::Queue& spec = cluster_.queues[at].spec;
-    if (const auto& stated = sameQueue ? spec.preemptMinRuntime : spec.reclaimMinRuntime) return *stated;
+    if (const auto& stated = leaf == own ? spec.preemptMinRuntime : spec.reclaimMinRuntime) return *stated;
   }
   return 0;
+}
+
+// A start is taken back only once in a batch, since two gangs might take turns. If the gang's queue has lost work in
+// this batch, the start may be the reason, and must stand.
+bool Victims::mayRecall(const GangRecord& gang) {
+  const bool mustStand = gang.queue != kDefaultQueue && cluster_.queues[gang.queue].lostWorkInBatch == cluster_.batch;
+  if (gang.recalledInBatch != cluster_.batch && (!mustStand || gang.queue == claimant().queue)) return true;
+  rules_->retryAt(cluster_.now + kSecond);
+  return false;
+}
+
+// Nodes that free at a known time come first, soonest first. Then come those with the fewest and youngest pods to wait
+// for, since a job that has run long tends to run on.
+Loss Victims::lossOfWaiting(const PodRecord& pod) const {
+  if (pod.spec.neverEnds) return kImpossible;
+  const Duration left = std::clamp<Duration>(pod.declaredEnd() - cluster_.now, 0, kSecond << 30);
+  return {pod.declaredEnd() < kNever ? Loss::Severity::Surplus : Loss::Severity::WholeGang, 0,
+          static_cast<int>(left / kSecond), (std::max<Duration>(cluster_.now - pod.spec.started, 0) + kHour) / kSecond};
+}
+
+Loss Victims::lossOfWorkload(GangId id, const PodRecord* pod, DimSet contended) {
+  const GangRecord& gang = cluster_.gangs[id];
+  const WorkloadRecord& workload = *gang.workload;
+  const bool stopping = workload.spec.grant && workload.spec.evicting;
+  if (id == rules_->claimantId() || stopping || workload.spec.shielded || workload.usageLifted ||
+      !cluster_.queues.byFlavor(gang.queue))
+    return kImpossible;
+  const auto cause = rules_->causeFor(id, pod, contended);
+  const bool unsent = workload.admittedInBatch == cluster_.batch;
+  if (!cause || (unsent && !mayRecall(gang))) return kImpossible;
+  const WholeGang whole = wholeGang(id);
+  if (!whole.evictable) return kImpossible;
+  lastCause_ = *cause;
+  if (unsent || !workload.spec.grant) return {Loss::Severity::Surplus, std::numeric_limits<int>::min()};
+  const auto [queueRank, priority] = rules_->rankOf(gang);
+  return {Loss::Severity::WholeGang, queueRank, priority, whole.work};
 }
 
 Loss Victims::lossOf(PodId id, DimSet contended) {
   ++cluster_.effort;
   const PodRecord& pod = cluster_.pods[id];
-  if (pod.seat.presence != Presence::Running || pod.spec.gang == claimantId_) return kImpossible;
-  if (grounds_ == Grounds::Wait) {
-    if (pod.spec.neverEnds) return kImpossible;
-    // Nodes that free at a known time come first, soonest first; then those with the fewest and youngest pods to wait
-    // for, since a job that has run long tends to run on.
-    const Duration left = std::clamp<Duration>(pod.declaredEnd() - cluster_.now, 0, kSecond << 30);
-    return {pod.declaredEnd() < kNever ? Loss::Kind::Surplus : Loss::Kind::WholeGang, 0,
-            static_cast<int>(left / kSecond),
-            (std::max<Duration>(cluster_.now - pod.spec.started, 0) + kHour) / kSecond};
-  }
-
-  if (pod.spec.gang == kNone || !mayTakeAlone(pod)) return kImpossible;
+  const bool runs = pod.seat.presence == Presence::Running;
+  if (pod.spec.gang == claimantId_) return kImpossible;
+  if (grounds_ == Grounds::Wait) return runs ? lossOfWaiting(pod) : kImpossible;
+  if (pod.queue == kNone) return kImpossible;
   const GangRecord& gang = cluster_.gangs[pod.spec.gang];
-  if (!gang.spec.preemptible || gang.spec.frozen || gang.queue == kNone) return kImpossible;
-  // Others were evicted for it, which would have been for nothing.
-  if (gang.claimed > 0) return kImpossible;
-  if (gang.queue == claimant_.queue) {
-    const int highest = claimant_.spec.priority - (grounds_ == Grounds::Preempt ? 1 : 0);
-    if (grounds_ == Grounds::Reclaim || gang.spec.priority > highest) return kImpossible;
-  } else {
-    if (grounds_ == Grounds::Preempt) return kImpossible;
-    const DimSet uses = gang.queue == kDefaultQueue ? contended : chargedDims(*pod.shape);
-    if ((reclaimableDims(gang.queue) & contended & uses) == 0) return kImpossible;
-  }
-  if (pod.spec.budget != kNone && cluster_.budget(pod.spec.budget) <= 0) return kImpossible;
-  // Its binding has not even been sent.
-  if (gang.lastBoundInBatch == cluster_.batch) {
-    retryAt_ = std::min(retryAt_, cluster_.now + kSecond);
-    return kImpossible;
-  }
+  if (gang.candidateOf != kNone)
+    return pod.seat.presence == Presence::Nominated ? lossOfWorkload(gang.candidateOf, &pod, contended) : kImpossible;
+  if (!runs) return kImpossible;
+  if (gang.workload) return lossOfWorkload(pod.spec.gang, &pod, contended);
+  // Others were evicted for a gang with nominated pods, which would have been for nothing.
+  if (gang.spec.frozen || gang.nominated > 0 || !mayTakeAlone(pod)) return kImpossible;
+  const auto cause = rules_->causeFor(pod.spec.gang, &pod, contended);
+  if (!cause || !gate_.hasBudget(pod) || (!cluster_.hasStarted(pod) && !mayRecall(gang))) return kImpossible;
+  lastCause_ = *cause;
 
-  Loss loss{Loss::Kind::Surplus, cluster_.queues[gang.queue].spec.priority, gang.spec.priority, workOf(pod)};
+  const auto [queueRank, priority] = rules_->rankOf(gang);
+  Loss loss{Loss::Severity::Surplus, queueRank, priority, workOf(cluster_, pod)};
   const int unit = unitOf(pod);
   if (unit > 0) loss.work *= gang.parts[unit].running;
   if (unit != 0) return loss;
-
-  const WholeGang whole = wholeGang(pod);
+  const WholeGang whole = wholeGang(pod.spec.gang);
   if (!whole.evictable) return kImpossible;
-  const bool young = whole.started + cluster_.queues.longestMinRuntime() > cluster_.now;
+  const bool young =
+      urgency_ != Urgency::Critical && whole.started + cluster_.queues.longestMinRuntime() > cluster_.now;
   if (const Duration guarded = young ? minRuntime(gang.queue) : 0;
       guarded > 0 && whole.started + guarded > cluster_.now) {
-    retryAt_ = std::min(retryAt_, whole.started + guarded);
+    rules_->retryAt(whole.started + guarded);
     return kImpossible;
   }
-  loss.kind = Loss::Kind::WholeGang;
-  loss.work = whole.work;
+  const bool unsent = !cluster_.hasStarted(pod) && whole.started == cluster_.now;
+  if (!unsent) loss = {Loss::Severity::WholeGang, queueRank, priority, whole.work};
   return loss;
+}
+
+bool Victims::takeMember(PodId id) {
+  const PodRecord& pod = cluster_.pods[id];
+  if (!mayTakeAlone(pod) || !gate_.take(id, urgency_)) return false;
+  liftDeparting(cluster_, pod.seat.node);
+  return true;
+}
+
+bool Victims::takeWorkload(GangId id) {
+  const GangRecord& gang = cluster_.gangs[id];
+  Trial trial(cluster_);
+  cluster_.liftUsage(id);
+  for (const GangId seated : {id, gang.workload->nominatedAs}) {
+    for (const PodId member : seated == kNone ? std::span<const PodId>() : cluster_.gangs[seated].pods) {
+      const Presence presence = cluster_.pods[member].seat.presence;
+      if ((presence == Presence::Running || presence == Presence::Nominated) && !takeMember(member)) return false;
+    }
+  }
+  causes_[id] = lastCause_;
+  return trial.keep();
+}
+
+bool Victims::takeForQuota(GangId workload) {
+  ++cluster_.effort;
+  return lossOfWorkload(workload, nullptr, 0) != kImpossible && takeWorkload(workload);
 }
 
 bool Victims::take(PodId id) {
@@ -223,16 +201,17 @@ bool Victims::take(PodId id) {
     cluster_.unseat(id);
     return true;
   }
-  const GangRecord& gang = cluster_.gangs[cluster_.pods[id].spec.gang];
+  const GangId owner = cluster_.ownerOf(cluster_.pods[id].spec.gang);
+  const GangRecord& gang = cluster_.gangs[owner];
+  if (gang.workload) return takeWorkload(owner);
   const int unit = unitOf(cluster_.pods[id]);
   Trial trial(cluster_);
   for (const PodId member : unit == kNone ? std::span(&id, 1) : std::span<const PodId>(gang.pods)) {
     const PodRecord& pod = cluster_.pods[member];
     if (pod.seat.presence != Presence::Running || (unit > 0 && !gang.contains(unit, pod.leaf))) continue;
-    if (!mayTakeAlone(pod) || (pod.spec.budget != kNone && cluster_.budget(pod.spec.budget) <= 0)) return false;
-    cluster_.seat(member, {pod.seat.node, Presence::Evicted, pod.seat.devices});
-    liftDeparting(cluster_, pod.seat.node);
+    if (!takeMember(member)) return false;
   }
+  causes_[owner] = lastCause_;
   return trial.keep();
 }
 

@@ -1,48 +1,36 @@
 #pragma once
 
-#include "engine/place/room_maker.h"
+#include "engine/preempt/gate.h"
+#include "engine/preempt/victim_rules.h"
 
 namespace muster::engine {
 
-// On what grounds a gang gets room that others have.
-enum class Grounds {
-  // Terminating pods free it anyway.
-  Terminating,
-  Preempt,
-  Reclaim,
-  Consolidate,
-  // It waits for pods to end by themselves.
-  Wait,
-};
+// The work that evicting the pod, or all of the workload, would lose. Its gang's earlier evictions make it dearer.
+int64_t workOf(const Cluster& cluster, const PodRecord& pod);
+int64_t workOf(const Cluster& cluster, const GangRecord& workload);
 
-// Resources as charged to queues, one bit each.
-using DimSet = uint64_t;
-constexpr DimSet dimBit(Dim dim) { return DimSet{1} << std::min(dim, 63); }
-
-// Which running pods one claimant may take, and at what loss.
+// Takes victims for one pass of one claimant: it knows what must go together, and what that loses.
 class Victims {
  public:
-  Victims(Cluster& cluster, GangId claimant, Grounds grounds, const Charge& charge);
+  // There are no rules on the grounds Terminating and Wait.
+  Victims(Cluster& cluster, EvictionGate& gate, GangId claimant, Grounds grounds, VictimRules* rules);
 
-  const GangRecord& claimant() const { return claimant_; }
+  const GangRecord& claimant() const { return cluster_.gangs[claimantId_]; }
   Grounds grounds() const { return grounds_; }
-  // Equal for claimants that may take the same pods.
+  VictimScope scope() const { return rules_ != nullptr ? rules_->pass().scope : VictimScope::Anywhere; }
+  // These are as in VictimRules::Pass.
   uint64_t fingerprint() const;
-  // Equal for those whose choice differs only in the pods of a few queues.
   uint64_t roughFingerprint() const;
-  // A quick test that spares a look at the nodes.
-  bool anyPossible();
-  // Whether the claimant's queues stand as well with the larger charge as with the one given at first.
-  bool standingHolds(const Charge& charge);
 
   // What taking the pod would lose, for a claimant short of `contended`.
   Loss lossOf(PodId id, DimSet contended);
-  // Takes the pod and all that must go with it, in the journal. False if a budget or a minimum runtime forbids it.
+  // Takes the pod and all that must go with it, in the journal. Its loss must just have been found possible. This
+  // returns false if a disruption budget forbids it.
   bool take(PodId id);
-  // When a gang that was passed over for being too young may be taken.
-  Time retryAt() const { return retryAt_; }
-
-  int64_t workOf(const PodRecord& pod) const;
+  // Takes the workload for its quota, if the rules allow that.
+  bool takeForQuota(GangId workload);
+  // Why the gang was last found to be a possible victim.
+  model::EvictionCause causeOf(GangId gang) const { return causes_.at(gang); }
 
  private:
   struct WholeGang {
@@ -51,30 +39,27 @@ class Victims {
     bool evictable = true;
   };
 
-  DimSet chargedDims(const Shape& shape);
-  DimSet reclaimableDims(QueueId leaf);
-  DimSet findReclaimableDims(QueueId leaf);
+  Loss lossOfWaiting(const PodRecord& pod) const;
+  Loss lossOfWorkload(GangId id, const PodRecord* pod, DimSet contended);
+  bool takeWorkload(GangId id);
+  bool takeMember(PodId id);
+  bool mayRecall(const GangRecord& gang);
   // The subgroup that goes with the pod: kNone for the pod alone, 0 for the whole gang.
   int unitOf(const PodRecord& pod) const;
-  WholeGang wholeGang(const PodRecord& member);
+  WholeGang wholeGang(GangId id);
   bool mayTakeAlone(const PodRecord& pod) const;
   Duration minRuntime(QueueId leaf) const;
-  // The ancestor of the leaf just below where its path and the claimant's part.
-  QueueId sideOf(QueueId leaf) const;
-  std::vector<Standing> standings(const Charge& charge);
 
   Cluster& cluster_;
+  EvictionGate& gate_;
   GangId claimantId_;
-  const GangRecord& claimant_;
   Grounds grounds_;
-  // By depth: the claimant's queue and its ancestors, and the worst standing from each down to the leaf.
-  std::vector<QueueId> path_;
-  std::vector<Standing> standings_;
+  VictimRules* rules_;
+  Urgency urgency_;
   HashMap<GangId, WholeGang> wholeGangs_;
-  std::vector<std::pair<uint64_t, DimSet>> reclaimable_;
-  const Shape* lastShape_ = nullptr;
-  DimSet lastShapeDims_ = 0;
-  Time retryAt_ = kNever;
+  HashMap<GangId, model::EvictionCause> causes_;
+  // A survey asks about far more pods than are taken, so a cause is kept only at the taking.
+  model::EvictionCause lastCause_{};
 };
 
 }  // namespace muster::engine

@@ -54,78 +54,53 @@ std::map<GangId, std::vector<PodId>> Drains::podsToMove() const {
   return byGang;
 }
 
-bool Drains::mayTake(std::span<const PodId> pods) {
-  std::map<model::BudgetId, int> charges;
-  return std::ranges::all_of(pods, [&](PodId id) {
-    const PodRecord& pod = cluster_.pods[id];
-    const model::BudgetId budget = pod.spec.budget;
-    return pod.spec.drainable && !cluster_.nodes[pod.seat.node].spec.outside &&
-           (budget == kNone || ++charges[budget] <= cluster_.budget(budget));
-  });
-}
-
 bool Drains::staysWholeWithout(const GangRecord& gang, std::span<const PodId> pods) {
   const Trial trial(cluster_);
   for (const PodId id : pods) cluster_.unseat(id);
   return gang.running > 0 && gang.intact();
 }
 
-void Drains::requeue(GangId id, const std::vector<PodId>& stranded, model::Decisions& decisions) {
+void Drains::requeue(GangId id, const std::vector<PodId>& stranded) {
   const GangRecord& gang = cluster_.gangs[id];
   if (gang.spec.frozen || gang.queue == kNone) return;
-  model::Eviction eviction{.gang = id,
-                           .cause = model::EvictionCause::Drained,
-                           .message = fmt::format("requeued, since node {} is being drained",
-                                                  cluster_.pods[stranded.front()].spec.node.view())};
-  const auto take = [&](PodId victim) {
-    const Seat seat = cluster_.pods[victim].seat;
-    cluster_.seat(victim, {seat.node, Presence::Leaving, seat.devices});
-    cluster_.commit();
-    if (!cluster_.pods[victim].spec.standIn) eviction.pods.push_back(victim);
-  };
-  std::vector<PodId> running;
-  for (const PodId member : gang.pods) {
-    if (cluster_.pods[member].seat.presence == Presence::Running) running.push_back(member);
-  }
-  std::ranges::sort(running);
-
-  if (const WorkloadId workload = admitter_.stoppableWorkloadOf(id); workload != kNone) {
-    if (mayTake(running)) admitter_.requeue(workload, decisions);
-    return;
-  }
-  eviction.wholeGang = !staysWholeWithout(gang, stranded) && mayTake(running);
+  const model::Eviction eviction{.gang = id,
+                                 .ofWorkload = gang.workload && !gang.workload->spec.shielded,
+                                 .cause = model::EvictionCause::Drained,
+                                 .message = fmt::format("requeued, since node {} is being drained",
+                                                        cluster_.pods[stranded.front()].spec.node.view())};
+  const bool goesWhole = eviction.ofWorkload || !staysWholeWithout(gang, stranded);
+  if ((goesWhole && gate_.release(eviction, runningPods(cluster_, id))) || eviction.ofWorkload) return;
   // Otherwise it loses what it can spare, as fast as its budgets allow.
-  for (const PodId victim : eviction.wholeGang ? running : stranded) {
-    const std::span alone(&victim, 1);
-    if (eviction.wholeGang || (mayTake(alone) && staysWholeWithout(gang, alone))) take(victim);
+  std::vector<PodId> spared;
+  {
+    const Trial trial(cluster_);
+    for (const PodId victim : stranded) {
+      if (staysWholeWithout(gang, std::span(&victim, 1)) && gate_.take(victim, Urgency::Drain))
+        spared.push_back(victim);
+    }
   }
-  if (eviction.pods.empty()) return;
-  // The room that it holds was meant to join these pods.
-  if (gang.parts[0].held > 0) cluster_.changes.upsetHolds.push_back(id);
-  decisions.evictions.push_back(std::move(eviction));
+  if (!spared.empty()) gate_.release(eviction, spared);
 }
 
-model::Decisions Drains::decide() {
+void Drains::decide() {
   if (nextChange_ <= cluster_.now || (timed_.empty() && nextChange_ != kNever)) {
     nextChange_ = kNever;
     cluster_.draining = false;
     for (auto& [name, node] : std::exchange(timed_, {})) describe(std::move(node));
   }
-  model::Decisions decisions;
-  if (nextDecision() > cluster_.now) return decisions;
+  if (nextDecision() > cluster_.now) return;
   for (auto& [gang, pods] : podsToMove()) {
     std::ranges::sort(pods);
-    requeue(gang, pods, decisions);
+    requeue(gang, pods);
   }
   searchedAtVersion_ = cluster_.version;
   searchAgainAt_ = cluster_.now + kSecond;
-  return decisions;
 }
 
 // Nearly any change may let a gang go that had to stay, so the drained nodes are searched by the clock.
 Time Drains::nextDecision() const {
   const bool searches =
-      !drained_.empty() && !cluster_.brake.pausesEvictions() && searchedAtVersion_ != cluster_.version;
+      !drained_.empty() && !cluster_.brake.settings().evictionsPaused && searchedAtVersion_ != cluster_.version;
   return std::min(nextChange_, searches ? std::max(searchAgainAt_, cluster_.now) : kNever);
 }
 

@@ -1,29 +1,28 @@
 #pragma once
 
-#include "engine/admit/admitter.h"
+#include "engine/preempt/gate.h"
 
 namespace muster::engine {
 
 // Follows the nodes that open or close at a time, and requeues the gangs on those that are drained.
 class Drains {
  public:
-  Drains(Cluster& cluster, Admitter& admitter) : cluster_(cluster), admitter_(admitter) {}
+  Drains(Cluster& cluster, EvictionGate& gate) : cluster_(cluster), gate_(gate) {}
 
   // Every node reaches the cluster through here. Null removes it.
   void setNode(const Symbol& name, const model::Node* spec);
-  // Before the scheduler decides. The result holds evictions and preemptions.
-  model::Decisions decide();
+  // Call this before the scheduler decides.
+  void decide();
   Time nextDecision() const;
 
  private:
   void describe(model::Node node);
   std::map<GangId, std::vector<PodId>> podsToMove() const;
-  bool mayTake(std::span<const PodId> pods);
   bool staysWholeWithout(const GangRecord& gang, std::span<const PodId> pods);
-  void requeue(GangId id, const std::vector<PodId>& stranded, model::Decisions& decisions);
+  void requeue(GangId id, const std::vector<PodId>& stranded);
 
   Cluster& cluster_;
-  Admitter& admitter_;
+  EvictionGate& gate_;
   // As they were given, for as long as a time in them is yet to come.
   std::map<Symbol, model::Node> timed_;
   Time nextChange_ = kNever;

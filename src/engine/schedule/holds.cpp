@@ -29,16 +29,18 @@ void Holds::seatHeld(const Hold& hold) {
   for (const Placement& placement : hold.placements) {
     // Whole GPUs are interchangeable, so they are chosen at the bind.
     const DeviceSet devices = cluster_.pods[placement.pod].shape->request.sharesGpus() ? placement.devices : 0;
-    cluster_.seat(placement.pod, {placement.node, hold.reserved ? Presence::Reserved : Presence::Claimed, devices});
+    cluster_.seat(placement.pod, {placement.node, hold.reserved ? Presence::Reserved : Presence::Nominated, devices});
   }
 }
 
-void Holds::add(GangId gang, const Plan& plan) {
-  Hold hold{++made_, plan.grounds == Grounds::Wait, plan.placements};
-  for (const PodId id : plan.victims) {
-    const Seat seat = cluster_.pods[id].seat;
-    cluster_.seat(id, {seat.node, Presence::Leaving, seat.devices});
-    hold.awaited.push_back({id, cluster_.pods[id].serial});
+void Holds::add(const Plan& plan) {
+  const GangId gang = plan.gang;
+  Hold hold{++made_, plan.grounds == Grounds::Wait, plan.placements, plan.candidate, plan.charge};
+  hold.expectedStart = plan.quotaFreeAt;
+  for (const Victim& victim : plan.victims) {
+    for (const PodId id : victim.pods) {
+      if (cluster_.pods[id].seat.presence == Presence::Leaving) hold.awaited.push_back({id, cluster_.pods[id].serial});
+    }
   }
   for (const PodId id : plan.awaited) {
     const PodRecord& pod = cluster_.pods[id];
@@ -55,12 +57,30 @@ void Holds::add(GangId gang, const Plan& plan) {
   }
   seatHeld(hold);
   cluster_.commit();
+  if (plan.candidate) {
+    ofCandidates_.insert(gang);
+    cluster_.noteGangChange(gang);
+  }
+  if (plan.candidate && !hold.reserved) {
+    cluster_.gangs[gang].workload->nominatedAs = plan.candidate->gang();
+    cluster_.setUsage(gang, plan.candidate->assignment().usage);
+  }
   // A restarting gang may fit at once, whatever is terminating elsewhere.
   const bool waits =
       stillAwaits(hold) && (!cluster_.gangs[gang].restarts(cluster_.now) || awaitsOwnPods(cluster_, gang, hold));
+  const bool settlesInLine = hold.reserved && plan.candidate;
   if (hold.reserved) reservers_.insert(gang);
   gangs_[gang].push_back(std::move(hold));
-  if (!waits && gangs_[gang].size() == 1) makeDue(gang);
+  if (!waits && !settlesInLine && gangs_[gang].size() == 1) makeDue(gang);
+}
+
+bool Holds::renew(const Plan& plan) {
+  if (!plan.candidate || !plan.placements.empty() || !reservers_.contains(plan.gang)) return false;
+  Hold& hold = gangs_.at(plan.gang).front();
+  if (!hold.placements.empty() || hold.candidate->assignment().usage != plan.candidate->assignment().usage)
+    return false;
+  hold.expectedStart = plan.quotaFreeAt;
+  return true;
 }
 
 int Holds::drop(GangId gang) {
@@ -77,9 +97,16 @@ int Holds::drop(GangId gang) {
       if (!hold.reserved) noteNominated(pod.id);
     }
   }
-  gangs_.erase(found);
-  reservers_.erase(gang);
   cluster_.commit();
+  cluster_.changes.reservations |= reservers_.erase(gang) > 0;
+  if (ofCandidates_.erase(gang) > 0) cluster_.noteGangChange(gang);
+  GangRecord& record = cluster_.gangs[gang];
+  if (record.workload) record.workload->nominatedAs = kNone;
+  if (cluster_.nominatedWorkloads.contains(gang)) {
+    cluster_.setUsage(gang, {});
+    if (record.queue != kNone) cluster_.changes.easedQueues.push_back(record.queue);
+  }
+  gangs_.erase(found);
   return count;
 }
 
@@ -98,11 +125,12 @@ void Holds::putBack(GangId gang) {
   for (const Hold& hold : of(gang)) seatHeld(hold);
 }
 
-void Holds::alsoAwait(GangId gang, std::span<const Placement> placements) {
-  Hold& hold = gangs_.at(gang).front();
-  for (const Placement& placement : placements) {
-    if (std::ranges::find(hold.placements, placement.node, &Placement::node) == hold.placements.end()) continue;
-    hold.awaited.push_back({placement.pod, cluster_.pods[placement.pod].serial});
+void Holds::alsoAwait(GangId reserver, GangId other) {
+  Hold& hold = gangs_.at(reserver).front();
+  for (const PodId id : cluster_.gangs[other].pods) {
+    const PodRecord& pod = cluster_.pods[id];
+    if (pod.boundInBatch == cluster_.batch && std::ranges::count(hold.placements, pod.seat.node, &Placement::node) > 0)
+      hold.awaited.push_back({id, pod.serial});
   }
 }
 
@@ -114,7 +142,7 @@ void Holds::noteFreed(NodeId node) {
   if (!any()) return;
   const NodeState& state = cluster_.nodes[node];
   for (const PodId id : state.pods) {
-    if (isHeld(cluster_.pods[id].seat.presence)) makeDue(cluster_.pods[id].spec.gang);
+    if (isHeld(cluster_.pods[id].seat.presence)) makeDue(cluster_.ownerOf(cluster_.pods[id].spec.gang));
   }
   const auto fitsHere = [&](const Shape* shape) {
     return state.room.fits(shape->request) && shape->filter->allows(node);
@@ -126,6 +154,16 @@ void Holds::noteFreed(NodeId node) {
 
 void Holds::reviewAll() {
   for (const auto& [gang, holds] : gangs_) makeDue(gang);
+}
+
+void Holds::reviewNominatedWorkloads() {
+  for (const GangId gang : ofCandidates_) {
+    if (!reservers_.contains(gang)) makeDue(gang);
+  }
+}
+
+bool Holds::hasLapsed(GangId workload) {
+  return reservers_.contains(workload) && !stillAwaits(gangs_.at(workload).front());
 }
 
 void Holds::reviewAwaited() {
@@ -163,7 +201,8 @@ bool Holds::subgroupsAreWhole(const GangRecord& gang, const Hold& hold) const {
   int checked = kNone;
   for (const Placement& placement : hold.placements) {
     const int leaf = cluster_.pods[placement.pod].leaf;
-    if (std::exchange(checked, leaf) == leaf) continue;
+    if (checked == leaf) continue;
+    checked = leaf;
     for (int part = leaf; part != 0; part = gang.parentOf(part)) {
       if (!gang.satisfied(part)) return false;
     }
@@ -172,11 +211,11 @@ bool Holds::subgroupsAreWhole(const GangRecord& gang, const Hold& hold) const {
 }
 
 // On its own nodes if they are ready. The gang's first hold may also take room that came free elsewhere.
-std::vector<Placement> Holds::tryToBind(GangId gang, const Hold& hold, bool first) {
+std::vector<Placement> Holds::tryToSeat(GangId gang, const Hold& hold, bool first) {
   Trial trial(cluster_);
   for (const Placement& placement : hold.placements) cluster_.unseat(placement.pod);
   const auto placesAfresh = [&] {
-    return first && search_.run(gang, cluster_.demandOf(hold.pods()), {Goal::Kind::Everything}) == Outcome::Placed;
+    return first && search_.run(gang, cluster_.demandOf(hold.pods()), {Goal::Aim::Everything}) == Outcome::Placed;
   };
   // A restarting gang waits for its own nodes. Any other hold of its may be on one that it has since failed on.
   const bool restarts = cluster_.gangs[gang].restarts(cluster_.now);
@@ -201,15 +240,38 @@ std::vector<Placement> Holds::tryToBind(GangId gang, const Hold& hold, bool firs
   return search_.placements();
 }
 
-std::optional<Holds::Settled> Holds::settleNext() {
+Holds::Settled Holds::settleCandidate(GangId gang, Hold& hold, bool mayAdmit) {
+  if (hold.reserved) {
+    const bool lapsed = !hold.placements.empty() && !stillAwaits(hold);
+    if (lapsed) hold.stuckAt = kNever;
+    return {.gang = gang, .broken = lapsed};
+  }
+  const QueueId queue = cluster_.gangs[gang].queue;
+  const Usage& usage = hold.candidate->assignment().usage;
+  const Trial trial(cluster_);
+  // Once every victim is gone all nominations fit, so none needs to wait for another's quota.
+  for (const GangId nominated : cluster_.nominatedWorkloads) cluster_.liftUsage(nominated);
+  const bool hasQuota = cluster_.ledger.allows(queue, usage);
+  const bool awaitsPods = stillAwaits(hold);
+  std::vector<Placement> placements;
+  if (!hold.placements.empty()) placements = tryToSeat(hold.candidate->gang(), hold, true);
+  const bool hasRoom = hold.placements.empty() || !placements.empty();
+  if (hasRoom) hold.stuckAt = kNever;
+  if (hasQuota && hasRoom && mayAdmit) return {gang, Plan{gang, hold.candidate, std::nullopt, std::move(placements)}};
+  for (const GangId stopping : cluster_.stoppingWorkloads) cluster_.liftUsage(stopping);
+  return {.gang = gang, .broken = !cluster_.ledger.allows(queue, usage) || (!hasRoom && !awaitsPods)};
+}
+
+std::optional<Holds::Settled> Holds::settleNext(bool mayAdmit) {
   if (due_.empty()) return std::nullopt;
   Settled settled{due_.extract(due_.begin()).value().second};
   const auto found = gangs_.find(settled.gang);
   if (found == gangs_.end()) return settled;
   std::vector<Hold>& holds = found->second;
+  if (holds.front().candidate) return settleCandidate(settled.gang, holds.front(), mayAdmit);
   for (auto hold = holds.begin(); hold != holds.end() && !settled.broken;) {
     const bool first = hold == holds.begin();
-    const std::vector<Placement> bound = tryToBind(settled.gang, *hold, first);
+    const std::vector<Placement> bound = tryToSeat(settled.gang, *hold, first);
     if (bound.empty()) {
       // A later hold with nothing to wait for waits for the first.
       settled.broken = !stillAwaits(*hold) && (first || !hold->awaited.empty());
@@ -217,8 +279,11 @@ std::optional<Holds::Settled> Holds::settleNext() {
       continue;
     }
     cluster_.commit();
-    for (const Placement& placement : bound) holdOfPod_.erase(placement.pod);
-    std::ranges::copy(bound, std::back_inserter(settled.bound));
+    for (const Placement& placement : bound) {
+      holdOfPod_.erase(placement.pod);
+      if (hold->reserved)
+        cluster_.gangs[settled.gang].shieldFor(cluster_.now, cluster_.pods[placement.pod].spec.created);
+    }
     hold = holds.erase(hold);
   }
   if (holds.empty()) drop(settled.gang);

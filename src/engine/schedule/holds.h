@@ -4,8 +4,9 @@
 
 namespace muster::engine {
 
-// Room that is kept for gangs until the pods there are gone. Held pods are seated beside those, so the node looks
-// overfull to everyone else.
+// Room that is kept for gangs until the pods there are gone: a nomination waits for victims, and a reservation for work
+// that ends by itself. Held pods are seated beside those, so the node looks overfull to everyone else. A workload's
+// room is held by the stand-ins of a candidate, and a nominated workload also has its quota.
 class Holds {
  public:
   struct PodRef {
@@ -17,6 +18,8 @@ class Holds {
     uint64_t serial = 0;
     bool reserved = false;
     std::vector<Placement> placements;
+    std::shared_ptr<const Candidate> candidate;
+    Charge charge;
     std::vector<PodRef> members;
     std::vector<PodRef> awaited;
     std::vector<const Shape*> shapes;
@@ -29,8 +32,10 @@ class Holds {
 
   Holds(Cluster& cluster, Picker& picker, GangSearch& search) : cluster_(cluster), picker_(picker), search_(search) {}
 
-  // Seats the plan's pods as held and marks its victims as leaving, for good.
-  void add(GangId gang, const Plan& plan);
+  // Seats the plan's pods as held, for good. Its victims must be leaving already.
+  void add(const Plan& plan);
+  // A reservation of quota alone need not be replaced by its like. This returns whether the plan was one.
+  bool renew(const Plan& plan);
   // Returns how many pods were held.
   int drop(GangId gang);
   // Oldest first; empty for none.
@@ -38,27 +43,33 @@ class Holds {
   bool any() const { return !gangs_.empty(); }
   // The gangs that hold a reservation.
   const std::set<GangId>& reservers() const { return reservers_; }
+  // These workloads hold room or quota for a grant that they ask for.
+  const std::set<GangId>& ofCandidates() const { return ofCandidates_; }
+  // Whether a workload has a reservation that waits for no pod, and so may need making again.
+  bool hasLapsed(GangId workload);
+
   // Unseats the gang's held pods, and seats them again, in the journal.
   void lift(GangId gang);
   void putBack(GangId gang);
-  // Makes the reservation wait for these pods too.
-  void alsoAwait(GangId gang, std::span<const Placement> placements);
+  // Makes the reservation wait for the pods that the other gang has on its nodes too.
+  void alsoAwait(GangId reserver, GangId other);
 
   void noteFreed(NodeId node);
   void reviewAll();
+  void reviewNominatedWorkloads();
   // Finds the holds whose awaited pods are gone or stuck.
   void reviewAwaited();
   Time nextReview() const;
 
   struct Settled {
     GangId gang = kNone;
-    // Now running.
-    std::vector<Placement> bound;
+    // A nominated workload can now be admitted.
+    std::optional<Plan> admission;
     // The hold can no longer come true.
     bool broken = false;
   };
   // Looks at one gang whose holds are due. Nothing when none is.
-  std::optional<Settled> settleNext();
+  std::optional<Settled> settleNext(bool mayAdmit);
 
   // The pods whose nomination may have changed since the last call.
   std::vector<PodRef> takeNominated() { return std::exchange(nominated_, {}); }
@@ -70,14 +81,16 @@ class Holds {
   void makeDue(GangId gang);
   void seatHeld(const Hold& hold);
   bool subgroupsAreWhole(const GangRecord& gang, const Hold& hold) const;
-  std::vector<Placement> tryToBind(GangId gang, const Hold& hold, bool first);
+  std::vector<Placement> tryToSeat(GangId gang, const Hold& hold, bool first);
   bool stillAwaits(Hold& hold);
+  Settled settleCandidate(GangId gang, Hold& hold, bool mayAdmit);
 
   Cluster& cluster_;
   Picker& picker_;
   GangSearch& search_;
   std::map<GangId, std::vector<Hold>> gangs_;
   std::set<GangId> reservers_;
+  std::set<GangId> ofCandidates_;
   std::set<std::pair<uint64_t, GangId>> due_;
   HashMap<PodId, uint64_t> holdOfPod_;
   std::vector<PodRef> nominated_;

@@ -4,8 +4,6 @@
 
 #include <algorithm>
 
-#include "engine/schedule/release.h"
-
 namespace muster::engine {
 namespace {
 
@@ -62,10 +60,9 @@ Time LateBinds::runningSince(GangId gang, const std::set<PodId>& justLanded) con
   return since;
 }
 
-std::vector<model::Eviction> LateBinds::release() {
-  std::vector<model::Eviction> evictions;
+void LateBinds::release() {
   forgetHarmless();
-  if (cluster_.brake.isOn()) return evictions;
+  if (cluster_.brake.isOn()) return;
   std::set<PodId> justLanded;
   for (const Suspect& suspect : suspects_) {
     if (suspect.witnessed) justLanded.insert(suspect.id);
@@ -77,16 +74,15 @@ std::vector<model::Eviction> LateBinds::release() {
         return std::tuple(runningSince(gang, justLanded), std::string_view(cluster_.gangs[gang].spec.name));
       };
       const PodRecord& newest = cluster_.pods[std::ranges::max(rivals, {}, youth)];
-      const Symbol node = newest.spec.node;
-      auto eviction = releaseGang(cluster_, newest.spec.gang, model::EvictionCause::Overcommitted);
+      const GangId gang = newest.spec.gang;
+      std::string message = fmt::format("released: node {} was given out twice, and gang {} is the newer there",
+                                        newest.spec.node.view(), cluster_.gangs[gang].spec.name);
       // An older gang never goes in its place. The kubelet turns away what does not fit.
-      if (!eviction) break;
-      eviction->message = fmt::format("released: node {} was given out twice, and gang {} is the newer there",
-                                      node.view(), cluster_.gangs[eviction->gang].spec.name);
-      evictions.push_back(std::move(*eviction));
+      if (!gate_.release({.gang = gang, .cause = model::EvictionCause::Overcommitted, .message = std::move(message)},
+                         runningPods(cluster_, gang)))
+        break;
     }
   }
-  return evictions;
 }
 
 }  // namespace muster::engine

@@ -1,18 +1,18 @@
 #pragma once
 
-#include "engine/state/cluster.h"
+#include "engine/preempt/gate.h"
 
 namespace muster::engine {
 
 // A deposed leader's bind can land after its room has been given away. The newer gang on that node is then released.
 class LateBinds {
  public:
-  explicit LateBinds(Cluster& cluster) : cluster_(cluster) {}
+  LateBinds(Cluster& cluster, EvictionGate& gate) : cluster_(cluster), gate_(gate) {}
 
   // A pod that muster bound, but not by this engine's decision. `witnessed`: the engine knew it in another place.
   void note(PodId id, bool witnessed) { suspects_.push_back({id, cluster_.pods[id].serial, witnessed}); }
   void forgetHarmless();
-  std::vector<model::Eviction> release();
+  void release();
 
  private:
   struct Suspect {
@@ -25,6 +25,7 @@ class LateBinds {
   Time runningSince(GangId gang, const std::set<PodId>& justLanded) const;
 
   Cluster& cluster_;
+  EvictionGate& gate_;
   std::vector<Suspect> suspects_;
 };
 

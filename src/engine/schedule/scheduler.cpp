@@ -1,253 +1,224 @@
 #include "engine/schedule/scheduler.h"
 
-namespace muster::engine {
+#include <algorithm>
 
+namespace muster::engine {
 namespace {
 
+using Trigger = WaitList::Trigger;
+
 // A gang starts no pod in the batch that evicts from it: the eviction may be refused, or suspend its job.
-constexpr Duration kRestAfterEviction = kSecond;
-// A hold that keeps breaking must not keep the batch from ending. Its gang still waits in line.
+constexpr Duration kRest = kSecond;
+// A hold that keeps breaking must not keep the batch from ending.
 constexpr int kMostRestoresPerBatch = 64;
 
 }  // namespace
 
-bool Scheduler::Throttle::take(const Cluster& cluster) {
-  if (next(cluster) > cluster.now) return false;
-  notBefore = cluster.now + period;
-  doneAtVersion = cluster.version;
-  return true;
-}
-
-model::Decisions Scheduler::decide(Time now) {
-  cluster_.now = std::max(cluster_.now, now);
-  ++cluster_.batch;
-  rationedEffort_ = 0;
+void Scheduler::decide() {
   restoredInBatch_.clear();
-  cluster_.queues.beginBatch(cluster_.now);
-  picker_.scorer().refresh();
+  parts_.starter.beginBatch();
+  retries_.beginBatch();
   while (!resting_.empty() && resting_.begin()->first <= cluster_.now)
     cluster_.noteGangChange(resting_.extract(resting_.begin()).value().second);
-  for (model::Eviction& released : lateBinds_.release()) {
-    holds_.drop(released.gang);
-    decisions_.evictions.push_back(std::move(released));
-  }
   absorbChanges();
+  policies_.fairShare.beginBatch();
+  policies_.byFlavor.beginBatch();
   holds_.reviewAwaited();
-  while (settleHold() || restoreHold()) absorbChanges();
-  retryClaims();
-
   for (;;) {
     absorbChanges();
     if (settleHold() || restoreHold()) continue;
-    for (const QueueId leaf : lines_.takeTouched()) {
-      turns_.refresh(leaf, lines_);
-      if (!lines_.of(leaf).reservers.empty()) reserveChecks_.insert(leaf);
-    }
-    if (Line* line = turns_.next()) {
+    if (Line* line = nextLine()) {
       serve(*line);
-    } else if (auto released = shortGangs_.releaseNext()) {
-      holds_.drop(released->gang);
-      decisions_.evictions.push_back(std::move(*released));
-    } else if (!reserveNext()) {
+    } else if (!shortGangs_.releaseNext() && !retries_.run() && !reservations_.reserveNext()) {
       break;
     }
   }
   reportNominations();
   cluster_.queues.endBatch();
-  cluster_.shapes.sweep();
-  return std::exchange(decisions_, {});
-}
-
-void Scheduler::catchUp(Time now) {
-  cluster_.now = std::max(cluster_.now, now);
-  absorbChanges();
-  // A gang that looks short is being bound by the leader.
-  shortGangs_.restartClocks();
-  lateBinds_.forgetHarmless();
-  cluster_.shapes.sweep();
 }
 
 Time Scheduler::nextDecision() const {
-  Time next = std::min({claimTimer_, holds_.nextReview(), shortGangs_.nextDeadline()});
-  if (lines_.anyClaimants() || !holds_.reservers().empty())
-    next = std::min(next, claimsToRetry_.empty() ? claimRetry_.next(cluster_) : claimRetriesFrom_);
-
-  if (!setAside_.empty()) next = std::min(next, reserveRetry_.next(cluster_));
-  if (!reserveTimers_.empty()) next = std::min(next, reserveTimers_.begin()->first);
-  if (!resting_.empty()) next = std::min(next, resting_.begin()->first);
+  const Time next = std::min({retries_.nextDecision(), reservations_.nextDecision(), holds_.nextReview(),
+                              shortGangs_.nextDeadline(), resting_.empty() ? kNever : resting_.begin()->first});
   return std::max(next, cluster_.now);
+}
+
+void Scheduler::wakeHeldPlans() {
+  waitList_.wakeAll(Trigger::Brake);
+  // A gang whose own pods are reserved is in no line.
+  if (!holds_.reservers().empty()) parts_.starter.setRetryAt(cluster_.now);
+}
+
+void Scheduler::dropHold(GangId id) {
+  LostHold& lost = toRestore_[id];
+  lost.reserved |= holds_.reservers().contains(id);
+  lost.pods += std::max(holds_.drop(id), 1);
 }
 
 void Scheduler::absorbChanges() {
   Changes& changes = cluster_.changes;
-  if (std::exchange(changes.queues, false)) {
-    lines_.clear();
-    reserveChecks_.clear();
-    reserveTimers_.clear();
-    neverFitting_.clear();
-    setAside_.clear();
+  if (changes.queues) {
+    waitList_.clear();
+    std::ranges::copy(holds_.ofCandidates(), std::back_inserter(changes.upsetHolds));
   }
-  for (const GangId gang : std::exchange(changes.upsetHolds, {})) toRestore_[gang] += std::max(holds_.drop(gang), 1);
-  neighbour_->note(changes);
+  for (const GangId id : std::exchange(changes.endedHolds, {})) holds_.drop(id);
+  for (const GangId id : std::exchange(changes.upsetHolds, {})) dropHold(cluster_.ownerOf(id));
+  standIns_.note(changes);
+  policies_.fairShare.note(changes);
+  policies_.byFlavor.note(changes);
+  reservations_.note(changes);
   for (const GangId id : changes.gangs) {
     cluster_.gangs[id].changed = false;
     refile(id);
     shortGangs_.review(id);
   }
   for (const NodeId node : changes.freedNodes) wakeForNode(node);
-  for (const QueueId queue : changes.easedQueues) lines_.wakeForQueue(queue);
-  for (const uint64_t term : changes.terms) lines_.wakeForTerm(term);
-  if (changes.layout) lines_.wakeForLayout();
-  if (changes.layout || changes.permanentRoom) reviveReservers(neverFitting_);
+  for (const QueueId queue : changes.easedQueues) waitList_.wakeForQueue(queue);
+  for (const uint64_t term : changes.terms) waitList_.wakeAll(Trigger::Term, term);
+  if (changes.layout) waitList_.wakeAll(Trigger::Layout);
+  if (changes.reservations) waitList_.wakeAll(Trigger::Reservation);
   if (changes.layout || changes.evictionUndone) holds_.reviewAll();
-  changes.gangs.clear();
-  changes.freedNodes.clear();
-  changes.easedQueues.clear();
-  changes.terms.clear();
-  changes.layout = changes.permanentRoom = changes.evictionUndone = false;
+  if (!changes.easedQueues.empty() || changes.unblocked) holds_.reviewNominatedWorkloads();
+  changes.clear();
 }
 
 void Scheduler::refile(GangId id) {
   const GangRecord& gang = cluster_.gangs[id];
-  if (gang.pending == 0 || !isAdmissible(cluster_, gang)) return lines_.unfile(id);
-  if (gang.lastEvicted && cluster_.now < *gang.lastEvicted + kRestAfterEviction) {
-    resting_.emplace(*gang.lastEvicted + kRestAfterEviction, id);
-    return lines_.unfile(id);
+  const bool forGrant = waitsForGrant(cluster_, gang);
+  if (!forGrant && (gang.pending == 0 || !cluster_.mayPlace(gang))) return waitList_.unfile(id);
+  const Time restsUntil = std::max(gang.restsUntil, gang.lastEvicted && !forGrant ? *gang.lastEvicted + kRest : 0);
+  if (cluster_.now < restsUntil) {
+    resting_.emplace(restsUntil, id);
+    return waitList_.unfile(id);
+  }
+  const auto held = holds_.of(id);
+  if (forGrant) {
+    if (!held.empty() && !held.front().reserved) return waitList_.unfile(id);
+    // A workload with a reservation waits in a line of its own, since another flavor may come free first.
+    const uint64_t signature = signatureOfWorkload(cluster_, id) + (held.empty() ? 0 : id + 1);
+    return waitList_.file(orderOf(cluster_, id), signature, gang.queue);
   }
   const Demand& demand = cluster_.demand(id);
   // Rules between pods do not count held ones, so such a gang grows only once they are bound.
-  const auto held = holds_.of(id);
-  const auto hasRules = [](const Group& group) { return group.shape->rules.dependOnOrder(); };
-  if (demand.groups.empty() ||
-      (!held.empty() && (held.front().reserved || std::ranges::any_of(demand.groups, hasRules)))) {
-    return lines_.unfile(id);
-  }
-  lines_.file(orderOf(cluster_, id), signatureOf(gang, id, demand), gang.queue);
+  const auto hasRules = [](const MemberSet& group) { return group.shape->rules.dependOnOrder(); };
+  const bool awaitsHeld = !held.empty() && (held.front().reserved || std::ranges::any_of(demand.groups, hasRules));
+  if (demand.groups.empty() || awaitsHeld) return waitList_.unfile(id);
+  waitList_.file(orderOf(cluster_, id), signatureOf(gang, id, demand), gang.queue);
 }
 
 void Scheduler::wakeForNode(NodeId node) {
   const NodeState& state = cluster_.nodes[node];
   if (!state.present) return;
   holds_.noteFreed(node);
-  if (!anyReservations()) return lines_.wakeForRoom(node, state.room);
+  if (holds_.reservers().empty()) return waitList_.wakeForRoom(node, state.room);
   // Some work may use reserved room.
   Room room = state.room;
   for (const PodId id : state.pods) {
     const PodRecord& pod = cluster_.pods[id];
     if (pod.seat.presence == Presence::Reserved) room.giveBack(pod.shape->request, pod.seat.devices);
   }
-  lines_.wakeForRoom(node, room);
+  waitList_.wakeForRoom(node, room);
 }
 
 bool Scheduler::settleHold() {
-  const auto settled = holds_.settleNext();
+  const std::optional<Holds::Settled> settled = holds_.settleNext(parts_.workloads.blocker() == kNone);
   if (!settled) return false;
-  bind(settled->bound);
-  if (settled->broken) toRestore_[settled->gang] += holds_.drop(settled->gang);
+  if (settled->admission) parts_.starter.carryOut(*settled->admission);
+  // A workload that has a reservation is in line, and makes the reservation again if it fails there.
+  if (Line* line = settled->broken && holds_.ofCandidates().contains(settled->gang) ? waitList_.lineOf(settled->gang)
+                                                                                    : nullptr) {
+    waitList_.wake(*line);
+  } else if (settled->broken) {
+    dropHold(settled->gang);
+  }
   // A queue that had a reservation may make the next.
-  if (const QueueId queue = cluster_.gangs[settled->gang].queue; queue != kNone) lines_.touch(queue);
+  if (const QueueId queue = cluster_.gangs[settled->gang].queue; queue != kNone) waitList_.touch(queue);
   return true;
 }
 
-std::optional<Plan> Scheduler::planRestoring(GangId id) {
-  const GangRecord& gang = cluster_.gangs[id];
-  const Demand& demand = cluster_.demand(id);
-  const auto plan = [&]() -> std::optional<Plan> {
-    for (const Goal& goal : demand.groups.empty() ? std::vector<Goal>() : goalsOf(gang, demand)) {
-      if (auto made = planner_.plan(id, demand, goal, {}, Grounds::Terminating)) return made;
-    }
-    return std::nullopt;
-  };
-  if (auto made = plan(); made || gang.spec.templates.empty() || !anyReservations()) return made;
-  // A reservation waits for this gang to end, which it cannot without its room.
-  const Trial trial(cluster_);
-  for (const GangId reserver : holds_.reservers()) {
-    if (reserver != id) holds_.lift(reserver);
-  }
-  neighbour_->liftReservations();
-  return plan();
-}
-
-// Before anyone else is served, gives a gang back the room that its victims are freeing.
+// Before anyone else is served, this gives a gang back its reservation, or the room that its victims are freeing.
 bool Scheduler::restoreHold() {
   if (toRestore_.empty()) return false;
-  const auto [id, pods] = *toRestore_.begin();
+  const auto [id, lost] = *toRestore_.begin();
   toRestore_.erase(id);
-  if (++restoredInBatch_[id] > kMostRestoresPerBatch) return true;
+  GangRecord& gang = cluster_.gangs[id];
+  if (gang.queue == kNone) return true;
+  waitList_.touch(gang.queue);
+  if (++restoredInBatch_[id] > kMostRestoresPerBatch) {
+    if (gang.asksForGrant()) gang.restsUntil = cluster_.now + kRest;
+    cluster_.noteGangChange(id);
+  } else if (!lost.reserved || (gang.spec.holdsWithoutPods && !gang.spec.frozen)) {
+    restoreNomination(id, lost.pods);
+  } else if (waitList_.lineOf(id) != nullptr && reservations_.reserverIn(gang.queue) == kNone) {
+    reservations_.reserve(id);
+  }
+  return true;
+}
+
+void Scheduler::restoreNomination(GangId id, int pods) {
   const GangRecord& gang = cluster_.gangs[id];
   for (const PodId member : gang.pods) {
     const model::Pod& pod = cluster_.pods[member].spec;
     if (pod.state == model::PodState::Pending && !pod.node.empty()) holds_.noteNominated(member);
   }
-  for (int left = pods; left > 0 && isAdmissible(cluster_, gang) && cluster_.settings.allocate;) {
-    const std::optional<Plan> plan = planRestoring(id);
-    if (!plan) break;
-    left -= static_cast<int>(plan->placements.size());
-    holds_.add(id, *plan);
+  while (pods > 0 && cluster_.mayPlace(gang) && cluster_.settings.allocate) {
+    const Demand& demand = cluster_.demand(id);
+    std::optional<Plan> plan;
+    for (const Goal& goal : demand.groups.empty() ? std::vector<Goal>() : goalsOf(gang, demand)) {
+      if (!plan) plan = parts_.starter.planRestoring({id, &demand, goal});
+    }
+    if (!plan) return;
+    pods -= static_cast<int>(plan->placements.size());
+    holds_.add(*plan);
   }
-  if (gang.queue != kNone) lines_.touch(gang.queue);
-  return true;
+}
+
+Line* Scheduler::nextLine() {
+  for (const QueueId leaf : waitList_.takeTouched()) {
+    policies_.of(leaf).refresh(leaf);
+    if (!waitList_.of(leaf).reservers.empty()) reservations_.check(leaf);
+  }
+  const NextLine shared = policies_.fairShare.next();
+  const NextLine flavored = policies_.byFlavor.next();
+  if (shared.line == nullptr || flavored.line == nullptr) return shared.line != nullptr ? shared.line : flavored.line;
+  const auto place = [](const NextLine& next) { return std::pair(next.footing, next.line->head().created); };
+  return place(shared) <= place(flavored) ? shared.line : flavored.line;
 }
 
 void Scheduler::serve(Line& line) {
   const GangId id = line.head().gang;
   const GangRecord& gang = cluster_.gangs[id];
-  const Demand& demand = cluster_.demand(id);
-  const std::vector<Goal> goals = goalsOf(gang, demand);
-  lines_.touch(line.queue);
-
-  std::vector<Goal> possible;
-  std::vector<Breach> breaches;
-  for (const Goal& goal : goals) {
-    const Outcome outcome = allocate(id, demand, goal);
-    if (outcome == Outcome::Placed) return;
-    if (outcome == Outcome::MissingMembers) continue;
-    possible.push_back(goal);
-    std::ranges::copy(search_.breaches(), std::back_inserter(breaches));
-    if (backfill(id, demand, goal)) return;
-    std::ranges::copy(search_.breaches(), std::back_inserter(breaches));
+  const int64_t before = cluster_.effort;
+  waitList_.touch(line.queue);
+  Served served = Served::AfterRecall;
+  while (served == Served::AfterRecall) served = policies_.of(line.queue).serve(line);
+  if (served == Served::Done) {
+    // The queue's reserver may have become a borrower.
+    cluster_.changes.reservations |= !holds_.reservers().empty() && reservations_.reserverIn(line.queue) != kNone;
+    return;
   }
-  const Claimed claimed = gang.spec.mayPreempt ? claimAny(line, demand, possible) : Claimed::No;
-  if (claimed == Claimed::Yes) return;
-  if (claimed == Claimed::HeldByBrake) lines_.holdForBrake(line);
-  if (possible.empty()) return lines_.parkForGood(line);
-  if (gang.spec.holdsWithoutPods && gang.running > 0 && anyReservations()) toRestore_[id] += gang.pending;
-  lines_.park(line, gang, demand, breaches);
-}
-
-Outcome Scheduler::allocate(GangId gang, const Demand& demand, const Goal& goal) {
-  Trial trial(cluster_);
-  const Outcome outcome = search_.run(gang, demand, goal);
-  if (outcome != Outcome::Placed) return outcome;
-  if (!cluster_.settings.allocate) return Outcome::NoRoom;
-  const GangRecord& record = cluster_.gangs[gang];
-  const bool leansOnHeldPods = record.parts[0].held > 0 && !record.intact();
-  if (leansOnHeldPods) {
-    cluster_.undo(trial.mark());
-    holds_.add(gang, {.placements = search_.placements()});
-  } else {
-    cluster_.commit();
-    bind(search_.placements());
-  }
-  trial.keep();
-  return outcome;
-}
-
-void Scheduler::bind(std::span<const Placement> placements) {
-  for (const Placement& placement : placements) {
-    const PodRecord& pod = cluster_.pods[placement.pod];
-    decisions_.bindings.push_back({placement.pod, pod.spec.node, deviceIndices(pod.seat.devices)});
-  }
+  line.effort = cluster_.effort - before;
+  if (served == Served::HeldByBrake) waitList_.watch(line, Trigger::Brake);
+  const bool hopeful = served != Served::Hopeless;
+  const bool forGrant = line.head().asksForGrant;
+  if (hopeful && !forGrant && gang.spec.holdsWithoutPods && gang.running > 0 && !holds_.reservers().empty())
+    toRestore_[id].pods += gang.pending;
+  const bool mayReserve = hopeful && line.head().need != Need::Surplus && holds_.of(id).empty();
+  waitList_.park(line, hopeful && (gang.spec.mayPreempt || gang.workload), mayReserve);
+  if (forGrant && holds_.hasLapsed(id) && !reservations_.reserve(id)) holds_.drop(id);
 }
 
 void Scheduler::reportNominations() {
+  std::vector<model::Nomination>& nominations = cluster_.decisions.nominations;
+  // The pods that were recalled are there already.
+  for (const model::Nomination& recalled : std::exchange(nominations, {})) holds_.noteNominated(recalled.pod);
   boost::unordered_flat_set<PodId> reported;
   for (const auto& [id, serial] : holds_.takeNominated()) {
     PodRecord& pod = cluster_.pods[id];
     const bool waiting = pod.spec.state == model::PodState::Pending || pod.spec.state == model::PodState::Gated;
-    if (pod.serial != serial || !waiting || !reported.insert(id).second) continue;
-    pod.spec.node = pod.seat.presence == Presence::Claimed ? cluster_.nodes[pod.seat.node].spec.name : Symbol();
-    decisions_.nominations.push_back({id, pod.spec.node});
+    if (pod.serial != serial || !waiting || pod.spec.standIn || !reported.insert(id).second) continue;
+    pod.spec.node = pod.seat.presence == Presence::Nominated ? cluster_.nodes[pod.seat.node].spec.name : Symbol();
+    nominations.push_back({id, pod.spec.node});
   }
 }
 

@@ -2,14 +2,19 @@
 
 #include <fmt/core.h>
 
-#include "engine/schedule/release.h"
-
 namespace muster::engine {
 namespace {
 
 constexpr Duration kHalfBoundFor = 60 * kSecond;
 // A bind counts as done until it is refused, so a gang that was whole for less than this may never have been.
 constexpr Duration kBindSettles = 10 * kSecond;
+
+bool isInShortSubgroup(const GangRecord& gang, int leaf) {
+  for (int part = leaf; part != kNone; part = gang.parentOf(part)) {
+    if (!gang.satisfied(part)) return true;
+  }
+  return false;
+}
 
 }  // namespace
 
@@ -33,7 +38,14 @@ void ShortGangs::review(GangId id) {
   GangRecord& gang = cluster_.gangs[id];
   const Time now = cluster_.now;
   if (!gangs_.empty()) gangs_.erase(id);
-  if ((gang.running == 0 || gang.satisfied()) && std::exchange(gang.shortSinceRestored, false)) gang.shortSince.reset();
+  if (gang.shortSinceRestored && (gang.running == 0 || gang.satisfied())) {
+    gang.shortSinceRestored = false;
+    gang.shortSince.reset();
+  }
+  const bool broken = gang.parts.size() > 1 && gang.running > 0 && gang.satisfied() && !gang.intact();
+  gang.brokenSince = broken ? std::optional(gang.brokenSince.value_or(now)) : std::nullopt;
+  if (broken && gang.spec.releaseWhenShortFor < kNever && !gang.spec.frozen && gang.queue != kNone)
+    gangs_[id] = {*gang.brokenSince + gang.spec.releaseWhenShortFor, model::EvictionCause::StaleGang};
   if (gang.running == 0) {
     gang.wholeSince = gang.shortSince = std::nullopt;
     gang.hasRun = false;
@@ -58,33 +70,40 @@ void ShortGangs::review(GangId id) {
 void ShortGangs::restartClocks() {
   for (auto& [id, state] : gangs_) {
     GangRecord& gang = cluster_.gangs[id];
-    if (!gang.shortSinceRestored) state.deadline += cluster_.now - *std::exchange(gang.shortSince, cluster_.now);
+    if (gang.shortSinceRestored) continue;
+    std::optional<Time>& since = gang.brokenSince ? gang.brokenSince : gang.shortSince;
+    state.deadline += cluster_.now - *since;
+    since = cluster_.now;
   }
 }
 
 std::vector<std::pair<GangId, Time>> ShortGangs::stale() const {
   std::vector<std::pair<GangId, Time>> found;
   for (const auto& [id, state] : gangs_) {
-    if (state.cause == model::EvictionCause::StaleGang) found.emplace_back(id, *cluster_.gangs[id].shortSince);
+    if (state.cause == model::EvictionCause::StaleGang && !cluster_.gangs[id].brokenSince)
+      found.emplace_back(id, *cluster_.gangs[id].shortSince);
   }
   return found;
 }
 
-std::optional<model::Eviction> ShortGangs::releaseNext() {
+bool ShortGangs::releaseNext() {
   for (const auto& [id, state] : gangs_) {
     const auto holds = holds_.of(id);
     if (state.deadline > cluster_.now || (!holds.empty() && !holds.front().reserved)) continue;
     const GangRecord& gang = cluster_.gangs[id];
-    std::optional<model::Eviction> eviction = releaseGang(cluster_, id, state.cause);
-    if (!eviction) continue;
-    eviction->message =
-        fmt::format("released: gang {} {} for {}", gang.spec.name,
+    std::vector<PodId> pods = runningPods(cluster_, id);
+    if (gang.brokenSince)
+      std::erase_if(pods, [&](PodId pod) { return !isInShortSubgroup(gang, cluster_.pods[pod].leaf); });
+    std::string message =
+        fmt::format("released: {}gang {} {} for {}", gang.brokenSince ? "a subgroup of " : "", gang.spec.name,
                     state.cause == model::EvictionCause::StaleGang ? "ran below its minimum" : "stayed half-bound",
-                    formatDuration(cluster_.now - *gang.shortSince));
-    gangs_.erase(eviction->gang);
-    return eviction;
+                    formatDuration(cluster_.now - (gang.brokenSince ? *gang.brokenSince : *gang.shortSince)));
+    if (!gate_.release({.gang = id, .cause = state.cause, .message = std::move(message)}, pods)) continue;
+    holds_.drop(id);
+    gangs_.erase(GangId{id});
+    return true;
   }
-  return std::nullopt;
+  return false;
 }
 
 Time ShortGangs::nextDeadline() const {

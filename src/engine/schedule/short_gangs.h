@@ -4,20 +4,20 @@
 
 namespace muster::engine {
 
-// Watches gangs that run below their minimum, and releases those that stay so for too long.
+// Watches gangs and optional subgroups that run below their minimum, and releases those that stay so for too long.
 class ShortGangs {
  public:
-  ShortGangs(Cluster& cluster, const Holds& holds) : cluster_(cluster), holds_(holds) {}
+  ShortGangs(Cluster& cluster, EvictionGate& gate, Holds& holds) : cluster_(cluster), gate_(gate), holds_(holds) {}
 
   void review(GangId id);
   void restartClocks();
-  // Marks one overdue gang's pods as leaving, for good.
-  std::optional<model::Eviction> releaseNext();
+  // Releases one gang or subgroup that is overdue, and returns whether there was one.
+  bool releaseNext();
   Time nextDeadline() const;
   std::vector<std::pair<GangId, Time>> stale() const;
 
  private:
-  struct Short {
+  struct ShortGang {
     Time deadline;
     model::EvictionCause cause;
   };
@@ -25,8 +25,9 @@ class ShortGangs {
   bool isHalfBound(const GangRecord& gang) const;
 
   Cluster& cluster_;
-  const Holds& holds_;
-  std::map<GangId, Short> gangs_;
+  EvictionGate& gate_;
+  Holds& holds_;
+  std::map<GangId, ShortGang> gangs_;
 };
 
 }  // namespace muster::engine

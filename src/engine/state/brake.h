@@ -1,33 +1,43 @@
 #pragma once
 
+#include <array>
+
 #include "model/decisions.h"
 
 namespace muster::engine {
 
-// Counts the accelerators that evictions take against an allowance.
+// Counts the accelerators that evictions take against two allowances: the ordinary one, and that for guarantees.
 class Brake {
  public:
-  void set(const model::BrakeSettings& brakes) { brakes_ = brakes; }
-  bool pausesAll() const { return brakes_.paused; }
-  bool pausesEvictions() const { return brakes_.evictionsPaused; }
-  // No further plan may begin.
-  bool isOn() const { return brakes_.evictionsPaused || brakes_.evictionAllowance <= taken(); }
-  void charge(const model::Resources& requests, int pods) { whole_ += model::acceleratorsIn(requests) * pods; }
-  void chargeShare(int thousandths) { thousandths_ += thousandths; }
-  // Ends a decision, and returns what it took.
-  int64_t settle() {
-    const int64_t total = taken();
-    brakes_.evictionAllowance -= total;
-    whole_ = thousandths_ = 0;
-    return total;
+  void set(const model::BrakeSettings& settings) {
+    settings_ = settings;
+    thousandths_ = {};
   }
-  // In this decision so far.
-  int64_t taken() const { return whole_ + (thousandths_ + model::kWholeDevice - 1) / model::kWholeDevice; }
+  const model::BrakeSettings& settings() const { return settings_; }
+  bool hasSecondAllowance() const { return settings_.guaranteeAllowance.has_value(); }
+  // Whether no further plan of that kind may begin.
+  bool isOn() const { return settings_.evictionsPaused || settings_.evictionAllowance <= 0; }
+  bool isOnForGuarantees() const {
+    return settings_.evictionsPaused || settings_.guaranteeAllowance.value_or(settings_.evictionAllowance) <= 0;
+  }
+  // Returns the whole accelerators that this adds. Shares of a GPU are summed, and rounded up.
+  int64_t charge(int64_t thousandths, bool forGuarantee) {
+    const bool second = forGuarantee && hasSecondAllowance();
+    int64_t& sum = thousandths_[second ? 1 : 0];
+    const int64_t added = roundedUp(sum + thousandths) - roundedUp(sum);
+    sum += thousandths;
+    (second ? *settings_.guaranteeAllowance : settings_.evictionAllowance) -= added;
+    return added;
+  }
+  void endBatch() { thousandths_ = {}; }
 
  private:
-  model::BrakeSettings brakes_;
-  int64_t whole_ = 0;
-  int64_t thousandths_ = 0;
+  static int64_t roundedUp(int64_t thousandths) {
+    return (thousandths + model::kWholeDevice - 1) / model::kWholeDevice;
+  }
+
+  model::BrakeSettings settings_;
+  std::array<int64_t, 2> thousandths_{};
 };
 
 }  // namespace muster::engine

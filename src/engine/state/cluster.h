@@ -17,6 +17,8 @@ struct Changes {
   std::vector<GangId> gangs;
   // Gangs whose held room no longer stands.
   std::vector<GangId> upsetHolds;
+  // These gangs have no more use for what may be held for them.
+  std::vector<GangId> endedHolds;
   // A node's or a namespace's description changed, or something came free that several nodes reach.
   bool layout = false;
   // The queue tree was replaced, and with it every QueueId.
@@ -25,6 +27,21 @@ struct Changes {
   bool permanentRoom = false;
   // A terminating pod turned out to be running, or to have more time.
   bool evictionUndone = false;
+  // A node filter came into use in a named queue, or went out of use.
+  bool filters = false;
+  // A workload has stopped blocking all admissions.
+  bool unblocked = false;
+  // A reservation, or quota that was kept, has gone or may have opened to others.
+  bool reservations = false;
+
+  // The lists keep their memory.
+  void clear() {
+    freedNodes.clear();
+    easedQueues.clear();
+    terms.clear();
+    gangs.clear();
+    layout = queues = permanentRoom = evictionUndone = filters = unblocked = reservations = false;
+  }
 };
 
 // A pod's needs, ready to be tested against nodes.
@@ -43,8 +60,10 @@ struct Probe {
 // Nodes, pods, gangs and queues, and who sits where. Seats change through a journal, so any trial can be undone.
 class Cluster {
  public:
+  // A pod changed its seat or, where `pod` is kNone, a workload's usage was lifted or put back.
   struct Move {
-    PodId pod;
+    PodId pod = kNone;
+    GangId workload = kNone;
     Seat before;
   };
 
@@ -63,14 +82,23 @@ class Cluster {
   PodId addPod(model::Pod spec);
   void updatePod(PodId id, model::Pod spec);
   void removePod(PodId id);
+  // Replaces what the workload has of its queue's quota.
+  void setUsage(GangId id, Usage usage);
+  void setHopeless(GangId id, bool hopeless);
+  // Says whether the work of some named queue can use the node, so that it gives a share.
+  void setUsable(NodeId id, bool usable);
 
   void seat(PodId id, Seat seat);
   void unseat(PodId id) { seat(id, {}); }
+  void liftUsage(GangId id);
+  void putBackUsage(GangId id);
   size_t mark() const { return journal_.size(); }
   void undo(size_t mark);
   std::span<const Move> movesSince(size_t mark) const { return std::span(journal_).subspan(mark); }
-  // Makes the journal final. Newly running pods become Bound, and newly leaving ones Terminating.
+  // Makes the journal final. Newly running pods are bound, and newly leaving ones become Terminating.
   void commit();
+  // Takes back binds of the current batch.
+  void recall(std::span<const PodId> ids);
 
   const Demand& demand(GangId id);
   Demand demandOf(std::vector<PodId> members) const;
@@ -81,15 +109,28 @@ class Cluster {
   Breach breach(PodId id, NodeId node);
   int& budget(model::BudgetId id);
   void noteGangChange(GangId id);
-  // For a pod that has a seat.
-  bool isEvictable(const PodRecord& pod) const { return pod.spec.evictable && !nodes[pod.seat.node].spec.outside; }
-  // For a victim. Returns the accelerators that it adds to the count.
-  int64_t chargeBrake(PodId id);
+  // Whether its definition and its queue let the gang place pods at all.
+  bool mayPlace(const GangRecord& gang) const;
+  // Whether the pod runs as far as anyone else knows.
+  bool hasStarted(const PodRecord& pod) const {
+    return pod.spec.state == model::PodState::Bound && pod.boundInBatch != batch;
+  }
+  // Whether any of the gang's pods has started, or it has a grant that others know of.
+  bool hasStarted(GangId id, std::span<const PodId> members) const;
+  // A queue's nominated workloads may yet be dropped, so they do not put its running work at risk.
+  bool borrowsByGrants(QueueId leaf, Slot slot) const;
+  Dim dimOf(Slot slot) { return queues.chargedAs(nodes.dimensions.of(ledger.resourceOf(slot))); }
+  // The workload's gang for that of a candidate, and otherwise the same.
+  GangId ownerOf(GangId id) const { return gangs[id].candidateOf == kNone ? id : gangs[id].candidateOf; }
 
   model::Settings settings;
   Time now = 0;
-  // Counts the calls of decide().
-  uint64_t batch = 0;
+  // This rises at the start and at the end of each decision.
+  uint64_t batch = 1;
+  // A survey of victims may be reused while this stays the same.
+  uint64_t surveyEpoch = 1;
+  // This rises whenever a workload's usage changes, other than in a trial.
+  uint64_t usageVersion = 0;
   // Rises with every change that is not a trial.
   uint64_t version = 0;
   // Counts the pods and queues that claims have looked at: a measure of work that needs no clock.
@@ -102,11 +143,17 @@ class Cluster {
   Devices devices{nodes};
   Volumes volumes{nodes};
   QueueTree queues;
+  FlavorLedger ledger{queues};
   Slots<PodRecord, PodId> pods;
   Slots<GangRecord, GangId> gangs;
   // The pods whose state is Terminating.
   std::set<PodId> terminating;
+  // The workloads that are stopping, and those that are nominated. Both still have usage.
+  std::set<GangId> stoppingWorkloads;
+  std::set<GangId> nominatedWorkloads;
   Changes changes;
+  // What the current batch has decided so far.
+  model::Decisions decisions;
   Brake brake;
 
  private:
@@ -114,6 +161,14 @@ class Cluster {
   void enlist(std::vector<PodId>& list, PodId id, int PodRecord::* index, int sign);
   void listAsPreemptible(PodId id, int sign);
   void count(PodId id, int sign);
+  void countDemand(const PodRecord& pod, int sign);
+  void toggleUsage(GangId id);
+  void keepWithinMaximum(const GangRecord& gang, std::vector<PodId>& waiting) const;
+  void countUsage(GangId id, int sign);
+  void countAgainstCapacity(NodeId id, const Request& request, int thousandths, int sign);
+  std::unique_ptr<Usage> overageOf(const PodRecord& pod);
+  Breach flavorBreach(const PodRecord& pod);
+  void bind(PodId id);
   void countAttachments(PodId id, int sign);
   bool sharesAcrossNodes(const PodRecord& pod) const;
   void describeNode(NodeId id, std::optional<model::Node> described);
@@ -123,12 +178,15 @@ class Cluster {
   void install(PodId id, model::Pod spec, const Seat& before);
   void withdraw(PodId id);
   void shapeGang(GangRecord& gang, model::Gang spec);
-  void countCapacity(const NodeState& node, int sign);
+  void countCapacity(NodeId id, int sign);
   void noteMove(PodId id, const Seat& before);
   void forEachPlaced(const model::Requirement* anchor, const PodRules::PlacedPod& visit);
 
   std::vector<Move> journal_;
   std::vector<int> budgets_;
+  std::vector<bool> unusable_;
+  // The seated pods that have an overage.
+  int overages_ = 0;
   std::vector<model::Queue> queueSpecs_;
   // Only for the keys that some pod rule selects by.
   HashMap<Symbol, HashMap<Symbol, std::set<PodId>>> podsByLabel_;
@@ -152,6 +210,8 @@ class Trial {
 
   // Leaves the moves in the journal. Returns true, to end a successful attempt with.
   bool keep() { return kept_ = true; }
+  void liftUsage(GangId id);
+  void putBackUsage(GangId id);
   size_t mark() const { return mark_; }
 
  private:

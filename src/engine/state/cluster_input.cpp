@@ -51,9 +51,9 @@ void Cluster::describeNode(NodeId id, std::optional<model::Node> described) {
 
   const std::vector<PodId> residents = node.pods;
   for (const PodId pod : residents) count(pod, -1);
-  countCapacity(node, -1);
+  countCapacity(id, -1);
   nodes.describe(id, described ? &*described : nullptr);
-  countCapacity(node, 1);
+  countCapacity(id, 1);
   for (const PodId pod : residents) {
     count(pod, 1);
     if (isHeld(pods[pod].seat.presence)) changes.upsetHolds.push_back(pods[pod].spec.gang);
@@ -67,9 +67,27 @@ void Cluster::describeNode(NodeId id, std::optional<model::Node> described) {
   nodes.forgetIfUnused(id);
 }
 
-void Cluster::countCapacity(const NodeState& node, int sign) {
-  if (!node.present || !node.spec.ready || !node.spec.countsTowardsShares) return;
-  queues.addCapacity(Request({.requests = countedOnce(node.spec.allocatable)}, nodes.dimensions), 0, sign);
+void Cluster::countCapacity(NodeId id, int sign) {
+  if (nodes[id].present)
+    countAgainstCapacity(id, Request({.requests = countedOnce(nodes[id].spec.allocatable)}, nodes.dimensions), 0,
+                         -sign);
+}
+
+void Cluster::setUsable(NodeId id, bool usable) {
+  if (id >= std::ssize(unusable_)) unusable_.resize(nodes.end());
+  if (unusable_[id] != usable) return;
+  const auto countAll = [&](int sign) {
+    countCapacity(id, sign);
+    for (const PodId resident : nodes[id].pods) {
+      const PodRecord& pod = pods[resident];
+      if (pod.queue != kNone && !queues.byFlavor(pod.queue)) continue;
+      const int thousandths = std::min(nodes[id].room.thousandths(pod.shape->request.share), model::kWholeDevice);
+      countAgainstCapacity(id, pod.shape->request, thousandths, sign);
+    }
+  };
+  countAll(-1);
+  unusable_[id] = !usable;
+  countAll(1);
 }
 
 void Cluster::setDevice(DeviceId id, const model::Device* spec) {
@@ -114,10 +132,13 @@ void Cluster::setQueues(const std::vector<model::Queue>& specs) {
   };
   forEachMember([&](PodId id) { count(id, -1), link(id, -1); });
   queues.replace(specs);
+  ledger.reset();
+  ++usageVersion;
   changes.easedQueues.clear();
   for (GangId id{}; id < gangs.end(); ++id) {
     if (!gangs[id].live) continue;
     shapeGang(gangs[id], gangs[id].spec);
+    if (gangs[id].workload) countUsage(id, 1);
     noteGangChange(id);
   }
   forEachMember([&](PodId id) {
@@ -128,8 +149,45 @@ void Cluster::setQueues(const std::vector<model::Queue>& specs) {
   ++version;
 }
 
+void Cluster::setUsage(GangId id, Usage usage) {
+  WorkloadRecord& workload = *gangs[id].workload;
+  const bool holds = !usage.empty();
+  stoppingWorkloads.erase(id);
+  nominatedWorkloads.erase(id);
+  if (holds && !workload.spec.grant) nominatedWorkloads.insert(id);
+  if (holds && workload.spec.grant && workload.spec.evicting) stoppingWorkloads.insert(id);
+  if (usage == workload.usage) return;
+  countUsage(id, -1);
+  workload.usage = std::move(usage);
+  countUsage(id, 1);
+  ++usageVersion;
+  ++version;
+}
+
+void Cluster::countUsage(GangId id, int sign) {
+  const GangRecord& gang = gangs[id];
+  if (!queues.byFlavor(gang.queue) || gang.workload->usage.empty()) return;
+  ledger.add(gang.queue, gang.workload->usage, sign);
+  if (sign > 0) {
+    queues[gang.queue].holders.insert(id);
+  } else {
+    queues[gang.queue].holders.erase(id);
+  }
+}
+
+void Cluster::setHopeless(GangId id, bool hopeless) {
+  GangRecord& gang = gangs[id];
+  if (gang.hopeless == hopeless) return;
+  gang.hopeless = hopeless;
+  for (const PodId member : gang.pods) {
+    if (pods[member].spec.state == PodState::Pending) countDemand(pods[member], hopeless ? -1 : 1);
+  }
+  ++version;
+}
+
 void Cluster::setBudget(model::BudgetId id, int allowed) {
-  if (std::exchange(budget(id), allowed) != allowed) ++version;
+  if (budget(id) != allowed) ++version;
+  budget(id) = allowed;
 }
 
 void Cluster::shapeGang(GangRecord& gang, model::Gang spec) {
@@ -138,7 +196,7 @@ void Cluster::shapeGang(GangRecord& gang, model::Gang spec) {
   gang.queue = queues.find(gang.spec.queue);
   if (gang.queue != kNone && !queues[gang.queue].children.empty()) gang.queue = kNone;
   gang.parts.assign(gang.spec.subgroups.size(), {});
-  gang.hasTopology = false;
+  gang.hasTopology = gang.hasMaximum = false;
   for (int index = 1; index < std::ssize(gang.parts); ++index)
     gang.parts[gang.parentOf(index)].children.push_back(index);
   for (size_t index = 0; index < gang.parts.size(); ++index) {
@@ -147,6 +205,7 @@ void Cluster::shapeGang(GangRecord& gang, model::Gang spec) {
     part.minPods = subgroup.minPods;
     part.minChildren =
         subgroup.minChildren == model::kAllChildren ? static_cast<int>(part.children.size()) : subgroup.minChildren;
+    gang.hasMaximum |= subgroup.maxPods != model::kAnyNumber;
     gang.hasTopology |= subgroup.topology.required >= 0 || subgroup.topology.preferred >= 0;
   }
 }
@@ -164,7 +223,7 @@ void Cluster::updateGang(GangId id, model::Gang spec) {
   if (gang.parts[0].held > 0) changes.upsetHolds.push_back(id);
   const std::vector<PodId> members = gang.pods;
   for (const PodId pod : members) count(pod, -1), link(pod, -1);
-  if (gang.queue > kDefaultQueue) changes.easedQueues.push_back(gang.queue);
+  if (queues.isNamedFairShare(gang.queue)) changes.easedQueues.push_back(gang.queue);
   shapeGang(gang, std::move(spec));
   for (const PodId pod : members) link(pod, 1), count(pod, 1);
   noteGangChange(id);
@@ -186,20 +245,53 @@ void Cluster::link(PodId id, int sign) {
     pod.leaf =
         subgroup >= 0 && subgroup < std::ssize(gang.parts) && gang.parts[subgroup].children.empty() ? subgroup : kNone;
   }
-  pod.queue = sign > 0 ? gang.queue : kNone;
+  pod.queue = gang.queue;
   enlist(gang.pods, id, &PodRecord::indexInGang, sign);
   if (pod.spec.state == PodState::Bound) listAsPreemptible(id, sign);
-  if (pod.spec.state == PodState::Pending) {
-    gang.pending += sign;
-    gang.demandIsStale = true;
-  }
+  if (pod.spec.state == PodState::Pending) gang.pending += sign;
+  gang.demandIsStale |= pod.spec.state == PodState::Pending || gang.hasMaximum;
+  pod.overage = sign > 0 && gang.workload && !pod.spec.standIn ? overageOf(pod) : nullptr;
   if (pod.spec.state == PodState::Succeeded) {
     for (int part = pod.leaf; part != kNone; part = gang.parentOf(part)) gang.parts[part].succeeded += sign;
-  } else if (pod.spec.state != PodState::Gated && gang.queue != kNone) {
+  } else if (pod.spec.state != PodState::Gated && !(gang.hopeless && pod.spec.state == PodState::Pending)) {
     // Terminating pods count, or a victim's queue would lose share for having lost work.
-    queues.addDemand(gang.queue, pod.shape->request, pod.thousandths, sign);
+    countDemand(pod, sign);
   }
+  if (sign < 0) pod.queue = kNone;
   noteGangChange(pod.spec.gang);
+}
+
+void Cluster::countDemand(const PodRecord& pod, int sign) {
+  if (pod.queue == kNone || queues.byFlavor(pod.queue)) return;
+  queues.addDemand(pod.queue, pod.shape->request, pod.thousandths, sign);
+  if (pod.queue == kDefaultQueue) return;
+  auto& filters = queues[pod.queue].filters;
+  const int count = filters[pod.shape->filter] += sign;
+  if (count == 0) filters.erase(pod.shape->filter);
+  changes.filters |= count == (sign > 0 ? 1 : 0);
+}
+
+// A real pod may ask for more than its template said, as when a webhook adds a sidecar.
+std::unique_ptr<Usage> Cluster::overageOf(const PodRecord& pod) {
+  const GangRecord& gang = gangs[pod.spec.gang];
+  const WorkloadRecord& workload = *gang.workload;
+  const size_t index = workload.podSetOf(pod.leaf);
+  if (!queues.byFlavor(gang.queue) || !workload.spec.grant ||
+      index >= std::min(workload.spec.podSets.size(), workload.spec.grant->podSets.size()))
+    return nullptr;
+  const model::Resources& expected = workload.spec.podSets[index].needs->requests;
+  const std::vector<model::FlavorCharge>& granted = workload.spec.grant->podSets[index].charges;
+  Usage overage;
+  for (const model::FlavorGroup& group : queues[gang.queue].spec.admission->groups) {
+    const auto sibling = std::ranges::find_first_of(granted, group.resources, {}, &model::FlavorCharge::resource);
+    for (const Symbol& resource : group.flavors.empty() ? std::span<const Symbol>() : group.resources) {
+      const int64_t more =
+          model::amountOf(pod.spec.needs->requests, resource.view()) - model::amountOf(expected, resource.view());
+      const Symbol& flavor = sibling != granted.end() ? sibling->flavor : group.flavors.front();
+      if (more > 0) overage.push_back({ledger.slotOf(flavor, resource), more});
+    }
+  }
+  return overage.empty() ? nullptr : std::make_unique<Usage>(std::move(overage));
 }
 
 PodId Cluster::addPod(model::Pod spec) {
@@ -251,7 +343,8 @@ void Cluster::install(PodId id, model::Pod spec, const Seat& before) {
   indexLabels(id, 1);
   ++version;
 
-  if (const size_t epoch = rules.classEpoch(); std::exchange(classEpoch_, epoch) != epoch) {
+  if (classEpoch_ != rules.classEpoch()) {
+    classEpoch_ = rules.classEpoch();
     for (GangId gang{}; gang < gangs.end(); ++gang) {
       if (gangs[gang].pending == 0) continue;
       gangs[gang].demandIsStale = true;
@@ -270,6 +363,11 @@ void Cluster::install(PodId id, model::Pod spec, const Seat& before) {
   if (seat.devices == 0) seat.devices = nodes[seat.node].room.chooseDevices(request);
   move(id, seat);
   noteMove(id, {});
+  // Another leader's reservations are not on record, so a gang that waited long enough for one is taken to have had it.
+  const Duration waited = pod.spec.started - pod.spec.created;
+  if (pod.spec.boundByMuster && pod.spec.gang != kNone && before.presence != Presence::Running &&
+      state == PodState::Bound && settings.reserve && waited >= settings.reserveAfter)
+    gangs[pod.spec.gang].shieldFor(pod.spec.started, pod.spec.created);
 }
 
 void Cluster::withdraw(PodId id) {

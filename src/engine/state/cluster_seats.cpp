@@ -13,12 +13,36 @@ bool portsCollide(const model::HostPort& left, const model::HostPort& right) {
 }  // namespace
 
 void Cluster::seat(PodId id, Seat seat) {
-  journal_.push_back({id, pods[id].seat});
+  journal_.push_back({.pod = id, .before = pods[id].seat});
   move(id, seat);
 }
 
+void Cluster::liftUsage(GangId id) {
+  if (gangs[id].workload->usageLifted) return;
+  journal_.push_back({.workload = id});
+  toggleUsage(id);
+}
+
+void Cluster::putBackUsage(GangId id) {
+  journal_.push_back({.workload = id});
+  toggleUsage(id);
+}
+
+void Cluster::toggleUsage(GangId id) {
+  WorkloadRecord& workload = *gangs[id].workload;
+  workload.usageLifted = !workload.usageLifted;
+  if (queues.byFlavor(gangs[id].queue)) ledger.add(gangs[id].queue, workload.usage, workload.usageLifted ? -1 : 1);
+}
+
 void Cluster::undo(size_t mark) {
-  for (; journal_.size() > mark; journal_.pop_back()) move(journal_.back().pod, journal_.back().before);
+  for (; journal_.size() > mark; journal_.pop_back()) {
+    const Move& last = journal_.back();
+    if (last.pod == kNone) {
+      toggleUsage(last.workload);
+    } else {
+      move(last.pod, last.before);
+    }
+  }
 }
 
 void Cluster::move(PodId id, const Seat& to) {
@@ -43,7 +67,7 @@ void Cluster::enlist(std::vector<PodId>& list, PodId id, int PodRecord::* index,
 void Cluster::count(PodId id, int sign) {
   PodRecord& pod = pods[id];
   const Presence presence = pod.seat.presence;
-  if (presence == Presence::Evicted && pod.spec.budget != kNone) budget(pod.spec.budget) -= sign;
+  if (presence == Presence::Evicted && pod.spec.budget != kNone && hasStarted(pod)) budget(pod.spec.budget) -= sign;
   if (!takesRoom(presence)) return;
 
   const Request& request = pod.shape->request;
@@ -65,10 +89,10 @@ void Cluster::count(PodId id, int sign) {
 
   GangRecord* gang = pod.spec.gang == kNone ? nullptr : &gangs[pod.spec.gang];
   const int running = presence == Presence::Running ? sign : 0;
-  const int claimed = presence == Presence::Claimed ? sign : 0;
+  const int nominated = presence == Presence::Nominated ? sign : 0;
   if (gang != nullptr) {
     gang->running += running;
-    gang->claimed += claimed;
+    gang->nominated += nominated;
     for (int part = pod.leaf; part != kNone; part = gang->parentOf(part)) {
       gang->parts[part].running += running;
       gang->parts[part].held += isHeld(presence) ? sign : 0;
@@ -76,17 +100,26 @@ void Cluster::count(PodId id, int sign) {
   }
 
   const int thousandths = std::min(node.room.thousandths(request.share), model::kWholeDevice);
-  if (gang == nullptr || gang->queue == kNone) {
-    if (node.present && node.spec.ready && node.spec.countsTowardsShares)
-      queues.addCapacity(request, thousandths, -sign);
-    return;
+  if (pod.overage && running + nominated != 0) {
+    ledger.add(pod.queue, *pod.overage, sign);
+    overages_ += sign;
   }
+  // The queues that share fairly divide what all other pods leave.
+  if (pod.queue == kNone || queues.byFlavor(pod.queue))
+    return countAgainstCapacity(pod.seat.node, request, thousandths, sign);
   if (node.spec.countsTowardsShares) {
     queues.addUse(gang->queue, request, thousandths,
-                  {sign, gang->spec.preemptible ? 0 : sign, running + claimed, running});
+                  {sign, gang->spec.preemptible ? 0 : sign, running + nominated, running});
   } else {
     queues.addDemand(gang->queue, request, pod.thousandths, -sign);
   }
+}
+
+void Cluster::countAgainstCapacity(NodeId id, const Request& request, int thousandths, int sign) {
+  const NodeState& node = nodes[id];
+  if (!node.present || !node.spec.ready || !node.spec.countsTowardsShares) return;
+  queues.addCapacity(request, thousandths, -sign);
+  if (id < std::ssize(unusable_) && unusable_[id]) queues.addUnusable(request, thousandths, -sign);
 }
 
 void Cluster::countAttachments(PodId id, int sign) {
@@ -112,30 +145,21 @@ void Cluster::listAsPreemptible(PodId id, int sign) {
   const GangRecord& gang = gangs[pods[id].spec.gang];
   if (gang.queue == kNone || !gang.spec.preemptible) return;
   auto& byPriority = queues[gang.queue].preemptible;
-  std::vector<PodId>& peers = byPriority[gang.spec.priority];
+  std::vector<PodId>& peers = byPriority[gang.podPriority()];
   enlist(peers, id, &PodRecord::indexAmongPreemptible, sign);
-  if (peers.empty()) byPriority.erase(gang.spec.priority);
+  if (peers.empty()) byPriority.erase(gang.podPriority());
 }
 
 void Cluster::commit() {
-  for (const auto& [id, before] : journal_) {
+  for (const auto& [id, workload, before] : journal_) {
     PodRecord& pod = pods[id];
     noteMove(id, before);
     if (pod.spec.gang == kNone) continue;
     GangRecord& gang = gangs[pod.spec.gang];
     if (isHeld(before.presence) && pod.seat.presence == Presence::None) gang.demandIsStale = true;
-    if (pod.seat.presence == Presence::Running && pod.spec.state == model::PodState::Pending) {
-      const bool hasClaims = pod.shape->rules.attaches && !pod.shape->needs->claims.empty();
-      if (hasClaims) pod.spec.devices = devices.settle(id), countAttachments(id, -1);
-      pod.spec.state = model::PodState::Bound;
-      pod.spec.node = nodes[pod.seat.node].spec.name;
-      if (hasClaims) countAttachments(id, 1);
-      pod.spec.started = now;
-      pod.spec.boundByMuster = true;
-      if (pod.shape->request.sharesGpus()) pod.spec.gpus = deviceIndices(pod.seat.devices);
-      --gang.pending;
-      listAsPreemptible(id, 1);
-      gang.lastBoundInBatch = batch;
+    const bool arrives = pod.seat.presence == Presence::Running && before.presence == Presence::None;
+    if (arrives && pod.spec.state == model::PodState::Pending) {
+      bind(id);
     } else if (pod.seat.presence == Presence::Leaving && pod.spec.state == model::PodState::Bound) {
       pod.spec.state = model::PodState::Terminating;
       pod.spec.goneBy = now + pod.spec.gracePeriod;
@@ -143,18 +167,48 @@ void Cluster::commit() {
       listAsPreemptible(id, -1);
       if (pod.spec.budget != kNone) --budget(pod.spec.budget);
       gang.lastEvicted = now;
+      gang.demandIsStale |= gang.hasMaximum;
     }
   }
   journal_.clear();
 }
 
-int64_t Cluster::chargeBrake(PodId id) {
-  const PodRecord& pod = pods[id];
-  if (pod.spec.standIn) return 0;
-  const int64_t before = brake.taken();
-  brake.charge(pod.spec.needs->requests, 1);
-  brake.chargeShare(pod.thousandths * pod.shape->request.share.devices);
-  return brake.taken() - before;
+void Cluster::bind(PodId id) {
+  PodRecord& pod = pods[id];
+  setHopeless(pod.spec.gang, false);
+  const bool hasClaims = pod.shape->rules.attaches && !pod.shape->needs->claims.empty();
+  if (hasClaims) {
+    pod.spec.devices = devices.settle(id);
+    countAttachments(id, -1);
+  }
+  pod.spec.state = model::PodState::Bound;
+  pod.spec.node = nodes[pod.seat.node].spec.name;
+  if (hasClaims) countAttachments(id, 1);
+  pod.spec.started = now;
+  pod.spec.boundByMuster = true;
+  pod.boundInBatch = batch;
+  if (pod.shape->request.sharesGpus()) pod.spec.gpus = deviceIndices(pod.seat.devices);
+  --gangs[pod.spec.gang].pending;
+  listAsPreemptible(id, 1);
+  if (!pod.spec.standIn) decisions.bindings.push_back({id, pod.spec.node, deviceIndices(pod.seat.devices)});
+}
+
+void Cluster::recall(std::span<const PodId> ids) {
+  for (const PodId id : ids) {
+    model::Pod pending = pods[id].spec;
+    pending.state = model::PodState::Pending;
+    pending.node = {};
+    pending.gpus.clear();
+    pending.devices.clear();
+    pending.started = 0;
+    pending.boundByMuster = false;
+    updatePod(id, std::move(pending));
+    if (!pods[id].spec.standIn) decisions.nominations.push_back({id, {}});
+  }
+  if (ids.empty()) return;
+  std::erase_if(decisions.bindings, [&](const model::Binding& binding) {
+    return pods[binding.pod].spec.state == model::PodState::Pending;
+  });
 }
 
 void Cluster::noteMove(PodId id, const Seat& before) {
@@ -167,7 +221,9 @@ void Cluster::noteMove(PodId id, const Seat& before) {
     changes.permanentRoom |= pod.spec.neverEnds;
     if (pod.shape->rules.attaches || !pod.spec.devices.empty()) changes.layout |= sharesAcrossNodes(pod);
     const QueueId queue = pod.spec.gang == kNone ? kNone : gangs[pod.spec.gang].queue;
-    if (queue > kDefaultQueue) changes.easedQueues.push_back(queue);
+    // A workload's quota goes with its grant, and not with its pods.
+    const bool eases = queues.byFlavor(queue) ? pod.overage != nullptr : queue > kDefaultQueue;
+    if (eases) changes.easedQueues.push_back(queue);
   }
   if (!rules.any() || (before.node == kNone && pod.seat.node == kNone)) return;
   for (const Term* term : rules.tiesOf(pod.spec, pod.shape->rules).matched) changes.terms.push_back(term->serial);
@@ -176,7 +232,27 @@ void Cluster::noteMove(PodId id, const Seat& before) {
 
 void Cluster::noteGangChange(GangId id) {
   ++version;
-  if (!std::exchange(gangs[id].changed, true)) changes.gangs.push_back(id);
+  if (!gangs[id].changed) changes.gangs.push_back(id);
+  gangs[id].changed = true;
+}
+
+bool Cluster::hasStarted(GangId id, std::span<const PodId> members) const {
+  if (const auto& workload = gangs[id].workload) return workload->spec.grant && workload->admittedInBatch != batch;
+  return std::ranges::any_of(members, [&](PodId member) { return hasStarted(pods[member]); });
+}
+
+bool Cluster::borrowsByGrants(QueueId leaf, Slot slot) const {
+  WideAmount nominated = 0;
+  for (const GangId id : nominatedWorkloads) {
+    if (gangs[id].queue != leaf || gangs[id].workload->usageLifted) continue;
+    for (const Draw& draw : gangs[id].workload->usage) nominated += draw.slot == slot ? draw.amount : 0;
+  }
+  return ledger.borrows(leaf, slot, -nominated);
+}
+
+bool Cluster::mayPlace(const GangRecord& gang) const {
+  return gang.live && !gang.spec.frozen && gang.queue != kNone &&
+         (queues[gang.queue].open || gang.hasStarted() || gang.spec.holdsWithoutPods);
 }
 
 int& Cluster::budget(model::BudgetId id) {
@@ -186,7 +262,8 @@ int& Cluster::budget(model::BudgetId id) {
 
 const Demand& Cluster::demand(GangId id) {
   GangRecord& gang = gangs[id];
-  if (std::exchange(gang.demandIsStale, false)) {
+  if (gang.demandIsStale) {
+    gang.demandIsStale = false;
     std::vector<PodId> waiting;
     waiting.reserve(gang.pending);
     for (const PodId member : gang.pending > 0 ? gang.pods : std::span<const PodId>()) {
@@ -194,13 +271,24 @@ const Demand& Cluster::demand(GangId id) {
       if (pod.spec.state == model::PodState::Pending && pod.seat.node == kNone && pod.leaf != kNone)
         waiting.push_back(member);
     }
+    if (gang.hasMaximum) keepWithinMaximum(gang, waiting);
     gang.demand = demandOf(std::move(waiting));
   }
-  for (Group& group : gang.demand.groups) {
+  for (MemberSet& group : gang.demand.groups) {
     while (group.remaining() > 0 && pods[group.pods[group.next]].seat.node != kNone) ++group.next;
   }
-  std::erase_if(gang.demand.groups, [](const Group& group) { return group.remaining() == 0; });
+  std::erase_if(gang.demand.groups, [](const MemberSet& group) { return group.remaining() == 0; });
   return gang.demand;
+}
+
+// The lowest ranks get the places that a leaf has left.
+void Cluster::keepWithinMaximum(const GangRecord& gang, std::vector<PodId>& waiting) const {
+  std::ranges::stable_sort(waiting, ranksBefore, [&](PodId id) -> std::string_view { return pods[id].spec.name; });
+  std::vector<int> added(gang.parts.size());
+  std::erase_if(waiting, [&](PodId id) {
+    const int leaf = pods[id].leaf;
+    return gang.parts[leaf].running + gang.parts[leaf].held + added[leaf]++ >= gang.spec.subgroups[leaf].maxPods;
+  });
 }
 
 Demand Cluster::demandOf(std::vector<PodId> members) const {
@@ -209,12 +297,12 @@ Demand Cluster::demandOf(std::vector<PodId> members) const {
   Demand demand;
   std::map<std::tuple<int, uint64_t, uint64_t, int>, size_t> known;
   size_t at = 0;
-  const auto keyOf = [](const Group& it) {
+  const auto keyOf = [](const MemberSet& it) {
     return std::tuple(it.leaf, it.shape->serial, it.labelClass, it.taskPriority);
   };
   for (const PodId id : members) {
     const PodRecord& pod = pods[id];
-    const Group wanted{pod.leaf, pod.shape, rules.labelClass(pod.spec), pod.spec.taskPriority};
+    const MemberSet wanted{pod.leaf, pod.shape, rules.labelClass(pod.spec), pod.spec.taskPriority};
     if (!demand.groups.empty() && keyOf(demand.groups[at]) != keyOf(wanted)) {
       known.emplace(keyOf(demand.groups[at]), at);
       at = known.emplace(keyOf(wanted), demand.groups.size()).first->second;
@@ -255,9 +343,34 @@ Refusal Cluster::refusal(const Probe& probe, NodeId node, bool lasting) {
 Breach Cluster::breach(PodId id, NodeId node) {
   const PodRecord& pod = pods[id];
   const GangRecord& gang = gangs[pod.spec.gang];
-  if (node != kNone && !nodes[node].spec.countsTowardsShares) return {};
+  if (gang.workload) return flavorBreach(pod);
+  if (gang.candidateOf != kNone || (node != kNone && !nodes[node].spec.countsTowardsShares)) return {};
   const int thousandths = node == kNone ? pod.thousandths : nodes[node].room.thousandths(pod.shape->request.share);
   return queues.breach(gang.queue, pod.shape->request, thousandths, gang.spec.preemptible);
+}
+
+// A grant covers its pods unless some have an overage. The limit then holds for the pods that are bound: grants with no
+// pod running give way, or workloads that fill the quota between them could all wait for ever.
+Breach Cluster::flavorBreach(const PodRecord& pod) {
+  if (pod.spec.standIn || (!pod.overage && overages_ == 0) || !queues.byFlavor(pod.queue)) return {};
+  const SupposedUsage seated(ledger, pod.queue, pod.overage ? *pod.overage : Usage(), 1);
+  Usage drawn = gangs[pod.spec.gang].workload->usage;
+  if (pod.overage) drawn.insert(drawn.end(), pod.overage->begin(), pod.overage->end());
+  const auto overdrawn = [&](const Draw& draw) { return draw.amount > 0 && ledger.free(pod.queue, draw.slot) < 0; };
+  if (std::ranges::none_of(drawn, overdrawn)) return {};
+
+  const Trial trial(*this);
+  const auto runs = [&](PodId id) { return pods[id].seat.presence == Presence::Running && !pods[id].spec.standIn; };
+  ledger.forEachLeaf(ledger.topOf(pod.queue), [&](QueueId leaf) {
+    for (const GangId holder : queues[leaf].holders) {
+      const GangRecord& other = gangs[holder];
+      if (holder != pod.spec.gang && other.workload->spec.placed && std::ranges::none_of(other.pods, runs))
+        liftUsage(holder);
+    }
+  });
+  const auto found = std::ranges::find_if(drawn, overdrawn);
+  if (found == drawn.end()) return {};
+  return {.queue = ledger.topOf(pod.queue), .dim = dimOf(found->slot), .allowed = model::kUnlimited, .ofFlavor = true};
 }
 
 }  // namespace muster::engine

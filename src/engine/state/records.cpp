@@ -18,6 +18,13 @@ bool GangRecord::intact(int part) const {
                                                 [&](int child) { return parts[child].running == 0 || intact(child); });
 }
 
+size_t WorkloadRecord::podSetOf(int leaf) const {
+  for (size_t index = 0; index < std::min(leaves.size(), spec.podSets.size()); ++index) {
+    if (leaf >= leaves[index].front().subgroup && leaf <= leaves[index].back().subgroup) return index;
+  }
+  return spec.podSets.size();
+}
+
 bool ranksBefore(std::string_view left, std::string_view right) {
   const auto [leftAt, rightAt] = std::ranges::mismatch(left, right);
   const auto isDigit = [](char character) { return character >= '0' && character <= '9'; };

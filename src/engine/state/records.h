@@ -1,7 +1,7 @@
 #pragma once
 
 #include "engine/fit/shapes.h"
-#include "engine/share/queue_tree.h"
+#include "engine/quota/flavor_ledger.h"
 #include "model/gang.h"
 
 namespace muster::engine {
@@ -26,13 +26,17 @@ struct PodRecord {
   int thousandths = 0;
   // Tells it from a later pod with the same id. 0 in a free slot.
   uint64_t serial = 0;
+  // Nobody has heard of a bind of the current batch, so it can be taken back.
+  uint64_t boundInBatch = 0;
+  // A workload's member costs this beyond what its template was granted. It is null for nearly all.
+  std::unique_ptr<Usage> overage;
   model::Pod spec;
 
   Time declaredEnd() const { return std::min(spec.started + spec.timeLimit, kNever); }
 };
 
 // Pods of one gang that can stand in for each other, by rank.
-struct Group {
+struct MemberSet {
   int leaf = 0;
   const Shape* shape = nullptr;
   uint64_t labelClass = 0;
@@ -46,7 +50,7 @@ struct Group {
 
 // The pods to be placed.
 struct Demand {
-  std::vector<Group> groups;
+  std::vector<MemberSet> groups;
   Time oldest = kNever;
   Duration timeLimit = 0;
 };
@@ -81,21 +85,68 @@ struct Restart {
   Time until = 0;
 };
 
+// A run of a pod set's ranks that is one leaf of the workload's gang.
+struct RankRange {
+  int subgroup = 0;
+  int firstRank = 0;
+  int size = 0;
+};
+
+// What a gang has if it is a workload's.
+//
+//   waiting ───────────────► granted ───────► stopping ───────► waiting
+//      └───► nominated ───────┘     evicted or ended    the grant is taken away
+//
+// A nominated workload has usage and no grant while its victims leave.
+struct WorkloadRecord {
+  model::Workload spec;
+  // These are the leaves of each pod set.
+  std::vector<std::vector<RankRange>> leaves;
+  // The ledger has this from it, for its grant or its nomination. A trial may lift it.
+  Usage usage;
+  bool usageLifted = false;
+  // This is the gang of the candidate for which room is nominated.
+  GangId nominatedAs = kNone;
+  std::vector<std::string> evictedBy;
+  // Its pods count as terminating from then on.
+  std::optional<Time> stoppedAt;
+  // This is 0 for a grant that was found in the cluster.
+  uint64_t admittedInBatch = 0;
+
+  // This returns the number of pod sets if the leaf is in none.
+  size_t podSetOf(int leaf) const;
+  bool asksForGrant() const { return spec.waiting && !spec.grant; }
+};
+
 struct GangRecord {
   bool live = false;
   // kNone unless its queue is a leaf of the tree.
   QueueId queue = kNone;
   int running = 0;
-  int claimed = 0;
+  int nominated = 0;
   int pending = 0;
   // Whether it is listed in Changes::gangs.
   bool changed = false;
   bool hasTopology = false;
-  uint64_t lastBoundInBatch = 0;
+  bool hasMaximum = false;
+  // Its pending pods could not run even in an empty cluster, so they take no share.
+  bool hopeless = false;
+  // For the gang of a Candidate, this is the workload's own.
+  GangId candidateOf = kNone;
+  int evictions = 0;
+  uint64_t recalledInBatch = 0;
   std::optional<Time> lastEvicted;
+  // It joins no line until then.
+  Time restsUntil = 0;
+  // It got its room by a reservation. Until then it yields only to a guarantee or to a higher priority.
+  Time shieldedUntil = 0;
+  // It evicted the work of another queue then, and the borrowers that were already waiting must not profit by that.
+  std::optional<Time> reclaimedAt;
   // Kept by ShortGangs.
   std::optional<Time> wholeSince;
   std::optional<Time> shortSince;
+  // The gang has had its minimum since then, but an optional subgroup has run below its own.
+  std::optional<Time> brokenSince;
   bool shortSinceRestored = false;
   bool hasRun = false;
   std::vector<Part> parts;
@@ -106,6 +157,7 @@ struct GangRecord {
   model::Gang spec;
   // Kept by Restarts.
   std::unique_ptr<Restart> restart;
+  std::unique_ptr<WorkloadRecord> workload;
 
   int parentOf(int part) const { return spec.subgroups[part].parent; }
   bool contains(int part, int descendant) const;
@@ -113,6 +165,11 @@ struct GangRecord {
   // It has its minimum, and no subgroup runs below its own.
   bool intact(int part = 0) const;
   bool restarts(Time now) const { return restart && now < restart->until; }
+  bool asksForGrant() const { return workload && workload->asksForGrant(); }
+  int podPriority() const { return spec.podPriority.value_or(spec.priority); }
+  void shieldFor(Time started, Time waitingSince) {
+    shieldedUntil = std::max(shieldedUntil, 2 * started - waitingSince);
+  }
   bool hasStarted() const { return running > 0 || parts[0].succeeded > 0; }
 };
 

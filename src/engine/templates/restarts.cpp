@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "engine/schedule/step.h"
-
 namespace muster::engine {
 namespace {
 
@@ -121,17 +119,14 @@ bool Restarts::hasItsMembers(GangId id) {
   const GangRecord& gang = cluster_.gangs[id];
   if (gang.satisfied(0, true)) return true;
   const Demand& demand = cluster_.demand(id);
-  return !demand.groups.empty() && !search_.leastCharge(id, demand, {Goal::Kind::Minimum, kNone, true}).empty();
+  return !demand.groups.empty() && !search_.leastCharge(id, demand, {Goal::Aim::Minimum, kNone, true}).empty();
 }
 
 void Restarts::review() {
-  const bool lostRoom = std::exchange(lostRoom_, false);
   for (auto next = keepers_.begin(); next != keepers_.end();) {
     const auto [id, keeper] = *next++;
     const GangRecord& gang = cluster_.gangs[id];
-    const auto evicted = [&](PodId standIn) { return cluster_.pods[standIn].seat.presence == Presence::Leaving; };
-    if (gang.restart->keptUntil <= cluster_.now || !isAdmissible(cluster_, gang) ||
-        (lostRoom && std::ranges::any_of(cluster_.gangs[keeper].pods, evicted))) {
+    if (gang.restart->keptUntil <= cluster_.now || !cluster_.mayPlace(gang) || lostRoom(keeper)) {
       stopKeeping(id);
     } else if (hasItsMembers(id)) {
       // The scheduler serves these before anyone else.
@@ -141,15 +136,14 @@ void Restarts::review() {
   }
 }
 
-void Restarts::amend(model::Decisions& decisions) {
-  if (keepers_.empty()) return;
-  const auto ofKeeper = [&](const model::Eviction& eviction) { return cluster_.gangs[eviction.gang].spec.keeper; };
-  lostRoom_ |= std::erase_if(decisions.evictions, ofKeeper) > 0;
+bool Restarts::lostRoom(GangId keeper) const {
+  return cluster_.gangs[keeper].running < std::ssize(cluster_.gangs[keeper].pods);
 }
 
 Time Restarts::nextDecision() const {
-  Time next = lostRoom_ ? cluster_.now : kNever;
-  for (const auto& [id, keeper] : keepers_) next = std::min(next, cluster_.gangs[id].restart->keptUntil);
+  Time next = kNever;
+  for (const auto& [id, keeper] : keepers_)
+    next = std::min(next, lostRoom(keeper) ? cluster_.now : cluster_.gangs[id].restart->keptUntil);
   return next;
 }
 

@@ -21,20 +21,18 @@ class Restarts {
   // Before the scheduler decides: gives the room to each gang whose members have come back, or else in time to
   // everyone.
   void review();
-  // Takes the evictions of its stand-ins out.
-  void amend(model::Decisions& decisions);
   Time nextDecision() const;
 
  private:
   Restart& restartOf(GangId id, Time now);
   GangId keeperOf(GangId id);
   bool hasItsMembers(GangId id);
+  bool lostRoom(GangId keeper) const;
   int release(GangId id);
 
   Cluster& cluster_;
   GangSearch& search_;
   std::map<GangId, GangId> keepers_;
-  bool lostRoom_ = false;
 };
 
 }  // namespace muster::engine

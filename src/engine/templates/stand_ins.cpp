@@ -9,6 +9,17 @@ namespace muster::engine {
 
 using model::PodState;
 
+namespace {
+
+bool isOptional(const GangRecord& gang, int leaf) {
+  for (int part = gang.parentOf(leaf); part != kNone; part = gang.parentOf(part)) {
+    if (gang.parts[part].minChildren == 0) return true;
+  }
+  return false;
+}
+
+}  // namespace
+
 model::Pod standInFor(const model::Gang& gang, const model::Template& members) {
   model::Pod pod{.namespaceName = members.namespaceName,
                  .labels = members.labels,
@@ -55,8 +66,11 @@ StandIns::Census StandIns::takeCensus(GangId id, const Tracked& tracked) {
     const int index = pod.leaf == kNone ? kNone : rollOf[pod.leaf];
     if (pod.spec.standIn) {
       const bool seated = pod.seat.node != kNone;
-      if (index != kNone && state != PodState::Terminating && pod.spec.needs == tracked.prototypes[index].needs &&
-          (!seated || pod.shape->filter->allows(pod.seat.node))) {
+      // Room that is kept for a later stage must not keep the current one from starting.
+      const bool inTheWay =
+          seated && index != kNone && isOptional(gang, pod.leaf) && !gang.satisfied(0, true) && runsRealPods(gang);
+      if (index != kNone && !inTheWay && state != PodState::Terminating &&
+          pod.spec.needs == tracked.prototypes[index].needs && (!seated || pod.shape->filter->allows(pod.seat.node))) {
         census.rolls[index].standIns.push_back(member);
       } else {
         census.lostSeat |= seated && state != PodState::Terminating;
@@ -87,10 +101,6 @@ bool StandIns::seatForGood(std::span<const Placement> plan) {
   // Room that is held there for others comes only after this gang's.
   if (!seatAheadOfHeld(cluster_, picker_, plan, [](PodId /*held*/) { return true; })) return false;
   cluster_.commit();
-  for (const Placement& placement : plan) {
-    const PodRecord& pod = cluster_.pods[placement.pod];
-    if (!pod.spec.standIn) bindings_.push_back({placement.pod, pod.spec.node, deviceIndices(pod.seat.devices)});
-  }
   return true;
 }
 
@@ -101,7 +111,7 @@ void StandIns::reseat(GangId id) {
   if (seated.empty()) return;
   Trial trial(cluster_);
   for (const PodId member : seated) cluster_.unseat(member);
-  if (search_.run(id, cluster_.demandOf(seated), {Goal::Kind::Everything}) != Outcome::Placed) return;
+  if (search_.run(id, cluster_.demandOf(seated), {Goal::Aim::Everything}) != Outcome::Placed) return;
   cluster_.commit();
   trial.keep();
   for (const PodId member : seated)
@@ -194,14 +204,14 @@ void StandIns::sync(GangId id) {
   if (census.lostSeat || (grew && tracked.hadRoom && (started || gang.spec.holdsWithoutPods))) {
     cluster_.changes.upsetHolds.insert(cluster_.changes.upsetHolds.end(), gang.pending, id);
   }
-  tracked.hadRoom = gang.running + gang.claimed > 0;
+  tracked.hadRoom = gang.running + gang.nominated > 0;
 }
 
 void StandIns::seatAt(GangId id, std::span<const Spot> spots) {
   sync(id);
   const GangRecord& gang = cluster_.gangs[id];
   std::vector<std::vector<PodId>> waiting(gang.parts.size());
-  for (const Group& group : cluster_.demand(id).groups) {
+  for (const MemberSet& group : cluster_.demand(id).groups) {
     waiting[group.leaf].insert(waiting[group.leaf].end(), group.pods.rbegin(), group.pods.rend() - group.next);
   }
   std::vector<Placement> plan;
@@ -226,18 +236,6 @@ void StandIns::dismiss(GangId id) {
   for (const PodId member : std::vector(cluster_.gangs[id].pods)) {
     if (cluster_.pods[member].spec.standIn) cluster_.removePod(member);
   }
-}
-
-void StandIns::amend(model::Decisions& decisions) {
-  if (!tracked_.empty()) {
-    const auto standsIn = [&](PodId id) { return cluster_.pods[id].spec.standIn; };
-    std::erase_if(decisions.bindings, [&](const model::Binding& it) { return standsIn(it.pod); });
-    std::erase_if(decisions.nominations, [&](const model::Nomination& it) { return standsIn(it.pod); });
-    for (model::Eviction& eviction : decisions.evictions) std::erase_if(eviction.pods, standsIn);
-    std::erase_if(decisions.evictions, [](const model::Eviction& it) { return it.pods.empty() && !it.ofWorkload; });
-  }
-  decisions.bindings.insert(decisions.bindings.begin(), bindings_.begin(), bindings_.end());
-  bindings_.clear();
 }
 
 }  // namespace muster::engine

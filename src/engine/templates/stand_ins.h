@@ -24,12 +24,10 @@ class StandIns {
   bool due() const { return !due_.empty(); }
   void syncAll();
   void sync(GangId id);
-  // Seats the gang's members where a rehearsal found room for them.
+  // Seats the gang's members where a candidate found room for them.
   void seatAt(GangId id, std::span<const Spot> spots);
   // Before the gang goes.
   void dismiss(GangId id);
-  // Adds the binds of the real pods that took seats, and takes the stand-ins out.
-  void amend(model::Decisions& decisions);
 
  private:
   struct Tracked {
@@ -63,7 +61,6 @@ class StandIns {
   Restarts& restarts_;
   std::map<GangId, Tracked> tracked_;
   std::set<GangId> due_;
-  std::vector<model::Binding> bindings_;
 };
 
 }  // namespace muster::engine

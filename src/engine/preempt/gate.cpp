@@ -1,0 +1,99 @@
+#include "engine/preempt/gate.h"
+
+#include <algorithm>
+
+namespace muster::engine {
+
+bool EvictionGate::isEvictable(const PodRecord& pod, Urgency urgency) const {
+  if (cluster_.nodes[pod.seat.node].spec.outside) return false;
+  if (urgency == Urgency::Drain) return pod.spec.drainable;
+  return !pod.spec.essential && (pod.spec.evictable || (urgency == Urgency::Critical && pod.spec.drainable));
+}
+
+bool EvictionGate::hasBudget(const PodRecord& pod) const {
+  return pod.spec.budget == kNone || !cluster_.hasStarted(pod) || cluster_.budget(pod.spec.budget) > 0;
+}
+
+bool EvictionGate::take(PodId id, Urgency urgency) {
+  const PodRecord& pod = cluster_.pods[id];
+  if (!isEvictable(pod, urgency) || !hasBudget(pod)) return false;
+  cluster_.seat(id, {pod.seat.node, Presence::Evicted, pod.seat.devices});
+  return true;
+}
+
+// A workload costs all that it was granted, even where its pods are another scheduler's.
+int64_t EvictionGate::chargeBrake(const model::Eviction& eviction) {
+  int64_t thousandths = 0;
+  if (eviction.ofWorkload) {
+    const model::Workload& workload = cluster_.gangs[eviction.gang].workload->spec;
+    for (size_t index = 0; index < std::min(workload.podSets.size(), workload.grant->podSets.size()); ++index) {
+      const model::PodSet& podSet = workload.podSets[index];
+      thousandths += model::acceleratorsIn(podSet.needs->requests) * model::kWholeDevice *
+                     activePods(podSet, workload.grant->podSets[index]);
+    }
+  }
+  for (const PodId id : eviction.pods) {
+    const PodRecord& pod = cluster_.pods[id];
+    thousandths += model::acceleratorsIn(pod.spec.needs->requests) * model::kWholeDevice +
+                   int64_t{pod.thousandths} * pod.shape->request.share.devices;
+  }
+  return cluster_.brake.charge(thousandths, eviction.forGuarantee);
+}
+
+void EvictionGate::evict(model::Eviction eviction, std::span<const PodId> pods) {
+  GangRecord& gang = cluster_.gangs[eviction.gang];
+  std::vector<PodId> unsent;
+  std::vector<PodId> evicted;
+  for (const PodId id : pods) {
+    const PodRecord& pod = cluster_.pods[id];
+    if (pod.seat.presence != Presence::Running) continue;
+    (cluster_.hasStarted(pod) ? evicted : unsent).push_back(id);
+    if (cluster_.hasStarted(pod)) cluster_.seat(id, {pod.seat.node, Presence::Leaving, pod.seat.devices});
+  }
+  cluster_.commit();
+  cluster_.recall(unsent);
+  std::erase_if(evicted, [&](PodId id) { return cluster_.pods[id].spec.standIn; });
+  const bool recallsGrant = eviction.ofWorkload && gang.workload->admittedInBatch == cluster_.batch;
+  if (recallsGrant || !unsent.empty()) gang.recalledInBatch = cluster_.batch;
+  if (recallsGrant) return workloads_.recall(eviction.gang);
+
+  if (eviction.ofWorkload) {
+    gang.lastEvicted = cluster_.now;
+    workloads_.stop(eviction.gang, evicted);
+  } else if (evicted.empty()) {
+    return;
+  } else {
+    eviction.pods = std::move(evicted);
+  }
+  eviction.wholeGang = gang.running == 0;
+  eviction.forGuarantee &= cluster_.brake.hasSecondAllowance();
+  // A drain is the operator's own wish.
+  if (eviction.cause != model::EvictionCause::Drained) eviction.accelerators = chargeBrake(eviction);
+  gang.evictions += static_cast<int>(eviction.wholeGang);
+  if (gang.queue != kNone) cluster_.queues[gang.queue].lostWorkInBatch = cluster_.batch;
+  cluster_.decisions.evictions.push_back(std::move(eviction));
+}
+
+bool EvictionGate::release(model::Eviction eviction, std::span<const PodId> pods) {
+  const Urgency urgency = eviction.cause == model::EvictionCause::Drained ? Urgency::Drain : Urgency::Ordinary;
+  if (urgency == Urgency::Drain ? cluster_.brake.settings().evictionsPaused : cluster_.brake.isOn()) return false;
+  {
+    const Trial trial(cluster_);
+    if (!std::ranges::all_of(pods, [&](PodId id) { return take(id, urgency); })) return false;
+  }
+  // The room that the gang holds was meant to join these pods.
+  if (cluster_.gangs[eviction.gang].parts[0].held > 0) cluster_.changes.endedHolds.push_back(eviction.gang);
+  evict(std::move(eviction), pods);
+  return true;
+}
+
+std::vector<PodId> runningPods(const Cluster& cluster, GangId gang) {
+  std::vector<PodId> running;
+  for (const PodId member : cluster.gangs[gang].pods) {
+    if (cluster.pods[member].seat.presence == Presence::Running) running.push_back(member);
+  }
+  std::ranges::sort(running);
+  return running;
+}
+
+}  // namespace muster::engine

@@ -1,0 +1,42 @@
+#pragma once
+
+#include "engine/workload/workloads.h"
+
+namespace muster::engine {
+
+// What an eviction is for decides which pods may refuse it.
+enum class Urgency { Ordinary, Critical, Drain };
+
+// Every eviction passes through here, so that disruption budgets and the brake hold whoever asks.
+class EvictionGate {
+ public:
+  EvictionGate(Cluster& cluster, Workloads& workloads) : cluster_(cluster), workloads_(workloads) {}
+
+  // These are for a pod that has a seat.
+  bool isEvictable(const PodRecord& pod, Urgency urgency) const;
+  bool hasBudget(const PodRecord& pod) const;
+  // Evicts the pod in the journal, if it is evictable and its budget allows that.
+  bool take(PodId id, Urgency urgency);
+
+  // Whether the brake lets no eviction of that kind begin.
+  bool isShut(bool forGuarantee) const {
+    return forGuarantee ? cluster_.brake.isOnForGuarantees() : cluster_.brake.isOn();
+  }
+  // Evicts the pods for good, and adds that to the decisions. A trial must have taken them all. Binds and admissions of
+  // the current batch are recalled instead.
+  void evict(model::Eviction eviction, std::span<const PodId> pods);
+  // Evicts the pods for no claimant. It returns false, and changes nothing, if a pod, a budget or the brake forbids
+  // that.
+  bool release(model::Eviction eviction, std::span<const PodId> pods);
+
+ private:
+  int64_t chargeBrake(const model::Eviction& eviction);
+
+  Cluster& cluster_;
+  Workloads& workloads_;
+};
+
+// The gang's running pods, in the order of their ids.
+std::vector<PodId> runningPods(const Cluster& cluster, GangId gang);
+
+}  // namespace muster::engine

@@ -1,0 +1,82 @@
+#include "engine/schedule/queue_policy.h"
+
+#include <algorithm>
+
+namespace muster::engine {
+
+const Charge& QueuePolicy::chargeOf(Line& line) {
+  if (!line.charge) {
+    const GangId id = line.head().gang;
+    const Demand& demand = cluster_.demand(id);
+    line.charge = parts_.search.leastCharge(id, demand, goalsOf(cluster_.gangs[id], demand).front());
+  }
+  return *line.charge;
+}
+
+Served QueuePolicy::serve(Line& line) {
+  const GangId id = line.head().gang;
+  const GangRecord& gang = cluster_.gangs[id];
+  const Demand& demand = cluster_.demand(id);
+  std::vector<Proposal> proposals;
+  std::vector<Breach> breaches;
+  for (const Goal& goal : goalsOf(gang, demand)) {
+    Proposal proposal{id, &demand, goal};
+    const Outcome outcome = parts_.starter.startOnFreeRoom(proposal);
+    if (outcome == Outcome::Placed) return Served::Done;
+    if (outcome == Outcome::MissingMembers) continue;
+    std::ranges::copy(parts_.search.breaches(), std::back_inserter(breaches));
+    const bool onlyGoal = demand.groups.size() == 1 || goal.kind == Goal::Aim::Minimum;
+    proposal.charge = onlyGoal ? chargeOf(line) : parts_.search.leastCharge(id, demand, goal);
+    const std::optional<Plan> plan = parts_.starter.planOnReservedRoom(proposal);
+    if (plan && parts_.starter.carryOut(*plan) == Served::Done) return Served::Done;
+    std::ranges::copy(parts_.search.breaches(), std::back_inserter(breaches));
+    proposals.push_back(std::move(proposal));
+  }
+  if (proposals.empty()) return Served::Hopeless;
+
+  Served served = Served::NoRoom;
+  for (const Proposal& proposal : proposals) {
+    served = std::min(served, evictFor(proposal));
+    if (served < Served::HeldByBrake) return served;
+  }
+  for (const Breach& breach : breaches) parts_.waitList.watch(line, WaitList::Trigger::Queue, breach.queue);
+  if (!breaches.empty()) parts_.waitList.watch(line, WaitList::Trigger::Layout);
+  watchReservations(line, proposals.front());
+  return parts_.waitList.watchRoom(line, gang, demand) ? served : Served::Hopeless;
+}
+
+// A reservation opens to a gang when its own queue's use falls inside the guarantee, or the reserver's rises beyond it.
+void QueuePolicy::watchReservations(Line& line, const Proposal& proposal) {
+  const auto isInside = [&](OtherWork otherWork) {
+    return isInsideGuarantee(cluster_, proposal.gang, proposal.charge, proposal.candidate.get(), otherWork);
+  };
+  if (parts_.holds.reservers().empty() || !isInside(OtherWork::Ignored)) return;
+  if (isInside(OtherWork::Counted)) {
+    parts_.waitList.watch(line, WaitList::Trigger::Reservation);
+  } else {
+    parts_.waitList.watch(line, WaitList::Trigger::Queue, line.queue);
+  }
+}
+
+Served QueuePolicy::evictFor(const Proposal& proposal) {
+  const GangRecord& gang = cluster_.gangs[proposal.gang];
+  if (!gang.spec.mayPreempt && !gang.workload) return Served::NoRoom;
+  const std::optional<Plan> plan = parts_.starter.planEvictions(proposal, *victimRules(proposal));
+  return plan ? parts_.starter.carryOut(*plan) : Served::NoRoom;
+}
+
+bool QueuePolicy::mightEvict(Line& line) {
+  const Proposal proposal{.gang = line.head().gang, .charge = line.head().asksForGrant ? Charge() : chargeOf(line)};
+  return victimRules(proposal)->anyPossible();
+}
+
+std::optional<Plan> QueuePolicy::planReservation(GangId id) {
+  const Demand& demand = cluster_.demand(id);
+  for (const Goal& goal : demand.groups.empty() ? std::vector<Goal>() : goalsOf(cluster_.gangs[id], demand)) {
+    if (auto plan = parts_.starter.planReservation({id, &demand, goal, parts_.search.leastCharge(id, demand, goal)}))
+      return plan;
+  }
+  return std::nullopt;
+}
+
+}  // namespace muster::engine

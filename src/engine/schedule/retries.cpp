@@ -1,0 +1,114 @@
+#include "engine/schedule/retries.h"
+
+#include <algorithm>
+
+namespace muster::engine {
+namespace {
+
+// These are in the units of Cluster::effort.
+constexpr int64_t kEffortPerRetry = 60'000;
+constexpr int64_t kEffortOfWaking = 100;
+// A retry may start something that calls for another.
+constexpr int kMostRunsPerBatch = 3;
+
+}  // namespace
+
+void Retries::beginBatch() {
+  runsInBatch_ = 0;
+  startsSeen_ = 0;
+  timerRang_ = parts_.starter.retryAt() <= cluster_.now;
+  if (timerRang_) parts_.starter.setRetryAt(kNever);
+}
+
+// The round has every queue's first line, then every queue's second, and so on.
+void Retries::listLines() {
+  const QueueTree& queues = cluster_.queues;
+  const auto lowestPriorityIn = [&](QueueId leaf) -> int64_t {
+    return queues[leaf].preemptible.empty() ? std::numeric_limits<int64_t>::max()
+                                            : queues[leaf].preemptible.begin()->first;
+  };
+  bool anyBorrower = false;
+  int64_t lowestOfWorkloads = std::numeric_limits<int64_t>::max();
+  for (QueueId leaf = kDefaultQueue; leaf < queues.end(); ++leaf) {
+    anyBorrower |= queues.byFlavor(leaf) ? cluster_.ledger.borrowsAtAll(leaf) : queues.isAboveQuota(leaf);
+    if (queues.byFlavor(leaf)) lowestOfWorkloads = std::min(lowestOfWorkloads, lowestPriorityIn(leaf));
+  }
+  std::vector<std::pair<int, uint64_t>> ranked;
+  for (QueueId leaf = kDefaultQueue; leaf < queues.end(); ++leaf) {
+    const bool mayReclaim = anyBorrower && cluster_.settings.reclaim && leaf != kDefaultQueue;
+    const bool byPriorityAlone = !cluster_.settings.consolidate && !mayReclaim && !queues.byFlavor(leaf);
+    const int64_t lowest =
+        leaf == kDefaultQueue ? std::min(lowestPriorityIn(leaf), lowestOfWorkloads) : lowestPriorityIn(leaf);
+    int rank = 0;
+    for (const Line* line : parts_.waitList.of(leaf).claimants) {
+      if (byPriorityAlone && line->head().priority() <= lowest && !cluster_.gangs[line->head().gang].spec.critical)
+        break;
+      ranked.emplace_back(rank++, line->signature);
+    }
+  }
+  std::ranges::stable_sort(ranked, {}, &std::pair<int, uint64_t>::first);
+  for (const auto& [rank, signature] : ranked) round_.push_back(signature);
+  std::ranges::reverse(round_);
+}
+
+// A gang whose own pods are reserved is in no line.
+bool Retries::retryReservers() {
+  bool any = false;
+  for (const GangId id : std::set(parts_.holds.reservers())) {
+    if (!parts_.holds.reservers().contains(id) || parts_.holds.of(id).front().candidate) continue;
+    const Demand demand = cluster_.demandOf(parts_.holds.of(id).front().pods());
+    const Goal goal{Goal::Aim::Everything};
+    const Proposal proposal{id, &demand, goal, parts_.search.leastCharge(id, demand, goal)};
+    Served served = Served::AfterRecall;
+    while (served == Served::AfterRecall) {
+      served = policies_.of(cluster_.gangs[id].queue).evictFor(proposal);
+      any |= served < Served::HeldByBrake;
+    }
+  }
+  return any;
+}
+
+bool Retries::run() {
+  if (!anyToRetry()) {
+    parts_.starter.setRetryAt(kNever);
+    round_.clear();
+    throttle_.doneAtVersion = cluster_.version;
+    return false;
+  }
+  const size_t starts = cluster_.decisions.bindings.size() + cluster_.decisions.admissions.size();
+  const bool startedMore = starts > std::exchange(startsSeen_, starts);
+  const bool timerRang = std::exchange(timerRang_, false);
+  const bool byClock =
+      runsInBatch_ == 0 && (round_.empty() ? throttle_.take(cluster_) : roundGoesOnAt_ <= cluster_.now);
+  if (++runsInBatch_ > kMostRunsPerBatch || !(byClock || timerRang || startedMore)) return false;
+
+  ++cluster_.surveyEpoch;
+  bool any = false;
+  if (round_.empty()) {
+    listLines();
+    any = retryReservers();
+  } else if (timerRang) {
+    // The next round takes it up.
+    throttle_.doneAtVersion = 0;
+  }
+  roundGoesOnAt_ = cluster_.now + kRetryPeriod;
+  for (int64_t spent = 0; spent < kEffortPerRetry && !round_.empty(); round_.pop_back()) {
+    Line* line = parts_.waitList.find(round_.back());
+    if (line == nullptr || !line->mayEvict || (line->failedAtVersion == cluster_.version && !timerRang)) continue;
+    const int64_t before = cluster_.effort;
+    if (policies_.of(line->queue).mightEvict(*line)) {
+      spent += line->effort + kEffortOfWaking;
+      parts_.waitList.wake(*line);
+      any = true;
+    }
+    spent += cluster_.effort - before + kEffortOfWaking / 4;
+  }
+  return any;
+}
+
+Time Retries::nextDecision() const {
+  if (!anyToRetry()) return kNever;
+  return std::min(parts_.starter.retryAt(), round_.empty() ? throttle_.next(cluster_) : roundGoesOnAt_);
+}
+
+}  // namespace muster::engine

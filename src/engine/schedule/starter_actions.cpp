@@ -1,0 +1,138 @@
+// The part of Starter that carries plans out.
+#include <algorithm>
+
+#include "engine/schedule/starter.h"
+
+namespace muster::engine {
+namespace {
+
+std::string describeEviction(const Cluster& cluster, const GangRecord& claimant, const Victim& victim) {
+  const GangRecord& loser = cluster.gangs[victim.gang];
+  const auto queueName = [&](const GangRecord& gang) -> const std::string& {
+    return cluster.queues[gang.queue].spec.name;
+  };
+  if (victim.cause == model::EvictionCause::Consolidated)
+    return fmt::format("moved to make room for {}; it fits elsewhere", claimant.spec.name);
+  if (victim.cause != model::EvictionCause::Preempted && victim.cause != model::EvictionCause::Outranked)
+    return fmt::format("reclaimed for {} of queue {}, since queue {} is above its due", claimant.spec.name,
+                       queueName(claimant), queueName(loser));
+  const bool byPods = claimant.queue != loser.queue;
+  return fmt::format("preempted by {}, whose priority {} is above this gang's {}", claimant.spec.name,
+                     byPods ? claimant.podPriority() : claimant.spec.priority,
+                     byPods ? loser.podPriority() : loser.spec.priority);
+}
+
+}  // namespace
+
+Outcome Starter::startOnFreeRoom(const Proposal& proposal) {
+  Trial trial(cluster_);
+  const Outcome outcome = search_.run(proposal.gang, *proposal.demand, proposal.goal);
+  if (outcome != Outcome::Placed) return outcome;
+  if (!cluster_.settings.allocate) return Outcome::NoRoom;
+  const GangRecord& gang = cluster_.gangs[proposal.gang];
+  const bool leansOnHeldPods = gang.parts[0].held > 0 && !gang.intact();
+  if (leansOnHeldPods) {
+    cluster_.undo(trial.mark());
+    holds_.add({.gang = proposal.gang, .grounds = Grounds::Terminating, .placements = search_.placements()});
+  }
+  cluster_.commit();
+  trial.keep();
+  return outcome;
+}
+
+Served Starter::carryOut(const Plan& plan) {
+  if (plan.victims.empty() && plan.awaited.empty() && !cluster_.settings.allocate) return Served::NoRoom;
+  if (!plan.grounds) {
+    start(plan);
+    return Served::Done;
+  }
+  GangRecord& gang = cluster_.gangs[plan.gang];
+  const auto isForeign = [&](const Victim& victim) { return cluster_.gangs[victim.gang].queue != gang.queue; };
+  const auto stopsWork = [&](const Victim& victim) { return cluster_.hasStarted(victim.gang, victim.pods); };
+  const bool reclaims = std::ranges::any_of(plan.victims, isForeign);
+  const bool forGuarantee = gang.spec.critical || (reclaims && plan.insideGuarantee);
+  if (std::ranges::any_of(plan.victims, stopsWork) && gate_.isShut(forGuarantee)) return Served::HeldByBrake;
+  if (recallUnsent(plan)) return Served::AfterRecall;
+
+  if (reclaims && (plan.insideGuarantee || gang.queue == kDefaultQueue)) gang.reclaimedAt = cluster_.now;
+  dropPassed(plan);
+  evictFor(plan, forGuarantee);
+  holds_.add(plan);
+  return Served::Done;
+}
+
+void Starter::start(const Plan& plan) {
+  GangRecord& gang = cluster_.gangs[plan.gang];
+  if (holds_.reservers().contains(plan.gang)) gang.shieldFor(cluster_.now, waitingSince(cluster_, plan.gang));
+  if (plan.candidate) {
+    std::vector<StandIns::Spot> spots;
+    for (const Placement& it : plan.placements) spots.push_back({cluster_.pods[it.pod].leaf, it.node, it.devices});
+    holds_.drop(plan.gang);
+    workloads_.admit(plan.gang, plan.candidate->assignment().grant, spots);
+  } else {
+    std::vector<GangId> lifted = plan.passed;
+    lifted.insert(lifted.end(), plan.backfilled.begin(), plan.backfilled.end());
+    for (const GangId reserver : lifted) holds_.lift(reserver);
+    picker_.seatAsPlanned(plan.placements);
+    for (const GangId reserver : lifted) holds_.putBack(reserver);
+    cluster_.commit();
+  }
+  for (const GangId reserver : plan.backfilled) holds_.alsoAwait(reserver, plan.gang);
+  dropPassed(plan);
+}
+
+// A start of this batch is taken back before anyone is evicted, since it may be all that made their queue a borrower.
+bool Starter::recallUnsent(const Plan& plan) {
+  bool any = false;
+  for (const Victim& victim : plan.victims) {
+    const bool onlyNominated = cluster_.nominatedWorkloads.contains(victim.gang);
+    if (onlyNominated || cluster_.hasStarted(victim.gang, victim.pods)) continue;
+    gate_.evict({.gang = victim.gang, .ofWorkload = cluster_.gangs[victim.gang].workload != nullptr}, victim.pods);
+    holds_.drop(victim.gang);
+    any = true;
+  }
+  return any;
+}
+
+void Starter::evictFor(const Plan& plan, bool forGuarantee) {
+  const GangRecord& claimant = cluster_.gangs[plan.gang];
+  for (const Victim& victim : plan.victims) {
+    WorkloadRecord* workload = cluster_.gangs[victim.gang].workload.get();
+    if (workload != nullptr && claimant.workload) {
+      const std::string& uid = claimant.workload->spec.uid;
+      std::erase_if(workload->evictedBy,
+                    [&](const std::string& it) { return it == uid || workloads_.find(it) == kNone; });
+      workload->evictedBy.push_back(uid);
+    }
+    // The room that it holds was meant to join the pods that it loses.
+    holds_.drop(victim.gang);
+    if (workload != nullptr && !workload->spec.grant) continue;
+    gate_.evict({.gang = victim.gang,
+                 .ofWorkload = workload != nullptr,
+                 .cause = victim.cause,
+                 .claimant = plan.gang,
+                 .message = describeEviction(cluster_, claimant, victim),
+                 .forGuarantee = forGuarantee},
+                victim.pods);
+  }
+}
+
+// A reservation that has lost room is made again before anyone else is served.
+void Starter::dropPassed(const Plan& plan) {
+  boost::unordered_flat_set<NodeId> nodes;
+  for (const Placement& placement : plan.passed.empty() ? std::span<const Placement>() : plan.placements)
+    nodes.insert(placement.node);
+  for (const GangId reserver : plan.passed) {
+    if (!holds_.reservers().contains(reserver)) continue;
+    const bool replaced = reserver == plan.gang || (plan.grounds == Grounds::Wait &&
+                                                    cluster_.gangs[reserver].queue == cluster_.gangs[plan.gang].queue);
+    const auto isTaken = [&](const Placement& placement) { return nodes.contains(placement.node); };
+    if (replaced) {
+      holds_.drop(reserver);
+    } else if (std::ranges::any_of(holds_.of(reserver).front().placements, isTaken)) {
+      cluster_.changes.upsetHolds.push_back(reserver);
+    }
+  }
+}
+
+}  // namespace muster::engine

@@ -1,0 +1,217 @@
+// The part of Workloads that takes in changes from outside.
+#include "engine/workload/workloads.h"
+
+#include <algorithm>
+
+namespace muster::engine {
+namespace {
+
+Usage usageOf(const model::Workload& workload, FlavorLedger& ledger) {
+  Usage usage;
+  const std::vector<model::PodSetGrant>& granted = workload.grant->podSets;
+  for (size_t index = 0; index < granted.size(); ++index) {
+    const int count = std::max(granted[index].count, 1);
+    const int active = index < workload.podSets.size() ? activePods(workload.podSets[index], granted[index]) : count;
+    for (const model::FlavorCharge& charge : granted[index].charges)
+      drawOn(usage, ledger.slotOf(charge.flavor, charge.resource)) += WideAmount{charge.amount} * active / count;
+  }
+  return usage;
+}
+
+bool drawsAtLeast(const Usage& usage, const Usage& other) {
+  return std::ranges::all_of(other, [&](const Draw& draw) {
+    const auto found = std::ranges::find(usage, draw.slot, &Draw::slot);
+    return found != usage.end() && found->amount >= draw.amount;
+  });
+}
+
+// Pod sets compare their labels by address.
+void shareEqualLabels(model::Workload& spec, const model::Workload& known) {
+  for (size_t index = 0; index < std::min(spec.podSets.size(), known.podSets.size()); ++index) {
+    auto& labels = spec.podSets[index].labels;
+    if (labels && known.podSets[index].labels && *labels == *known.podSets[index].labels)
+      labels = known.podSets[index].labels;
+  }
+}
+
+}  // namespace
+
+void Workloads::setFlavors(std::vector<model::Flavor> flavors) {
+  flavors_.replace(std::move(flavors));
+  // Any choice of flavors may now come out differently.
+  cluster_.changes.queues = true;
+  reshapeAll();
+}
+
+void Workloads::reshapeAll() {
+  for (GangId id{}; id < cluster_.gangs.end(); ++id) {
+    if (cluster_.gangs[id].workload) reshape(id);
+  }
+  for (GangId id{}; id < cluster_.gangs.end(); ++id) {
+    if (cluster_.gangs[id].live) cluster_.noteGangChange(id);
+  }
+}
+
+GangId Workloads::add(model::Workload spec) {
+  const GangId id = cluster_.addGang(bareGang(spec));
+  GangRecord& gang = cluster_.gangs[id];
+  // Another leader's reservations are not on record, so one that waited long enough for one is taken to have had it.
+  const Duration waited = spec.grant ? spec.grant->since - spec.queued : 0;
+  const model::Settings& settings = cluster_.settings;
+  if (spec.grant && settings.reserve && settings.admission.onPlacement && waited >= settings.reserveAfter)
+    gang.shieldFor(spec.grant->since, spec.queued);
+  byUid_[spec.uid] = id;
+  gang.workload = std::make_unique<WorkloadRecord>(WorkloadRecord{.spec = std::move(spec)});
+  refresh(id);
+  return id;
+}
+
+void Workloads::update(GangId id, model::Workload spec) {
+  GangRecord& gang = cluster_.gangs[id];
+  WorkloadRecord& record = *gang.workload;
+  const model::Workload& known = record.spec;
+  shareEqualLabels(spec, known);
+  if (spec == known) return;
+  if (spec.priority > known.priority || spec.queue != known.queue) record.evictedBy.clear();
+  if (spec.uid != known.uid) {
+    byUid_.erase(known.uid);
+    byUid_[spec.uid] = id;
+  }
+  // Room that is held for it stays so, wherever it now stands in line.
+  const bool asksTheSame = record.asksForGrant() && spec.waiting && !spec.grant && spec.queue == known.queue &&
+                           spec.podSets == known.podSets && spec.placed == known.placed;
+  if (asksTheSame) {
+    record.spec = std::move(spec);
+    return reshape(id);
+  }
+  if (record.asksForGrant()) cluster_.changes.endedHolds.push_back(id);
+  const QueueId formerQueue = gang.queue;
+  const Usage formerUsage = record.usage;
+  const bool cheaperVictim = spec.priority < known.priority || spec.evicting != known.evicting;
+  if (!spec.grant) record.admittedInBatch = 0;
+  record.spec = std::move(spec);
+  refresh(id);
+  const bool eases = cheaperVictim || formerQueue != gang.queue || !drawsAtLeast(record.usage, formerUsage);
+  if (eases && !formerUsage.empty() && formerQueue != kNone) cluster_.changes.easedQueues.push_back(formerQueue);
+}
+
+void Workloads::remove(GangId id) {
+  GangRecord& gang = cluster_.gangs[id];
+  model::Workload ended = gang.workload->spec;
+  ended.grant.reset();
+  ended.waiting = false;
+  update(id, std::move(ended));
+  standIns_.dismiss(id);
+  if (find(gang.workload->spec.uid) == id) byUid_.erase(gang.workload->spec.uid);
+  gang.workload.reset();
+  orphans_.push_back(id);
+  std::erase(reshaped_, id);
+}
+
+void Workloads::sweep() {
+  std::erase_if(orphans_, [&](GangId id) {
+    const bool empty = cluster_.gangs[id].pods.empty();
+    if (empty) cluster_.removeGang(id);
+    return empty;
+  });
+}
+
+GangId Workloads::find(std::string_view uid) const {
+  const auto found = byUid_.find(uid);
+  return found == byUid_.end() ? kNone : found->second;
+}
+
+// Brings the ledger, the gang and its members into line with the workload's spec.
+void Workloads::refresh(GangId id) {
+  WorkloadRecord& record = *cluster_.gangs[id].workload;
+  const model::Workload& spec = record.spec;
+  if (spec.grant && spec.blocksOthers) {
+    blockers_.insert(id);
+  } else if (blockers_.erase(id) > 0) {
+    cluster_.changes.unblocked = true;
+  }
+  if (spec.grant && spec.evicting) record.stoppedAt = record.stoppedAt.value_or(cluster_.now);
+  if (spec.grant && !spec.evicting) record.stoppedAt.reset();
+  // The usage must leave the old queue before the gang does.
+  if (spec.queue != cluster_.gangs[id].spec.queue) cluster_.setUsage(id, {});
+  reshape(id);
+  cluster_.setUsage(id, spec.grant ? usageOf(spec, cluster_.ledger) : Usage());
+}
+
+// The gang keeps its subgroups after a grant ends, for the pods that are still leaving.
+void Workloads::reshape(GangId id) {
+  WorkloadRecord& record = *cluster_.gangs[id].workload;
+  const model::Workload& spec = record.spec;
+  const model::Gang& known = cluster_.gangs[id].spec;
+  model::Gang gang = bareGang(spec);
+  gang.subgroups = known.subgroups;
+  if (spec.grant && spec.placed) {
+    const bool foundInCluster = record.admittedInBatch == 0;
+    Layout layout = layOut(spec, *spec.grant, flavors_, foundInCluster);
+    record.leaves = std::move(layout.leaves);
+    gang = std::move(layout.gang);
+    gang.frozen = spec.evicting || (!spec.started && isProvisioned(id, *spec.grant));
+    if (gang.frozen) gang.templates.clear();
+  }
+  if (gang.subgroups != known.subgroups || gang.frozen != known.frozen) reshaped_.push_back(id);
+  cluster_.updateGang(id, std::move(gang));
+  cluster_.noteGangChange(id);
+  adaptMembers(id);
+}
+
+void Workloads::adaptMembers(GangId id) {
+  for (const PodId member : std::vector(cluster_.gangs[id].pods)) {
+    if (cluster_.pods[member].spec.standIn) continue;
+    model::Pod pod = cluster_.pods[member].spec;
+    if (pod.awaitsStop) {
+      pod.state = model::PodState::Bound;
+      pod.awaitsStop = false;
+    }
+    adapt(pod);
+    if (pod != cluster_.pods[member].spec) cluster_.updatePod(member, std::move(pod));
+  }
+}
+
+void Workloads::adapt(model::Pod& pod) const {
+  const WorkloadRecord& record = *cluster_.gangs[pod.gang].workload;
+  if (record.stoppedAt && pod.state == model::PodState::Bound) {
+    pod.state = model::PodState::Terminating;
+    pod.goneBy = *record.stoppedAt + pod.gracePeriod;
+    pod.awaitsStop = true;
+  }
+  const size_t index = record.podSetOf(pod.subgroup);
+  if (pod.state != model::PodState::Pending || !record.spec.grant || index >= record.spec.grant->podSets.size()) return;
+  // A job's controller adds these labels, but any pod can name a workload.
+  model::Labels missing = flavors_.labelsUnder(record.spec.grant->podSets[index]);
+  std::erase_if(missing,
+                [&](const model::Label& label) { return std::ranges::count(pod.needs->nodes.selector, label) > 0; });
+  if (missing.empty()) return;
+  model::Needs needs = *pod.needs;
+  needs.nodes.selector.insert(needs.nodes.selector.end(), missing.begin(), missing.end());
+  pod.needs = model::intern(std::move(needs));
+}
+
+int Workloads::leafOf(GangId id, const Symbol& podSet, int job, int index) const {
+  const WorkloadRecord& record = *cluster_.gangs[id].workload;
+  const std::vector<model::PodSet>& podSets = record.spec.podSets;
+  const auto named = podSets.size() == 1 ? podSets.begin() : std::ranges::find(podSets, podSet, &model::PodSet::name);
+  if (named == podSets.end()) return kNone;
+  if (named - podSets.begin() >= std::ssize(record.leaves)) return 0;
+  const std::vector<RankRange>& leaves = record.leaves[named - podSets.begin()];
+  const int jobSize = named->jobSize > 0 ? named->jobSize : std::max(named->count, 1);
+  const int64_t firstRank = int64_t{std::max(job, 0)} * jobSize;
+  auto leaf = std::ranges::upper_bound(leaves, firstRank + std::max(index, 0) % jobSize, {}, &RankRange::firstRank) - 1;
+  if (index >= 0 || leaves.size() == 1) return leaf->subgroup;
+
+  // A pod without a rank gets the first leaf of its job that still lacks one.
+  HashMap<int, int> members;
+  for (const PodId member : cluster_.gangs[id].pods) {
+    const model::Pod& pod = cluster_.pods[member].spec;
+    members[pod.subgroup] += static_cast<int>(!pod.standIn && pod.state != model::PodState::Terminating);
+  }
+  const auto inJob = [&](auto it) { return it != leaves.end() && (job < 0 || it->firstRank < firstRank + jobSize); };
+  while (inJob(leaf + 1) && members[leaf->subgroup] >= leaf->size) ++leaf;
+  return leaf->subgroup;
+}
+
+}  // namespace muster::engine

@@ -1,0 +1,61 @@
+#pragma once
+
+#include "engine/templates/stand_ins.h"
+#include "engine/workload/candidate.h"
+#include "engine/workload/layout.h"
+
+namespace muster::engine {
+
+// Keeps each workload's gang and its usage in step with its grant. It decides nothing.
+class Workloads {
+ public:
+  Workloads(Cluster& cluster, StandIns& standIns) : cluster_(cluster), standIns_(standIns), flavors_(cluster.nodes) {}
+
+  // These are as in Engine.
+  void setFlavors(std::vector<model::Flavor> flavors);
+  GangId add(model::Workload spec);
+  void update(GangId id, model::Workload spec);
+  void remove(GangId id);
+  int leafOf(GangId id, const Symbol& podSet, int job, int index) const;
+  std::vector<GangId> takeReshaped() { return std::exchange(reshaped_, {}); }
+
+  // Call this after the queues were replaced.
+  void reshapeAll();
+  // Removes the gangs of removed workloads once their pods have left.
+  void sweep();
+  // Holds a member to its workload's grant: a pending one to the flavor's nodes, and a bound one to its end.
+  void adapt(model::Pod& pod) const;
+
+  // The candidate has a gang only if its pods must fit before it is admitted. `grant` may leave pod sets out.
+  std::shared_ptr<const Candidate> candidate(GangId id, const Assignment& assignment, const model::Grant& grant);
+  // Grants the quota, and seats the workload's members at the spots, if there are any.
+  void admit(GangId id, model::Grant grant, std::span<const StandIns::Spot> spots);
+  // Takes back an admission of the current batch.
+  void recall(GangId id);
+  // The evicted members must be terminating already. The workload keeps its quota until the grant is taken away.
+  void stop(GangId id, std::span<const PodId> evicted);
+
+  Flavors& flavors() { return flavors_; }
+  // No workload is admitted until the pods of this one are ready. It is kNone if there is no such workload.
+  GangId blocker() const { return blockers_.empty() ? kNone : *blockers_.begin(); }
+  // This returns kNone if no workload has the uid.
+  GangId find(std::string_view uid) const;
+
+ private:
+  void refresh(GangId id);
+  void reshape(GangId id);
+  void adaptMembers(GangId id);
+  bool isProvisioned(GangId id, const model::Grant& grant) const;
+  bool needsRoom(GangId id, const model::Grant& grant);
+  void recordDomains(WorkloadRecord& record, std::span<const StandIns::Spot> spots) const;
+
+  Cluster& cluster_;
+  StandIns& standIns_;
+  Flavors flavors_;
+  TextMap<GangId> byUid_;
+  std::set<GangId> blockers_;
+  std::vector<GangId> reshaped_;
+  std::vector<GangId> orphans_;
+};
+
+}  // namespace muster::engine

@@ -1,0 +1,95 @@
+// The part of Workloads that carries out the engine's own decisions.
+#include <algorithm>
+
+#include "engine/workload/workloads.h"
+
+namespace muster::engine {
+
+// Whether the nodes of a granted flavor are asked for only afterwards.
+bool Workloads::isProvisioned(GangId id, const model::Grant& grant) const {
+  const QueueId queue = cluster_.queues.find(cluster_.gangs[id].workload->spec.queue);
+  if (!cluster_.queues.byFlavor(queue)) return false;
+  const std::vector<Symbol>& provisioned = cluster_.queues[queue].spec.admission->provisionedFlavors;
+  return std::ranges::any_of(grant.podSets, [&](const model::PodSetGrant& podSet) {
+    return std::ranges::any_of(podSet.charges,
+                               [&](const auto& it) { return std::ranges::count(provisioned, it.flavor) > 0; });
+  });
+}
+
+bool Workloads::needsRoom(GangId id, const model::Grant& grant) {
+  if (!cluster_.gangs[id].workload->spec.placed || isProvisioned(id, grant)) return false;
+  const bool onPlacement = cluster_.settings.admission.onPlacement;
+  bool hasTopology = false;
+  for (const model::PodSetGrant& podSet : grant.podSets) {
+    for (const model::FlavorCharge& charge : podSet.charges) {
+      const model::Flavor* flavor = flavors_.find(charge.flavor);
+      if (flavor == nullptr) continue;
+      if (flavor->autoscaled || (onPlacement && !flavors_.hasNodes(*flavor))) return false;
+      hasTopology |= !flavor->levels.empty();
+    }
+  }
+  return onPlacement || hasTopology;
+}
+
+std::shared_ptr<const Candidate> Workloads::candidate(GangId id, const Assignment& assignment,
+                                                      const model::Grant& grant) {
+  std::optional<model::Gang> layout;
+  if (needsRoom(id, assignment.grant)) layout = layOut(cluster_.gangs[id].workload->spec, grant, flavors_, {}).gang;
+  return std::make_shared<const Candidate>(cluster_, id, assignment, std::move(layout));
+}
+
+void Workloads::admit(GangId id, model::Grant grant, std::span<const StandIns::Spot> spots) {
+  WorkloadRecord& record = *cluster_.gangs[id].workload;
+  grant.since = cluster_.now;
+  record.spec.grant = std::move(grant);
+  record.spec.evicting = record.spec.started = false;
+  record.spec.blocksOthers = cluster_.settings.admission.oneAtATime;
+  record.admittedInBatch = cluster_.batch;
+  refresh(id);
+  if (!spots.empty()) {
+    standIns_.seatAt(id, spots);
+    recordDomains(record, spots);
+  }
+  cluster_.decisions.admissions.push_back({id, *record.spec.grant});
+}
+
+void Workloads::recall(GangId id) {
+  std::erase_if(cluster_.decisions.admissions, [&](const model::Admission& it) { return it.workload == id; });
+  model::Workload waiting = cluster_.gangs[id].workload->spec;
+  waiting.grant.reset();
+  update(id, std::move(waiting));
+  standIns_.sync(id);
+}
+
+void Workloads::stop(GangId id, std::span<const PodId> evicted) {
+  for (const PodId member : evicted) cluster_.pods[member].spec.awaitsStop = true;
+  cluster_.gangs[id].workload->spec.evicting = true;
+  refresh(id);
+  standIns_.sync(id);
+}
+
+void Workloads::recordDomains(WorkloadRecord& record, std::span<const StandIns::Spot> spots) const {
+  for (size_t index = 0; index < record.leaves.size(); ++index) {
+    model::PodSetGrant& granted = record.spec.grant->podSets[index];
+    std::span<const Symbol> levels = flavors_.levelsUnder(granted);
+    if (levels.empty()) continue;
+    // A host name says all the rest.
+    if (levels.back().view() == kHostnameLabel) levels = levels.last(1);
+    std::map<std::vector<Symbol>, int> counts;
+    for (const StandIns::Spot& spot : spots) {
+      if (record.podSetOf(spot.leaf) != index) continue;
+      const model::Node& node = cluster_.nodes[spot.node].spec;
+      std::vector<Symbol> values;
+      for (const Symbol& level : levels) {
+        const Symbol* value = model::findLabel(node.labels, level);
+        const Symbol fallback = level.view() == kHostnameLabel ? node.name : Symbol();
+        values.push_back(value != nullptr ? *value : fallback);
+      }
+      ++counts[values];
+    }
+    if (!counts.empty()) granted.levels.assign(levels.begin(), levels.end());
+    for (const auto& [values, count] : counts) granted.domains.push_back({values, count});
+  }
+}
+
+}  // namespace muster::engine
