@@ -41,7 +41,7 @@ std::optional<ObjectRef> definingObject(const Group& group) {
 
 Groups::Groups(const Options& options, TimedEngine& engine, Agenda& agenda, Outbox& outbox, const Brakes& brakes,
                const Priorities& priorities, const QueueIndex& queues, const Topologies& topologies,
-               Attachments& attachments)
+               Attachments& attachments, QuotaCheck quotaCheck)
     : requireQueue_(options.requireQueue),
       engine_(engine),
       agenda_(agenda),
@@ -51,6 +51,7 @@ Groups::Groups(const Options& options, TimedEngine& engine, Agenda& agenda, Outb
       queues_(queues),
       topologies_(topologies),
       attachments_(attachments),
+      quotaCheck_(std::move(quotaCheck)),
       undefinedSpec_(std::make_shared<GroupSpec>()),
       lastSpec_(undefinedSpec_) {}
 

@@ -15,9 +15,12 @@ class Attachments;
 // PodGroups and automatic groups, their members, and the gang that each is in the engine.
 class Groups {
  public:
+  // This is Workloads::obstacleTo().
+  using QuotaCheck = std::function<std::string(const TrackedPod& pod, bool needsQueue)>;
+
   Groups(const Options& options, TimedEngine& engine, Agenda& agenda, Outbox& outbox, const Brakes& brakes,
-         const Priorities& priorities, const QueueIndex& queues, const Topologies& topologies,
-         Attachments& attachments);
+         const Priorities& priorities, const QueueIndex& queues, const Topologies& topologies, Attachments& attachments,
+         QuotaCheck quotaCheck);
 
   // Without a spec the PodGroup is malformed, and `problem` says how.
   Group& define(const GroupKey& key, ObjectRef ref, std::optional<dialect::GroupSpec> spec, std::string_view problem);
@@ -29,6 +32,8 @@ class Groups {
   // The group of the Workload that the pod names; null if it names none that is linked.
   const Group* workloadGroupOf(TrackedPod& record);
   void forgetWorkloadOf(TrackedPod& record);
+  // These are in no order.
+  const std::set<TrackedPod*>& podsNaming(const Symbol& namespaceName, const Symbol& workload) const;
   Group* find(const GroupKey& key) const;
   // After a change to the queues, topologies or priority classes that their specs name.
   void lookUpAllAgain();
@@ -51,7 +56,7 @@ class Groups {
   void eraseIfUnused(Group& group);
   bool changed() const { return !touched_.empty(); }
 
-  // Under --require-queue, keeps a pending pod from the engine, and says why in its record.
+  // Keeps a pending pod that needs quota and has none from the engine, and says why in its record.
   void holdIfUnqueued(TrackedPod& record, model::Pod& pod) const;
   // Why its gang waits: for the brakes, or as the engine has it.
   model::Explanation explain(const Group& group);
@@ -81,6 +86,7 @@ class Groups {
   const QueueIndex& queues_;
   const Topologies& topologies_;
   Attachments& attachments_;
+  QuotaCheck quotaCheck_;
   GangTimers timers_{engine_};
   HashMap<GroupKey, GroupHandle> groups_;
   // Null for a Workload's gang.

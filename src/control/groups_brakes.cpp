@@ -2,39 +2,21 @@
 #include <algorithm>
 
 #include "control/groups.h"
-#include "control/owners.h"
-#include "dialect/core/fields.h"
-#include "dialect/kueue/job_kinds.h"
-#include "dialect/kueue/names.h"
 
 namespace muster::control {
-namespace {
-
-// Such a pod is outside its Workload's gang where muster admits it on quota alone, or Kueue does.
-bool passedThroughKueue(const TrackedPod& record) {
-  namespace kueue = dialect::kueue;
-  if (!record.namedWorkload.empty() || !dialect::labelOf(record.pod, kueue::kManagedLabel).empty()) return true;
-  return std::ranges::any_of(record.owners, [](const OwnerEntry* entry) {
-    if (!entry->owner || dialect::valueOf(entry->owner->labels, kueue::kQueueLabel).empty()) return false;
-    // On the other kinds that muster knows, the label takes effect only through the pods.
-    return entry->ref().kind == nullptr ||
-           kueue::findJobKind(entry->key.apiGroup.view(), entry->key.kind.view()) != nullptr;
-  });
-}
-
-}  // namespace
 
 void Groups::holdIfUnqueued(TrackedPod& record, model::Pod& pod) const {
-  if (!requireQueue_ || pod.state != model::PodState::Pending || record.group == nullptr) return;
+  if (pod.state != model::PodState::Pending || !record.ours || record.group == nullptr) return;
   const Group& group = *record.group;
-  if (!group.queue.empty() || group.key.dialect == dialect::Dialect::Kueue) return;
+  if (group.workload != model::kNone) return;
   // A launcher would otherwise start, and hold room for workers that never may.
   const auto accelerated = [](const model::Template& member) { return model::usesAccelerators(*member.needs); };
-  if (!model::usesAccelerators(*pod.needs) && std::ranges::none_of(group.spec->shape.templates, accelerated)) return;
-  if (passedThroughKueue(record)) return;
-  record.hold =
-      "it asks for accelerators and is in no queue, which --require-queue forbids: name one with the label "
-      "kueue.x-k8s.io/queue-name on its job, the label kai.scheduler/queue, or spec.queue in its PodGroup";
+  const bool needsQueue =
+      requireQueue_ && group.queue.empty() &&
+      (model::usesAccelerators(*pod.needs) || std::ranges::any_of(group.spec->shape.templates, accelerated));
+  const std::string obstacle = quotaCheck_(record, needsQueue);
+  if (obstacle.empty()) return;
+  record.hold = obstacle;
   pod.state = model::PodState::Gated;
   pod.node = {};
 }

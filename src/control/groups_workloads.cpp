@@ -50,6 +50,12 @@ void Groups::forgetWorkloadOf(TrackedPod& record) {
   if (pods->second.empty()) naming_.erase(pods);
 }
 
+const std::set<TrackedPod*>& Groups::podsNaming(const Symbol& namespaceName, const Symbol& workload) const {
+  static const std::set<TrackedPod*> kNoPods;
+  const auto pods = naming_.find(workloadKey(namespaceName, workload));
+  return pods == naming_.end() ? kNoPods : pods->second;
+}
+
 void Groups::adoptWorkload(Group& group) {
   if (group.workload == model::kNone) return;
   const model::Workload& workload = engine_.untimed().workload(group.workload);

@@ -264,6 +264,28 @@ TEST(Kinds, APlainPodIsGatedUntilAdmittedAndDeletedWhenEvicted) {
   EXPECT_TRUE(stage.workload("b").isNull());
 }
 
+// `muster uninstall` lifts the gates of the pods that wait.
+TEST(Kinds, APodThatLostItsGateUnadmittedKeepsItsPlaceAndIsNeverDeleted) {
+  Stage stage;
+  stage.apply(flavorAndClassesText("nodeLabels: {pool: a}") + clusterQueueText("team", 1) + gatedPod("a") +
+              gatedPod("b") + gatedPod("c"));
+  stage.patch("Pod", "b", "spec: {schedulingGates: null}");
+  ASSERT_FALSE(stage.get("Pod", "b").isNull());
+  stage.patch("Pod", "c", "{spec: {schedulingGates: null, nodeName: n1}, status: {phase: Running}}");
+  stage.restart();
+  stage.wait(kMinute);
+  ASSERT_EQ(stage.all("Pod").size(), 3);
+
+  stage.patch("Pod", "a", "status: {phase: Succeeded}");
+  EXPECT_EQ(stage.get("Pod", "b")["metadata"]["annotations"]["kueue.x-k8s.io/workload"],
+            stage.workload("b")["metadata"]["name"]);
+  EXPECT_TRUE(stage.get("Pod", "b")["spec"]["nodeSelector"].isNull()) << "only a gated pod's selector may change";
+  stage.patch("Pod", "b", "status: {phase: Succeeded}");
+  EXPECT_EQ(stage.condition("c", "Admitted"), "True/Admitted");
+  stage.patch("Workload", "c", "spec: {active: false}");
+  EXPECT_TRUE(stage.get("Pod", "c").isNull());
+}
+
 TEST(Kinds, APodGroupStartsWholeAndTakesReplacements) {
   Stage stage;
   stage.apply(flavorAndClassesText("nodeLabels: {pool: a}") + clusterQueueText("team", 9) + gatedPod("a", 2));

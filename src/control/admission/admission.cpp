@@ -4,9 +4,15 @@
 
 #include <algorithm>
 
-#include "control/admission/bulletin.h"
+#include "base/error.h"
+#include "control/admission/eligibility.h"
+#include "control/admission/offer.h"
+#include "control/admission/pod_check.h"
+#include "control/admission/queue_reporter.h"
+#include "control/admission/write_pacer.h"
 #include "control/attachments.h"
 #include "control/pods.h"
+#include "dialect/kueue/enqueue.h"
 #include "dialect/kueue/names.h"
 
 namespace muster::control {
@@ -15,230 +21,341 @@ namespace {
 
 using manifest::Value;
 
-bool isWorkloadKind(const Kind& kind) { return kind.role == Role::Admission && kind.name == "Workload"; }
-
 bool isJobKind(const Kind& kind) {
   return kind.role == Role::Pod || (kind.role == Role::Owner && kueue::findJobKind(kind.group, kind.name) != nullptr);
 }
 
-kueue::Cause wordsFor(model::EvictionCause cause) {
-  switch (cause) {
-    case model::EvictionCause::Reclaimed:
-      return {"InCohortReclamation", "reclamation within the cohort"};
-    case model::EvictionCause::ReclaimedWhileBorrowing:
-      return {"InCohortReclaimWhileBorrowing", "reclamation within the cohort while borrowing"};
-    case model::EvictionCause::FairSharing:
-      return {"InCohortFairSharing", "Fair Sharing within the cohort"};
-    case model::EvictionCause::Drained:
-      return {"NodeDrain", "Requeued, since one of its nodes is being drained"};
-    case model::EvictionCause::Outranked:
-      return {"PodPriority", "the priority of its pods"};
-    default:
-      return {"InClusterQueue", "prioritization in the ClusterQueue"};
-  }
+kueue::ObjectName nameOf(const ObjectRef& ref) { return {ref.kind->name, ref.namespaceName, ref.name, ref.uid}; }
+
+Queueing::Stage stageOf(WorkloadState state, const Value& workload) {
+  using enum Queueing::Stage;
+  if (state == WorkloadState::Finished) return Finished;
+  if (!kueue::holdsQuota(workload)) return Waiting;
+  return dialect::isTrue(workload, kueue::kAdmitted) ? Admitted : Reserved;
 }
 
-class Admitter final : public Admission {
+// Feeds each Workload that has changed to nextMoves(), and passes the result to the driver and to the engine.
+class WorkloadReconciler final : public Workloads {
  public:
-  explicit Admitter(Context& context) : desk_{context} {}
+  explicit WorkloadReconciler(Context& context)
+      : context_(context), catalog_(context.options.kueue ? *context.options.kueue : kueue::Config()) {}
 
-  void observe(const ObjectRef& ref, const Value& object, Time arrival) override {
-    if (isWorkloadKind(*ref.kind)) return desk_.entries.setWorkload(ref, object, arrival);
-    if (ref.kind->role == Role::Pod) {
-      noteTopologyGate(ref, object, arrival);
-      warnIfUngated(ref, object);
-    }
-    if (isJobKind(*ref.kind)) return desk_.entries.setJob(ref, object, arrival);
-    queuesSeen_ |= ref.kind->group == kueue::kApiGroup;
-    desk_.catalogue.observe(ref, object, arrival);
+  void observe(const ObjectRef& ref, const Value& object, Time arrival) override;
+  void forget(const ObjectRef& ref) override;
+  void observePod(const dialect::Pod& pod) override {
+    if (pod.finished()) podCheck_.notePodEnded(pod.namespaceName, pod.name);
   }
-
-  void forget(const ObjectRef& ref) override {
-    if (isWorkloadKind(*ref.kind)) return desk_.entries.removeWorkload(ref);
-    if (isJobKind(*ref.kind)) return desk_.entries.removeJob(ref, desk_.context.serves(*ref.kind));
-    desk_.catalogue.forget(ref);
-  }
-
-  void forgetPod(const Symbol& namespaceName, std::string_view name) override {
-    if (!gated_.empty()) gated_.erase({namespaceName, std::string(name)});
-    if (desk_.entries.hasPods()) desk_.entries.removeJob({&kindFor(Role::Pod), namespaceName, std::string(name)});
-  }
-
+  void forgetPod(const Symbol& namespaceName, std::string_view name) override;
   void peersChanged() override {
-    desk_.served = desk_.context.serves(*findKind(kueue::kApiVersion, "Workload"));
-    desk_.entries.touch(Catalogue::Changes{.everywhere = true});
+    index_.touchAll();
+    podCheck_.noteQueuesChanged();
     queuesSeen_ = true;
   }
+  void prepare(Time now) override;
+  void conclude(const model::Decisions& decisions, Time now) override;
+  Time nextStep() const override;
+  bool idle() const override { return nextStep() > 0 && index_.idle(); }
 
-  void prepare(Time now) override {
-    desk_.firstStep = std::min(desk_.firstStep, now);
-    desk_.entries.listed = true;
-    desk_.entries.touch(desk_.catalogue.commit());
-    if (const Pause pause = desk_.context.brakes.pause();
-        std::exchange(pause_, pause) != pause && desk_.catalogue.config().waitForPodsReady) {
-      desk_.entries.touch(Catalogue::Changes{.everywhere = true});
-    }
-    if (volumesChanged()) {
-      volumesVersion_ = desk_.context.pods.attachments().version();
-      for (auto& [key, entry] : desk_.entries.all()) {
-        if (entry.usesVolumes && entry.id != model::kNone) desk_.entries.touch(entry);
-      }
-    }
-    bool changed = takeTurns(now);
-    if (desk_.sender.mayReleaseCreates()) {
-      desk_.sender.releaseCreates();
-      takeTurns(now);
-    }
-    changed |= std::exchange(queuesSeen_, false) || pastUse_.next() <= now;
-    if (changed) {
-      pastUse_.update(now);
-      bulletin_.noteChange(now);
-    }
-    if (desk_.acts()) openTopologyGates();
+  std::string obstacleTo(const TrackedPod& pod, bool needsQueue) override {
+    return podCheck_.obstacleTo(pod, needsQueue);
   }
-
-  void conclude(const model::Decisions& decisions, Time /*now*/) override {
-    for (const model::Admission& admission : decisions.admissions) {
-      Entry& entry = *byId_.at(admission.workload);
-      entry.grant = admission.grant;
-      pastUse_.noteAdmission(entry);
-      desk_.entries.touch(entry);
-    }
-    for (const model::Eviction& preemption : decisions.evictions) {
-      if (!preemption.ofWorkload) continue;
-      Entry& victim = *byId_.at(preemption.gang);
-      kueue::Cause cause = wordsFor(preemption.cause);
-      const Entry* claimant =
-          preemption.claimant != model::kNone && desk_.context.engine.untimed().isWorkload(preemption.claimant)
-              ? byId_.at(preemption.claimant)
-              : nullptr;
-      if (claimant != nullptr) {
-        cause.message =
-            fmt::format("Preempted to accommodate workload {}/{} of ClusterQueue {} due to {}",
-                        claimant->namespaceName.view(), claimant->name, claimant->clusterQueue.view(), cause.message);
-      } else if (preemption.cause != model::EvictionCause::Drained) {
-        cause.message = preemption.message;
-      }
-      victim.preemption = std::move(cause);
-      desk_.entries.touch(victim);
-    }
-  }
-
-  Time nextStep() const override {
-    const bool due = desk_.catalogue.changed() || queuesSeen_ || volumesChanged() || desk_.sender.mayReleaseCreates() ||
-                     (!gated_.empty() && desk_.acts());
-    return due ? 0 : std::min(desk_.entries.next(), pastUse_.next());
-  }
-
-  bool idle() const override { return nextStep() > 0 && desk_.entries.idle(); }
-
   void addReports(Time now, size_t limit, std::vector<Report>& reports) override {
-    bulletin_.addReports(now, limit, reports);
+    reporter_.addReports(now, limit, reports);
   }
-  Time nextReport() const override { return bulletin_.next(); }
-  std::map<std::string, int64_t> evictions() const override { return desk_.sender.evictions(); }
-
-  std::optional<Queueing> queueing(const ObjectRef& object, bool withAdvice) override {
-    const Entry* entry = isWorkloadKind(*object.kind) ? desk_.entries.find({object.namespaceName, object.name})
-                                                      : desk_.entries.findByJob(object);
-    if (entry == nullptr || !entry->queued) return std::nullopt;
-    Queueing place{.stage = entry->stage,
-                   .workload = entry->workload ? entry->name : "",
-                   .localQueue = entry->localQueue.str(),
-                   .clusterQueue = entry->clusterQueue.str(),
-                   .created = entry->created};
-    if (desk_.catalogue.clusterQueues.contains(place.clusterQueue))
-      place.queueId = kueue::clusterQueueId(place.clusterQueue);
-    const WaitingReason reason = waitingReasonOf(desk_, *entry);
-    place.advice.explanation = {.blocker = reason.blocker, .message = reason.cause.message};
-    if (place.stage == Queueing::Stage::Finished) {
-      place.advice.explanation.message =
-          reason.cause.reason + (reason.cause.message.empty() ? "" : ": ") + reason.cause.message;
-    }
-    if (entry->id != model::kNone) addFromEngine(*entry, withAdvice, place);
-    return place;
-  }
+  Time nextReport() const override { return reporter_.next(); }
+  std::map<std::string, int64_t> evictions() const override { return pacer_.evictions(); }
+  std::optional<Queueing> queueing(const ObjectRef& object, bool withAdvice) override;
 
  private:
-  bool volumesChanged() const { return volumesUsed_ && desk_.context.pods.attachments().version() != volumesVersion_; }
+  bool volumesChanged() const { return volumesUsed_ && context_.pods.attachments().version() != volumesVersion_; }
+  void commitCatalog();
+  bool lookAtTouched(Time now);
+  void lookAt(TrackedWorkload& tracked, Time now);
+  void loadJob(TrackedWorkload& tracked, LifecycleInput& input, std::unique_ptr<kueue::QueuedJob>& job);
+  void summarise(TrackedWorkload& tracked, const LifecycleInput& input, const WorkloadMoves& moves);
+  void complain(TrackedWorkload& tracked, const kueue::Cause& problem);
+  void notePod(const ObjectRef& ref, const Value& pod, Time arrival);
+  void openTopologyGates();
 
-  bool takeTurns(Time now) {
-    bool any = false;
-    while (Entry* entry = desk_.entries.take(now)) {
-      any = true;
-      Turn(desk_, *entry, now).take();
-      if (entry->id != model::kNone) byId_[entry->id] = entry;
-      volumesUsed_ |= entry->usesVolumes;
-      bulletin_.noteTurn(*entry, now);
-      desk_.entries.eraseIfUnused(*entry);
-    }
-    return any;
-  }
-
-  void addFromEngine(const Entry& entry, bool withAdvice, Queueing& place) {
-    engine::Engine& engine = desk_.context.engine.untimed();
-    const model::Workload& workload = engine.workload(entry.id);
-    for (const model::PodSet& podSet : workload.podSets) place.pods += podSet.count - podSet.reclaimable;
-    place.advice.explanation.podsNeeded = place.pods;
-    for (size_t index = 0; workload.grant && index < workload.grant->podSets.size(); ++index) {
-      for (const model::FlavorCharge& charge : workload.grant->podSets[index].charges) {
-        if (std::ranges::count(place.flavors, charge.flavor.view()) == 0) place.flavors.push_back(charge.flavor.str());
-      }
-    }
-    if (!withAdvice || !workload.waiting || workload.grant) return;
-    model::Advice advice = engine.advise(entry.id);
-    advice.explanation = std::move(place.advice.explanation);
-    place.advice = std::move(advice);
-  }
-
-  // A gate cannot be added to a pod that exists.
-  void warnIfUngated(const ObjectRef& ref, const Value& pod) {
-    const Value& labels = pod["metadata"]["labels"];
-    if (labels[kueue::kQueueLabel].isNull() || !labels[kueue::kManagedLabel].isNull() ||
-        !desk_.actsIn(ref.namespaceName))
-      return;
-    const bool isNew = pod["status"]["conditions"].items().empty() && pod["spec"]["nodeName"].text().empty();
-    if (!isNew || kueue::hasGate(pod, kueue::kAdmissionGate) || !controllerOf(pod).isNull()) return;
-    desk_.context.outbox.problem(
-        ref, fmt::format(
-                 "label {} has no effect: the pod was created without the scheduling gate {}, which the webhook adds",
-                 kueue::kQueueLabel, kueue::kAdmissionGate));
-  }
-
-  // A job that Kueue admitted has this gate in its template. The engine keeps such pods within their topology itself.
-  void noteTopologyGate(const ObjectRef& ref, const Value& pod, Time arrival) {
-    if (!gated_.empty()) gated_.erase({ref.namespaceName, ref.name});
-    if (!kueue::hasGate(pod, kueue::kTopologyGate) || kueue::hasGate(pod, kueue::kAdmissionGate)) return;
-    gated_.emplace(Entries::Key(ref.namespaceName, ref.name), StoredObject(ref, pod, arrival));
-  }
-
-  void openTopologyGates() {
-    for (const auto& [key, stored] : std::exchange(gated_, {})) {
-      const Value before = stored.value();
-      const Entry* entry = desk_.entries.find(
-          {key.first, std::string(before["metadata"]["annotations"][kueue::kWorkloadAnnotation].text())});
-      if (entry == nullptr || !entry->linked) continue;
-      Value after = before;
-      kueue::removeGate(after, kueue::kTopologyGate);
-      desk_.context.outbox.send(Patch{stored.ref(), guardedPatch(before, after)});
-    }
-  }
-
-  Desk desk_;
-  PastUse pastUse_{desk_};
-  Bulletin bulletin_{desk_, pastUse_};
-  // An id that the engine has taken back may linger here, but no decision names one.
-  HashMap<model::GangId, Entry*> byId_;
-  std::map<Entries::Key, StoredObject> gated_;
+  Context& context_;
+  kueue::Catalog catalog_;
+  WorkloadIndex index_{catalog_};
+  WritePacer pacer_{context_, index_};
+  PodCheck podCheck_{context_, catalog_, index_};
+  LocalQueueUsage usage_{context_.engine, catalog_, index_};
+  QueueReporter reporter_{context_, catalog_, index_, usage_};
+  // An id that the engine has taken back may linger here, but no decision names it as a workload.
+  HashMap<model::GangId, TrackedWorkload*> byId_;
+  // These pods have the topology gate.
+  std::map<WorkloadKey, StoredObject> gated_;
+  Time firstStep_ = kNever;
   Pause pause_ = Pause::None;
   bool queuesSeen_ = false;
   bool volumesUsed_ = false;
   uint64_t volumesVersion_ = 0;
 };
 
+void WorkloadReconciler::observe(const ObjectRef& ref, const Value& object, Time arrival) {
+  if (ref.kind == &workloadKind()) return index_.setWorkload(ref, object, arrival);
+  if (ref.kind->role == Role::Pod) notePod(ref, object, arrival);
+  if (isJobKind(*ref.kind)) return index_.setJob(ref, object, arrival);
+  queuesSeen_ |= ref.kind->group == kueue::kApiGroup;
+  catalog_.observe(ref.kind->group, nameOf(ref), object, arrival);
+}
+
+void WorkloadReconciler::forget(const ObjectRef& ref) {
+  if (ref.kind == &workloadKind()) return index_.removeWorkload(ref);
+  if (isJobKind(*ref.kind)) return index_.removeJob(ref, context_.serves(*ref.kind));
+  catalog_.forget(ref.kind->group, nameOf(ref));
+}
+
+void WorkloadReconciler::forgetPod(const Symbol& namespaceName, std::string_view name) {
+  podCheck_.notePodEnded(namespaceName, name);
+  if (!gated_.empty()) gated_.erase({namespaceName, std::string(name)});
+  if (index_.hasPods()) index_.removeJob({&kindFor(Role::Pod), namespaceName, std::string(name)});
+}
+
+void WorkloadReconciler::commitCatalog() {
+  if (!catalog_.changed()) return;
+  const kueue::CatalogChanges changes = catalog_.takeChanges();
+  if (changes.tree) {
+    context_.engine->setFlavors(catalog_.modelFlavors());
+    context_.queues.setAdmitting(catalog_.modelQueues());
+  }
+  for (const kueue::ListedQueue* queue : changes.closed) {
+    // What is missing often comes a moment later, so that is left to the queue's status if one is kept.
+    const std::string& reason = queue->inactive.reason;
+    if (reason == "Invalid" || (reason.ends_with("NotFound") && !context_.outbox.keepsReports()))
+      context_.outbox.problem(refOf(*queue), queue->inactive.message);
+  }
+  if (changes.everywhere) index_.touchAll();
+  for (const Symbol& name : changes.namespaces) index_.touchNamespace(name);
+  podCheck_.noteQueuesChanged();
+}
+
+void WorkloadReconciler::prepare(Time now) {
+  firstStep_ = std::min(firstStep_, now);
+  index_.markListed();
+  commitCatalog();
+  if (pause_ != context_.brakes.pause() && catalog_.config().waitForPodsReady) index_.touchAll();
+  pause_ = context_.brakes.pause();
+  if (volumesChanged()) {
+    volumesVersion_ = context_.pods.attachments().version();
+    for (auto& [key, tracked] : index_.all()) {
+      if (tracked.usesVolumes && tracked.id != model::kNone) index_.touch(tracked);
+    }
+  }
+  const bool changed = lookAtTouched(now) || queuesSeen_ || usage_.next() <= now;
+  queuesSeen_ = false;
+  if (pacer_.mayReleaseCreates()) {
+    pacer_.releaseCreates();
+    lookAtTouched(now);
+  }
+  if (changed) {
+    usage_.update(now);
+    reporter_.noteChange(now);
+  }
+  if (admitsWorkloads(context_)) openTopologyGates();
+}
+
+bool WorkloadReconciler::lookAtTouched(Time now) {
+  bool any = false;
+  while (TrackedWorkload* tracked = index_.take(now)) {
+    any = true;
+    const auto before = std::tuple(tracked->queued, tracked->state, tracked->linked);
+    lookAt(*tracked, now);
+    if (before != std::tuple(tracked->queued, tracked->state, tracked->linked)) podCheck_.noteChange(*tracked);
+    if (tracked->id != model::kNone) byId_[tracked->id] = tracked;
+    volumesUsed_ |= tracked->usesVolumes;
+    reporter_.noteLook(*tracked, now);
+    index_.eraseIfUnused(*tracked);
+  }
+  return any;
+}
+
+void WorkloadReconciler::lookAt(TrackedWorkload& tracked, Time now) {
+  const Value workload = tracked.workload ? tracked.workload->value() : Value();
+  LifecycleInput input{.workload = workload,
+                       .facts = tracked,
+                       .catalog = catalog_,
+                       .priorities = context_.priorities,
+                       .now = now,
+                       .custodian = custodianOf(context_, tracked.namespaceName),
+                       .paused = pause_ != Pause::None,
+                       .resumedAt = context_.brakes.resumedAt()};
+  // A fault in one part stops no other, so that the quota which it holds still counts.
+  const auto orComplain = [&](const auto& part) {
+    try {
+      part();
+    } catch (const InputError& error) {
+      input.fault = error.what();
+      tracked.obstacle = {"Misconfigured", input.fault};
+      complain(tracked, {"Invalid", input.fault});
+    }
+  };
+  std::unique_ptr<kueue::QueuedJob> job;
+  orComplain([&] { loadJob(tracked, input, job); });
+  WorkloadOffer offer(context_, tracked, input);
+  orComplain([&] { offer.describe(); });
+
+  input.mayWrite = input.custodian == Custodian::Muster && pacer_.mayWrite(tracked, now);
+  tracked.writesIgnored = tracked.writes.failures > 0 && tracked.writes.lastProblem.empty();
+  WorkloadMoves moves = nextMoves(input);
+  tracked.notes = moves.notes;
+  tracked.obstacle = moves.obstacle;
+  tracked.queued &= !moves.neverQueued;
+  index_.touchAt(moves.wakeAt, tracked);
+  if (!moves.problem.reason.empty()) complain(tracked, moves.problem);
+  if (input.mayWrite) pacer_.send(tracked, input, moves);
+
+  orComplain([&] { offer.submit(moves); });
+  if (!tracked.grant) orComplain([&] { summarise(tracked, input, moves); });
+  // The engine may just have forgotten those that evicted it.
+  const bool hasRecord = tracked.id != model::kNone && tracked.evictedBy && !tracked.evictedBy->empty();
+  if (hasRecord && *tracked.evictedBy != evictedByText(context_.engine.untimed(), tracked.id)) index_.touch(tracked);
+}
+
+void WorkloadReconciler::loadJob(TrackedWorkload& tracked, LifecycleInput& input,
+                                 std::unique_ptr<kueue::QueuedJob>& job) {
+  const auto createdAt = [](const Value& object) {
+    return dialect::decodeTime(object["metadata"]["creationTimestamp"], 0);
+  };
+  tracked.queued = tracked.workload.has_value();
+  tracked.created = tracked.workload ? createdAt(input.workload) : kNever;
+  if (tracked.members.empty()) return;
+  std::vector<Value> objects;
+  objects.reserve(tracked.members.size());
+  for (const auto& [name, member] : tracked.members) {
+    // The Workloads of a backlog are all made at once, so the job's own age gives its place.
+    tracked.created = std::min(tracked.created, createdAt(objects.emplace_back(member.value())));
+  }
+  const Kind& kind = *tracked.firstMember().kind;
+  job = kind.role == Role::Pod
+            ? kueue::podJob(std::move(objects))
+            : kueue::suspendableJob(*kueue::findJobKind(kind.group, kind.name), std::move(objects[0]));
+  input.job = job.get();
+
+  const Eligibility eligibility = eligibilityOf(tracked, input, index_, firstStep_);
+  tracked.defaulted |= eligibility.defaulted;
+  tracked.queued |= eligibility.queued;
+  if (eligibility.queued) return;
+  input.job = nullptr;
+  if (eligibility.whyNot.empty() || job->label(kueue::kQueueLabel).empty()) return index_.dropJob(tracked);
+  complain(tracked, {"Invalid", fmt::format("label {} has no effect: {}", kueue::kQueueLabel, eligibility.whyNot)});
+}
+
+void WorkloadReconciler::summarise(TrackedWorkload& tracked, const LifecycleInput& input, const WorkloadMoves& moves) {
+  const Value& workload = input.workload;
+  tracked.state = moves.state;
+  tracked.stage = stageOf(moves.state, workload);
+  tracked.generation = workload["metadata"]["generation"].integer();
+  tracked.shown = kueue::holdsQuota(workload) ? kueue::Cause() : kueue::causeOf(workload, kueue::kQuotaReserved);
+  const bool fromJob = workload.isNull() && input.job != nullptr;
+  tracked.localQueue = fromJob ? queueOf(*input.job, tracked) : workload["spec"]["queueName"].text();
+  tracked.clusterQueue = workload["status"]["admission"]["clusterQueue"].text(
+      catalog_.clusterQueueBehind(tracked.namespaceName, tracked.localQueue.view()));
+  if (tracked.obstacle.reason.empty() && input.now < tracked.writes.retryAt) {
+    tracked.obstacle = {"Misconfigured", tracked.writes.lastProblem};
+  }
+}
+
+void WorkloadReconciler::complain(TrackedWorkload& tracked, const kueue::Cause& problem) {
+  if (tracked.writes.lastProblem == problem.message) return;
+  tracked.writes.lastProblem = problem.message;
+  if (custodianOf(context_, tracked.namespaceName) != Custodian::Muster) return;
+  if (!tracked.members.empty()) {
+    context_.outbox.problem(tracked.firstMember(), problem.message, problem.reason);
+  } else if (tracked.workload && tracked.malformed.empty()) {
+    context_.outbox.problem(tracked.workload->ref(), problem.message, problem.reason);
+  }
+}
+
+void WorkloadReconciler::conclude(const model::Decisions& decisions, Time /*now*/) {
+  const engine::Engine& engine = context_.engine.untimed();
+  for (const auto& [id, grant] : decisions.admissions) {
+    TrackedWorkload& admitted = *byId_.at(id);
+    admitted.grant = {kueue::encodeAdmission(admitted.clusterQueue.view(), engine.workload(id).podSets, grant),
+                      admitted.generation};
+    usage_.noteAdmission(admitted);
+    index_.touch(admitted);
+  }
+  for (const model::Eviction& eviction : decisions.evictions) {
+    if (!eviction.ofWorkload) continue;
+    std::string claimant;
+    if (eviction.claimant != model::kNone && engine.isWorkload(eviction.claimant)) {
+      const TrackedWorkload& other = *byId_.at(eviction.claimant);
+      claimant =
+          fmt::format("{}/{} of ClusterQueue {}", other.namespaceName.view(), other.name, other.clusterQueue.view());
+    }
+    TrackedWorkload& victim = *byId_.at(eviction.gang);
+    victim.preemption = kueue::preemptionCause(eviction, claimant);
+    index_.touch(victim);
+  }
+}
+
+Time WorkloadReconciler::nextStep() const {
+  const bool due = catalog_.changed() || queuesSeen_ || volumesChanged() || pacer_.mayReleaseCreates() ||
+                   (!gated_.empty() && admitsWorkloads(context_));
+  return due ? 0 : std::min(index_.next(), usage_.next());
+}
+
+std::optional<Queueing> WorkloadReconciler::queueing(const ObjectRef& object, bool withAdvice) {
+  const TrackedWorkload* tracked =
+      object.kind == &workloadKind() ? index_.find({object.namespaceName, object.name}) : index_.findByJob(object);
+  if (tracked == nullptr || !tracked->queued) return std::nullopt;
+  Queueing place{.stage = tracked->stage,
+                 .workload = tracked->workload ? tracked->name : "",
+                 .localQueue = tracked->localQueue.str(),
+                 .clusterQueue = tracked->clusterQueue.str(),
+                 .created = tracked->created};
+  if (catalog_.clusterQueues.contains(place.clusterQueue)) place.queueId = kueue::clusterQueueId(place.clusterQueue);
+  if (tracked->id != model::kNone) {
+    engine::Engine& engine = context_.engine.untimed();
+    const model::Workload& workload = engine.workload(tracked->id);
+    for (const model::PodSet& podSet : workload.podSets) place.pods += podSet.count - podSet.reclaimable;
+    if (workload.grant) place.flavors = kueue::flavorsOf(*workload.grant);
+    if (withAdvice && workload.waiting && !workload.grant) place.advice = engine.advise(tracked->id);
+  }
+  const auto [cause, blocker] = waitingReasonOf(context_, *tracked);
+  place.advice.explanation = {.blocker = blocker, .message = cause.message, .podsNeeded = place.pods};
+  if (place.stage == Queueing::Stage::Finished) {
+    place.advice.explanation.message = cause.reason + (cause.message.empty() ? "" : ": ") + cause.message;
+  }
+  return place;
+}
+
+void WorkloadReconciler::notePod(const ObjectRef& ref, const Value& pod, Time arrival) {
+  if (!gated_.empty()) gated_.erase({ref.namespaceName, ref.name});
+  // A job that Kueue admitted has this gate in its template. The engine keeps such pods within their topology itself.
+  if (kueue::hasGate(pod, kueue::kTopologyGate) && !kueue::hasGate(pod, kueue::kAdmissionGate)) {
+    gated_.emplace(WorkloadKey(ref.namespaceName, ref.name), StoredObject(ref, pod, arrival));
+  }
+  // A gate cannot be added to a pod that exists.
+  if (!kueue::missedItsGate(pod) || custodianOf(context_, ref.namespaceName) != Custodian::Muster) return;
+  context_.outbox.problem(
+      ref,
+      fmt::format("label {} has no effect: the pod was created without the scheduling gate {}, which the webhook adds",
+                  kueue::kQueueLabel, kueue::kAdmissionGate));
+}
+
+void WorkloadReconciler::openTopologyGates() {
+  for (const auto& [key, stored] : gated_) {
+    const Value before = stored.value();
+    const TrackedWorkload* tracked =
+        index_.find({key.first, std::string(before["metadata"]["annotations"][kueue::kWorkloadAnnotation].text())});
+    if (tracked == nullptr || !tracked->linked) continue;
+    Value after = before;
+    kueue::removeGate(after, kueue::kTopologyGate);
+    context_.outbox.send(Patch{stored.ref(), guardedPatch(before, after)});
+  }
+  gated_.clear();
+}
+
 }  // namespace
 }  // namespace admission
 
-std::unique_ptr<Admission> makeAdmission(Context& context) { return std::make_unique<admission::Admitter>(context); }
+std::unique_ptr<Workloads> makeWorkloads(Context& context) {
+  return std::make_unique<admission::WorkloadReconciler>(context);
+}
 
 }  // namespace muster::control

@@ -4,17 +4,23 @@
 
 namespace muster::control {
 
-// Kueue's objects, and the life of each queued job. It also observes pods as objects, since it must patch those that
-// wait in a queue. The methods are those of Controller.
-class Admission : public Reconciler {
+struct TrackedPod;
+
+// Kueue's objects, and the life of each queued job. This also observes pods as objects, since it must patch those that
+// wait in a queue.
+class Workloads : public Reconciler {
  public:
-  // Until there are about `limit`.
+  // This says why a pending pod that is in no Workload's gang may not be bound, and is empty if it may. A pod needs a
+  // queue if --require-queue applies to it and no other dialect has given it one.
+  virtual std::string obstacleTo(const TrackedPod& pod, bool needsQueue) = 0;
+
+  // Controller passes these questions on. The first adds reports until there are about `limit`.
   virtual void addReports(Time now, size_t limit, std::vector<Report>& reports) = 0;
   virtual Time nextReport() const = 0;
   virtual std::optional<Queueing> queueing(const ObjectRef& object, bool withAdvice) = 0;
   virtual std::map<std::string, int64_t> evictions() const = 0;
 };
 
-std::unique_ptr<Admission> makeAdmission(Context& context);
+std::unique_ptr<Workloads> makeWorkloads(Context& context);
 
 }  // namespace muster::control

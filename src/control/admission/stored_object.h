@@ -7,7 +7,7 @@ namespace muster::control::admission {
 // An object kept as JSON, which takes a tenth of the memory of a Value.
 class StoredObject {
  public:
-  // One without a creationTimestamp gets `arrival`.
+  // An object without a creationTimestamp gets `arrival`.
   StoredObject(ObjectRef ref, manifest::Value object, Time arrival);
 
   const ObjectRef& ref() const { return ref_; }
@@ -18,9 +18,7 @@ class StoredObject {
   std::string json_;
 };
 
-// The merge patch between them. It holds only while the object is as `before`, so it may replace lists.
+// This gives the merge patch between them, which holds only while the object is as `before`, so it may replace lists.
 manifest::Value guardedPatch(const manifest::Value& before, const manifest::Value& after);
-
-inline bool isDeleted(const manifest::Value& object) { return !object["metadata"]["deletionTimestamp"].isNull(); }
 
 }  // namespace muster::control::admission

@@ -45,7 +45,12 @@ struct Controller::Parts {
   Setbacks setbacks{engine, topologies};
   std::unique_ptr<Attachments> attachments = makeAttachments(engine, agenda, outbox, topologies, attachmentHooks());
   Brakes brakes{options, engine, outbox};
-  Groups groups{options, engine, agenda, outbox, brakes, priorities, queues, topologies, *attachments};
+  Groups groups{
+      options,      engine,
+      agenda,       outbox,
+      brakes,       priorities,
+      queues,       topologies,
+      *attachments, [this](const TrackedPod& pod, bool needsQueue) { return admission->obstacleTo(pod, needsQueue); }};
   Pods pods{options, confinement, engine, agenda, outbox, priorities, owners, groups, budgets, *attachments, setbacks};
   Evictions evictions{agenda, outbox, owners, pods, brakes};
   Reporter reporter{engine, outbox, queues, groups, pods};
@@ -53,7 +58,7 @@ struct Controller::Parts {
                   queues,  topologies, owners,      groups, pods,   setbacks, brakes};
   std::unique_ptr<Reconciler> jobSets;
   std::unique_ptr<Reconciler> provisioning;
-  std::unique_ptr<Admission> admission;
+  std::unique_ptr<Workloads> admission;
   std::unique_ptr<Reconciler> stopMarks;
   // Null without Options::onAttempt.
   std::unique_ptr<AttemptTracker> attempts;

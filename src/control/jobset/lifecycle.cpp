@@ -180,6 +180,8 @@ void Pass::handleFailure() {
     moves_.status.at("restartsCountTowardsMax") = counted + 1;
   }
   moves_.status.at("restarts") = int64_t{moves_.attempt} + 1;
+  // Every Job will run again, and its queue must learn that before any does.
+  for (Value& counts : moves_.status.at("replicatedJobsStatus").editItems()) counts.at("succeeded") = 0;
   const std::string_view name = action == Restart ? "RestartJobSet" : "RestartJobSetAndIgnoreMaxRestarts";
   const std::string message = naming(fmt::format("applying {} failure policy action", name));
   setCondition(kRestarting, true, rule != nullptr ? "FailurePolicy_" + rule->name : "DefaultFailurePolicy", message,

@@ -6,6 +6,8 @@
 #include "base/text.h"
 #include "dialect/kueue/job_kinds.h"
 #include "dialect/kueue/names.h"
+#include "dialect/kueue/ownership.h"
+#include "dialect/kueue/pod_additions.h"
 
 namespace muster::dialect::kueue {
 namespace {
@@ -35,7 +37,40 @@ void gateQueuedPod(Value& pod) {
 
 }  // namespace
 
-std::string frameworkOf(const JobKind& kind) { return fmt::format("{}/{}", kind.group, lowerCase(kind.name)); }
+std::string frameworkOf(const JobKind& kind) { return frameworkName(kind.group, kind.name); }
+
+std::string frameworkName(std::string_view apiGroup, std::string_view kind) {
+  return apiGroup.empty() ? lowerCase(kind) : fmt::format("{}/{}", apiGroup, lowerCase(kind));
+}
+
+bool isExternalFramework(const Value& ownerReference, const Config& config) {
+  const std::string_view apiVersion = ownerReference["apiVersion"].text();
+  const std::string name = fmt::format("{}.{}.{}", ownerReference["kind"].text(),
+                                       apiVersion.substr(apiVersion.find('/') + 1), apiGroupOf(apiVersion));
+  return std::ranges::count(config.externalFrameworks, name) > 0;
+}
+
+bool ownedByQueuedKind(const Value& workload, const Config& config) {
+  const auto owners = workload["metadata"]["ownerReferences"].items();
+  return !owners.empty() && std::ranges::all_of(owners, [&](const Value& owner) {
+    if (owner["apiVersion"].text() == "v1" && owner["kind"].text() == "Pod") return config.manages("pod");
+    const JobKind* kind = findJobKind(owner["apiVersion"].text(), owner["kind"].text());
+    return kind != nullptr && config.manages(frameworkOf(*kind));
+  });
+}
+
+bool mayAwaitAdmission(const JobKind& kind, const Value& job) {
+  const bool isNew = job["status"]["startTime"].isNull() && job["status"]["conditions"].items().empty();
+  const auto admitted = [](const JobPodSet& podSet) { return hasAdditions(*podSet.podTemplate); };
+  return isSuspended(kind, job) || isNew || std::ranges::any_of(podSetsOf(kind, job), admitted);
+}
+
+bool missedItsGate(const Value& pod) {
+  const Value& labels = pod["metadata"]["labels"];
+  if (labels[kQueueLabel].isNull() || !labels[kManagedLabel].isNull()) return false;
+  const bool isNew = pod["status"]["conditions"].items().empty() && pod["spec"]["nodeName"].text().empty();
+  return isNew && !hasGate(pod, kAdmissionGate) && controllerOf(pod).isNull();
+}
 
 std::vector<std::string> queueingOwnerKinds(const Config& config) {
   std::vector<std::string> kinds;

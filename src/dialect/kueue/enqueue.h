@@ -8,6 +8,15 @@ namespace muster::dialect::kueue {
 
 // As a Configuration's integrations name it: "batch/job".
 std::string frameworkOf(const JobKind& kind);
+std::string frameworkName(std::string_view apiGroup, std::string_view kind);
+// The owner's own controller makes its Workloads.
+bool isExternalFramework(const manifest::Value& ownerReference, const Config& config);
+// The Workload has owners, and all are of kinds that muster queues.
+bool ownedByQueuedKind(const manifest::Value& workload, const Config& config);
+// The job is suspended, has yet to start, or was started by an admission.
+bool mayAwaitAdmission(const JobKind& kind, const manifest::Value& job);
+// The pod is new and names a queue, but the webhook has not seen it.
+bool missedItsGate(const manifest::Value& pod);
 // The kinds that answer for their own children, which therefore never queue.
 std::vector<std::string> queueingOwnerKinds(const Config& config);
 

@@ -24,6 +24,13 @@ std::string_view prebuiltNameOf(const Value& job) { return labelElseAnnotation(j
 
 std::string_view groupNameOf(const Value& pod) { return labelElseAnnotation(pod, kGroupNameLabel); }
 
+const Value& controllerOf(const Value& object) {
+  static const Value kNoOwner;
+  const auto owners = object["metadata"]["ownerReferences"].items();
+  const auto found = std::ranges::find_if(owners, [](const Value& owner) { return owner["controller"].boolean(); });
+  return found == owners.end() ? kNoOwner : *found;
+}
+
 Ownership ownershipOf(const Value& workload) {
   const Value& metadata = workload["metadata"];
   Ownership ownership{.jobUid = std::string(metadata["labels"][kJobUidLabel].text()),

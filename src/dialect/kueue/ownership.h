@@ -28,6 +28,8 @@ struct Ownership {
   bool operator==(const Ownership&) const = default;
 };
 
+// The result is that entry of the object's ownerReferences, or null.
+const manifest::Value& controllerOf(const manifest::Value& object);
 Ownership ownershipOf(const manifest::Value& workload);
 // How the sentence "Workload NAME ..." ends if this job or pod may not have it. Empty if it may.
 std::string whyNotFor(const Ownership& ownership, std::string_view kind, const manifest::Value& job);

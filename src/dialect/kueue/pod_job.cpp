@@ -22,8 +22,12 @@ bool podSucceeded(const Value& pod) { return pod["status"]["phase"].text() == "S
 bool podEnded(const Value& pod) { return podSucceeded(pod) || pod["status"]["phase"].text() == "Failed"; }
 bool podDeleted(const Value& pod) { return !pod["metadata"]["deletionTimestamp"].isNull(); }
 bool podLives(const Value& pod) { return !podEnded(pod) && !podDeleted(pod); }
-bool podWaits(const Value& pod) { return podLives(pod) && hasGate(pod, kAdmissionGate); }
-bool podRuns(const Value& pod) { return podLives(pod) && !hasGate(pod, kAdmissionGate); }
+// A pod whose gate something other than an admission has lifted waits until it has a node.
+bool podWaits(const Value& pod) {
+  return podLives(pod) &&
+         (hasGate(pod, kAdmissionGate) || (!hasAdditions(pod) && pod["spec"]["nodeName"].text().empty()));
+}
+bool podRuns(const Value& pod) { return podLives(pod) && !podWaits(pod); }
 // It takes one of its pod set's places.
 bool podCounts(const Value& pod) { return podLives(pod) || podSucceeded(pod); }
 
@@ -57,7 +61,7 @@ class PodJob final : public QueuedJob {
   bool isGroup() const override { return !label(kGroupNameLabel).empty() || !annotation(kGroupNameLabel).empty(); }
 
   Value podSets() const override {
-    const bool fromFirst = annotation("kueue.x-k8s.io/pod-group-fast-admission") == "true";
+    const bool fromFirst = startsFromFirstPod();
     std::map<std::string, Value> roles;
     int missing = total();
     if (missing == kUnstatedTotal) refuse("annotation {} must be a whole number from 1 up", kGroupCountAnnotation);
@@ -76,10 +80,16 @@ class PodJob final : public QueuedJob {
       podSet.at("count") = count;
       missing = fromFirst ? 0 : missing - 1;
     }
-    if (missing > 0) refuse("its pod group has {} of its {} pods", total() - missing, total());
+    if (missing > 0) refuse("{}", missingPods());
     Value list;
     for (auto& [name, podSet] : roles) list.push(std::move(podSet));
     return list;
+  }
+
+  std::string missingPods() const override {
+    const int64_t present = std::ranges::count_if(objects(), podCounts);
+    if (total() == kUnstatedTotal || present >= (startsFromFirstPod() ? 1 : total())) return {};
+    return fmt::format("its pod group has {} of its {} pods", present, total());
   }
 
   // Once a pod has been let run, a replacement that does not fit a pod set just stays gated.
@@ -165,7 +175,13 @@ class PodJob final : public QueuedJob {
       const auto added = std::ranges::find(additions, role, &PodAdditions::podSet);
       if (added == additions.end()) continue;
       Value& after = edits.emplace_back(JobEdit{.index = index, .after = pod}).after;
-      addTo(after, added->fields);
+      Value fields = added->fields;
+      // The API server lets only a gated pod's node selector and gates change.
+      if (!hasGate(pod, kAdmissionGate)) {
+        fields.at("spec").erase("nodeSelector");
+        fields.at("spec").erase("schedulingGates");
+      }
+      addTo(after, fields);
       removeGate(after, kAdmissionGate);
       removeGate(after, kTopologyGate);
       if (isGroup()) after.at("metadata").at("annotations").at(kRoleHashAnnotation) = role;
@@ -176,13 +192,14 @@ class PodJob final : public QueuedJob {
     return edits;
   }
 
-  // Deleting cannot be undone, so pods that have no Workload are left to run.
+  // Deleting cannot be undone, so a pod that no admission let run is left alone.
   std::vector<JobEdit> stop(const Value& workload) const override {
     const bool gatedToo = !workload["metadata"]["deletionTimestamp"].isNull();
     std::vector<JobEdit> edits;
     for (size_t index = 0; index < objects().size() && !workload.isNull(); ++index) {
       const Value& pod = objects()[index];
-      if (podRuns(pod) || (gatedToo && podWaits(pod))) edits.push_back({.index = index, .way = JobEdit::Way::Delete});
+      const bool letRun = !hasGate(pod, kAdmissionGate) && (hasAdditions(pod) || isTrue(workload, kAdmitted));
+      if (podLives(pod) && (letRun || gatedToo)) edits.push_back({.index = index, .way = JobEdit::Way::Delete});
     }
     return edits;
   }
@@ -200,6 +217,7 @@ class PodJob final : public QueuedJob {
   }
 
  private:
+  bool startsFromFirstPod() const { return annotation("kueue.x-k8s.io/pod-group-fast-admission") == "true"; }
   bool serving() const { return annotation("kueue.x-k8s.io/pod-group-serving") == "true"; }
 
   int total() const {

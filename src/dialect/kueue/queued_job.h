@@ -41,6 +41,8 @@ class QueuedJob {
   // Adds what only the job knows.
   virtual void complete(model::Workload& workload) const = 0;
   virtual bool isGroup() const { return false; }
+  // The pods of a group come one by one. This says how many there are, and is empty once all have come.
+  virtual std::string missingPods() const { return {}; }
 
   virtual bool deleted() const = 0;
   // It has been let run.

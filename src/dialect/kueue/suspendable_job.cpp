@@ -138,14 +138,18 @@ class SuspendableJob final : public QueuedJob {
     return Cause{end->succeeded ? "Succeeded" : "Failed", end->message};
   }
 
-  Value reclaimablePods(const Value& /*workload*/) const override {
+  Value reclaimablePods(const Value& workload) const override {
     Value list;
     const Value& status = job_["status"];
     for (const JobPodSet& podSet : podSets_) {
       int64_t count = 0;
       if (isJob() && podSet.count > 1) {
         const int64_t ended = status["succeeded"].integer() + countIndexes(status["failedIndexes"]);
-        count = podSet.count - std::max<int64_t>(0, job_["spec"]["completions"].integer(podSet.count) - ended);
+        const int64_t owed = std::max<int64_t>(0, job_["spec"]["completions"].integer(podSet.count) - ended);
+        const Value& granted = entryNamed(workload["status"]["admission"]["podSetAssignments"], podSet.name);
+        // A Job that may start with fewer pods than it owes does not know its size until it is admitted.
+        const bool sizeOpen = granted.isNull() && minimum() > 0 && minimum() < owed;
+        count = sizeOpen ? 0 : granted["count"].integer(podSet.count) - owed;
       }
       for (const Value& counts : status["replicatedJobsStatus"].items()) {
         if (counts["name"].text() != podSet.name || podSet.replicas == 0) continue;

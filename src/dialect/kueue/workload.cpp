@@ -78,6 +78,8 @@ DecodedPodSets decodePodSets(const Value& workload, const TemplateDefaults& defa
                                    .jobIndex = source["topologyRequest"]["subGroupIndexLabel"].text()}};
     podSet.reclaimable = std::min(
         podSet.count, decodeCount(entryNamed(workload["status"]["reclaimablePods"], name)["count"], "count", 0));
+    // It asks only for the pods that are left, which no smaller grant would cover.
+    if (podSet.reclaimable > 0 && workload["status"]["admission"].isNull()) podSet.minCount = 0;
     const int jobs = decodeCount(source["topologyRequest"]["subGroupCount"], "subGroupCount", 0);
     if (jobs > 0 && podSet.count % jobs == 0) podSet.jobSize = podSet.count / jobs;
     decoded.podSets.push_back(std::move(podSet));
@@ -115,6 +117,16 @@ model::Grant decodeGrant(const Value& workload) {
     }
   }
   return grant;
+}
+
+std::vector<std::string> flavorsOf(const model::Grant& grant) {
+  std::vector<std::string> flavors;
+  for (const model::PodSetGrant& podSet : grant.podSets) {
+    for (const model::FlavorCharge& charge : podSet.charges) {
+      if (std::ranges::count(flavors, charge.flavor.view()) == 0) flavors.push_back(charge.flavor.str());
+    }
+  }
+  return flavors;
 }
 
 Value encodeAdmission(std::string_view clusterQueue, const std::vector<model::PodSet>& podSets,

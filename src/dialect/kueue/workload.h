@@ -30,6 +30,8 @@ const manifest::Value& entryNamed(const manifest::Value& list, std::string_view 
 DecodedPodSets decodePodSets(const manifest::Value& workload, const TemplateDefaults& defaults, const Config& config);
 // For a Workload that holds quota.
 model::Grant decodeGrant(const manifest::Value& workload);
+// Each flavor is named once.
+std::vector<std::string> flavorsOf(const model::Grant& grant);
 
 manifest::Value encodeAdmission(std::string_view clusterQueue, const std::vector<model::PodSet>& podSets,
                                 const model::Grant& grant);

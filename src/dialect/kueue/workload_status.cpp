@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "dialect/core/fields.h"
+#include "dialect/kueue/workload.h"
 
 namespace muster::dialect::kueue {
 namespace {
@@ -92,6 +93,10 @@ bool holdsQuota(const Value& workload) {
 }
 
 bool isActive(const Value& workload) { return workload["spec"]["active"].boolean(true); }
+
+bool isBeingDeactivated(const Value& workload) { return !isActive(workload) || isTrue(workload, kDeactivationTarget); }
+
+bool isDeleted(const Value& object) { return !object["metadata"]["deletionTimestamp"].isNull(); }
 
 void reserveQuota(Value& workload, Value admission, const std::vector<std::string>& checks, Time now) {
   const std::string reason(kQuotaReserved);
@@ -192,5 +197,101 @@ Time retryTimeOfChecks(const Value& workload) {
 }
 
 Time requeueTime(const Value& workload) { return decodeTime(workload["status"]["requeueState"]["requeueAt"], 0); }
+
+void markRequeued(Value& workload, Time now) {
+  const std::string reason = causeOf(workload, kRequeued).reason;
+  Cause cause{"BackoffFinished", "The workload backoff was finished"};
+  if (reason.starts_with("Deactivated")) {
+    cause = {"Reactivated", "The workload was reactivated"};
+  } else if (reason.ends_with("QueueStopped")) {
+    const std::string queue = reason.substr(0, reason.find("Stopped"));
+    cause = {queue + "Restarted", fmt::format("The {} was restarted after being stopped", queue)};
+  }
+  setCondition(workload, kRequeued, true, cause, now);
+  if (workload["status"]["requeueState"].isNull()) return;
+  workload.at("status").at("requeueState").erase("requeueAt");
+  if (workload["status"]["requeueState"].members().empty()) workload.at("status").erase("requeueState");
+}
+
+void backOffAfterTimeout(Value& workload, const WaitForPodsReady& policy, Time now) {
+  const int64_t requeues = workload["status"]["requeueState"]["count"].integer();
+  Duration pause = policy.backoffBase;
+  for (int64_t doubling = 0; doubling < requeues && pause > 0 && pause < policy.backoffMax; ++doubling) pause *= 2;
+  workload.at("status").at("requeueState") = Value::object(
+      {{"count", requeues + 1}, {"requeueAt", formatTimestamp(now + std::min(pause, policy.backoffMax))}});
+}
+
+Time placeInLine(const Value& workload, const Config& config, Time created) {
+  if (!isTrue(workload, kEvicted)) return created;
+  const std::string reason = causeOf(workload, kEvicted).reason;
+  const bool byEvictionTime = config.waitForPodsReady && config.waitForPodsReady->requeueByEvictionTime;
+  const bool toTheBack = reason == "AdmissionCheck" || (reason == "PodsReadyTimeout" && byEvictionTime);
+  return toTheBack ? changedAt(workload, kEvicted) : created;
+}
+
+Duration executionTimeLeft(const Value& workload) {
+  const Duration spent = decodeSeconds(workload["status"]["accumulatedPastExecutionTimeSeconds"], "the time spent", 0);
+  const Duration limit =
+      decodeSeconds(workload["spec"]["maximumExecutionTimeSeconds"], "maximumExecutionTimeSeconds", kNever);
+  return limit == kNever ? kNever : std::max<Duration>(0, limit - spent);
+}
+
+bool needsPodsBack(const Value& recorded, const Value& current) {
+  return std::ranges::any_of(recorded.items(), [&](const Value& podSet) {
+    return entryNamed(current, podSet["name"].text("main"))["count"].integer() < podSet["count"].integer();
+  });
+}
+
+Cause preemptionCause(const model::Eviction& eviction, std::string_view claimant) {
+  using enum model::EvictionCause;
+  if (eviction.cause == Drained) return {"NodeDrain", "Requeued, since one of its nodes is being drained"};
+  // Kueue's own reasons all say that the claimant is a Workload of the same queue or cohort.
+  if (claimant.empty()) return {std::string(model::nameOf(eviction.cause)), eviction.message};
+  const auto worded = [&](std::string reason, std::string_view why) {
+    return Cause{std::move(reason), fmt::format("Preempted to accommodate workload {} due to {}", claimant, why)};
+  };
+  switch (eviction.cause) {
+    case Reclaimed:
+      return worded("InCohortReclamation", "reclamation within the cohort");
+    case ReclaimedWhileBorrowing:
+      return worded("InCohortReclaimWhileBorrowing", "reclamation within the cohort while borrowing");
+    case FairSharing:
+      return worded("InCohortFairSharing", "Fair Sharing within the cohort");
+    default:
+      return worded("InClusterQueue", "prioritization in the ClusterQueue");
+  }
+}
+
+std::string_view reasonFor(model::WaitReason reason) {
+  using enum model::WaitReason;
+  switch (reason) {
+    case None:
+      break;
+    case Queue:
+      return "Misconfigured";
+    case NoMatchingFlavor:
+      return "NoMatchingFlavor";
+    case ExceedsMaxQuota:
+      return "ExceedsMaxQuota";
+    case Quota:
+      return "WaitingForQuota";
+    case Placement:
+      return "TopologyPlacementFailed";
+    case Victims:
+      return "WaitingForPreemptedWorkloads";
+    case Order:
+      return "PendingEvaluation";
+    case Blocked:
+      return "WaitingForPodsReady";
+  }
+  return {};
+}
+
+void setAnnotation(Value& object, std::string_view key, std::string_view text) {
+  if (object["metadata"]["annotations"][key].text() == text) return;
+  Value& annotations = object.at("metadata").at("annotations");
+  if (text.empty()) return annotations.erase(key);
+  annotations.at(key) = text;
+}
 
 }  // namespace muster::dialect::kueue

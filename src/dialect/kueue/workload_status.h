@@ -5,7 +5,9 @@
 
 #include "base/time.h"
 #include "dialect/core/fields.h"
+#include "dialect/kueue/config.h"
 #include "manifest/value.h"
+#include "model/decisions.h"
 
 // The steps of a Workload's life, as changes to its status. Each takes the whole object, in v1beta2.
 namespace muster::dialect::kueue {
@@ -33,8 +35,14 @@ Time changedAt(const manifest::Value& object, std::string_view type);
 void setCondition(manifest::Value& object, std::string_view type, bool status, const Cause& cause, Time now);
 void removeCondition(manifest::Value& object, std::string_view type);
 
+// Empty text removes the annotation.
+void setAnnotation(manifest::Value& object, std::string_view key, std::string_view text);
+bool isDeleted(const manifest::Value& object);
+
 bool holdsQuota(const manifest::Value& workload);
 bool isActive(const manifest::Value& workload);
+// This also holds for a Workload that is marked to be deactivated.
+bool isBeingDeactivated(const manifest::Value& workload);
 
 // Also admits it, unless there are checks to wait for.
 void reserveQuota(manifest::Value& workload, manifest::Value admission, const std::vector<std::string>& checks,
@@ -54,7 +62,23 @@ std::string describeChecksIn(const manifest::Value& workload, std::string_view s
 // When the last of the checks that ask for a retry lets it back in line; 0 if none names a delay.
 Time retryTimeOfChecks(const manifest::Value& workload);
 
-// 0 if it has none.
+// The result is 0 if the Workload has no such time.
 Time requeueTime(const manifest::Value& workload);
+// Marks a Workload that has given its quota back as in line again.
+void markRequeued(manifest::Value& workload, Time now);
+// Counts a timeout of its pods' readiness, and sets the time at which it goes back in line.
+void backOffAfterTimeout(manifest::Value& workload, const WaitForPodsReady& policy, Time now);
+// After some evictions it goes to the back of the line. Otherwise its age gives its place.
+Time placeInLine(const manifest::Value& workload, const Config& config, Time created);
+// This is what remains of spec.maximumExecutionTimeSeconds when it is next admitted, or kNever.
+Duration executionTimeLeft(const manifest::Value& workload);
+
+// Both are lists like status.reclaimablePods. The result is true if any pod set has fewer such pods now.
+bool needsPodsBack(const manifest::Value& recorded, const manifest::Value& current);
+
+// This gives the Preempted condition. The claimant is "NAMESPACE/NAME of ClusterQueue NAME", or empty if no Workload.
+Cause preemptionCause(const model::Eviction& eviction, std::string_view claimant);
+// This gives the reason of a QuotaReserved condition that is false.
+std::string_view reasonFor(model::WaitReason reason);
 
 }  // namespace muster::dialect::kueue

@@ -1,4 +1,4 @@
-#include "control/admission/past_use.h"
+#include "control/admission/local_queue_usage.h"
 
 #include <algorithm>
 #include <cmath>
@@ -14,29 +14,29 @@ using manifest::Value;
 
 double perWholeUnit(std::string_view resource) { return resource == model::kCpu ? 1000 : 1; }
 
-void addAmounts(PastUse::Amounts& total, const PastUse::Amounts& more, double factor = 1) {
+void addAmounts(LocalQueueUsage::WholeUnits& total, const LocalQueueUsage::WholeUnits& more, double factor = 1) {
   for (const auto& [resource, amount] : more) total[resource] += amount * factor;
 }
 
 }  // namespace
 
-// The weight that this much time gives to the present.
-double PastUse::fadeIn(Duration elapsed) const {
-  const Duration halfLife = desk_.catalogue.config().admissionFairSharing->usageHalfLife;
+// This much time gives this weight to the present.
+double LocalQueueUsage::fadeIn(Duration elapsed) const {
+  const Duration halfLife = catalog_.config().admissionFairSharing->usageHalfLife;
   return halfLife <= 0 ? 1 : 1 - std::exp2(-toSeconds(elapsed) / toSeconds(halfLife));
 }
 
-double PastUse::weigh(const Amounts& amounts) const {
-  const auto& weights = desk_.catalogue.config().admissionFairSharing->resourceWeights;
+double LocalQueueUsage::weigh(const WholeUnits& amounts) const {
+  const auto& weights = catalog_.config().admissionFairSharing->resourceWeights;
   double sum = 0;
   for (const auto& [resource, amount] : amounts)
     sum += amount * (weights.contains(resource) ? weights.at(resource) : 1);
   return sum;
 }
 
-PastUse::Amounts PastUse::demandOf(const Entry& entry, double factor) const {
-  const model::Workload& workload = desk_.context.engine.untimed().workload(entry.id);
-  Amounts demand;
+LocalQueueUsage::WholeUnits LocalQueueUsage::demandOf(const TrackedWorkload& tracked, double factor) const {
+  const model::Workload& workload = engine_.untimed().workload(tracked.id);
+  WholeUnits demand;
   for (size_t index = 0; index < workload.podSets.size(); ++index) {
     const model::PodSet& podSet = workload.podSets[index];
     const int pods = std::min(podSet.count - podSet.reclaimable,
@@ -48,13 +48,13 @@ PastUse::Amounts PastUse::demandOf(const Entry& entry, double factor) const {
   return demand;
 }
 
-PastUse::Record* PastUse::recordFor(const Entry& entry, Time now) {
-  const ListedQueue* queue = findByName(desk_.catalogue.clusterQueues, entry.clusterQueue.view());
-  const ListedLocalQueue* local = desk_.catalogue.localQueue(entry.namespaceName, entry.localQueue.view());
-  if (entry.id == model::kNone || queue == nullptr || !queue->spec.ordersByUsage || local == nullptr) return nullptr;
+LocalQueueUsage::Averages* LocalQueueUsage::recordFor(const TrackedWorkload& tracked, Time now) {
+  const kueue::ListedQueue* queue = kueue::findByName(catalog_.clusterQueues, tracked.clusterQueue.view());
+  const kueue::ListedLocalQueue* local = catalog_.localQueue(tracked.namespaceName, tracked.localQueue.view());
+  if (tracked.id == model::kNone || queue == nullptr || !queue->spec.ordersByUsage || local == nullptr) return nullptr;
   const auto [found, added] =
-      records_.try_emplace({entry.namespaceName, local->ref.name}, Record{.asOf = now, .sampledAt = now});
-  Record& record = found->second;
+      records_.try_emplace({tracked.namespaceName, local->id.name}, Averages{.asOf = now, .sampledAt = now});
+  Averages& record = found->second;
   if (!added) return &record;
   try {
     const Value& stored = local->object["status"]["fairSharing"]["admissionFairSharingStatus"];
@@ -69,30 +69,30 @@ PastUse::Record* PastUse::recordFor(const Entry& entry, Time now) {
   return &record;
 }
 
-void PastUse::noteAdmission(const Entry& entry) {
-  const auto found = records_.find({entry.namespaceName, entry.localQueue.str()});
+void LocalQueueUsage::noteAdmission(const TrackedWorkload& tracked) {
+  const auto found = records_.find({tracked.namespaceName, tracked.localQueue.str()});
   if (found == records_.end()) return;
-  const double penalty = fadeIn(desk_.catalogue.config().admissionFairSharing->usageSamplingInterval);
-  addAmounts(found->second.sampled, demandOf(entry, penalty));
-  addAmounts(found->second.average, demandOf(entry, penalty));
+  const double penalty = fadeIn(catalog_.config().admissionFairSharing->usageSamplingInterval);
+  addAmounts(found->second.sampled, demandOf(tracked, penalty));
+  addAmounts(found->second.average, demandOf(tracked, penalty));
 }
 
-void PastUse::update(Time now) {
-  const auto& config = desk_.catalogue.config().admissionFairSharing;
+void LocalQueueUsage::update(Time now) {
+  const auto& config = catalog_.config().admissionFairSharing;
   if (!config) return;
-  std::map<const Record*, std::vector<Entry*>> members;
-  for (auto& [key, entry] : desk_.entries.all()) {
-    if (const Record* record = recordFor(entry, now)) members[record].push_back(&entry);
+  std::map<const Averages*, std::vector<TrackedWorkload*>> members;
+  for (auto& [key, tracked] : index_.all()) {
+    if (const Averages* record = recordFor(tracked, now)) members[record].push_back(&tracked);
   }
   std::erase_if(records_,
-                [&](const auto& it) { return desk_.catalogue.localQueue(it.first.first, it.first.second) == nullptr; });
+                [&](const auto& it) { return catalog_.localQueue(it.first.first, it.first.second) == nullptr; });
   next_ = kNever;
   for (auto& [key, record] : records_) {
     const double fade = fadeIn(now - std::exchange(record.asOf, now));
     for (auto& [resource, amount] : record.average) amount *= 1 - fade;
     addAmounts(record.average, std::exchange(record.held, {}), fade);
-    for (const Entry* entry : members[&record]) {
-      if (entry->stage == Queueing::Stage::Admitted) addAmounts(record.held, demandOf(*entry, 1));
+    for (const TrackedWorkload* tracked : members[&record]) {
+      if (tracked->stage == Queueing::Stage::Admitted) addAmounts(record.held, demandOf(*tracked, 1));
     }
     if (now - record.sampledAt >= config->usageSamplingInterval) {
       record.sampled = record.average;
@@ -104,27 +104,27 @@ void PastUse::update(Time now) {
 }
 
 // Each waiting Workload also bears the penalties of those before it, so that queues take turns within one decision.
-void PastUse::rank(const Entries::Key& key, const Record& record, std::vector<Entry*>& entries) {
-  TimedEngine& engine = desk_.context.engine;
-  std::ranges::sort(entries, {}, [&](const Entry* entry) {
-    const model::Workload& workload = engine.untimed().workload(entry->id);
-    return std::tuple(workload.waiting && !workload.grant, -int64_t{workload.priority}, workload.queued, entry->serial);
+void LocalQueueUsage::rank(const WorkloadKey& key, const Averages& record, std::vector<TrackedWorkload*>& workloads) {
+  std::ranges::sort(workloads, {}, [&](const TrackedWorkload* tracked) {
+    const model::Workload& workload = engine_.untimed().workload(tracked->id);
+    return std::tuple(workload.waiting && !workload.grant, -int64_t{workload.priority}, workload.queued,
+                      tracked->serial);
   });
-  const double weight = std::max(desk_.catalogue.localQueue(key.first, key.second)->spec.weight, 1e-9);
-  const double penalty = fadeIn(desk_.catalogue.config().admissionFairSharing->usageSamplingInterval);
+  const double weight = std::max(catalog_.localQueue(key.first, key.second)->spec.weight, 1e-9);
+  const double penalty = fadeIn(catalog_.config().admissionFairSharing->usageSamplingInterval);
   double usage = weigh(record.sampled);
-  for (Entry* entry : entries) {
-    const model::Workload& known = engine.untimed().workload(entry->id);
+  for (TrackedWorkload* tracked : workloads) {
+    const model::Workload& known = engine_.untimed().workload(tracked->id);
     const double precedence = usage / weight;
-    if (known.waiting && !known.grant) usage += weigh(demandOf(*entry, penalty));
+    if (known.waiting && !known.grant) usage += weigh(demandOf(*tracked, penalty));
     if (std::abs(precedence - known.precedence) <= 1e-9 * precedence) continue;
     model::Workload changed = known;
-    changed.precedence = entry->precedence = precedence;
-    engine->updateWorkload(entry->id, std::move(changed));
+    changed.precedence = tracked->precedence = precedence;
+    engine_->updateWorkload(tracked->id, std::move(changed));
   }
 }
 
-Value PastUse::statusOf(const Entries::Key& localQueue) const {
+Value LocalQueueUsage::statusOf(const WorkloadKey& localQueue) const {
   const auto found = records_.find(localQueue);
   if (found == records_.end()) return {};
   Value consumed = Value::object();

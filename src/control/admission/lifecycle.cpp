@@ -1,0 +1,379 @@
+#include "control/admission/lifecycle.h"
+
+#include <fmt/core.h>
+
+#include "base/error.h"
+#include "control/admission/next_status.h"
+#include "dialect/kueue/enqueue.h"
+#include "dialect/kueue/names.h"
+#include "dialect/kueue/ownership.h"
+#include "dialect/kueue/workload_history.h"
+#include "dialect/kueue/workload_spec.h"
+
+namespace muster::control::admission {
+namespace {
+
+using kueue::Cause;
+using manifest::Value;
+
+WorkloadState stateOf(const Value& workload, const Cause& obstacle) {
+  using enum WorkloadState;
+  if (workload.isNull()) return Missing;
+  if (dialect::isTrue(workload, kueue::kFinished)) return Finished;
+  if (kueue::holdsQuota(workload)) {
+    if (dialect::isTrue(workload, kueue::kEvicted)) return Evicting;
+    return dialect::isTrue(workload, kueue::kAdmitted) ? Admitted : Reserved;
+  }
+  if (!kueue::isActive(workload)) return Inactive;
+  return obstacle.reason.empty() ? Pending : Blocked;
+}
+
+// One look at a Workload and its job. Each method that returns a bool says whether it has settled this look's writes.
+class WorkloadPass {
+ public:
+  explicit WorkloadPass(const LifecycleInput& input)
+      : in_(input), workload_(input.workload), job_(input.job), facts_(input.facts), config_(input.catalog.config()) {
+    moves_.notes = facts_.notes;
+    if (!input.fault.empty()) moves_.obstacle = {"Misconfigured", input.fault};
+  }
+
+  WorkloadMoves run() && {
+    attempt(&WorkloadPass::readState);
+    if (in_.mayWrite) attempt(&WorkloadPass::advance);
+    attempt(&WorkloadPass::explainState);
+    return std::move(moves_);
+  }
+
+ private:
+  using Verb = WorkloadMoves::Verb;
+
+  void attempt(void (WorkloadPass::*part)());
+  bool jobLeaves() const { return job_ != nullptr ? job_->deleted() : moves_.notes.jobGone; }
+  bool hasJobUid() const { return !workload_["metadata"]["labels"][kueue::kJobUidLabel].isNull(); }
+  kueue::PriorityLookup priorityLookup() const;
+  Cause findObstacle();
+  void readState();
+  void explainState();
+
+  void advance();
+  void submitJob();
+  void tidyFinished();
+  bool tidyOrphan();
+  bool followJob();
+  bool syncHistory();
+  bool syncSpec();
+  bool syncStatus();
+  bool retireJob();
+  bool driveJob();
+
+  bool expire(Time at);
+  bool discardWorkload(std::string_view why);
+  bool dropFinalizer();
+  bool finish(const Cause& cause);
+  bool write(Verb verb, Value after = {});
+  bool stopJob(std::string why) { return editJob(job_->stop(workload_), {"Stopped", std::move(why)}); }
+  bool editJob(std::vector<kueue::JobEdit> edits, const Cause& event = {});
+  void tellJob(const Cause& cause) { moves_.events.push_back({.cause = cause, .aboutJob = true}); }
+  std::string fullName() const { return fmt::format("{}/{}", facts_.namespaceName.view(), facts_.name); }
+
+  const LifecycleInput& in_;
+  const Value& workload_;
+  const kueue::QueuedJob* job_;
+  const WorkloadFacts& facts_;
+  const kueue::Config& config_;
+  WorkloadMoves moves_;
+};
+
+void WorkloadPass::attempt(void (WorkloadPass::*part)()) {
+  try {
+    (this->*part)();
+  } catch (const InputError& error) {
+    moves_.obstacle = {"Misconfigured", error.what()};
+    moves_.problem = {"Invalid", error.what()};
+    if (moves_.state == WorkloadState::Pending) moves_.state = WorkloadState::Blocked;
+  }
+}
+
+kueue::PriorityLookup WorkloadPass::priorityLookup() const {
+  return [&known = in_.priorities](std::string_view name) {
+    return name.empty() ? known.globalDefault() : known.find(name);
+  };
+}
+
+// This says why a Workload without quota may not ask for any. It has no reason if the Workload may.
+Cause WorkloadPass::findObstacle() {
+  const Cause shown = kueue::causeOf(workload_, kueue::kQuotaReserved);
+  const Cause evicted = kueue::causeOf(workload_, kueue::kEvicted);
+  if (in_.custodian == Custodian::OutsideSelector) {
+    return {"PendingEvaluation", "its namespace is outside --namespace-selector"};
+  }
+  if (in_.custodian == Custodian::Kueue) {
+    return {"PendingEvaluation",
+            shown.message.empty() ? "its Workload has no quota, and no reason yet" : shown.message};
+  }
+  if (kueue::isBeingDeactivated(workload_)) {
+    return {"Deactivated", evicted.reason.starts_with("Deactivated") ? evicted.message : "The workload is deactivated"};
+  }
+  if (kueue::isDeleted(workload_) || jobLeaves()) return {"Misconfigured", "it is being deleted"};
+  if (job_ == nullptr && kueue::ownedByQueuedKind(workload_, config_)) {
+    return {"Misconfigured", "the job that owns it is not in this queue, or does not exist"};
+  }
+  if (!facts_.malformed.empty()) return {"Misconfigured", facts_.malformed};
+  if (!workload_["spec"]["preemptionGates"].items().empty())
+    return {"Misconfigured", "spec.preemptionGates is not supported"};
+  const std::string unsupported = kueue::unsupportedAnnotation(job_ != nullptr ? job_->objects()[0] : workload_);
+  if (!unsupported.empty()) return {"Misconfigured", unsupported};
+  if (shown.reason == "OnHold") return shown;
+  Cause ofQueue = in_.catalog.obstacleIn(facts_.namespaceName, workload_["spec"]["queueName"].text());
+  if (!ofQueue.reason.empty()) return ofQueue;
+  const std::string_view gates = workload_["metadata"]["annotations"][kueue::kGatedByAnnotation].text();
+  if (!gates.empty()) return {"AdmissionGated", fmt::format("Admission is gated by: {}", gates)};
+  if (const Time at = kueue::requeueTime(workload_); !moves_.isDue(at, in_.now)) {
+    return {"PendingEvaluation", fmt::format("{}; back in line at {}", evicted.message, formatTimestamp(at))};
+  }
+  if (job_ != nullptr && job_->outcome(workload_)) return {"PendingEvaluation", "its job has ended"};
+  return moves_.obstacle;
+}
+
+void WorkloadPass::readState() {
+  moves_.state = stateOf(workload_, moves_.obstacle);
+  if (job_ != nullptr && !facts_.conflict.empty()) {
+    moves_.obstacle = {"Misconfigured", facts_.conflict};
+    if (!job_->deleted() && !job_->outcome(workload_)) moves_.problem = {"WorkloadNameConflict", facts_.conflict};
+  }
+  if (moves_.state == WorkloadState::Missing || moves_.state == WorkloadState::Finished) return;
+  if (!kueue::holdsQuota(workload_)) {
+    moves_.obstacle = findObstacle();
+    moves_.state = stateOf(workload_, moves_.obstacle);
+    return;
+  }
+  moves_.stopping = moves_.state == WorkloadState::Evicting || kueue::isDeleted(workload_) || jobLeaves() ||
+                    kueue::isBeingDeactivated(workload_) || (job_ != nullptr && job_->outcome(workload_));
+  if (in_.custodian == Custodian::Muster) moves_.stopping |= facts_.preemption || needsPodsBack(in_);
+}
+
+void WorkloadPass::explainState() {
+  using enum WorkloadState;
+  if (moves_.state == Pending && !moves_.obstacle.reason.empty()) moves_.state = Blocked;
+  if (moves_.state == Finished) moves_.obstacle = kueue::causeOf(workload_, kueue::kFinished);
+  if (moves_.state == Evicting) moves_.obstacle = kueue::causeOf(workload_, kueue::kEvicted);
+  if (moves_.state == Reserved) {
+    moves_.obstacle = {"UnsatisfiedAdmissionChecks",
+                       "it has quota, and waits for " + kueue::describeChecksIn(workload_, "Pending")};
+  }
+}
+
+void WorkloadPass::advance() {
+  if (moves_.state == WorkloadState::Missing) return submitJob();
+  if (moves_.state == WorkloadState::Finished) return tidyFinished();
+  if (job_ != nullptr && editJob(job_->release(job_->deleted()))) return;
+  const bool hasJob = job_ != nullptr && !job_->deleted();
+  if (hasJob ? followJob() : tidyOrphan()) return;
+  if (syncHistory() || syncSpec() || syncStatus()) return;
+  if (hasJob) driveJob();
+}
+
+void WorkloadPass::submitJob() {
+  if (job_ == nullptr || !facts_.malformed.empty()) return;
+  if (job_->deleted() || job_->outcome(workload_)) {
+    moves_.neverQueued = true;
+    editJob(job_->release(/*all=*/true));
+    return;
+  }
+  if (stopJob("Not admitted by cluster queue")) return;
+  const std::string_view queue = queueOf(*job_, facts_);
+  if (job_->label(kueue::kQueueLabel) != queue) {
+    Value labelled = job_->objects()[0];
+    labelled.at("metadata").at("labels").at(kueue::kQueueLabel) = queue;
+    moves_.jobEdits.push_back({.after = std::move(labelled)});
+    return;
+  }
+  if (!facts_.conflict.empty()) return;
+  if (kueue::hasPrebuiltWorkload(*job_)) {
+    moves_.obstacle = {"Misconfigured", fmt::format("its prebuilt Workload {} doesn't exist", facts_.name)};
+  } else if (job_->hasActivePods()) {
+    moves_.obstacle = {"PendingEvaluation", "it gets a Workload once its pods have stopped"};
+  } else if (std::string missing = job_->missingPods(); !missing.empty()) {
+    moves_.obstacle = {"PendingEvaluation", std::move(missing)};
+  } else {
+    Value made = kueue::workloadFor(*job_, facts_.name, config_);
+    if (!queue.empty()) made.at("spec").add("queueName", queue);
+    kueue::setPriority(made.at("spec"), *job_, in_.catalog, priorityLookup());
+    tellJob({"CreatedWorkload", "Created Workload: " + fullName()});
+    write(Verb::Create, std::move(made));
+  }
+}
+
+void WorkloadPass::tidyFinished() {
+  // Its quota is free, so a job that it did not end with must not run.
+  const bool abandoned = kueue::causeOf(workload_, kueue::kFinished).reason == "OutOfSync";
+  if (job_ != nullptr && abandoned && !job_->outcome(workload_) && stopJob("Workload is out of sync")) return;
+  if (job_ != nullptr && editJob(job_->release(/*all=*/true))) return;
+  moves_.canWait = !kueue::isDeleted(workload_);
+  if (dropFinalizer()) return;
+  const Duration keep = moves_.notes.jobGone && kueue::goesWithItsJob(workload_) ? 0 : config_.keepFinished;
+  expire(kueue::changedAt(workload_, kueue::kFinished) + keep);
+}
+
+// The job is going, is gone, or is another controller's.
+bool WorkloadPass::tidyOrphan() {
+  const bool ownerless = workload_["metadata"]["ownerReferences"].items().empty();
+  if (kueue::isDeleted(workload_))
+    return (ownerless || kueue::ownedByQueuedKind(workload_, config_)) && dropFinalizer();
+  if (job_ != nullptr) return false;
+  // The garbage collector would do it too, a little later.
+  if (moves_.notes.jobGone && kueue::goesWithItsJob(workload_)) return dropFinalizer() || expire(0);
+  if ((ownerless || moves_.notes.jobGone) && hasJobUid()) {
+    return finish({"OwnerNotFound", "The workload's owner no longer exists"});
+  }
+  // Its other owner may bring more pods.
+  if (!ownerless) moves_.notes.jobGone = false;
+  return false;
+}
+
+// This deals with a job that has ended, or that no longer goes with its Workload.
+bool WorkloadPass::followJob() {
+  if (const auto outcome = job_->outcome(workload_)) return finish(*outcome);
+  if (kueue::isDeleted(workload_)) {
+    if (!stopJob("Workload is deleted") && !job_->hasActivePods()) dropFinalizer();
+    return true;
+  }
+  const bool prebuilt = kueue::hasPrebuiltWorkload(*job_);
+  const bool holdsQuota = kueue::holdsQuota(workload_);
+  const bool unlabelled = queueOf(*job_, facts_).empty() && !config_.manageJobsWithoutQueueName;
+  if (unlabelled && !prebuilt && hasJobUid() && !holdsQuota) return discardWorkload("The job names no queue");
+
+  const int64_t generation = job_->objects()[0]["metadata"]["generation"].integer(-2);
+  if (moves_.notes.copiedGeneration == generation || job_->matches(workload_)) return false;
+  if (!holdsQuota) moves_.obstacle = {"PendingEvaluation", "its job has changed"};
+  if (stopJob("No matching Workload; restoring pod templates according to existent Workload")) return true;
+  if (prebuilt) {
+    return job_->hasActivePods() || finish({"OutOfSync", "The prebuilt workload is out of sync with its user job"});
+  }
+  if (holdsQuota || job_->isGroup()) return job_->hasActivePods() || discardWorkload("Deleted not matching Workload");
+  // If the Workload is still unlike its job after this, only the server's schema has made it so.
+  if (facts_.writesIgnored && generation >= 0) moves_.notes.copiedGeneration = generation;
+  Value after = workload_;
+  after.at("spec").at("podSets") = job_->podSets();
+  tellJob({"UpdatedWorkload", "Updated not matching Workload for suspended job: " + facts_.name});
+  return write(Verb::Patch, std::move(after));
+}
+
+// This comes before the status, so that no restart finds an eviction without its claimant.
+bool WorkloadPass::syncHistory() {
+  const std::string_view stored = workload_["metadata"]["annotations"][kueue::kEvictedByAnnotation].text();
+  if (!facts_.evictedBy || *facts_.evictedBy == stored) return false;
+  Value after = workload_;
+  kueue::setAnnotation(after, kueue::kEvictedByAnnotation, *facts_.evictedBy);
+  return write(Verb::Patch, std::move(after));
+}
+
+bool WorkloadPass::syncSpec() {
+  Value after = workload_;
+  if (dialect::isTrue(workload_, kueue::kDeactivationTarget)) after.at("spec").at("active") = false;
+  moves_.notes.priorityRevision = kueue::followPriorityClass(after, in_.catalog, moves_.notes.priorityRevision);
+  if (job_ != nullptr) kueue::followJob(after, *job_, queueOf(*job_, facts_), in_.catalog, priorityLookup());
+  if (after == workload_) return false;
+  if (moves_.obstacle.reason.empty()) moves_.obstacle = {"PendingEvaluation", "its job has changed"};
+  return write(Verb::Patch, std::move(after));
+}
+
+bool WorkloadPass::syncStatus() {
+  Value next = withNextStatus(in_, moves_);
+  const bool stillEmpty = workload_["status"].isNull() && next["status"].members().empty();
+  if (stillEmpty || next["status"] == workload_["status"]) return retireJob();
+  if (job_ != nullptr && config_.waitForPodsReady) {
+    // A change of readiness alone gives way to the job's own writes, and to other Workloads'.
+    Value readinessAlone = workload_;
+    kueue::syncPodsReady(readinessAlone, dialect::isTrue(next, kueue::kPodsReady), in_.now);
+    if (readinessAlone["status"] == next["status"]) {
+      if (!job_->deleted() && driveJob()) return true;
+      moves_.canWait = true;
+    }
+  }
+  return write(Verb::PatchStatus, std::move(next));
+}
+
+// Retention deletes the job of a Workload that muster has deactivated, since the job would only get a new Workload.
+bool WorkloadPass::retireJob() {
+  if (moves_.state != WorkloadState::Inactive || job_ == nullptr || job_->deleted()) return false;
+  if (!kueue::causeOf(workload_, kueue::kEvicted).reason.starts_with("DeactivatedDueTo")) return false;
+  if (!moves_.isDue(kueue::changedAt(workload_, kueue::kEvicted) + config_.keepDeactivated, in_.now)) return false;
+  for (size_t index = 0; index < job_->objects().size(); ++index) {
+    moves_.jobEdits.push_back({.index = index, .way = kueue::JobEdit::Way::Delete});
+  }
+  return true;
+}
+
+bool WorkloadPass::driveJob() {
+  if (moves_.state != WorkloadState::Admitted) {
+    const bool evicted = dialect::isTrue(workload_, kueue::kEvicted);
+    return stopJob(evicted ? kueue::causeOf(workload_, kueue::kEvicted).message : "Not admitted by cluster queue");
+  }
+  if (job_->started() && !job_->isGroup()) return false;
+  bool lacksFlavor = false;
+  const auto flavorSpec = [&](std::string_view name) -> const Value& {
+    const kueue::ListedFlavor* flavor = kueue::findByName(in_.catalog.flavors, name);
+    if (flavor != nullptr && flavor->problem.empty()) return flavor->object["spec"];
+    lacksFlavor = true;
+    refuse("ResourceFlavor {} is missing or invalid", name);
+  };
+  try {
+    const std::string_view queue = workload_["status"]["admission"]["clusterQueue"].text();
+    return editJob(job_->start(workload_, kueue::additionsOf(workload_, flavorSpec)),
+                   {"Started", fmt::format("Admitted by clusterQueue {}", queue)});
+  } catch (const InputError& error) {
+    // A flavor may come back, and quota that running pods use is not to be freed.
+    if (lacksFlavor || job_->started()) throw;
+    moves_.problem = {"Invalid", error.what()};
+    return finish({"FailedToStart", error.what()});
+  }
+}
+
+bool WorkloadPass::expire(Time at) {
+  return !kueue::isDeleted(workload_) && moves_.isDue(at, in_.now) && write(Verb::Delete);
+}
+
+bool WorkloadPass::discardWorkload(std::string_view why) {
+  if (dropFinalizer()) return true;
+  tellJob({"DeletedWorkload", fmt::format("{}: {}", why, fullName())});
+  return write(Verb::Delete);
+}
+
+bool WorkloadPass::dropFinalizer() {
+  if (!kueue::hasFinalizer(workload_, kueue::kInUseFinalizer)) return false;
+  Value after = workload_;
+  kueue::removeFinalizer(after, kueue::kInUseFinalizer);
+  return write(Verb::Patch, std::move(after));
+}
+
+bool WorkloadPass::finish(const Cause& cause) {
+  Value after = workload_;
+  kueue::setCondition(after, kueue::kFinished, true, cause, in_.now);
+  tellJob({"FinishedWorkload", fmt::format("Workload '{}' is declared finished", fullName())});
+  return write(Verb::PatchStatus, std::move(after));
+}
+
+bool WorkloadPass::write(Verb verb, Value after) {
+  moves_.verb = verb;
+  moves_.after = std::move(after);
+  return true;
+}
+
+bool WorkloadPass::editJob(std::vector<kueue::JobEdit> edits, const Cause& event) {
+  if (edits.empty()) return false;
+  moves_.jobEdits = std::move(edits);
+  if (!event.reason.empty()) tellJob(event);
+  return true;
+}
+
+}  // namespace
+
+std::string_view queueOf(const kueue::QueuedJob& job, const WorkloadFacts& facts) {
+  const std::string_view named = job.label(kueue::kQueueLabel);
+  return named.empty() && facts.defaulted ? kueue::kDefaultQueue : named;
+}
+
+WorkloadMoves nextMoves(const LifecycleInput& input) { return WorkloadPass(input).run(); }
+
+}  // namespace muster::control::admission

@@ -1,0 +1,194 @@
+#include "control/admission/offer.h"
+
+#include <algorithm>
+#include <limits>
+
+#include "base/error.h"
+#include "control/attachments.h"
+#include "control/pods.h"
+#include "dialect/kueue/workload_history.h"
+
+namespace muster::control::admission {
+namespace {
+
+// The engine's own record of a grant is finer than the status, since it has milliseconds and domains.
+void keepDetail(model::Grant& read, const model::Grant& known) {
+  const auto alike = [](const model::PodSetGrant& one, const model::PodSetGrant& other) {
+    return one.count == other.count && std::ranges::is_permutation(one.charges, other.charges);
+  };
+  if (!std::ranges::equal(read.podSets, known.podSets, alike)) return;
+  read.since = known.since;
+  for (size_t index = 0; index < read.podSets.size(); ++index) {
+    read.podSets[index].charges = known.podSets[index].charges;
+    read.podSets[index].levels = known.podSets[index].levels;
+    read.podSets[index].domains = known.podSets[index].domains;
+  }
+}
+
+void dropUncovered(model::Workload& workload, const model::AdmissionRules& rules) {
+  for (model::PodSet& podSet : workload.podSets) {
+    std::erase_if(podSet.charge, [&](const model::Amount& amount) {
+      return std::ranges::count(rules.quotas, amount.resource, &model::FlavorQuota::resource) == 0;
+    });
+  }
+}
+
+}  // namespace
+
+std::string evictedByText(const engine::Engine& engine, model::GangId id) {
+  return kueue::encodeEvictedBy(engine.workload(id), engine.history(id).evictedBy);
+}
+
+const model::Workload* WorkloadOffer::known() const {
+  return tracked_.id == model::kNone ? nullptr : &context_.engine.untimed().workload(tracked_.id);
+}
+
+bool WorkloadOffer::willBindPods(const kueue::DecodedPodSets& decoded) const {
+  if (in_.custodian == Custodian::OutsideSelector) return false;
+  const std::vector<std::string>& names = context_.options.schedulerNames;
+  const auto ours = [&](const auto& spec) {
+    return names.empty() || std::ranges::count(names, spec->schedulerName.view()) > 0;
+  };
+  if (!std::ranges::all_of(decoded.specs, ours)) return false;
+  if (job_ != nullptr) return job_->traceable();
+  if (tracked_.notes.jobGone) return tracked_.linked;
+  // Another controller's pods are sure to name their Workload only where Kueue's own placement would need that.
+  return std::ranges::any_of(decoded.podSets, [](const model::PodSet& podSet) { return podSet.topology.stated(); });
+}
+
+void WorkloadOffer::addPodTraits(const kueue::DecodedPodSets& decoded) {
+  described_.podPriority = std::numeric_limits<int>::min();
+  for (size_t index = 0; index < decoded.specs.size(); ++index) {
+    const dialect::PodSpec& spec = *decoded.specs[index];
+    const dialect::PriorityClass priority = context_.priorities.of(spec);
+    described_.podPriority = std::max(described_.podPriority, priority.value);
+    described_.podsMayPreempt &= priority.mayPreempt;
+    // No room is to be held where its volumes cannot go.
+    if (!described_.placed || !spec.usesAttachments()) continue;
+    tracked_.usesVolumes = true;
+    model::SharedNeeds& needs = described_.podSets[index].needs;
+    auto resolved = context_.pods.attachments().resolveTemplate(tracked_.namespaceName, spec, needs);
+    // Once it is admitted, the obstacle may be that its own pods use the claim.
+    if (resolved.obstacle.empty() || !kueue::holdsQuota(workload_)) needs = std::move(resolved.needs);
+  }
+}
+
+void WorkloadOffer::settleReclaimablePods() {
+  const model::Workload* before = known();
+  const bool granted = before != nullptr && before->grant && before->podSets.size() == described_.podSets.size();
+  for (size_t index = 0; index < described_.podSets.size(); ++index) {
+    model::PodSet& podSet = described_.podSets[index];
+    if (in_.custodian == Custodian::Kueue && job_ != nullptr && podSet.reclaimable > 0) {
+      // Kueue keeps the quota, and never lowers this count. The pods of a job that restarts must still be bound.
+      const int64_t left = kueue::entryNamed(job_->reclaimablePods(workload_), podSet.name.view())["count"].integer();
+      podSet.reclaimable = static_cast<int>(std::min<int64_t>(podSet.reclaimable, left));
+    } else if (in_.custodian == Custodian::Muster && granted &&
+               podSet.reclaimable < before->podSets[index].reclaimable) {
+      tracked_.chargeGrew = true;
+      if (kueue::holdsQuota(workload_)) podSet.reclaimable = before->podSets[index].reclaimable;
+    }
+  }
+}
+
+void WorkloadOffer::checkAdmissible(const kueue::DecodedPodSets& decoded) const {
+  if (!decoded.inadmissible.empty()) refuse("{}", decoded.inadmissible);
+  if (described_.placed && !decoded.unplaceable.empty()) refuse("{}", decoded.unplaceable);
+  if (described_.placed || (job_ != nullptr && job_->started())) return;
+  for (const model::PodSet& podSet : described_.podSets) {
+    if (podSet.topology.required.empty() && podSet.topology.slices.empty()) continue;
+    refuse("pod set {} requires a topology, which muster keeps only for pods that it binds: set schedulerName: muster",
+           podSet.name.view());
+  }
+}
+
+void WorkloadOffer::describe() {
+  tracked_.chargeGrew = false;
+  tracked_.evictedBy.reset();
+  if (workload_.isNull() || dialect::isTrue(workload_, kueue::kFinished)) return;
+  if (known() != nullptr) tracked_.evictedBy = evictedByText(context_.engine.untimed(), tracked_.id);
+  const kueue::Config& config = in_.catalog.config();
+  const manifest::Value& spec = workload_["spec"];
+  const std::string_view queue = in_.catalog.clusterQueueBehind(tracked_.namespaceName, spec["queueName"].text());
+  const bool holdsQuota = kueue::holdsQuota(workload_);
+  described_ = {
+      .namespaceName = tracked_.namespaceName,
+      .name = job_ != nullptr && !job_->isGroup() ? tracked_.firstMember().name : tracked_.name,
+      .uid = std::string(workload_["metadata"]["uid"].text()),
+      .arrival = tracked_.serial,
+      .queue = kueue::clusterQueueId(holdsQuota ? workload_["status"]["admission"]["clusterQueue"].text() : queue),
+      .precedence = tracked_.precedence,
+      .priority = static_cast<int>(spec["priority"].integer()),
+      .queued = kueue::placeInLine(workload_, config, tracked_.created),
+      .placed = false,
+      .shielded = in_.custodian != Custodian::Muster};
+  // These stand if the templates cannot be read, so that its quota still counts.
+  for (const manifest::Value& podSet : spec["podSets"].items()) {
+    described_.podSets.push_back({.name = podSet["name"].text("main"),
+                                  .count = dialect::decodeCount(podSet["count"], "count", 1),
+                                  .needs = model::intern({})});
+  }
+  kueue::DecodedPodSets decoded =
+      kueue::decodePodSets(workload_, in_.catalog.templateDefaults(tracked_.namespaceName), config);
+  described_.placed = willBindPods(decoded);
+  // Another scheduler may have put its pods on any node.
+  described_.shielded |= !described_.placed && !context_.options.nodeSelector.empty();
+  described_.podSets = std::move(decoded.podSets);
+  addPodTraits(decoded);
+  settleReclaimablePods();
+  described_.timeLimit = std::min(decoded.timeLimit, kueue::executionTimeLeft(workload_));
+  described_.neverEnds = decoded.restartAlways && described_.timeLimit == kNever;
+  if (job_ != nullptr) job_->complete(described_);
+  const kueue::ListedQueue* cluster = kueue::findByName(in_.catalog.clusterQueues, queue);
+  if (cluster != nullptr && config.ignoreUndeclaredResources) dropUncovered(described_, cluster->spec.rules);
+  if (!holdsQuota) checkAdmissible(decoded);
+}
+
+void WorkloadOffer::addGrant(const WorkloadMoves& moves) {
+  described_.grant = kueue::decodeGrant(workload_);
+  if (known() != nullptr && known()->grant) keepDetail(*described_.grant, *known()->grant);
+  described_.started = dialect::isTrue(workload_, kueue::kAdmitted);
+  described_.evicting = moves.stopping;
+  const auto& policy = in_.catalog.config().waitForPodsReady;
+  if (!policy || !policy->blockAdmission || !described_.started || described_.evicting) return;
+  described_.blocksOthers =
+      job_ != nullptr ? !job_->started() || !job_->podsReady() : !dialect::isTrue(workload_, kueue::kPodsReady);
+}
+
+void WorkloadOffer::setLinked(bool linked) {
+  if (linked && !tracked_.linked) context_.groups.linkWorkload(tracked_.namespaceName, tracked_.name, tracked_.id);
+  if (!linked && tracked_.linked) context_.groups.unlinkWorkload(tracked_.namespaceName, tracked_.name);
+  tracked_.linked = linked;
+}
+
+void WorkloadOffer::submit(const WorkloadMoves& moves) {
+  TimedEngine& engine = context_.engine;
+  const bool over = workload_.isNull() || moves.state == WorkloadState::Finished;
+  const bool holdsQuota = !over && kueue::holdsQuota(workload_);
+  const bool overruled = in_.custodian != Custodian::Muster && tracked_.writes.underWay == 0;
+  if (over || holdsQuota || overruled || moves.dropsGrant) tracked_.grant.reset();
+  // While its grant is being written, it stays as the engine left it.
+  if (tracked_.grant) return;
+  if (!holdsQuota || overruled || moves.state == WorkloadState::Evicting) tracked_.preemption.reset();
+  if (over) {
+    setLinked(false);
+    if (tracked_.id != model::kNone) engine->removeWorkload(tracked_.id);
+    tracked_.id = model::kNone;
+    return;
+  }
+  if (described_.podSets.empty()) return;
+
+  if (holdsQuota) addGrant(moves);
+  described_.waiting =
+      moves.state == WorkloadState::Pending && in_.custodian == Custodian::Muster && in_.now >= tracked_.writes.retryAt;
+  if (!described_.placed) setLinked(false);
+  if (tracked_.id == model::kNone) {
+    tracked_.id = engine->addWorkload(described_);
+    const model::GangHistory history = kueue::decodeHistory(workload_, described_);
+    if (history != model::GangHistory()) engine->restoreHistory(tracked_.id, history);
+  } else if (*known() != described_) {
+    engine->updateWorkload(tracked_.id, described_);
+  }
+  setLinked(described_.placed);
+}
+
+}  // namespace muster::control::admission

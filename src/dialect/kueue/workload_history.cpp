@@ -1,0 +1,43 @@
+#include "dialect/kueue/workload_history.h"
+
+#include <algorithm>
+#include <span>
+
+#include "base/error.h"
+#include "dialect/core/fields.h"
+#include "manifest/json.h"
+
+namespace muster::dialect::kueue {
+
+using manifest::Value;
+
+std::string encodeEvictedBy(const model::Workload& workload, const std::vector<std::string>& uids) {
+  // An object's annotations may hold 256 KiB in all.
+  constexpr size_t kMostUids = 1000;
+  if (uids.empty()) return {};
+  Value record = Value::object({{"queue", workload.queue.view()}, {"priority", workload.priority}});
+  for (const std::string& uid : std::span(uids).last(std::min(uids.size(), kMostUids))) record.at("uids").push(uid);
+  return manifest::toJson(record);
+}
+
+model::GangHistory decodeHistory(const Value& object, const model::Workload& workload) {
+  model::GangHistory history;
+  try {
+    for (const Value& counted : object["status"]["schedulingStats"]["evictions"].items()) {
+      if (counted["reason"].text() != "Preempted") continue;
+      history.evictions = std::max(history.evictions, decodeCount(counted["count"], "count", 0));
+    }
+    const std::string_view text = object["metadata"]["annotations"][kEvictedByAnnotation].text();
+    if (text.empty()) return history;
+    const Value record = manifest::parseJson(text);
+    if (record["queue"].text() != workload.queue.view() || record["priority"].integer() < workload.priority) {
+      return history;
+    }
+    for (const Value& uid : record["uids"].items()) history.evictedBy.emplace_back(uid.text());
+  } catch (const InputError&) {
+    history.evictedBy.clear();
+  }
+  return history;
+}
+
+}  // namespace muster::dialect::kueue

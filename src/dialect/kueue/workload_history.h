@@ -1,0 +1,17 @@
+#pragma once
+
+#include "manifest/value.h"
+#include "model/decisions.h"
+
+// What a Workload records of its evictions, so that the engine knows it again after a restart.
+namespace muster::dialect::kueue {
+
+// This holds the uids of the Workloads that have evicted it, with the queue and the priority that it had then.
+inline constexpr std::string_view kEvictedByAnnotation = "muster.dev/evicted-by";
+
+// This gives the annotation's text, which is empty if there is nothing to record.
+std::string encodeEvictedBy(const model::Workload& workload, const std::vector<std::string>& uids);
+// The uids are left out if the annotation is damaged, or if the Workload has changed queue or risen in priority since.
+model::GangHistory decodeHistory(const manifest::Value& object, const model::Workload& workload);
+
+}  // namespace muster::dialect::kueue
