@@ -10,7 +10,7 @@ namespace {
 
 // After a refusal the engine plans without that victim for this long.
 constexpr Duration kRefusalPause = 15 * kSecond;
-// How long a suspended workload's controller gets to delete its pods.
+// A suspended job's controller gets this long to delete its pods.
 constexpr Duration kSuspensionPatience = 30 * kSecond;
 constexpr Duration kResumePause = 5 * kSecond;
 
@@ -31,7 +31,7 @@ std::string_view eventReason(model::EvictionCause cause) {
 
 }  // namespace
 
-// The JobSet above the pod, else its Job, unless another controller decides when that is suspended.
+// This finds the JobSet above the pod, or else its Job, unless another controller decides when that is suspended.
 OwnerEntry* Evictions::suspendable(const TrackedPod& victim) {
   const dialect::OwnerChain chain = owners_.chainOf(victim);
   const std::optional<size_t> index = dialect::ownerToSuspend(chain);
@@ -43,27 +43,27 @@ OwnerEntry* Evictions::suspendable(const TrackedPod& victim) {
 }
 
 Evictions::GangLoss Evictions::planLoss(const model::Eviction& eviction) {
-  std::vector<Removal> byWorkload;
+  std::vector<Removal> byJob;
   HashMap<const OwnerEntry*, size_t> indices;
   for (const model::PodId id : eviction.pods) {
     TrackedPod& victim = pods_.byId(id);
     victim.evictionAssumed = true;
     victim.pod.goneBy = now_ + victim.pod.spec->gracePeriod;
     agenda_.touch(victim);
-    OwnerEntry* workload = suspendable(victim);
-    const auto [found, added] = indices.emplace(workload, byWorkload.size());
-    if (added) byWorkload.push_back({.workload = workload != nullptr ? workload->shared_from_this() : nullptr});
-    byWorkload[found->second].victims.push_back(victim.shared_from_this());
+    OwnerEntry* job = suspendable(victim);
+    const auto [found, added] = indices.emplace(job, byJob.size());
+    if (added) byJob.push_back({.job = job != nullptr ? job->shared_from_this() : nullptr});
+    byJob[found->second].victims.push_back(victim.shared_from_this());
   }
 
   GangLoss loss{.eviction = eviction};
   const auto guarded = [](const PodHandle& victim) { return !victim->budgets.empty(); };
   const auto staysOn = [](const TrackedPod* pod) { return pod->currentPresence() == Presence::Placed; };
-  for (Removal& removal : byWorkload) {
-    if (removal.workload && std::ranges::none_of(removal.workload->pods, staysOn)) {
+  for (Removal& removal : byJob) {
+    if (removal.job && std::ranges::none_of(removal.job->pods, staysOn)) {
       removal.guarded = std::ranges::any_of(removal.victims, guarded);
-      removal.workload->suspending = true;
-      owners_.regroupPods(*removal.workload);
+      removal.job->suspending = true;
+      owners_.regroupPods(*removal.job);
       loss.removals.push_back(std::move(removal));
       continue;
     }
@@ -76,41 +76,42 @@ Evictions::GangLoss Evictions::planLoss(const model::Eviction& eviction) {
 }
 
 void Evictions::start(const std::vector<model::Eviction>& evictions) {
-  std::vector<Plan> plans;
+  std::vector<LossList> lists;
   HashMap<model::GangId, size_t> byClaimant;
   for (const model::Eviction& eviction : evictions) {
     if (eviction.pods.empty()) continue;
     const size_t index = eviction.claimant == model::kNone
-                             ? plans.size()
-                             : byClaimant.emplace(eviction.claimant, plans.size()).first->second;
-    if (index == plans.size()) plans.emplace_back();
+                             ? lists.size()
+                             : byClaimant.emplace(eviction.claimant, lists.size()).first->second;
+    if (index == lists.size()) lists.emplace_back();
     auto loss = std::make_shared<const GangLoss>(planLoss(eviction));
     const bool guarded = loss->removals.front().guarded;
-    plans[index].insert(guarded ? plans[index].begin() : plans[index].end(), std::move(loss));
+    lists[index].insert(guarded ? lists[index].begin() : lists[index].end(), std::move(loss));
   }
-  for (Plan& plan : plans) carryOut(std::move(plan));
+  for (LossList& losses : lists) carryOut(std::move(losses));
 }
 
 // Each gang's first removal decides whether the rest of it goes. Where a budget may refuse, it decides for the gangs
 // after it too, since the claimant would not fit without it.
-void Evictions::carryOut(Plan plan) {
-  while (!plan.empty()) {
-    const auto loss = std::move(plan.front());
-    plan.pop_front();
-    Plan later = loss->removals.front().guarded ? std::exchange(plan, {}) : Plan();
-    remove(loss, loss->removals.front(), false, [this, loss, later](bool refused) {
+void Evictions::carryOut(LossList losses) {
+  while (!losses.empty()) {
+    const auto loss = std::move(losses.front());
+    losses.pop_front();
+    LossList later = loss->removals.front().guarded ? std::exchange(losses, {}) : LossList();
+    remove(loss, loss->removals.front(), Budgeting::Ask, [this, loss, later](bool refused) {
       const auto rest = std::span(loss->removals).subspan(1);
       if (!refused) {
-        for (const Removal& removal : rest) remove(loss, removal, loss->eviction.wholeGang, {});
+        const Budgeting budgeting = loss->eviction.wholeGang ? Budgeting::Override : Budgeting::Ask;
+        for (const Removal& removal : rest) remove(loss, removal, budgeting, {});
         carryOut(later);
         return;
       }
       const auto callOff = [&](std::span<const Removal> removals) {
         for (const Removal& removal : removals) {
-          for (const PodHandle& victim : removal.victims) spare(*victim, false);
-          if (!removal.workload) continue;
-          removal.workload->suspending = false;
-          owners_.regroupPods(*removal.workload);
+          for (const PodHandle& victim : removal.victims) spare(*victim);
+          if (!removal.job) continue;
+          removal.job->suspending = false;
+          owners_.regroupPods(*removal.job);
         }
       };
       callOff(rest);
@@ -123,94 +124,106 @@ void Evictions::carryOut(Plan plan) {
   }
 }
 
-void Evictions::remove(const std::shared_ptr<const GangLoss>& loss, const Removal& removal, bool force,
+void Evictions::remove(const std::shared_ptr<const GangLoss>& loss, const Removal& removal, Budgeting budgeting,
                        const OnRefusal& then) {
-  if (!removal.workload) return evict(loss, removal.victims.front(), force, then);
-  Suspend write{removal.workload->ref(), loss->eviction.cause, loss->eviction.message};
+  if (!removal.job) return evict(loss, removal.victims.front(), budgeting, then);
+  Suspend write{removal.job->ref(), loss->eviction.cause, loss->eviction.message};
   for (const PodHandle& victim : removal.victims) {
-    if (removal.guarded && !force) write.guarded.push_back(victim->ref());
+    if (removal.guarded && budgeting == Budgeting::Ask) write.guarded.push_back(victim->ref());
   }
-  outbox_.send(std::move(write), [this, loss, &removal, force, then](WriteOutcome outcome,
-                                                                     std::string_view /*detail*/) {
-    OwnerEntry& workload = *removal.workload;
-    if (outcome == WriteOutcome::Done) {
-      suspensions_.push_back(std::make_shared<Suspension>(Suspension{.workload = removal.workload,
-                                                                     .uid = workload.owner->self.uid,
-                                                                     .loss = loss,
-                                                                     .victims = removal.victims,
-                                                                     .seen = workload.owner->suspendedForEviction}));
-      for (const PodHandle& victim : removal.victims) announce(*loss, *victim);
-      outbox_.event({workload.ref(), true, std::string(eventReason(loss->eviction.cause)), loss->eviction.message});
-      if (then) then(false);
-      return;
-    }
-    // From now on its pods are evicted one by one.
-    workload.refusesSuspension = true;
-    workload.suspending = false;
-    owners_.regroupPods(workload);
-    for (const PodHandle& victim : removal.victims) {
-      if (force) {
-        evict(loss, victim, true, {});
-      } else {
-        spare(*victim, removal.guarded);
-      }
-    }
-    if (then) then(true);
-  });
+  outbox_.send(
+      std::move(write), [this, loss, &removal, budgeting, then](WriteOutcome outcome, std::string_view /*detail*/) {
+        OwnerEntry& job = *removal.job;
+        if (outcome == WriteOutcome::Done) {
+          suspensions_.push_back(std::make_shared<Suspension>(Suspension{.job = removal.job,
+                                                                         .uid = job.owner->self.uid,
+                                                                         .loss = loss,
+                                                                         .victims = removal.victims,
+                                                                         .seen = job.owner->suspendedForEviction}));
+          for (const PodHandle& victim : removal.victims) announce(*loss, *victim);
+          warn(job.ref(), eventReason(loss->eviction.cause), loss->eviction.message);
+          if (then) then(/*refused=*/false);
+          return;
+        }
+        // From now on its pods are evicted one by one.
+        job.refusesSuspension = true;
+        job.suspending = false;
+        owners_.regroupPods(job);
+        for (const PodHandle& victim : removal.victims) {
+          if (budgeting == Budgeting::Override) {
+            evict(loss, victim, Budgeting::Override, {});
+          } else if (removal.guarded) {
+            spareForAWhile(*victim);
+          } else {
+            spare(*victim);
+          }
+        }
+        if (then) then(/*refused=*/true);
+      });
 }
 
-void Evictions::evict(const std::shared_ptr<const GangLoss>& loss, const PodHandle& victim, bool force,
+void Evictions::evict(const std::shared_ptr<const GangLoss>& loss, const PodHandle& victim, Budgeting budgeting,
                       const OnRefusal& then) {
   const bool ofJob = dialect::kindOf(victim->pod.owner).suspendedToEvict;
-  outbox_.send(Evict{victim->ref(), loss->eviction.cause, loss->eviction.message, ofJob, force},
-               [this, loss, victim, then](WriteOutcome outcome, std::string_view detail) {
-                 if (outcome == WriteOutcome::Done) announce(*loss, *victim);
-                 if (outcome == WriteOutcome::Refused) {
-                   outbox_.event({victim->ref(), true, "EvictionRefused", std::string(detail)});
-                   spare(*victim, true);
-                 }
-                 if (then) then(outcome == WriteOutcome::Refused);
-               });
+  outbox_.send(
+      Evict{victim->ref(), loss->eviction.cause, loss->eviction.message, ofJob, budgeting == Budgeting::Override},
+      [this, loss, victim, then](WriteOutcome outcome, std::string_view detail) {
+        if (outcome == WriteOutcome::Done) announce(*loss, *victim);
+        if (outcome == WriteOutcome::Refused) {
+          warn(victim->ref(), "EvictionRefused", detail);
+          spareForAWhile(*victim);
+        }
+        if (then) then(outcome == WriteOutcome::Refused);
+      });
+}
+
+void Evictions::warn(const ObjectRef& object, std::string_view reason, std::string_view message) {
+  outbox_.event({.object = object, .warning = true, .reason = std::string(reason), .message = std::string(message)});
 }
 
 void Evictions::announce(const GangLoss& loss, const TrackedPod& victim) {
-  outbox_.event({victim.ref(), true, std::string(eventReason(loss.eviction.cause)), loss.eviction.message});
+  warn(victim.ref(), eventReason(loss.eviction.cause), loss.eviction.message);
 }
 
-void Evictions::spare(TrackedPod& victim, bool refused) {
-  if (victim.removed || !std::exchange(victim.evictionAssumed, false)) return;
+bool Evictions::spare(TrackedPod& victim) {
+  if (victim.removed || !victim.evictionAssumed) return false;
+  victim.evictionAssumed = false;
   victim.pod.goneBy = kNever;
   agenda_.touch(victim);
-  if (!refused) return;
+  return true;
+}
+
+void Evictions::spareForAWhile(TrackedPod& victim) {
+  if (!spare(victim)) return;
   victim.evictAgainAt = now_ + kRefusalPause;
   agenda_.touchAt(victim.evictAgainAt, victim);
 }
 
-void Evictions::observe(OwnerEntry& workload) {
-  if (!workload.owner) return;
-  const bool marked = workload.owner->suspendedForEviction && !workload.deleted;
-  if (!workload.suspending) {
-    if (!marked || workload.ref().kind == nullptr) return;
-    workload.suspending = true;
+void Evictions::observe(OwnerEntry& job) {
+  if (!job.owner || !job.owner->kind->suspendedToEvict) return;
+  const bool marked = job.owner->suspendedForEviction && !job.deleted;
+  if (!job.suspending) {
+    if (!marked || job.ref().kind == nullptr) return;
+    job.suspending = true;
     suspensions_.push_back(std::make_shared<Suspension>(
-        Suspension{.workload = workload.shared_from_this(), .uid = workload.owner->self.uid, .seen = true}));
+        Suspension{.job = job.shared_from_this(), .uid = job.owner->self.uid, .seen = true}));
     return;
   }
   for (const auto& suspension : suspensions_) {
-    if (suspension->workload.get() != &workload || suspension->over) continue;
+    if (suspension->job.get() != &job || suspension->over) continue;
     suspension->wakeAt = 0;
-    if (workload.deleted || workload.owner->self.uid != suspension->uid || (suspension->seen && !marked))
-      finish(*suspension);
+    if (job.deleted || job.owner->self.uid != suspension->uid || (suspension->seen && !marked)) finish(*suspension);
     suspension->seen |= marked;
   }
 }
 
 void Evictions::finish(Suspension& suspension) {
-  if (std::exchange(suspension.over, true)) return;
-  suspension.workload->suspending = false;
-  owners_.regroupPods(*suspension.workload);
+  if (suspension.over) return;
+  suspension.over = true;
+  suspension.job->suspending = false;
+  owners_.regroupPods(*suspension.job);
   // Someone else resumed it before its controller got to these.
-  for (const PodHandle& victim : suspension.victims) spare(*victim, true);
+  for (const PodHandle& victim : suspension.victims) spareForAWhile(*victim);
 }
 
 void Evictions::advance(Time now) {
@@ -223,17 +236,17 @@ void Evictions::advance(Time now) {
 
 // Resumes once the old pods are gone, so that no rank runs twice, or once they have had all their time.
 void Evictions::advance(const std::shared_ptr<Suspension>& suspension) {
-  const OwnerEntry& workload = *suspension->workload;
+  const OwnerEntry& job = *suspension->job;
   suspension->since = std::min(suspension->since, now_);
   const Time patienceEnds = suspension->since + kSuspensionPatience;
-  const bool resumedByOthers = suspension->seen && !workload.owner->suspended;
+  const bool resumedByOthers = suspension->seen && !job.owner->suspended;
   if (now_ >= patienceEnds && !resumedByOthers) {
     for (const PodHandle& victim : std::exchange(suspension->victims, {})) {
-      if (!victim->removed && victim->evictionAssumed) evict(suspension->loss, victim, true, {});
+      if (!victim->removed && victim->evictionAssumed) evict(suspension->loss, victim, Budgeting::Override, {});
     }
   }
   Time clearAt = suspension->resumeAgainAt;
-  for (const TrackedPod* record : workload.pods) {
+  for (const TrackedPod* record : job.pods) {
     const Presence presence = record->currentPresence();
     if (resumedByOthers || presence == Presence::Absent || presence == Presence::Finished) continue;
     const bool deleted = presence == Presence::Leaving && !record->evictionAssumed;
@@ -245,11 +258,11 @@ void Evictions::advance(const std::shared_ptr<Suspension>& suspension) {
   }
   suspension->resuming = true;
   suspension->wakeAt = kNever;
-  outbox_.send(Resume{workload.ref()}, [this, suspension](WriteOutcome outcome, std::string_view detail) {
+  outbox_.send(Resume{job.ref()}, [this, suspension](WriteOutcome outcome, std::string_view detail) {
     suspension->resuming = false;
     if (outcome != WriteOutcome::Refused) return finish(*suspension);
     suspension->wakeAt = suspension->resumeAgainAt = now_ + kResumePause;
-    outbox_.event({suspension->workload->ref(), true, "ResumeRefused", std::string(detail)});
+    warn(suspension->job->ref(), "ResumeRefused", detail);
   });
 }
 

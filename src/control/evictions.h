@@ -6,24 +6,24 @@
 
 namespace muster::control {
 
-// Carries out the engine's evictions, and resumes the workloads that it suspended for them.
+// Carries out the engine's evictions, and resumes the jobs that it suspended for them.
 class Evictions {
  public:
   Evictions(Agenda& agenda, Outbox& outbox, Owners& owners, Pods& pods, Brakes& brakes)
       : agenda_(agenda), outbox_(outbox), owners_(owners), pods_(pods), brakes_(brakes) {}
 
   void start(const std::vector<model::Eviction>& evictions);
-  // After any change to a workload. This is also how suspensions are found again after a restart.
-  void observe(OwnerEntry& workload);
+  // Call this after any change to a job. This is also how suspensions are found again after a restart.
+  void observe(OwnerEntry& job);
   // Call it each step, before start().
   void advance(Time now);
   Time nextTimer() const;
 
  private:
-  // One write's worth of victims: a pod, or all the running pods of a workload.
+  // One write removes these victims: a pod, or all the running pods of a job.
   struct Removal {
     std::vector<PodHandle> victims;
-    std::shared_ptr<OwnerEntry> workload;
+    std::shared_ptr<OwnerEntry> job;
     bool guarded = false;
   };
   struct GangLoss {
@@ -31,32 +31,39 @@ class Evictions {
     // The first is under a disruption budget, if any is.
     std::vector<Removal> removals;
   };
-  // The gangs that make way for one claimant, those under a disruption budget first.
-  using Plan = std::list<std::shared_ptr<const GangLoss>>;
+  // These gangs make way for one claimant. Any under a disruption budget come first.
+  using LossList = std::list<std::shared_ptr<const GangLoss>>;
   struct Suspension {
-    std::shared_ptr<OwnerEntry> workload;
+    std::shared_ptr<OwnerEntry> job;
     Symbol uid;
-    // Null for one found after a restart.
+    // This is null for a suspension found after a restart.
     std::shared_ptr<const GangLoss> loss;
     std::vector<PodHandle> victims;
-    // kNever until the first step after it took effect.
+    // This is kNever until the first step after it took effect.
     Time since = kNever;
-    // When to look again; kNever while only a change can help.
+    // Look again then. This is kNever while only a change can help.
     Time wakeAt = 0;
     Time resumeAgainAt = 0;
     bool seen = false;
     bool resuming = false;
     bool over = false;
   };
+  // Once part of a gang is gone, no disruption budget may save the rest.
+  enum class Budgeting { Ask, Override };
   using OnRefusal = std::function<void(bool refused)>;
 
   GangLoss planLoss(const model::Eviction& eviction);
   OwnerEntry* suspendable(const TrackedPod& victim);
-  void carryOut(Plan plan);
-  void remove(const std::shared_ptr<const GangLoss>& loss, const Removal& removal, bool force, const OnRefusal& then);
-  void evict(const std::shared_ptr<const GangLoss>& loss, const PodHandle& victim, bool force, const OnRefusal& then);
+  void carryOut(LossList losses);
+  void remove(const std::shared_ptr<const GangLoss>& loss, const Removal& removal, Budgeting budgeting,
+              const OnRefusal& then);
+  void evict(const std::shared_ptr<const GangLoss>& loss, const PodHandle& victim, Budgeting budgeting,
+             const OnRefusal& then);
+  void warn(const ObjectRef& object, std::string_view reason, std::string_view message);
   void announce(const GangLoss& loss, const TrackedPod& victim);
-  void spare(TrackedPod& victim, bool refused);
+  // The result is false if the pod was no longer a victim.
+  bool spare(TrackedPod& victim);
+  void spareForAWhile(TrackedPod& victim);
   void advance(const std::shared_ptr<Suspension>& suspension);
   void finish(Suspension& suspension);
 

@@ -5,10 +5,10 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "dialect/core/node.h"
+#include "dialect/jobs/suspension.h"
 #include "dialect/kueue/job_kinds.h"
 #include "dialect/kueue/names.h"
 #include "dialect/kueue/pod_additions.h"
-#include "dialect/owners/owner.h"
 #include "install/crds.h"
 #include "install/install.h"
 #include "serve/webhook/definitions.h"
@@ -93,14 +93,6 @@ Value podRelease(const Value& pod, Lift lift) {
   return patch;
 }
 
-Value resumption(const Value& job) {
-  if (job["metadata"]["annotations"][dialect::kSuspendedForEviction].isNull()) return {};
-  Value patch;
-  patch.at("metadata").at("annotations").at(dialect::kSuspendedForEviction);
-  patch.at("spec").at("suspend") = false;
-  return patch;
-}
-
 // A cordon stays: someone may be at work on that node.
 Value nodeRelease(const Value& node) {
   Value patch;
@@ -145,9 +137,12 @@ std::vector<GatedPod> podsLosingGates(kube::Client& client, Lift lift) {
 
 void releaseUsersObjects(const Changes& changes, Lift lift) {
   kube::Client& client = changes.client;
-  for (const auto& jobs :
-       {std::optional(kube::resources::jobs()), servedResource(client, "jobset.x-k8s.io", "JobSet", "jobsets")}) {
-    patchAndCount(changes, jobs, "resumed after an eviction", resumption);
+  for (const dialect::JobKind& kind : dialect::jobKinds()) {
+    if (!kind.suspendedToEvict) continue;
+    patchAndCount(changes, servedResource(client, kind.group, kind.name, kind.plural), "resumed after an eviction",
+                  [&](const Value& job) {
+                    return dialect::isSuspendedForEviction(job) ? dialect::resumptionAfterEviction(kind) : Value();
+                  });
   }
   patchAndCount(changes, kube::resources::nodes(), "freed of muster's annotations", nodeRelease);
   if (lift == Lift::Nothing) return;

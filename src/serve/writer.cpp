@@ -33,10 +33,6 @@ bool isTrackedByJob(const Value& pod) {
   return std::ranges::count(pod["metadata"]["finalizers"].items(), Value(kJobTrackingFinalizer)) > 0;
 }
 
-bool isMarkedSuspended(const Value& workload) {
-  return !workload["metadata"]["annotations"][control::kSuspendedAnnotation].isNull();
-}
-
 }  // namespace
 
 struct Writer::Attempt {
@@ -221,24 +217,17 @@ void Writer::carryOut(control::Suspend suspend, Done done) {
   }
   const ObjectRef& workload = suspend.workload;
   log::info("suspending {}: {}", describe(workload), suspend.message);
-  Value patch;
+  Value patch = dialect::suspensionForEviction(*workload.kind->job, suspend.message);
   patch.at("metadata").at("uid") = workload.uid;
-  patch.at("metadata").at("annotations").at(control::kSuspendedAnnotation) = suspend.message;
-  patch.at("spec").at("suspend") = true;
-  const auto verdict = [](const Value& object) { return doneIf(isMarkedSuspended(object)); };
+  const auto verdict = [](const Value& object) { return doneIf(dialect::isSuspendedForEviction(object)); };
   sendUntilKnown(Request::patch(pathOf(workload), patch), workload, Priority::High, verdict, std::move(done));
 }
 
 void Writer::carryOut(control::Resume resume, Done done) {
   const ObjectRef workload = std::move(resume.workload);
   log::info("resuming {}", describe(workload));
-  std::string annotation(control::kSuspendedAnnotation);
-  annotation.replace(annotation.find('/'), 1, "~1");
-  // Removing the annotation fails if it is gone, so a suspension by someone else is never undone.
-  const Value patch = Value::array({Value::object({{"op", "test"}, {"path", "/metadata/uid"}, {"value", workload.uid}}),
-                                    Value::object({{"op", "remove"}, {"path", "/metadata/annotations/" + annotation}}),
-                                    Value::object({{"op", "add"}, {"path", "/spec/suspend"}, {"value", false}})});
-  const auto verdict = [](const Value& object) { return doneIf(!isMarkedSuspended(object)); };
+  const Value patch = dialect::guardedResumptionAfterEviction(*workload.kind->job, workload.uid);
+  const auto verdict = [](const Value& object) { return doneIf(!dialect::isSuspendedForEviction(object)); };
   sendUntilKnown(Request::patch(pathOf(workload), patch, kube::kJsonPatch), workload, Priority::High, verdict,
                  std::move(done));
 }

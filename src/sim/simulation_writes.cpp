@@ -9,13 +9,6 @@
 namespace muster::sim {
 namespace {
 
-control::Patch suspension(const control::ObjectRef& workload, const manifest::Value& note) {
-  manifest::Value patch;
-  patch.at("metadata").at("annotations").at(control::kSuspendedAnnotation) = note;
-  patch.at("spec").at("suspend") = !note.isNull();
-  return {workload, std::move(patch)};
-}
-
 Store::Answer doneIfThere(const SimPod* pod) {
   return {pod != nullptr ? control::WriteOutcome::Done : control::WriteOutcome::Obsolete};
 }
@@ -62,10 +55,12 @@ Store::Answer Simulation::carryOut(const control::Suspend& suspend) {
   const control::ObjectRef& ref = suspend.workload;
   if (const StoredObject* object = store_.find(*ref.kind, ref.namespaceName.view(), ref.name))
     workloads_.noteSuspension(*object, {std::string(model::nameOf(suspend.cause)), suspend.message});
-  return carryOut(suspension(ref, suspend.message));
+  return carryOut(control::Patch{ref, dialect::suspensionForEviction(*ref.kind->job, suspend.message)});
 }
 
-Store::Answer Simulation::carryOut(const control::Resume& resume) { return carryOut(suspension(resume.workload, {})); }
+Store::Answer Simulation::carryOut(const control::Resume& resume) {
+  return carryOut(control::Patch{resume.workload, dialect::resumptionAfterEviction(*resume.workload.kind->job)});
+}
 
 Store::Answer Simulation::carryOut(const control::Create& create) {
   const control::ObjectRef& ref = create.object;

@@ -29,47 +29,47 @@ class JobSets : public Reconciler {
   Time nextStep() const override { return due_.empty() ? kNever : due_.begin()->first.first; }
 
  private:
-  using Key = std::pair<Symbol, std::string>;
-  // What lasts as long as one uid.
-  struct Life {
+  using JobSetKey = std::pair<Symbol, std::string>;
+  // This lasts as long as one uid.
+  struct Incarnation {
     ObjectRef ref;
     manifest::Value object;
-    // Absent if it is malformed.
+    // This is absent if the JobSet is malformed.
     std::optional<api::JobSet> set;
     bool checked = false;
     // No watch shows its Service, so that is made again whenever its Jobs start again.
     bool hasCompanions = false;
     int companionAttempt = 0;
-    int setbacks = 0;
+    int refusals = 0;
     Time pausedUntil = 0;
     std::string complaint;
-    // The last status that the server took, and the version that came of it. A server may keep only part of one.
+    // The server last took this status, and this version came of it. A server may keep only part of one.
     manifest::Value storedStatus;
     std::string storedVersion;
   };
   // Its Jobs may be seen before it, and outlast it.
-  struct Entry {
-    Key key;
-    std::optional<Life> life;
+  struct TrackedJobSet {
+    JobSetKey key;
+    std::optional<Incarnation> current;
     Children children;
     int unsettled = 0;
-    // Its place in due_, which keeps the order of arrival.
+    // This is its place in due_, which keeps the order of arrival.
     std::pair<Time, uint64_t> due{kNever, 0};
   };
-  using Then = std::function<void(Life& life, WriteOutcome outcome)>;
+  using AfterWrite = std::function<void(Incarnation& current, WriteOutcome outcome)>;
 
-  Entry& entryFor(const Key& key);
-  void wakeAt(Entry& entry, Time time);
-  void changed(Entry& entry);
+  TrackedJobSet& track(const JobSetKey& key);
+  void wakeAt(TrackedJobSet& tracked, Time time);
+  void changed(TrackedJobSet& tracked);
   void observeJob(const ObjectRef& ref, const manifest::Value& job);
-  void forgetJob(const Key& job);
-  void complain(Life& life, const std::string& message);
-  void reconcile(Entry& entry);
-  void send(Entry& entry, decltype(Write::action) action, std::string_view failure, Then then = {});
-  void create(Entry& entry, manifest::Value body);
-  void claimIfExclusive(manifest::Value& job) const;
-  void moveJobs(Entry& entry, const Moves& moves);
-  void storeStatus(Entry& entry, Moves moves);
+  void forgetJob(const JobSetKey& job);
+  void complain(Incarnation& current, const std::string& message);
+  void reconcile(TrackedJobSet& tracked);
+  void send(TrackedJobSet& tracked, decltype(Write::action) action, std::string_view failure, AfterWrite then = {});
+  void create(TrackedJobSet& tracked, manifest::Value body);
+  void takeOverIfExclusive(manifest::Value& job) const;
+  void moveJobs(TrackedJobSet& tracked, const JobSetMoves& moves);
+  void storeStatus(TrackedJobSet& tracked, JobSetMoves moves);
 
   const Kind* jobSetKind_ = findKind(api::kApiVersion, "JobSet");
   const Kind* jobKind_ = findKind("batch/v1", "Job");
@@ -77,164 +77,170 @@ class JobSets : public Reconciler {
   const Peers& peers_;
   const Confinement& confinement_;
   const std::vector<std::string>& schedulerNames_;
-  std::map<Key, Entry> entries_;
-  HashMap<Key, Entry*> parents_;
-  std::map<std::pair<Time, uint64_t>, Entry*> due_;
+  std::map<JobSetKey, TrackedJobSet> byName_;
+  HashMap<JobSetKey, TrackedJobSet*> parents_;
+  std::map<std::pair<Time, uint64_t>, TrackedJobSet*> due_;
   uint64_t lastSerial_ = 0;
   Time now_ = 0;
 };
 
-JobSets::Entry& JobSets::entryFor(const Key& key) {
-  const auto [found, isNew] = entries_.try_emplace(key);
+JobSets::TrackedJobSet& JobSets::track(const JobSetKey& key) {
+  const auto [found, isNew] = byName_.try_emplace(key);
   if (isNew) found->second = {.key = key, .due = {kNever, ++lastSerial_}};
   return found->second;
 }
 
-void JobSets::wakeAt(Entry& entry, Time time) {
-  due_.erase(entry.due);
-  entry.due.first = time;
-  if (time != kNever) due_.emplace(entry.due, &entry);
+void JobSets::wakeAt(TrackedJobSet& tracked, Time time) {
+  due_.erase(tracked.due);
+  tracked.due.first = time;
+  if (time != kNever) due_.emplace(tracked.due, &tracked);
 }
 
 // Each look starts from settled writes, so none is sent twice.
-void JobSets::changed(Entry& entry) {
-  const bool acts = entry.life && entry.unsettled == 0 && !peers_.jobSet && confinement_.covers(entry.key.first);
-  wakeAt(entry, acts ? 0 : kNever);
-  if (!entry.life && entry.children.empty() && entry.unsettled == 0) entries_.erase(Key(entry.key));
+void JobSets::changed(TrackedJobSet& tracked) {
+  const bool acts =
+      tracked.current && tracked.unsettled == 0 && !peers_.jobSet && confinement_.covers(tracked.key.first);
+  wakeAt(tracked, acts ? 0 : kNever);
+  if (!tracked.current && tracked.children.empty() && tracked.unsettled == 0) byName_.erase(JobSetKey(tracked.key));
 }
 
 void JobSets::peersChanged() {
-  for (auto& [key, entry] : entries_) {
-    if (entry.life) changed(entry);
+  for (auto& [key, tracked] : byName_) {
+    if (tracked.current) changed(tracked);
   }
 }
 
 void JobSets::observe(const ObjectRef& ref, const manifest::Value& object, Time /*arrival*/) {
   if (ref.kind == jobKind_) return observeJob(ref, object);
   if (ref.kind != jobSetKind_) return;
-  Entry& entry = entryFor({ref.namespaceName, ref.name});
-  if (!entry.life || entry.life->ref.uid != ref.uid) entry.life = Life{.ref = ref};
-  changed(entry);
-  entry.life->object = object;
-  entry.life->set.reset();
-  entry.life->set = api::decode(object);
+  TrackedJobSet& tracked = track({ref.namespaceName, ref.name});
+  if (!tracked.current || tracked.current->ref.uid != ref.uid) tracked.current = Incarnation{.ref = ref};
+  changed(tracked);
+  tracked.current->object = object;
+  tracked.current->set.reset();
+  tracked.current->set = api::decode(object);
 }
 
 void JobSets::observeJob(const ObjectRef& ref, const manifest::Value& job) {
   const dialect::OwnerReference owner = dialect::decodeController(job["metadata"]);
   const bool isChild = findKind(owner.apiVersion.view(), owner.kind.view()) == jobSetKind_;
   if (!isChild && parents_.empty()) return;
-  const Key key{ref.namespaceName, ref.name};
+  const JobSetKey key{ref.namespaceName, ref.name};
   const auto parent = parents_.find(key);
   if (parent != parents_.end() && (!isChild || parent->second->key.second != owner.name.view())) forgetJob(key);
   if (!isChild) return;
   Child child = decodeChild(job);
-  Entry& entry = entryFor({ref.namespaceName, owner.name.str()});
-  entry.children[ref.name] = std::move(child);
-  parents_[key] = &entry;
-  changed(entry);
+  TrackedJobSet& tracked = track({ref.namespaceName, owner.name.str()});
+  tracked.children[ref.name] = std::move(child);
+  parents_[key] = &tracked;
+  changed(tracked);
 }
 
-void JobSets::forgetJob(const Key& job) {
+void JobSets::forgetJob(const JobSetKey& job) {
   const auto found = parents_.find(job);
   if (found == parents_.end()) return;
-  Entry& entry = *found->second;
+  TrackedJobSet& tracked = *found->second;
   parents_.erase(found);
-  entry.children.erase(job.second);
-  changed(entry);
+  tracked.children.erase(job.second);
+  changed(tracked);
 }
 
 void JobSets::forget(const ObjectRef& ref) {
   if (ref.kind == jobKind_) return forgetJob({ref.namespaceName, ref.name});
   if (ref.kind != jobSetKind_) return;
-  Entry& entry = entryFor({ref.namespaceName, ref.name});
-  entry.life.reset();
-  changed(entry);
+  TrackedJobSet& tracked = track({ref.namespaceName, ref.name});
+  tracked.current.reset();
+  changed(tracked);
 }
 
 void JobSets::prepare(Time now) {
   now_ = now;
   while (nextStep() <= now) {
-    Entry& entry = *due_.begin()->second;
-    wakeAt(entry, kNever);
+    TrackedJobSet& tracked = *due_.begin()->second;
+    wakeAt(tracked, kNever);
     try {
-      reconcile(entry);
+      reconcile(tracked);
     } catch (const InputError& error) {
-      complain(*entry.life, error.what());
+      complain(*tracked.current, error.what());
     }
   }
 }
 
-void JobSets::complain(Life& life, const std::string& message) {
-  if (std::exchange(life.complaint, message) != message) outbox_.problem(life.ref, message);
+void JobSets::complain(Incarnation& current, const std::string& message) {
+  if (current.complaint != message) outbox_.problem(current.ref, message);
+  current.complaint = message;
 }
 
-void JobSets::reconcile(Entry& entry) {
-  Life& life = *entry.life;
-  if (!life.set || !life.set->foreignManager.empty() || !life.object["metadata"]["deletionTimestamp"].isNull()) return;
-  if (!life.set->unsupported.empty()) return complain(life, life.set->unsupported + ", so no Job is made");
-  if (now_ < life.pausedUntil) return wakeAt(entry, life.pausedUntil);
+void JobSets::reconcile(TrackedJobSet& tracked) {
+  Incarnation& current = *tracked.current;
+  if (!current.set || !current.set->foreignManager.empty() || !current.object["metadata"]["deletionTimestamp"].isNull())
+    return;
+  if (!current.set->unsupported.empty()) return complain(current, current.set->unsupported + ", so no Job is made");
+  if (now_ < current.pausedUntil) return wakeAt(tracked, current.pausedUntil);
   // No webhook need have seen it. Where a fault matters, the API server refuses the Job.
   try {
-    if (!std::exchange(life.checked, true)) api::validate(life.object);
+    if (!current.checked) api::validate(current.object);
   } catch (const InputError& error) {
-    complain(life, error.what());
+    complain(current, error.what());
   }
+  current.checked = true;
 
-  Moves moves = nextMoves(life.object, *life.set, entry.children, now_);
-  if (moves.expires <= now_ && moves.remove.empty()) return send(entry, Delete{life.ref, true}, "DeletionFailed");
-  if (moves.goesOn && (!life.hasCompanions || life.companionAttempt != moves.attempt)) {
-    std::vector<manifest::Value> companions = api::companions(life.object, *life.set);
-    life.hasCompanions = true;
-    life.companionAttempt = moves.attempt;
-    for (manifest::Value& companion : companions) create(entry, std::move(companion));
-    if (entry.unsettled > 0) return;
+  JobSetMoves moves = nextMoves(current.object, *current.set, tracked.children, now_);
+  if (moves.expires <= now_ && moves.remove.empty())
+    return send(tracked, Delete{.object = current.ref, .foreground = true}, "DeletionFailed");
+  if (moves.goesOn && (!current.hasCompanions || current.companionAttempt != moves.attempt)) {
+    std::vector<manifest::Value> companions = api::companions(current.object, *current.set);
+    current.hasCompanions = true;
+    current.companionAttempt = moves.attempt;
+    for (manifest::Value& companion : companions) create(tracked, std::move(companion));
+    if (tracked.unsettled > 0) return;
   }
-  moveJobs(entry, moves);
+  moveJobs(tracked, moves);
   const Time expires = moves.expires;
   // The Jobs are about to change, and the status with them.
-  if (entry.unsettled == 0 || !moves.notices.empty()) storeStatus(entry, std::move(moves));
-  if (entry.unsettled > 0) return;
-  life.setbacks = 0;
-  wakeAt(entry, expires);
+  if (tracked.unsettled == 0 || !moves.events.empty()) storeStatus(tracked, std::move(moves));
+  if (tracked.unsettled > 0) return;
+  current.refusals = 0;
+  wakeAt(tracked, expires);
 }
 
-void JobSets::send(Entry& entry, decltype(Write::action) action, std::string_view failure, Then then) {
+void JobSets::send(TrackedJobSet& tracked, decltype(Write::action) action, std::string_view failure, AfterWrite then) {
   static constexpr int kLongestPauseExponent = 6;
   const auto* creation = std::get_if<Create>(&action);
   // A Job of that name that is no child stands in the way.
   const std::string job = creation != nullptr && creation->object.kind == jobKind_ ? creation->object.name : "";
-  ++entry.unsettled;
-  outbox_.send(std::move(action), [this, &entry, uid = entry.life->ref.uid, failure, job, then = std::move(then)](
-                                      WriteOutcome outcome, std::string_view detail) {
-    --entry.unsettled;
-    if (entry.life && entry.life->ref.uid == uid) {
-      Life& life = *entry.life;
-      const bool blocked = outcome == WriteOutcome::Obsolete && !job.empty() && !entry.children.contains(job);
-      if (blocked) complain(life, fmt::format("Job {} exists already, and is not one of this JobSet", job));
-      if ((blocked || outcome == WriteOutcome::Refused) && life.pausedUntil <= now_) {
-        life.pausedUntil = now_ + (kSecond << std::min(life.setbacks++, kLongestPauseExponent));
-        outbox_.event({life.ref, true, std::string(failure), std::string(detail)});
+  ++tracked.unsettled;
+  outbox_.send(std::move(action), [this, &tracked, uid = tracked.current->ref.uid, failure, job,
+                                   then = std::move(then)](WriteOutcome outcome, std::string_view detail) {
+    --tracked.unsettled;
+    if (tracked.current && tracked.current->ref.uid == uid) {
+      Incarnation& current = *tracked.current;
+      const bool blocked = outcome == WriteOutcome::Obsolete && !job.empty() && !tracked.children.contains(job);
+      if (blocked) complain(current, fmt::format("Job {} exists already, and is not one of this JobSet", job));
+      if ((blocked || outcome == WriteOutcome::Refused) && current.pausedUntil <= now_) {
+        current.pausedUntil = now_ + (kSecond << std::min(current.refusals++, kLongestPauseExponent));
+        outbox_.event(
+            {.object = current.ref, .warning = true, .reason = std::string(failure), .message = std::string(detail)});
       }
-      if (then) then(life, outcome);
+      if (then) then(current, outcome);
     }
-    changed(entry);
+    changed(tracked);
   });
 }
 
-void JobSets::create(Entry& entry, manifest::Value body) {
+void JobSets::create(TrackedJobSet& tracked, manifest::Value body) {
   const std::string kind(body["kind"].text());
-  ObjectRef ref{kind == "Service" ? &serviceKind() : findKind(body["apiVersion"].text(), kind), entry.key.first,
+  ObjectRef ref{kind == "Service" ? &serviceKind() : findKind(body["apiVersion"].text(), kind), tracked.key.first,
                 std::string(body["metadata"]["name"].text())};
-  if (kind == "Job") return send(entry, Create{std::move(ref), std::move(body)}, "JobCreationFailed");
-  // One that exists is used as it is.
-  send(entry, Create{std::move(ref), std::move(body)},
+  if (kind == "Job") return send(tracked, Create{std::move(ref), std::move(body)}, "JobCreationFailed");
+  // An object that exists is used as it is.
+  send(tracked, Create{std::move(ref), std::move(body)},
        kind == "Service" ? "HeadlessServiceCreationFailed" : "PVCCreationFailed",
-       [](Life& life, WriteOutcome outcome) { life.hasCompanions &= outcome != WriteOutcome::Refused; });
+       [](Incarnation& current, WriteOutcome outcome) { current.hasCompanions &= outcome != WriteOutcome::Refused; });
 }
 
 // Exclusive placement is muster's own decision, and another scheduler would ignore the annotation.
-void JobSets::claimIfExclusive(manifest::Value& job) const {
+void JobSets::takeOverIfExclusive(manifest::Value& job) const {
   if (schedulerNames_.empty() || !api::needsOwnDomain(job)) return;
   manifest::Value& podSpec = job.at("spec").at("template").at("spec");
   const std::string_view named = podSpec["schedulerName"].text("default-scheduler");
@@ -244,53 +250,55 @@ void JobSets::claimIfExclusive(manifest::Value& job) const {
   podSpec.at("schedulerName") = schedulerNames_[0];
 }
 
-void JobSets::moveJobs(Entry& entry, const Moves& moves) {
-  const Life& life = *entry.life;
+void JobSets::moveJobs(TrackedJobSet& tracked, const JobSetMoves& moves) {
+  const Incarnation& current = *tracked.current;
   const auto refOf = [&](const std::string& name) {
-    return ObjectRef{jobKind_, entry.key.first, name, entry.children.at(name).uid};
+    return ObjectRef{jobKind_, tracked.key.first, name, tracked.children.at(name).uid};
   };
-  const auto jobAt = [&](Moves::Slot slot) {
-    return api::childJob(life.object, *life.set, slot.role, slot.index, moves.attempt);
+  const auto jobAt = [&](JobSetMoves::JobSlot slot) {
+    return api::childJob(current.object, *current.set, slot.role, slot.index, moves.attempt);
   };
-  // In the foreground, so that no rank of the next attempt starts while its namesake still runs.
-  for (const std::string& name : moves.remove) send(entry, Delete{refOf(name), true}, "JobDeletionFailed");
+  // They go in the foreground, so that no rank of the next attempt starts while its namesake still runs.
+  for (const std::string& name : moves.remove)
+    send(tracked, Delete{.object = refOf(name), .foreground = true}, "JobDeletionFailed");
   // All are built first, so that a fault in one template starts none.
   std::vector<manifest::Value> jobs;
-  for (const Moves::Slot slot : moves.create) claimIfExclusive(jobs.emplace_back(jobAt(slot)));
-  for (manifest::Value& job : jobs) create(entry, std::move(job));
+  for (const JobSetMoves::JobSlot slot : moves.create) takeOverIfExclusive(jobs.emplace_back(jobAt(slot)));
+  for (manifest::Value& job : jobs) create(tracked, std::move(job));
   for (const std::string& name : moves.suspend) {
     manifest::Value patch;
-    patch.at("spec").at("suspend") = true;
-    send(entry, Patch{refOf(name), std::move(patch)}, "JobUpdateFailed");
+    dialect::suspend(*jobKind_->job, patch);
+    send(tracked, Patch{refOf(name), std::move(patch)}, "JobUpdateFailed");
   }
-  for (const Moves::Slot slot : moves.resume) {
-    const std::string name = life.set->jobName(slot.role, slot.index);
-    const Child& child = entry.children.at(name);
+  for (const JobSetMoves::JobSlot slot : moves.resume) {
+    const std::string name = current.set->jobName(slot.role, slot.index);
+    const Child& child = tracked.children.at(name);
     manifest::Value patch;
-    // The API server lets a Job's template change only while it has no start time.
-    if (child.hasStartTime) {
-      patch.at("status").at("startTime");
+    if (child.hasFrozenTemplate) {
+      dialect::thawTemplate(patch);
     } else {
-      patch = api::resumePatch(child.schedulingFields, jobAt(slot));
+      patch = api::templatePatch(child.schedulingFields, jobAt(slot));
+      dialect::resume(*jobKind_->job, patch);
     }
-    send(entry, Patch{refOf(name), std::move(patch), child.hasStartTime}, "JobUpdateFailed");
+    send(tracked, Patch{refOf(name), std::move(patch), child.hasFrozenTemplate}, "JobUpdateFailed");
   }
 }
 
-void JobSets::storeStatus(Entry& entry, Moves moves) {
-  const Life& known = *entry.life;
+void JobSets::storeStatus(TrackedJobSet& tracked, JobSetMoves moves) {
+  const Incarnation& known = *tracked.current;
   const std::string_view version = known.object["metadata"]["resourceVersion"].text();
   if (moves.status == known.object["status"]) return;
   if (version == known.storedVersion && moves.status == known.storedStatus) return;
   manifest::Value patch = manifest::Value::object({{"status", moves.status}});
   if (!version.empty()) patch.at("metadata").at("resourceVersion") = version;
-  send(entry, Patch{known.ref, std::move(patch), true}, "StatusUpdateFailed",
-       [this, status = std::move(moves.status), notices = std::move(moves.notices)](Life& life, WriteOutcome outcome) {
+  send(tracked, Patch{.object = known.ref, .patch = std::move(patch), .status = true}, "StatusUpdateFailed",
+       [this, status = std::move(moves.status), events = std::move(moves.events)](Incarnation& current,
+                                                                                  WriteOutcome outcome) {
          if (outcome != WriteOutcome::Done) return;
-         life.storedStatus = status;
-         life.storedVersion = life.object["metadata"]["resourceVersion"].text();
-         for (const Moves::Notice& notice : notices)
-           outbox_.event({life.ref, notice.warning, notice.reason, notice.message});
+         current.storedStatus = status;
+         current.storedVersion = current.object["metadata"]["resourceVersion"].text();
+         for (const JobSetMoves::JobSetEvent& event : events)
+           outbox_.event({current.ref, event.warning, event.reason, event.message});
        });
 }
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "dialect/core/fields.h"
+#include "dialect/jobs/suspension.h"
 #include "dialect/jobset/children.h"
 
 namespace muster::control::jobset {
@@ -19,36 +20,36 @@ constexpr std::string_view kRestarting = "RestartingJobSet";
 
 bool isTrue(const Value& condition) { return condition["status"].text() == "True"; }
 
-// One look at a JobSet.
-class Pass {
+// This is one look at a JobSet.
+class JobSetPass {
  public:
-  Pass(const Value& object, const JobSet& set, const Children& children, Time now)
+  JobSetPass(const Value& object, const JobSet& set, const Children& children, Time now)
       : set_(set), children_(children), uid_(object["metadata"]["uid"].text()), now_(now), counts_(set.roles.size()) {
     moves_.status = object["status"];
     moves_.attempt = dialect::decodeCount(object["status"]["restarts"], "status.restarts", 0);
   }
 
-  Moves run() && {
+  JobSetMoves run() && {
     countJobs();
     if (!hasEnded()) advance();
     return std::move(moves_);
   }
 
  private:
-  struct Counts {
+  struct JobCounts {
     int ready = 0;
     int succeeded = 0;
     int failed = 0;
     int active = 0;
     int suspended = 0;
   };
-  struct Failure {
+  struct FailedJob {
     int role = 0;
     std::string name;
     const Child* child = nullptr;
   };
 
-  // One that an earlier JobSet of this name left behind is the garbage collector's.
+  // A Job that an earlier JobSet of this name left behind is the garbage collector's.
   bool isOwn(const Child& child) const { return child.ownerUid.empty() || uid_.empty() || child.ownerUid == uid_; }
   bool isCurrent(const Child& child) const {
     return isOwn(child) && child.attempt.value_or(moves_.attempt) >= moves_.attempt;
@@ -75,24 +76,24 @@ class Pass {
   const Children& children_;
   std::string_view uid_;
   Time now_;
-  std::vector<Counts> counts_;
-  // The earliest first.
-  std::vector<Failure> failures_;
-  Moves moves_;
+  std::vector<JobCounts> counts_;
+  // The earliest comes first.
+  std::vector<FailedJob> failures_;
+  JobSetMoves moves_;
 };
 
-void Pass::countJobs() {
+void JobSetPass::countJobs() {
   Value statuses = Value::array();
   for (int role = 0; role < std::ssize(set_.roles); ++role) {
-    Counts& counts = counts_[role];
+    JobCounts& counts = counts_[role];
     for (int index = 0; index < set_.roles[role].replicas; ++index) {
       const Child* child = currentChild(role, index);
-      if (child == nullptr || child->state == Child::State::Stopped) continue;
-      if (child->state == Child::State::Unfinished) {
+      if (child == nullptr || child->state == ChildState::Stopped) continue;
+      if (child->state == ChildState::Unfinished) {
         counts.ready += child->ready ? 1 : 0;
         counts.active += child->active ? 1 : 0;
         counts.suspended += child->suspended ? 1 : 0;
-      } else if (child->state == Child::State::Complete) {
+      } else if (child->state == ChildState::Complete) {
         ++counts.succeeded;
       } else {
         ++counts.failed;
@@ -106,14 +107,14 @@ void Pass::countJobs() {
                                  {"active", counts.active},
                                  {"suspended", counts.suspended}}));
   }
-  std::ranges::stable_sort(failures_, {}, [](const Failure& failure) { return failure.child->failedAt; });
+  std::ranges::stable_sort(failures_, {}, [](const FailedJob& failure) { return failure.child->failedAt; });
   moves_.status.at("restarts") = moves_.attempt;
   moves_.status.at("replicatedJobsStatus") = std::move(statuses);
 }
 
 // A condition first appears when it is true.
-void Pass::setCondition(std::string_view type, bool holds, std::string_view reason, const std::string& message,
-                        bool warning) {
+void JobSetPass::setCondition(std::string_view type, bool holds, std::string_view reason, const std::string& message,
+                              bool warning) {
   const Value& known = findCondition(moves_.status["conditions"], type);
   if (isTrue(known) == holds && (!holds || (known["reason"].text() == reason && known["message"].text() == message)))
     return;
@@ -123,7 +124,7 @@ void Pass::setCondition(std::string_view type, bool holds, std::string_view reas
        {"reason", reason},
        {"message", message},
        {"lastTransitionTime", isTrue(known) == holds ? known["lastTransitionTime"] : Value(formatTimestamp(now_))}});
-  moves_.notices.push_back({warning, std::string(reason), message});
+  moves_.events.push_back({warning, std::string(reason), message});
   Value& conditions = moves_.status.at("conditions");
   const auto items = conditions.editItems();
   const auto place = std::ranges::find_if(items, [&](const Value& it) { return it["type"].text() == type; });
@@ -134,26 +135,26 @@ void Pass::setCondition(std::string_view type, bool holds, std::string_view reas
   }
 }
 
-bool Pass::hasEnded() {
+bool JobSetPass::hasEnded() {
   const Value& completed = findCondition(moves_.status["conditions"], "Completed");
   const Value& last = isTrue(completed) ? completed : findCondition(moves_.status["conditions"], "Failed");
   if (!isTrue(last)) return false;
   for (const auto& [name, child] : children_) {
-    if (isOwn(child) && child.state == Child::State::Unfinished && !child.deleting) moves_.remove.push_back(name);
+    if (isOwn(child) && child.state == ChildState::Unfinished && !child.deleting) moves_.remove.push_back(name);
   }
   moves_.expires = std::min(dialect::decodeTime(last["lastTransitionTime"], kNever) + set_.timeToLive, kNever);
   return true;
 }
 
-void Pass::end(std::string_view state, std::string_view reason, const std::string& message) {
+void JobSetPass::end(std::string_view state, std::string_view reason, const std::string& message) {
   const bool failed = state == "Failed";
   setCondition(state, true, reason, message, failed);
   setCondition(kRestarting, false, fmt::format("JobSet{}", state), failed ? "jobset failed" : message);
   moves_.status.at("terminalState") = state;
 }
 
-void Pass::handleFailure() {
-  const Failure* cause = &failures_.front();
+void JobSetPass::handleFailure() {
+  const FailedJob* cause = &failures_.front();
   const auto naming = [&](std::string_view text) {
     return fmt::format("{} (first failed job: {})", text, cause->name);
   };
@@ -161,7 +162,7 @@ void Pass::handleFailure() {
 
   const FailureRule* rule = nullptr;
   for (const FailureRule& candidate : set_.failurePolicy->rules) {
-    const auto match = std::ranges::find_if(failures_, [&](const Failure& failure) {
+    const auto match = std::ranges::find_if(failures_, [&](const FailedJob& failure) {
       return candidate.matches(failure.role, failure.child->failureReason, failure.child->failureMessage);
     });
     if (match == failures_.end()) continue;
@@ -185,11 +186,11 @@ void Pass::handleFailure() {
   const std::string_view name = action == Restart ? "RestartJobSet" : "RestartJobSetAndIgnoreMaxRestarts";
   const std::string message = naming(fmt::format("applying {} failure policy action", name));
   setCondition(kRestarting, true, rule != nullptr ? "FailurePolicy_" + rule->name : "DefaultFailurePolicy", message,
-               true);
-  moves_.notices.push_back({true, fmt::format("{}FailurePolicyAction", name), message});
+               /*warning=*/true);
+  moves_.events.push_back({.warning = true, .reason = fmt::format("{}FailurePolicyAction", name), .message = message});
 }
 
-bool Pass::hasSucceeded() const {
+bool JobSetPass::hasSucceeded() const {
   int anywhere = 0;
   int succeeded = 0;
   int targets = 0;
@@ -203,7 +204,7 @@ bool Pass::hasSucceeded() const {
 }
 
 // A suspended JobSet has its Jobs too, suspended, except for those that wait for others.
-void Pass::startJobs(bool mayCreate) {
+void JobSetPass::startJobs(bool mayCreate) {
   const auto isMet = [&](const dialect::jobset::Dependency& other) {
     return other.complete ? counts_[other.role].succeeded == set_.roles[other.role].replicas : hasStarted(other.role);
   };
@@ -215,7 +216,7 @@ void Pass::startJobs(bool mayCreate) {
       const Child* child = currentChild(role, index);
       if (child == nullptr) {
         if (mayCreate && !children_.contains(set_.jobName(role, index))) moves_.create.push_back({role, index});
-      } else if (!set_.suspended && child->suspended && child->state == Child::State::Unfinished && !child->deleting) {
+      } else if (!set_.suspended && child->suspended && child->state == ChildState::Unfinished && !child->deleting) {
         if (!child->stopping) moves_.resume.push_back({role, index});
       }
     }
@@ -228,7 +229,7 @@ void Pass::startJobs(bool mayCreate) {
                "in order startup policy has completed");
 }
 
-void Pass::advance() {
+void JobSetPass::advance() {
   bool hasOldJobs = false;
   for (const auto& [name, child] : children_) {
     if (!isOwn(child) || isCurrent(child)) continue;
@@ -240,12 +241,12 @@ void Pass::advance() {
 
   moves_.goesOn = true;
   for (const auto& [name, child] : children_) {
-    if (isCurrent(child) && child.state == Child::State::Stopped && !child.deleting) moves_.remove.push_back(name);
+    if (isCurrent(child) && child.state == ChildState::Stopped && !child.deleting) moves_.remove.push_back(name);
   }
   startJobs(!hasOldJobs || !set_.failurePolicy || !set_.failurePolicy->blocking);
   if (set_.suspended) {
     for (const auto& [name, child] : children_) {
-      if (isCurrent(child) && child.state == Child::State::Unfinished && !child.suspended && !child.deleting)
+      if (isCurrent(child) && child.state == ChildState::Unfinished && !child.suspended && !child.deleting)
         moves_.suspend.push_back(name);
     }
     setCondition("Suspended", true, "SuspendedJobs", "jobset is suspended");
@@ -253,7 +254,7 @@ void Pass::advance() {
   }
   setCondition("Suspended", false, "ResumeJobs", "jobset is resumed");
   int ready = 0;
-  for (const Counts& counts : counts_) ready += counts.ready + counts.succeeded;
+  for (const JobCounts& counts : counts_) ready += counts.ready + counts.succeeded;
   if (ready == set_.jobs) setCondition(kRestarting, false, "JobsReady", "all jobs are ready");
 }
 
@@ -270,17 +271,17 @@ Child decodeChild(const Value& job) {
               .attempt = dialect::parseInteger(metadata["labels"][dialect::jobset::kAttemptLabel].text()),
               .deleting = !metadata["deletionTimestamp"].isNull(),
               .suspended = spec["suspend"].boolean(),
-              .hasStartTime = !status["startTime"].isNull(),
+              .hasFrozenTemplate = dialect::hasFrozenTemplate(*dialect::findJobKind("batch", "Job"), job),
               .ready = status["ready"].integer() + status["succeeded"].integer() >= width,
               .active = status["active"].integer() > 0};
   if (child.suspended) child.schedulingFields = dialect::jobset::schedulingFields(job);
-  if (isTrue(findCondition(status["conditions"], "Complete"))) child.state = Child::State::Complete;
+  if (isTrue(findCondition(status["conditions"], "Complete"))) child.state = ChildState::Complete;
   if (const Value& failed = findCondition(status["conditions"], "Failed"); isTrue(failed)) {
-    child.state = Child::State::Failed;
+    child.state = ChildState::Failed;
     child.failedAt = dialect::decodeTime(failed["lastTransitionTime"], 0);
     child.failureReason = failed["reason"].text();
     child.failureMessage = failed["message"].text();
-    if (child.suspended && child.failureReason != "DeadlineExceeded") child.state = Child::State::Stopped;
+    if (child.suspended && child.failureReason != "DeadlineExceeded") child.state = ChildState::Stopped;
   }
   const bool hasPods = child.active || status["terminating"].integer() > 0;
   child.stopping = child.suspended && ((hasPods && !spec["podFailurePolicy"].isNull()) ||
@@ -288,8 +289,8 @@ Child decodeChild(const Value& job) {
   return child;
 }
 
-Moves nextMoves(const Value& object, const JobSet& set, const Children& children, Time now) {
-  return Pass(object, set, children, now).run();
+JobSetMoves nextMoves(const Value& object, const JobSet& set, const Children& children, Time now) {
+  return JobSetPass(object, set, children, now).run();
 }
 
 }  // namespace muster::control::jobset

@@ -7,65 +7,67 @@
 // What a JobSet needs next, worked out from it and its Jobs alone.
 namespace muster::control::jobset {
 
-struct Child {
-  // Stopped is a Job that failed while it was suspended. Kubernetes tries a podFailurePolicy on the pods that the
-  // suspension stopped too, and their peers fail for want of them. That is no failure of the JobSet, so the Job is made
-  // again.
-  enum class State { Unfinished, Complete, Failed, Stopped };
+// Stopped is a Job that failed while it was suspended. Kubernetes tries a podFailurePolicy on the pods that the
+// suspension stopped too, and their peers fail for want of them. That is no failure of the JobSet, so the Job is made
+// again.
+enum class ChildState { Unfinished, Complete, Failed, Stopped };
 
+struct Child {
   std::string uid;
   std::string ownerUid;
-  // Absent where its label is.
+  // This is absent where its label is.
   std::optional<int> attempt;
-  State state = State::Unfinished;
+  ChildState state = ChildState::Unfinished;
   bool deleting = false;
   bool suspended = false;
-  bool hasStartTime = false;
+  bool hasFrozenTemplate = false;
   bool ready = false;
   bool active = false;
-  // It is suspended, and the pods that this stopped may yet fail it. Resumed now, that would look like its own failure.
+  // The Job is suspended, and the pods that this stopped may yet fail it. If it were resumed now, that would look like
+  // its own failure.
   bool stopping = false;
   Time failedAt = 0;
   std::string failureReason;
   std::string failureMessage;
-  // Kept while it is suspended.
+  // These are kept while it is suspended.
   manifest::Value schedulingFields;
 };
 
-// By name.
+// The key is the Job's name.
 using Children = std::map<std::string, Child, std::less<>>;
 
-// Throws InputError.
+// This throws InputError.
 Child decodeChild(const manifest::Value& job);
 
-struct Moves {
-  struct Slot {
+struct JobSetMoves {
+  struct JobSlot {
     int role = 0;
     int index = 0;
   };
-  struct Notice {
+  struct JobSetEvent {
     bool warning = false;
     std::string reason;
     std::string message;
   };
 
-  // The whole of it, changed or not.
+  // This is the whole status, changed or not.
   manifest::Value status;
-  // To be told once that status is stored.
-  std::vector<Notice> notices;
+  // These are to be told once that status is stored.
+  std::vector<JobSetEvent> events;
   int attempt = 0;
-  std::vector<Slot> create;
-  std::vector<Slot> resume;
+  std::vector<JobSlot> create;
+  std::vector<JobSlot> resume;
   std::vector<std::string> suspend;
   std::vector<std::string> remove;
-  // It has not finished, and is not about to.
+  // The JobSet has not finished, and is not about to.
   bool goesOn = false;
-  // When the JobSet itself is to be deleted.
+  // The JobSet itself is to be deleted then.
   Time expires = kNever;
 };
 
 // A restart or an end changes the status alone. Jobs are deleted only once that is stored, so that neither can be lost.
-// Throws InputError.
-Moves nextMoves(const manifest::Value& object, const dialect::jobset::JobSet& set, const Children& children, Time now);
+// This throws InputError.
+JobSetMoves nextMoves(const manifest::Value& object, const dialect::jobset::JobSet& set, const Children& children,
+                      Time now);
 
 }  // namespace muster::control::jobset

@@ -164,7 +164,7 @@ Value schedulingFields(const Value& job) {
 }
 
 // What an earlier admission added is taken away, or its flavor would bind the pods for ever.
-Value resumePatch(const Value& fields, const Value& wanted) {
+Value templatePatch(const Value& fields, const Value& wanted) {
   const Value& podTemplate = wanted["spec"]["template"];
   const auto replacing = [&](std::string_view part, std::string_view map) {
     Value patch = podTemplate[part][map];
@@ -172,7 +172,6 @@ Value resumePatch(const Value& fields, const Value& wanted) {
     return patch;
   };
   Value patch;
-  patch.at("spec").at("suspend") = false;
   patch.at("spec").at("template") =
       Value::object({{"metadata", Value::object({{"labels", replacing("metadata", "labels")},
                                                  {"annotations", replacing("metadata", "annotations")}})},

@@ -12,8 +12,8 @@ std::vector<manifest::Value> companions(const manifest::Value& object, const Job
 
 // The part of a Job's pod template that may change while the Job is suspended.
 manifest::Value schedulingFields(const manifest::Value& job);
-// The merge patch that resumes a Job which has those fields, and gives it the ones of `wanted`, a childJob.
-manifest::Value resumePatch(const manifest::Value& fields, const manifest::Value& wanted);
+// This merge patch gives a Job which has those fields the ones of `wanted`, a childJob.
+manifest::Value templatePatch(const manifest::Value& fields, const manifest::Value& wanted);
 
 // Whether the scheduler must find this childJob a domain to itself.
 bool needsOwnDomain(const manifest::Value& job);

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "dialect/jobs/suspension.h"
 #include "dialect/kueue/job_kinds.h"
 #include "dialect/kueue/names.h"
 #include "dialect/kueue/ownership.h"
@@ -98,7 +99,7 @@ bool enqueue(Value& object, const Config& config, bool namespaceHasDefaultQueue,
     if (claimPods) claimForMuster(object.at("spec"));
     return true;
   }
-  editAt(object, kind->suspend) = true;
+  suspend(*kind, object);
   if (!claimPods) return true;
   for (const JobPodSet& podSet : podSetsOf(*kind, object)) claimForMuster(editAt(object, podSet.path).at("spec"));
   return true;

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "dialect/core/fields.h"
 #include "dialect/core/requests.h"
+#include "dialect/jobs/suspension.h"
 #include "dialect/kueue/names.h"
 #include "dialect/kueue/queued_job.h"
 #include "dialect/kueue/workload.h"
@@ -170,20 +171,20 @@ class SuspendableJob final : public QueuedJob {
       addTo(editAt(after, podSet.path), added->fields);
       if (added->count >= 0) resize(after, added->count);
     }
-    if (after["spec"]["template"] != job_["spec"]["template"] && frozen()) return {thaw()};
-    editAt(after, kind_.suspend) = false;
+    if (after["spec"]["template"] != job_["spec"]["template"] && hasFrozenTemplate(kind_, job_)) return {thaw()};
+    resume(kind_, after);
     return {{.after = std::move(after)}};
   }
 
   std::vector<JobEdit> stop(const Value& workload) const override {
     if (!started() && !stopping()) return {};
     Value after = job_;
-    editAt(after, kind_.suspend) = true;
+    suspend(kind_, after);
     if (isJob() && started()) {
       if (!workload.isNull() || stopping()) after.at("metadata").at("annotations").at(kStoppingAnnotation) = "true";
       return {{.after = std::move(after)}};
     }
-    if (frozen()) return {thaw()};
+    if (hasFrozenTemplate(kind_, job_)) return {thaw()};
     for (const JobPodSet& podSet : podSets_) {
       const Value& original = entryNamed(workload["spec"]["podSets"], podSet.name);
       const Value& granted = entryNamed(workload["status"]["admission"]["podSetAssignments"], podSet.name);
@@ -229,11 +230,9 @@ class SuspendableJob final : public QueuedJob {
            std::ranges::any_of(podSets_, [](const JobPodSet& podSet) { return hasAdditions(*podSet.podTemplate); });
   }
 
-  // A Job's template can change only while it is suspended and has no start time.
-  bool frozen() const { return isJob() && !job_["status"]["startTime"].isNull(); }
   JobEdit thaw() const {
     JobEdit edit{.way = JobEdit::Way::PatchStatus, .after = job_, .decisive = false};
-    edit.after.at("status").erase("startTime");
+    thawTemplate(edit.after);
     return edit;
   }
 

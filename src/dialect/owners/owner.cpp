@@ -15,7 +15,7 @@ Owner decodeOwner(const manifest::Value& object, std::string_view apiVersion, st
               .annotations = decodeSchedulingAnnotations(metadata["annotations"]),
               .obstacle = std::string(problem),
               .created = decodeTime(metadata["creationTimestamp"], arrival),
-              .suspendedForEviction = !metadata["annotations"][kSuspendedForEviction].isNull()};
+              .suspendedForEviction = isSuspendedForEviction(object)};
   if (!problem.empty()) return owner;
   decodeShapeOf(object, owner);
   owner.timeLimit = timeLimitOf(*owner.kind, object);

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "dialect/group.h"
-#include "dialect/jobs/job_kind.h"
+#include "dialect/jobs/suspension.h"
 
 namespace muster::dialect {
 
@@ -27,8 +27,6 @@ struct Owner {
 
   bool operator==(const Owner&) const = default;
 };
-
-inline constexpr std::string_view kSuspendedForEviction = "muster.dev/suspended-for-eviction";
 
 // Throws InputError. With a problem given, it reads the metadata alone, and the problem is the obstacle.
 Owner decodeOwner(const manifest::Value& object, std::string_view apiVersion, std::string_view kind, Time arrival,
