@@ -21,9 +21,8 @@ void checkLimits(Audit& audit, const Moment& moment, int job) {
 void checkAdmitted(Audit& audit, const Moment& moment, int job) {
   const JobState& state = moment.jobs[job];
   if (audit.world.queueOf(job).family != Family::Kueue || !state.workload.flavors.empty()) return;
-  // A pod that is evicted at once has lost its quota again, which promise 5 covers.
-  const auto excused = [&](const PodLife* pod) { return pod->unqueued || pod->stopped == moment.at; };
-  if (std::ranges::all_of(state.bound, excused)) return;
+  // A job that is evicted at once has lost its quota again, which promise 5 covers.
+  if (!state.evicted.empty() || std::ranges::all_of(state.bound, &PodLife::unqueued)) return;
   audit.accuse(6, "a queued pod starts without quota", moment.at,
                fmt::format("{} of {} is bound, but its Workload has no admission", state.bound[0]->name,
                            describe(audit.world, job)));
