@@ -32,8 +32,7 @@ std::string constraintBroken(const Moment& moment, const PodLife& pod) {
   if (node.tainted && !job.tolerates) return "it does not tolerate the node's taint";
   if (pool != kAny && pool != node.pool) return "it selects another pool";
   const std::vector<int>& flavors = state.workload.flavors;
-  if (!flavors.empty() && !pod.unqueued && flavors[pod.role] != flavorOn(moment.world, job.queue, pod.node))
-    return "its Workload was granted another flavor";
+  if (!flavors.empty() && flavors[pod.role] != moment.flavorOf(pod)) return "its Workload was granted another flavor";
   for (const PodLife* other : state.running) {
     if (other == &pod) continue;
     if (job.onePerNode && other->node == pod.node) return "its anti-affinity excludes " + other->name;

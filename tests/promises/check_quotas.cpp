@@ -11,7 +11,7 @@ namespace {
 void checkLimits(Audit& audit, const Moment& moment, int job) {
   const int queue = audit.world.jobs[job].queue;
   for (const PodLife* pod : moment.jobs[job].bound) {
-    const std::string passed = limitPassed(audit.world, moment.used, queue, flavorOn(audit.world, queue, pod->node));
+    const std::string passed = limitPassed(audit.world, moment.used, queue, moment.flavorOf(*pod));
     if (passed.empty()) continue;
     return audit.accuse(6, "a queue passes its limit", moment.at,
                         fmt::format("with {} of {}, {}", pod->name, describe(audit.world, job), passed));

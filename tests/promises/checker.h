@@ -8,6 +8,7 @@
 namespace muster::promises {
 
 struct Breach {
+  // This is 0 for a run that fails, as on a broken invariant.
   int promise = 0;
   std::string rule;
   Time at = 0;

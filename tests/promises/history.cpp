@@ -33,8 +33,8 @@ WorkloadStatus statusOf(const manifest::Value& workload) {
   const manifest::Value& status = workload["status"];
   if (conditionHolds(status, "Finished")) return {};
   if (!conditionHolds(status, "QuotaReserved")) {
-    const bool waits = workload["spec"]["active"].boolean(true) && status["requeueState"].isNull();
-    return {waits ? Stage::Waiting : Stage::Idle};
+    if (!workload["spec"]["active"].boolean(true)) return {};
+    return {status["requeueState"].isNull() ? Stage::Waiting : Stage::MayBackOff};
   }
   WorkloadStatus result{conditionHolds(status, "Evicted") ? Stage::Evicting : Stage::Admitted};
   for (const manifest::Value& podSet : status["admission"]["podSetAssignments"].items())
@@ -154,14 +154,19 @@ class Observer {
       PodLife& pod = history_.pods[event.pod->serial];
       pod.end = endFor(event.reason.view());
       pod.message = event.message.str();
-      // A stray may evict or be evicted as unqueued work, and so not by its job's rules.
-      if (pod.stray || pod.message.contains("-stray")) continue;
-      if (pod.end == PodLife::End::Displaced) pod.claimant = jobIn(pod.message, pod.job);
+      if (pod.end == PodLife::End::Displaced) pod.claimant = claimantOf(pod);
     }
     return std::move(history_);
   }
 
  private:
+  // A stray may evict or be evicted as unqueued work, and so not by its job's rules.
+  int claimantOf(const PodLife& victim) const {
+    const int job = jobIn(victim.message, victim.job);
+    if (job == kAny || victim.stray || victim.message.contains("-stray")) return kAny;
+    return world_.jobs[job].form == JobSpec::Form::BareWorkload ? kAny : job;
+  }
+
   void notePod(const sim::SimPod& pod, Frame& frame) {
     if (pod.serial == history_.pods.size()) history_.pods.push_back(newLife(pod.pod.name, frame.at));
     PodLife& life = history_.pods[pod.serial];

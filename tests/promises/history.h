@@ -35,12 +35,14 @@ struct PodLife {
 
 // A Kueue Workload's status.
 struct WorkloadStatus {
-  // A workload is idle while it is finished, deactivated or backing off, or does not exist.
-  enum class Stage { Idle, Waiting, Admitted, Evicting };
+  // A workload is idle while it is finished or deactivated, or does not exist. After a timeout it may be backing off.
+  enum class Stage { Idle, MayBackOff, Waiting, Admitted, Evicting };
 
   Stage stage = Stage::Idle;
   // These are the flavors of its roles, while it has quota.
   std::vector<int> flavors;
+
+  bool wantsQuota() const { return stage == Stage::MayBackOff || stage == Stage::Waiting; }
 };
 
 // What muster says about a job that waits.

@@ -32,12 +32,12 @@ Moment::Moment(const World& played, const History& history, size_t index)
   for (int node = 0; node < std::ssize(room_); ++node) {
     if (isUsable(node)) room_[node] = {world.nodes[node].gpus, kNodeCpus};
   }
-  for (const PodLife& pod : history.pods) {
-    if (pod.created <= at) add(pod);
-  }
   for (const auto& [job, status] : frame.workloads) {
     jobs[job].workload = status;
     chargeGrant(job);
+  }
+  for (const PodLife& pod : history.pods) {
+    if (pod.created <= at) add(pod);
   }
 }
 
@@ -59,12 +59,14 @@ void Moment::add(const PodLife& pod) {
   }
   if (pod.left <= at) return;
   (pod.stopped > at ? job.running : job.terminating).push_back(&pod);
-  const int flavor = flavorOn(world, spec.queue, pod.node);
-  const bool granted = frame.workloads.contains(pod.job) && !frame.workloads.at(pod.job).flavors.empty();
+  const int flavor = flavorOf(pod);
+  const bool granted = !job.workload.flavors.empty();
   // A stray that outlives its Workload's quota names no queue either.
   if (pod.stopped > at && !pod.unqueued && (granted || !pod.stray)) used[spec.queue][flavor] += pod.gpus;
   if (pod.stray) charged[kDefaultQueue][0] += pod.gpus;
-  if (pod.stray || !granted) charged[spec.queue][flavor] += pod.gpus;
+  // A terminating pod may be left from an earlier grant.
+  const bool leftOver = pod.stopped <= at && job.workload.stage == WorkloadStatus::Stage::Admitted;
+  if (pod.stray || !granted || leftOver) charged[spec.queue][flavor] += pod.gpus;
   room_[pod.node].gpus -= pod.gpus;
   room_[pod.node].cpus -= spec.roles[pod.role].cpus;
 }
@@ -76,9 +78,12 @@ void Moment::chargeGrant(int job) {
     charged[spec.queue][flavors[role]] += spec.roles[role].count * spec.roles[role].gpus;
 }
 
-bool Moment::wants(int job) const {
-  return !jobs[job].pending.empty() || jobs[job].workload.stage == WorkloadStatus::Stage::Waiting;
+int Moment::flavorOf(const PodLife& pod) const {
+  const std::vector<int>& granted = jobs[pod.job].workload.flavors;
+  return pod.stray && !granted.empty() ? granted[0] : flavorOn(world, world.jobs[pod.job].queue, pod.node);
 }
+
+bool Moment::wants(int job) const { return !jobs[job].pending.empty() || jobs[job].workload.wantsQuota(); }
 
 bool Moment::lacksMinimum(int job) const {
   const JobSpec& spec = world.jobs[job];
@@ -137,14 +142,13 @@ bool Moment::mayWaitInOrder(int job) const {
   if (own.family != Family::Kueue) return false;
   return std::ranges::any_of(frame.workloads, [&](const auto& entry) {
     const QueueSpec& queue = world.queueOf(entry.first);
-    return entry.first != job && entry.second.stage == WorkloadStatus::Stage::Waiting && queue.strict &&
-           queue.group == own.group;
+    return entry.first != job && entry.second.wantsQuota() && queue.strict && queue.group == own.group;
   });
 }
 
 void Moment::takeOutGpus(const PodLife& pod, Trial& trial) const {
   const int queue = world.jobs[pod.job].queue;
-  trial.load[queue][flavorOn(world, queue, pod.node)] -= pod.gpus;
+  trial.load[queue][flavorOf(pod)] -= pod.gpus;
   if (isUsable(pod.node)) trial.room[pod.node].gpus += pod.gpus;
 }
 

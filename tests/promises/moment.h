@@ -31,6 +31,8 @@ class Moment {
  public:
   Moment(const World& played, const History& history, size_t index);
 
+  // A pod counts in the flavor of its node. A stray has no selector for that, and counts in its Workload's flavor.
+  int flavorOf(const PodLife& pod) const;
   // The job has a pending pod or a waiting Workload.
   bool wants(int job) const;
   // The job could start some day, and wants pods for its minimum.

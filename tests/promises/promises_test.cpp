@@ -96,13 +96,14 @@ class Tally {
   void add(const World& world, unsigned seed, const Verdict& verdict) {
     for (const auto& [what, count] : verdict.coverage) coverage_[what] += count;
     for (const Breach& breach : verdict.breaches) {
-      const std::string rule = fmt::format("promise {}: {}", breach.promise, breach.rule);
-      std::vector<unsigned>& seeds = seedsByRule_[breach.promise > 0 ? rule : breach.rule];
+      const std::string rule =
+          breach.promise > 0 ? fmt::format("promise {}: {}", breach.promise, breach.rule) : breach.rule;
+      std::vector<unsigned>& seeds = seedsByRule_[rule];
       if (!seeds.empty() && seeds.back() == seed) continue;
       seeds.push_back(seed);
       if (seeds.size() > kExamplesOfEachRule) continue;
-      ADD_FAILURE() << fmt::format("seed {}, {}\n  at {}: {}\n  {}", seed, breach.promise > 0 ? rule : breach.rule,
-                                   formatDuration(breach.at), breach.facts, replayOf(world, seed));
+      const std::string when = breach.promise > 0 ? fmt::format("at {}: ", formatDuration(breach.at)) : "";
+      ADD_FAILURE() << fmt::format("seed {}, {}\n  {}{}\n  {}", seed, rule, when, breach.facts, replayOf(world, seed));
     }
   }
 
