@@ -29,8 +29,8 @@ void Pods::sendBind(TrackedPod& record, Time now) {
 void Pods::sendDueBinds() {
   for (; bindsAllowed_ > 0 && !unsentBinds_.empty(); unsentBinds_.pop_front()) {
     const PodHandle& record = unsentBinds_.front();
-    // While it waited, it was deleted or someone else bound it.
-    if (record->removed || !record->bindAssumed) continue;
+    // While its bind waited, the pod was deleted or someone else bound it.
+    if (record->removed() || !record->bindAssumed) continue;
     --bindsAllowed_;
     outbox_.send(Bind{record->ref(), record->pod.node, record->pod.started, record->pod.gpus},
                  [this, record](WriteOutcome outcome, std::string_view detail) {
@@ -47,15 +47,17 @@ void Pods::takeBack(TrackedPod& record, std::string_view reason, Time now) {
   unassume(record);
 }
 
-// False if the pod is gone, or was seen to be bound.
+// The result is false if the pod is gone, or was seen to be bound.
 bool Pods::unassume(TrackedPod& record) {
-  if (record.removed || !std::exchange(record.bindAssumed, false)) return false;
+  if (record.removed() || !record.bindAssumed) return false;
+  record.bindAssumed = false;
   dialect::Pod& pod = record.pod;
   pod.node = {};
   pod.started = 0;
   pod.boundByMuster = false;
   pod.gpus.clear();
-  if (std::exchange(record.evictionAssumed, false)) pod.goneBy = kNever;
+  if (record.evictionAssumed) pod.goneBy = kNever;
+  record.evictionAssumed = false;
   agenda_.touch(record);
   return true;
 }
@@ -65,7 +67,7 @@ void Pods::settleBind(TrackedPod& record, WriteOutcome outcome, std::string_view
   if (outcome == WriteOutcome::Done) {
     return outbox_.eventLater([bound = record.shared_from_this()]() -> Event {
       const dialect::Pod& pod = bound->pod;
-      return {bound->ref(), false, "Scheduled",
+      return {bound->ref(), /*warning=*/false, "Scheduled",
               fmt::format("Successfully assigned {}/{} to {}", pod.namespaceName.view(), pod.name, pod.node.view())};
     });
   }
@@ -80,10 +82,9 @@ void Pods::settleBind(TrackedPod& record, WriteOutcome outcome, std::string_view
 void Pods::nominate(const model::Nomination& nomination) {
   if (byId_[nomination.pod] == nullptr) return;
   TrackedPod& record = byId(nomination.pod);
-  if (!record.pod.node.empty()) return;
-  if (std::exchange(record.nominatedNode, nomination.node) != nomination.node) {
-    outbox_.send(Nominate{record.ref(), nomination.node});
-  }
+  if (!record.pod.node.empty() || record.nominatedNode == nomination.node) return;
+  record.nominatedNode = nomination.node;
+  outbox_.send(Nominate{record.ref(), nomination.node});
 }
 
 }  // namespace muster::control

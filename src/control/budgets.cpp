@@ -37,9 +37,9 @@ void Budgets::count(TrackedPod& record) {
     touch(*budget);
   }
   record.budgets.clear();
-  const Presence presence = record.currentPresence();
-  const bool counts = presence == Presence::Waiting || presence == Presence::Placed;
-  record.countedHealthy = presence == Presence::Placed && record.pod.phase == dialect::PodPhase::Running;
+  const Whereabouts whereabouts = record.currentWhereabouts();
+  const bool counts = whereabouts == Whereabouts::Waiting || whereabouts == Whereabouts::Placed;
+  record.countedHealthy = whereabouts == Whereabouts::Placed && record.pod.phase == dialect::PodPhase::Running;
   const auto budgets = byNamespace_.find(record.pod.namespaceName);
   if (!counts || budgets == byNamespace_.end()) return;
   static const model::Labels kUnlabelled;

@@ -66,7 +66,7 @@ bool Confinement::permits(const Report& report) const {
   // The events of the brakes are about muster's own ConfigMap.
   if (subject.kind->name == "ConfigMap") return true;
   // These queues are shared with the scheduler of the rest, and muster's figures would be of its own part only.
-  const bool shared = subject.kind->role == Role::KaiQueue || subject.kind->role == Role::VolcanoQueue;
+  const bool shared = subject.kind->role == Role::Queue;
   return !shared && coversObject(subject);
 }
 

@@ -58,7 +58,7 @@ Evictions::GangLoss Evictions::planLoss(const model::Eviction& eviction) {
 
   GangLoss loss{.eviction = eviction};
   const auto guarded = [](const PodHandle& victim) { return !victim->budgets.empty(); };
-  const auto staysOn = [](const TrackedPod* pod) { return pod->currentPresence() == Presence::Placed; };
+  const auto staysOn = [](const TrackedPod* pod) { return pod->currentWhereabouts() == Whereabouts::Placed; };
   for (Removal& removal : byJob) {
     if (removal.job && std::ranges::none_of(removal.job->pods, staysOn)) {
       removal.guarded = std::ranges::any_of(removal.victims, guarded);
@@ -186,7 +186,7 @@ void Evictions::announce(const GangLoss& loss, const TrackedPod& victim) {
 }
 
 bool Evictions::spare(TrackedPod& victim) {
-  if (victim.removed || !victim.evictionAssumed) return false;
+  if (victim.removed() || !victim.evictionAssumed) return false;
   victim.evictionAssumed = false;
   victim.pod.goneBy = kNever;
   agenda_.touch(victim);
@@ -242,14 +242,14 @@ void Evictions::advance(const std::shared_ptr<Suspension>& suspension) {
   const bool resumedByOthers = suspension->seen && !job.owner->suspended;
   if (now_ >= patienceEnds && !resumedByOthers) {
     for (const PodHandle& victim : std::exchange(suspension->victims, {})) {
-      if (!victim->removed && victim->evictionAssumed) evict(suspension->loss, victim, Budgeting::Override, {});
+      if (!victim->removed() && victim->evictionAssumed) evict(suspension->loss, victim, Budgeting::Override, {});
     }
   }
   Time clearAt = suspension->resumeAgainAt;
   for (const TrackedPod* record : job.pods) {
-    const Presence presence = record->currentPresence();
-    if (resumedByOthers || presence == Presence::Absent || presence == Presence::Finished) continue;
-    const bool deleted = presence == Presence::Leaving && !record->evictionAssumed;
+    const Whereabouts whereabouts = record->currentWhereabouts();
+    if (resumedByOthers || whereabouts == Whereabouts::Absent || whereabouts == Whereabouts::Finished) continue;
+    const bool deleted = whereabouts == Whereabouts::Leaving && !record->evictionAssumed;
     clearAt = std::max(clearAt, deleted ? record->pod.goneBy : patienceEnds);
   }
   if (clearAt > now_) {

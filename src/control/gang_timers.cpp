@@ -1,9 +1,9 @@
 #include "control/gang_timers.h"
 
 #include <algorithm>
-#include <array>
+#include <ranges>
+#include <tuple>
 
-#include "base/error.h"
 #include "dialect/core/fields.h"
 
 namespace muster::control {
@@ -11,49 +11,42 @@ namespace {
 
 using manifest::Value;
 
-// In the order of dialect::Dialect.
-constexpr std::array<std::string_view, 5> kTimedDialects{"core", "kai", "volcano", "coscheduling", "kueue"};
-// Of each sort, so that they fit in a ConfigMap. The rest start afresh.
+// So many of each sort are saved, so that they fit in a ConfigMap. The rest start afresh.
 constexpr size_t kMostSavedTimers = 500;
+constexpr size_t kMostSavedLeaves = 4000;
+// A gang's evictions count against evicting it again until the last is this old, or this many gangs have later ones.
+constexpr Duration kEvictionsKeptFor = 24 * kHour;
+constexpr size_t kMostEvictedGangs = 10'000;
+constexpr int kMostCounted = 1'000'000;
 
 Value encodeTimer(const GroupKey& key, Time at) {
-  return Value::object({{"dialect", kTimedDialects[static_cast<size_t>(key.dialect)]},
-                        {"namespace", key.namespaceName.view()},
-                        {"name", key.name},
-                        {"ownerKind", key.ownerKind.view()},
-                        {"ownerUid", key.ownerUid.view()},
-                        {"at", formatMicroTimestamp(at)}});
-}
-
-GroupKey decodeTimerKey(const Value& timer) {
-  const auto* found = std::ranges::find(kTimedDialects, timer["dialect"].text());
-  if (found == kTimedDialects.end()) refuse("unknown dialect \"{:.60}\"", timer["dialect"].text());
-  return {static_cast<dialect::Dialect>(found - kTimedDialects.begin()), timer["namespace"].text(),
-          std::string(timer["name"].text()), timer["ownerKind"].text(), timer["ownerUid"].text()};
+  Value timer = dialect::encodeGroupKey(key);
+  timer.add("at", formatMicroTimestamp(at));
+  return timer;
 }
 
 }  // namespace
 
+Time GangTimers::PastEvictions::expiry() const { return std::max(delayEnds, last + kEvictionsKeptFor); }
+
 void GangTimers::remind(const Group& group) {
   if (evicted_.empty()) return;
   const auto found = evicted_.find(group.key);
-  if (found != evicted_.end()) engine_->restoreHistory(group.id, {.lastEvicted = found->second.at});
+  if (found == evicted_.end()) return;
+  engine_->restoreHistory(group.id, {.lastEvicted = found->second.last, .evictions = found->second.count});
 }
 
-void GangTimers::noteEviction(const Group& group, Time now) {
-  if (group.spec->preemptionDelay <= 0) return;
-  evicted_[group.key] = {now, now + group.spec->preemptionDelay};
-  nextExpiry_ = std::min(nextExpiry_, now + group.spec->preemptionDelay);
+void GangTimers::noteEviction(const Group& group, const model::Eviction& eviction, Time now) {
+  // The loss of a surplus does not count, and the pod that replaces a lone one is another gang.
+  const bool counts = eviction.wholeGang && !group.key.ofLonePod();
+  if (!counts && group.spec->preemptionDelay <= 0) return;
+  PastEvictions& past = evicted_[group.key];
+  past = {now, now + group.spec->preemptionDelay, past.count + (counts ? 1 : 0)};
+  nextExpiry_ = std::min(nextExpiry_, past.expiry());
   ++revision_;
 }
 
-void GangTimers::noteStale(const std::vector<std::pair<const Group*, Time>>& stale, Time now) {
-  if (nextExpiry_ <= now) {
-    boost::unordered::erase_if(evicted_, [&](const auto& entry) { return entry.second.mattersUntil <= now; });
-    nextExpiry_ = kNever;
-    for (const auto& [key, eviction] : evicted_) nextExpiry_ = std::min(nextExpiry_, eviction.mattersUntil);
-    ++revision_;
-  }
+void GangTimers::noteStale(const std::vector<std::pair<const Group*, Time>>& stale) {
   const auto same = [](const auto& is, const auto& was) {
     return is.first->key == was.first && is.second == was.second;
   };
@@ -63,44 +56,114 @@ void GangTimers::noteStale(const std::vector<std::pair<const Group*, Time>>& sta
   ++revision_;
 }
 
-void GangTimers::saveTo(Value& state) const {
-  std::vector<std::pair<const GroupKey*, Eviction>> latest;
-  latest.reserve(evicted_.size());
-  for (const auto& [key, eviction] : evicted_) latest.emplace_back(&key, eviction);
-  std::ranges::sort(latest, {}, [](const auto& entry) {
-    return std::tuple(-entry.second.mattersUntil, entry.first->namespaceName.view(),
-                      std::string_view(entry.first->name));
-  });
-  for (const auto& [key, eviction] : std::span(latest).first(std::min(latest.size(), kMostSavedTimers))) {
-    Value& timer = state.at("evictedGangs").push(encodeTimer(*key, eviction.at));
-    timer.add("until", formatMicroTimestamp(eviction.mattersUntil));
+GangTimers::Successes GangTimers::successesOf(const Group& group) const {
+  const engine::Engine& engine = engine_.untimed();
+  Successes successes;
+  for (const PodHandle& member : group.members) {
+    successes.newestMember = std::max(successes.newestMember, member->pod.created);
+    if (!member->succeeded() || member->id == model::kNone || dialect::jobCountsSuccessOf(member->pod)) continue;
+    ++successes.byLeaf[engine.gang(group.id).subgroups[engine.pod(member->id).subgroup].name];
   }
-  for (const auto& [key, since] : std::span(stale_).first(std::min(stale_.size(), kMostSavedTimers))) {
+  return successes;
+}
+
+void GangTimers::noteSuccesses(Group& group) {
+  if (!group.hasSuccessesToStore) return;
+  Successes successes = successesOf(group);
+  group.hasSuccessesToStore = !successes.byLeaf.empty();
+  if (!group.hasSuccessesToStore || group.waiting + group.placed == 0) {
+    revision_ += successes_.erase(group.serial);
+  } else if (auto& known = successes_[group.serial]; known.second != successes) {
+    known = {group.key, std::move(successes)};
+    ++revision_;
+  }
+}
+
+void GangTimers::forgetOld(Time now) {
+  // The surplus goes in batches, since each takes a sort.
+  if (evicted_.size() > 2 * kMostEvictedGangs) {
+    const auto sorted = sortedEvictions();
+    evicted_ = {sorted.begin(), sorted.begin() + kMostEvictedGangs};
+  }
+  if (nextExpiry_ > now) return;
+  boost::unordered::erase_if(evicted_, [&](const auto& entry) { return entry.second.expiry() <= now; });
+  nextExpiry_ = kNever;
+  for (const auto& [key, past] : evicted_) nextExpiry_ = std::min(nextExpiry_, past.expiry());
+  ++revision_;
+}
+
+std::vector<std::pair<GroupKey, GangTimers::PastEvictions>> GangTimers::sortedEvictions() const {
+  std::vector<std::pair<GroupKey, PastEvictions>> sorted(evicted_.begin(), evicted_.end());
+  std::ranges::sort(sorted, {}, [](const auto& entry) {
+    const GroupKey& key = entry.first;
+    return std::tuple(-entry.second.delayEnds, key.namespaceName.view(), std::string_view(key.name), key.dialect,
+                      key.ownerKind.view(), key.ownerUid.view());
+  });
+  return sorted;
+}
+
+void GangTimers::saveTo(Value& state) const {
+  const auto evicted = sortedEvictions();
+  for (const auto& [key, past] : evicted | std::views::take(kMostSavedTimers)) {
+    Value& timer = state.at("evictedGangs").push(encodeTimer(key, past.last));
+    timer.add("until", formatMicroTimestamp(past.delayEnds));
+    timer.add("evictions", past.count);
+  }
+  for (const auto& [key, since] : stale_ | std::views::take(kMostSavedTimers)) {
     state.at("staleGangs").push(encodeTimer(key, since));
+  }
+  size_t leaves = 0;
+  for (const auto& [key, successes] : successes_ | std::views::values | std::views::take(kMostSavedTimers)) {
+    if (leaves + successes.byLeaf.size() > kMostSavedLeaves) continue;
+    leaves += successes.byLeaf.size();
+    Value& stored = state.at("succeededMembers").push(encodeTimer(key, successes.newestMember));
+    for (const auto& [leaf, count] : successes.byLeaf) stored.at("leaves").add(leaf, count);
   }
 }
 
 void GangTimers::restore(const Value& state) {
   restored_ = true;
   for (const Value& timer : state["evictedGangs"].items()) {
-    const Eviction eviction{dialect::decodeTime(timer["at"], 0), dialect::decodeTime(timer["until"], 0)};
-    evicted_[decodeTimerKey(timer)] = eviction;
-    nextExpiry_ = std::min(nextExpiry_, eviction.mattersUntil);
+    const PastEvictions past{dialect::decodeTime(timer["at"], 0), dialect::decodeTime(timer["until"], 0),
+                             std::min(dialect::decodeCount(timer["evictions"], "evictions", 1), kMostCounted)};
+    evicted_[dialect::decodeGroupKey(timer)] = past;
+    nextExpiry_ = std::min(nextExpiry_, past.expiry());
   }
   for (const Value& timer : state["staleGangs"].items()) {
-    stale_.emplace_back(decodeTimerKey(timer), dialect::decodeTime(timer["at"], 0));
+    stale_.emplace_back(dialect::decodeGroupKey(timer), dialect::decodeTime(timer["at"], 0));
+  }
+  for (const Value& stored : state["succeededMembers"].items()) {
+    Successes successes{.newestMember = dialect::decodeTime(stored["at"], 0)};
+    for (const auto& [leaf, count] : stored["leaves"].members()) {
+      successes.byLeaf[leaf] = dialect::decodeCount(count, "a leaf's count", 0);
+    }
+    restoredSuccesses_.emplace_back(dialect::decodeGroupKey(stored), std::move(successes));
   }
 }
 
+std::vector<std::string> GangTimers::missingSuccesses(const Group& group) const {
+  const auto stored = std::ranges::find(restoredSuccesses_, group.key, &std::pair<GroupKey, Successes>::first);
+  const auto ofSameRun = [&](const PodHandle& member) { return member->pod.created <= stored->second.newestMember; };
+  if (stored == restoredSuccesses_.end() || std::ranges::none_of(group.members, ofSameRun)) return {};
+  std::vector<std::string> missing;
+  Successes present = successesOf(group);
+  for (const auto& [leaf, count] : stored->second.byLeaf) {
+    missing.insert(missing.end(), std::max(std::min(count, group.minimumPods) - present.byLeaf[leaf], 0), leaf);
+  }
+  return missing;
+}
+
 void GangTimers::applyRestored(const std::function<const Group*(const GroupKey&)>& find) {
-  if (!std::exchange(restored_, false)) return;
-  for (const auto& [key, eviction] : evicted_) {
+  if (!restored_) return;
+  restored_ = false;
+  restoredSuccesses_.clear();
+  for (const auto& [key, past] : evicted_) {
     if (const Group* group = find(key); group != nullptr && group->id != model::kNone) remind(*group);
   }
   for (const auto& [key, since] : stale_) {
     const Group* group = find(key);
     if (group == nullptr || group->id == model::kNone) continue;
-    // With a member that started later, it may have been whole meanwhile.
+    // With a member that started later, the gang may have been whole meanwhile.
     const auto startedLater = [at = since](const PodHandle& member) { return member->pod.started > at; };
     if (std::ranges::none_of(group->members, startedLater)) engine_->restoreHistory(group->id, {.shortSince = since});
   }

@@ -1,41 +1,67 @@
 #pragma once
 
 #include <functional>
+#include <map>
+#include <string>
 
 #include "control/records.h"
 #include "control/timed_engine.h"
 
 namespace muster::control {
 
-// When each gang was last evicted, for its preemption delay, and since when it has been stale. The engine forgets both
-// with the gang, and at a restart.
+// This keeps what no object in the cluster says about a gang, so that it survives a restart: its evictions, since when
+// it has been stale, and its members that succeeded. The evictions outlive the gang too.
 class GangTimers {
  public:
+  // The members that have succeeded, apart from those that a Job's status counts.
+  struct Successes {
+    // The newest member was created then. If none is that old any more, the group has begun another run.
+    Time newestMember = 0;
+    std::map<std::string, int> byLeaf;
+
+    bool operator==(const Successes&) const = default;
+  };
+
   explicit GangTimers(TimedEngine& engine) : engine_(engine) {}
 
-  // For a group that has just got its gang.
+  // Call this for a group that has just got its gang.
   void remind(const Group& group);
-  void noteEviction(const Group& group, Time now);
-  // Replaces all the groups that are stale.
-  void noteStale(const std::vector<std::pair<const Group*, Time>>& stale, Time now);
+  void noteEviction(const Group& group, const model::Eviction& eviction, Time now);
+  // This replaces all the groups that are stale.
+  void noteStale(const std::vector<std::pair<const Group*, Time>>& stale);
+  // Call this for each group whose members have changed.
+  void noteSuccesses(Group& group);
+  void forgetOld(Time now);
 
   // The revision grows whenever what is saved changes.
   void saveTo(manifest::Value& state) const;
   uint64_t revision() const { return revision_; }
-  // Throws InputError. The timers reach the engine through applyRestored(), once the groups have their members.
+  // This throws InputError. The timers reach the engine through applyRestored(), once the groups have their members.
   void restore(const manifest::Value& state);
+  // Until then, this gives the leaves of the group's stored successes that no member stands for, once for each.
+  std::vector<std::string> missingSuccesses(const Group& group) const;
+  const std::vector<std::pair<GroupKey, Successes>>& restoredSuccesses() const { return restoredSuccesses_; }
   void applyRestored(const std::function<const Group*(const GroupKey&)>& find);
 
  private:
-  struct Eviction {
-    Time at = 0;
-    // The end of the delay.
-    Time mattersUntil = 0;
+  struct PastEvictions {
+    Time last = 0;
+    Time delayEnds = 0;
+    int count = 0;
+
+    Time expiry() const;
   };
 
+  Successes successesOf(const Group& group) const;
+  // The first are those whose delay ends last.
+  std::vector<std::pair<GroupKey, PastEvictions>> sortedEvictions() const;
+
   TimedEngine& engine_;
-  HashMap<GroupKey, Eviction> evicted_;
+  HashMap<GroupKey, PastEvictions> evicted_;
   std::vector<std::pair<GroupKey, Time>> stale_;
+  // These are by the serial of the group.
+  std::map<uint64_t, std::pair<GroupKey, Successes>> successes_;
+  std::vector<std::pair<GroupKey, Successes>> restoredSuccesses_;
   Time nextExpiry_ = kNever;
   bool restored_ = false;
   uint64_t revision_ = 0;

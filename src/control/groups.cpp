@@ -2,32 +2,25 @@
 
 #include <algorithm>
 
-#include "base/error.h"
 #include "control/attachments.h"
 #include "control/owners.h"
-#include "dialect/core/fields.h"
-#include "dialect/kai/kai.h"
 
 namespace muster::control {
 namespace {
 
-using dialect::Dialect;
 using dialect::GroupSpec;
 using model::Blocker;
 
-std::unique_ptr<Leaves> indexLeaves(const dialect::Shape& shape) {
-  if (shape.subgroups.size() == 1) return nullptr;
-  auto leaves = std::make_unique<Leaves>(Leaves{.subgroups = shape.subgroups});
-  std::vector<bool> inner(shape.subgroups.size());
-  for (size_t index = 1; index < inner.size(); ++index) inner[shape.subgroups[index].parent] = true;
-  for (const dialect::LeafPattern& pattern : shape.patterns) inner[pattern.leaf.parent] = true;
-  for (size_t index = 1; index < inner.size(); ++index) {
-    if (!inner[index]) leaves->byName.emplace(shape.subgroups[index].name, index);
-  }
-  return leaves;
+// The result is the name if the group no longer has such a leaf.
+dialect::LeafOrName leafNamed(const std::vector<dialect::SubgroupSpec>& subgroups, const Symbol& name) {
+  const auto found = std::ranges::find(subgroups, name.view(), &dialect::SubgroupSpec::name);
+  const int index = static_cast<int>(found - subgroups.begin());
+  if (found == subgroups.end() || std::ranges::count(subgroups, index, &dialect::SubgroupSpec::parent) > 0)
+    return name.str();
+  return index;
 }
 
-// The object that a user would edit to mend the group.
+// A user would edit this object to mend the group.
 std::optional<ObjectRef> definingObject(const Group& group) {
   if (group.object) return group.object->ref;
   if (group.definer == nullptr) return std::nullopt;
@@ -40,20 +33,15 @@ std::optional<ObjectRef> definingObject(const Group& group) {
 }  // namespace
 
 Groups::Groups(const Options& options, TimedEngine& engine, Agenda& agenda, Outbox& outbox, const Brakes& brakes,
-               const Priorities& priorities, const QueueIndex& queues, const Topologies& topologies,
-               Attachments& attachments, QuotaCheck quotaCheck)
+               const dialect::Directories& directories, Attachments& attachments, QuotaCheck quotaCheck)
     : requireQueue_(options.requireQueue),
       engine_(engine),
       agenda_(agenda),
       outbox_(outbox),
       brakes_(brakes),
-      priorities_(priorities),
-      queues_(queues),
-      topologies_(topologies),
+      directories_(directories),
       attachments_(attachments),
-      quotaCheck_(std::move(quotaCheck)),
-      undefinedSpec_(std::make_shared<GroupSpec>()),
-      lastSpec_(undefinedSpec_) {}
+      quotaCheck_(std::move(quotaCheck)) {}
 
 Group* Groups::find(const GroupKey& key) const {
   const auto found = groups_.find(key);
@@ -72,8 +60,15 @@ Group& Groups::groupFor(const GroupKey& key) {
   return *group;
 }
 
+void Groups::setGang(Group& group, model::GangId id) {
+  group.id = id;
+  if (id >= std::ssize(byGang_)) byGang_.resize(id + 1);
+  byGang_[id] = &group;
+}
+
 void Groups::touch(Group& group) {
-  if (!std::exchange(group.touched, true)) touched_.push_back(group.shared_from_this());
+  if (!group.touched) touched_.push_back(group.shared_from_this());
+  group.touched = true;
 }
 
 void Groups::markStale(Group& group) {
@@ -81,15 +76,16 @@ void Groups::markStale(Group& group) {
   touch(group);
 }
 
-Group& Groups::define(const GroupKey& key, ObjectRef ref, std::optional<GroupSpec> spec, std::string_view problem) {
-  Group& group = groupFor(key);
+Group& Groups::define(ObjectRef ref, std::optional<GroupSpec> spec, std::string_view problem) {
+  Group& group = groupFor(podGroupKey(ref));
   if (!group.object || group.object->ref.uid != ref.uid) {
     group.object = std::make_unique<StatusHolder>(StatusHolder{.ref = std::move(ref)});
     markStale(group);
   } else if (spec && group.malformed.empty()) {
     spec->created = group.created;
   }
-  if (std::exchange(group.malformed, problem).view() != problem) markStale(group);
+  if (group.malformed.view() != problem) markStale(group);
+  group.malformed = problem;
   if (spec) setSpec(group, std::move(*spec));
   return group;
 }
@@ -103,8 +99,8 @@ void Groups::undefine(const GroupKey& key) {
 }
 
 void Groups::setSpec(Group& group, GroupSpec spec) {
-  const Time created = std::exchange(spec.created, 0);
-  if (std::exchange(group.created, created) != created) markStale(group);
+  if (group.created != spec.created) markStale(group);
+  group.created = std::exchange(spec.created, 0);
   if (*group.spec == spec) return;
   if (!spec.notice.empty() && spec.notice != group.spec->notice) {
     if (const auto object = definingObject(group)) outbox_.problem(*object, spec.notice);
@@ -127,8 +123,7 @@ void Groups::lookUpAllAgain() {
 
 void Groups::forgetPodPriorities() {
   for (const auto& [key, group] : groups_) {
-    group->podPriority.reset();
-    group->podsMayPreempt = true;
+    group->memberPriority = {};
     for (const PodHandle& member : group->members) agenda_.regroup(*member);
   }
 }
@@ -137,30 +132,23 @@ Group& Groups::join(TrackedPod& record, const GroupKey& key) {
   Group& group = groupFor(key);
   if (record.group != &group) {
     leave(record);
-    if (group.members.empty() && group.podPriority) {
-      group.podPriority.reset();
-      group.podsMayPreempt = true;
-    }
+    if (group.members.empty()) group.memberPriority = {};
+    group.remembered += record.remembered() ? 1 : 0;
     record.group = &group;
     record.memberIndex = group.members.size();
     group.members.push_back(record.shared_from_this());
   }
-  const dialect::PriorityClass priority = priorities_.of(*record.pod.spec);
-  if (record.ours && (!group.podPriority || priority.value > *group.podPriority)) {
-    group.podPriority = priority.value;
-    markStale(group);
-  }
-  if (record.ours && !priority.mayPreempt && std::exchange(group.podsMayPreempt, false)) markStale(group);
+  if (record.ours && group.memberPriority.add(directories_.priorities.of(*record.pod.spec))) markStale(group);
   return group;
 }
 
 void Groups::leave(TrackedPod& record) {
   Group* group = record.group;
   if (group == nullptr) return;
-  group->waiting -= record.presence == Presence::Waiting ? 1 : 0;
-  group->placed -= record.presence == Presence::Placed ? 1 : 0;
-  group->remembered -= std::exchange(record.remembered, false) ? 1 : 0;
-  record.presence = Presence::Absent;
+  group->waiting -= record.whereabouts == Whereabouts::Waiting ? 1 : 0;
+  group->placed -= record.whereabouts == Whereabouts::Placed ? 1 : 0;
+  group->remembered -= record.remembered() ? 1 : 0;
+  record.whereabouts = Whereabouts::Absent;
   record.group = nullptr;
   if (group->definer == &record) group->definer = nullptr;
   group->members.back()->memberIndex = record.memberIndex;
@@ -172,36 +160,36 @@ void Groups::leave(TrackedPod& record) {
 void Groups::count(TrackedPod& record) {
   if (record.group == nullptr) return;
   Group& group = *record.group;
-  const Presence now = record.ours ? record.currentPresence() : Presence::Absent;
-  const Presence before = std::exchange(record.presence, now);
-  group.waiting += int{now == Presence::Waiting} - int{before == Presence::Waiting};
-  group.placed += int{now == Presence::Placed} - int{before == Presence::Placed};
+  const Whereabouts now = record.ours ? record.currentWhereabouts() : Whereabouts::Absent;
+  const Whereabouts before = std::exchange(record.whereabouts, now);
+  group.waiting += int{now == Whereabouts::Waiting} - int{before == Whereabouts::Waiting};
+  group.placed += int{now == Whereabouts::Placed} - int{before == Whereabouts::Placed};
   touch(group);
 }
 
 void Groups::commit() {
   for (const model::GangId id : engine_.untimed().takeReshapedWorkloads()) {
-    if (const auto found = linked_.find(id); found != linked_.end()) markStale(*found->second);
+    if (Group* group = groupOf(id)) markStale(*group);
   }
   if (!std::ranges::is_sorted(touched_, {}, &Group::serial)) std::ranges::sort(touched_, {}, &Group::serial);
   for (const GroupHandle& group : touched_) {
-    if (std::exchange(group->stale, false)) rebuild(*group);
+    if (group->stale) rebuild(*group);
   }
 }
 
 void Groups::rebuild(Group& group) {
-  if (group.key.dialect == Dialect::Kueue) return adoptWorkload(group);
+  group.stale = false;
+  if (group.key.ofWorkload()) return adoptWorkload(group);
   const bool reshaped = std::exchange(group.reshaped, false);
-  if (reshaped) group.leaves = indexLeaves(group.spec->shape);
+  const dialect::Shape& shape = group.spec->shape;
+  if (reshaped) group.leaves = shape.subgroups.size() > 1 ? std::make_unique<dialect::Leaves>(shape) : nullptr;
   const auto forMembers = [&] {
-    return std::tuple(group.nodes, group.preemptible, group.obstacle.empty(), group.queue.empty());
+    return std::tuple(group.nodes, group.shielded, group.obstacle.empty(), group.queue.empty());
   };
   const auto before = forMembers();
   model::Gang gang = gangOf(group);
   if (group.id == model::kNone) {
-    group.id = engine_->addGang(std::move(gang));
-    if (group.id >= std::ssize(byGang_)) byGang_.resize(group.id + 1);
-    byGang_[group.id] = &group;
+    setGang(group, engine_->addGang(std::move(gang)));
     timers_.remind(group);
   } else {
     engine_->updateGang(group.id, std::move(gang));
@@ -211,130 +199,64 @@ void Groups::rebuild(Group& group) {
 }
 
 model::Gang Groups::gangOf(Group& group) {
-  const GroupSpec& spec = *group.spec;
-  group.queue = queues_.resolve(spec.queue, group.key.namespaceName);
-  const bool inKaiQueue = spec.queue.dialect == Dialect::Kai && !group.queue.empty();
-  model::Gang gang{.name = fmt::format("{}/{}", group.key.namespaceName.view(), group.key.name),
-                   .subgroups = {},
-                   .queue = group.queue,
-                   .created = group.created,
-                   .preemptionDelay = spec.preemptionDelay,
-                   .releaseWhenShortFor = inKaiQueue ? spec.stalenessGrace : kNever};
-  applyPriority(group, inKaiQueue, gang);
-  group.preemptible = spec.preemptible.value_or(!inKaiQueue || gang.priority < dialect::kai::kNonPreemptiblePriority);
-  // Elsewhere there may be no quota to run within, so its pods are only kept from eviction.
-  gang.preemptible = group.preemptible || !inKaiQueue;
-  group.nodes = restrictionOf(group, inKaiQueue);
-
-  std::string fault = spec.obstacle;
-  int64_t minimum = 0;
-  for (const dialect::SubgroupSpec& subgroup : group.subgroups()) {
-    gang.subgroups.push_back({subgroup.name, subgroup.parent, subgroup.minPods, subgroup.minChildren});
-    minimum += subgroup.minPods;
-    try {
-      gang.subgroups.back().topology =
-          subgroup.exclusiveLabel.empty()
-              ? topologies_.resolve(subgroup.topology)
-              : model::TopologyConstraint{.levels = {subgroup.exclusiveLabel}, .required = 0, .exclusive = true};
-    } catch (const InputError& error) {
-      if (fault.empty()) fault = error.what();
-    }
-  }
-  gang.templates = spec.shape.templates;
+  dialect::TranslatedGang translated =
+      dialect::translateGang(group.key, *group.spec, group.subgroups(), group.memberPriority, directories_);
+  model::Gang& gang = translated.gang;
+  gang.created = group.created;
+  group.queue = gang.queue;
+  group.minimumPods = translated.minimumPods;
+  group.preemptible = translated.preemptible;
+  group.shielded = translated.shielded;
+  setRestriction(group, std::move(translated.nodes));
+  setObstacle(group, translated.fault, gang);
   for (size_t at = 0; at < gang.templates.size(); ++at) {
+    const dialect::PodSpec& spec = group.spec->shape.templateSpecs[at];
+    if (!spec.usesAttachments()) continue;
     model::SharedNeeds& needs = gang.templates[at].needs;
-    if (group.nodes) needs = group.nodes->applyTo(*needs);
-    if (!spec.shape.templateSpecs[at].usesAttachments()) continue;
-    needs = attachments_.resolveTemplate(group.key.namespaceName, spec.shape.templateSpecs[at], needs).needs;
+    needs = attachments_.resolveTemplate(group.key.namespaceName, spec, needs).needs;
     withAttachments_.emplace(group.serial, group.key);
   }
-  group.minimumPods = static_cast<int>(std::min<int64_t>(minimum, std::numeric_limits<int>::max()));
+  return std::move(gang);
+}
 
+void Groups::setObstacle(Group& group, const std::string& fault, model::Gang& gang) {
   const Symbol before = group.obstacle;
   gang.frozen = true;
   group.blocker = Blocker::Constraint;
-  if (!group.automatic() && !group.object) {
+  if (!group.key.automatic() && !group.object) {
     group.obstacle = fmt::format("waiting for PodGroup {}, which does not exist", gang.name);
     group.blocker = Blocker::MissingMembers;
   } else if (!group.malformed.empty()) {
     group.obstacle = fmt::format("PodGroup {} is invalid: {}", gang.name, group.malformed.view());
   } else if (!fault.empty()) {
-    group.obstacle = group.automatic() ? fault : fmt::format("PodGroup {}: {}", gang.name, fault);
+    group.obstacle = group.key.automatic() ? fault : fmt::format("PodGroup {}: {}", gang.name, fault);
     const auto object = group.obstacle != before ? definingObject(group) : std::nullopt;
     if (object) outbox_.problem(*object, fault);
   } else {
     gang.frozen = false;
-    group.obstacle = queueObstacle(group.queue);
+    group.obstacle = directories_.queues.obstacleOf(group.queue);
     group.blocker = group.obstacle.empty() ? Blocker::None : Blocker::Queue;
   }
-  return gang;
 }
 
-void Groups::applyPriority(const Group& group, bool inKaiQueue, model::Gang& gang) const {
-  const dialect::PriorityClass* named = priorities_.find(group.spec->priorityClass);
-  if (inKaiQueue) {
-    for (const Symbol& name : group.spec->kaiPriorityClasses) {
-      if (named == nullptr) named = priorities_.find(name);
-    }
-    if (named == nullptr) named = priorities_.globalDefault();
-  }
-  const int fallback = inKaiQueue ? dialect::kai::kDefaultPriority : group.podPriority.value_or(0);
-  gang.priority = named != nullptr ? named->value : fallback;
-  gang.mayPreempt = group.podsMayPreempt && (named == nullptr || named->mayPreempt);
-  gang.critical = group.podPriority.value_or(0) >= kCriticalPriority;
-}
-
-std::string Groups::queueObstacle(const Symbol& id) const {
-  if (id.empty()) return {};
-  const QueueEntry* queue = queues_.find(id);
-  if (queue == nullptr) return fmt::format("queue \"{}\" does not exist", queueNameOf(id));
-  return queue->problem.empty() ? "" : fmt::format("queue \"{}\" is invalid: {}", queueNameOf(id), queue->problem);
-}
-
-std::shared_ptr<const dialect::NodeRestriction> Groups::restrictionOf(const Group& group, bool inKaiQueue) {
-  const QueueEntry* queue = queues_.find(group.queue);
-  dialect::NodeRestriction nodes = queue != nullptr ? queue->spec.nodes : dialect::NodeRestriction();
-  if (inKaiQueue || !group.spec->nodePool.empty()) {
-    nodes.required.push_back(dialect::kai::nodePoolRequirement(group.spec->nodePool));
-  }
-  if (nodes.empty()) return nullptr;
-  if (group.nodes && *group.nodes == nodes) return group.nodes;
+void Groups::setRestriction(Group& group, dialect::NodeRestriction nodes) {
+  if (nodes.empty()) return group.nodes.reset();
+  if (group.nodes && *group.nodes == nodes) return;
   if (!lastRestriction_ || *lastRestriction_ != nodes) {
     lastRestriction_ = std::make_shared<const dialect::NodeRestriction>(std::move(nodes));
   }
-  return lastRestriction_;
+  group.nodes = lastRestriction_;
 }
 
-std::optional<int> Groups::patternLeaf(Group& group, const dialect::Pod& pod) {
-  if (!pod.labels) return std::nullopt;
-  for (const dialect::LeafPattern& pattern : group.spec->shape.patterns) {
-    if (!model::matches(pattern.selector, *pod.labels)) continue;
-    dialect::SubgroupSpec leaf = pattern.leaf;
-    leaf.name += '/';
-    for (const Symbol& key : pattern.keys) leaf.name += fmt::format("{}/", dialect::labelOf(pod, key.view()));
-    leaf.name.pop_back();
-    const auto [found, added] = group.leaves->byName.emplace(leaf.name, group.leaves->subgroups.size());
-    if (added) {
-      group.leaves->subgroups.push_back(std::move(leaf));
-      engine_->updateGang(group.id, gangOf(group));
-    }
-    return found->second;
-  }
-  return std::nullopt;
-}
-
-std::variant<int, std::string> Groups::leafOf(const TrackedPod& record) {
+dialect::LeafOrName Groups::leafOf(const TrackedPod& record) {
   Group& group = *record.group;
-  if (group.key.dialect == Dialect::Kueue) return leafInWorkload(record);
-  const dialect::Shape& shape = group.spec->shape;
-  if (shape.leafOf == nullptr) return 0;
-  if (const auto leaf = patternLeaf(group, record.pod)) return *leaf;
-  std::string name = shape.leafOf(shape, record.pod);
-  if (!group.leaves && name == shape.subgroups[0].name) return 0;
-  if (!group.leaves) return name;
-  const auto found = group.leaves->byName.find(name);
-  if (found == group.leaves->byName.end()) return name;
-  return found->second;
+  if (record.storedLeaf) return leafNamed(group.subgroups(), *record.storedLeaf);
+  if (group.key.ofWorkload()) return leafInWorkload(record);
+  if (!group.leaves) return dialect::onlyLeafOf(group.spec->shape, record.pod);
+  const size_t before = group.subgroups().size();
+  dialect::LeafOrName leaf = group.leaves->leafOf(group.spec->shape, record.pod);
+  if (group.subgroups().size() != before) engine_->updateGang(group.id, gangOf(group));
+  return leaf;
 }
 
 std::vector<GroupHandle> Groups::takeTouched() {
@@ -343,13 +265,45 @@ std::vector<GroupHandle> Groups::takeTouched() {
 }
 
 void Groups::eraseIfUnused(Group& group) {
-  if (group.object || group.workload != model::kNone || !group.members.empty() || group.id == model::kNone) return;
+  if (group.object || group.linked || !group.members.empty() || group.id == model::kNone) return;
   const model::GangId gang = std::exchange(group.id, model::kNone);
-  if (group.key.dialect != Dialect::Kueue) {
+  if (!group.key.ofWorkload()) {
     engine_->removeGang(gang);
     byGang_[gang] = nullptr;
   }
   groups_.erase(group.key);
+}
+
+model::Explanation Groups::explain(const Group& group) {
+  if (!group.obstacle.empty()) return {.blocker = group.blocker, .message = group.obstacle.str()};
+  if (group.id == model::kNone) return {};
+  if (group.linked) {
+    const model::Workload& workload = engine_.untimed().workload(group.id);
+    if (!workload.grant || workload.evicting) {
+      return {.blocker = Blocker::Quota, .message = fmt::format("its Workload {} is not admitted", group.key.name)};
+    }
+  }
+  model::Explanation held = brakes_.explainGang(group.id);
+  return held.message.empty() ? engine_.untimed().explain(group.id) : held;
+}
+
+void Groups::beforeDecision() {
+  timers_.applyRestored([this](const GroupKey& key) { return find(key); });
+}
+
+// Admission keeps the history of a Workload's gang.
+void Groups::afterDecision(const model::Decisions& decisions, Time now) {
+  for (const model::Eviction& eviction : decisions.evictions) {
+    const Group* group = groupOf(eviction.gang);
+    if (group != nullptr && !group->linked) timers_.noteEviction(*group, eviction, now);
+  }
+  std::vector<std::pair<const Group*, Time>> stale;
+  for (const auto& [id, since] : engine_.untimed().staleGangs()) {
+    const Group* group = groupOf(id);
+    if (group != nullptr && !group->linked) stale.emplace_back(group, since);
+  }
+  timers_.noteStale(stale);
+  timers_.forgetOld(now);
 }
 
 }  // namespace muster::control

@@ -1,23 +1,19 @@
-// The part of Groups that puts pods in the gang of the Workload that admitted them.
+// This part of Groups puts pods in the gang of the Workload that admitted them.
+#include <algorithm>
+
 #include "control/groups.h"
-#include "dialect/core/fields.h"
-#include "dialect/kueue/names.h"
 #include "dialect/kueue/ranks.h"
 
 namespace muster::control {
-namespace {
 
-GroupKey workloadKey(const Symbol& namespaceName, const Symbol& name) {
-  return {dialect::Dialect::Kueue, namespaceName, name.str()};
-}
-
-}  // namespace
+using dialect::workloadKey;
 
 void Groups::linkWorkload(const Symbol& namespaceName, const Symbol& name, model::GangId id) {
-  Group& group = groupFor(workloadKey(namespaceName, name));
-  if (std::exchange(group.workload, id) == id) return;
-  group.id = id;
-  linked_[id] = &group;
+  Group& group = groupFor(workloadKey(namespaceName, name.view()));
+  if (group.linked && group.id == id) return;
+  if (group.linked) byGang_[group.id] = nullptr;
+  group.linked = true;
+  setGang(group, id);
   markStale(group);
   if (const auto pods = naming_.find(group.key); pods != naming_.end()) {
     for (TrackedPod* record : pods->second) agenda_.regroup(*record);
@@ -25,40 +21,53 @@ void Groups::linkWorkload(const Symbol& namespaceName, const Symbol& name, model
 }
 
 void Groups::unlinkWorkload(const Symbol& namespaceName, const Symbol& name) {
-  Group* group = find(workloadKey(namespaceName, name));
-  if (group == nullptr) return;
-  linked_.erase(std::exchange(group->workload, model::kNone));
+  Group* group = find(workloadKey(namespaceName, name.view()));
+  if (group == nullptr || !group->linked) return;
+  group->linked = false;
+  byGang_[group->id] = nullptr;
   touch(*group);
   for (const PodHandle& member : group->members) agenda_.regroup(*member);
 }
 
 const Group* Groups::workloadGroupOf(TrackedPod& record) {
-  const Symbol name = dialect::annotationOf(record.pod, dialect::kueue::kWorkloadAnnotation);
+  const Symbol name = dialect::workloadNamedBy(record.pod);
   if (name != record.namedWorkload) forgetWorkloadOf(record);
   if (name.empty()) return nullptr;
   record.namedWorkload = name;
-  const GroupKey key = workloadKey(record.pod.namespaceName, name);
+  const GroupKey key = workloadKey(record.pod.namespaceName, name.view());
   naming_[key].insert(&record);
   const Group* group = find(key);
-  return group != nullptr && group->workload != model::kNone ? group : nullptr;
+  return group != nullptr && group->linked ? group : nullptr;
 }
 
 void Groups::forgetWorkloadOf(TrackedPod& record) {
   if (record.namedWorkload.empty()) return;
-  const auto pods = naming_.find(workloadKey(record.pod.namespaceName, std::exchange(record.namedWorkload, {})));
+  const auto pods = naming_.find(workloadKey(record.pod.namespaceName, record.namedWorkload.view()));
+  record.namedWorkload = {};
   pods->second.erase(&record);
   if (pods->second.empty()) naming_.erase(pods);
 }
 
 const std::set<TrackedPod*>& Groups::podsNaming(const Symbol& namespaceName, const Symbol& workload) const {
   static const std::set<TrackedPod*> kNoPods;
-  const auto pods = naming_.find(workloadKey(namespaceName, workload));
+  const auto pods = naming_.find(workloadKey(namespaceName, workload.view()));
   return pods == naming_.end() ? kNoPods : pods->second;
 }
 
+std::string Groups::missingQuota(const TrackedPod& record, const model::Needs& needs) const {
+  const Group& group = *record.group;
+  if (group.linked) return {};
+  // A launcher would otherwise start, and hold room for workers that never may.
+  const auto accelerated = [](const model::Template& member) { return model::usesAccelerators(*member.needs); };
+  const bool needsQueue =
+      requireQueue_ && group.queue.empty() &&
+      (model::usesAccelerators(needs) || std::ranges::any_of(group.spec->shape.templates, accelerated));
+  return quotaCheck_(record, needsQueue);
+}
+
 void Groups::adoptWorkload(Group& group) {
-  if (group.workload == model::kNone) return;
-  const model::Workload& workload = engine_.untimed().workload(group.workload);
+  if (!group.linked) return;
+  const model::Workload& workload = engine_.untimed().workload(group.id);
   group.queue = workload.queue;
   int64_t pods = 0;
   for (size_t index = 0; index < workload.podSets.size(); ++index) {
@@ -69,10 +78,10 @@ void Groups::adoptWorkload(Group& group) {
   for (const PodHandle& member : group.members) agenda_.touch(*member);
 }
 
-std::variant<int, std::string> Groups::leafInWorkload(const TrackedPod& record) {
+dialect::LeafOrName Groups::leafInWorkload(const TrackedPod& record) {
   const Group& group = *record.group;
   const engine::Engine& engine = engine_.untimed();
-  if (group.workload == model::kNone) return std::string();
+  if (!group.linked) return std::string();
   const auto [podSet, job, index] = dialect::kueue::rankInWorkload(record.pod, engine.workload(group.id).podSets);
   const model::Pod* known = record.id == model::kNone ? nullptr : &engine.pod(record.id);
   // A pod without a rank stays where it was put.

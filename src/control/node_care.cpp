@@ -165,7 +165,7 @@ class NodeCare final : public Reconciler {
     return model::amountOf(node.allocatable, before.resource.view()) < before.value;
   }
 
-  static bool holdsNode(const TrackedPod& record) { return !record.removed && !record.pod.finished(); }
+  static bool holdsNode(const TrackedPod& record) { return !record.removed() && !record.pod.finished(); }
 
   bool reopenIfSafe(const Symbol& name, const Shrunk& shrunk) {
     const model::Node* node = find(name);

@@ -52,6 +52,12 @@ OwnerEntry* Owners::find(const OwnerKey& key) const {
   return found == entries_.end() ? nullptr : found->second.get();
 }
 
+OwnerEntry* Owners::find(const Symbol& namespaceName, const OwnerReference& reference) const {
+  OwnerEntry* entry = find(ownerKey(namespaceName, reference.apiVersion, reference.kind, reference.name));
+  if (entry == nullptr || !entry->owner) return nullptr;
+  return reference.uid.empty() || entry->owner->self.uid == reference.uid ? entry : nullptr;
+}
+
 OwnerEntry& Owners::set(const Symbol& namespaceName, Owner owner, bool fetched) {
   OwnerEntry& entry = entryFor(ownerKey(namespaceName, owner.self.apiVersion, owner.self.kind, owner.self.name));
   // An object that is applied again keeps its place in line.
@@ -75,7 +81,7 @@ std::shared_ptr<OwnerEntry> Owners::remove(const OwnerKey& key) {
   std::shared_ptr<OwnerEntry> entry = found->second;
   entry->deleted = true;
   for (TrackedPod* record : entry->pods) {
-    if (record->remembered) agenda_.touch(*record);
+    if (record->remembered()) agenda_.touch(*record);
   }
   if (entry->pods.empty()) entries_.erase(found);
   return entry;
@@ -115,7 +121,7 @@ const Owner* Owners::lookFor(OwnerEntry& entry, const OwnerReference& reference)
 
 void Owners::attach(TrackedPod& record) {
   const std::vector<OwnerEntry*> before = std::exchange(record.owners, {});
-  record.ownersKnown = true;
+  record.belonging = Belonging::Settled;
   for (OwnerReference next = record.pod.owner; !next.kind.empty() && record.owners.size() < kLongestChain;) {
     next = dialect::nextOwner(record.pod, next);
     OwnerEntry& entry = entryFor(ownerKey(record.pod.namespaceName, next.apiVersion, next.kind, next.name));
@@ -123,7 +129,7 @@ void Owners::attach(TrackedPod& record) {
     entry.pods.insert(&record);
     record.owners.push_back(&entry);
     const Owner* owner = lookFor(entry, next);
-    record.ownersKnown = owner != nullptr;
+    if (owner == nullptr) record.belonging = Belonging::OwnerUnread;
     next = owner != nullptr ? owner->parent : OwnerReference();
   }
   for (OwnerEntry* entry : before) {

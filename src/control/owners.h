@@ -20,17 +20,17 @@ struct OwnerKey {
 
 struct OwnerEntry : std::enable_shared_from_this<OwnerEntry> {
   OwnerKey key;
-  // A deleted one stays until its pods are gone, so that they remain one gang.
+  // A deleted owner stays until its pods are gone, so that they remain one gang.
   std::optional<dialect::Owner> owner;
   bool deleted = false;
-  // Nothing watches it, so it is forgotten with its last pod.
+  // Nothing watches the owner, so it is forgotten with its last pod.
   bool fetched = false;
-  // Uids that are being looked for, and stand-ins for those that could not be read.
+  // These uids are being looked for, and these stand in for the owners that could not be read.
   std::vector<Symbol> asked;
   std::vector<std::unique_ptr<dialect::Owner>> unreadable;
-  // The pods beneath it, in no order.
+  // These pods are beneath the owner, in no order.
   boost::unordered_flat_set<TrackedPod*> pods;
-  // From muster's decision to suspend it until it is resumed.
+  // This holds from muster's decision to suspend the owner until it is resumed.
   bool suspending = false;
   bool refusesSuspension = false;
 
@@ -38,23 +38,25 @@ struct OwnerEntry : std::enable_shared_from_this<OwnerEntry> {
   ObjectRef ref() const;
 };
 
-// The objects above pods, and which pods are beneath each.
+// This keeps the objects above pods, and which pods are beneath each.
 class Owners {
  public:
   Owners(Agenda& agenda, Outbox& outbox) : agenda_(agenda), outbox_(outbox) {}
 
   OwnerEntry& set(const Symbol& namespaceName, dialect::Owner owner, bool fetched);
-  // Returns the entry, or null if it was unknown.
+  // The result is null if the owner was unknown.
   std::shared_ptr<OwnerEntry> remove(const OwnerKey& key);
   void markUnreadable(const OwnerRequest& request);
   bool awaits(const OwnerRequest& request) const;
   bool awaitsAny() const { return openQuestions_ > 0; }
   OwnerEntry* find(const OwnerKey& key) const;
+  // The result is null unless that very object has been read. It may have been deleted since.
+  OwnerEntry* find(const Symbol& namespaceName, const dialect::OwnerReference& reference) const;
 
-  // Walks up from the pod, and sets its `owners` and `ownersKnown`.
+  // This walks up from the pod, and sets its `owners` and `belonging`.
   void attach(TrackedPod& record);
   void detach(TrackedPod& record);
-  // As far as it is known. Valid until the next call.
+  // The chain goes as far as it is known, and is valid until the next call.
   dialect::OwnerChain chainOf(const TrackedPod& record);
   void regroupPods(const OwnerEntry& entry);
 

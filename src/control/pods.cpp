@@ -7,13 +7,10 @@
 #include "control/attachments.h"
 #include "control/setbacks.h"
 #include "dialect/core/fields.h"
-#include "dialect/kai/kai.h"
-#include "dialect/owners/unhonoured.h"
 
 namespace muster::control {
 namespace {
 
-using dialect::Dialect;
 using model::PodState;
 
 template <typename Shared>
@@ -22,24 +19,47 @@ void shareIfEqual(Shared& mine, const Shared& other) {
 }
 
 PodState stateOf(const TrackedPod& record) {
-  if (record.completed) return PodState::Succeeded;
+  if (record.succeeded()) return PodState::Succeeded;
   if (!record.pod.node.empty()) return record.pod.terminating() ? PodState::Terminating : PodState::Bound;
   return record.hold.empty() && record.pod.spec->obstacle.empty() ? PodState::Pending : PodState::Gated;
 }
 
-// A Job replaces a failed pod only after a pause, in which its gang may have no live member.
-bool mayBeRefilled(const TrackedPod& record) {
-  if (!record.group->automatic() || record.owners.empty()) return false;
-  const OwnerEntry& entry = *record.owners.front();
-  return entry.owner && !entry.deleted && entry.owner->kind->grouping == dialect::Grouping::Job &&
-         record.owners.size() == 1;
+void holdBack(TrackedPod& record, std::string_view reason, model::Pod& pod) {
+  record.hold = reason;
+  pod.state = PodState::Gated;
+  pod.node = {};
+}
+
+// This says what has become of the Job that made a pod.
+enum class JobFate {
+  // The pod is no Job's, or that Job replaces no more pods.
+  Over,
+  // A Job replaces a failed pod only after a pause, and a JobSet starts a stage only after the last. The gang may have
+  // no live member meanwhile.
+  GoesOn,
+  // The Job runs again from the start: its JobSet has deleted it, or another has its name.
+  Restarts,
+};
+
+JobFate fateOfJob(const TrackedPod& record, const Owners& owners) {
+  if (!dialect::jobCountsSuccessOf(record.pod)) return JobFate::Over;
+  const OwnerEntry* job = owners.find(record.pod.namespaceName, record.pod.owner);
+  const bool replaced = job == nullptr && !record.owners.empty() && record.owners.front()->owner;
+  if (job == nullptr) return replaced ? JobFate::Restarts : JobFate::Over;
+  const bool gone = job->deleted || job->owner->deleting;
+  if (dialect::kindOf(job->owner->parent).grouping != dialect::Grouping::JobSet) {
+    return gone || job->owner->ended ? JobFate::Over : JobFate::GoesOn;
+  }
+  if (gone) return JobFate::Restarts;
+  const OwnerEntry* jobSet = owners.find(record.pod.namespaceName, job->owner->parent);
+  return jobSet != nullptr && jobSet->owner->ended ? JobFate::Over : JobFate::GoesOn;
 }
 
 }  // namespace
 
 Pods::Pods(const Options& options, const Confinement& confinement, TimedEngine& engine, Agenda& agenda, Outbox& outbox,
-           const Priorities& priorities, Owners& owners, Groups& groups, Budgets& budgets, Attachments& attachments,
-           Setbacks& setbacks)
+           const dialect::Priorities& priorities, Owners& owners, Groups& groups, Budgets& budgets,
+           Attachments& attachments, Setbacks& setbacks)
     : schedulerNames_(options.schedulerNames.begin(), options.schedulerNames.end()),
       confinement_(confinement),
       engine_(engine),
@@ -54,7 +74,7 @@ Pods::Pods(const Options& options, const Confinement& confinement, TimedEngine& 
       bindsAllowed_(options.mostBindsUnderWay) {}
 
 TrackedPod* Pods::find(const Symbol& namespaceName, std::string_view name) const {
-  const auto found = records_.find(Key(namespaceName, name));
+  const auto found = records_.find(PodName(namespaceName, name));
   return found == records_.end() ? nullptr : found->second.get();
 }
 
@@ -81,13 +101,13 @@ void Pods::set(dialect::Pod pod) {
   auto record = std::make_shared<TrackedPod>();
   record->serial = ++lastSerial_;
   record->ours = schedules(pod);
-  record->completed = pod.phase == dialect::PodPhase::Succeeded && !pod.terminating();
+  if (pod.phase == dialect::PodPhase::Succeeded && !pod.terminating()) record->exit = Exit::Succeeded;
   record->nominatedNode = pod.nominatedNode;
   record->announced = record->marked = pod.unschedulableMessage;
   record->pod = std::move(pod);
   if (record->ours && record->pod.spec->invalid) outbox_.problem(record->ref(), record->pod.spec->obstacle);
   agenda_.touch(*record);
-  records_.emplace(Key(record->pod.namespaceName, record->pod.name), record);
+  records_.emplace(PodName(record->pod.namespaceName, record->pod.name), record);
 }
 
 void Pods::update(TrackedPod& record, dialect::Pod pod) {
@@ -106,7 +126,8 @@ void Pods::update(TrackedPod& record, dialect::Pod pod) {
   known.resourceVersion = std::move(pod.resourceVersion);
   known.nominatedNode = std::move(pod.nominatedNode);
   known.unschedulableMessage = std::move(pod.unschedulableMessage);
-  if (std::exchange(known.claimNames, pod.claimNames) != pod.claimNames) agenda_.touch(record);
+  if (known.claimNames != pod.claimNames) agenda_.touch(record);
+  known.claimNames = std::move(pod.claimNames);
 
   const auto progress = [&] { return std::tuple(known.phase, known.node, known.started, known.gpus, known.goneBy); };
   const auto before = progress();
@@ -124,17 +145,16 @@ void Pods::update(TrackedPod& record, dialect::Pod pod) {
     record.evictionAssumed = false;
     known.goneBy = pod.goneBy;
   }
-  // The API server lets a finished pod be set running again, and it then takes room.
-  if (!known.finished()) record.completed = record.failed = false;
-  record.completed |= known.phase == dialect::PodPhase::Succeeded && !pod.terminating();
-  record.failed |= known.phase == dialect::PodPhase::Failed && !known.terminating();
+  if (!known.finished()) record.exit = Exit::None;
+  if (known.phase == dialect::PodPhase::Succeeded && !pod.terminating()) record.exit = Exit::Succeeded;
+  if (known.phase == dialect::PodPhase::Failed && !known.terminating()) record.exit = Exit::Failed;
   if (progress() != before) agenda_.touch(record);
 }
 
 void Pods::remove(const Symbol& namespaceName, std::string_view name) {
-  const auto found = records_.find(Key(namespaceName, name));
+  const auto found = records_.find(PodName(namespaceName, name));
   if (found == records_.end()) return;
-  found->second->removed = true;
+  found->second->existence = Existence::Deleted;
   agenda_.touch(*found->second);
   records_.erase(found);
 }
@@ -164,34 +184,39 @@ void Pods::reconsiderOwnership() {
   }
 }
 
-std::vector<GroupHandle> Pods::commit(Time now) {
-  now_ = now;
+void Pods::noteStops() {
   std::vector<TrackedPod*> stopped;
   for (const PodHandle& record : agenda_.sorted()) {
     if (record->pod.node.empty()) continue;
-    const Presence current = record->currentPresence();
-    const bool stops = record->presence == Presence::Placed && current != Presence::Placed;
-    const bool ends = record->presence == Presence::Leaving && (current == Presence::Finished || record->removed);
+    const Whereabouts current = record->currentWhereabouts();
+    const bool stops = record->whereabouts == Whereabouts::Placed && current != Whereabouts::Placed;
+    const bool ends =
+        record->whereabouts == Whereabouts::Leaving && (current == Whereabouts::Finished || record->removed());
     if (stops || ends) stopped.push_back(record.get());
   }
-  setbacks_.note(std::move(stopped), now);
+  setbacks_.note(std::move(stopped), now_);
+}
+
+std::vector<GroupHandle> Pods::commit(Time now) {
+  now_ = now;
+  noteStops();
   for (const PodHandle& record : agenda_.sorted()) {
-    if (record->removed) {
-      retire(*record);
-    } else if (std::exchange(record->needsGrouping, false)) {
-      regroup(*record);
-    }
+    if (record->removed()) retire(*record);
+    if (record->needsGrouping && record->existence != Existence::Deleted) regroup(*record);
   }
+  recallFromJobs();
   groups_.commit();
   attachments_.commit(now);
   for (const PodHandle& record : agenda_.take()) {
     budgets_.count(*record);
     groups_.count(*record);
-    if (!record->removed || record->remembered) offer(*record);
+    if (record->existence != Existence::Deleted) offer(*record);
   }
+  recallFromStore();
   std::vector<GroupHandle> touched = groups_.takeTouched();
   for (const GroupHandle& group : touched) {
-    if (group->remembered > 0 && group->waiting + group->placed == 0) forgetCompleted(*group);
+    if (group->remembered > 0 && group->waiting + group->placed == 0) forgetRemembered(*group);
+    groups_.timers().noteSuccesses(*group);
     if (group->keptUntil <= now) groups_.eraseIfUnused(*group);
   }
   for (const GroupHandle& group : setbacks_.takeExpired(now)) {
@@ -202,32 +227,27 @@ std::vector<GroupHandle> Pods::commit(Time now) {
 
 void Pods::regroup(TrackedPod& record) {
   const dialect::Pod& pod = record.pod;
+  record.needsGrouping = false;
+  if (record.storedLeaf) return;
+  record.belonging = Belonging::Settled;
   if (record.ours) owners_.attach(record);
-  record.mustNameGroup = false;
-  if (const Group* admitted = record.ours ? groups_.workloadGroupOf(record) : nullptr) {
-    groups_.join(record, admitted->key);
-    return;
-  }
-  if (const dialect::GroupName named = dialect::groupNamedBy(pod); named.dialect != Dialect::Core) {
-    groups_.join(record, {named.dialect, pod.namespaceName, std::string(named.name)});
+  const Group* admitted = record.ours ? groups_.workloadGroupOf(record) : nullptr;
+  if (const std::optional<GroupKey> key = admitted != nullptr ? admitted->key : dialect::podGroupNamedBy(pod)) {
+    groups_.join(record, *key);
     return;
   }
   if (!record.ours) return groups_.leave(record);
 
   const dialect::OwnerChain owners = owners_.chainOf(record);
-  record.mustNameGroup = dialect::skipsGrouping(pod, owners);
-  const bool alone = record.mustNameGroup || !record.ownersKnown;
+  if (record.ownersKnown() && dialect::skipsGrouping(pod, owners)) record.belonging = Belonging::NameAwaited;
+  const bool alone = record.belonging != Belonging::Settled;
   const dialect::AutomaticGroup automatic = dialect::automaticGroup(pod, alone ? dialect::OwnerChain() : owners);
-  GroupKey key{.namespaceName = pod.namespaceName, .name = automatic.name};
-  if (automatic.owner != nullptr) {
-    key.ownerKind = automatic.owner->self.kind;
-    key.ownerUid = automatic.owner->self.uid;
-  }
-  Group& group = groups_.join(record, key);
-  if (group.definer == nullptr || (dialect::namesQueue(pod) && !dialect::namesQueue(group.definer->pod))) {
-    const bool losesQueue = group.spec->queue.dialect != Dialect::Core && group.members.size() > 1;
+  Group& group = groups_.join(record, dialect::automaticKey(pod, automatic));
+  const bool undefined = group.definer == nullptr || (group.definer->removed() && !record.removed());
+  if (undefined || (dialect::namesQueue(pod) && !dialect::namesQueue(group.definer->pod))) {
     dialect::GroupSpec spec = dialect::automaticGroupSpec(pod, owners, automatic);
-    if (losesQueue && spec.queue.dialect == Dialect::Core) return;
+    const bool losesQueue = !group.spec->queue.name.empty() && spec.queue.name.empty() && group.members.size() > 1;
+    if (losesQueue) return;
     group.definer = &record;
     groups_.setSpec(group, std::move(spec));
   } else if (group.definer == &record) {
@@ -237,16 +257,13 @@ void Pods::regroup(TrackedPod& record) {
 
 // Kubernetes collects finished pods, but a replacement for a failed member still needs them to make up the minimum.
 void Pods::retire(TrackedPod& record) {
-  if (record.remembered) return;
   Group* group = record.group;
-  if (record.ours && record.completed && group != nullptr && group->minimumPods > 1 &&
-      group->remembered < group->minimumPods) {
-    record.remembered = true;
-    ++group->remembered;
-    if (group->definer == &record) group->definer = nullptr;
-  } else {
-    discard(record);
-  }
+  const bool counts = record.ours && record.succeeded() && group != nullptr;
+  if (!counts || fateOfJob(record, owners_) == JobFate::Restarts) return discard(record);
+  if (record.remembered()) return;
+  if (group->minimumPods <= 1 || group->remembered >= group->minimumPods) return discard(record);
+  record.existence = Existence::Remembered;
+  ++group->remembered;
 }
 
 void Pods::discard(TrackedPod& record) {
@@ -254,11 +271,55 @@ void Pods::discard(TrackedPod& record) {
   owners_.detach(record);
   groups_.forgetWorkloadOf(record);
   groups_.leave(record);
+  if (record.remembered()) record.existence = Existence::Deleted;
 }
 
-void Pods::forgetCompleted(Group& group) {
+PodHandle Pods::rememberedPod(dialect::Pod pod) {
+  auto record = std::make_shared<TrackedPod>();
+  record->serial = ++lastSerial_;
+  record->pod = std::move(pod);
+  record->ours = true;
+  record->existence = Existence::Remembered;
+  record->exit = Exit::Succeeded;
+  return record;
+}
+
+void Pods::recallFromJobs() {
+  for (const dialect::SucceededPods& expected : std::exchange(expectedSuccesses_, {})) {
+    const OwnerEntry* job = owners_.find(expected.example.namespaceName, expected.example.owner);
+    // Only the pods that muster schedules are beneath their owners.
+    if (job == nullptr || (job->pods.empty() && !schedules(expected.example))) continue;
+    if (fateOfJob(*rememberedPod(expected.example), owners_) != JobFate::GoesOn) continue;
+    std::vector<const dialect::Pod*> existing;
+    for (const TrackedPod* record : job->pods) {
+      if (record->succeeded()) existing.push_back(&record->pod);
+    }
+    for (dialect::Pod& pod : expected.missingFrom(existing)) {
+      const PodHandle record = rememberedPod(std::move(pod));
+      agenda_.touch(*record);
+      regroup(*record);
+    }
+  }
+}
+
+void Pods::recallFromStore() {
+  for (const auto& [key, successes] : groups_.timers().restoredSuccesses()) {
+    const Group* group = groups_.find(key);
+    if (group == nullptr || group->waiting + group->placed == 0) continue;
+    for (const std::string& leaf : groups_.timers().missingSuccesses(*group)) {
+      const PodHandle record = rememberedPod({.namespaceName = key.namespaceName,
+                                              .spec = group->members[0]->pod.spec,
+                                              .phase = dialect::PodPhase::Succeeded});
+      record->storedLeaf = leaf;
+      groups_.join(*record, key);
+      offer(*record);
+    }
+  }
+}
+
+void Pods::forgetRemembered(Group& group) {
   for (const PodHandle& member : std::vector(group.members)) {
-    if (member->remembered && !mayBeRefilled(*member)) discard(*member);
+    if (member->remembered() && fateOfJob(*member, owners_) != JobFate::GoesOn) discard(*member);
   }
 }
 
@@ -269,28 +330,23 @@ void Pods::withdraw(TrackedPod& record) {
 }
 
 std::string Pods::holdOn(const TrackedPod& record, int leaf, dialect::OwnerChain owners) const {
-  if (!record.ownersKnown) {
+  if (!record.ownersKnown()) {
     const OwnerKey& owner = record.owners.back()->key;
     return fmt::format("waiting to read its owner, {} {}", owner.kind.view(), owner.name.view());
   }
-  if (record.mustNameGroup) {
-    return fmt::format("waiting for a pod-group-name annotation that names its PodGroup, since {} is set",
-                       dialect::kai::kSkipGroupingAnnotation);
-  }
+  if (record.belonging == Belonging::NameAwaited) return dialect::awaitedGroupName();
   for (size_t index = 0; index < owners.size(); ++index) {
     if (!owners[index]->suspended && !record.owners[index]->suspending) continue;
     return fmt::format("its {} {} is suspended", owners[index]->self.kind.view(), owners[index]->self.name.view());
   }
   if (record.bindAgainAt > now_)
     return fmt::format("its bind failed, and will be tried again: {}", record.bindFailure.view());
-  if (record.group->key.dialect == Dialect::Kueue) return dialect::unhonouredRequest(record.pod, owners, {}, -1);
-  std::string annotation = dialect::unhonouredExclusivity(record.pod, record.group->subgroups()[leaf]);
-  if (!annotation.empty() || !record.group->obstacle.empty()) return annotation;
-  return dialect::unhonouredRequest(record.pod, owners, record.group->subgroups(), leaf);
+  const Group& group = *record.group;
+  return dialect::unhonouredConstraint(record.pod, owners, group.key, group.subgroups(), leaf, !group.obstacle.empty());
 }
 
 void Pods::offer(TrackedPod& record) {
-  const Presence presence = record.currentPresence();
+  const Whereabouts whereabouts = record.currentWhereabouts();
   const dialect::OwnerChain owners = owners_.chainOf(record);
   int leaf = 0;
   record.hold = {};
@@ -301,22 +357,26 @@ void Pods::offer(TrackedPod& record) {
       const GroupKey& key = record.group->key;
       record.setAside = true;
       record.hold = fmt::format("Pod references subgroup \"{}\", which does not exist in {} {}/{}", *missing,
-                                record.group->automatic()       ? key.ownerKind.view()
-                                : key.dialect == Dialect::Kueue ? "Workload"
-                                                                : "PodGroup",
-                                key.namespaceName.view(), key.name);
+                                key.kind(), key.namespaceName.view(), key.name);
     } else {
       leaf = std::get<int>(found);
-      if (presence == Presence::Waiting) record.hold = holdOn(record, leaf, owners);
+      if (whereabouts == Whereabouts::Waiting) record.hold = holdOn(record, leaf, owners);
     }
   }
-  const bool takesRoom = presence == Presence::Placed || presence == Presence::Leaving;
-  const bool countsForGang = record.ours && !record.setAside && (presence == Presence::Waiting || record.completed);
+  const bool takesRoom = whereabouts == Whereabouts::Placed || whereabouts == Whereabouts::Leaving;
+  const bool countsForGang =
+      record.ours && !record.setAside && (whereabouts == Whereabouts::Waiting || record.succeeded());
   if (!takesRoom && !countsForGang) return withdraw(record);
 
   model::Pod pod = describe(record, leaf, owners);
-  if (record.pod.spec->usesAttachments()) addAttachments(record, pod);
-  groups_.holdIfUnqueued(record, pod);
+  if (record.pod.spec->usesAttachments() && !record.removed()) addAttachments(record, pod);
+  if (pod.state == PodState::Pending) {
+    const std::string obstacle = groups_.missingQuota(record, *pod.needs);
+    if (!obstacle.empty()) holdBack(record, obstacle, pod);
+  }
+  if (countsForGang && record.succeeded() && record.group->minimumPods > 1 && !record.group->key.ofWorkload()) {
+    record.group->hasSuccessesToStore |= !dialect::jobCountsSuccessOf(record.pod);
+  }
   if (record.id == model::kNone) {
     record.id = engine_->addPod(std::move(pod));
     if (record.id >= std::ssize(byId_)) byId_.resize(record.id + 1);
@@ -339,40 +399,20 @@ model::SharedNeeds Pods::needsOf(const TrackedPod& record) {
 }
 
 model::Pod Pods::describe(const TrackedPod& record, int leaf, dialect::OwnerChain owners) {
-  constexpr int kUnlabelledTaskPriority = -1'000'000'000;
-  const dialect::Pod& pod = record.pod;
-  const dialect::PodSpec& spec = *pod.spec;
-  model::Pod described{.namespaceName = pod.namespaceName,
-                       .name = pod.name,
-                       .labels = pod.labels,
-                       .needs = needsOf(record),
-                       .state = stateOf(record),
-                       .node = pod.node,
-                       .gpus = pod.gpus,
-                       .created = pod.created,
-                       .started = pod.started,
-                       .boundByMuster = pod.boundByMuster,
-                       .goneBy = pod.terminating() ? pod.goneBy : 0,
-                       .gracePeriod = spec.gracePeriod,
-                       .timeLimit = spec.timeLimit,
-                       .evictable = false,
-                       .recreated = !pod.owner.kind.empty()};
-  for (const dialect::Owner* owner : owners) described.timeLimit = std::min(described.timeLimit, owner->timeLimit);
-  described.neverEnds = spec.restartsAlways && described.timeLimit == kNever;
+  model::Pod described = dialect::translatePod(record.pod, owners);
+  described.needs = needsOf(record);
+  described.state = stateOf(record);
   if (!record.ours || record.setAside) return described;
 
   const Group& group = *record.group;
   described.gang = group.id;
   described.subgroup = leaf;
   if (described.state == PodState::Pending) described.node = record.nominatedNode;
-  const bool byPodPriority = group.key.dialect == Dialect::Volcano || group.key.dialect == Dialect::Coscheduling;
-  described.taskPriority = dialect::parseInteger(dialect::labelOf(pod, "kai.scheduler/task-priority"))
-                               .value_or(byPodPriority ? priorities_.of(spec).value : kUnlabelledTaskPriority);
-  const bool shielded = !group.preemptible && (group.queue.empty() || group.spec->queue.dialect != Dialect::Kai);
-  described.drainable = record.ownersKnown && record.evictAgainAt <= now_ && record.budgets.size() <= 1;
-  described.essential = priorities_.of(spec).value >= kCriticalPriority || dialect::kindOf(pod.owner).neverEvicted;
-  described.evictable =
-      described.drainable && !shielded && !record.mustNameGroup && dialect::allowsEviction(pod, owners);
+  described.taskPriority = dialect::taskPriorityOf(record.pod, group.key, priorities_);
+  described.essential = dialect::isEssential(record.pod, priorities_);
+  described.drainable = record.ownersKnown() && record.evictAgainAt <= now_ && record.budgets.size() <= 1;
+  described.evictable = described.drainable && !group.shielded && record.belonging == Belonging::Settled &&
+                        dialect::allowsEviction(record.pod, owners);
   if (record.budgets.size() == 1) described.budget = record.budgets.front()->id;
   return described;
 }
@@ -383,29 +423,15 @@ void Pods::addAttachments(TrackedPod& record, model::Pod& pod) {
   pod.devices = std::move(resolved.devices);
   // Consolidation moves only what is recreated.
   if (resolved.tiedToNode) pod.recreated = false;
-  if (pod.state != PodState::Pending || resolved.obstacle.empty()) return;
-  record.hold = resolved.obstacle;
-  pod.state = PodState::Gated;
-  pod.node = {};
+  if (pod.state == PodState::Pending && !resolved.obstacle.empty()) holdBack(record, resolved.obstacle, pod);
 }
 
 model::Explanation Pods::ownObstacle(const TrackedPod& record) {
   const std::string_view message = record.pod.spec->obstacle.empty() ? record.hold.view() : record.pod.spec->obstacle;
   if (message.empty()) return {};
-  const bool lacksGroup = record.pod.spec->obstacle.empty() && (record.mustNameGroup || !record.ownersKnown);
+  const bool lacksGroup = record.pod.spec->obstacle.empty() && record.belonging != Belonging::Settled;
   return {.blocker = lacksGroup ? model::Blocker::MissingMembers : model::Blocker::Constraint,
           .message = std::string(message)};
-}
-
-model::Explanation Pods::explainGroup(const Group& group) {
-  if (!group.obstacle.empty()) return {.blocker = group.blocker, .message = group.obstacle.str()};
-  if (group.workload != model::kNone) {
-    const model::Workload& workload = engine_.untimed().workload(group.workload);
-    if (!workload.grant || workload.evicting)
-      return {.blocker = model::Blocker::Quota,
-              .message = fmt::format("its Workload {} is not admitted", group.key.name)};
-  }
-  return groups_.explain(group);
 }
 
 }  // namespace muster::control

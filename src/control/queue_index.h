@@ -1,52 +1,38 @@
 #pragma once
 
+#include <map>
+
 #include "control/outbox.h"
 #include "control/records.h"
 #include "control/timed_engine.h"
+#include "dialect/translate/queue_directory.h"
 
 namespace muster::control {
 
-struct QueueEntry {
-  StatusHolder object;
-  dialect::QueueSpec spec;
-  // Its own, or one of its place in the tree. The engine has exactly the queues with none.
-  std::string problem;
-};
+using dialect::queueNameOf;
 
-// Every dialect's queues, checked as one tree.
+// This keeps the engine's queues up to date, and knows the object behind each whose status the Reporter writes.
 class QueueIndex {
  public:
   QueueIndex(TimedEngine& engine, Outbox& outbox) : engine_(engine), outbox_(outbox) {}
 
   void set(ObjectRef ref, dialect::QueueSpec spec, const manifest::Value& status);
   void remove(const Symbol& id);
-  // Replaces all the queues that admit workloads. Their owner has checked them, and writes their status.
-  void setAdmitting(std::vector<model::Queue> queues);
-  void setNamespaceDefault(const Symbol& namespaceName, const Symbol& volcanoQueue);
-  // Hands changes to the engine. Returns whether groups must look their queues up again.
+  // This replaces all the queues that admit workloads. Their owner has checked them, and writes their status.
+  void setAdmitting(std::vector<model::Queue> queues) { directory_.setAdmitting(std::move(queues)); }
+  void setNamespace(const Symbol& name, const manifest::Value& object) { directory_.setNamespace(name, object); }
+  // This hands changes to the engine, and returns whether groups must look their queues up again.
   bool commit();
-  bool changed() const { return changed_ || lookupsChanged_; }
+  bool changed() const { return directory_.changed(); }
 
-  // The id that a name stands for. It is empty for the default queue, and may be of a queue that does not exist.
-  Symbol resolve(const dialect::QueueName& name, const Symbol& namespaceName) const;
-  const QueueEntry* find(const Symbol& id) const;
-  // Whether the queue is open, and it and its ancestors have limits of at least that much.
-  bool admits(const Symbol& id, const model::Resources& least) const;
-  std::map<Symbol, QueueEntry>& entries() { return entries_; }
+  const dialect::QueueDirectory& directory() const { return directory_; }
+  std::map<Symbol, StatusHolder>& objects() { return objects_; }
 
  private:
-  std::string problemOf(const QueueEntry& entry) const;
-
   TimedEngine& engine_;
   Outbox& outbox_;
-  std::map<Symbol, QueueEntry> entries_;
-  std::map<Symbol, QueueEntry> admitting_;
-  HashMap<Symbol, Symbol> namespaceDefaults_;
-  bool changed_ = false;
-  bool lookupsChanged_ = false;
+  dialect::QueueDirectory directory_;
+  std::map<Symbol, StatusHolder> objects_;
 };
-
-// "team-a" for "kai/team-a"; "default" for the default queue.
-std::string_view queueNameOf(const Symbol& id);
 
 }  // namespace muster::control

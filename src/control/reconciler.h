@@ -4,6 +4,7 @@
 #include <set>
 
 #include "control/confinement.h"
+#include "dialect/core/priorities.h"
 
 namespace muster::control {
 
@@ -12,7 +13,6 @@ class Groups;
 class Outbox;
 class Owners;
 class Pods;
-class Priorities;
 class QueueIndex;
 class Setbacks;
 class TimedEngine;
@@ -26,7 +26,7 @@ struct Context {
   TimedEngine& engine;
   Outbox& outbox;
   Agenda& agenda;
-  Priorities& priorities;
+  dialect::Priorities& priorities;
   QueueIndex& queues;
   Topologies& topologies;
   Owners& owners;

@@ -4,17 +4,18 @@
 
 namespace muster::control {
 
-Presence TrackedPod::currentPresence() const {
-  if (removed) return Presence::Absent;
-  if (pod.finished()) return Presence::Finished;
-  if (pod.terminating()) return pod.node.empty() ? Presence::Absent : Presence::Leaving;
-  return pod.node.empty() ? Presence::Waiting : Presence::Placed;
+Whereabouts TrackedPod::currentWhereabouts() const {
+  if (removed()) return Whereabouts::Absent;
+  if (pod.finished()) return Whereabouts::Finished;
+  if (pod.terminating()) return pod.node.empty() ? Whereabouts::Absent : Whereabouts::Leaving;
+  return pod.node.empty() ? Whereabouts::Waiting : Whereabouts::Placed;
 }
 
 ObjectRef TrackedPod::ref() const { return {&kindFor(Role::Pod), pod.namespaceName, pod.name, pod.uid}; }
 
 void Agenda::touch(TrackedPod& record) {
-  if (!std::exchange(record.touched, true)) touched_.push_back(record.shared_from_this());
+  if (!record.touched) touched_.push_back(record.shared_from_this());
+  record.touched = true;
 }
 
 void Agenda::regroup(TrackedPod& record) {

@@ -6,53 +6,81 @@
 
 #include "base/hash_map.h"
 #include "control/writes.h"
-#include "dialect/queue.h"
+#include "dialect/jobs/job.h"
+#include "dialect/translate/gang.h"
+#include "dialect/translate/leaves.h"
 
-// What the controller's parts share about each pod and each group.
+// The controller's parts share these records of each pod and each group.
 namespace muster::control {
 
 struct Budget;
 struct Group;
 struct OwnerEntry;
 
-enum class Presence : uint8_t { Absent, Waiting, Placed, Leaving, Finished };
+using dialect::GroupKey;
+
+// A pod's whereabouts follow from its record. The pod may begin in any state, and reach Absent from any.
+//
+//   Waiting ── bind ──> Placed ── eviction or deletion ──> Leaving
+//      ^                 │  │                                 │
+//      └── bind failed ──┘  └────────> Finished <─────────────┘
+//
+// The bind and the eviction count from the decision, and are taken back if their writes fail.
+enum class Whereabouts : uint8_t { Absent, Waiting, Placed, Leaving, Finished };
+
+// A pod that is Remembered is deleted, and still counts for its gang because it succeeded. One that was deleted before
+// muster started begins there.
+//
+//   Exists ──> Deleted ──> Remembered
+//                 └──────────┴──> the record is discarded
+enum class Existence : uint8_t { Exists, Deleted, Remembered };
+
+// This says how a pod ended by itself. One that exits because it was told to stop stays at None.
+//
+//   Succeeded <──> None <──> Failed      The API server lets a finished pod be set running again.
+enum class Exit : uint8_t { None, Succeeded, Failed };
+
+// Each change to a pod or its owners decides this anew. Only a Settled pod is offered to the engine as pending.
+//
+//   OwnerUnread ──> Settled <──> NameAwaited      The last has opted out of automatic grouping, and names no group.
+enum class Belonging : uint8_t { Settled, OwnerUnread, NameAwaited };
 
 struct TrackedPod : std::enable_shared_from_this<TrackedPod> {
-  // The order of arrival, which is the order of all work on pods.
+  // This is the order of arrival, which is the order of all work on pods.
   uint64_t serial = 0;
-  // As last seen, plus the bind or eviction that the watch has yet to confirm.
+  // This is the pod as last seen, plus the bind or the eviction that the watch has yet to confirm.
   dialect::Pod pod;
   bool bindAssumed = false;
   bool evictionAssumed = false;
 
+  // muster schedules the pod.
   bool ours = false;
-  bool removed = false;
-  // It succeeded or failed by itself, rather than exiting when told to stop.
-  bool completed = false;
-  bool failed = false;
-  // It is deleted, and still counts for its gang.
-  bool remembered = false;
+  Existence existence = Existence::Exists;
+  Exit exit = Exit::None;
+  Belonging belonging = Belonging::Settled;
+  // The pod's group has counted it so.
+  Whereabouts whereabouts = Whereabouts::Absent;
+  // The pod is on the agenda, and may need its group worked out again.
   bool touched = false;
   bool needsGrouping = true;
-  bool ownersKnown = true;
-  bool mustNameGroup = false;
-  // Its time on a node is in an attempt's record.
+  // The pod's time on a node is in an attempt's record.
   bool accounted = false;
-  // As its group has counted it.
-  Presence presence = Presence::Absent;
 
   model::PodId id = model::kNone;
   Group* group = nullptr;
   Symbol namedWorkload;
   size_t memberIndex = 0;
-  // Its controller first.
+  // Only its group and this leaf are known of a pod that was remembered from stored state.
+  std::optional<Symbol> storedLeaf;
+  // The pod's controller comes first.
   std::vector<OwnerEntry*> owners;
-  // Why it is kept from the engine, apart from its spec's obstacle.
+  // This says why the pod is kept from the engine, apart from its spec's obstacle.
   Symbol hold;
+  // The pod names a leaf that its group lacks.
   bool setAside = false;
   Symbol nominatedNode;
 
-  // As these have counted it.
+  // These budgets have counted the pod.
   std::vector<Budget*> budgets;
   bool countedHealthy = false;
 
@@ -60,93 +88,76 @@ struct TrackedPod : std::enable_shared_from_this<TrackedPod> {
   Symbol bindFailure;
   Time bindAgainAt = 0;
   Time evictAgainAt = 0;
-  // When muster first saw it.
+  // muster first saw the pod then.
   Time seen = 0;
-  // The last message sent as an event, and as a condition.
+  // These are the last messages that were sent as an event, and as a condition.
   Symbol announced;
   Symbol marked;
 
-  Presence currentPresence() const;
+  bool removed() const { return existence != Existence::Exists; }
+  bool remembered() const { return existence == Existence::Remembered; }
+  bool succeeded() const { return exit == Exit::Succeeded; }
+  bool ownersKnown() const { return belonging != Belonging::OwnerUnread; }
+  Whereabouts currentWhereabouts() const;
   ObjectRef ref() const;
 };
 
 using PodHandle = std::shared_ptr<TrackedPod>;
 
-// An object whose status muster writes.
+// muster writes the status of this object.
 struct StatusHolder {
   ObjectRef ref;
   manifest::Value seen;
   std::optional<manifest::Value> sent;
 };
 
-struct GroupKey {
-  // Core for an automatic group, which also has its owner's kind and uid.
-  dialect::Dialect dialect = dialect::Dialect::Core;
-  Symbol namespaceName;
-  std::string name;
-  Symbol ownerKind;
-  Symbol ownerUid;
-
-  bool operator==(const GroupKey&) const = default;
-  friend size_t hash_value(const GroupKey& key) {
-    return std::hash<std::string>{}(key.name) ^ hash_value(key.namespaceName) ^ hash_value(key.ownerUid) << 1;
-  }
-};
-
-// The leaves of a group that has several.
-struct Leaves {
-  // The spec's, then those that its patterns have grown.
-  std::vector<dialect::SubgroupSpec> subgroups;
-  TextMap<int> byName;
-};
-
-// The loss of the member that a gang's latest trouble began with.
+// A gang's latest trouble began with the loss of this member.
 struct Setback {
-  // When it was noticed, and when the pod ended.
+  // The loss was noticed at the first time, and the pod ended at the second.
   Time at = 0;
   Time ended = 0;
   Symbol node;
-  // The members that had a node until then.
+  // So many members had a node until then.
   int placed = 0;
-  // That node went down under it.
+  // That node went down under the pod.
   bool nodeFailed = false;
 };
 
 struct Group : std::enable_shared_from_this<Group> {
   uint64_t serial = 0;
   GroupKey key;
-  // The last good one; never null.
+  // This is the last good spec, and is never null.
   std::shared_ptr<const dialect::GroupSpec> spec;
   Time created = 0;
-  // Its PodGroup, while there is one, and what is wrong with that.
+  // These are the PodGroup, while there is one, and what is wrong with it.
   std::unique_ptr<StatusHolder> object;
   Symbol malformed;
-  // The member whose labels and owners define an automatic group.
+  // This member's labels and owners define an automatic group.
   const TrackedPod* definer = nullptr;
 
   std::vector<PodHandle> members;
   int waiting = 0;
   int placed = 0;
   int remembered = 0;
-  // The highest of its members' priorities, and whether all of them may preempt.
-  std::optional<int> podPriority;
-  bool podsMayPreempt = true;
+  bool hasSuccessesToStore = false;
+  dialect::MemberPriority memberPriority;
 
-  // What the names in the spec came to.
   model::GangId id = model::kNone;
-  // For a Kueue group, whose gang is the engine's own.
-  model::GangId workload = model::kNone;
-  std::unique_ptr<Leaves> leaves;
+  // The group is a Workload's, and the engine has that Workload.
+  bool linked = false;
+  // The names in the spec came to these. The first is null for a group of one leaf.
+  std::unique_ptr<dialect::Leaves> leaves;
   std::shared_ptr<const dialect::NodeRestriction> nodes;
   Symbol queue;
   int minimumPods = 0;
   bool preemptible = true;
-  // Why none of its pods can start.
+  bool shielded = false;
+  // This says why none of the group's pods can start.
   Symbol obstacle;
   model::Blocker blocker = model::Blocker::None;
 
   std::unique_ptr<Setback> setback;
-  // Until then it outlives its members, since its owner may replace them.
+  // Until then the group outlives its members, since its owner may replace them.
   Time keptUntil = 0;
 
   bool touched = false;
@@ -156,15 +167,16 @@ struct Group : std::enable_shared_from_this<Group> {
   Duration reportPause = 0;
   uint64_t reportedEpoch = 0;
 
-  bool automatic() const { return key.dialect == dialect::Dialect::Core; }
   const std::vector<dialect::SubgroupSpec>& subgroups() const {
-    return leaves ? leaves->subgroups : spec->shape.subgroups;
+    return leaves ? leaves->subgroups() : spec->shape.subgroups;
   }
 };
 
+inline GroupKey podGroupKey(const ObjectRef& ref) { return {ref.kind->dialect, ref.namespaceName, ref.name}; }
+
 using GroupHandle = std::shared_ptr<Group>;
 
-// The pods to look at in the next step, or at a later time.
+// This lists the pods to look at in the next step, or at a later time.
 class Agenda {
  public:
   void touch(TrackedPod& record);
@@ -172,7 +184,7 @@ class Agenda {
   void touchAt(Time time, TrackedPod& record) { timers_.emplace(time, record.weak_from_this()); }
   void fireTimers(Time now);
 
-  // In order of arrival.
+  // Both give the pods in order of arrival.
   const std::vector<PodHandle>& sorted();
   std::vector<PodHandle> take();
   bool empty() const { return touched_.empty(); }

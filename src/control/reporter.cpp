@@ -2,40 +2,18 @@
 
 #include <algorithm>
 
-#include "dialect/coscheduling/pod_group.h"
-#include "dialect/kai/kai.h"
-#include "dialect/volcano/volcano.h"
-
 namespace muster::control {
 namespace {
 
-using dialect::Dialect;
 using manifest::Value;
 using model::Blocker;
 
-// Long enough for the rest of a gang to arrive, so that its first message is the real one.
+// This is long enough for the rest of a gang to arrive, so that its first message is the real one.
 constexpr Duration kFirstReportDelay = 300;
 constexpr Duration kLongestReportPause = 8 * kSecond;
 // With many groups waiting, each is looked at less often.
 constexpr Duration kPausePerGroup = 5;
 constexpr Duration kQueueStatusDelay = kSecond;
-
-// The merge patch that gives `wanted`, whichever of the two the server holds.
-Value patchTowards(const Value& wanted, const Value& seen, const Value& sent) {
-  static const Value kNothing;
-  const auto membersOf = [](const Value& value) -> const Value& { return value.isObject() ? value : kNothing; };
-  Value patch = Value::object();
-  for (const auto& [key, value] : wanted.members()) {
-    if (value == seen[key] && value == sent[key]) continue;
-    patch.add(key, value.isObject() ? patchTowards(value, membersOf(seen[key]), membersOf(sent[key])) : value);
-  }
-  for (const Value* before : {&seen, &sent}) {
-    for (const auto& [key, value] : before->members()) {
-      if (!value.isNull() && wanted[key].isNull()) patch.at(key) = {};
-    }
-  }
-  return patch;
-}
 
 // Autoscalers add nodes for Unschedulable pods, which cannot help a gang that is not all there, or during a pause.
 std::string_view conditionReason(Blocker blocker) {
@@ -43,28 +21,17 @@ std::string_view conditionReason(Blocker blocker) {
   return blocker == Blocker::MissingMembers ? "WaitingForGroup" : "Unschedulable";
 }
 
-void addRequests(const model::Needs& needs, std::vector<dialect::ResourceTotal>& totals) {
-  const auto add = [&](const Symbol& resource, double amount) {
-    const auto found = std::ranges::find(totals, resource, &dialect::ResourceTotal::resource);
-    (found != totals.end() ? *found : totals.emplace_back(resource)).amount += amount;
-  };
-  for (const auto& [resource, value] : needs.requests) add(resource, static_cast<double>(value));
-  const model::GpuShare& share = needs.gpuShare;
-  if (share.thousandths > 0)
-    add(model::kGpu, static_cast<double>(share.devices) * share.thousandths / model::kWholeDevice);
-}
-
 dialect::GroupFacts countMembers(const Group& group) {
   dialect::GroupFacts facts{.preemptible = group.preemptible};
   for (const PodHandle& member : group.members) {
-    const Presence presence = member->currentPresence();
+    const Whereabouts whereabouts = member->currentWhereabouts();
     const dialect::Pod& pod = member->pod;
-    facts.succeeded += member->completed ? 1 : 0;
-    facts.failed += presence == Presence::Finished && pod.phase == dialect::PodPhase::Failed ? 1 : 0;
-    if (presence != Presence::Waiting && presence != Presence::Placed) continue;
-    addRequests(*pod.spec->needs, facts.requested);
-    if (presence == Presence::Placed) {
-      addRequests(*pod.spec->needs, facts.allocated);
+    facts.succeeded += member->succeeded() ? 1 : 0;
+    facts.failed += whereabouts == Whereabouts::Finished && pod.phase == dialect::PodPhase::Failed ? 1 : 0;
+    if (whereabouts != Whereabouts::Waiting && whereabouts != Whereabouts::Placed) continue;
+    dialect::addRequests(*pod.spec->needs, facts.requested);
+    if (whereabouts == Whereabouts::Placed) {
+      dialect::addRequests(*pod.spec->needs, facts.allocated);
       ++facts.placed;
       facts.running += pod.phase == dialect::PodPhase::Running ? 1 : 0;
     } else if (!member->setAside) {
@@ -76,16 +43,10 @@ dialect::GroupFacts countMembers(const Group& group) {
 
 }  // namespace
 
-Dialect dialectOf(Role role) {
-  if (role == Role::VolcanoPodGroup || role == Role::VolcanoQueue) return Dialect::Volcano;
-  if (role == Role::CoschedulingPodGroup) return Dialect::Coscheduling;
-  return role == Role::KueueTopology ? Dialect::Kueue : Dialect::Kai;
-}
-
 void Reporter::noteChange(Time now) {
   now_ = now;
   ++epoch_;
-  if (outbox_.keepsReports() && !queues_.entries().empty()) queuesDue_ = std::min(queuesDue_, now + kQueueStatusDelay);
+  if (outbox_.keepsReports() && !queues_.objects().empty()) queuesDue_ = std::min(queuesDue_, now + kQueueStatusDelay);
 }
 
 void Reporter::noteGroup(Group& group, Time now) {
@@ -119,7 +80,7 @@ std::vector<Report> Reporter::take(Time now, size_t limit) {
     group->reportAt = kNever;
     reportGroup(*group);
   }
-  // Turn about, so that neither a burst of events nor a long backlog holds up the other.
+  // The two alternate, so that neither a burst of events nor a long backlog holds up the other.
   std::vector<Report> reports;
   while (reports.size() < limit && (!ready_.empty() || outbox_.hasEvents())) {
     if (!ready_.empty()) {
@@ -133,11 +94,12 @@ std::vector<Report> Reporter::take(Time now, size_t limit) {
 
 void Reporter::reportGroup(Group& group) {
   bool lookAgain = true;
-  if (std::exchange(group.reportedEpoch, epoch_) != epoch_) {
-    const model::Explanation explanation = group.waiting > 0 ? pods_.explainGroup(group) : model::Explanation();
+  if (group.reportedEpoch != epoch_) {
+    group.reportedEpoch = epoch_;
+    const model::Explanation explanation = group.waiting > 0 ? groups_.explain(group) : model::Explanation();
     const bool awaitsAdmission = group.object && reportStatus(group, explanation);
     for (const PodHandle& member : group.members) {
-      if (member->ours && member->currentPresence() == Presence::Waiting) reportPod(*member, explanation);
+      if (member->ours && member->currentWhereabouts() == Whereabouts::Waiting) reportPod(*member, explanation);
     }
     lookAgain = awaitsAdmission || group.waiting > 0;
   }
@@ -153,13 +115,15 @@ void Reporter::reportPod(TrackedPod& record, const model::Explanation& ofGroup) 
   const model::Explanation& explanation = own.message.empty() ? ofGroup : own;
   if (explanation.blocker == Blocker::None || explanation.message.empty()) return;
   const Symbol message = explanation.message;
-  if (record.group->spec->markUnschedulable && std::exchange(record.marked, message) != message) {
+  if (record.group->spec->markUnschedulable && record.marked != message) {
+    record.marked = message;
     const std::string_view reason = conditionReason(explanation.blocker);
     ready_.emplace_back(MarkUnschedulable{record.ref(), record.pod.resourceVersion, reason, explanation.message,
                                           record.pod.unschedulableMessage.empty()});
   }
-  if (std::exchange(record.announced, message) != message) {
-    ready_.emplace_back(Event{record.ref(), true, "FailedScheduling", explanation.message});
+  if (record.announced != message) {
+    record.announced = message;
+    ready_.emplace_back(Event{record.ref(), /*warning=*/true, "FailedScheduling", explanation.message});
   }
 }
 
@@ -168,43 +132,35 @@ bool Reporter::reportStatus(Group& group, const model::Explanation& explanation)
   if (!group.members.empty() && std::ranges::none_of(group.members, &TrackedPod::ours)) return false;
   dialect::GroupFacts facts = countMembers(group);
   facts.explanation = explanation;
-  facts.queueExists = group.queue.empty() || queues_.find(group.queue) != nullptr;
-  facts.admitted = group.malformed.empty() && queues_.admits(group.queue, group.spec->minResources);
+  facts.queueExists = group.queue.empty() || queues_.directory().find(group.queue) != nullptr;
+  facts.admitted = group.malformed.empty() && queues_.directory().admits(group.queue, group.spec->minResources);
 
   StatusHolder& object = *group.object;
-  const Dialect dialect = group.key.dialect;
-  auto* statusOf = dialect::kai::podGroupStatus;
-  if (dialect == Dialect::Volcano) statusOf = dialect::volcano::podGroupStatus;
-  if (dialect == Dialect::Coscheduling) statusOf = dialect::coscheduling::podGroupStatus;
-  sendStatus(object, statusOf(object.seen, *group.spec, facts, now_));
-  return dialect == Dialect::Volcano && !facts.admitted;
+  const dialect::Translator& translator = object.ref.kind->translator();
+  sendStatus(object, translator.podGroupStatus(object.seen, *group.spec, facts, now_));
+  return translator.podsWaitForPhase && !facts.admitted;
 }
 
 void Reporter::reportQueues() {
   queuesDue_ = kNever;
   const std::vector<model::QueueState> states = engine_.untimed().queues();
-  HashMap<Symbol, dialect::QueueFacts> facts;
-  for (const model::QueueState& state : states) facts[state.id].state = &state;
-  for (const auto& [id, entry] : queues_.entries())
-    facts[entry.spec.queue.parent].children.push_back(entry.spec.queue.name);
-  for (auto& [id, entry] : queues_.entries()) {
-    facts[id].problem = entry.problem;
-    auto* statusOf =
-        entry.object.ref.kind->role == Role::KaiQueue ? dialect::kai::queueStatus : dialect::volcano::queueStatus;
-    Value status = statusOf(entry.object.seen, facts[id], now_);
+  const HashMap<Symbol, dialect::QueueFacts> facts = queues_.directory().facts(states);
+  for (auto& [id, object] : queues_.objects()) {
+    Value status = object.ref.kind->translator().queueStatus(object.seen, facts.at(id), now_);
     // Saying each thing once avoids a fight with an upstream controller that is still running.
-    if (entry.object.sent != status) sendStatus(entry.object, std::move(status));
+    if (object.sent != status) sendStatus(object, std::move(status));
   }
 }
 
 void Reporter::sendStatus(StatusHolder& object, Value status) {
-  Value patch = patchTowards(status, object.seen, object.sent ? *object.sent : object.seen);
+  Value patch = dialect::patchTowards(status, object.seen, object.sent ? *object.sent : object.seen);
   if (patch.members().empty()) return;
   object.sent = std::move(status);
   ready_.emplace_back(PatchStatus{
       .object = object.ref,
       .patch = Value::object({{"metadata", Value::object({{"uid", object.ref.uid}})}, {"status", std::move(patch)}}),
-      .subresource = object.ref.kind->role != Role::VolcanoPodGroup});
+      .subresource =
+          object.ref.kind->role == Role::Queue || object.ref.kind->translator().podGroupHasStatusSubresource});
 }
 
 void Reporter::retry(const Report& report) {
@@ -217,11 +173,11 @@ void Reporter::retry(const Report& report) {
     group = record->group;
   } else if (const auto* status = std::get_if<PatchStatus>(&report)) {
     const ObjectRef& ref = status->object;
-    if (ref.kind->namespaced) {
-      group = groups_.find({dialectOf(ref.kind->role), ref.namespaceName, ref.name});
-    } else if (const auto queue = queues_.entries().find(dialect::queueId(dialectOf(ref.kind->role), ref.name));
-               queue != queues_.entries().end()) {
-      queue->second.object.sent.reset();
+    if (ref.kind->role == Role::PodGroup) {
+      group = groups_.find(podGroupKey(ref));
+    } else if (const auto queue = queues_.objects().find(dialect::queueId(ref.kind->dialect, ref.name));
+               ref.kind->role == Role::Queue && queue != queues_.objects().end()) {
+      queue->second.sent.reset();
       queuesDue_ = std::min(queuesDue_, now_ + kLongestReportPause);
     }
   }

@@ -6,7 +6,7 @@
 
 namespace muster::control {
 
-// Tells users why pods wait, and keeps the status of PodGroups and Queues. It works only when asked for reports.
+// This tells users why pods wait, and keeps the status of PodGroups and Queues. It works only when asked for reports.
 class Reporter {
  public:
   Reporter(TimedEngine& engine, Outbox& outbox, QueueIndex& queues, Groups& groups, Pods& pods)
@@ -24,7 +24,7 @@ class Reporter {
   void schedule(Group& group, Time time);
   void reportGroup(Group& group);
   void reportPod(TrackedPod& record, const model::Explanation& ofGroup);
-  // Returns whether its queue has yet to admit it.
+  // This returns whether the group's queue has yet to admit it.
   bool reportStatus(Group& group, const model::Explanation& explanation);
   void reportQueues();
   void sendStatus(StatusHolder& object, manifest::Value status);
@@ -34,15 +34,12 @@ class Reporter {
   QueueIndex& queues_;
   Groups& groups_;
   Pods& pods_;
-  // By time and serial.
+  // The groups are in order of time and serial.
   std::map<std::pair<Time, uint64_t>, std::weak_ptr<Group>> due_;
   std::deque<Report> ready_;
   Time queuesDue_ = kNever;
   uint64_t epoch_ = 1;
   Time now_ = 0;
 };
-
-// The dialect of a PodGroup, Queue or Topology.
-dialect::Dialect dialectOf(Role role);
 
 }  // namespace muster::control

@@ -4,12 +4,13 @@
 
 #include <algorithm>
 
+#include "dialect/core/pod_end.h"
 #include "dialect/jobs/job.h"
 
 namespace muster::control {
 namespace {
 
-// Longer than a Job's longest pause before it replaces a pod.
+// This is longer than a Job's longest pause before it replaces a pod.
 constexpr Duration kGroupKeptFor = 10 * kMinute;
 // Kubelets give times in whole seconds, each by its own clock.
 constexpr Duration kSameMoment = 2 * kSecond;
@@ -18,15 +19,17 @@ Time endOf(const TrackedPod& record, Time now) {
   return record.pod.end && record.pod.end->at > 0 ? record.pod.end->at : now;
 }
 
-// The same for every attempt, and for every run of a CronJob.
+// The name is the same for every attempt, and for every run of a CronJob.
 Symbol jobNameOf(const TrackedPod& record) {
   const std::string_view name = record.owners.empty() ? record.group->key.name : record.owners.back()->key.name.view();
   return fmt::format("{}/{}", record.pod.namespaceName.view(), name);
 }
 
-// The owner whose end is the gang's.
+// This owner's end is the gang's.
 const OwnerKey& finishingOwnerOf(const TrackedPod& record) {
-  const bool periodic = record.owners.size() > 1 && record.owners.back()->key.kind.view() == "CronJob";
+  const OwnerKey& top = record.owners.back()->key;
+  const dialect::JobKind* kind = dialect::findJobKind(top.apiGroup.view(), top.kind.view());
+  const bool periodic = record.owners.size() > 1 && kind != nullptr && kind->grouping == dialect::Grouping::Periodic;
   return record.owners[record.owners.size() - (periodic ? 2 : 1)]->key;
 }
 
@@ -38,31 +41,20 @@ bool replacesNoPods(const dialect::JobKind& kind, const manifest::Value& owner) 
 
 }  // namespace
 
-bool wentDownWithNode(const dialect::Pod& pod, const model::Node* node) {
-  if (pod.end && pod.end->rejected) return true;
-  // No kubelet has told how it ended.
-  if (!pod.end || (!pod.end->exitCode && pod.end->reason.empty())) return node == nullptr || !node->ready;
-  if (pod.phase != dialect::PodPhase::Failed) return false;
-  // After a power cut, the runtime knows nothing of how its containers ended. Terminated is a graceful shutdown.
-  const std::string_view reason = pod.end->reason.view();
-  if (reason == "Unknown" || reason == "Terminated") return true;
-  // A pod that was deleted before it started has this reason too.
-  return reason == "ContainerStatusUnknown" && !pod.terminating();
-}
-
 void Setbacks::note(std::vector<TrackedPod*> stopped, Time now) {
   std::ranges::stable_sort(stopped, {}, [&](const TrackedPod* record) { return endOf(*record, now); });
   for (TrackedPod* record : stopped) {
     const dialect::Pod& pod = record->pod;
-    if (record->completed) {
+    if (record->succeeded()) {
       blame.noteSuccess(pod.node, pod.started);
     } else if (record->id == model::kNone || record->setAside) {
       continue;
-    } else if (record->failed) {
+    } else if (record->exit == Exit::Failed) {
       noteFailure(*record, now);
     } else if (followsEarlierLoss(*record, now)) {
       reconsiderCause(*record, now);
-    } else if (record->presence == Presence::Placed && record->group->minimumPods > 1 && lostWithNode(*record, now)) {
+    } else if (record->whereabouts == Whereabouts::Placed && record->group->minimumPods > 1 &&
+               lostWithNode(*record, now)) {
       beginSetback(*record, now);
     }
   }
@@ -84,12 +76,12 @@ bool Setbacks::followsEarlierLoss(const TrackedPod& record, Time now) const {
 
 void Setbacks::beginSetback(TrackedPod& record, Time now) {
   Group& group = *record.group;
-  const bool nodeFailed = wentDownWithNode(record.pod, topologies_.findNode(record.pod.node));
+  const bool nodeFailed = dialect::wentDownWithNode(record.pod, topologies_.findNode(record.pod.node));
   group.setback =
       std::make_unique<Setback>(Setback{now, endOf(record, now), record.pod.node, group.placed, nodeFailed});
   if (record.owners.empty()) return;
   if (group.minimumPods > 1) engine_->keepNodesOf(record.id, now);
-  if (group.key.dialect == dialect::Dialect::Kueue || (group.automatic() && group.key.ownerKind.empty())) return;
+  if (group.key.ofWorkload() || group.key.ofLonePod()) return;
   group.keptUntil = now + kGroupKeptFor;
   kept_.push_back({group.keptUntil, group.shared_from_this(), finishingOwnerOf(record)});
   byJob_[kept_.back().job] = kept_.back().group;
@@ -99,7 +91,7 @@ void Setbacks::beginSetback(TrackedPod& record, Time now) {
 void Setbacks::reconsiderCause(TrackedPod& record, Time now) {
   const dialect::Pod& pod = record.pod;
   Setback& first = *record.group->setback;
-  const bool nodeFailed = wentDownWithNode(pod, topologies_.findNode(pod.node));
+  const bool nodeFailed = dialect::wentDownWithNode(pod, topologies_.findNode(pod.node));
   if (pod.node == first.node) {
     first.nodeFailed |= nodeFailed;
     return;
@@ -107,11 +99,12 @@ void Setbacks::reconsiderCause(TrackedPod& record, Time now) {
   const Time ended = endOf(record, now);
   if (nodeFailed) {
     if (!first.nodeFailed) blame.retract(jobNameOf(record), now);
-    if (!pod.end || !pod.end->disrupted) blame.noteFailure(pod.node, jobNameOf(record), false, now);
+    if (!pod.end || !pod.end->disrupted) blame.noteFailure(pod.node, jobNameOf(record), /*rejected=*/false, now);
   } else {
     if (first.nodeFailed || !pod.end || pod.phase != dialect::PodPhase::Failed) return;
     const bool earlier = dialect::latestMomentOf(ended) < first.ended;
-    if (earlier || (record.failed && ended <= first.ended + kSameMoment)) blame.excuse(jobNameOf(record), now);
+    if (earlier || (record.exit == Exit::Failed && ended <= first.ended + kSameMoment))
+      blame.excuse(jobNameOf(record), now);
     if (!earlier) return;
   }
   if (!first.nodeFailed) engine_->stopAvoiding(record.id, first.node);
@@ -147,7 +140,7 @@ void Setbacks::observeOwner(const ObjectRef& ref, const manifest::Value& object)
 std::vector<GroupHandle> Setbacks::takeExpired(Time now) {
   std::vector<GroupHandle> expired;
   for (; !kept_.empty() && kept_.front().until <= now; kept_.pop_front()) {
-    const Kept& kept = kept_.front();
+    const KeptGroup& kept = kept_.front();
     if (kept.group->keptUntil > now) continue;
     if (const auto found = byJob_.find(kept.job); found != byJob_.end() && found->second == kept.group)
       byJob_.erase(found);

@@ -6,20 +6,17 @@
 
 namespace muster::control {
 
-// Whether the node went down under the pod, or refused it. News of that comes late, often after its peers have failed
-// for want of it. The node is null if it is gone.
-bool wentDownWithNode(const dialect::Pod& pod, const model::Node* node);
-
-// Reads the ends of pods: which gang is about to restart, which node it should avoid, and which node may be at fault.
+// This tells from the ends of pods which gang is about to restart, which node it should avoid, and which node may be at
+// fault.
 class Setbacks {
  public:
   Setbacks(TimedEngine& engine, const Topologies& topologies) : engine_(engine), topologies_(topologies) {}
 
-  // The pods that have just stopped running or terminating, before their groups or the engine are told.
+  // These pods have just stopped running or terminating. Call this before their groups or the engine are told.
   void note(std::vector<TrackedPod*> stopped, Time now);
   // An owner that has ended, or is gone if the object is null, replaces no pod.
   void observeOwner(const ObjectRef& ref, const manifest::Value& object);
-  // The groups that need no longer outlive their members.
+  // These groups need no longer outlive their members.
   std::vector<GroupHandle> takeExpired(Time now);
 
   Blame blame;
@@ -33,13 +30,13 @@ class Setbacks {
 
   TimedEngine& engine_;
   const Topologies& topologies_;
-  struct Kept {
+  struct KeptGroup {
     Time until = 0;
     GroupHandle group;
     OwnerKey job;
   };
-  // The earliest first.
-  std::deque<Kept> kept_;
+  // The earliest comes first.
+  std::deque<KeptGroup> kept_;
   HashMap<OwnerKey, GroupHandle> byJob_;
 };
 

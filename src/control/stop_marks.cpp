@@ -116,7 +116,7 @@ class StopMarks final : public Reconciler {
   std::map<uint64_t, const TrackedPod*> podsOf(const std::set<Name>& jobs) const {
     std::map<uint64_t, const TrackedPod*> pods;
     const auto add = [&](const TrackedPod* record) {
-      if (record != nullptr && !record->removed && jobs.contains({record->pod.namespaceName, record->pod.owner.name}))
+      if (record != nullptr && !record->removed() && jobs.contains({record->pod.namespaceName, record->pod.owner.name}))
         pods.emplace(record->serial, record);
     };
     for (const auto& [namespaceName, name] : jobs) {

@@ -1,5 +1,7 @@
 #include "dialect/group.h"
 
+#include <algorithm>
+
 #include "base/error.h"
 #include "dialect/core/fields.h"
 
@@ -27,6 +29,17 @@ GroupName groupNamedBy(const Pod& pod) {
     return {Dialect::Coscheduling, name};
   }
   return {};
+}
+
+void addRequests(const model::Needs& needs, std::vector<ResourceTotal>& totals) {
+  const auto add = [&](const Symbol& resource, double amount) {
+    const auto found = std::ranges::find(totals, resource, &ResourceTotal::resource);
+    (found != totals.end() ? *found : totals.emplace_back(resource)).amount += amount;
+  };
+  for (const auto& [resource, value] : needs.requests) add(resource, static_cast<double>(value));
+  const model::GpuShare& share = needs.gpuShare;
+  if (share.thousandths > 0)
+    add(model::kGpu, static_cast<double>(share.devices) * share.thousandths / model::kWholeDevice);
 }
 
 manifest::Value encodeTotals(const std::vector<ResourceTotal>& totals) {

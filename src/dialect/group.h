@@ -130,6 +130,7 @@ struct GroupFacts {
   std::vector<ResourceTotal> allocated;
 };
 
+void addRequests(const model::Needs& needs, std::vector<ResourceTotal>& totals);
 // Null if every amount is 0.
 manifest::Value encodeTotals(const std::vector<ResourceTotal>& totals);
 // The status with that member set, or without it if the value is null.

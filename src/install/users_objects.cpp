@@ -5,8 +5,8 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "dialect/core/node.h"
+#include "dialect/jobs/job.h"
 #include "dialect/jobs/suspension.h"
-#include "dialect/kueue/job_kinds.h"
 #include "dialect/kueue/names.h"
 #include "dialect/kueue/pod_additions.h"
 #include "install/crds.h"
@@ -114,9 +114,9 @@ bool namesMuster(const Value& value) {
 std::string_view stateOfPodMaker(const Value& object) {
   const auto isController = [](const Value& owner) { return owner["controller"].boolean(); };
   if (std::ranges::any_of(object["metadata"]["ownerReferences"].items(), isController)) return {};
-  const kueue::JobKind* kind = kueue::findJobKind(object["apiVersion"].text(), object["kind"].text());
-  if (kind != nullptr && (kueue::holds(kind->succeeded, object) || kueue::holds(kind->failed, object))) return {};
-  return kind != nullptr && kueue::isSuspended(*kind, object) ? "Suspended" : "Active";
+  const dialect::JobKind* kind = dialect::findQueueableKind(object["apiVersion"].text(), object["kind"].text());
+  if (kind != nullptr && (dialect::holds(kind->succeeded, object) || dialect::holds(kind->failed, object))) return {};
+  return kind != nullptr && dialect::isSuspended(*kind, object) ? "Suspended" : "Active";
 }
 
 }  // namespace
@@ -165,7 +165,7 @@ std::vector<Dependent> findDependents(kube::Client& client) {
                  [&](const Value& pod) { add(pod, pod["status"]["phase"].text()); });
   std::vector<std::pair<std::string_view, std::string_view>> makers{
       {"apps", "Deployment"}, {"apps", "StatefulSet"}, {"batch", "CronJob"}};
-  for (const kueue::JobKind& kind : kueue::jobKinds()) makers.emplace_back(kind.group, kind.name);
+  for (const dialect::JobKind& kind : dialect::queueableKinds()) makers.emplace_back(kind.group, kind.name);
   for (const auto& [group, kind] : makers) {
     const auto resource = servedResource(client, group, kind, lowerCase(kind) + "s");
     if (!resource) continue;

@@ -156,7 +156,7 @@ void addWaitFields(Value& value, const sim::Answer& answer) {
 }
 
 // "rank 3 (pod train-3-x7k2p) on node-5, with exit code 137 (OOMKilled)"
-std::string failureWords(const control::Attempt::Failure& failure) {
+std::string failureWords(const control::Attempt::FailedPod& failure) {
   std::string words = failure.rank ? fmt::format("rank {} (pod {})", *failure.rank, failure.pod) : "pod " + failure.pod;
   words += fmt::format(" on node {}", failure.node.view());
   if (failure.exitCode) words += fmt::format(", with exit code {}", *failure.exitCode);
@@ -168,7 +168,7 @@ std::string attemptsText(const sim::Answer& answer) {
   if (answer.attempts.empty()) return {};
   Table table({"STARTED", "RAN", "OUTCOME", "WHY"});
   for (const control::Attempt& attempt : answer.attempts) {
-    const bool running = attempt.outcome == control::Attempt::Outcome::Running;
+    const bool running = attempt.outcome == control::Attempt::Ending::Running;
     std::vector<std::string> why;
     if (!attempt.message.empty()) why.push_back(attempt.message.str());
     if (attempt.firstFailure) why.push_back("first to fail was " + failureWords(*attempt.firstFailure));

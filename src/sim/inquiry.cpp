@@ -266,7 +266,7 @@ class Inquiry {
         workload_ != nullptr ? inLineSince(simulation_.store(), workload_->value()) : answer_.queueing->created;
     if (answer_.queued.kind->role == control::Role::Pod) return since;
     for (const control::Attempt& attempt : answer_.attempts) {
-      if (attempt.outcome != control::Attempt::Outcome::Running) since = std::max(since, attempt.ended);
+      if (attempt.outcome != control::Attempt::Ending::Running) since = std::max(since, attempt.ended);
     }
     return since;
   }

@@ -70,8 +70,8 @@ std::vector<control::Attempt> attemptsOf(Simulation& simulation, const Answer& a
   // The pods alone may not show that their job failed: an earlier attempt may have lost an index, and offline a Job
   // writes no status to say why it deleted them.
   Attempt& last = attempts.back();
-  if (last.outcome == Attempt::Outcome::Deleted || last.outcome == Attempt::Outcome::Succeeded) {
-    last.outcome = Attempt::Outcome::Failed;
+  if (last.outcome == Attempt::Ending::Deleted || last.outcome == Attempt::Ending::Succeeded) {
+    last.outcome = Attempt::Ending::Failed;
     last.message = answer.end->reason;
   }
   return attempts;

@@ -22,11 +22,11 @@ using control::Role;
 using manifest::Value;
 
 // A Workload is admitted once, for the pods that run together. Those that follow them only keep it running.
-std::vector<Attempt::Pods> firstWave(const Attempt& attempt) {
-  const Time firstEnd = std::ranges::min_element(attempt.pods, {}, &Attempt::Pods::ended)->ended;
-  std::vector<Attempt::Pods> wave = attempt.pods;
-  if (std::erase_if(wave, [&](const Attempt::Pods& pods) { return pods.started > firstEnd; }) > 0) {
-    for (Attempt::Pods& pods : wave) pods.ended = std::max(pods.started, attempt.ended);
+std::vector<Attempt::PodBatch> firstWave(const Attempt& attempt) {
+  const Time firstEnd = std::ranges::min_element(attempt.pods, {}, &Attempt::PodBatch::ended)->ended;
+  std::vector<Attempt::PodBatch> wave = attempt.pods;
+  if (std::erase_if(wave, [&](const Attempt::PodBatch& pods) { return pods.started > firstEnd; }) > 0) {
+    for (Attempt::PodBatch& pods : wave) pods.ended = std::max(pods.started, attempt.ended);
   }
   return wave;
 }
@@ -41,9 +41,8 @@ class Replay {
       if (plan.kind == nullptr) continue;
       const Value& metadata = plan.object["metadata"];
       const std::string name(metadata["name"].text());
-      if (plan.kind->role == Role::KaiQueue) queues_.insert("kai/" + name);
-      if (plan.kind->role == Role::VolcanoQueue) queues_.insert("volcano/" + name);
-      if (plan.kind->name == "ClusterQueue") queues_.insert("kueue/" + name);
+      if (plan.kind->role == Role::Queue || plan.kind->name == "ClusterQueue")
+        queues_.insert(fmt::format("{}/{}", plan.kind->translator().name, name));
       if (plan.kind->name == "DeviceClass" && name.starts_with("gpu.")) gpuClass_ = name;
       if (plan.kind->role == Role::Owner || plan.kind->name == "PodGroup")
         names_.emplace(objectKey("", metadata["namespace"].text(), name), 1);
@@ -52,14 +51,16 @@ class Replay {
 
   void add(const Attempt& attempt) {
     if (attempt.pods.empty()) return;
-    const std::string dialect = dialectFor(attempt);
+    const dialect::Translator* translator = translatorFor(attempt);
     const std::string name = freeName(attempt, attempt.name.str(), "attempt-");
-    if (dialect == "kueue") {
-      addQueuedJob(attempt, name);
+    if (translator == nullptr) {
+      addGang(attempt, name, control::kindFor(Role::PodGroup), "");
+    } else if (const control::Kind* podGroup = control::findKind(translator->dialect, Role::PodGroup)) {
+      addGang(attempt, name, *podGroup, control::queueNameOf(attempt.queueId));
     } else {
-      addGang(attempt, name, dialect == "volcano", dialect.empty() ? "" : control::queueNameOf(attempt.queueId));
+      addQueuedJob(attempt, name);
     }
-    const auto constrained = [](const Attempt::Pods& pods) { return pods.shape["otherConstraints"].boolean(); };
+    const auto constrained = [](const Attempt::PodBatch& pods) { return pods.shape["otherConstraints"].boolean(); };
     if (attempt.hadTopology || std::ranges::any_of(attempt.pods, constrained)) ++simplified_;
   }
 
@@ -79,15 +80,16 @@ class Replay {
 
  private:
   // A queue of the same name stands in, whatever its dialect. Empty for the default queue.
-  std::string dialectFor(const Attempt& attempt) {
+  const dialect::Translator* translatorFor(const Attempt& attempt) {
     const std::string_view id = attempt.queueId.view();
-    if (id.empty()) return {};
+    if (id.empty()) return nullptr;
+    if (queues_.contains(std::string(id))) return dialect::translatorNamed(id.substr(0, id.find('/')));
     const std::string_view name = control::queueNameOf(attempt.queueId);
-    for (const std::string_view dialect : {id.substr(0, id.find('/')), {"kai"}, {"volcano"}, {"kueue"}}) {
-      if (queues_.contains(fmt::format("{}/{}", dialect, name))) return std::string(dialect);
+    for (const dialect::Translator& translator : dialect::translators()) {
+      if (queues_.contains(fmt::format("{}/{}", translator.name, name))) return &translator;
     }
     lostQueues_.emplace(name);
-    return {};
+    return nullptr;
   }
 
   std::string freeName(const Attempt& attempt, const std::string& wanted, std::string_view word) {
@@ -150,7 +152,7 @@ class Replay {
     spec.at("resourceClaims").push(Value::object({{"name", "gpus"}, {"resourceClaimTemplateName", name}}));
   }
 
-  Value jobSpec(const Attempt& attempt, const Attempt::Pods& pods) {
+  Value jobSpec(const Attempt& attempt, const Attempt::PodBatch& pods) {
     const Value& shape = pods.shape;
     const Duration ran = pods.ended - pods.started;
     pods_ += pods.count;
@@ -158,7 +160,7 @@ class Replay {
     Value annotations = shape["gpuShare"];
     annotations.at(kRunForAnnotation) = fmt::format("{}ms", ran);
     // What it went on to do is another attempt.
-    if (attempt.outcome == Attempt::Outcome::Evicted) annotations.at(kRunOnceAnnotation) = "true";
+    if (attempt.outcome == Attempt::Ending::Evicted) annotations.at(kRunOnceAnnotation) = "true";
     Value spec = Value::object({{"schedulerName", "muster"},
                                 {"restartPolicy", "Never"},
                                 {"priorityClassName", priorityClassOf(attempt)},
@@ -185,10 +187,10 @@ class Replay {
   }
 
   // A PodGroup, and a Job for each kind of its pods.
-  void addGang(const Attempt& attempt, const std::string& name, bool volcano, std::string_view queue) {
+  void addGang(const Attempt& attempt, const std::string& name, const control::Kind& kind, std::string_view queue) {
     int64_t count = 0;
     Time first = kNever;
-    for (const Attempt::Pods& pods : attempt.pods) {
+    for (const Attempt::PodBatch& pods : attempt.pods) {
       const ptrdiff_t part = &pods - attempt.pods.data() + 1;
       Value job =
           headOf(jobKind_, attempt, part == 1 ? name : freeName(attempt, fmt::format("{}-part-{}", name, part), ""));
@@ -196,22 +198,22 @@ class Replay {
           .at("template")
           .at("metadata")
           .at("annotations")
-          .add(volcano ? "scheduling.k8s.io/group-name" : "pod-group-name", name);
+          .add(std::string(kind.translator().groupAnnotation), name);
       push(jobKind_, std::move(job), pods.arrived);
       count += pods.count;
       first = std::min(first, pods.arrived);
     }
-    const control::Kind& kind = control::kindFor(volcano ? Role::VolcanoPodGroup : Role::KaiPodGroup);
     Value group = headOf(kind, attempt, name);
     Value& spec = group.add("spec", Value::object({{"minMember", std::min<int64_t>(attempt.minimum, count)},
                                                    {"queue", queue},
                                                    {"priorityClassName", priorityClassOf(attempt)}}));
-    if (!volcano) spec.add("preemptibility", attempt.preemptible ? "preemptible" : "non-preemptible");
+    if (const std::string_view field = kind.translator().preemptibilityField; !field.empty())
+      spec.add(std::string(field), attempt.preemptible ? "preemptible" : "non-preemptible");
     push(kind, std::move(group), first);
   }
 
   void addQueuedJob(const Attempt& attempt, const std::string& name) {
-    const std::vector<Attempt::Pods> wave = firstWave(attempt);
+    const std::vector<Attempt::PodBatch> wave = firstWave(attempt);
     const control::Kind& kind =
         wave.size() == 1 ? jobKind_ : *control::findKind(dialect::jobset::kApiVersion, "JobSet");
     Value job = headOf(kind, attempt, name);

@@ -6,16 +6,13 @@
 #include "base/error.h"
 #include "base/strings.h"
 #include "dialect/core/fields.h"
-#include "dialect/coscheduling/pod_group.h"
 #include "dialect/dra/claim.h"
 #include "dialect/jobset/job_set.h"
-#include "dialect/kai/kai.h"
 #include "dialect/kueue/conversion.h"
 #include "dialect/kueue/names.h"
 #include "dialect/kueue/queue_objects.h"
 #include "dialect/kueue/queued_job.h"
 #include "dialect/provisioning/request.h"
-#include "dialect/volcano/volcano.h"
 #include "sim/result.h"
 
 namespace muster::sim {
@@ -60,7 +57,7 @@ void examineWork(const control::Kind& kind, const Value& object, Complaints& com
   if (!queued) return;
   complaints.insert(kueue::unsupportedAnnotation(object));
   if (!object["spec"]["preemptionGates"].items().empty()) complaints.insert("spec.preemptionGates is not supported");
-  if (const kueue::JobKind* jobKind = kueue::findJobKind(kind.group, kind.name))
+  if (const dialect::JobKind* jobKind = dialect::findQueueableKind(kind.group, kind.name))
     kueue::suspendableJob(*jobKind, object)->podSets();
 }
 
@@ -92,11 +89,8 @@ Complaints complaintsOf(const control::Kind& kind, const Value& object) {
   const auto ofQueue = [&](const dialect::QueueSpec& queue) { complaints = {queue.problem, queue.notice}; };
   const auto ofGroup = [&](const dialect::GroupSpec& group) { complaints = {group.obstacle, group.notice}; };
   try {
-    if (kind.role == Role::KaiQueue) ofQueue(dialect::kai::decodeQueue(object, 0));
-    if (kind.role == Role::VolcanoQueue) ofQueue(dialect::volcano::decodeQueue(object, 0));
-    if (kind.role == Role::KaiPodGroup) ofGroup(dialect::kai::decodePodGroup(object, 0));
-    if (kind.role == Role::VolcanoPodGroup) ofGroup(dialect::volcano::decodePodGroup(object, 0));
-    if (kind.role == Role::CoschedulingPodGroup) ofGroup(dialect::coscheduling::decodePodGroup(object, 0));
+    if (kind.role == Role::Queue) ofQueue(kind.translator().decodeQueue(object, 0));
+    if (kind.role == Role::PodGroup) ofGroup(kind.translator().decodePodGroup(object, 0));
     if (kind.role == Role::Attachment) examineDevices(kind.name, object, complaints);
     if (kind.group == dialect::kueue::kApiGroup) examineKueue(kind.name, dialect::kueue::toV1beta2(object), complaints);
     const bool isWork = kind.role == Role::Pod || kind.role == Role::Owner || kind.name == "Workload";

@@ -286,7 +286,7 @@ void Traces::movePodsTo(Scenario& scenario, const Symbol& namespaceName, int gpu
       const Value metadata = Value::object({{"name", job.name}, {"namespace", namespaceName.view()}});
       scenario.objects.push_back(
           {.arrival = job.arrival,
-           .kind = &control::kindFor(control::Role::CoschedulingPodGroup),
+           .kind = control::findKind("scheduling.x-k8s.io/v1alpha1", "PodGroup"),
            .object = Value::object({{"metadata", metadata}, {"spec", Value::object({{"minMember", count}})}})});
     }
     for (int index = 0; index < count; ++index) {

@@ -52,7 +52,7 @@ class Life {
     std::string story;
     std::string_view told;
     for (int round = 0; round < 20; ++round) {
-      const auto job = kueue::suspendableJob(*kueue::findJobKind("batch/v1", "Job"), job_);
+      const auto job = kueue::suspendableJob(*dialect::findQueueableKind("batch/v1", "Job"), job_);
       const WorkloadMoves moves = nextMoves({.workload = workload_,
                                              .job = job.get(),
                                              .facts = facts_,
@@ -99,7 +99,7 @@ class Life {
   }
 
   kueue::Catalog catalog_{kueue::Config()};
-  control::Priorities priorities_;
+  dialect::Priorities priorities_;
   WorkloadFacts facts_;
   Value job_;
   Value workload_;

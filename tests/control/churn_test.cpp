@@ -96,12 +96,12 @@ class Churn {
       case 1:
         return world_.apply(kaiGroup(group, "subGroups: [{name: spare, minMember: 0}, {name: default, minMember: 2}]"));
       case 2:
-        return controller.remove(kindFor(Role::KaiPodGroup), "default", group);
+        return controller.remove(*findKind("scheduling.run.ai/v2alpha2", "PodGroup"), "default", group);
       case 3:
       case 4:
         return world_.apply(kaiQueue(queue, below(7)));
       case 5:
-        return controller.remove(kindFor(Role::KaiQueue), "", queue);
+        return controller.remove(*findKind("scheduling.run.ai/v2", "Queue"), "", queue);
       case 6:
       case 7:
         return publishJob(job);

@@ -49,7 +49,7 @@ struct TwoRanks : World {
     for (const char* pod : {"on-a", "on-b"}) removePod(pod);
     step(kSecond);
     ASSERT_EQ(attempts.size(), 1);
-    EXPECT_EQ(attempts[0].firstFailure.value_or(Attempt::Failure()).node.view(), "b");
+    EXPECT_EQ(attempts[0].firstFailure.value_or(Attempt::FailedPod()).node.view(), "b");
 
     addNode("b", 1);
     for (const char* pod : {"new-0", "new-1"}) setPod(pod, ownedBy("Job", "train"));

@@ -35,7 +35,7 @@ class Turnover {
     for (int gang = 0; gang < kGangs; ++gang) {
       const std::string& group = groups.emplace_back(fmt::format("job-{}", ++serial_));
       controller_.apply(
-          kindFor(Role::CoschedulingPodGroup),
+          *findKind("scheduling.x-k8s.io/v1alpha1", "PodGroup"),
           manifest::parseYaml(fmt::format(
               "{{metadata: {{name: {0}, namespace: a, uid: {0}}}, spec: {{minMember: {1}}}}}", group, kGangSize)),
           now_);
@@ -62,7 +62,8 @@ spec:
     }
     step();
     for (const auto& [name, pod] : pods) controller_.remove(kindFor(Role::Pod), "a", name);
-    for (const std::string& group : groups) controller_.remove(kindFor(Role::CoschedulingPodGroup), "a", group);
+    for (const std::string& group : groups)
+      controller_.remove(*findKind("scheduling.x-k8s.io/v1alpha1", "PodGroup"), "a", group);
     step();
     return bound;
   }

@@ -4,8 +4,8 @@
 
 #include "base/error.h"
 #include "base/strings.h"
+#include "dialect/jobs/job.h"
 #include "dialect/kai/kai.h"
-#include "dialect/kueue/job_kinds.h"
 #include "dialect/kueue/queue_objects.h"
 #include "dialect/owners/grouping.h"
 #include "dialect/volcano/hyper_node.h"
@@ -154,8 +154,8 @@ TEST(Workloads, TheOtherOperatorsKindsAreGangsAndPodSets) {
     const std::string yaml = "spec: {" + spec + "}";
     EXPECT_EQ(shapeOf(apiVersion, kind, yaml), gang);
     const manifest::Value job = parseYaml(yaml);
-    EXPECT_EQ(joined(kueue::podSetsOf(*kueue::findJobKind(apiVersion, kind), job), " ",
-                     [](const kueue::JobPodSet& it) { return fmt::format("{}:{}", it.name, it.count); }),
+    EXPECT_EQ(joined(dialect::podSetsOf(*dialect::findQueueableKind(apiVersion, kind), job), " ",
+                     [](const dialect::JobPodSet& it) { return fmt::format("{}:{}", it.name, it.count); }),
               podSets);
   }
   EXPECT_EQ(shapeOf("ray.io/v1", "RayService", "spec: {rayClusterConfig: " + ray + "}"), ":0 /headgroup:1 /g:2");

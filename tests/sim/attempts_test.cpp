@@ -96,7 +96,7 @@ TEST(Attempts, AGangThatSucceedsIsOneRecordAndNoWrite) {
   watcher.step(300);
   ASSERT_EQ(watcher.logged.size(), 1);
   const Attempt& attempt = watcher.logged[0];
-  EXPECT_EQ(attempt.outcome, Attempt::Outcome::Succeeded);
+  EXPECT_EQ(attempt.outcome, Attempt::Ending::Succeeded);
   EXPECT_EQ(attempt.name.view(), "train");
   EXPECT_EQ(attempt.gpus.most, 8);
   EXPECT_EQ(attempt.gpus.seconds, 4 * 100 + 4 * 200);
@@ -139,8 +139,8 @@ TEST(Attempts, AGangThatIsRefilledCarriesOn) {
   watcher.apply(steady.exited(50) + replacement.exited(50));
   watcher.step(50);
   ASSERT_EQ(watcher.logged.size(), 1);
-  EXPECT_EQ(watcher.logged[0].outcome, Attempt::Outcome::Succeeded);
-  EXPECT_EQ(watcher.logged[0].firstFailure.value_or(Attempt::Failure()).pod, "b");
+  EXPECT_EQ(watcher.logged[0].outcome, Attempt::Ending::Succeeded);
+  EXPECT_EQ(watcher.logged[0].firstFailure.value_or(Attempt::FailedPod()).pod, "b");
   EXPECT_EQ(watcher.logged[0].gpus.seconds, 4 * (50 + 10 + 30));
 }
 
@@ -158,8 +158,8 @@ TEST(Attempts, AFailedIndexIsNotMadeUpForByAnother) {
   watcher.apply(steady.exited(50) + next.exited(50));
   watcher.step(50);
   ASSERT_EQ(watcher.logged.size(), 1);
-  EXPECT_EQ(watcher.logged[0].outcome, Attempt::Outcome::Failed);
-  EXPECT_EQ(watcher.logged[0].firstFailure.value_or(Attempt::Failure()).rank, 1);
+  EXPECT_EQ(watcher.logged[0].outcome, Attempt::Ending::Failed);
+  EXPECT_EQ(watcher.logged[0].firstFailure.value_or(Attempt::FailedPod()).rank, 1);
 }
 
 TEST(Attempts, TheLastToStartIsTheBorrowerForAsLongAsTheQueueIsOverQuota) {

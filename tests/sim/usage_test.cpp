@@ -19,7 +19,7 @@ Attempt hourLong(const std::string& name, const std::string& queue, Duration fro
           .submitted = from,
           .started = from,
           .ended = from + kHour,
-          .outcome = Attempt::Outcome::Succeeded,
+          .outcome = Attempt::Ending::Succeeded,
           .gpus = {2, 7200, 3600},
           .pods = {{1, from, from, from + kHour, Value::object()}}};
 }

@@ -22,7 +22,8 @@ namespace {
 using manifest::Value;
 
 bool isJobKind(const Kind& kind) {
-  return kind.role == Role::Pod || (kind.role == Role::Owner && kueue::findJobKind(kind.group, kind.name) != nullptr);
+  return kind.role == Role::Pod ||
+         (kind.role == Role::Owner && dialect::findQueueableKind(kind.group, kind.name) != nullptr);
 }
 
 kueue::ObjectName nameOf(const ObjectRef& ref) { return {ref.kind->name, ref.namespaceName, ref.name, ref.uid}; }
@@ -232,7 +233,7 @@ void WorkloadReconciler::loadJob(TrackedWorkload& tracked, LifecycleInput& input
   const Kind& kind = *tracked.firstMember().kind;
   job = kind.role == Role::Pod
             ? kueue::podJob(std::move(objects))
-            : kueue::suspendableJob(*kueue::findJobKind(kind.group, kind.name), std::move(objects[0]));
+            : kueue::suspendableJob(*dialect::findQueueableKind(kind.group, kind.name), std::move(objects[0]));
   input.job = job.get();
 
   const Eligibility eligibility = eligibilityOf(tracked, input, index_, firstStep_);

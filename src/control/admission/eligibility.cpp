@@ -23,7 +23,7 @@ Eligibility eligibilityOf(const TrackedWorkload& tracked, const LifecycleInput& 
     return {.whyNot = fmt::format("jobs in namespace {} are not queued", space.view())};
   const manifest::Value& owner = kueue::controllerOf(job.objects()[0]);
   if (kueue::isExternalFramework(owner, catalog.config())) return {};
-  if (kueue::findJobKind(owner["apiVersion"].text(), owner["kind"].text()) != nullptr) {
+  if (dialect::findQueueableKind(owner["apiVersion"].text(), owner["kind"].text()) != nullptr) {
     const ObjectRef parent{findKind(owner["apiVersion"].text(), owner["kind"].text()), space,
                            std::string(owner["name"].text())};
     if (index.findByJob(parent) != nullptr) return {};

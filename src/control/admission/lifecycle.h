@@ -1,6 +1,6 @@
 #pragma once
 
-#include "control/priorities.h"
+#include "dialect/core/priorities.h"
 #include "dialect/kueue/catalog.h"
 #include "dialect/kueue/queued_job.h"
 
@@ -86,7 +86,7 @@ struct LifecycleInput {
   const kueue::QueuedJob* job = nullptr;
   const WorkloadFacts& facts;
   const kueue::Catalog& catalog;
-  const Priorities& priorities;
+  const dialect::Priorities& priorities;
   Time now = 0;
   // This says why the objects could not be read in full.
   std::string fault;

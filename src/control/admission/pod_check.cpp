@@ -46,9 +46,9 @@ bool PodCheck::fitsInGrant(const TrackedPod& record, const TrackedWorkload& trac
     accelerators += count * model::acceleratorsIn(workload.podSets[index].needs->requests);
   }
   for (const TrackedPod* other : context_.groups.podsNaming(tracked.namespaceName, tracked.name)) {
-    const Presence presence = other->currentPresence();
-    const bool earlier = presence == Presence::Waiting && other->serial <= record.serial;
-    if (!earlier && presence != Presence::Placed && presence != Presence::Leaving) continue;
+    const Whereabouts whereabouts = other->currentWhereabouts();
+    const bool earlier = whereabouts == Whereabouts::Waiting && other->serial <= record.serial;
+    if (!earlier && whereabouts != Whereabouts::Placed && whereabouts != Whereabouts::Leaving) continue;
     --pods;
     accelerators -= model::acceleratorsIn(other->pod.spec->needs->requests);
   }

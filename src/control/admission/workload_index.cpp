@@ -157,7 +157,7 @@ bool WorkloadIndex::mayBeQueued(const ObjectRef& ref, const Value& object) const
   if (!labels[kueue::kQueueLabel].isNull() || !labels[kueue::kPrebuiltWorkloadLabel].isNull()) return true;
   if (catalog_.config().manageJobsWithoutQueueName || byOwnerUid_.contains(ref.uid)) return true;
   if (listed_ && catalog_.localQueue(ref.namespaceName, kueue::kDefaultQueue) == nullptr) return false;
-  return kueue::mayAwaitAdmission(*kueue::findJobKind(ref.kind->group, ref.kind->name), object);
+  return kueue::mayAwaitAdmission(*dialect::findQueueableKind(ref.kind->group, ref.kind->name), object);
 }
 
 TrackedWorkload& WorkloadIndex::placeFor(const ObjectRef& ref, const Value& object) {

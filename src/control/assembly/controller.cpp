@@ -223,7 +223,7 @@ Membership Controller::membership(const Symbol& namespaceName, std::string_view 
 
 model::Explanation Controller::explain(const Symbol& namespaceName, std::string_view pod) {
   const TrackedPod* record = parts_->pods.find(namespaceName, pod);
-  if (record == nullptr || record->currentPresence() != Presence::Waiting) return {};
+  if (record == nullptr || record->currentWhereabouts() != Whereabouts::Waiting) return {};
   if (!parts_->confinement.covers(namespaceName)) {
     return {.blocker = model::Blocker::Constraint, .message = "its namespace is outside --namespace-selector"};
   }
@@ -242,7 +242,7 @@ model::Explanation Controller::explain(const Symbol& namespaceName, std::string_
 model::Advice Controller::advise(const Symbol& namespaceName, std::string_view pod) {
   const TrackedPod* record = parts_->pods.find(namespaceName, pod);
   const bool engineKnows = record != nullptr && record->ours && record->id != model::kNone &&
-                           record->currentPresence() == Presence::Waiting && record->group->obstacle.empty() &&
+                           record->currentWhereabouts() == Whereabouts::Waiting && record->group->obstacle.empty() &&
                            Pods::ownObstacle(*record).message.empty() &&
                            parts_->brakes.explainGang(record->group->id).message.empty();
   return engineKnows ? parts_->engine.untimed().advise(record->group->id) : model::Advice{explain(namespaceName, pod)};
@@ -250,7 +250,8 @@ model::Advice Controller::advise(const Symbol& namespaceName, std::string_view p
 
 std::vector<Symbol> Controller::feasibleNodes(const Symbol& namespaceName, std::string_view pod) {
   const TrackedPod* record = parts_->pods.find(namespaceName, pod);
-  if (record == nullptr || record->id == model::kNone || record->currentPresence() != Presence::Waiting) return {};
+  if (record == nullptr || record->id == model::kNone || record->currentWhereabouts() != Whereabouts::Waiting)
+    return {};
   if (!Pods::ownObstacle(*record).message.empty()) return {};
   return parts_->engine.untimed().feasibleNodes(record->id);
 }
@@ -259,7 +260,7 @@ std::vector<std::string> Controller::podsOf(const Kind& kind, const Symbol& name
                                             std::string_view name) const {
   std::vector<std::string> names;
   const auto add = [&](const TrackedPod& record) {
-    if (!record.removed) names.push_back(record.pod.name);
+    if (!record.removed()) names.push_back(record.pod.name);
   };
   if (kind.role == Role::Pod) {
     if (const TrackedPod* record = parts_->pods.find(namespaceName, name)) add(*record);
@@ -267,7 +268,7 @@ std::vector<std::string> Controller::podsOf(const Kind& kind, const Symbol& name
     if (const OwnerEntry* entry = parts_->owners.find({namespaceName, kind.group, kind.name, name})) {
       for (const TrackedPod* record : entry->pods) add(*record);
     }
-  } else if (const Group* group = parts_->groups.find({dialectOf(kind.role), namespaceName, std::string(name)})) {
+  } else if (const Group* group = parts_->groups.find({kind.dialect, namespaceName, std::string(name)})) {
     for (const PodHandle& member : group->members) add(*member);
   }
   std::ranges::sort(names);

@@ -1,4 +1,4 @@
-// Hands each kind of object to its dialect, and the result to the part that keeps it.
+// This hands each kind of object to its dialect, and the result to the part that keeps it.
 #include <algorithm>
 #include <exception>
 
@@ -6,9 +6,6 @@
 #include "control/assembly/parts.h"
 #include "dialect/core/fields.h"
 #include "dialect/core/node.h"
-#include "dialect/coscheduling/pod_group.h"
-#include "dialect/kai/kai.h"
-#include "dialect/volcano/volcano.h"
 
 namespace muster::control {
 namespace {
@@ -58,32 +55,21 @@ void Controller::Parts::read(const ObjectRef& ref, const manifest::Value& object
       engine->setNamespaceLabels(ref.name, labels);
       confinement.setNamespace(ref.name, labels);
       nodesChanged = true;
-      return queues.setNamespaceDefault(ref.name,
-                                        object["metadata"]["annotations"][dialect::volcano::kQueueAnnotation].text());
+      return queues.setNamespace(ref.name, object);
     }
     case Role::PriorityClass:
       return priorities.set(ref.name, dialect::decodePriorityClass(object));
     case Role::DisruptionBudget:
       return budgets.set(ref.namespaceName, ref.name, dialect::decodeDisruptionBudget(object));
-    case Role::Owner: {
-      const std::string apiVersion = fmt::format("{}/{}", kind.group, kind.version);
-      return evictions.observe(
-          owners.set(ref.namespaceName, dialect::decodeOwner(object, apiVersion, kind.name, arrival), false));
-    }
-    case Role::KaiPodGroup:
-    case Role::VolcanoPodGroup:
-    case Role::CoschedulingPodGroup:
+    case Role::Owner:
+      return readOwner(ref, object, arrival, {});
+    case Role::PodGroup:
       return readPodGroup(ref, object, arrival);
-    case Role::KaiQueue:
-      return queues.set(ref, dialect::kai::decodeQueue(object, arrival), object["status"]);
-    case Role::VolcanoQueue:
-      if (ref.name == dialect::volcano::kRootQueue) return;
-      return queues.set(ref, dialect::volcano::decodeQueue(object, arrival), object["status"]);
-    case Role::KaiTopology:
-    case Role::KueueTopology:
-      return topologies.setTopology(dialectOf(kind.role), ref.name, dialect::decodeTopology(object));
-    case Role::HyperNode:
-      return topologies.setHyperNode(object);
+    case Role::Queue:
+      if (ref.name == kind.translator().rootQueue) return;
+      return queues.set(ref, kind.translator().decodeQueue(object, arrival), object["status"]);
+    case Role::Topology:
+      return topologies.directory().set(kind.dialect, ref.name, object);
     case Role::Admission:
     case Role::Provisioning:
     case Role::Attachment:
@@ -91,16 +77,23 @@ void Controller::Parts::read(const ObjectRef& ref, const manifest::Value& object
   }
 }
 
+void Controller::Parts::readOwner(const ObjectRef& ref, const manifest::Value& object, Time arrival,
+                                  std::string_view problem) {
+  const std::string apiVersion = fmt::format("{}/{}", ref.kind->group, ref.kind->version);
+  dialect::Owner owner = dialect::decodeOwner(object, apiVersion, ref.kind->name, arrival, problem);
+  if (problem.empty() && owners.find(ref.namespaceName, owner.self) == nullptr) {
+    if (auto succeeded = dialect::succeededPodsOf(owner.self, object)) pods.expectSuccesses(std::move(*succeeded));
+  }
+  evictions.observe(owners.set(ref.namespaceName, std::move(owner), /*fetched=*/false));
+}
+
 void Controller::Parts::readPodGroup(const ObjectRef& ref, const manifest::Value& object, Time arrival) {
-  const Role role = ref.kind->role;
-  auto* decode = dialect::kai::decodePodGroup;
-  if (role == Role::VolcanoPodGroup) decode = dialect::volcano::decodePodGroup;
-  if (role == Role::CoschedulingPodGroup) decode = dialect::coscheduling::decodePodGroup;
-  Group& group = groups.define({dialectOf(role), ref.namespaceName, ref.name}, ref, decode(object, arrival), {});
+  const dialect::Translator& translator = ref.kind->translator();
+  Group& group = groups.define(ref, translator.decodePodGroup(object, arrival), {});
   group.object->seen = object["status"];
-  // Volcano's controller waits on the phase, so one that was overwritten is put back.
-  if (role == Role::VolcanoPodGroup && group.object->sent &&
-      (*group.object->sent)["phase"] != object["status"]["phase"]) {
+  // A phase that another controller waits on is put back if it was overwritten.
+  const std::optional<manifest::Value>& sent = group.object->sent;
+  if (translator.podsWaitForPhase && sent && (*sent)["phase"] != object["status"]["phase"]) {
     reporter.noteGroup(group, lastStep);
   }
 }
@@ -112,22 +105,14 @@ void Controller::Parts::recordMalformed(const ObjectRef& ref, const manifest::Va
   switch (kind.role) {
     case Role::Pod:
       return setPod(dialect::salvagePod(object, problem));
-    case Role::Owner: {
-      const std::string apiVersion = fmt::format("{}/{}", kind.group, kind.version);
-      const std::string obstacle = fmt::format("{} {} is invalid: {}", kind.name, ref.name, problem);
-      evictions.observe(
-          owners.set(ref.namespaceName, dialect::decodeOwner(object, apiVersion, kind.name, arrival, obstacle), false));
+    case Role::Owner:
+      readOwner(ref, object, arrival, fmt::format("{} {} is invalid: {}", kind.name, ref.name, problem));
       break;
-    }
-    case Role::KaiPodGroup:
-    case Role::VolcanoPodGroup:
-    case Role::CoschedulingPodGroup:
-      groups.define({dialectOf(kind.role), ref.namespaceName, ref.name}, ref, std::nullopt, problem).object->seen =
-          object["status"];
+    case Role::PodGroup:
+      groups.define(ref, std::nullopt, problem).object->seen = object["status"];
       break;
-    case Role::KaiQueue:
-    case Role::VolcanoQueue: {
-      const model::Queue queue{.id = dialect::queueId(dialectOf(kind.role), ref.name), .name = ref.name};
+    case Role::Queue: {
+      const model::Queue queue{.id = dialect::queueId(kind.dialect, ref.name), .name = ref.name};
       return queues.set(ref, {.queue = queue, .problem = problem}, object["status"]);
     }
     case Role::DisruptionBudget:
@@ -136,9 +121,9 @@ void Controller::Parts::recordMalformed(const ObjectRef& ref, const manifest::Va
     default:
       forget(kind, ref.namespaceName, ref.name);
   }
-  if (std::exchange(malformed[{&kind, ref.namespaceName, ref.name}], problem) != problem) {
-    outbox.event({ref, true, "Invalid", problem});
-  }
+  std::string& reported = malformed[{&kind, ref.namespaceName, ref.name}];
+  if (reported != problem) outbox.event({ref, /*warning=*/true, "Invalid", problem});
+  reported = problem;
 }
 
 void Controller::Parts::forget(const Kind& kind, const Symbol& namespaceName, std::string_view name) {
@@ -151,7 +136,7 @@ void Controller::Parts::forget(const Kind& kind, const Symbol& namespaceName, st
     case Role::Namespace:
       engine->setNamespaceLabels(name, {});
       confinement.removeNamespace(name);
-      return queues.setNamespaceDefault(name, {});
+      return queues.setNamespace(name, {});
     case Role::PriorityClass:
       return priorities.set(name, std::nullopt);
     case Role::DisruptionBudget:
@@ -159,18 +144,12 @@ void Controller::Parts::forget(const Kind& kind, const Symbol& namespaceName, st
     case Role::Owner:
       if (const auto entry = owners.remove({namespaceName, kind.group, kind.name, name})) evictions.observe(*entry);
       return;
-    case Role::KaiPodGroup:
-    case Role::VolcanoPodGroup:
-    case Role::CoschedulingPodGroup:
-      return groups.undefine({dialectOf(kind.role), namespaceName, std::string(name)});
-    case Role::KaiQueue:
-    case Role::VolcanoQueue:
-      return queues.remove(dialect::queueId(dialectOf(kind.role), name));
-    case Role::KaiTopology:
-    case Role::KueueTopology:
-      return topologies.setTopology(dialectOf(kind.role), name, std::nullopt);
-    case Role::HyperNode:
-      return topologies.removeHyperNode(name);
+    case Role::PodGroup:
+      return groups.undefine({kind.dialect, namespaceName, std::string(name)});
+    case Role::Queue:
+      return queues.remove(dialect::queueId(kind.dialect, name));
+    case Role::Topology:
+      return topologies.directory().remove(kind.dialect, name);
     case Role::Admission:
     case Role::Provisioning:
     case Role::Attachment:

@@ -15,6 +15,7 @@ struct Controller::Parts {
 
   void read(const ObjectRef& ref, const manifest::Value& object, Time arrival);
   void recordMalformed(const ObjectRef& ref, const manifest::Value& object, Time arrival, const std::string& problem);
+  void readOwner(const ObjectRef& ref, const manifest::Value& object, Time arrival, std::string_view problem);
   void readPodGroup(const ObjectRef& ref, const manifest::Value& object, Time arrival);
   void forget(const Kind& kind, const Symbol& namespaceName, std::string_view name);
   void setPod(dialect::Pod pod);
@@ -37,7 +38,7 @@ struct Controller::Parts {
   TimedEngine engine;
   Agenda agenda;
   Outbox outbox;
-  Priorities priorities;
+  dialect::Priorities priorities;
   Owners owners{agenda, outbox};
   QueueIndex queues{engine, outbox};
   Topologies topologies{engine};
@@ -45,12 +46,11 @@ struct Controller::Parts {
   Setbacks setbacks{engine, topologies};
   std::unique_ptr<Attachments> attachments = makeAttachments(engine, agenda, outbox, topologies, attachmentHooks());
   Brakes brakes{options, engine, outbox};
-  Groups groups{
-      options,      engine,
-      agenda,       outbox,
-      brakes,       priorities,
-      queues,       topologies,
-      *attachments, [this](const TrackedPod& pod, bool needsQueue) { return admission->obstacleTo(pod, needsQueue); }};
+  dialect::Directories directories{priorities, queues.directory(), topologies.directory()};
+  Groups::QuotaCheck quotaCheck = [this](const TrackedPod& pod, bool needsQueue) {
+    return admission->obstacleTo(pod, needsQueue);
+  };
+  Groups groups{options, engine, agenda, outbox, brakes, directories, *attachments, quotaCheck};
   Pods pods{options, confinement, engine, agenda, outbox, priorities, owners, groups, budgets, *attachments, setbacks};
   Evictions evictions{agenda, outbox, owners, pods, brakes};
   Reporter reporter{engine, outbox, queues, groups, pods};

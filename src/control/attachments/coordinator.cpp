@@ -75,7 +75,7 @@ class Coordinator final : public Attachments {
     host_.now = now;
     for (const PodHandle& record : agenda_.sorted()) {
       if (record->pod.spec->usesAttachments() || !links_.empty()) track(*record);
-      if (stageOf_.empty() || (record->bindAssumed && record->currentPresence() == Presence::Placed)) continue;
+      if (stageOf_.empty() || (record->bindAssumed && record->currentWhereabouts() == Whereabouts::Placed)) continue;
       if (const auto staged = stageOf_.find(record->serial); staged != stageOf_.end())
         dueStages_.insert(staged->second);
     }
@@ -187,8 +187,8 @@ class Coordinator final : public Attachments {
   }
 
   void track(TrackedPod& record) {
-    const Presence presence = record.currentPresence();
-    const bool ended = presence == Presence::Absent || presence == Presence::Finished;
+    const Whereabouts whereabouts = record.currentWhereabouts();
+    const bool ended = whereabouts == Whereabouts::Absent || whereabouts == Whereabouts::Finished;
     const auto known = links_.find(record.serial);
     std::optional<Links> links;
     if (!ended && record.pod.spec->usesAttachments()) {
@@ -249,7 +249,7 @@ class Coordinator final : public Attachments {
 
   // Where room is held for pods to come, the engine seats them one by one, and a member may still lack its claims.
   bool awaitsMembers(const Group& group) const {
-    const bool seatedOneByOne = group.workload != model::kNone || !group.spec->shape.templates.empty();
+    const bool seatedOneByOne = group.linked || !group.spec->shape.templates.empty();
     return seatedOneByOne && group.placed < group.minimumPods && waitingUsers_.contains(group.serial);
   }
 
@@ -257,12 +257,12 @@ class Coordinator final : public Attachments {
   bool advance(Stage& stage) {
     const StageKey key = stageOf_.at(stage.members.front()->serial);
     // An eviction may yet be refused.
-    if (std::ranges::any_of(stage.members, [](const PodHandle& it) { return it->evictionAssumed && !it->removed; })) {
+    if (std::ranges::any_of(stage.members, [](const PodHandle& it) { return it->evictionAssumed && !it->removed(); })) {
       incomplete_.insert(key);
       return false;
     }
     const auto stands = [&](const PodHandle& it) {
-      return it->bindAssumed && it->currentPresence() == Presence::Placed && nodeStillAdmits(*it);
+      return it->bindAssumed && it->currentWhereabouts() == Whereabouts::Placed && nodeStillAdmits(*it);
     };
     bool broken = !std::ranges::all_of(stage.members, stands);
     bool ready = true;

@@ -30,18 +30,18 @@ void addText(Value& object, std::string key, std::string_view text) {
 
 void addEnding(Value& record, const Attempt& attempt) {
   record.add("started", formatMicroTimestamp(attempt.started));
-  if (attempt.outcome != Attempt::Outcome::Running) record.add("ended", formatMicroTimestamp(attempt.ended));
+  if (attempt.outcome != Attempt::Ending::Running) record.add("ended", formatMicroTimestamp(attempt.ended));
   record.add("outcome", nameOf(attempt.outcome));
   addText(record, "message", attempt.message.view());
   if (!attempt.firstFailure) return;
-  const Attempt::Failure& failure = *attempt.firstFailure;
+  const Attempt::FailedPod& failure = *attempt.firstFailure;
   Value& first = record.add("firstFailure", Value::object({{"pod", failure.pod}, {"node", failure.node.view()}}));
   if (failure.rank) first.add("rank", *failure.rank);
   if (failure.exitCode) first.add("exitCode", *failure.exitCode);
   addText(first, "reason", failure.reason.view());
 }
 
-void addUse(Value& record, std::string key, const Attempt::Use& use) {
+void addUse(Value& record, std::string key, const Attempt::DeviceTime& use) {
   if (use.most == 0) return;
   record.add(std::move(key), Value::object({{"count", toThousandths(use.most)},
                                             {"seconds", toThousandths(use.seconds)},
@@ -67,7 +67,7 @@ Attempt decodeEnding(const Value& record) {
   if (attempt.ended < attempt.started) refuse("it ended before it started");
   const auto* outcome = std::ranges::find(kOutcomeNames, record["outcome"].text());
   if (outcome == kOutcomeNames.end()) refuse("the outcome \"{:.40}\" is unknown", record["outcome"].text());
-  attempt.outcome = static_cast<Attempt::Outcome>(outcome - kOutcomeNames.begin());
+  attempt.outcome = static_cast<Attempt::Ending>(outcome - kOutcomeNames.begin());
   if (const Value& first = record["firstFailure"]; !first.isNull()) {
     const auto number = [&](std::string_view field) {
       return first[field].isNull() ? std::nullopt : std::optional(static_cast<int>(first[field].integer()));
@@ -78,7 +78,7 @@ Attempt decodeEnding(const Value& record) {
   return attempt;
 }
 
-Attempt::Use decodeUse(const Value& use) {
+Attempt::DeviceTime decodeUse(const Value& use) {
   constexpr double kMost = 1e18;
   return {boundedNumber(use, "count", kMost), boundedNumber(use, "seconds", kMost),
           boundedNumber(use, "borrowedSeconds", kMost)};
@@ -86,7 +86,7 @@ Attempt::Use decodeUse(const Value& use) {
 
 }  // namespace
 
-std::string_view nameOf(Attempt::Outcome outcome) { return kOutcomeNames[static_cast<size_t>(outcome)]; }
+std::string_view nameOf(Attempt::Ending outcome) { return kOutcomeNames[static_cast<size_t>(outcome)]; }
 
 Value encodeEnding(const Attempt& attempt) {
   Value ending;
@@ -111,7 +111,7 @@ std::string logMessage(const Attempt& attempt) {
   if (!attempt.preemptible) record.add("preemptible", false);
   if (attempt.hadTopology) record.add("topology", true);
   if (attempt.recovered) record.add("recovered", true);
-  for (const Attempt::Pods& pods : attempt.pods) {
+  for (const Attempt::PodBatch& pods : attempt.pods) {
     Value& entry = record.at("pods").push(Value::object({{"count", pods.count}}));
     entry.add("arrivedAfter", toThousandths(toSeconds(pods.arrived - attempt.submitted)));
     entry.add("waited", toThousandths(toSeconds(pods.started - pods.arrived)));

@@ -3,12 +3,9 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <set>
 
-#include "base/strings.h"
 #include "dialect/core/fields.h"
 #include "dialect/jobs/job.h"
-#include "dialect/kueue/queue_objects.h"
 #include "manifest/json.h"
 
 namespace muster::control::history {
@@ -19,7 +16,7 @@ using manifest::Value;
 constexpr size_t kMostStored = 10;
 
 Stop stopOf(const ObjectRef& ref, const Value& object) {
-  using enum Attempt::Outcome;
+  using enum Attempt::Ending;
   const Value& metadata = object["metadata"];
   if (const Value& why = metadata["annotations"][kSuspendedAnnotation]; !why.isNull()) return {Evicted, why.text()};
   if (ref.kind->name == "Workload" && dialect::isTrue(object, "Evicted")) {
@@ -35,35 +32,11 @@ Stop stopOf(const ObjectRef& ref, const Value& object) {
   return leavesPods ? Stop{Succeeded} : Stop();
 }
 
-// Those of its accelerators, if it has any.
-std::string flavorsOf(const Value& admission) {
-  std::set<std::string_view> ofAccelerators;
-  std::set<std::string_view> all;
-  for (const Value& assignment : admission["podSetAssignments"].items()) {
-    for (const auto& [resource, flavor] : assignment["flavors"].members()) {
-      all.insert(flavor.text());
-      if (resource == model::kGpu || resource == model::kAmdGpu || resource == model::kTpu)
-        ofAccelerators.insert(flavor.text());
-    }
-  }
-  return joined(ofAccelerators.empty() ? all : ofAccelerators, ",");
-}
-
-void readAdmission(const Value& workload, Time arrival, JobNotes::Admitted& admitted) {
-  if (admitted.seen == 0) admitted.seen = arrival;
-  const Value& admission = workload["status"]["admission"];
-  if (admission.isNull()) return;
-  admitted.queueId = dialect::kueue::clusterQueueId(admission["clusterQueue"].text());
-  admitted.flavors = flavorsOf(admission);
-  admitted.priority = static_cast<int>(workload["spec"]["priority"].integer());
-  admitted.created = dialect::decodeTime(workload["metadata"]["creationTimestamp"], arrival);
-}
-
 }  // namespace
 
 void JobNotes::observe(const ObjectRef& ref, const Value& object, Time arrival) {
   const bool isWorkload = ref.kind->name == "Workload";
-  if (!isWorkload && ref.kind->role != Role::Owner && ref.kind->name != "PodGroup") return;
+  if (!isWorkload && ref.kind->role != Role::Owner && ref.kind->role != Role::PodGroup) return;
   const Value& metadata = object["metadata"];
   Stop stop = stopOf(ref, object);
   const bool deleting = !metadata["deletionTimestamp"].isNull();
@@ -74,7 +47,9 @@ void JobNotes::observe(const ObjectRef& ref, const Value& object, Time arrival) 
   note.stop = std::move(stop);
   note.deleting = deleting;
   note.stored = storedAttempts(metadata);
-  if (isWorkload) readAdmission(object, arrival, note.admitted);
+  if (!isWorkload) return;
+  if (note.seen == 0) note.seen = arrival;
+  dialect::kueue::readAdmission(object, arrival, note.admitted);
 }
 
 const JobNotes::Note* JobNotes::find(const ObjectRef& ref) const {
@@ -93,7 +68,8 @@ void JobNotes::keep(const ObjectRef& holder, const Attempt& attempt) {
   if (!note.writing) write(holder, note);
 }
 
-// One write at a time, since each replaces the whole list. If one is lost, the log still has the attempt.
+// Only one write is under way at a time, since each replaces the whole list. If one is lost, the log still has the
+// attempt.
 void JobNotes::write(const ObjectRef& holder, Note& note) {
   std::vector<Attempt> all = note.stored;
   std::ranges::move(std::exchange(note.unsent, {}), std::back_inserter(all));

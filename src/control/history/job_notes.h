@@ -4,36 +4,30 @@
 
 #include "control/history/attempt.h"
 #include "control/outbox.h"
+#include "dialect/kueue/admitted.h"
 
 namespace muster::control::history {
 
-// Why pods are stopped.
+// This says why pods are stopped.
 struct Stop {
-  // Running for no reason.
-  Attempt::Outcome outcome = Attempt::Outcome::Running;
+  // The outcome is Running if nothing gives a reason.
+  Attempt::Ending outcome = Attempt::Ending::Running;
   Symbol message;
 
-  explicit operator bool() const { return outcome != Attempt::Outcome::Running; }
+  explicit operator bool() const { return outcome != Attempt::Ending::Running; }
 };
 
-// What jobs, PodGroups and Workloads say about attempts, and the attempts that are kept on them. An object with nothing
-// to say has no note.
+// This keeps what jobs, PodGroups and Workloads say about attempts, and the attempts that are stored on them. An object
+// with nothing to say has no note.
 class JobNotes {
  public:
-  // Of a Workload's latest admission.
-  struct Admitted {
-    Symbol queueId;
-    Symbol flavors;
-    int priority = 0;
-    Time created = 0;
-    // When muster first saw the Workload.
-    Time seen = 0;
-  };
   struct Note {
     Stop stop;
     bool deleting = false;
-    Admitted admitted;
-    // As kAttemptsAnnotation has them.
+    // A Workload has these: its latest admission, and when muster first saw it.
+    dialect::kueue::Admitted admitted;
+    Time seen = 0;
+    // These are as kAttemptsAnnotation has them.
     std::vector<Attempt> stored;
     std::vector<Attempt> unsent;
     bool writing = false;
@@ -43,19 +37,19 @@ class JobNotes {
 
   void observe(const ObjectRef& ref, const manifest::Value& object, Time arrival);
   void forget(const ObjectRef& ref) { notes_.erase(keyOf(ref)); }
-  // Null if there is none. The uid plays no part.
+  // The result is null if there is none. The uid plays no part.
   const Note* find(const ObjectRef& ref) const;
-  // Adds it to the object's annotation, unless it is there.
+  // This adds the attempt to the object's annotation, unless it is there.
   void keep(const ObjectRef& holder, const Attempt& attempt);
 
  private:
-  using Key = std::tuple<const Kind*, Symbol, Symbol>;
+  using NoteKey = std::tuple<const Kind*, Symbol, Symbol>;
 
-  static Key keyOf(const ObjectRef& ref) { return {ref.kind, ref.namespaceName, ref.name}; }
+  static NoteKey keyOf(const ObjectRef& ref) { return {ref.kind, ref.namespaceName, ref.name}; }
   void write(const ObjectRef& holder, Note& note);
 
   Outbox& outbox_;
-  HashMap<Key, Note> notes_;
+  HashMap<NoteKey, Note> notes_;
 };
 
 }  // namespace muster::control::history

@@ -13,6 +13,20 @@ constexpr size_t kMostPodEntries = 32;
 
 double wholeDevices(int64_t thousandths) { return static_cast<double>(thousandths) / model::kWholeDevice; }
 
+Attempt::FailedPod describeFailure(const TrackedPod& record) {
+  const dialect::Pod& pod = record.pod;
+  std::vector<const dialect::Pod*> members;
+  if (record.group != nullptr) {
+    for (const PodHandle& member : record.group->members) members.push_back(&member->pod);
+  }
+  Attempt::FailedPod failure{.pod = pod.name, .node = pod.node, .rank = dialect::rankInGang(pod, members)};
+  if (pod.end) {
+    failure.exitCode = pod.end->exitCode;
+    failure.reason = fmt::format("{:.100}", pod.end->reason.view());
+  }
+  return failure;
+}
+
 }  // namespace
 
 OpenAttempt::OpenAttempt(GroupKey key, Attempt described, uint64_t serial)
@@ -59,13 +73,13 @@ void OpenAttempt::leave(const Stay& stay, const TrackedPod* failed) {
   addPods(stay);
 
   const bool isFailure = failed != nullptr;
-  if (isFailure && stay.index) failedIndexes_[*stay.index] = describeFailure(*failed);
   // A success policy has ended the job, whatever had failed.
-  if (stay.stop.outcome == Attempt::Outcome::Succeeded) failedIndexes_.clear();
+  if (stay.stop.outcome == Attempt::Ending::Succeeded) failedIndexes_.clear();
   const bool first = stay.stopped < troubleAt_ || (stay.stopped == troubleAt_ && isFailure && !troubleIsFailure_);
   const bool decides =
-      stay.stop && stay.stop.outcome != Attempt::Outcome::Succeeded && stay.stopped >= lastStart_ && first;
+      stay.stop && stay.stop.outcome != Attempt::Ending::Succeeded && stay.stopped >= lastStart_ && first;
   if (isFailure && (decides || !record_.firstFailure)) record_.firstFailure = describeFailure(*failed);
+  if (isFailure && stay.index) failedIndexes_[*stay.index] = decides ? record_.firstFailure : std::nullopt;
   if (!decides) return;
   trouble_ = stay.stop;
   troubleAt_ = stay.stopped;
@@ -81,7 +95,7 @@ void OpenAttempt::noteNodeFailure(const TrackedPod& lost) {
 // An entry has the mean times of its pods. When there are too many entries, the nearest takes the pod.
 void OpenAttempt::addPods(const Stay& stay) {
   constexpr Duration kAlike = 2 * kSecond;
-  std::vector<Attempt::Pods>& entries = record_.pods;
+  std::vector<Attempt::PodBatch>& entries = record_.pods;
   size_t nearest = 0;
   std::pair<bool, Duration> distance{true, kNever};
   for (size_t index = 0; index < entries.size(); ++index) {
@@ -97,7 +111,7 @@ void OpenAttempt::addPods(const Stay& stay) {
     examples_.push_back(stay);
     return;
   }
-  Attempt::Pods& entry = entries[nearest];
+  Attempt::PodBatch& entry = entries[nearest];
   ++entry.count;
   entry.started += (stay.started - entry.started) / entry.count;
   entry.ended += (stay.ended - entry.ended) / entry.count;
@@ -110,13 +124,14 @@ std::optional<Attempt> OpenAttempt::finish() {
   if (record_.pods.empty()) return std::nullopt;
   Attempt done = std::exchange(record_, {});
   done.started = firstStart_;
-  done.outcome = troubleAt_ == kNever ? Attempt::Outcome::Succeeded : trouble_.outcome;
+  done.outcome = troubleAt_ == kNever ? Attempt::Ending::Succeeded : trouble_.outcome;
   if (troubleAt_ != kNever) done.message = fmt::format("{:.300}", trouble_.message.view());
-  if (done.outcome == Attempt::Outcome::Succeeded && !failedIndexes_.empty()) {
-    done.outcome = Attempt::Outcome::Failed;
-    done.firstFailure = failedIndexes_.begin()->second;
+  if (done.outcome == Attempt::Ending::Succeeded && !failedIndexes_.empty()) {
+    done.outcome = Attempt::Ending::Failed;
+    const auto described = std::ranges::find_if(failedIndexes_, [](const auto& it) { return it.second.has_value(); });
+    if (described != failedIndexes_.end()) done.firstFailure = described->second;
   }
-  if (nodeFailure_ && done.outcome == Attempt::Outcome::Failed) done.firstFailure = nodeFailure_;
+  if (nodeFailure_ && done.outcome == Attempt::Ending::Failed) done.firstFailure = nodeFailure_;
   for (const auto& [use, loan] : {std::pair(&done.gpus, &gpuLoan_), std::pair(&done.tpus, &tpuLoan_)}) {
     use->borrowedSeconds = std::min(loan->borrowedSeconds, use->seconds);
     // Pods that are found finished were never seen together.
@@ -124,14 +139,14 @@ std::optional<Attempt> OpenAttempt::finish() {
       use->most = std::max(use->most, std::floor(use->seconds / toSeconds(done.ended - done.started) + 0.25));
   }
   for (size_t index = 0; index < done.pods.size(); ++index) {
-    Attempt::Pods& entry = done.pods[index];
+    Attempt::PodBatch& entry = done.pods[index];
     const Stay& example = examples_[index];
-    entry.shape = describeShape(*example.spec, example.claimedGpus, example.timeLimit);
+    entry.shape = dialect::describeShape(*example.spec, example.claimedGpus, example.timeLimit);
     entry.arrived = std::min(entry.arrived, entry.started);
     entry.ended = std::max(entry.ended, entry.started);
     done.submitted = std::min(done.submitted, entry.arrived);
   }
-  std::ranges::stable_sort(done.pods, {}, &Attempt::Pods::started);
+  std::ranges::stable_sort(done.pods, {}, &Attempt::PodBatch::started);
   return done;
 }
 

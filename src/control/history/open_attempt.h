@@ -4,14 +4,17 @@
 
 #include "control/history/borrowing.h"
 #include "control/history/job_notes.h"
-#include "control/history/pod_facts.h"
+#include "control/records.h"
+#include "dialect/core/footprint.h"
 
 namespace muster::control::history {
+
+using dialect::Accelerators;
 
 // This names a Job, and one of its completion indexes.
 using JobIndex = std::pair<Symbol, int>;
 
-// How one pod's time on its node went.
+// This says how one pod's time on its node went.
 struct Stay {
   std::shared_ptr<const dialect::PodSpec> spec;
   std::optional<JobIndex> index;
@@ -20,20 +23,20 @@ struct Stay {
   Accelerators held;
   Time arrived = 0;
   Time started = 0;
-  // When it failed or was told to stop, and why.
+  // The pod failed or was told to stop then, for this reason.
   Time stopped = kNever;
   Stop stop;
   Time ended = 0;
 };
 
-// An attempt whose pods have not all left. It does not grow as pods come and are replaced.
+// This is an attempt whose pods have not all left. It does not grow as pods come and are replaced.
 class OpenAttempt {
  public:
   OpenAttempt(GroupKey key, Attempt described, uint64_t serial);
 
   const GroupKey& key() const { return key_; }
   const Attempt& record() const { return record_; }
-  // Whether a pod that was bound then is part of it, rather than of the next.
+  // This says whether a pod that was bound then is part of it, rather than of the next.
   bool takes(Time started) const { return placed_ > 0 || started <= record_.started || started < placedUntil_; }
   bool empty() const { return pods_ == 0; }
 
@@ -43,14 +46,14 @@ class OpenAttempt {
   void unplace(Time at);
   void replace() { ++placed_; }
   void hold(const Accelerators& more, int sign, Borrowing& borrowing);
-  // For a pod whose bind came to nothing.
+  // Call this for a pod whose bind came to nothing.
   void retract() { --pods_; }
   // `failed` is the pod, if it failed by itself.
   void leave(const Stay& stay, const TrackedPod* failed);
   // The pod's node went down under it. If the attempt fails, that is why, whichever pod was seen to fail first.
   void noteNodeFailure(const TrackedPod& lost);
 
-  // Once it is empty and its loans are settled. Absent if no pod ever ran.
+  // Call this once the attempt is empty and its loans are settled. The result is absent if no pod ever ran.
   std::optional<Attempt> finish();
 
  private:
@@ -58,7 +61,7 @@ class OpenAttempt {
 
   GroupKey key_;
   Attempt record_;
-  // One for each of the record's `pods`.
+  // There is one for each of the record's `pods`.
   std::vector<Stay> examples_;
   Borrowing::Loan gpuLoan_;
   Borrowing::Loan tpuLoan_;
@@ -67,13 +70,14 @@ class OpenAttempt {
   Time placedUntil_ = 0;
   Time firstStart_ = kNever;
   Time lastStart_ = 0;
-  // The first thing to go wrong since a pod last joined. A gang that is refilled has got over it.
+  // This is the first thing to go wrong since a pod last joined. A gang that is refilled has got over it.
   Stop trouble_;
   Time troubleAt_ = kNever;
   bool troubleIsFailure_ = false;
-  std::optional<Attempt::Failure> nodeFailure_;
-  // No pod has taken these over since they failed, and a pod of another index cannot.
-  std::map<JobIndex, Attempt::Failure> failedIndexes_;
+  std::optional<Attempt::FailedPod> nodeFailure_;
+  // No pod has taken these over since they failed, and a pod of another index cannot. Only a failure that
+  // would have decided the outcome is described.
+  std::map<JobIndex, std::optional<Attempt::FailedPod>> failedIndexes_;
 };
 
 }  // namespace muster::control::history

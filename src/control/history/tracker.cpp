@@ -8,36 +8,33 @@
 
 #include "control/history/open_attempt.h"
 #include "control/pods.h"
-#include "control/reporter.h"
-#include "control/setbacks.h"
 #include "dialect/core/fields.h"
+#include "dialect/core/pod_end.h"
 #include "dialect/kueue/names.h"
-#include "dialect/kueue/queue_objects.h"
 
 namespace muster::control {
 namespace history {
 namespace {
 
-using dialect::Dialect;
-using Ending = Attempt::Outcome;
+using dialect::failedByItself;
+using dialect::workloadNamedBy;
+using Ending = Attempt::Ending;
 
 // A new leader logs the attempts that ended this lately, since nobody else may have.
 constexpr Duration kRecoveryWindow = kHour;
 constexpr size_t kMostRecovered = 10'000;
 
-// A pod that was told to stop fails too, of the signal.
-bool failedByItself(const dialect::Pod& pod) {
-  if (pod.phase != dialect::PodPhase::Failed) return false;
-  const int code = pod.end ? pod.end->exitCode.value_or(0) : 0;
-  return !pod.terminating() || (code != 0 && code != 137 && code != 143);
-}
+// Creation times are in whole seconds, so when muster saw a new object is the better guess.
+Time arrivalOf(Time created, Time seen) { return seen > created && seen - created < 10 * kSecond ? seen : created; }
 
-// As of the last commit.
+// This is as of the last commit.
 bool wasOnNode(const TrackedPod& record) {
-  return record.presence == Presence::Placed || record.presence == Presence::Leaving;
+  return record.whereabouts == Whereabouts::Placed || record.whereabouts == Whereabouts::Leaving;
 }
 
-bool bindFailed(const TrackedPod& record) { return record.pod.node.empty() || (record.removed && record.bindAssumed); }
+bool bindFailed(const TrackedPod& record) {
+  return record.pod.node.empty() || (record.removed() && record.bindAssumed);
+}
 
 class Tracker final : public AttemptTracker {
  public:
@@ -69,12 +66,12 @@ class Tracker final : public AttemptTracker {
     now_ = now;
     for (const PodHandle& record : context_.agenda.sorted()) {
       if (record->seen == 0) record->seen = now;
-      if (record->accounted || (record->pod.node.empty() && !seats_.contains(record.get()))) continue;
-      const bool wasSeated = wasOnNode(*record);
-      if (record->removed) {
-        follow(*record, wasSeated);
+      if (record->accounted || (record->pod.node.empty() && !participants_.contains(record.get()))) continue;
+      const bool wasPlaced = wasOnNode(*record);
+      if (record->removed()) {
+        follow(*record, wasPlaced);
       } else {
-        changed_.emplace_back(record, wasSeated);
+        changed_.emplace_back(record, wasPlaced);
       }
     }
   }
@@ -82,7 +79,7 @@ class Tracker final : public AttemptTracker {
   void afterCommit() override {
     const auto startOf = [](const auto& change) { return change.first->pod.started; };
     if (!std::ranges::is_sorted(changed_, {}, startOf)) std::ranges::stable_sort(changed_, {}, startOf);
-    for (const auto& [record, wasSeated] : std::exchange(changed_, {})) follow(*record, wasSeated);
+    for (const auto& [record, wasPlaced] : std::exchange(changed_, {})) follow(*record, wasPlaced);
     evicted_.clear();
     borrowing_.settle(now_);
     for (const auto& open : std::exchange(emptied_, {})) {
@@ -102,14 +99,14 @@ class Tracker final : public AttemptTracker {
   }
 
   std::vector<Attempt> running() override {
-    std::vector<const TrackedPod*> unseated;
+    std::vector<const TrackedPod*> unfollowed;
     context_.pods.forEach([&](const TrackedPod& record) {
       if (wasOnNode(record) && !record.accounted && !bindFailed(record) && concerns(record))
-        unseated.push_back(&record);
+        unfollowed.push_back(&record);
     });
-    std::ranges::sort(unseated, {}, [](const TrackedPod* it) { return std::pair(it->pod.started, it->serial); });
-    for (const TrackedPod* record : unseated) {
-      if (!seats_.contains(record)) join(*record, now_);
+    std::ranges::sort(unfollowed, {}, [](const TrackedPod* it) { return std::pair(it->pod.started, it->serial); });
+    for (const TrackedPod* record : unfollowed) {
+      if (!participants_.contains(record)) join(*record, now_);
     }
     std::vector<Attempt> attempts;
     for (const auto& [key, open] : latest_) attempts.push_back(open->record());
@@ -118,51 +115,46 @@ class Tracker final : public AttemptTracker {
   }
 
  private:
-  struct Seat {
+  struct Participant {
     std::shared_ptr<OpenAttempt> attempt;
     Stay stay;
-    // Nothing says yet why it is being deleted.
+    // Nothing says yet why the pod is being deleted.
     bool unexplained = false;
   };
 
-  static std::string_view workloadOf(const TrackedPod& record) {
-    return dialect::annotationOf(record.pod, dialect::kueue::kWorkloadAnnotation);
-  }
-
   // A Workload's pods leave its group when it is evicted or has finished, so its name is what holds them together.
   static GroupKey keyOf(const TrackedPod& record) {
-    const std::string_view workload = workloadOf(record);
-    return workload.empty() ? record.group->key
-                            : GroupKey{Dialect::Kueue, record.pod.namespaceName, std::string(workload)};
+    const std::string_view workload = workloadNamedBy(record.pod);
+    return workload.empty() ? record.group->key : dialect::workloadKey(record.pod.namespaceName, workload);
   }
 
   const JobNotes::Note* workloadNote(const TrackedPod& record) const {
-    const std::string_view name = workloadOf(record);
+    const std::string_view name = workloadNamedBy(record.pod);
     return name.empty() ? nullptr : notes_.find({workloadKind_, record.pod.namespaceName, std::string(name)});
   }
 
   bool concerns(const TrackedPod& record) const {
-    if (record.ours) return record.group != nullptr && record.ownersKnown;
-    return !workloadOf(record).empty() && !context_.peers.kueue &&
+    if (record.ours) return record.group != nullptr && record.ownersKnown();
+    return !workloadNamedBy(record.pod).empty() && !context_.peers.kueue &&
            context_.confinement.covers(record.pod.namespaceName);
   }
 
-  // The others are picked up when one of their gang stops.
-  bool needsSeatWhileRunning(const TrackedPod& record) const {
-    if (!record.pod.spec->claims.empty() || !workloadOf(record).empty()) return true;
+  // The other pods are picked up when one of their gang stops.
+  bool followedWhileRunning(const TrackedPod& record) const {
+    if (!record.pod.spec->claims.empty() || !workloadNamedBy(record.pod).empty()) return true;
     const Group& group = *record.group;
     if (!group.queue.empty() && model::usesAccelerators(*record.pod.spec->needs)) return true;
     return !latest_.empty() && latest_.contains(group.key);
   }
 
-  // Its controller first, as far as they still exist or have pods. Another scheduler's pod is attached to none.
+  // The controller comes first, and the chain goes on while owners exist or have pods. Another scheduler's pod is
+  // attached to none.
   std::vector<const OwnerEntry*> ownersOf(const dialect::Pod& pod) const {
     constexpr size_t kLongestChain = 4;
     std::vector<const OwnerEntry*> chain;
     for (const dialect::OwnerReference* next = &pod.owner; !next->kind.empty() && chain.size() < kLongestChain;) {
-      const OwnerEntry* entry = context_.owners.find(
-          {pod.namespaceName, dialect::apiGroupOf(next->apiVersion.view()), next->kind, next->name});
-      if (entry == nullptr || !entry->owner || (!next->uid.empty() && entry->owner->self.uid != next->uid)) break;
+      const OwnerEntry* entry = context_.owners.find(pod.namespaceName, *next);
+      if (entry == nullptr) break;
       chain.push_back(entry);
       next = &entry->owner->parent;
     }
@@ -181,12 +173,13 @@ class Tracker final : public AttemptTracker {
   Attempt describe(const TrackedPod& record) {
     const dialect::Pod& pod = record.pod;
     Attempt attempt{.namespaceName = pod.namespaceName, .submitted = pod.created, .started = pod.started};
-    if (!workloadOf(record).empty()) {
-      const OwnerEntry* job = holderOf(pod);
-      const std::string_view podGroup = dialect::labelOf(pod, dialect::kueue::kGroupNameLabel);
-      attempt.kind = job != nullptr ? job->key.kind : podGroup.empty() ? "Pod" : "Workload";
-      attempt.name = job != nullptr ? job->key.name : Symbol(podGroup.empty() ? std::string_view(pod.name) : podGroup);
-      attempt.queueId = dialect::kueue::clusterQueueId(dialect::labelOf(pod, dialect::kueue::kClusterQueueLabel));
+    if (!workloadNamedBy(record.pod).empty()) {
+      const std::string_view podGroup = dialect::kueue::podGroupOf(pod);
+      attempt.kind = podGroup.empty() ? "Pod" : "Workload";
+      attempt.name = podGroup.empty() ? std::string_view(pod.name) : podGroup;
+      if (const OwnerEntry* job = holderOf(pod))
+        std::tie(attempt.kind, attempt.name) = std::pair(job->key.kind, job->key.name);
+      attempt.queueId = dialect::kueue::clusterQueueOf(pod);
       if (const JobNotes::Note* note = workloadNote(record); note != nullptr && !note->admitted.queueId.empty()) {
         attempt.queueId = note->admitted.queueId;
         attempt.flavor = note->admitted.flavors;
@@ -198,7 +191,7 @@ class Tracker final : public AttemptTracker {
     }
     const Group& group = *record.group;
     const model::Gang& gang = context_.engine.untimed().gang(group.id);
-    attempt.kind = !group.automatic() ? "PodGroup" : group.key.ownerKind.empty() ? "Pod" : group.key.ownerKind;
+    attempt.kind = group.key.kind();
     attempt.name = group.key.name;
     attempt.queueId = group.queue;
     attempt.priority = gang.priority;
@@ -210,7 +203,7 @@ class Tracker final : public AttemptTracker {
     return attempt;
   }
 
-  // Empty if nothing says.
+  // The result is empty if nothing says.
   Stop whyStopped(const TrackedPod& record) const {
     if (const auto found = evicted_.find(&record); found != evicted_.end()) return {Ending::Evicted, found->second};
     if (const JobNotes::Note* note = workloadNote(record); note != nullptr && note->stop) return note->stop;
@@ -237,23 +230,23 @@ class Tracker final : public AttemptTracker {
   }
 
   // Claims get their devices after the engine has chosen a node.
-  void countAccelerators(const TrackedPod& record, Seat& seat) {
+  void countAccelerators(const TrackedPod& record, Participant& own) {
     const dialect::Pod& pod = record.pod;
     const model::Needs& needs = *pod.spec->needs;
     Accelerators held =
-        acceleratorsOf(needs, needs.gpuShare.memoryMib > 0 ? context_.topologies.findNode(pod.node) : nullptr);
+        dialect::acceleratorsOf(needs, needs.gpuShare.memoryMib > 0 ? context_.topologies.findNode(pod.node) : nullptr);
     if (!pod.spec->claims.empty() && record.id != model::kNone)
-      seat.stay.claimedGpus =
+      own.stay.claimedGpus =
           model::amountOf(context_.engine.untimed().pod(record.id).needs->requests, model::kClaimedGpu);
-    held.gpus += seat.stay.claimedGpus * model::kWholeDevice;
-    if (held == seat.stay.held) return;
-    seat.attempt->hold(std::exchange(seat.stay.held, held), -1, borrowing_);
-    seat.attempt->hold(held, 1, borrowing_);
+    held.gpus += own.stay.claimedGpus * model::kWholeDevice;
+    if (held == own.stay.held) return;
+    own.attempt->hold(std::exchange(own.stay.held, held), -1, borrowing_);
+    own.attempt->hold(held, 1, borrowing_);
   }
 
-  void seat(const TrackedPod& record, const std::shared_ptr<OpenAttempt>& open) {
+  void enrol(const TrackedPod& record, const std::shared_ptr<OpenAttempt>& open) {
     const dialect::Pod& pod = record.pod;
-    Seat& made = seats_[&record];
+    Participant& made = participants_[&record];
     made = {open,
             {.spec = pod.spec,
              .timeLimit = pod.spec->timeLimit,
@@ -263,7 +256,7 @@ class Tracker final : public AttemptTracker {
       made.stay.index = {pod.owner.name, *index};
     // A queued job waits before it has pods.
     if (const JobNotes::Note* note = workloadNote(record); note != nullptr && note->admitted.created > 0)
-      made.stay.arrived = arrivalOf(note->admitted.created, note->admitted.seen);
+      made.stay.arrived = arrivalOf(note->admitted.created, note->seen);
     if (const OwnerEntry* holder = holderOf(pod)) {
       open->addHolder(holder->ref());
       made.stay.timeLimit = std::min(made.stay.timeLimit, holder->owner->timeLimit);
@@ -275,34 +268,34 @@ class Tracker final : public AttemptTracker {
   void join(const TrackedPod& record, Time until) {
     GroupKey key = keyOf(record);
     std::shared_ptr<OpenAttempt>& latest = latest_[key];
-    if (latest && latest->takes(record.pod.started)) return seat(record, latest);
+    if (latest && latest->takes(record.pod.started)) return enrol(record, latest);
     latest = std::make_shared<OpenAttempt>(std::move(key), describe(record), ++lastSerial_);
-    seat(record, latest);
-    if (latest->key().dialect == Dialect::Kueue) return;
-    // Those that have run without a seat until now. Some may have stopped in this very commit.
+    enrol(record, latest);
+    if (latest->key().ofWorkload()) return;
+    // These members have run without being followed until now. Some may have stopped in this very commit.
     const auto ranBeside = [&](const TrackedPod& member) {
-      return wasOnNode(member) && !member.accounted && !bindFailed(member) && !seats_.contains(&member) &&
+      return wasOnNode(member) && !member.accounted && !bindFailed(member) && !participants_.contains(&member) &&
              (member.pod.started < until || member.pod.started == record.pod.started);
     };
     if (record.group->placed == 0) return;
     for (const PodHandle& member : record.group->members) {
-      if (ranBeside(*member)) seat(*member, latest);
+      if (ranBeside(*member)) enrol(*member, latest);
     }
   }
 
-  void follow(TrackedPod& record, bool wasSeated) {
+  void follow(TrackedPod& record, bool wasPlaced) {
     const dialect::Pod& pod = record.pod;
-    const bool ended = record.removed || pod.finished();
-    const bool hadSeat = seats_.contains(&record);
-    const bool watched = hadSeat || wasSeated;
-    if (!hadSeat) {
+    const bool ended = record.removed() || pod.finished();
+    const bool enrolled = participants_.contains(&record);
+    const bool watched = enrolled || wasPlaced;
+    if (!enrolled) {
       if (bindFailed(record) || !concerns(record)) return;
-      if (!ended && !pod.terminating() && !needsSeatWhileRunning(record)) return;
-      // Another scheduler's work, from before muster took over.
+      if (!ended && !pod.terminating() && !followedWhileRunning(record)) return;
+      // This is another scheduler's work, from before muster took over.
       if (ended && !watched && !context_.options.allPastAttempts && record.ours && !pod.boundByMuster) return;
       join(record, ended ? endOf(pod, watched) : now_);
     }
-    Seat& own = seats_.at(&record);
+    Participant& own = participants_.at(&record);
     Stay& stay = own.stay;
     if (bindFailed(record)) {
       if (stay.stopped == kNever) own.attempt->unplace(0);
@@ -314,31 +307,33 @@ class Tracker final : public AttemptTracker {
     bool failed = stay.stopped == kNever && failedByItself(pod);
     if (ended || pod.terminating()) {
       noteStop(record, own, failed, watched);
-    } else if (std::exchange(stay.stopped, kNever) != kNever) {
+    } else if (stay.stopped != kNever) {
+      stay.stopped = kNever;
       own.attempt->replace();
     }
     if (!ended) return;
     stay.ended = endOf(pod, watched);
     if (own.unexplained)
       stay.stop = {Ending::Deleted, fmt::format("pod {} on node {} was deleted", pod.name, pod.node.view())};
-    // Its Job deleted it for a peer's failure, and only then did its kubelet tell that it had failed before.
+    // The pod's Job deleted it for a peer's failure, and only then did its kubelet tell that it had failed before.
     if (!failed && stay.stop.outcome == Ending::Failed && failedByItself(pod) && stay.ended < stay.stopped) {
       failed = true;
       stay.stopped = stay.ended;
       stay.stop = {Ending::Failed};
     }
-    if (watched && wentDownWithNode(pod, context_.topologies.findNode(pod.node))) own.attempt->noteNodeFailure(record);
+    if (watched && dialect::wentDownWithNode(pod, context_.topologies.findNode(pod.node)))
+      own.attempt->noteNodeFailure(record);
     own.attempt->leave(stay, failed ? &record : nullptr);
     record.accounted = true;
     vacate(record, own);
   }
 
-  void noteStop(const TrackedPod& record, Seat& own, bool failed, bool watched) {
+  void noteStop(const TrackedPod& record, Participant& own, bool failed, bool watched) {
     Stay& stay = own.stay;
     if (stay.stopped == kNever) {
-      stay.stopped = failed || record.completed ? endOf(record.pod, watched) : now_;
+      stay.stopped = failed || record.succeeded() ? endOf(record.pod, watched) : now_;
       stay.stop = failed ? Stop{Ending::Failed} : Stop();
-      own.unexplained = !failed && !record.completed;
+      own.unexplained = !failed && !record.succeeded();
       own.attempt->unplace(stay.stopped);
     }
     // The change to its job may be seen after that to the pod.
@@ -347,10 +342,10 @@ class Tracker final : public AttemptTracker {
     own.unexplained = !stay.stop;
   }
 
-  void vacate(const TrackedPod& record, Seat& own) {
+  void vacate(const TrackedPod& record, Participant& own) {
     own.attempt->hold(own.stay.held, -1, borrowing_);
     if (own.attempt->empty()) emptied_.push_back(own.attempt);
-    seats_.erase(&record);
+    participants_.erase(&record);
   }
 
   void close(const std::shared_ptr<OpenAttempt>& open) {
@@ -361,7 +356,7 @@ class Tracker final : public AttemptTracker {
 
   bool exists(const ObjectRef& holder) const {
     if (holder.kind->role != Role::Owner) {
-      const Group* group = context_.groups.find({dialectOf(holder.kind->role), holder.namespaceName, holder.name});
+      const Group* group = context_.groups.find(podGroupKey(holder));
       return group != nullptr && group->object && group->object->ref.uid == holder.uid;
     }
     const OwnerEntry* entry =
@@ -382,15 +377,15 @@ class Tracker final : public AttemptTracker {
   const Kind* workloadKind_ = findKind(dialect::kueue::kApiVersion, "Workload");
   JobNotes notes_{context_.outbox};
   Borrowing borrowing_{context_.queues};
-  HashMap<const TrackedPod*, Seat> seats_;
-  // Each gang's newest attempt, while that is open.
+  HashMap<const TrackedPod*, Participant> participants_;
+  // This has each gang's newest attempt, while that is open.
   HashMap<GroupKey, std::shared_ptr<OpenAttempt>> latest_;
   std::deque<Attempt> ended_;
   Time leadingSince_ = kNever;
   Time now_ = 0;
   uint64_t lastSerial_ = 0;
 
-  // Of one commit. With each pod, whether it was on its node before.
+  // These last for one commit. With each pod goes whether it was on its node before.
   std::vector<std::pair<PodHandle, bool>> changed_;
   HashMap<const TrackedPod*, Symbol> evicted_;
   std::vector<std::shared_ptr<OpenAttempt>> emptied_;

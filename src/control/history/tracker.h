@@ -5,11 +5,12 @@
 
 namespace muster::control {
 
-// Follows pods onto nodes and off them, and tells Options::onAttempt of each attempt that ends. All that it needs is on
-// the pods, so it carries on after a restart, and it keeps nothing for a running pod that can borrow no accelerator.
+// This follows pods onto nodes and off them, and tells Options::onAttempt of each attempt that ends. All that it needs
+// is on the pods, so it carries on after a restart, and it keeps nothing for a running pod that can borrow no
+// accelerator.
 class AttemptTracker : public Reconciler {
  public:
-  // On either side of Pods::commit, in a standby too.
+  // Call these on either side of Pods::commit, in a standby too.
   virtual void beforeCommit(Time now) = 0;
   virtual void afterCommit() = 0;
   // The attempts are in order of their starts.

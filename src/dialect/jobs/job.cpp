@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <charconv>
 #include <limits>
+#include <map>
 #include <memory>
 #include <set>
 
@@ -113,10 +114,15 @@ std::optional<SucceededPods> succeededPodsOf(const OwnerReference& self, const V
   const bool inJobSet = kindOf(decodeController(job["metadata"])).grouping == Grouping::JobSet;
   if (!inJobSet && certainEndOf(kind, job)) return std::nullopt;
 
-  SucceededPods pods{.example = decodePod(job["spec"]["template"], job["metadata"]["namespace"].text("default")),
-                     .total = total,
-                     .width = std::min<int>(jobWidth(job["spec"]), kMaxPods)};
-  pods.example.namespaceName = job["metadata"]["namespace"].text("default");
+  SucceededPods pods{.total = total, .width = std::min<int>(jobWidth(job["spec"]), kMaxPods)};
+  const std::string_view space = job["metadata"]["namespace"].text("default");
+  try {
+    pods.example = decodePod(job["spec"]["template"], space);
+  } catch (const InputError&) {
+    // Each pod that is made from the template reports this itself.
+    return std::nullopt;
+  }
+  pods.example.namespaceName = space;
   pods.example.owner = self;
   pods.example.phase = PodPhase::Succeeded;
   pods.example.node = {};
@@ -133,6 +139,8 @@ std::optional<SucceededPods> succeededPodsOf(const OwnerReference& self, const V
   return pods;
 }
 
+bool jobCountsSuccessOf(const Pod& pod) { return kindOf(pod.owner).grouping == Grouping::Job; }
+
 std::vector<Pod> SucceededPods::missingFrom(const std::vector<const Pod*>& existing) const {
   if (indexes.empty()) return std::vector<Pod>(std::clamp<int64_t>(total - std::ssize(existing), 0, width), example);
   std::set<std::optional<int>> present;
@@ -147,6 +155,21 @@ std::vector<Pod> SucceededPods::missingFrom(const std::vector<const Pod*>& exist
     missing.emplace_back(example).labels = std::make_shared<const model::Labels>(std::move(labels));
   }
   return missing;
+}
+
+std::optional<int> rankInGang(const Pod& pod, const std::vector<const Pod*>& members) {
+  const auto jobOf = [](const Pod& of) { return parseInteger(labelOf(of, "jobset.sigs.k8s.io/job-global-index")); };
+  const std::optional<int> ownJob = jobOf(pod);
+  const std::optional<int> ownIndex = rankOf(pod);
+  if (!ownJob || !ownIndex) return ownIndex;
+  std::map<int, int64_t> sizes;
+  for (const Pod* member : members) {
+    const std::optional<int> job = jobOf(*member);
+    if (job && *job < *ownJob) sizes[*job] = std::max(sizes[*job], int64_t{rankOf(*member).value_or(-1)} + 1);
+  }
+  int64_t rank = *ownIndex;
+  for (const auto& [job, size] : sizes) rank += size;
+  return static_cast<int>(rank);
 }
 
 std::vector<std::pair<int, int>> decodeIndexRanges(const Value& list) {

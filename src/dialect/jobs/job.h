@@ -59,6 +59,10 @@ std::optional<JobEnd> certainEndOf(const JobKind& kind, const manifest::Value& j
 // This is absent for any other kind than Job, for a Job without such pods, and for one that has ended and is no part of
 // another job.
 std::optional<SucceededPods> succeededPodsOf(const OwnerReference& self, const manifest::Value& job);
+// This holds if the pod's controller is a Job, whose status still counts the pod once it has succeeded and is deleted.
+bool jobCountsSuccessOf(const Pod& pod);
+// This is the pod's rank among its gang's members. In a JobSet, ranks run on from one Job to the next.
+std::optional<int> rankInGang(const Pod& pod, const std::vector<const Pod*>& members);
 // This reads a list such as "1,3-5" as pairs of the first and the last.
 std::vector<std::pair<int, int>> decodeIndexRanges(const manifest::Value& list);
 

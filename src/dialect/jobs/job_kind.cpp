@@ -171,6 +171,11 @@ const JobKind* findJobKind(std::string_view apiVersion, std::string_view name) {
   return nullptr;
 }
 
+const JobKind* findQueueableKind(std::string_view apiVersion, std::string_view name) {
+  const JobKind* kind = findJobKind(apiVersion, name);
+  return kind != nullptr && kind->canQueue() ? kind : nullptr;
+}
+
 const JobKind& kindOf(const OwnerReference& reference) {
   static const JobKind kOtherKubeflowJob = unwatchedKubeflowJob("");
   static const JobKind kUnknown{.watched = false};

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <ranges>
 #include <span>
 #include <string>
 #include <string_view>
@@ -118,6 +119,9 @@ struct JobKind {
 std::span<const JobKind> jobKinds();
 // The first argument is a group, with or without its version. The result is null for a kind that the table lacks.
 const JobKind* findJobKind(std::string_view apiVersion, std::string_view name);
+// These see only the kinds that can wait in a ClusterQueue.
+inline auto queueableKinds() { return jobKinds() | std::views::filter(&JobKind::canQueue); }
+const JobKind* findQueueableKind(std::string_view apiVersion, std::string_view name);
 // A kind that the table lacks gets a description without a name.
 const JobKind& kindOf(const OwnerReference& reference);
 

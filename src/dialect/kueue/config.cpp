@@ -6,8 +6,8 @@
 
 #include "base/error.h"
 #include "dialect/core/fields.h"
+#include "dialect/jobs/job.h"
 #include "dialect/kueue/enqueue.h"
-#include "dialect/kueue/job_kinds.h"
 #include "dialect/kueue/validation.h"
 #include "manifest/reader.h"
 
@@ -169,7 +169,7 @@ void readResourcesSection(ConfigSection section, Config& config) {
 void readIntegrationsSection(ConfigSection section, Config& config) {
   config.frameworks = section.texts("frameworks");
   for (const Value& name : section["frameworks"].items()) {
-    if (name.text() == "pod" || std::ranges::count(jobKinds(), name.text(), frameworkOf) > 0) continue;
+    if (name.text() == "pod" || std::ranges::count(queueableKinds(), name.text(), frameworkOf) > 0) continue;
     config.notes.push_back({name.line(), fmt::format("integrations.frameworks: muster has no integration for {}, whose "
                                                      "pods it queues one by one if they name a queue",
                                                      name.text())});

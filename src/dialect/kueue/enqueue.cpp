@@ -4,8 +4,8 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "dialect/jobs/job.h"
 #include "dialect/jobs/suspension.h"
-#include "dialect/kueue/job_kinds.h"
 #include "dialect/kueue/names.h"
 #include "dialect/kueue/ownership.h"
 #include "dialect/kueue/pod_additions.h"
@@ -55,7 +55,7 @@ bool ownedByQueuedKind(const Value& workload, const Config& config) {
   const auto owners = workload["metadata"]["ownerReferences"].items();
   return !owners.empty() && std::ranges::all_of(owners, [&](const Value& owner) {
     if (owner["apiVersion"].text() == "v1" && owner["kind"].text() == "Pod") return config.manages("pod");
-    const JobKind* kind = findJobKind(owner["apiVersion"].text(), owner["kind"].text());
+    const JobKind* kind = findQueueableKind(owner["apiVersion"].text(), owner["kind"].text());
     return kind != nullptr && config.manages(frameworkOf(*kind));
   });
 }
@@ -75,14 +75,14 @@ bool missedItsGate(const Value& pod) {
 
 std::vector<std::string> queueingOwnerKinds(const Config& config) {
   std::vector<std::string> kinds;
-  for (const JobKind& kind : jobKinds()) kinds.emplace_back(kind.name);
+  for (const JobKind& kind : queueableKinds()) kinds.emplace_back(kind.name);
   for (const std::string& external : config.externalFrameworks) kinds.push_back(external.substr(0, external.find('.')));
   return kinds;
 }
 
 bool enqueue(Value& object, const Config& config, bool namespaceHasDefaultQueue, bool claimPods) {
   const bool isPod = object["apiVersion"].text() == "v1" && object["kind"].text() == "Pod";
-  const JobKind* kind = findJobKind(object["apiVersion"].text(), object["kind"].text());
+  const JobKind* kind = findQueueableKind(object["apiVersion"].text(), object["kind"].text());
   if (!isPod && kind == nullptr) return false;
   const Value& metadata = object["metadata"];
   const bool named = !metadata["labels"][kQueueLabel].text().empty();
@@ -106,7 +106,7 @@ bool enqueue(Value& object, const Config& config, bool namespaceHasDefaultQueue,
 }
 
 void keepScheduler(Value& job, const Value& before) {
-  const JobKind* kind = findJobKind(job["apiVersion"].text(), job["kind"].text());
+  const JobKind* kind = findQueueableKind(job["apiVersion"].text(), job["kind"].text());
   if (kind == nullptr) return;
   for (const JobPodSet& podSet : podSetsOf(*kind, job)) {
     if (valueAt(before, podSet.path)["spec"]["schedulerName"].text() != kOwnSchedulerName) continue;

@@ -3,8 +3,8 @@
 #include <memory>
 #include <optional>
 
+#include "dialect/jobs/job.h"
 #include "dialect/kueue/config.h"
-#include "dialect/kueue/job_kinds.h"
 #include "dialect/kueue/pod_additions.h"
 #include "dialect/kueue/workload_status.h"
 #include "model/admission.h"

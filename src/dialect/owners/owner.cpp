@@ -15,6 +15,7 @@ Owner decodeOwner(const manifest::Value& object, std::string_view apiVersion, st
               .annotations = decodeSchedulingAnnotations(metadata["annotations"]),
               .obstacle = std::string(problem),
               .created = decodeTime(metadata["creationTimestamp"], arrival),
+              .deleting = !metadata["deletionTimestamp"].isNull(),
               .suspendedForEviction = isSuspendedForEviction(object)};
   if (!problem.empty()) return owner;
   decodeShapeOf(object, owner);

@@ -20,6 +20,7 @@ struct Owner {
   Duration timeLimit = kNever;
   // Its end is certain, so it makes no more pods.
   bool ended = false;
+  bool deleting = false;
   // This is set only for a kind that is suspended to evict it.
   bool suspended = false;
   // It carries muster's note to resume it.

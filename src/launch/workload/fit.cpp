@@ -22,7 +22,8 @@ bool shapesCluster(const control::Kind& kind) {
       "ClusterQueue", "Cohort",       "LocalQueue",       "WorkloadPriorityClass",
       "LimitRange",   "RuntimeClass", "PersistentVolume", "PersistentVolumeClaim",
       "StorageClass"};
-  return kNames.contains(kind.name) || kind.role == control::Role::KueueTopology;
+  return kNames.contains(kind.name) ||
+         (kind.role == control::Role::Topology && kind.group == dialect::kueue::kApiGroup);
 }
 
 void keepItems(Value& parent, std::string_view list, const std::function<bool(const Value&)>& wanted) {

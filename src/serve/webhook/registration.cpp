@@ -3,8 +3,8 @@
 #include "base/base64.h"
 #include "base/error.h"
 #include "base/text.h"
+#include "dialect/jobs/job.h"
 #include "dialect/kueue/enqueue.h"
-#include "dialect/kueue/job_kinds.h"
 #include "dialect/kueue/names.h"
 #include "manifest/json.h"
 #include "serve/webhook/gpu_admission.h"
@@ -42,7 +42,7 @@ Value hookRule(const Value& operations, std::string_view group, const Value& res
 
 Value queuedKindRules(const kueue::Config& config, const char* operation, bool withPods) {
   Value rules = Value::array();
-  for (const kueue::JobKind& kind : kueue::jobKinds()) {
+  for (const dialect::JobKind& kind : dialect::queueableKinds()) {
     if (!config.manages(kueue::frameworkOf(kind))) continue;
     rules.push(hookRule(Value::array({operation}), kind.group, Value::array({lowerCase(kind.name) + "s"})));
   }

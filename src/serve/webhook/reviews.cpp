@@ -3,10 +3,10 @@
 #include "base/base64.h"
 #include "base/error.h"
 #include "base/strings.h"
+#include "dialect/jobs/job.h"
 #include "dialect/jobset/validation.h"
 #include "dialect/kueue/conversion.h"
 #include "dialect/kueue/enqueue.h"
-#include "dialect/kueue/job_kinds.h"
 #include "dialect/kueue/names.h"
 #include "dialect/kueue/pod_handover.h"
 #include "dialect/kueue/validation.h"
@@ -77,8 +77,8 @@ void reviewQueueObject(const Value& object, const Value& before) {
 }
 
 void reviewQueueChange(const Value& job, const Value& before) {
-  const kueue::JobKind* kind = kueue::findJobKind(job["apiVersion"].text(), job["kind"].text());
-  if (kind == nullptr || (kueue::isSuspended(*kind, before) && kueue::isSuspended(*kind, job))) return;
+  const dialect::JobKind* kind = dialect::findQueueableKind(job["apiVersion"].text(), job["kind"].text());
+  if (kind == nullptr || (dialect::isSuspended(*kind, before) && dialect::isSuspended(*kind, job))) return;
   refuse("the label {} can change only while the {} is suspended", kueue::kQueueLabel, kind->name);
 }
 

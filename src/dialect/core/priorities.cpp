@@ -1,8 +1,6 @@
-#include "control/priorities.h"
+#include "dialect/core/priorities.h"
 
-namespace muster::control {
-
-using dialect::PriorityClass;
+namespace muster::dialect {
 
 Priorities::Priorities()
     : classes_{{"system-cluster-critical", {.value = kCriticalPriority}},
@@ -27,11 +25,11 @@ const PriorityClass* Priorities::find(const Symbol& name) const {
   return found == classes_.end() ? nullptr : &found->second;
 }
 
-PriorityClass Priorities::of(const dialect::PodSpec& pod) const {
+PriorityClass Priorities::of(const PodSpec& pod) const {
   const PriorityClass* named = find(pod.priorityClassName);
   if (named == nullptr && !pod.priority) named = default_;
   const PriorityClass stated = named != nullptr ? *named : PriorityClass();
   return {.value = pod.priority.value_or(stated.value), .mayPreempt = pod.mayPreempt.value_or(stated.mayPreempt)};
 }
 
-}  // namespace muster::control
+}  // namespace muster::dialect

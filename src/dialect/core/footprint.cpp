@@ -1,39 +1,15 @@
-#include "control/history/pod_facts.h"
-
-#include <fmt/core.h>
+#include "dialect/core/footprint.h"
 
 #include <algorithm>
-#include <map>
 
 #include "dialect/core/fields.h"
 
-namespace muster::control::history {
-namespace {
+namespace muster::dialect {
 
 using manifest::Value;
 
-// In a JobSet, ranks run on from one Job to the next.
-std::optional<int> rankInGang(const TrackedPod& record) {
-  const auto placeOf = [](const dialect::Pod& pod) {
-    return std::pair(dialect::parseInteger(dialect::labelOf(pod, "jobset.sigs.k8s.io/job-global-index")),
-                     dialect::rankOf(pod));
-  };
-  const auto own = placeOf(record.pod);
-  if (!own.first || !own.second || record.group == nullptr) return own.second;
-  std::map<int, int> sizes;
-  for (const PodHandle& member : record.group->members) {
-    const auto [job, index] = placeOf(member->pod);
-    if (job && index && *job < *own.first) sizes[*job] = std::max(sizes[*job], *index + 1);
-  }
-  int64_t rank = *own.second;
-  for (const auto& [job, size] : sizes) rank += size;
-  return static_cast<int>(rank);
-}
-
-}  // namespace
-
 Accelerators acceleratorsOf(const model::Needs& needs, const model::Node* node) {
-  // Keeps sums from overflowing, whatever a pod asks for.
+  // This keeps sums from overflowing, whatever a pod asks for.
   constexpr int64_t kMostCounted = 1 << 20;
   Accelerators held;
   for (const auto& [resource, amount] : needs.requests) {
@@ -51,12 +27,12 @@ Accelerators acceleratorsOf(const model::Needs& needs, const model::Node* node) 
   return held;
 }
 
-Value describeShape(const dialect::PodSpec& spec, int64_t claimedGpus, Duration timeLimit) {
+Value describeShape(const PodSpec& spec, int64_t claimedGpus, Duration timeLimit) {
   const model::Needs& needs = *spec.needs;
   Value shape = Value::object();
   for (const auto& [resource, amount] : needs.requests) {
     if (amount > 0 && resource.view() != model::kPods)
-      shape.at("requests").add(resource.str(), dialect::encodeQuantity(resource.view(), static_cast<double>(amount)));
+      shape.at("requests").add(resource.str(), encodeQuantity(resource.view(), static_cast<double>(amount)));
   }
   if (claimedGpus > 0) shape.add("claimedGpus", claimedGpus);
   for (const auto& [key, value] : spec.annotations) {
@@ -78,16 +54,4 @@ Value describeShape(const dialect::PodSpec& spec, int64_t claimedGpus, Duration 
   return shape;
 }
 
-Attempt::Failure describeFailure(const TrackedPod& record) {
-  const dialect::Pod& pod = record.pod;
-  Attempt::Failure failure{.pod = pod.name, .node = pod.node, .rank = rankInGang(record)};
-  if (pod.end) {
-    failure.exitCode = pod.end->exitCode;
-    failure.reason = fmt::format("{:.100}", pod.end->reason.view());
-  }
-  return failure;
-}
-
-Time arrivalOf(Time created, Time seen) { return seen > created && seen - created < 10 * kSecond ? seen : created; }
-
-}  // namespace muster::control::history
+}  // namespace muster::dialect

@@ -1,10 +1,10 @@
-#include "control/kinds.h"
+#include "dialect/translate/kinds.h"
 
 #include <algorithm>
 #include <array>
 #include <vector>
 
-namespace muster::control {
+namespace muster::dialect {
 namespace {
 
 constexpr Kind builtIn(std::string_view group, std::string_view name, std::string_view plural, Role role) {
@@ -12,12 +12,18 @@ constexpr Kind builtIn(std::string_view group, std::string_view name, std::strin
 }
 
 constexpr Kind custom(std::string_view group, std::string_view version, std::string_view name, std::string_view plural,
-                      Role role) {
-  return {.group = group, .version = version, .name = name, .plural = plural, .role = role, .custom = true};
+                      Role role, Dialect dialect = Dialect::Core) {
+  return {.group = group,
+          .version = version,
+          .name = name,
+          .plural = plural,
+          .role = role,
+          .custom = true,
+          .dialect = dialect};
 }
 
-constexpr Kind kueue(std::string_view name, std::string_view plural) {
-  return custom("kueue.x-k8s.io", "v1beta2", name, plural, Role::Admission);
+constexpr Kind ofKueue(std::string_view name, std::string_view plural) {
+  return custom("kueue.x-k8s.io", "v1beta2", name, plural, Role::Admission, Dialect::Kueue);
 }
 
 constexpr Kind clusterWide(Kind kind) {
@@ -34,22 +40,22 @@ constexpr std::array kCoreKinds{
 };
 
 constexpr std::array kOtherKinds{
-    custom("scheduling.run.ai", "v2alpha2", "PodGroup", "podgroups", Role::KaiPodGroup),
-    clusterWide(custom("scheduling.run.ai", "v2", "Queue", "queues", Role::KaiQueue)),
-    clusterWide(custom("kai.scheduler", "v1alpha1", "Topology", "topologies", Role::KaiTopology)),
-    custom("scheduling.volcano.sh", "v1beta1", "PodGroup", "podgroups", Role::VolcanoPodGroup),
-    clusterWide(custom("scheduling.volcano.sh", "v1beta1", "Queue", "queues", Role::VolcanoQueue)),
-    clusterWide(custom("topology.volcano.sh", "v1alpha1", "HyperNode", "hypernodes", Role::HyperNode)),
-    custom("scheduling.x-k8s.io", "v1alpha1", "PodGroup", "podgroups", Role::CoschedulingPodGroup),
-    clusterWide(custom("kueue.x-k8s.io", "v1beta2", "Topology", "topologies", Role::KueueTopology)),
-    clusterWide(kueue("ResourceFlavor", "resourceflavors")),
-    clusterWide(kueue("ClusterQueue", "clusterqueues")),
-    clusterWide(kueue("Cohort", "cohorts")),
-    clusterWide(kueue("WorkloadPriorityClass", "workloadpriorityclasses")),
-    clusterWide(kueue("AdmissionCheck", "admissionchecks")),
-    clusterWide(kueue("ProvisioningRequestConfig", "provisioningrequestconfigs")),
-    kueue("LocalQueue", "localqueues"),
-    kueue("Workload", "workloads"),
+    custom("scheduling.run.ai", "v2alpha2", "PodGroup", "podgroups", Role::PodGroup, Dialect::Kai),
+    clusterWide(custom("scheduling.run.ai", "v2", "Queue", "queues", Role::Queue, Dialect::Kai)),
+    clusterWide(custom("kai.scheduler", "v1alpha1", "Topology", "topologies", Role::Topology, Dialect::Kai)),
+    custom("scheduling.volcano.sh", "v1beta1", "PodGroup", "podgroups", Role::PodGroup, Dialect::Volcano),
+    clusterWide(custom("scheduling.volcano.sh", "v1beta1", "Queue", "queues", Role::Queue, Dialect::Volcano)),
+    clusterWide(custom("topology.volcano.sh", "v1alpha1", "HyperNode", "hypernodes", Role::Topology, Dialect::Volcano)),
+    custom("scheduling.x-k8s.io", "v1alpha1", "PodGroup", "podgroups", Role::PodGroup, Dialect::Coscheduling),
+    clusterWide(custom("kueue.x-k8s.io", "v1beta2", "Topology", "topologies", Role::Topology, Dialect::Kueue)),
+    clusterWide(ofKueue("ResourceFlavor", "resourceflavors")),
+    clusterWide(ofKueue("ClusterQueue", "clusterqueues")),
+    clusterWide(ofKueue("Cohort", "cohorts")),
+    clusterWide(ofKueue("WorkloadPriorityClass", "workloadpriorityclasses")),
+    clusterWide(ofKueue("AdmissionCheck", "admissionchecks")),
+    clusterWide(ofKueue("ProvisioningRequestConfig", "provisioningrequestconfigs")),
+    ofKueue("LocalQueue", "localqueues"),
+    ofKueue("Workload", "workloads"),
     builtIn("", "LimitRange", "limitranges", Role::Admission),
     clusterWide(builtIn("node.k8s.io", "RuntimeClass", "runtimeclasses", Role::Admission)),
     custom("autoscaling.x-k8s.io", "v1", "ProvisioningRequest", "provisioningrequests", Role::Provisioning),
@@ -69,7 +75,7 @@ constexpr std::array kOtherKinds{
 
 std::vector<Kind> listKinds() {
   std::vector<Kind> all(kCoreKinds.begin(), kCoreKinds.end());
-  for (const dialect::JobKind& job : dialect::jobKinds()) {
+  for (const JobKind& job : jobKinds()) {
     if (!job.watched) continue;
     all.push_back({job.group, job.version, job.name, job.plural, Role::Owner});
     all.back().custom = job.isCustom();
@@ -87,9 +93,16 @@ std::span<const Kind> kinds() {
 }
 
 const Kind* findKind(std::string_view apiVersion, std::string_view name) {
-  const std::string_view group = dialect::apiGroupOf(apiVersion);
+  const std::string_view group = apiGroupOf(apiVersion);
   for (const Kind& kind : kinds()) {
     if (kind.name == name && kind.group == group) return &kind;
+  }
+  return nullptr;
+}
+
+const Kind* findKind(Dialect dialect, Role role) {
+  for (const Kind& kind : kinds()) {
+    if (kind.role == role && kind.dialect == dialect) return &kind;
   }
   return nullptr;
 }
@@ -101,4 +114,4 @@ const Kind& serviceKind() {
 
 const Kind& kindFor(Role role) { return *std::ranges::find(kinds(), role, &Kind::role); }
 
-}  // namespace muster::control
+}  // namespace muster::dialect
