@@ -44,6 +44,8 @@ foreach(folder ${folders})
   endif()
 endforeach()
 
+add_test(NAME Layers.TheCheckFindsEachKindOfFault COMMAND python3 ${CMAKE_CURRENT_SOURCE_DIR}/layers/check_layers_test.py)
+
 # The recorded counts are those of this compiler and processor family.
 add_test(NAME Engine.RunsNoMoreInstructionsThanRecorded
          COMMAND ${PROJECT_SOURCE_DIR}/scripts/check-instructions $<TARGET_FILE:growth_benchmark>)

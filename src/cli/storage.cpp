@@ -3,8 +3,8 @@
 #include "cli/cluster_target.h"
 #include "launch/cloud/drivers.h"
 #include "launch/cloud/objects.h"
+#include "launch/detach/detach.h"
 #include "launch/storage/attach.h"
-#include "launch/storage/detach.h"
 #include "manifest/json.h"
 
 namespace muster::cli {

@@ -192,8 +192,4 @@ Inspection inspectCluster(Session& session, const std::string& space, const std:
   return inspection;
 }
 
-bool beginsAnInspection(std::string_view start) {
-  return start.starts_with("==== gcloud's version ====\n") || start.starts_with("==== Kubernetes ====\n");
-}
-
 }  // namespace muster::launch

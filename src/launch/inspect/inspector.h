@@ -17,7 +17,5 @@ struct Inspection {
 // All that someone needs to tell why a cluster, or the named workload, misbehaves. A section that fails stops no other.
 // The values of variables are left out.
 Inspection inspectCluster(Session& session, const std::string& space, const std::string& workload);
-// Whether a text that begins so is an inspection, of this release or an earlier one.
-bool beginsAnInspection(std::string_view start);
 
 }  // namespace muster::launch

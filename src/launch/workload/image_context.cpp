@@ -14,7 +14,7 @@
 #include "base/files.h"
 #include "base/process.h"
 #include "base/strings.h"
-#include "launch/inspect/inspector.h"
+#include "launch/inspection_file.h"
 
 namespace muster::launch {
 namespace {

@@ -1,4 +1,4 @@
-#include "launch/storage/detach.h"
+#include "launch/detach/detach.h"
 
 #include <algorithm>
 #include <set>
