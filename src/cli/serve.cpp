@@ -11,7 +11,6 @@
 #include "kube/transport.h"
 #include "report/table.h"
 #include "serve/dry_run.h"
-#include "serve/gpu_handover.h"
 #include "serve/kai_reservations.h"
 #include "serve/leftovers.h"
 #include "serve/name_owners.h"
@@ -102,13 +101,11 @@ void serveCluster(const ServeFlags& flags) {
   heedOwners();
   server.standBy();
   if (webhook && election) webhook->registerAgain();
-  serve::GpuHandover handover(client, server.controller(), flags.reservationImage);
-  server.setBindHook(handover);
   std::optional<serve::KaiReservations> kaiReservations;
   if (std::ranges::count(options.schedulerNames, "kai-scheduler") > 0) {
-    kaiReservations.emplace(client, [&] { return owners.obstacles().empty(); });
+    kaiReservations.emplace(client, server.writer(), [&] { return owners.obstacles().empty(); });
   }
-  server.lead();
+  server.lead(flags.reservationImage);
 }
 
 int runServe(const ServeFlags& flags) {

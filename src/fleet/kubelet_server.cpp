@@ -7,7 +7,6 @@
 #include <algorithm>
 #include <boost/asio/as_tuple.hpp>
 #include <boost/asio/co_spawn.hpp>
-#include <boost/asio/detached.hpp>
 #include <boost/asio/ip/tcp.hpp>
 #include <boost/asio/posix/stream_descriptor.hpp>
 #include <boost/asio/ssl.hpp>
@@ -22,7 +21,7 @@
 
 #include "base/certificates.h"
 #include "base/error.h"
-#include "base/io_thread.h"
+#include "base/listener.h"
 #include "base/spawn.h"
 #include "dialect/core/fields.h"
 #include "fleet/fake_container.h"
@@ -273,9 +272,9 @@ class KubeletSession : public std::enable_shared_from_this<KubeletSession> {
 
 }  // namespace
 
-class KubeletServer::Listener {
+class KubeletServer::Parts {
  public:
-  Listener(const kube::Config& cluster, const std::string& clientCertificate) : client_(loop_, cluster) {
+  Parts(const kube::Config& cluster, const std::string& clientCertificate) : client_(loop_, cluster) {
     const std::unique_ptr<BIO, int (*)(BIO*)> text(BIO_new_mem_buf(clientCertificate.c_str(), -1), BIO_free);
     trusted_.reset(PEM_read_bio_X509(text.get(), nullptr, nullptr, nullptr));
     if (!trusted_) refuse("this is not a certificate in PEM");
@@ -292,45 +291,27 @@ class KubeletServer::Listener {
     SSL_CTX_set_cert_verify_callback(tls_.native_handle(), isTrusted, trusted_.get());
     // A command may close its input. Unlike SIG_IGN, a handler does not pass on to it.
     std::signal(SIGPIPE, [](int /*number*/) {});
-    asio::co_spawn(context_, accept(), asio::detached);
-    thread_.emplace(context_);
-  }
-
-  int port() const { return port_; }
-
- private:
-  Coroutine accept() {
-    asio::steady_timer pause(context_);
-    while (true) {
-      tcp::socket socket(context_);
-      const auto result = co_await acceptor_.async_accept(socket, kQuietly);
-      if (std::get<0>(result)) {
-        pause.expires_after(std::chrono::milliseconds(100));
-        co_await pause.async_wait(kQuietly);
-        continue;
-      }
-      const int on = 1;
-      setsockopt(socket.native_handle(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
+    listener_.emplace(asio::ip::address_v4::loopback(), 0, [this](tcp::socket socket) {
       const auto session = std::make_shared<KubeletSession>(std::move(socket), tls_, client_);
       session->start(session->serve());
-    }
+    });
   }
 
+  int port() const { return listener_->port(); }
+
+ private:
   kube::EventLoop loop_;
   kube::Client client_;
   std::unique_ptr<X509, void (*)(X509*)> trusted_{nullptr, X509_free};
   asio::ssl::context tls_{asio::ssl::context::tls_server};
-  asio::io_context context_;
-  tcp::acceptor acceptor_{context_, {asio::ip::address_v4::loopback(), 0}};
-  int port_ = acceptor_.local_endpoint().port();
-  std::optional<IoThread> thread_;
+  std::optional<Listener> listener_;
 };
 
 KubeletServer::KubeletServer(const kube::Config& cluster, const std::string& clientCertificate)
-    : listener_(std::make_unique<Listener>(cluster, clientCertificate)) {}
+    : parts_(std::make_unique<Parts>(cluster, clientCertificate)) {}
 
 KubeletServer::~KubeletServer() = default;
 
-int KubeletServer::port() const { return listener_->port(); }
+int KubeletServer::port() const { return parts_->port(); }
 
 }  // namespace muster::fleet

@@ -20,8 +20,8 @@ class KubeletServer {
   int port() const;
 
  private:
-  class Listener;
-  std::unique_ptr<Listener> listener_;
+  class Parts;
+  std::unique_ptr<Parts> parts_;
 };
 
 }  // namespace muster::fleet

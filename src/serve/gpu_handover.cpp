@@ -10,7 +10,6 @@
 #include "dialect/core/node.h"
 #include "dialect/kai/gpu_share.h"
 #include "manifest/reader.h"
-#include "serve/job_tracking.h"
 #include "serve/webhook/gpu_admission.h"
 
 namespace muster::serve {
@@ -64,8 +63,9 @@ Value deviceConfigMap(const Value& pod, const std::vector<std::string>& deviceId
 
 }  // namespace
 
-GpuHandover::GpuHandover(kube::Client& client, const control::Controller& controller, std::string image)
+GpuHandover::GpuHandover(kube::Client& client, Writer& writer, const control::Controller& controller, std::string image)
     : client_(client),
+      writer_(writer),
       controller_(controller),
       image_(std::move(image)),
       watch_(client, {.resource = kube::resources::pods(), .labelSelector = std::string(control::kGpuShareLabel)},
@@ -202,32 +202,26 @@ void GpuHandover::createAfter(std::vector<kube::Request> requests, const GpuRese
   });
 }
 
-void GpuHandover::remove(const control::PodIdentity& pod) {
-  Value options;
-  if (!pod.uid.empty()) options.at("preconditions").at("uid") = pod.uid;
-  const auto onResponse = [this, pod](const kube::Response& response) {
-    if (response.notFound()) {
-      if (pod.space == kReservationNamespace) reservations_.reservationMissing(pod.name, response.message);
-      wake();
-    } else if (!response.ok()) {
-      log::warn("cannot delete pod {}/{}: {}", pod.space, pod.name, response.message);
-    }
-  };
-  client_.send(kube::Request::remove(kube::resources::pods().path(pod.space, pod.name), options), onResponse);
+void GpuHandover::release(const std::string& reservation) {
+  if (!removing_.insert(reservation).second) return;
+  const control::ObjectRef ref{&control::kindFor(control::Role::Pod), kReservationNamespace, reservation};
+  writer_.send(control::Delete{ref}, [this, reservation](control::WriteOutcome outcome, const std::string& detail) {
+    removing_.erase(reservation);
+    if (outcome != control::WriteOutcome::Obsolete) return;
+    reservations_.reservationMissing(reservation, detail);
+    wake();
+  });
 }
 
-// A Job counts a deleted pod as failed unless the pod has lost the Job's finalizer. After a refusal, a review asks
-// again.
+// After a refusal, a review asks again.
 void GpuHandover::removeStranded(const control::PodIdentity& pod) {
-  log::warn("deleting pod {}/{}: the reservation of its shared GPU is gone", pod.space, pod.name);
-  const Value patch = jobTrackingPatch(pod.uid, false);
-  const auto onResponse = [this, pod](const kube::Response& response) {
-    if (response.ok()) return remove(pod);
-    if (!response.notFound())
-      log::warn("cannot release pod {}/{} from its Job: {}", pod.space, pod.name, response.message);
-  };
-  client_.send(kube::Request::patch(kube::resources::pods().path(pod.space, pod.name), patch, kube::kStrategicPatch),
-               onResponse);
+  if (!removing_.insert(pod.uid).second) return;
+  control::Evict evict{.pod = {&control::kindFor(control::Role::Pod), pod.space, pod.name, pod.uid},
+                       .message = "the reservation of its shared GPU is gone",
+                       .uncounted = true,
+                       .force = true};
+  writer_.send(std::move(evict), [this, uid = pod.uid](control::WriteOutcome /*outcome*/,
+                                                       const std::string& /*detail*/) { removing_.erase(uid); });
 }
 
 void GpuHandover::see(const Value& pod, bool deleted) {
@@ -243,7 +237,7 @@ void GpuHandover::act() {
   woken_ = false;
   const GpuReservations::Actions actions = reservations_.step(wallClock());
   for (const auto& reservation : actions.create) create(reservation);
-  for (const std::string& name : actions.release) remove({std::string(kReservationNamespace), name, ""});
+  for (const std::string& name : actions.release) release(name);
   for (const control::PodIdentity& pod : actions.stranded) removeStranded(pod);
   for (const Answer& answer : actions.answers) {
     const auto found = claimed_.find(answer.uid);

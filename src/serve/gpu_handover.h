@@ -3,7 +3,7 @@
 #include "control/controller.h"
 #include "control/gpu_reservations.h"
 #include "kube/watch.h"
-#include "serve/bind_hook.h"
+#include "serve/writer.h"
 
 namespace muster::serve {
 
@@ -12,7 +12,7 @@ namespace muster::serve {
 class GpuHandover : public BindHook {
  public:
   // Reservation pods run `muster reserve-gpu` from the image.
-  GpuHandover(kube::Client& client, const control::Controller& controller, std::string image);
+  GpuHandover(kube::Client& client, Writer& writer, const control::Controller& controller, std::string image);
 
   bool concerns(const control::Bind& bind) override;
   void prepare(const control::Bind& bind, Done done) override;
@@ -36,7 +36,7 @@ class GpuHandover : public BindHook {
   void deliver(const SharedHandover& handover, const Answer& answer);
   void create(const control::GpuReservations::NewReservation& reservation);
   void createAfter(std::vector<kube::Request> requests, const control::GpuReservations::NewReservation& reservation);
-  void remove(const control::PodIdentity& pod);
+  void release(const std::string& reservation);
   void removeStranded(const control::PodIdentity& pod);
   // Continues only after a success; a failure refuses the bind.
   void ask(const SharedHandover& handover, kube::Request request, std::function<void(const kube::Response&)> next);
@@ -46,11 +46,14 @@ class GpuHandover : public BindHook {
   void keepReviewing();
 
   kube::Client& client_;
+  Writer& writer_;
   const control::Controller& controller_;
   std::string image_;
   control::GpuReservations reservations_;
   // By the pod's UID.
   TextMap<SharedHandover> claimed_;
+  // The reservations, by name, and the stranded pods, by UID, whose removal is under way.
+  std::set<std::string> removing_;
   bool namespaceReady_ = false;
   bool woken_ = false;
   kube::Watch watch_;

@@ -49,8 +49,8 @@ std::set<std::string_view> gpuGroupsInUse(const std::vector<Value>& pods) {
 
 }  // namespace
 
-KaiReservations::KaiReservations(kube::Client& client, std::function<bool()> mayRelease)
-    : client_(client), mayRelease_(std::move(mayRelease)) {
+KaiReservations::KaiReservations(kube::Client& client, Writer& writer, std::function<bool()> mayRelease)
+    : client_(client), writer_(writer), mayRelease_(std::move(mayRelease)) {
   review();
 }
 
@@ -78,14 +78,10 @@ void KaiReservations::releaseIdleOn(const std::string& node) {
       if (!isKaiReservation(pod) || group.empty() || used.contains(group) || !metadata["deletionTimestamp"].isNull())
         continue;
       log::info("deleting KAI's GPU reservation {}: no pod shares its device any more", metadata["name"].text());
-      Value options;
-      options.at("preconditions").at("uid") = metadata["uid"];
-      client_.send(
-          kube::Request::remove(kube::resources::pods().path(kKaiReservationName, metadata["name"].text()), options),
-          [](const kube::Response& reply) {
-            if (!reply.ok() && !reply.notFound())
-              log::warn("cannot delete a GPU reservation of KAI's: {}", reply.message);
-          });
+      const control::ObjectRef ref{&control::kindFor(control::Role::Pod), kKaiReservationName,
+                                   std::string(metadata["name"].text()), std::string(metadata["uid"].text())};
+      // After a refusal, the next review tries again.
+      writer_.send(control::Delete{ref}, [](control::WriteOutcome /*outcome*/, const std::string& /*detail*/) {});
     }
   };
   const std::string path = kube::withQuery(kube::resources::pods().path(), "fieldSelector", "spec.nodeName=" + node);

@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "kube/client.h"
+#include "serve/writer.h"
 
 namespace muster::serve {
 
@@ -11,13 +11,14 @@ namespace muster::serve {
 class KaiReservations {
  public:
   // `mayRelease` is false while KAI itself may be at work.
-  KaiReservations(kube::Client& client, std::function<bool()> mayRelease);
+  KaiReservations(kube::Client& client, Writer& writer, std::function<bool()> mayRelease);
 
  private:
   void review();
   void releaseIdleOn(const std::string& node);
 
   kube::Client& client_;
+  Writer& writer_;
   std::function<bool()> mayRelease_;
 };
 

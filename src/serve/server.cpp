@@ -37,14 +37,12 @@ Server::Server(kube::Client& client, const control::Options& options, Election* 
       controller_(forServing(options)),
       watches_(client, controller_, [this] { wake(); }),
       owners_(client, controller_, watches_, [this] { wake(); }),
-      writer_(client, controller_, watches_, [this] { wake(); }),
+      writer_(client, watches_),
       reports_(client, controller_, watches_, [this] { wake(); }),
       brakes_(client, controller_, [this] { wake(); }) {
   controller_.keepReports();
   if (election != nullptr) client.transport().guardWrites([election] { return election->mayWrite(); });
-  if (monitor == nullptr) return;
-  writer_.observe([monitor](control::WriteId id, control::WriteOutcome outcome) { monitor->noteOutcome(id, outcome); });
-  keepMonitoring();
+  if (monitor != nullptr) keepMonitoring();
 }
 
 void Server::setPeers(const control::Peers& peers) {
@@ -69,7 +67,8 @@ void Server::standBy() {
   client_.loop().runUntil([this] { return election_->mayWrite(); });
 }
 
-void Server::lead() {
+void Server::lead(const std::string& reservationImage) {
+  handover_.emplace(client_, writer_, controller_, reservationImage);
   if (options_.settings.usageHalfLife > 0) {
     restoreUsage(client_, controller_);
     keepStoringUsage();
@@ -119,13 +118,31 @@ void Server::decide() {
   carryOut(std::move(step));
 }
 
-size_t Server::unfinishedWrites() const { return writer_.unsettled() + controller_.unsentBinds(); }
+size_t Server::unfinishedWrites() const { return unsettled_ + controller_.unsentBinds(); }
 
 void Server::carryOut(control::Step step) {
   if (monitor_ != nullptr) monitor_->noteWrites(step.writes, now_);
-  for (control::Write& write : step.writes) writer_.send(std::move(write));
+  for (control::Write& write : step.writes) send(std::move(write));
   for (const control::OwnerRequest& request : step.wantedOwners) owners_.read(request);
   for (const control::Problem& problem : step.problems) log::warn("{}: {}", describe(problem.object), problem.message);
+}
+
+void Server::send(control::Write write) {
+  ++unsettled_;
+  Writer::Done settle = [this, id = write.id](control::WriteOutcome outcome, const std::string& detail) {
+    --unsettled_;
+    if (monitor_ != nullptr) monitor_->noteOutcome(id, outcome);
+    controller_.settle(id, outcome, detail);
+    wake();
+  };
+  const auto hand = [&]<typename Action>(Action& action) {
+    if constexpr (std::is_same_v<Action, control::Bind>) {
+      writer_.send(std::move(action), *handover_, std::move(settle));
+    } else {
+      writer_.send(std::move(action), std::move(settle));
+    }
+  };
+  std::visit(hand, write.action);
 }
 
 void Server::keepMonitoring() {

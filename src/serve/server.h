@@ -2,6 +2,7 @@
 
 #include "serve/brake_keeper.h"
 #include "serve/election/election.h"
+#include "serve/gpu_handover.h"
 #include "serve/monitor/monitor.h"
 #include "serve/owner_reader.h"
 #include "serve/report_sender.h"
@@ -15,16 +16,15 @@ class Server {
   // With no election it leads from the start. The election and the monitor may be null, and must outlive it.
   Server(kube::Client& client, const control::Options& options, Election* election, Monitor* monitor);
 
-  control::Controller& controller() { return controller_; }
-  void setBindHook(BindHook& hook) { writer_.setBindHook(hook); }
+  Writer& writer() { return writer_; }
   void setPeers(const control::Peers& peers);
   // It decides nothing for as long as another scheduler has one of its names. That is a sentence, or empty for none.
   void standAsideFor(const std::string& rival);
   // Keeps up with the cluster, and writes nothing, until it is elected. Throws Interrupted on a stop signal.
   void standBy();
   // Until a stop signal; then it finishes the writes that it has begun. Throws Error if another replica takes over.
-  // The loop must not run again afterwards.
-  void lead();
+  // The loop must not run again afterwards. The pods that reserve shared GPUs run the given image.
+  void lead(const std::string& reservationImage);
 
  private:
   enum class Phase { StandingBy, Leading, Stopping };
@@ -36,6 +36,7 @@ class Server {
   void decide();
   size_t unfinishedWrites() const;
   void carryOut(control::Step step);
+  void send(control::Write write);
   void keepMonitoring();
   void store(kube::Request request);
   void keepStoringUsage();
@@ -49,12 +50,15 @@ class Server {
   Watches watches_;
   OwnerReader owners_;
   Writer writer_;
+  // Only a leader has one, and only a leader writes.
+  std::optional<GpuHandover> handover_;
   ReportSender reports_;
   BrakeKeeper brakes_;
   kube::EventLoop::Timer alarm_;
   std::string rival_;
   Time alarmAt_ = kNever;
   Time now_ = 0;
+  size_t unsettled_ = 0;
   int unstored_ = 0;
   bool woken_ = false;
   bool hasDecided_ = false;

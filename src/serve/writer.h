@@ -1,61 +1,84 @@
 #pragma once
 
+#include <deque>
+
+#include "base/hash_map.h"
 #include "serve/bind_hook.h"
-#include "serve/object_writer.h"
+#include "serve/watches.h"
 
 namespace muster::serve {
 
-// Sends the controller's writes, and settles each only once its outcome is known.
+// Carries out every write of control/writes.h, and answers only once the outcome is known. Before it answers a Create,
+// a Patch or a Delete, it shows the controller the object as it then is. Those go one at a time for each object.
 class Writer {
  public:
-  Writer(kube::Client& client, control::Controller& controller, Watches& watches, std::function<void()> onChange)
-      : client_(client),
-        controller_(controller),
-        watches_(watches),
-        objects_(client, watches),
-        onChange_(std::move(onChange)) {}
+  using Done = std::function<void(control::WriteOutcome outcome, const std::string& detail)>;
 
-  // It must outlive the writer.
-  void setBindHook(BindHook& hook) { hook_ = &hook; }
-  // Told of each write as it is settled.
-  void observe(std::function<void(control::WriteId, control::WriteOutcome)> observer) {
-    observer_ = std::move(observer);
-  }
-  void send(control::Write write);
-  size_t unsettled() const { return unsettled_; }
+  Writer(kube::Client& client, Watches& watches) : client_(client), watches_(watches) {}
+
+  // The hook must outlive the write.
+  void send(control::Bind bind, BindHook& hook, Done done);
+  void send(control::Evict evict, Done done);
+  void send(control::Suspend suspend, Done done);
+  void send(const control::Resume& resume, Done done);
+  void send(const control::Nominate& nominate, Done done);
+  void send(control::Create create, Done done);
+  void send(control::Patch patch, Done done);
+  void send(const control::Delete& removal, Done done);
 
  private:
-  using Done = std::function<void(control::WriteOutcome outcome, const std::string& detail)>;
-  // Reads from the object whether the request took effect; empty if it did not.
-  using Verdict = std::function<std::optional<control::WriteOutcome>(const manifest::Value& object)>;
-  struct Attempt;
+  // After a failure, this reads the outcome from the object, which is null if it is gone. An earlier transmission may
+  // have taken effect if `doubtful`. With no outcome, the request has had no effect so far.
+  using Verdict = std::function<std::optional<control::WriteOutcome>(const manifest::Value& object, bool doubtful)>;
 
-  Done settler(control::WriteId id);
-  void carryOut(control::Bind bind, Done done);
-  void carryOut(control::Evict evict, Done done);
-  void carryOut(control::Suspend suspend, Done done);
-  void carryOut(control::Resume resume, Done done);
-  void carryOut(control::Nominate nominate, Done done);
-  void carryOut(ObjectWriter::Action action, Done done) { objects_.send(std::move(action), std::move(done)); }
-  void postBinding(const control::Bind& bind, Done done);
-  void postEviction(const control::ObjectRef& pod, bool dryRun, Done done);
-  void removePod(const control::Evict& evict, Done done);
-  void setJobTracking(const control::ObjectRef& pod, bool tracked, Done done);
+  // One request, sent until its outcome is known.
+  struct Call {
+    kube::Request request;
+    control::ObjectRef object;
+    Verdict verdict;
+    Done done;
+    kube::Priority priority = kube::Priority::High;
+    // The controller must see the object before it hears the outcome.
+    bool showsObject = false;
+    // This runs when its turn has come, in place of the first transmission.
+    std::function<void(const std::shared_ptr<Call>&)> prepare;
+    // The next of the calls that show the same object.
+    std::shared_ptr<Call> next;
+    int pauses = 0;
+    int serverErrors = 0;
+    bool doubtful = false;
+  };
+  using Handle = std::shared_ptr<Call>;
 
+  // writer.cpp makes calls of writes.
   std::string pathOf(const control::ObjectRef& object, std::string_view subresource = {}) const;
-  void sendUntilKnown(kube::Request request, const control::ObjectRef& object, kube::Priority priority, Verdict verdict,
-                      Done done);
-  void transmit(const std::shared_ptr<Attempt>& attempt);
-  void lookUp(const std::shared_ptr<Attempt>& attempt, const kube::Response& doubtful);
+  void postBinding(const control::Bind& bind, Done done);
+  void postEviction(const control::ObjectRef& pod, manifest::Value options, Done done);
+  void rehearseEviction(const control::ObjectRef& pod, Done done);
+  void removePod(const control::Evict& evict, Done done);
+  void releaseFromJob(const control::ObjectRef& pod, Done done);
+  void returnToJob(const control::ObjectRef& pod, Done done);
+  kube::Request requestFor(const control::Create& create) const;
+  void completeFromPod(const Handle& call, const std::shared_ptr<control::Create>& create);
+
+  // writer_delivery.cpp sees calls through.
+  void sendAtOnce(Call call);
+  void sendInTurn(Call call);
+  void sendWaiting();
+  void later(const Handle& call, std::function<void()> again);
+  void transmit(const Handle& call);
+  void takeReply(const Handle& call, const kube::Response& response);
+  void lookUp(const Handle& call, const kube::Response& failure);
+  void judge(const Handle& call, const kube::Response& failure, manifest::Value object);
+  void retryOrGiveUp(const Handle& call, const kube::Response& failure);
+  void finish(const Handle& call, control::WriteOutcome outcome, const std::string& detail);
 
   kube::Client& client_;
-  control::Controller& controller_;
-  const Watches& watches_;
-  ObjectWriter objects_;
-  std::function<void()> onChange_;
-  std::function<void(control::WriteId, control::WriteOutcome)> observer_;
-  BindHook* hook_ = nullptr;
-  size_t unsettled_ = 0;
+  Watches& watches_;
+  // These three are of the calls that show their object. The first has the last call of each object that has any.
+  TextMap<Handle> latest_;
+  std::deque<Handle> waiting_;
+  size_t underWay_ = 0;
 };
 
 }  // namespace muster::serve

@@ -50,14 +50,15 @@ TEST(GpuAdmission, RegistersByServiceInACluster) {
   EXPECT_EQ(target["service"], manifest::parseYaml("{namespace: kube-system, name: muster, path: /gpu-sharing}"));
 }
 
-TEST(HttpsServer, AnswersBadRequestsAndCarriesOn) {
+TEST(HttpServer, AnswersBadRequestsAndCarriesOn) {
   const Certificate authority = makeAuthority("test");
   const Certificate identity = issueCertificate(authority, {.commonName = "test", .hosts = {"127.0.0.1"}});
-  HttpsServer server("127.0.0.1", 0, [](std::string_view path, std::string_view body) {
-    return fmt::format("{} {} ", path, manifest::parseJson(body).integer());
-  });
+  HttpServer server({"127.0.0.1"}, HttpServer::Security::Tls,
+                    answeringPosts([](std::string_view path, std::string_view body) {
+                      return fmt::format("{} {} ", path, manifest::parseJson(body).integer());
+                    }));
   EXPECT_THROW(server.useCertificate(identity.certificate, authority.key), Error);
-  EXPECT_THROW(HttpsServer("127.0.0.1", server.port(), {}), Error);
+  EXPECT_THROW(HttpServer({"127.0.0.1", server.port()}, HttpServer::Security::Tls, {}), Error);
   server.useCertificate(identity.certificate, identity.key);
 
   const test::ScratchFolder scratch;

@@ -13,7 +13,7 @@
 #include "kube/watch.h"
 #include "live_differential/random_cluster.h"
 #include "manifest/json.h"
-#include "serve/webhook/https_server.h"
+#include "serve/http/http_server.h"
 #include "support/live_cluster.h"
 
 namespace muster::test {
@@ -30,7 +30,9 @@ std::string nameOf(const Value& object) { return std::string(object["metadata"][
 // that no probe is bound and each meets the same cluster.
 class RecordingExtender {
  public:
-  RecordingExtender() : server_("127.0.0.1", 0, [this](auto /*path*/, auto body) { return record(body); }) {
+  RecordingExtender()
+      : server_({"127.0.0.1"}, serve::HttpServer::Security::Tls,
+                serve::answeringPosts([this](auto /*path*/, auto body) { return record(body); })) {
     server_.useCertificate(identity_.certificate, identity_.key);
   }
 
@@ -66,7 +68,7 @@ extenders:
   Certificate identity_ = issueCertificate(authority_, {.commonName = "extender", .hosts = {"127.0.0.1"}});
   std::mutex mutex_;
   FeasibleSets seen_;
-  serve::HttpsServer server_;
+  serve::HttpServer server_;
 };
 
 class Differential : public testing::Test {

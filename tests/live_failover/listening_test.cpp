@@ -9,8 +9,7 @@
 #include <array>
 
 #include "replicas.h"
-#include "serve/monitor/http_server.h"
-#include "serve/webhook/https_server.h"
+#include "serve/http/http_server.h"
 #include "support/failures.h"
 
 namespace muster::test {
@@ -39,7 +38,9 @@ bool doWithoutIpv6() {
 }
 
 TEST(LiveListening, TheWebhookAndTheProbesAnswerInBothFamilies) {
-  if (messageOf([] { const serve::HttpServer probe("[::1]:0", {}); }).starts_with("cannot listen"))
+  if (messageOf([] {
+        const serve::HttpServer probe({"::1"}, serve::HttpServer::Security::None, {});
+      }).starts_with("cannot listen"))
     GTEST_SKIP() << "this machine has no ::1";
   ReplicatedCluster cluster(1);
   // With its writes held, it listens but never registers a Service for the API server to dial.
@@ -61,8 +62,8 @@ TEST(LiveListening, AMachineWithoutIpv6StillListens) {
     filtered = doWithoutIpv6();
     if (!filtered) return;
     ASSERT_EQ(socket(AF_INET6, SOCK_STREAM, 0), -1);
-    const serve::HttpsServer webhook("", 0, {});
-    const serve::HttpServer probes(":0", {});
+    const serve::HttpServer webhook({}, serve::HttpServer::Security::Tls, {});
+    const serve::HttpServer probes(serve::parseEndpoint(":0"), serve::HttpServer::Security::None, {});
     EXPECT_TRUE(acceptsOnLoopback(AF_INET, webhook.port()));
     EXPECT_TRUE(acceptsOnLoopback(AF_INET, probes.port()));
   }).join();

@@ -2,7 +2,7 @@
 
 #include "dialect/core/fields.h"
 #include "manifest/json.h"
-#include "serve/object_writer.h"
+#include "serve/writer.h"
 #include "support/live_cluster.h"
 
 namespace muster::test {
@@ -22,14 +22,15 @@ TEST(LiveWrites, TheControllerSeesEachResultFirstAndNothingOlderLater) {
   serve::Watches watches(cluster.client(), controller, [&] {
     if (seen.empty() || seen.back() != known()) seen.push_back(known());
   });
-  serve::ObjectWriter writer(cluster.client(), watches);
+  serve::Writer writer(cluster.client(), watches);
   ASSERT_TRUE(cluster.eventually([&] { return watches.synced(); }));
 
+  using Action = std::variant<control::Create, control::Patch, control::Delete>;
   using Result = std::pair<WriteOutcome, int>;
-  const auto send = [&](const std::vector<serve::ObjectWriter::Action>& actions) {
+  const auto send = [&](const std::vector<Action>& actions) {
     std::vector<Result> results;
-    for (const auto& action : actions)
-      writer.send(action, [&](WriteOutcome outcome, const std::string&) { results.emplace_back(outcome, known()); });
+    const auto done = [&](WriteOutcome outcome, const std::string&) { results.emplace_back(outcome, known()); };
+    for (const Action& action : actions) std::visit([&](const auto& each) { writer.send(each, done); }, action);
     cluster.loop().runUntil([&] { return results.size() == actions.size(); });
     return results;
   };
@@ -53,7 +54,7 @@ TEST(LiveWrites, TheControllerSeesEachResultFirstAndNothingOlderLater) {
             (std::vector<Result>{{WriteOutcome::Done, 0}, {WriteOutcome::Obsolete, 0}}));
   pod.uid = controller.findPod("default", "p")->uid;
   const std::string firstVersion = controller.findPod("default", "p")->resourceVersion;
-  std::vector<serve::ObjectWriter::Action> actions;
+  std::vector<Action> actions;
   std::vector<Result> expected;
   std::vector<int> history{-1, 0};
   for (int number = 1; number <= 40; ++number) {

@@ -15,7 +15,7 @@
 #include "base/hash_map.h"
 #include "base/log_format.h"
 #include "manifest/json.h"
-#include "serve/monitor/http_server.h"
+#include "serve/http/http_server.h"
 #include "serve/monitor/samples.h"
 
 namespace muster::serve {
@@ -120,7 +120,13 @@ Monitor::Monitor(const std::string& address) : parts_(std::make_unique<Parts>())
   }
   parts_->evicted("workload", "Preempted");
   parts_->server = std::make_unique<HttpServer>(
-      address, [parts = parts_.get()](std::string_view path) { return parts->answer(path); });
+      parseEndpoint(address), HttpServer::Security::None, [parts = parts_.get()](const HttpServer::Request& request) {
+        HttpServer::Reply reply =
+            request.method == "GET" ? parts->answer(request.path) : HttpServer::Reply{405, "only GET\n"};
+        // Prometheus goes by this version.
+        reply.contentType = "text/plain; version=0.0.4; charset=utf-8";
+        return reply;
+      });
   log::info("serving probes and metrics on port {}", parts_->server->port());
 }
 

@@ -17,7 +17,7 @@ class Monitor {
     size_t unsettledWrites = 0;
   };
 
-  // Throws as HttpServer does.
+  // Throws as parseEndpoint and HttpServer do.
   explicit Monitor(const std::string& address);
   Monitor(const Monitor&) = delete;
   Monitor& operator=(const Monitor&) = delete;

@@ -25,10 +25,10 @@ std::string secretField(const Value& secret, std::string_view key) {
   return decodeBase64(secret["data"][key].text()).value_or("");
 }
 
-HttpsServer::Handler reviewHandler(dialect::kueue::Config config) {
-  return [config = std::move(config)](std::string_view path, std::string_view body) {
+HttpServer::Handler reviewHandler(dialect::kueue::Config config) {
+  return answeringPosts([config = std::move(config)](std::string_view path, std::string_view body) {
     return manifest::toJson(answerReview(path, manifest::parseJson(body), config));
-  };
+  });
 }
 
 kube::Request applyRegistration(const Value& registration) {
@@ -42,7 +42,8 @@ kube::Request applyRegistration(const Value& registration) {
 Webhook::Webhook(kube::Client& client, WebhookOptions options, control::Peers peers)
     : client_(client.loop(), client.config(), {.parallelism = 4}),
       options_(std::move(options)),
-      server_(options_.service.empty() ? "127.0.0.1" : "", options_.port, reviewHandler(options_.queueing)),
+      server_({options_.service.empty() ? "127.0.0.1" : "", options_.port}, HttpServer::Security::Tls,
+              reviewHandler(options_.queueing)),
       peers_(peers),
       queues_(client_, [this] { registerAgain(); }) {
   options_.port = server_.port();

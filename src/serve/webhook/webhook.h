@@ -3,7 +3,7 @@
 #include "base/certificates.h"
 #include "control/controller.h"
 #include "kube/client.h"
-#include "serve/webhook/https_server.h"
+#include "serve/http/http_server.h"
 #include "serve/webhook/queue_api.h"
 #include "serve/webhook/registration.h"
 
@@ -36,7 +36,7 @@ class Webhook {
   // Its own, so that no reply arrives after this object is gone, and none waits behind binds.
   kube::Client client_;
   WebhookOptions options_;
-  HttpsServer server_;
+  HttpServer server_;
   control::Peers peers_;
   QueueApi queues_;
   std::string served_;
