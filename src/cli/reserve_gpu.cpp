@@ -4,9 +4,9 @@
 #include "base/process.h"
 #include "base/signals.h"
 #include "cli/cluster_flags.h"
-#include "control/gpu_reservations.h"
 #include "dialect/kai/gpu_share.h"
 #include "kube/client.h"
+#include "serve/gpu_reservations.h"
 
 namespace muster::cli {
 namespace {
@@ -26,7 +26,7 @@ int holdGpu(const ClusterFlags& cluster, const std::string& pod) {
   catchStopSignals();
   const std::string device = ownGpu();
   manifest::Value patch;
-  patch.at("metadata").at("annotations").at(control::kDeviceAnnotation) = device;
+  patch.at("metadata").at("annotations").at(serve::kDeviceAnnotation) = device;
   kube::EventLoop loop;
   kube::Client client(loop, cluster.load());
   const std::string path = kube::resources::pods().path(dialect::kai::kReservationNamespace, pod);

@@ -14,7 +14,7 @@ constexpr Duration kStrikeCountsFor = 30 * kMinute;
 constexpr size_t kJobsToBlame = 3;
 constexpr size_t kRejectionsToBlame = 2;
 constexpr size_t kMostStrikes = 32;
-// Time for news of the same job's other pods, which may clear the node.
+// This leaves time for news of the same job's other pods, which may clear the node.
 constexpr Duration kVerdictDelay = 3 * kSecond;
 
 }  // namespace
@@ -33,7 +33,7 @@ void Blame::noteFailure(const Symbol& node, const Symbol& job, bool rejected, Ti
   LastFailure& last = jobs_.try_emplace(job, LastFailure{node}).first->second;
   if (last.node != node) return excuse(job, now);
   last.at = now;
-  Suspect& suspect = suspects_[node];
+  SuspectNode& suspect = suspects_[node];
   if (!rejected) std::erase_if(suspect.strikes, [&](const Strike& it) { return it.job == job && !it.rejected; });
   if (suspect.strikes.size() == kMostStrikes) suspect.strikes.erase(suspect.strikes.begin());
   suspect.strikes.push_back({job, now, rejected});
@@ -60,7 +60,7 @@ void Blame::noteSuccess(const Symbol& node, Time started) {
     std::erase_if(found->second.strikes, [&](const Strike& it) { return it.at <= started; });
 }
 
-std::string Blame::faultOf(const Suspect& suspect) {
+std::string Blame::faultOf(const SuspectNode& suspect) {
   const size_t rejections = std::ranges::count_if(suspect.strikes, &Strike::rejected);
   if (rejections >= kRejectionsToBlame) return fmt::format("its kubelet rejected {} pods", rejections);
   std::set<std::string> jobs;
@@ -69,13 +69,13 @@ std::string Blame::faultOf(const Suspect& suspect) {
   return fmt::format("{} different jobs failed on it: {}", jobs.size(), joined(jobs, ", "));
 }
 
-std::vector<Blame::Verdict> Blame::takeVerdicts(Time now) {
-  std::vector<Verdict> verdicts;
+std::vector<Blame::NodeVerdict> Blame::takeVerdicts(Time now) {
+  std::vector<NodeVerdict> verdicts;
   if (nextVerdict() > now) return verdicts;
   forgetOld(now);
   for (const auto& [node, at] : due_) {
     if (at > now) continue;
-    Suspect& suspect = suspects_[node];
+    SuspectNode& suspect = suspects_[node];
     std::string fault = faultOf(suspect);
     const bool before = std::exchange(suspect.convicted, !fault.empty());
     if (before || suspect.convicted) verdicts.push_back({node, std::move(fault)});

@@ -13,21 +13,21 @@ namespace muster::control {
 // Tells a node that fails its pods from a job that would fail anywhere.
 class Blame {
  public:
-  struct Verdict {
+  struct NodeVerdict {
     Symbol node;
-    // "3 different jobs failed on it: a, b, c". Empty takes an earlier verdict back.
+    // This reads like "3 different jobs failed on it: a, b, c". An empty one takes an earlier verdict back.
     std::string fault;
   };
 
   // The job's failure began on this node.
   void noteFailure(const Symbol& node, const Symbol& job, bool rejected, Time now);
-  // Its failures say nothing of any node, neither those so far nor the next.
+  // The job's failures say nothing of any node, neither those so far nor the next.
   void excuse(const Symbol& job, Time now);
-  // Its last failure turns out to have begun on another node, which went down.
+  // The job's last failure turns out to have begun on another node, which went down.
   void retract(const Symbol& job, Time now);
   void noteSuccess(const Symbol& node, Time started);
 
-  std::vector<Verdict> takeVerdicts(Time now);
+  std::vector<NodeVerdict> takeVerdicts(Time now);
   Time nextVerdict() const;
 
  private:
@@ -36,22 +36,22 @@ class Blame {
     Time at = 0;
     bool rejected = false;
   };
-  struct Suspect {
+  struct SuspectNode {
     std::vector<Strike> strikes;
     bool convicted = false;
   };
   struct LastFailure {
-    // Empty once it has failed on several.
+    // This is empty once the job has failed on several nodes.
     Symbol node;
     Time at = 0;
   };
 
-  static std::string faultOf(const Suspect& suspect);
+  static std::string faultOf(const SuspectNode& suspect);
   void forgetOld(Time now);
 
-  HashMap<Symbol, Suspect> suspects_;
+  HashMap<Symbol, SuspectNode> suspects_;
   HashMap<Symbol, LastFailure> jobs_;
-  // By node.
+  // This says when each node's verdict is due.
   std::map<Symbol, Time> due_;
   Time sweptAt_ = 0;
 };

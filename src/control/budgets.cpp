@@ -5,7 +5,8 @@
 namespace muster::control {
 
 void Budgets::touch(Budget& budget) {
-  if (!std::exchange(budget.touched, true)) touched_.push_back(&budget);
+  if (!budget.touched) touched_.push_back(&budget);
+  budget.touched = true;
 }
 
 void Budgets::set(const Symbol& namespaceName, const Symbol& name, std::optional<dialect::DisruptionBudget> spec) {

@@ -21,7 +21,7 @@ class Budgets {
 
   // Without a spec, it removes the name.
   void set(const Symbol& namespaceName, const Symbol& name, std::optional<dialect::DisruptionBudget> spec);
-  // The namespaces whose pods must be counted again, because a selector came, went or changed.
+  // Returns the namespaces whose pods must be counted again, because a selector came, went or changed.
   std::vector<Symbol> takeReselected() { return std::exchange(reselected_, {}); }
   void count(TrackedPod& record);
   void commit();
@@ -32,7 +32,7 @@ class Budgets {
 
   TimedEngine& engine_;
   HashMap<Symbol, std::vector<std::unique_ptr<Budget>>> byNamespace_;
-  // Removed, but known to pods until the next commit.
+  // These are removed, but known to pods until the next commit.
   std::vector<std::unique_ptr<Budget>> retired_;
   std::vector<model::BudgetId> freeIds_;
   model::BudgetId nextId_{};

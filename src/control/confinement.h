@@ -8,7 +8,7 @@
 
 namespace muster::control {
 
-// The part of the cluster that the controller may act on. It sees the rest, and counts what that uses.
+// The controller may act on only this part of the cluster. It sees the rest, and counts what that uses.
 class Confinement {
  public:
   // Throws InputError for a malformed selector.
@@ -20,11 +20,11 @@ class Confinement {
 
   void setNamespace(const Symbol& name, const model::Labels& labels);
   void removeNamespace(const Symbol& name);
-  // Whether a namespace has come in or gone out since the last call.
+  // Returns whether a namespace has come in or gone out since the last call.
   bool takeChange() { return std::exchange(changed_, false); }
   bool changed() const { return changed_; }
 
-  // The last word on what leaves the controller, whichever part asked for it.
+  // These have the last word on what leaves the controller, whichever part asked for it.
   bool permits(const Write& write);
   bool permits(const Report& report) const;
 
@@ -36,7 +36,7 @@ class Confinement {
   model::Selector namespaces_;
   HashMap<Symbol, bool> selected_;
   bool changed_ = false;
-  // By uid: what it has suspended it must resume, even if the namespace has left since.
+  // The controller must resume the jobs with these uids, even if their namespace has left since it suspended them.
   std::set<std::string> suspended_;
 };
 

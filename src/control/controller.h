@@ -21,16 +21,16 @@ class GangTimers;
 
 struct Options {
   model::Settings settings;
-  // The pods to schedule. With no name, all of them.
+  // The controller schedules the pods that name one of these. With no name, it schedules all.
   std::vector<std::string> schedulerNames;
-  // Steady nanoseconds, for engineSeconds(). May be null.
+  // This gives steady nanoseconds for engineSeconds(), and may be null.
   int64_t (*stopwatch)() = nullptr;
-  // Null for Kueue's defaults.
+  // Null stands for Kueue's defaults.
   std::shared_ptr<const dialect::kueue::Config> kueue;
-  // Label selectors, as kubectl takes them, for the part of the cluster to act on. Empty for all of it.
+  // These label selectors, as kubectl takes them, choose the part of the cluster to act on. An empty one takes all.
   std::string nodeSelector;
   std::string namespaceSelector;
-  // The eviction brake, in accelerators: see control/brakes.h. Unset, it is automatic.
+  // The eviction brake's limit is in accelerators, and automatic if unset. See control/brakes.h.
   std::optional<int64_t> maxEvicted;
   // Accelerator work in the default queue waits.
   bool requireQueue = false;
@@ -47,11 +47,11 @@ struct Options {
   bool allPastAttempts = false;
 };
 
-// Other programs that are active in the cluster. muster leaves their jobs to them, and only schedules the pods.
+// These other programs are active in the cluster. muster leaves their jobs to them, and only schedules the pods.
 struct Peers {
   bool kueue = false;
   bool jobSet = false;
-  // A cluster autoscaler.
+  // A cluster autoscaler runs.
   bool autoscaler = false;
 
   bool operator==(const Peers&) const = default;
@@ -67,11 +67,11 @@ struct Step {
 };
 
 struct Membership {
-  // The PodGroup's name, or that of the workload or pod that stands for one. Empty for another scheduler's pod.
+  // This names the PodGroup, or the workload or pod that stands for one. Another scheduler's pod has none.
   std::string group;
-  // As its users know it; "default" for the default queue.
+  // This is the name that users know, and "default" for the default queue.
   std::string queue;
-  // As in QueueState.
+  // This is the id in QueueState.
   Symbol queueId;
 };
 
@@ -82,19 +82,19 @@ struct Queueing {
   Stage stage = Stage::Waiting;
   std::string workload;
   std::string localQueue;
-  // Empty while the LocalQueue leads nowhere.
+  // This is empty while the LocalQueue leads nowhere.
   std::string clusterQueue;
-  // As in QueueState.
+  // This is the id in QueueState.
   Symbol queueId;
-  // The flavors that it was granted.
+  // The job was granted these flavors.
   std::vector<std::string> flavors;
   int pods = 0;
   Time created = 0;
-  // Why it is not admitted, or how it finished.
+  // This says why the job is not admitted, or how it finished.
   model::Advice advice;
 };
 
-// Turns objects and the time into writes. It does no I/O, and its work follows what changed.
+// The controller turns objects and the time into writes. It does no I/O, and its work follows what changed.
 // Give it every change of an instant, in any order, then call step().
 class Controller {
  public:
@@ -107,37 +107,37 @@ class Controller {
   void apply(const Kind& kind, const manifest::Value& object, Time arrival = 0);
   void remove(const Kind& kind, std::string_view namespaceName, std::string_view name);
 
-  // The same, for objects that are decoded already.
+  // These do the same for objects that are decoded already.
   void setPod(dialect::Pod pod);
   void removePod(const Symbol& namespaceName, std::string_view name);
   void setNode(model::Node node);
   void removeNode(const Symbol& name);
 
-  // An owner of a kind that kinds() does not list. It needs apiVersion and kind.
+  // Adds an owner of a kind that kinds() does not list. The object needs apiVersion and kind.
   void setOwner(const manifest::Value& object, Time arrival = 0);
   void ownerUnreadable(const OwnerRequest& request);
   bool awaitsOwner(const OwnerRequest& request) const;
 
   void setPeers(const Peers& peers);
-  // Whether the cluster has that kind. A job that names a queue is left alone until there are Workloads.
+  // Says whether the cluster has that kind. A job that names a queue is left alone until there are Workloads.
   void setServed(const Kind& kind, bool served);
 
   Brakes& brakes();
   GangTimers& gangTimers();
 
   Step step(Time now);
-  // The part of step() that comes before the engine decides.
+  // Runs the part of step() that comes before the engine decides.
   Step reconcile(Time now);
-  // For a standby: digests the changes so far, so that its first step() is quick. The result holds no writes.
+  // Digests the changes so far, so that a standby's first step() is quick. The result holds no writes.
   Step catchUp(Time now);
   void settle(WriteId id, WriteOutcome outcome, std::string_view detail = {});
-  // What has become ready since the last step, without deciding again.
+  // Returns what has become ready since the last step, without deciding again.
   Step moreWrites();
-  // Binds that are decided, and wait for others to be settled.
+  // Counts the binds that are decided, and wait for others to be settled.
   size_t unsentBinds() const;
-  // When step() should next run if nothing changes. It may be in the past; kNever once at rest.
+  // Returns when step() should next run if nothing changes. That may be in the past, and is kNever once at rest.
   Time nextStep() const;
-  // Whether the steps to come are all routine, which could go on for ever: samples of past use, or a write that
+  // Returns whether the steps to come are all routine, which could go on for ever: samples of past use, or a write that
   // keeps failing.
   bool idle() const;
 
@@ -145,7 +145,7 @@ class Controller {
   void keepReports();
   // Returns up to about `limit` reports, the latest word on each object. They are worked out only when taken.
   std::vector<Report> takeReports(Time now, size_t limit);
-  // When takeReports() next has something, or kNever.
+  // Returns when takeReports() next has something, or kNever.
   Time nextReport() const;
   // The report did not arrive. It comes again later, if it still holds.
   void reportFailed(const Report& report);
@@ -154,32 +154,33 @@ class Controller {
   Membership membership(const Symbol& namespaceName, std::string_view pod) const;
   model::Explanation explain(const Symbol& namespaceName, std::string_view pod);
   model::Advice advise(const Symbol& namespaceName, std::string_view pod);
-  // Every node that could take this pending pod now, its gang aside. By name.
+  // Returns, in order of name, every node that could take this pending pod now, its gang aside.
   std::vector<Symbol> feasibleNodes(const Symbol& namespaceName, std::string_view pod);
-  // The names, in order, of the pods of a PodGroup or beneath a workload.
+  // Returns the names, in order, of the pods of a PodGroup or beneath a workload.
   std::vector<std::string> podsOf(const Kind& kind, const Symbol& namespaceName, std::string_view name) const;
-  // Null if unknown. Valid until the next change.
+  // These return null for an unknown name. The result is valid until the next change.
   const dialect::Pod* findPod(const Symbol& namespaceName, std::string_view name) const;
   const model::Node* findNode(const Symbol& name) const;
   std::vector<model::QueueState> queues();
   model::GpuCounts gpuCounts();
-  // How many GPUs the pod has through claims. A shared claim counts for one of its pods.
+  // Counts the GPUs that the pod has through claims. A shared claim counts for one of its pods.
   int64_t claimedGpus(const Symbol& namespaceName, std::string_view pod) const;
-  // For a job, a plain pod or a Workload. Absent if it is in no queue of Kueue's. Advice costs a pass over its queue.
+  // This takes a job, a plain pod or a Workload, and is absent for one in no queue of Kueue's. Advice costs a pass over
+  // its queue.
   std::optional<Queueing> queueing(const Kind& kind, const Symbol& namespaceName, std::string_view name,
                                    bool withAdvice = false);
-  // The short form: why it awaits admission. The message is empty if it does not.
+  // Says in short why the object awaits admission. The message is empty if it does not.
   model::Explanation explainWaiting(const Kind& kind, const Symbol& namespaceName, std::string_view name);
-  // How many Workloads it has evicted, by reason.
+  // Counts the evicted Workloads by reason.
   std::map<std::string, int64_t> workloadEvictions() const;
-  // Empty without Options::onAttempt. This costs a pass over all pods.
+  // This is empty without Options::onAttempt, and costs a pass over all pods.
   std::vector<Attempt> runningAttempts();
-  // Wall time spent inside the engine on changes and decisions.
+  // Returns the wall time spent inside the engine on changes and decisions.
   double engineSeconds() const;
   // Throws std::logic_error if the engine's accounts disagree with a recount. Tests call this.
   void checkInvariants();
 
-  // Past use, to be kept across a restart. Restoring throws InputError.
+  // Past use must be kept across a restart. Restoring throws InputError.
   manifest::Value usageHistory() const;
   void restoreUsageHistory(const manifest::Value& stored);
 

@@ -19,7 +19,7 @@ constexpr Duration kSkippedFor = 15 * kMinute;
 constexpr int kNodesPerSkip = 10;
 constexpr Duration kTidyAgainAfter = 10 * kMinute;
 
-// Empty for a node without one.
+// The result is empty for a node without an accelerator.
 Symbol acceleratorKindOf(const model::Node& node) {
   for (const auto& [resource, count] : node.allocatable) {
     if (count > 0 && model::isAccelerator(resource.view())) return resource;
@@ -68,7 +68,7 @@ class NodeCare final : public Reconciler {
  private:
   struct Shrunk {
     model::Amount before;
-    // Those that used its accelerators then. Nobody knows which of them has the one that failed.
+    // These pods used its accelerators then. Nobody knows which of them has the one that failed.
     std::vector<std::weak_ptr<TrackedPod>> pods;
   };
   struct Leftovers {
@@ -78,12 +78,12 @@ class NodeCare final : public Reconciler {
 
     Time due() const { return drain ? 0 : skipEnds; }
   };
-  struct Census {
+  struct SkipCount {
     int nodes = 0;
     int skipped = 0;
   };
 
-  // Null if it is gone, or none of this scheduler's business.
+  // Returns null if the node is gone, or none of this scheduler's business.
   const model::Node* find(const Symbol& name) const {
     const model::Node* node = nodes_.findNode(name);
     return node != nullptr && !node->outside ? node : nullptr;
@@ -99,12 +99,12 @@ class NodeCare final : public Reconciler {
       for (const auto& [each, node] : nodes_.nodes()) {
         if (node.outside) continue;
         const auto shrunk = shrunk_.find(each);
-        Census& census = census_[shrunk != shrunk_.end() ? shrunk->second.before.resource : acceleratorKindOf(node)];
+        SkipCount& census = census_[shrunk != shrunk_.end() ? shrunk->second.before.resource : acceleratorKindOf(node)];
         ++census.nodes;
         census.skipped += static_cast<int>(nodes_.isWithheld(node, now_));
       }
     }
-    Census& census = census_[kind];
+    SkipCount& census = census_[kind];
     if (census.nodes < fewestNodes || census.skipped >= std::max(census.nodes / kNodesPerSkip, 1)) {
       report(name, "NodeSuspect", fmt::format("{}; it stays in use, since too few nodes like it would remain", fault));
       return false;
@@ -134,7 +134,8 @@ class NodeCare final : public Reconciler {
     const model::Node* node = find(name);
     if (node == nullptr || !nodes_.isWithheld(*node, now_) || shrunk_.contains(name)) return;
     nodes_.release(name, Withheld::Failing);
-    context_.outbox.event({eventTarget(name), false, "NodeBackInUse", "a job that failed on it fails elsewhere too"});
+    context_.outbox.event(
+        {eventTarget(name), /*warning=*/false, "NodeBackInUse", "a job that failed on it fails elsewhere too"});
     context_.outbox.send(annotating(name, skipAnnotations({}, {})));
   }
 
@@ -175,7 +176,7 @@ class NodeCare final : public Reconciler {
     if (node != nullptr && lacks(*node, shrunk.before) && std::ranges::any_of(shrunk.pods, stillRuns)) return false;
     nodes_.release(name, Withheld::LostAccelerators);
     if (node != nullptr) {
-      context_.outbox.event({eventTarget(name), false, "NodeBackInUse",
+      context_.outbox.event({eventTarget(name), /*warning=*/false, "NodeBackInUse",
                              lacks(*node, shrunk.before) ? "its pods have ended" : "it has its accelerators back"});
     }
     return true;
@@ -224,8 +225,8 @@ class NodeCare final : public Reconciler {
   Topologies& nodes_;
   Setbacks& setbacks_;
   std::map<Symbol, Shrunk> shrunk_;
-  // By kind of accelerator. Taken at most once a step.
-  HashMap<Symbol, Census> census_;
+  // The nodes are counted by kind of accelerator, at most once a step.
+  HashMap<Symbol, SkipCount> census_;
   std::map<Symbol, Leftovers> leftovers_;
   Time firstLeftover_ = kNever;
   Time tidyAgainAt_ = 0;

@@ -16,7 +16,7 @@ void Outbox::settle(WriteId id, WriteOutcome outcome, std::string_view detail) {
 }
 
 void Outbox::problem(const ObjectRef& object, std::string message, std::string_view reason) {
-  event({object, true, std::string(reason), message});
+  event({object, /*warning=*/true, std::string(reason), message});
   next_.problems.push_back({object, std::move(message)});
 }
 

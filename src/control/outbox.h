@@ -16,10 +16,10 @@ class Outbox {
   void send(decltype(Write::action) action, OnOutcome onOutcome = {});
   void settle(WriteId id, WriteOutcome outcome, std::string_view detail);
   void want(OwnerRequest request) { next_.wantedOwners.push_back(std::move(request)); }
-  // For the driver, and as an event on the object.
+  // A problem goes to the driver, and also becomes an event on the object.
   void problem(const ObjectRef& object, std::string message, std::string_view reason = "Invalid");
   void event(Event event);
-  // For events that come in floods: each is worded only when its turn comes.
+  // This is for events that come in floods: each is worded only when its turn comes.
   void eventLater(std::function<Event()> make);
 
   // Until somebody is there to take reports, events are dropped and no part works any out.

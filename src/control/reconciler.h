@@ -18,7 +18,7 @@ class Setbacks;
 class TimedEngine;
 class Topologies;
 
-// The controller's parts. They outlive every reconciler.
+// The controller's parts outlive every reconciler.
 struct Context {
   const Options& options;
   const Peers& peers;
@@ -36,16 +36,16 @@ struct Context {
   const Brakes& brakes;
   std::set<const Kind*> served;
 
-  // Whether the cluster has that kind. A change is announced by peersChanged().
+  // Returns whether the cluster has that kind. A change is announced by peersChanged().
   bool serves(const Kind& kind) const { return served.contains(&kind); }
 };
 
-// One lifecycle beside scheduling. It takes note of changes as they come, and writes only in prepare() and conclude().
+// A reconciler runs one lifecycle. It notes changes as they come, and writes only in prepare() and conclude().
 class Reconciler {
  public:
   virtual ~Reconciler() = default;
 
-  // Every object but pods and nodes, of any kind. For a malformed one, record that and then throw InputError.
+  // This sees every object but pods and nodes. For a malformed one, record that and then throw InputError.
   virtual void observe(const ObjectRef& ref, const manifest::Value& object, Time arrival) = 0;
   // The uid is empty.
   virtual void forget(const ObjectRef& ref) = 0;
@@ -54,10 +54,10 @@ class Reconciler {
   virtual void forgetPod(const Symbol& /*namespaceName*/, std::string_view /*name*/) {}
   virtual void peersChanged() {}
 
-  // In each step, before queues and pods reach the engine.
+  // This runs in each step, before queues and pods reach the engine.
   virtual void prepare(Time now) = 0;
   virtual void conclude(const model::Decisions& /*decisions*/, Time /*now*/) {}
-  // When prepare() should next run: any past time if there are changes, kNever at rest.
+  // Returns when prepare() should next run: any past time if there are changes, kNever at rest.
   virtual Time nextStep() const = 0;
   // See Controller::idle().
   virtual bool idle() const { return nextStep() == kNever; }

@@ -75,7 +75,7 @@ class StopMarks final : public Reconciler {
     }
   }
 
-  // For pods that are evicted one by one. That sets the condition by itself.
+  // This is for pods that are evicted one by one, which sets the condition by itself.
   void conclude(const model::Decisions& decisions, Time /*now*/) override {
     for (const model::Eviction& eviction : decisions.evictions) {
       for (const model::PodId id : eviction.pods) {
@@ -96,7 +96,7 @@ class StopMarks final : public Reconciler {
     Remedy remedy = Remedy::None;
     std::string label;
     bool inJobSet = false;
-    // It is suspended, and still has pods.
+    // The Job is suspended, and still has pods.
     bool stopping = false;
   };
 
@@ -176,12 +176,12 @@ class StopMarks final : public Reconciler {
 
   Context& context_;
   const Kind* jobKind_ = findKind("batch/v1", "Job");
-  // The Jobs whose policy has a rule that fails them.
+  // These Jobs have a policy with a rule that fails them.
   std::map<Name, GuardedJob> jobs_;
   std::set<Name> newlyStopping_;
-  // The queued pods of other schedulers, by Job. Their owners keep no list of them.
+  // These are the queued pods of other schedulers, by Job. Their owners keep no list of them.
   std::map<Name, std::set<std::string>> unattached_;
-  // The pods to unlabel, before and after their deletion has begun.
+  // These hold the pods to unlabel, before and after their deletion has begun.
   std::set<Name> awaited_;
   std::set<Name> deleted_;
 };

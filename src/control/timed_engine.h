@@ -25,7 +25,7 @@ class TimedEngine {
   TimedEngine(const model::Settings& settings, Stopwatch stopwatch) : engine_(settings), stopwatch_(stopwatch) {}
 
   Call operator->() { return Call(*this); }
-  // For questions, which are no part of deciding.
+  // Use this for questions, which are no part of deciding.
   engine::Engine& untimed() { return engine_; }
   double seconds() const { return static_cast<double>(nanoseconds_) / 1e9; }
 

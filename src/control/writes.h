@@ -12,7 +12,7 @@
 
 namespace muster::control {
 
-// On a Job or JobSet that muster has suspended, and must resume.
+// This marks a Job or JobSet that muster has suspended, and must resume.
 inline constexpr std::string_view kSuspendedAnnotation = dialect::kSuspendedForEviction;
 
 struct ObjectRef {
@@ -27,7 +27,7 @@ struct Bind {
   ObjectRef pod;
   Symbol node;
   Time at = 0;
-  // The devices under its GPU share; empty for whole GPUs.
+  // These are the devices under its GPU share. A pod with whole GPUs has none.
   std::vector<int> gpus;
 };
 
@@ -47,7 +47,7 @@ struct Suspend {
   ObjectRef workload;
   model::EvictionCause cause = model::EvictionCause::Preempted;
   std::string message;
-  // The victims under a disruption budget. It is refused if their eviction would be.
+  // These victims are under a disruption budget. The write is refused if their eviction would be.
   std::vector<ObjectRef> guarded;
 };
 
@@ -65,25 +65,25 @@ struct Nominate {
 // Before a driver settles one of the next three, whatever the outcome, it gives the controller the object as it now is,
 // or removes it. It never afterwards delivers an older version.
 
-// Obsolete if it exists already.
+// This is obsolete if the object exists already.
 struct Create {
   ObjectRef object;
-  // With apiVersion and kind.
+  // The body has apiVersion and kind.
   manifest::Value body;
 };
 
-// A JSON merge patch. Obsolete if the object is gone, has another uid, or has changed since the patch's
+// This JSON merge patch is obsolete if the object is gone, has another uid, or has changed since the patch's
 // metadata.resourceVersion, where it has one.
 struct Patch {
   ObjectRef object;
   manifest::Value patch;
-  // Sent to the status subresource.
+  // The patch goes to the status subresource.
   bool status = false;
-  // A strategic merge patch instead: for built-in kinds only.
+  // The patch is a strategic merge patch, which only built-in kinds take.
   bool strategic = false;
 };
 
-// Obsolete if the object is gone or has another uid.
+// This is obsolete if the object is gone or has another uid.
 struct Delete {
   ObjectRef object;
   // The object stays until its dependents are gone. Otherwise they follow it.
@@ -97,7 +97,7 @@ struct Write {
   std::variant<Bind, Evict, Suspend, Resume, Nominate, Create, Patch, Delete> action;
 };
 
-// What is known to have happened. A driver that lost the reply finds out before it answers.
+// An outcome is what is known to have happened. A driver that lost the reply finds out before it answers.
 enum class WriteOutcome {
   Done,
   // The object is gone, or is no longer what the write assumed.
@@ -119,21 +119,21 @@ struct MarkUnschedulable {
   std::string resourceVersion;
   std::string_view reason;
   std::string message;
-  // It has no such condition yet.
+  // The pod has no such condition yet.
   bool transition = true;
 };
 
 struct PatchStatus {
   ObjectRef object;
-  // A merge patch for the whole object.
+  // This is a merge patch for the whole object.
   manifest::Value patch;
   bool subresource = true;
 };
 
-// For people and other controllers. No decision depends on one.
+// Reports are for people and other controllers. No decision depends on one.
 using Report = std::variant<Event, MarkUnschedulable, PatchStatus>;
 
-// An object that is well formed, but cannot be used: a queue whose parent is missing, a fraction above 1.
+// The object is well formed but cannot be used, like a queue whose parent is missing or a fraction above 1.
 struct Problem {
   ObjectRef object;
   std::string message;

@@ -15,7 +15,6 @@
 namespace muster::serve {
 namespace {
 
-using control::GpuReservations;
 using dialect::kai::kReservationNamespace;
 using manifest::Value;
 
@@ -68,7 +67,7 @@ GpuHandover::GpuHandover(kube::Client& client, Writer& writer, const control::Co
       writer_(writer),
       controller_(controller),
       image_(std::move(image)),
-      watch_(client, {.resource = kube::resources::pods(), .labelSelector = std::string(control::kGpuShareLabel)},
+      watch_(client, {.resource = kube::resources::pods(), .labelSelector = std::string(kGpuShareLabel)},
              {.onListStart = [this] { reservations_.beginList(); },
               .onListEnd =
                   [this] {
@@ -136,7 +135,7 @@ void GpuHandover::readShare(const SharedHandover& handover) {
 void GpuHandover::claim(const SharedHandover& handover) {
   const control::Bind& bind = handover->bind;
   if (claimed_.contains(bind.pod.uid)) return handover->done("an earlier hand-over of its GPU is still under way");
-  reservations_.dropEnded(bind.node.str(), [this](const control::PodIdentity& sharer) {
+  reservations_.dropEnded(bind.node.str(), [this](const PodIdentity& sharer) {
     const dialect::Pod* pod = controller_.findPod(sharer.space, sharer.name);
     return pod == nullptr || pod->uid != sharer.uid || pod->finished();
   });
@@ -214,7 +213,7 @@ void GpuHandover::release(const std::string& reservation) {
 }
 
 // After a refusal, a review asks again.
-void GpuHandover::removeStranded(const control::PodIdentity& pod) {
+void GpuHandover::removeStranded(const PodIdentity& pod) {
   if (!removing_.insert(pod.uid).second) return;
   control::Evict evict{.pod = {&control::kindFor(control::Role::Pod), pod.space, pod.name, pod.uid},
                        .message = "the reservation of its shared GPU is gone",
@@ -238,7 +237,7 @@ void GpuHandover::act() {
   const GpuReservations::Actions actions = reservations_.step(wallClock());
   for (const auto& reservation : actions.create) create(reservation);
   for (const std::string& name : actions.release) release(name);
-  for (const control::PodIdentity& pod : actions.stranded) removeStranded(pod);
+  for (const PodIdentity& pod : actions.stranded) removeStranded(pod);
   for (const Answer& answer : actions.answers) {
     const auto found = claimed_.find(answer.uid);
     if (found == claimed_.end()) continue;

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "control/controller.h"
-#include "control/gpu_reservations.h"
 #include "kube/watch.h"
+#include "serve/gpu_reservations.h"
 #include "serve/writer.h"
 
 namespace muster::serve {
@@ -19,7 +19,7 @@ class GpuHandover : public BindHook {
   void abandoned(const control::Bind& bind) override;
 
  private:
-  using Answer = control::GpuReservations::Answer;
+  using Answer = GpuReservations::Answer;
 
   struct Handover {
     control::Bind bind;
@@ -34,10 +34,10 @@ class GpuHandover : public BindHook {
   void readShare(const SharedHandover& handover);
   void claim(const SharedHandover& handover);
   void deliver(const SharedHandover& handover, const Answer& answer);
-  void create(const control::GpuReservations::NewReservation& reservation);
-  void createAfter(std::vector<kube::Request> requests, const control::GpuReservations::NewReservation& reservation);
+  void create(const GpuReservations::NewReservation& reservation);
+  void createAfter(std::vector<kube::Request> requests, const GpuReservations::NewReservation& reservation);
   void release(const std::string& reservation);
-  void removeStranded(const control::PodIdentity& pod);
+  void removeStranded(const PodIdentity& pod);
   // Continues only after a success; a failure refuses the bind.
   void ask(const SharedHandover& handover, kube::Request request, std::function<void(const kube::Response&)> next);
   void see(const manifest::Value& pod, bool deleted);
@@ -49,7 +49,7 @@ class GpuHandover : public BindHook {
   Writer& writer_;
   const control::Controller& controller_;
   std::string image_;
-  control::GpuReservations reservations_;
+  GpuReservations reservations_;
   // By the pod's UID.
   TextMap<SharedHandover> claimed_;
   // The reservations, by name, and the stranded pods, by UID, whose removal is under way.

@@ -4,8 +4,8 @@
 
 #include "base/error.h"
 #include "base/log.h"
-#include "control/gpu_reservations.h"
 #include "kube/page.h"
+#include "serve/gpu_reservations.h"
 
 namespace muster::serve {
 namespace {
@@ -41,7 +41,7 @@ std::set<std::string_view> gpuGroupsInUse(const std::vector<Value>& pods) {
     const std::string_view phase = pod["status"]["phase"].text();
     if (isKaiReservation(pod) || phase == "Succeeded" || phase == "Failed") continue;
     for (const auto& [key, value] : pod["metadata"]["labels"].members()) {
-      if (key.starts_with(control::kKaiGpuGroupLabel)) groups.insert(value.text());
+      if (key.starts_with(kKaiGpuGroupLabel)) groups.insert(value.text());
     }
   }
   return groups;
@@ -74,7 +74,7 @@ void KaiReservations::releaseIdleOn(const std::string& node) {
     const std::set<std::string_view> used = gpuGroupsInUse(pods);
     for (const Value& pod : pods) {
       const Value& metadata = pod["metadata"];
-      const std::string_view group = metadata["labels"][control::kKaiGpuGroupLabel].text();
+      const std::string_view group = metadata["labels"][kKaiGpuGroupLabel].text();
       if (!isKaiReservation(pod) || group.empty() || used.contains(group) || !metadata["deletionTimestamp"].isNull())
         continue;
       log::info("deleting KAI's GPU reservation {}: no pod shares its device any more", metadata["name"].text());

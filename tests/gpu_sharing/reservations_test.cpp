@@ -1,9 +1,9 @@
 #include <gtest/gtest.h>
 
-#include "control/gpu_reservations.h"
 #include "manifest/json.h"
+#include "serve/gpu_reservations.h"
 
-namespace muster::control {
+namespace muster::serve {
 namespace {
 
 using manifest::Value;
@@ -122,4 +122,4 @@ TEST_F(Reservations, AFailureRefusesTheClaimAndLeavesNothing) {
 }
 
 }  // namespace
-}  // namespace muster::control
+}  // namespace muster::serve

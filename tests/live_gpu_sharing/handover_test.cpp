@@ -6,10 +6,10 @@
 #include "base/base64.h"
 #include "base/error.h"
 #include "base/files.h"
-#include "control/gpu_reservations.h"
 #include "dialect/kai/gpu_share.h"
 #include "manifest/json.h"
 #include "manifest/yaml.h"
+#include "serve/gpu_reservations.h"
 #include "serve/webhook/gpu_admission.h"
 #include "serve/webhook/webhook.h"
 #include "support/live_cluster.h"
@@ -70,7 +70,7 @@ TEST_F(LiveGpuSharing, DevicesAreReservedHandedOverAndReleased) {
   const std::string device = first.at("NVIDIA_VISIBLE_DEVICES");
   ASSERT_EQ(reservations().size(), 1U);
   const Value reservation = reservations()[0];
-  EXPECT_EQ(reservation["metadata"]["annotations"][control::kDeviceAnnotation].text(), device);
+  EXPECT_EQ(reservation["metadata"]["annotations"][serve::kDeviceAnnotation].text(), device);
   EXPECT_EQ(cluster_.pod("first")["metadata"]["labels"]["runai-gpu-group"], reservation["metadata"]["name"]);
   EXPECT_EQ(first.at("GPU_PORTION"), "0.6");
 
@@ -166,7 +166,7 @@ TEST_F(LiveGpuSharing, AReservationPodReportsItsDeviceWithItsOwnAccount) {
   const std::string log = scratch.path() + "/log";
   const Process holder = Process::start(command, log, Process::Lifetime::EndsWithParent);
   EXPECT_TRUE(cluster_.eventually([&] { return readFile(log).contains("holding"); })) << readFile(log);
-  EXPECT_EQ(reservations().at(0)["metadata"]["annotations"][control::kDeviceAnnotation].text(), "GPU-1234");
+  EXPECT_EQ(reservations().at(0)["metadata"]["annotations"][serve::kDeviceAnnotation].text(), "GPU-1234");
   EXPECT_EQ(holder.stop(), 0);
 }
 

@@ -14,7 +14,7 @@
 namespace muster::control {
 namespace {
 
-// How long the first decision waits for the owners of the pods that exist, without which queues are undercharged.
+// The first decision waits this long for the owners of the pods that exist, without which queues are undercharged.
 constexpr Duration kStartupPatience = 10 * kSecond;
 
 // Fair sharing and blocking are settings of Kueue's Configuration.
@@ -136,12 +136,18 @@ void Controller::ownerUnreadable(const OwnerRequest& request) { parts_->owners.m
 bool Controller::awaitsOwner(const OwnerRequest& request) const { return parts_->owners.awaits(request); }
 
 void Controller::setPeers(const Peers& peers) {
-  if (std::exchange(parts_->peers, peers) == peers) return;
+  if (parts_->peers == peers) return;
+  parts_->peers = peers;
   for (const auto& reconciler : parts_->reconcilers) reconciler->peersChanged();
 }
 
 void Controller::setServed(const Kind& kind, bool served) {
-  if (!(served ? parts_->context.served.insert(&kind).second : parts_->context.served.erase(&kind) > 0)) return;
+  if (parts_->context.serves(kind) == served) return;
+  if (served) {
+    parts_->context.served.insert(&kind);
+  } else {
+    parts_->context.served.erase(&kind);
+  }
   for (const auto& reconciler : parts_->reconcilers) reconciler->peersChanged();
 }
 
@@ -150,21 +156,21 @@ Brakes& Controller::brakes() { return parts_->brakes; }
 GangTimers& Controller::gangTimers() { return parts_->groups.timers(); }
 
 Step Controller::reconcile(Time now) {
-  parts_->commitChanges(now, true);
+  parts_->commitChanges(now, /*leading=*/true);
   return parts_->takeStep();
 }
 
 Step Controller::catchUp(Time now) {
-  parts_->engine->catchUp(parts_->commitChanges(now, false));
+  parts_->engine->catchUp(parts_->commitChanges(now, /*leading=*/false));
   return parts_->takeStep();
 }
 
 Step Controller::step(Time now) {
   Parts& parts = *parts_;
-  now = parts.commitChanges(now, true);
+  now = parts.commitChanges(now, /*leading=*/true);
   parts.evictions.advance(now);
   parts.decide(now);
-  // So that answers and reports describe the decisions just made.
+  // Answers and reports must describe the decisions just made.
   if (!parts.agenda.empty()) {
     parts.reporter.noteChange(now);
     parts.commitPods(now);
@@ -198,7 +204,7 @@ void Controller::keepReports() { parts_->outbox.keepReports(); }
 std::vector<Report> Controller::takeReports(Time now, size_t limit) {
   Parts& parts = *parts_;
   if (!parts.deciding) return {};
-  // Turn about, so that neither backlog holds up the other.
+  // The two take turns, so that neither backlog holds up the other.
   parts.admissionReportsFirst = !parts.admissionReportsFirst;
   std::vector<Report> reports;
   if (parts.admissionReportsFirst) parts.admission->addReports(now, limit, reports);

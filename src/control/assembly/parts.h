@@ -60,10 +60,10 @@ struct Controller::Parts {
   std::unique_ptr<Reconciler> provisioning;
   std::unique_ptr<Workloads> admission;
   std::unique_ptr<Reconciler> stopMarks;
-  // Null without Options::onAttempt.
+  // This is null without Options::onAttempt.
   std::unique_ptr<AttemptTracker> attempts;
   std::unique_ptr<Reconciler> nodeCare;
-  // All of the above and the attachments, in the order in which they act.
+  // These are all of the above and the attachments, in the order in which they act.
   std::vector<Reconciler*> reconcilers;
 
   bool nodesChanged = false;
@@ -71,7 +71,7 @@ struct Controller::Parts {
   bool admissionReportsFirst = false;
   Time firstStep = kNever;
   Time lastStep = 0;
-  // The last problem reported for each malformed object, by kind, namespace and name.
+  // This holds the last problem reported for each malformed object, by kind, namespace and name.
   std::map<std::tuple<const Kind*, Symbol, std::string>, std::string> malformed;
 };
 

@@ -4,7 +4,7 @@ namespace muster::control::attachments {
 
 void AttachLimits::setCsiNode(const Symbol& name, const manifest::Value* object) {
   changed_.insert(name);
-  Node& node = nodes_[name];
+  NodeSlots& node = nodes_[name];
   node.limits = object != nullptr ? dialect::volumes::decodeCsiNode(*object).attachLimits : model::Resources();
   for (const model::Amount& limit : node.limits) newDriver_ |= limitedDrivers_.insert(limit.resource).second;
 }
@@ -42,13 +42,14 @@ void AttachLimits::noteUse(const Symbol& volume, const Symbol& node, bool ended)
 bool AttachLimits::commit() {
   deadlines_.moveDue(host_.now, changed_);
   for (const Symbol& name : std::exchange(changed_, {})) {
-    Node& node = nodes_[name];
+    NodeSlots& node = nodes_[name];
     model::Resources left = node.limits;
     for (const auto& [id, attachment] : node.attachments) {
       if (attachment.detachingUntil > host_.now || accounted_(attachment.volume, name)) continue;
       for (model::Amount& limit : left) limit.value -= limit.resource == attachment.driver ? 1 : 0;
     }
-    if (std::exchange(node.told, left) != left) host_.engine->setAttachLimits(name, left);
+    if (node.told != left) host_.engine->setAttachLimits(name, left);
+    node.told = left;
     if (left.empty() && node.attachments.empty()) nodes_.erase(name);
   }
   return std::exchange(newDriver_, false);

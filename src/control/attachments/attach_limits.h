@@ -5,10 +5,11 @@
 
 namespace muster::control::attachments {
 
-// How many volumes each node has room for: its drivers' limits, less what is attached there for no pod.
+// Keeps the engine told how many volumes each node has room for: its drivers' limits, less what is attached there for
+// no pod.
 class AttachLimits {
  public:
-  // Whether a VolumeAttachment needs no slot of its own: a pod there uses the volume, or it is no CSI volume.
+  // Returns whether a VolumeAttachment needs no slot of its own: a pod there uses the volume, or it is no CSI volume.
   using Accounted = std::function<bool(const Symbol& volume, const Symbol& node)>;
 
   AttachLimits(Host& host, Accounted accounted) : host_(host), accounted_(std::move(accounted)) {}
@@ -30,7 +31,7 @@ class AttachLimits {
     Symbol volume;
     Time detachingUntil = 0;
   };
-  struct Node {
+  struct NodeSlots {
     model::Resources limits;
     HashMap<Symbol, Attachment> attachments;
     model::Resources told;
@@ -38,7 +39,7 @@ class AttachLimits {
 
   Host& host_;
   Accounted accounted_;
-  HashMap<Symbol, Node> nodes_;
+  HashMap<Symbol, NodeSlots> nodes_;
   HashMap<Symbol, Symbol> nodeOfAttachment_;
   std::set<Symbol> limitedDrivers_;
   bool newDriver_ = false;

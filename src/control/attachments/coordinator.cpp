@@ -10,26 +10,26 @@ namespace muster::control {
 namespace attachments {
 namespace {
 
-// As long as kube-scheduler waits for a volume.
+// kube-scheduler waits this long for a volume.
 constexpr Duration kBindPatience = 10 * kMinute;
-// How often a gang that waits for volumes checks that its nodes still admit it.
+// A gang that waits for volumes checks this often that its nodes still admit it.
 constexpr Duration kNodeCheckPeriod = 5 * kSecond;
 
-// A pod's claims, in the order of its spec, and how they last counted it. Null where there is no claim yet.
+// These are a pod's claims, in the order of its spec, and how they last counted it. A claim yet to be made is null.
 struct Links {
-  std::vector<Storage::Entry*> volumes;
-  std::vector<DeviceClaims::Entry*> claims;
+  std::vector<Storage::VolumeClaim*> volumes;
+  std::vector<DeviceClaims::ResourceClaim*> claims;
   Symbol node;
   uint64_t group = 0;
 
   bool operator==(const Links&) const = default;
 };
 
-// Pods that are bound together, once all are ready.
-struct Stage {
+// These pods are bound together, once all are ready.
+struct BindStage {
   Time deadline = 0;
   std::vector<PodHandle> members;
-  // Those before it have been told that the gang waits for volumes.
+  // This many members have been told that the gang waits for volumes.
   size_t announced = 0;
 };
 
@@ -90,11 +90,11 @@ class Coordinator final : public Attachments {
     model::Needs all = *needs;
     forEachUse(
         record, found->second,
-        [&](Storage::Entry& entry, const dialect::VolumeUse& use) {
+        [&](Storage::VolumeClaim& entry, const dialect::VolumeUse& use) {
           if (!isSeated(record)) return noteObstacle(resolved, use.field, storage_.addNeeds(entry, record, use, all));
           resolved.tiedToNode |= storage_.addHoldings(entry, all);
         },
-        [&](DeviceClaims::Entry* entry, const dialect::ClaimUse& use) {
+        [&](DeviceClaims::ResourceClaim* entry, const dialect::ClaimUse& use) {
           if (!isSeated(record)) return noteObstacle(resolved, use.field, claims_.addNeeds(entry, record, use, all));
           if (entry != nullptr) claims_.addHoldings(*entry, record, all, resolved.devices);
           resolved.tiedToNode = true;
@@ -132,7 +132,7 @@ class Coordinator final : public Attachments {
     const StageKey key(group.serial, alone ? record.serial : 0);
     if (alone ? links == links_.end() : !waitingUsers_.contains(group.serial) && !stages_.contains(key)) return false;
 
-    const auto [stage, added] = stages_.try_emplace(key, Stage{host_.now + kBindPatience});
+    const auto [stage, added] = stages_.try_emplace(key, BindStage{host_.now + kBindPatience});
     if (added) deadlines_.add(stage->second.deadline, key);
     stage->second.members.push_back(record.shared_from_this());
     stageOf_[record.serial] = key;
@@ -141,17 +141,17 @@ class Coordinator final : public Attachments {
     const model::Pod& placed = host_.engine.untimed().pod(record.id);
     forEachUse(
         record, links->second,
-        [&](Storage::Entry& entry, const auto& use) {
+        [&](Storage::VolumeClaim& entry, const auto& use) {
           storage_.begin(entry, record.pod.node, picksFor(placed, use.field));
         },
-        [&](DeviceClaims::Entry* entry, const auto& use) {
+        [&](DeviceClaims::ResourceClaim* entry, const auto& use) {
           if (entry != nullptr) claims_.begin(*entry, picksFor(placed, use.field));
         });
     return true;
   }
 
  private:
-  // The serials of a group and, if it goes by itself, of a pod.
+  // This holds the serials of a group and, if it goes by itself, of a pod.
   using StageKey = std::pair<uint64_t, uint64_t>;
 
   void read(const ObjectRef& ref, const manifest::Value* object) {
@@ -206,16 +206,16 @@ class Coordinator final : public Attachments {
 
   void link(TrackedPod& record, const Links& links) {
     if (links.node.empty()) ++waitingUsers_[links.group];
-    for (Storage::Entry* entry : links.volumes) storage_.enter(*entry, record, links.node);
-    for (DeviceClaims::Entry* entry : links.claims) {
+    for (Storage::VolumeClaim* entry : links.volumes) storage_.enter(*entry, record, links.node);
+    for (DeviceClaims::ResourceClaim* entry : links.claims) {
       if (entry != nullptr) claims_.enter(*entry, record);
     }
   }
 
   void unlink(const TrackedPod& record, const Links& links, bool ended) {
     if (links.node.empty() && --waitingUsers_[links.group] == 0) waitingUsers_.erase(links.group);
-    for (Storage::Entry* entry : links.volumes) storage_.leave(*entry, record, links.node, ended);
-    for (DeviceClaims::Entry* entry : links.claims) {
+    for (Storage::VolumeClaim* entry : links.volumes) storage_.leave(*entry, record, links.node, ended);
+    for (DeviceClaims::ResourceClaim* entry : links.claims) {
       if (entry != nullptr) claims_.leave(*entry, record, ended);
     }
   }
@@ -240,8 +240,8 @@ class Coordinator final : public Attachments {
     };
     forEachUse(
         record, links->second,
-        [&](Storage::Entry& entry, const auto& /*use*/) { slow |= !add(storage_.advance(entry, record)); },
-        [&](DeviceClaims::Entry* entry, const auto& /*use*/) {
+        [&](Storage::VolumeClaim& entry, const auto& /*use*/) { slow |= !add(storage_.advance(entry, record)); },
+        [&](DeviceClaims::ResourceClaim* entry, const auto& /*use*/) {
           if (entry != nullptr) add(claims_.advance(*entry, record));
         });
     return all;
@@ -254,7 +254,7 @@ class Coordinator final : public Attachments {
   }
 
   // Returns whether the stage is over: bound, or taken back.
-  bool advance(Stage& stage) {
+  bool advance(BindStage& stage) {
     const StageKey key = stageOf_.at(stage.members.front()->serial);
     // An eviction may yet be refused.
     if (std::ranges::any_of(stage.members, [](const PodHandle& it) { return it->evictionAssumed && !it->removed(); })) {
@@ -302,22 +302,22 @@ class Coordinator final : public Attachments {
 
   void takeBack(TrackedPod& record, const std::string& failure) {
     if (const auto links = links_.find(record.serial); links != links_.end()) {
-      for (DeviceClaims::Entry* entry : links->second.claims) {
+      for (DeviceClaims::ResourceClaim* entry : links->second.claims) {
         if (entry != nullptr) claims_.abandon(*entry);
       }
     }
-    if (!failure.empty()) host_.outbox.event({record.ref(), true, "FailedScheduling", failure});
+    if (!failure.empty()) host_.outbox.event({record.ref(), /*warning=*/true, "FailedScheduling", failure});
     hooks_.takeBack(record, failure, host_.now);
   }
 
   // The nomination gives the gang first call on its room after a restart.
-  void announce(Stage& stage) {
+  void announce(BindStage& stage) {
     for (; stage.announced < stage.members.size(); ++stage.announced) {
       TrackedPod& member = *stage.members[stage.announced];
       member.nominatedNode = member.pod.node;
       host_.outbox.send(Nominate{member.ref(), member.pod.node});
       host_.outbox.event(
-          {member.ref(), false, "WaitingForVolumes",
+          {member.ref(), /*warning=*/false, "WaitingForVolumes",
            fmt::format("room is held on {} until its gang's volumes are ready", member.pod.node.view())});
     }
   }
@@ -337,13 +337,13 @@ class Coordinator final : public Attachments {
   Host host_;
   Storage storage_{host_};
   DeviceClaims claims_{host_};
-  // By the serials of pods, and of groups.
+  // The keys are the serials of pods, and in the last map those of groups.
   HashMap<uint64_t, Links> links_;
   HashMap<uint64_t, StageKey> stageOf_;
   HashMap<uint64_t, int> waitingUsers_;
-  std::map<StageKey, Stage> stages_;
+  std::map<StageKey, BindStage> stages_;
   std::set<StageKey> dueStages_;
-  // They are looked at in every step.
+  // These stages are looked at in every step.
   std::set<StageKey> incomplete_;
   Deadlines<StageKey> deadlines_;
   bool stepAgain_ = false;

@@ -4,7 +4,7 @@
 
 namespace muster::control {
 
-// How Attachments reaches the pods and the groups, which are built on top of it.
+// Through these, Attachments reaches the pods and the groups, which are built on top of it.
 struct AttachmentHooks {
   // One of these two is called for each bind that was kept back. See Pods.
   std::function<void(TrackedPod& record, Time now)> sendBind;

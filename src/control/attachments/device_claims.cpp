@@ -1,4 +1,4 @@
-// The part of DeviceClaims that follows the objects and their pods.
+// This part of DeviceClaims follows the objects and their pods.
 #include "control/attachments/device_claims.h"
 
 #include <algorithm>
@@ -12,7 +12,7 @@ namespace {
 namespace dra = dialect::dra;
 using manifest::Value;
 
-// How long a claim keeps its devices for a pod that is not being bound, as one may be after a restart.
+// A claim keeps its devices this long for a pod that is not being bound, as one may be after a restart.
 constexpr Duration kKeptForWaitingPod = 30 * kSecond;
 
 const TrackedPod* findUser(const Users& users, const dra::Consumer& consumer) {
@@ -22,12 +22,12 @@ const TrackedPod* findUser(const Users& users, const dra::Consumer& consumer) {
   return nullptr;
 }
 
-bool hasDeparted(const DeviceClaims::Entry& entry, const dra::Consumer& consumer) {
+bool hasDeparted(const DeviceClaims::ResourceClaim& entry, const dra::Consumer& consumer) {
   return std::ranges::any_of(entry.departed, [&](const dra::Consumer& it) { return it.is(consumer); });
 }
 
-// The last waiting user, in order of arrival, for whom the claim's list of consumers has room.
-uint64_t lastWithRoom(const DeviceClaims::Entry& entry) {
+// Returns the last waiting user, in order of arrival, for whom the claim's list of consumers has room.
+uint64_t lastWithRoom(const DeviceClaims::ResourceClaim& entry) {
   constexpr uint64_t kEveryone = std::numeric_limits<uint64_t>::max();
   if (!entry.claim || entry.claim->reservedFor.size() + entry.users.size() <= dra::kMostConsumers) return kEveryone;
   size_t taken = std::ranges::count_if(entry.claim->reservedFor,
@@ -41,21 +41,21 @@ uint64_t lastWithRoom(const DeviceClaims::Entry& entry) {
 
 }  // namespace
 
-const dra::Allocation* DeviceClaims::Entry::allocation() const {
+const dra::Allocation* DeviceClaims::ResourceClaim::allocation() const {
   if (claim && claim->allocation) return &*claim->allocation;
   return plan ? &*plan : nullptr;
 }
 
-DeviceClaims::Entry& DeviceClaims::touch(const Key& key) {
+DeviceClaims::ResourceClaim& DeviceClaims::touch(const QualifiedName& key) {
   changed_.insert(key);
-  Entry& entry = entries_[key];
+  ResourceClaim& entry = entries_[key];
   entry.key = key;
   return entry;
 }
 
 bool DeviceClaims::observe(const ObjectRef& ref, const Value* object) {
   const std::string_view kind = ref.kind->name;
-  const Key key(ref.namespaceName, ref.name);
+  const QualifiedName key(ref.namespaceName, ref.name);
   // Each is removed first, so that a malformed one counts as absent.
   if (kind == "ResourceSlice") {
     inventory_.setSlice(key.second, std::nullopt);
@@ -67,7 +67,7 @@ bool DeviceClaims::observe(const ObjectRef& ref, const Value* object) {
     templates_.erase(key);
     if (object == nullptr) return true;
     templates_.emplace(
-        key, Template{std::make_shared<const dra::ClaimSpec>(dra::decodeClaimSpec((*object)["spec"]["spec"]))});
+        key, ClaimTemplate{std::make_shared<const dra::ClaimSpec>(dra::decodeClaimSpec((*object)["spec"]["spec"]))});
   } else if (kind == "ResourceClaim") {
     setClaim(key, object);
   } else {
@@ -76,8 +76,8 @@ bool DeviceClaims::observe(const ObjectRef& ref, const Value* object) {
   return true;
 }
 
-void DeviceClaims::setClaim(const Key& key, const Value* object) {
-  Entry& entry = touch(key);
+void DeviceClaims::setClaim(const QualifiedName& key, const Value* object) {
+  ResourceClaim& entry = touch(key);
   host_.wakeAll(entry.users);
   entry.problem.clear();
   try {
@@ -85,23 +85,25 @@ void DeviceClaims::setClaim(const Key& key, const Value* object) {
     if (!claim || !entry.claim || claim->uid != entry.claim->uid) entry.plan.reset();
     entry.claim = std::move(claim);
   } catch (const InputError& error) {
-    // It keeps whatever devices it had.
+    // The claim keeps whatever devices it had.
     entry.problem = error.what();
     throw;
   }
 }
 
-DeviceClaims::Entry* DeviceClaims::entryFor(const dialect::Pod& pod, const dialect::ClaimUse& use) {
+DeviceClaims::ResourceClaim* DeviceClaims::entryFor(const dialect::Pod& pod, const dialect::ClaimUse& use) {
   const Symbol* given = use.claim.empty() ? model::findLabel(pod.claimNames, use.name) : &use.claim;
   if (given == nullptr || given->empty()) return nullptr;
-  const Key key(pod.namespaceName, *given);
+  const QualifiedName key(pod.namespaceName, *given);
   const auto known = entries_.find(key);
   return known != entries_.end() ? &known->second : &touch(key);
 }
 
-void DeviceClaims::enter(Entry& entry, TrackedPod& record) { touch(entry.key).users.emplace(record.serial, &record); }
+void DeviceClaims::enter(ResourceClaim& entry, TrackedPod& record) {
+  touch(entry.key).users.emplace(record.serial, &record);
+}
 
-void DeviceClaims::leave(Entry& entry, const TrackedPod& record, bool ended) {
+void DeviceClaims::leave(ResourceClaim& entry, const TrackedPod& record, bool ended) {
   touch(entry.key).users.erase(record.serial);
   if (!ended) return;
   entry.departed.push_back(dra::Consumer::of(record.pod));
@@ -110,25 +112,26 @@ void DeviceClaims::leave(Entry& entry, const TrackedPod& record, bool ended) {
 
 void DeviceClaims::commit() {
   deadlines_.moveDue(host_.now, changed_);
-  const Inventory::Changes changes = inventory_.commit();
+  const Inventory::Relisting changes = inventory_.commit();
   for (const model::DeviceId device : changes.devices) {
     const auto found = owners_.find(device);
-    for (const Entry* owner : found == owners_.end() ? std::span<Entry*>() : found->second) host_.wakeAll(owner->users);
+    for (const ResourceClaim* owner : found == owners_.end() ? std::span<ResourceClaim*>() : found->second)
+      host_.wakeAll(owner->users);
   }
   if (changes.offers) {
     for (const auto& [key, entry] : entries_) host_.wakeWaiting(entry.users);
   }
-  for (const Key& key : std::exchange(changed_, {})) {
+  for (const QualifiedName& key : std::exchange(changed_, {})) {
     const auto found = entries_.find(key);
     if (found == entries_.end()) continue;
-    Entry& entry = found->second;
+    ResourceClaim& entry = found->second;
     refresh(entry);
-    if (entry.claim || !entry.users.empty() || entry.errand.inFlight) continue;
+    if (entry.claim || !entry.users.empty() || entry.writes.inFlight) continue;
     entries_.erase(found);
   }
 }
 
-void DeviceClaims::refresh(Entry& entry) {
+void DeviceClaims::refresh(ResourceClaim& entry) {
   const auto seenByUsers = [&] {
     return std::tuple(entry.devices, entry.allocation() != nullptr, entry.releasing, entry.payer, entry.lastAdmitted,
                       entry.reclaimAt <= host_.now);
@@ -136,8 +139,11 @@ void DeviceClaims::refresh(Entry& entry) {
   const auto before = seenByUsers();
   const auto seated = std::ranges::find_if(entry.users, [](const auto& it) { return isSeated(*it.second); });
   const TrackedPod* firstSeated = seated == entry.users.end() ? nullptr : seated->second;
-  if (!entry.errand.inFlight) {
-    if (firstSeated == nullptr || !entry.claim || entry.claim->allocation) entry.plan.reset(), entry.planned = {};
+  if (!entry.writes.inFlight) {
+    if (firstSeated == nullptr || !entry.claim || entry.claim->allocation) {
+      entry.plan.reset();
+      entry.planned = {};
+    }
     std::erase_if(entry.departed, [&](const dra::Consumer& gone) {
       return !entry.claim ||
              std::ranges::none_of(entry.claim->reservedFor, [&](const auto& it) { return it.is(gone); });
@@ -152,7 +158,7 @@ void DeviceClaims::refresh(Entry& entry) {
 }
 
 // Works out what would free an allocated claim.
-void DeviceClaims::judge(Entry& entry, const TrackedPod* firstSeated) {
+void DeviceClaims::judge(ResourceClaim& entry, const TrackedPod* firstSeated) {
   const Time reclaimAt = std::exchange(entry.reclaimAt, kNever);
   entry.pinned = entry.releasing = false;
   if (entry.allocation() == nullptr || !entry.claim) return;
@@ -182,7 +188,7 @@ void DeviceClaims::judge(Entry& entry, const TrackedPod* firstSeated) {
 }
 
 // Makes the claim an owner of exactly these devices.
-void DeviceClaims::own(Entry& entry, const std::vector<Symbol>& keys) {
+void DeviceClaims::own(ResourceClaim& entry, const std::vector<Symbol>& keys) {
   std::vector<model::DeviceId> former;
   if (keys != entry.deviceKeys) {
     entry.deviceKeys = keys;
@@ -192,9 +198,9 @@ void DeviceClaims::own(Entry& entry, const std::vector<Symbol>& keys) {
   }
   for (const auto* devices : {&entry.devices, &former}) {
     for (const model::DeviceId device : *devices) {
-      const std::vector<Entry*>& owners = owners_[device];
-      inventory_.setTaken(device, std::ranges::any_of(owners, &Entry::pinned));
-      for (const Entry* other : owners) {
+      const std::vector<ResourceClaim*>& owners = owners_[device];
+      inventory_.setTaken(device, std::ranges::any_of(owners, &ResourceClaim::pinned));
+      for (const ResourceClaim* other : owners) {
         if (other != &entry) host_.wakeAll(other->users);
       }
       if (owners.empty()) owners_.erase(device);

@@ -1,4 +1,4 @@
-// The part of DeviceClaims that tells the engine what a pod needs, and writes down what the engine chose.
+// This part of DeviceClaims tells the engine what a pod needs, and writes down what the engine chose.
 #include <algorithm>
 
 #include "base/error.h"
@@ -15,13 +15,13 @@ bool isReservedFor(const dra::Claim& claim, const dialect::Pod& pod) {
                              [consumer = dra::Consumer::of(pod)](const auto& it) { return it.is(consumer); });
 }
 
-Symbol sharedNameOf(const DeviceClaims::Entry& entry) {
+Symbol sharedNameOf(const DeviceClaims::ResourceClaim& entry) {
   return fmt::format("devices {}/{}", entry.key.first.view(), entry.key.second.view());
 }
 
 }  // namespace
 
-void DeviceClaims::addCharge(const Entry& entry, model::Needs& needs) const {
+void DeviceClaims::addCharge(const ResourceClaim& entry, model::Needs& needs) const {
   for (const model::DeviceId device : entry.devices) {
     const Inventory::Listing& listing = inventory_.listingOf(device);
     if (listing.device != nullptr && !listing.slice->node.empty())
@@ -29,13 +29,13 @@ void DeviceClaims::addCharge(const Entry& entry, model::Needs& needs) const {
   }
 }
 
-void DeviceClaims::addHoldings(const Entry& entry, const TrackedPod& record, model::Needs& needs,
+void DeviceClaims::addHoldings(const ResourceClaim& entry, const TrackedPod& record, model::Needs& needs,
                                std::vector<model::DevicePick>& devices) const {
   for (const model::DeviceId device : entry.devices) devices.push_back({device});
   if (entry.payer == record.serial) addCharge(entry, needs);
 }
 
-std::string DeviceClaims::addClaimNeeds(Entry& entry, const Symbol& of, bool shared, bool charged,
+std::string DeviceClaims::addClaimNeeds(ResourceClaim& entry, const Symbol& of, bool shared, bool charged,
                                         model::Needs& needs) {
   const std::string_view name = entry.key.second.view();
   if (!entry.problem.empty()) return fmt::format("the ResourceClaim {} is invalid: {}", name, entry.problem);
@@ -53,7 +53,7 @@ std::string DeviceClaims::addClaimNeeds(Entry& entry, const Symbol& of, bool sha
   return {};
 }
 
-std::string DeviceClaims::addNeeds(Entry* entry, const TrackedPod& record, const dialect::ClaimUse& use,
+std::string DeviceClaims::addNeeds(ResourceClaim* entry, const TrackedPod& record, const dialect::ClaimUse& use,
                                    model::Needs& needs) {
   if (entry == nullptr && model::findLabel(record.pod.claimNames, use.name) != nullptr) return {};
   if (entry == nullptr) {
@@ -69,13 +69,13 @@ std::string DeviceClaims::addNeeds(Entry* entry, const TrackedPod& record, const
     return fmt::format("the ResourceClaim {} can serve no more than {} pods", name, dra::kMostConsumers);
   const bool shared = entry->users.size() > 1;
   const bool pays = wouldPay(*entry, record);
-  // One payer at a time, or the devices would count twice. The others follow as soon as it has its node.
+  // Only one pod pays at a time, or the devices would count twice. The others follow as soon as it has its node.
   if (shared && pays) needs.volumes.push_back({.sharedAs = sharedNameOf(*entry), .exclusive = true});
   return addClaimNeeds(*entry, use.field, shared, pays, needs);
 }
 
 // Whichever gang comes first pays for the claim, through its first user.
-bool DeviceClaims::wouldPay(const Entry& entry, const TrackedPod& record) {
+bool DeviceClaims::wouldPay(const ResourceClaim& entry, const TrackedPod& record) {
   const auto inGang = [&](const auto& it) { return it.second->group == record.group; };
   return entry.payer == 0 &&
          (record.group->minimumPods == 1 || std::ranges::find_if(entry.users, inGang)->second == &record);
@@ -86,28 +86,28 @@ std::string DeviceClaims::addTemplateNeeds(const Symbol& namespaceName, const di
   if (!use.claim.empty()) {
     const auto found = entries_.find({namespaceName, use.claim});
     if (found == entries_.end()) return fmt::format("the ResourceClaim {} does not exist", use.claim.view());
-    return addClaimNeeds(found->second, use.field, true, false, needs);
+    return addClaimNeeds(found->second, use.field, /*shared=*/true, /*charged=*/false, needs);
   }
   const auto found = templates_.find({namespaceName, use.claimTemplate});
   if (found == templates_.end())
     return fmt::format("the ResourceClaimTemplate {} does not exist", use.claimTemplate.view());
-  return inventory_.addNeeds(*found->second.spec, {use.field}, true, needs, found->second.kinds);
+  return inventory_.addNeeds(*found->second.spec, {use.field}, /*charged=*/true, needs, found->second.kinds);
 }
 
-void DeviceClaims::begin(Entry& entry, std::span<const model::DevicePick> picks) {
-  if (!entry.errand.inFlight) entry.errand = {};
+void DeviceClaims::begin(ResourceClaim& entry, std::span<const model::DevicePick> picks) {
+  if (!entry.writes.inFlight) entry.writes = {};
   if (!entry.claim || entry.allocation() != nullptr || picks.size() < entry.claim->spec->requests.size()) return;
   touch(entry.key).planned = inventory_.allocationOf(*entry.claim->spec, picks);
   entry.plan = dra::decodeAllocation(entry.planned);
 }
 
-Progress DeviceClaims::advance(Entry& entry, const TrackedPod& record) {
+Progress DeviceClaims::advance(ResourceClaim& entry, const TrackedPod& record) {
   const auto failed = [&](std::string_view why) {
     return Progress{.failure = fmt::format("the ResourceClaim {} {}", entry.key.second.view(), why)};
   };
   if (!entry.claim || entry.claim->deleting) return failed("was deleted");
-  if (!entry.errand.refusal.empty()) return failed(entry.errand.refusal);
-  if (entry.errand.inFlight) return {};
+  if (!entry.writes.refusal.empty()) return failed(entry.writes.refusal);
+  if (entry.writes.inFlight) return {};
   const dra::Allocation* allocation = entry.allocation();
   if (allocation == nullptr) return failed("lost its devices");
   if (allocation->nodes && !engine::matchesAny(*allocation->nodes, *host_.topologies.findNode(record.pod.node)))
@@ -115,7 +115,7 @@ Progress DeviceClaims::advance(Entry& entry, const TrackedPod& record) {
   for (const model::DeviceId device : entry.devices) {
     if (entry.plan && inventory_.listingOf(device).device == nullptr)
       return failed("was to have a device that is gone");
-    for (const Entry* other : entry.plan ? owners_.at(device) : std::span<Entry* const>()) {
+    for (const ResourceClaim* other : entry.plan ? owners_.at(device) : std::span<ResourceClaim* const>()) {
       if (other == &entry) continue;
       return other->releasing ? Progress{} : failed("was to have a device that another claim took");
     }
@@ -128,40 +128,41 @@ Progress DeviceClaims::advance(Entry& entry, const TrackedPod& record) {
     if (user->bindAssumed && !isReservedFor(claim, user->pod)) consumers.push_back(dra::Consumer::of(user->pod));
   }
   if (entry.plan && !claim.protectedByFinalizer) {
-    send(entry, dra::finalizerPatch(claim), false);
+    send(entry, dra::finalizerPatch(claim), /*status=*/false);
   } else {
-    send(entry, dra::reservationPatch(claim, entry.plan ? entry.planned : manifest::Value(), consumers), true);
+    send(entry, dra::reservationPatch(claim, entry.plan ? entry.planned : manifest::Value(), consumers),
+         /*status=*/true);
   }
   return {};
 }
 
-void DeviceClaims::abandon(Entry& entry) { touch(entry.key).reclaimAt = host_.now; }
+void DeviceClaims::abandon(ResourceClaim& entry) { touch(entry.key).reclaimAt = host_.now; }
 
 void DeviceClaims::sendDeallocations() {
-  for (const Key& key : std::exchange(toDeallocate_, {})) {
+  for (const QualifiedName& key : std::exchange(toDeallocate_, {})) {
     const auto found = entries_.find(key);
     if (found == entries_.end()) continue;
-    Entry& entry = found->second;
-    if (entry.reclaimAt > host_.now || entry.errand.inFlight || !entry.claim || !entry.claim->allocation) continue;
-    if (!entry.errand.refusal.empty()) {
-      // It is tried again after the usual wait.
-      entry.errand = {};
+    ResourceClaim& entry = found->second;
+    if (entry.reclaimAt > host_.now || entry.writes.inFlight || !entry.claim || !entry.claim->allocation) continue;
+    if (!entry.writes.refusal.empty()) {
+      // The write is tried again after the usual wait.
+      entry.writes = {};
       touch(key).reclaimAt = kNever;
       host_.wakeAll(entry.users);
     } else {
-      send(entry, dra::deallocationPatch(*entry.claim), true);
+      send(entry, dra::deallocationPatch(*entry.claim), /*status=*/true);
     }
   }
 }
 
-void DeviceClaims::send(Entry& entry, manifest::Value patch, bool status) {
-  entry.errand.inFlight = true;
+void DeviceClaims::send(ResourceClaim& entry, manifest::Value patch, bool status) {
+  entry.writes.inFlight = true;
   const ObjectRef ref{findKind("resource.k8s.io/v1", "ResourceClaim"), entry.key.first, entry.key.second.str(),
                       entry.claim->uid};
-  host_.outbox.send(Patch{ref, std::move(patch), status, true},
+  host_.outbox.send(Patch{.object = ref, .patch = std::move(patch), .status = status, .strategic = true},
                     [this, key = entry.key](WriteOutcome outcome, std::string_view detail) {
-                      Entry& written = touch(key);
-                      written.errand.settle(outcome, detail);
+                      ResourceClaim& written = touch(key);
+                      written.writes.settle(outcome, detail);
                       host_.wakeAll(written.users);
                     });
 }

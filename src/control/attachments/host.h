@@ -6,12 +6,12 @@
 #include "control/records.h"
 #include "control/topologies.h"
 
-// What the volumes' and the devices' parts have in common.
+// The parts for volumes and for devices have these in common.
 namespace muster::control::attachments {
 
-// A namespace and a name.
-using Key = std::pair<Symbol, Symbol>;
-// The pods that name a claim and have not ended, in order of arrival.
+// This is a namespace and a name.
+using QualifiedName = std::pair<Symbol, Symbol>;
+// A claim's users are the pods that name it and have not ended, in order of arrival.
 using Users = std::map<uint64_t, TrackedPod*>;
 
 // What a pod that has gone leaves behind counts as free for this long, while Kubernetes cleans up.
@@ -19,15 +19,15 @@ inline constexpr Duration kCleanUpTime = 2 * kMinute;
 
 inline bool isSeated(const TrackedPod& record) { return !record.pod.node.empty(); }
 
-// How far a claim is from being ready for a pod that has been given a node.
+// This says how far a claim is from being ready for a pod that has been given a node.
 struct Progress {
   bool ready = false;
-  // Not empty if it will not get there.
+  // This is empty unless the claim will never be ready.
   std::string failure;
 };
 
-// The writes that prepare one claim, one at a time.
-struct Errand {
+// The writes that prepare a claim go one at a time.
+struct ClaimWrites {
   bool inFlight = false;
   int conflicts = 0;
   std::string refusal;
@@ -41,19 +41,19 @@ struct Errand {
   }
 };
 
-// Keys that fall due at a time.
-template <typename Item>
+// Holds keys until they fall due.
+template <typename Subject>
 class Deadlines {
  public:
-  void add(Time time, const Item& item) { due_.emplace(time, item); }
-  void cancel(Time time, const Item& item) { due_.erase({time, item}); }
+  void add(Time time, const Subject& item) { due_.emplace(time, item); }
+  void cancel(Time time, const Subject& item) { due_.erase({time, item}); }
   Time next() const { return due_.empty() ? kNever : due_.begin()->first; }
-  void moveDue(Time now, std::set<Item>& into) {
+  void moveDue(Time now, std::set<Subject>& into) {
     while (next() <= now) into.insert(due_.extract(due_.begin()).value().second);
   }
 
  private:
-  std::set<std::pair<Time, Item>> due_;
+  std::set<std::pair<Time, Subject>> due_;
 };
 
 struct Host {

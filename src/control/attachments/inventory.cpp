@@ -16,7 +16,7 @@ void Inventory::setSlice(const Symbol& name, std::optional<dra::Slice> slice) {
     poolOfSlice_.erase(known);
   }
   if (!slice) return;
-  const Key pool = poolOfSlice_[name] = {slice->driver, slice->pool};
+  const QualifiedName pool = poolOfSlice_[name] = {slice->driver, slice->pool};
   pools_[pool].slices[name] = std::make_shared<const dra::Slice>(std::move(*slice));
   changedPools_.insert(pool);
 }
@@ -27,9 +27,9 @@ void Inventory::setClass(const Symbol& name, std::optional<dra::DeviceClass> dev
   classesChanged_ = true;
 }
 
-Inventory::Changes Inventory::commit() {
-  Changes changes;
-  for (const Key& key : std::exchange(changedPools_, {})) {
+Inventory::Relisting Inventory::commit() {
+  Relisting changes;
+  for (const QualifiedName& key : std::exchange(changedPools_, {})) {
     relist(pools_[key], changes);
     if (pools_[key].slices.empty()) pools_.erase(key);
   }
@@ -39,7 +39,7 @@ Inventory::Changes Inventory::commit() {
 }
 
 // Only a pool's newest generation counts.
-void Inventory::relist(Pool& pool, Changes& changes) {
+void Inventory::relist(DevicePool& pool, Relisting& changes) {
   std::vector<std::shared_ptr<const dra::Slice>> newest;
   for (const auto& [name, slice] : pool.slices) {
     if (!newest.empty() && slice->generation > newest.front()->generation) newest.clear();

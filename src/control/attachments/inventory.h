@@ -5,18 +5,18 @@
 
 namespace muster::control::attachments {
 
-// The devices that drivers publish, and the classes that select among them.
+// Knows the devices that drivers publish, and the classes that select among them.
 class Inventory {
  public:
   struct Listing {
     std::shared_ptr<const dialect::dra::Slice> slice;
-    // Null while no current slice lists it.
+    // This is null while no current slice lists it.
     const dialect::dra::Device* device = nullptr;
   };
-  struct Changes {
-    // What a request would be offered.
+  struct Relisting {
+    // A request would now be offered something else.
     bool offers = false;
-    // The devices that came or went.
+    // These devices came or went.
     std::vector<model::DeviceId> devices;
   };
 
@@ -25,7 +25,7 @@ class Inventory {
   // With no object, these remove the name.
   void setSlice(const Symbol& name, std::optional<dialect::dra::Slice> slice);
   void setClass(const Symbol& name, std::optional<dialect::dra::DeviceClass> deviceClass);
-  Changes commit();
+  Relisting commit();
 
   // A device keeps its id while it is listed or retained.
   model::DeviceId retain(const Symbol& key);
@@ -39,26 +39,26 @@ class Inventory {
   manifest::Value allocationOf(const dialect::dra::ClaimSpec& spec, std::span<const model::DevicePick> picks) const;
 
  private:
-  struct Entry {
+  struct KnownDevice {
     Symbol key;
     int uses = 0;
     Listing listing;
   };
-  struct Pool {
+  struct DevicePool {
     std::map<Symbol, std::shared_ptr<const dialect::dra::Slice>> slices;
     std::vector<model::DeviceId> devices;
   };
 
-  void relist(Pool& pool, Changes& changes);
+  void relist(DevicePool& pool, Relisting& changes);
   Stock::KindHandle kindOf(const dialect::dra::Option& option);
 
   Stock stock_;
   HashMap<Symbol, model::DeviceId> ids_;
-  HashMap<model::DeviceId, Entry> entries_;
-  // By driver and name.
-  std::map<Key, Pool> pools_;
-  HashMap<Symbol, Key> poolOfSlice_;
-  std::set<Key> changedPools_;
+  HashMap<model::DeviceId, KnownDevice> entries_;
+  // The key is a driver and a name.
+  std::map<QualifiedName, DevicePool> pools_;
+  HashMap<Symbol, QualifiedName> poolOfSlice_;
+  std::set<QualifiedName> changedPools_;
   HashMap<Symbol, dialect::dra::DeviceClass> classes_;
   bool classesChanged_ = false;
 };

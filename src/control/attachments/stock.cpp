@@ -23,7 +23,7 @@ void Stock::release(DeviceId id) {
 }
 
 void Stock::offer(DeviceId id, std::optional<model::Device> device, bool usable) {
-  Item& offered = item(id);
+  StockItem& offered = item(id);
   if (!offered.device && !device) return;
   for (const Symbol& kind : offered.device ? offered.device->kinds : std::span<const Symbol>())
     count(offered, *kinds_.at(kind), -1);
@@ -37,23 +37,25 @@ void Stock::offer(DeviceId id, std::optional<model::Device> device, bool usable)
 }
 
 void Stock::setTaken(DeviceId id, bool taken) {
-  if (std::exchange(item(id).taken, taken) != taken && item(id).device) tellEngine(id);
+  if (item(id).taken == taken) return;
+  item(id).taken = taken;
+  if (item(id).device) tellEngine(id);
 }
 
 void Stock::tellEngine(DeviceId id) {
-  Item& told = item(id);
+  StockItem& told = item(id);
   if (told.device) told.device->taken = told.taken || !told.usable;
   engine_->setDevice(id, told.device ? &*told.device : nullptr);
 }
 
-bool Stock::enrol(DeviceId id, Kind& kind) {
+bool Stock::enrol(DeviceId id, DeviceKind& kind) {
   if (!kind.accepts(id, kind.note)) return false;
   item(id).device->kinds.push_back(kind.name);
   count(item(id), kind, 1);
   return true;
 }
 
-void Stock::count(const Item& counted, Kind& kind, int sign) {
+void Stock::count(const StockItem& counted, DeviceKind& kind, int sign) {
   if (!counted.usable) return;
   const model::Device& device = *counted.device;
   kind.byResource[device.countsAs] += sign;
@@ -63,8 +65,9 @@ void Stock::count(const Item& counted, Kind& kind, int sign) {
   kind.recount = true;
 }
 
-bool Stock::summarise(Kind& kind) {
-  if (!std::exchange(kind.recount, false)) return false;
+bool Stock::summarise(DeviceKind& kind) {
+  if (!kind.recount) return false;
+  kind.recount = false;
   Summary summary{!kind.byResource.empty()};
   if (kind.byResource.size() == 1) summary.resource = kind.byResource.begin()->first;
   if (!summary.resource.empty())
@@ -82,10 +85,10 @@ Stock::KindHandle Stock::find(const Symbol& name) const {
   return found == kinds_.end() ? nullptr : found->second;
 }
 
-Stock::KindHandle Stock::define(const Symbol& name, decltype(Kind::accepts) accepts) {
+Stock::KindHandle Stock::define(const Symbol& name, decltype(DeviceKind::accepts) accepts) {
   constexpr size_t kSpareKinds = 32;
   if (kinds_.size() >= 2 * kindsKept_ + kSpareKinds) forgetIdleKinds();
-  const auto kind = kinds_[name] = std::make_shared<Kind>(Kind{name, std::move(accepts)});
+  const auto kind = kinds_[name] = std::make_shared<DeviceKind>(DeviceKind{name, std::move(accepts)});
   for (DeviceId id{parity_}; id / 2 < std::ssize(items_); id = DeviceId{id + 2}) {
     if (item(id).device && enrol(id, *kind)) tellEngine(id);
   }
@@ -103,8 +106,9 @@ void Stock::forgetIdleKinds() {
 }
 
 bool Stock::commit() {
+  if (!offered_) return false;
+  offered_ = false;
   bool changed = false;
-  if (!std::exchange(offered_, false)) return false;
   for (const auto& [name, kind] : kinds_) changed |= summarise(*kind);
   return changed;
 }

@@ -4,33 +4,33 @@
 
 namespace muster::control::attachments {
 
-// Devices as the engine is told of them: each is listed under the kinds, among those asked for, that it belongs to.
+// Tells the engine of devices. Each is listed under the kinds, among those asked for, that it belongs to.
 class Stock {
  public:
   struct Summary {
     bool any = false;
-    // The resource that all its devices count as, if there is one, and the fewest that a node with any has.
+    // All its devices count as this resource, if there is one, and a node with any has at least this many.
     Symbol resource;
     int fewestOnNode = 0;
-    // Every resource that one of them counts as, and the most that a node has.
+    // Each of its devices counts as one of these resources, and no node has more than this many.
     std::vector<Symbol> resources;
     int mostOnNode = 0;
 
     bool operator==(const Summary&) const = default;
   };
-  struct Kind {
+  struct DeviceKind {
     Symbol name;
-    // It may say, in the text, why a device was of no use.
+    // The test may say, in the text, why a device was of no use.
     std::function<bool(model::DeviceId, std::string&)> accepts;
     std::string note;
-    // Of its usable devices.
+    // These count only its usable devices.
     Summary summary;
     std::map<Symbol, int> byResource;
     HashMap<Symbol, int> byNode;
     bool recount = false;
   };
   // A kind that nobody holds is forgotten in time.
-  using KindHandle = std::shared_ptr<const Kind>;
+  using KindHandle = std::shared_ptr<const DeviceKind>;
   // Two stocks share the engine's ids.
   enum class Ids { Even, Odd };
 
@@ -42,31 +42,31 @@ class Stock {
   void offer(model::DeviceId id, std::optional<model::Device> device, bool usable = true);
   void setTaken(model::DeviceId id, bool taken);
 
-  // Null if there is none yet.
+  // Returns null if there is none yet.
   KindHandle find(const Symbol& name) const;
-  KindHandle define(const Symbol& name, decltype(Kind::accepts) accepts);
+  KindHandle define(const Symbol& name, decltype(DeviceKind::accepts) accepts);
   // Returns whether any kind's summary changed.
   bool commit();
 
  private:
-  struct Item {
+  struct StockItem {
     std::optional<model::Device> device;
     bool usable = true;
     bool taken = false;
   };
 
-  Item& item(model::DeviceId id) { return items_[id / 2]; }
+  StockItem& item(model::DeviceId id) { return items_[id / 2]; }
   void tellEngine(model::DeviceId id);
-  bool enrol(model::DeviceId id, Kind& kind);
-  static void count(const Item& counted, Kind& kind, int sign);
-  static bool summarise(Kind& kind);
+  bool enrol(model::DeviceId id, DeviceKind& kind);
+  static void count(const StockItem& counted, DeviceKind& kind, int sign);
+  static bool summarise(DeviceKind& kind);
   void forgetIdleKinds();
 
   TimedEngine& engine_;
   int parity_;
-  std::vector<Item> items_;
+  std::vector<StockItem> items_;
   std::vector<model::DeviceId> unused_;
-  std::map<Symbol, std::shared_ptr<Kind>> kinds_;
+  std::map<Symbol, std::shared_ptr<DeviceKind>> kinds_;
   size_t kindsKept_ = 0;
   bool offered_ = false;
 };

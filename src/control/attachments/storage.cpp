@@ -1,4 +1,4 @@
-// The part of Storage that follows the objects and their pods.
+// This part of Storage follows the objects and their pods.
 #include "control/attachments/storage.h"
 
 #include <algorithm>
@@ -14,16 +14,16 @@ Storage::Storage(Host& host)
       stock_(host.engine, Stock::Ids::Odd),
       limits_(host, [this](const Symbol& volume, const Symbol& node) { return isMounted(volume, node); }) {}
 
-Storage::Entry& Storage::touch(const Key& key) {
+Storage::VolumeClaim& Storage::touch(const QualifiedName& key) {
   changed_.insert(key);
-  Entry& entry = entries_[key];
+  VolumeClaim& entry = entries_[key];
   entry.key = key;
   return entry;
 }
 
 void Storage::observe(const ObjectRef& ref, const manifest::Value* object) {
   const std::string_view kind = ref.kind->name;
-  const Key key(ref.namespaceName, ref.name);
+  const QualifiedName key(ref.namespaceName, ref.name);
   const Symbol& name = key.second;
   const auto decoded = [&](auto decode) { return object != nullptr ? std::optional(decode(*object)) : std::nullopt; };
   if (kind == "CSINode") return limits_.setCsiNode(name, object);
@@ -53,8 +53,8 @@ void Storage::observe(const ObjectRef& ref, const manifest::Value* object) {
   }
 }
 
-void Storage::setClaim(const Key& key, std::optional<volumes::Claim> claim) {
-  Entry& entry = touch(key);
+void Storage::setClaim(const QualifiedName& key, std::optional<volumes::Claim> claim) {
+  VolumeClaim& entry = touch(key);
   if (entry.claim) bindings_.erase({entry.claim->volume, key});
   if (!claim || !entry.claim || claim->uid != entry.claim->uid) dropPlan(entry);
   entry.claim = std::move(claim);
@@ -64,18 +64,18 @@ void Storage::setClaim(const Key& key, std::optional<volumes::Claim> claim) {
 }
 
 void Storage::setVolume(const Symbol& name, std::optional<volumes::Volume> volume) {
-  Stored& stored = volumes_[name];
+  KnownVolume& stored = volumes_[name];
   const auto notePromise = [&](bool holds) {
-    const Key claim(stored.volume.claimNamespace, stored.volume.claimName);
+    const QualifiedName claim(stored.volume.claimNamespace, stored.volume.claimName);
     if (claim.second.empty()) return;
     promises_.erase({claim, name});
     if (holds) promises_.emplace(claim, name);
     host_.wakeAll(touch(claim).users);
   };
   const bool exists = volume.has_value();
-  notePromise(false);
+  notePromise(/*holds=*/false);
   stored.volume = std::move(volume).value_or(volumes::Volume());
-  notePromise(true);
+  notePromise(/*holds=*/true);
   offer(name, stored);
   if (!exists) volumes_.erase(name);
   for (auto bound = bindings_.lower_bound({name, {}}); bound != bindings_.end() && bound->first == name; ++bound)
@@ -83,7 +83,7 @@ void Storage::setVolume(const Symbol& name, std::optional<volumes::Volume> volum
 }
 
 // To the engine, a volume that waits for a claim is a device.
-void Storage::offer(const Symbol& name, Stored& stored) {
+void Storage::offer(const Symbol& name, KnownVolume& stored) {
   if (stored.volume.available && !stored.planned) {
     if (stored.device == model::kNone) offered_[stored.device = stock_.add()] = name;
     stock_.offer(stored.device, model::Device{.reach = stored.volume.reach, .size = stored.volume.terms.bytes});
@@ -93,7 +93,7 @@ void Storage::offer(const Symbol& name, Stored& stored) {
   }
 }
 
-void Storage::dropPlan(Entry& entry) {
+void Storage::dropPlan(VolumeClaim& entry) {
   entry.plannedNode = {};
   const auto stored = volumes_.find(std::exchange(entry.plannedVolume, {}));
   if (stored == volumes_.end()) return;
@@ -101,18 +101,19 @@ void Storage::dropPlan(Entry& entry) {
   offer(stored->first, stored->second);
 }
 
-Storage::Entry& Storage::entryFor(const dialect::Pod& pod, const dialect::VolumeUse& use) {
-  const Key key(pod.namespaceName, use.claimOf(pod.name));
+Storage::VolumeClaim& Storage::entryFor(const dialect::Pod& pod, const dialect::VolumeUse& use) {
+  const QualifiedName key(pod.namespaceName, use.claimOf(pod.name));
   const auto known = entries_.find(key);
   return known != entries_.end() ? known->second : touch(key);
 }
 
-void Storage::enter(Entry& entry, TrackedPod& record, const Symbol& node) {
+void Storage::enter(VolumeClaim& entry, TrackedPod& record, const Symbol& node) {
   touch(entry.key).users.emplace(record.serial, &record);
-  if (!node.empty() && ++entry.seats[node] == 1 && entry.claim) limits_.noteUse(entry.claim->volume, node, false);
+  if (!node.empty() && ++entry.seats[node] == 1 && entry.claim)
+    limits_.noteUse(entry.claim->volume, node, /*ended=*/false);
 }
 
-void Storage::leave(Entry& entry, const TrackedPod& record, const Symbol& node, bool ended) {
+void Storage::leave(VolumeClaim& entry, const TrackedPod& record, const Symbol& node, bool ended) {
   touch(entry.key).users.erase(record.serial);
   if (node.empty() || --entry.seats[node] > 0) return;
   entry.seats.erase(node);
@@ -120,27 +121,28 @@ void Storage::leave(Entry& entry, const TrackedPod& record, const Symbol& node, 
 }
 
 void Storage::commit() {
-  if (std::exchange(offersChanged_, false)) {
-    for (const Key& key : unbound_) host_.wakeWaiting(touch(key).users);
+  if (offersChanged_) {
+    offersChanged_ = false;
+    for (const QualifiedName& key : unbound_) host_.wakeWaiting(touch(key).users);
   }
   while (!changed_.empty()) {
     const auto found = entries_.find(changed_.extract(changed_.begin()).value());
     if (found == entries_.end()) continue;
-    Entry& entry = found->second;
+    VolumeClaim& entry = found->second;
     refresh(entry);
-    if (!entry.claim && entry.users.empty() && entry.problem.empty() && !entry.errand.inFlight) entries_.erase(found);
+    if (!entry.claim && entry.users.empty() && entry.problem.empty() && !entry.writes.inFlight) entries_.erase(found);
   }
   if (stock_.commit()) {
-    for (const Key& key : unbound_) host_.wakeWaiting(entries_.at(key).users);
+    for (const QualifiedName& key : unbound_) host_.wakeWaiting(entries_.at(key).users);
   }
   if (limits_.commit()) {
     for (const auto& [key, entry] : entries_) host_.wakeAll(entry.users);
   }
 }
 
-void Storage::refresh(Entry& entry) {
+void Storage::refresh(VolumeClaim& entry) {
   const bool planned = !entry.plannedNode.empty() || !entry.plannedVolume.empty();
-  const bool planIsOver = planned && !entry.errand.inFlight && (entry.seats.empty() || isBound(entry));
+  const bool planIsOver = planned && !entry.writes.inFlight && (entry.seats.empty() || isBound(entry));
   if (planIsOver) dropPlan(entry);
   if (entry.claim && entry.claim->volume.empty()) {
     unbound_.insert(entry.key);
@@ -149,7 +151,8 @@ void Storage::refresh(Entry& entry) {
     entry.kind = nullptr;
   }
   const bool shared = entry.users.size() > 1;
-  if (std::exchange(entry.shared, shared) != shared || planIsOver) host_.wakeAll(entry.users);
+  if (entry.shared != shared || planIsOver) host_.wakeAll(entry.users);
+  entry.shared = shared;
 }
 
 bool Storage::isMounted(const Symbol& volume, const Symbol& node) const {
@@ -160,7 +163,7 @@ bool Storage::isMounted(const Symbol& volume, const Symbol& node) const {
   return false;
 }
 
-bool Storage::isBound(const Entry& entry) {
+bool Storage::isBound(const VolumeClaim& entry) {
   return entry.claim && !entry.claim->volume.empty() && entry.claim->bindCompleted;
 }
 
@@ -174,7 +177,7 @@ const volumes::Volume* Storage::findVolume(const Symbol& name) const {
   return found == volumes_.end() ? nullptr : &found->second.volume;
 }
 
-Symbol Storage::volumeNameOf(const Entry& entry) const {
+Symbol Storage::volumeNameOf(const VolumeClaim& entry) const {
   if (!entry.claim->volume.empty()) return entry.claim->volume;
   for (auto it = promises_.lower_bound({entry.key, {}}); it != promises_.end() && it->first == entry.key; ++it) {
     const volumes::Volume& volume = *findVolume(it->second);

@@ -1,4 +1,4 @@
-// The part of Storage that tells the engine what a pod needs, and writes down what the engine chose.
+// This part of Storage tells the engine what a pod needs, and writes down what the engine chose.
 #include <algorithm>
 
 #include "base/error.h"
@@ -12,17 +12,17 @@ namespace {
 
 namespace volumes = dialect::volumes;
 
-std::string aboutClaim(const Storage::Entry& entry, std::string_view what) {
+std::string aboutClaim(const Storage::VolumeClaim& entry, std::string_view what) {
   return fmt::format("the PersistentVolumeClaim {} {}", entry.key.second.view(), what);
 }
 
-Symbol sharedNameOf(const Storage::Entry& entry) {
+Symbol sharedNameOf(const Storage::VolumeClaim& entry) {
   return fmt::format("volume {}/{}", entry.key.first.view(), entry.key.second.view());
 }
 
 }  // namespace
 
-// Absent for every node. Like kube-scheduler, this takes each claim by itself, and subtracts nothing from a capacity.
+// No terms mean every node. Like kube-scheduler, this takes each claim alone, and subtracts nothing from a capacity.
 const Storage::NodeTerms& Storage::whereProvisioned(const Symbol& className, int64_t bytes) {
   constexpr size_t kMostRemembered = 256;
   if (provisionable_.size() >= kMostRemembered) provisionable_.clear();
@@ -41,8 +41,8 @@ const Storage::NodeTerms& Storage::whereProvisioned(const Symbol& className, int
   return terms;
 }
 
-// An existing volume if one suits, or else a new one.
-std::string Storage::addChoice(Entry& entry, model::DeviceClaim choice, model::Needs& needs) {
+// The pod gets an existing volume if one suits, or else a new one.
+std::string Storage::addChoice(VolumeClaim& entry, model::DeviceClaim choice, model::Needs& needs) {
   const volumes::Claim& claim = *entry.claim;
   const Symbol kind = claim.key();
   entry.kind = stock_.find(kind);
@@ -70,7 +70,7 @@ std::string Storage::addChoice(Entry& entry, model::DeviceClaim choice, model::N
   return {};
 }
 
-std::string Storage::addClaimNeeds(Entry& entry, const Symbol& of, bool shared, model::Needs& needs) {
+std::string Storage::addClaimNeeds(VolumeClaim& entry, const Symbol& of, bool shared, model::Needs& needs) {
   if (!entry.problem.empty()) return aboutClaim(entry, "is invalid: " + entry.problem);
   if (!entry.claim) return aboutClaim(entry, "does not exist");
   const volumes::Claim& claim = *entry.claim;
@@ -98,7 +98,7 @@ std::string Storage::addClaimNeeds(Entry& entry, const Symbol& of, bool shared, 
   return {};
 }
 
-std::string Storage::addNeeds(Entry& entry, const TrackedPod& record, const dialect::VolumeUse& use,
+std::string Storage::addNeeds(VolumeClaim& entry, const TrackedPod& record, const dialect::VolumeUse& use,
                               model::Needs& needs) {
   if (use.origin == dialect::VolumeUse::Origin::Ephemeral) {
     if (!entry.claim)
@@ -113,8 +113,9 @@ std::string Storage::addTemplateNeeds(const Symbol& namespaceName, const dialect
   if (use.origin == dialect::VolumeUse::Origin::Named) {
     const auto found = entries_.find({namespaceName, use.claim});
     // A claim that is not bound yet says nothing of where its pods can go.
-    return found != entries_.end() && isBound(found->second) ? addClaimNeeds(found->second, use.field, true, needs)
-                                                             : "";
+    return found != entries_.end() && isBound(found->second)
+               ? addClaimNeeds(found->second, use.field, /*shared=*/true, needs)
+               : "";
   }
   if (use.claimTemplate.empty()) return {};
   volumes::Claim claim = volumes::decodeClaim(manifest::parseJson(use.claimTemplate.view()));
@@ -122,26 +123,27 @@ std::string Storage::addTemplateNeeds(const Symbol& namespaceName, const dialect
     if (!claim.terms.className && storageClass.isDefault) claim.terms.className = name;
   }
   if (classOf(claim) == nullptr || !classOf(claim)->waitsForConsumer) return {};
-  Entry& entry = templates_[claim.key()];
+  VolumeClaim& entry = templates_[claim.key()];
   entry.key = {namespaceName, use.name};
   entry.claim = std::move(claim);
   return addChoice(entry, {use.field}, needs);
 }
 
-bool Storage::addHoldings(const Entry& entry, model::Needs& needs) const {
+bool Storage::addHoldings(const VolumeClaim& entry, model::Needs& needs) const {
   if (!entry.claim) return false;
   const volumes::Volume* volume = findVolume(volumeNameOf(entry));
   const volumes::StorageClass* storageClass = classOf(*entry.claim);
-  const Symbol driver = volume != nullptr ? volume->driver : storageClass != nullptr ? storageClass->driver : Symbol();
+  Symbol driver = storageClass != nullptr ? storageClass->driver : Symbol();
+  if (volume != nullptr) driver = volume->driver;
   const bool exclusive = entry.shared && (entry.claim->terms.accessModes & volumes::kReadWriteOncePod) != 0;
   if (exclusive || limits_.limits(driver))
     needs.volumes.push_back({driver, entry.shared ? sharedNameOf(entry) : Symbol(), exclusive});
   return volume == nullptr || volume->reach.has_value();
 }
 
-void Storage::begin(Entry& entry, const Symbol& node, std::span<const model::DevicePick> picks) {
-  if (entry.errand.inFlight) return;
-  entry.errand = {};
+void Storage::begin(VolumeClaim& entry, const Symbol& node, std::span<const model::DevicePick> picks) {
+  if (entry.writes.inFlight) return;
+  entry.writes = {};
   if (!entry.claim || !volumeNameOf(entry).empty() || !entry.claim->selectedNode.empty() || !entry.plannedNode.empty())
     return;
   host_.wakeWaiting(touch(entry.key).users);
@@ -150,17 +152,17 @@ void Storage::begin(Entry& entry, const Symbol& node, std::span<const model::Dev
     return;
   }
   entry.plannedVolume = offered_.at(picks.front().device);
-  Stored& stored = volumes_.at(entry.plannedVolume);
+  KnownVolume& stored = volumes_.at(entry.plannedVolume);
   stored.planned = true;
   offer(entry.plannedVolume, stored);
 }
 
-Progress Storage::advance(Entry& entry, const TrackedPod& record) {
+Progress Storage::advance(VolumeClaim& entry, const TrackedPod& record) {
   const auto failed = [&](std::string_view why) { return Progress{.failure = aboutClaim(entry, why)}; };
   if (!entry.claim || entry.claim->deleting) return failed("was deleted");
   if (entry.claim->lost) return failed("has lost its volume");
-  if (!entry.errand.refusal.empty()) return failed(entry.errand.refusal);
-  if (entry.errand.inFlight) return {};
+  if (!entry.writes.refusal.empty()) return failed(entry.writes.refusal);
+  if (entry.writes.inFlight) return {};
   if (!isBound(entry)) {
     const volumes::Volume* chosen = findVolume(entry.plannedVolume);
     const bool overtaken = !entry.claim->selectedNode.empty() || volumeNameOf(entry) != entry.plannedVolume;
@@ -168,7 +170,7 @@ Progress Storage::advance(Entry& entry, const TrackedPod& record) {
     if (!entry.plannedNode.empty() || !entry.plannedVolume.empty()) sendPlan(entry);
   }
   if (!isBound(entry)) {
-    const bool underWay = entry.errand.inFlight || !entry.claim->selectedNode.empty() || !volumeNameOf(entry).empty();
+    const bool underWay = entry.writes.inFlight || !entry.claim->selectedNode.empty() || !volumeNameOf(entry).empty();
     // A provisioner that cannot make the volume there takes the selected node off the claim.
     return underWay ? Progress{} : failed("did not get the volume that was chosen for it");
   }
@@ -179,7 +181,7 @@ Progress Storage::advance(Entry& entry, const TrackedPod& record) {
   return {.ready = true};
 }
 
-void Storage::sendPlan(Entry& entry) {
+void Storage::sendPlan(VolumeClaim& entry) {
   const bool provisions = entry.plannedVolume.empty();
   const auto& [namespaceName, name] = entry.key;
   Patch patch;
@@ -191,10 +193,10 @@ void Storage::sendPlan(Entry& entry) {
     patch = {{findKind("v1", "PersistentVolume"), {}, entry.plannedVolume.str(), volume.uid},
              volumes::claimRefPatch(volume, namespaceName, name, *entry.claim)};
   }
-  entry.errand.inFlight = true;
+  entry.writes.inFlight = true;
   host_.outbox.send(std::move(patch), [this, key = entry.key](WriteOutcome outcome, std::string_view detail) {
-    Entry& written = touch(key);
-    written.errand.settle(outcome, detail);
+    VolumeClaim& written = touch(key);
+    written.writes.settle(outcome, detail);
     if (outcome == WriteOutcome::Done) dropPlan(written);
     host_.wakeAll(written.users);
   });

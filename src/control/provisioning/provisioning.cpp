@@ -19,7 +19,7 @@ using manifest::Value;
 namespace kueue = dialect::kueue;
 namespace provisioning = dialect::provisioning;
 
-// It remembers nothing that the cluster does not hold: each look at an object works out its one next write afresh.
+// This remembers nothing that the cluster does not hold: each look at an object works out its next write afresh.
 class Provisioning : public Reconciler {
  public:
   Provisioning(Outbox& outbox, const Peers& peers, std::function<bool(const Kind&)> serves)
@@ -29,7 +29,7 @@ class Provisioning : public Reconciler {
     if (ref.kind == workloadKind_) return observeWorkload(ref, object);
     if (!concernsUs(ref)) return;
     forget(ref);
-    Stored& stored = objects_[keyOf(ref)] = {ref, object};
+    KnownObject& stored = objects_[keyOf(ref)] = {ref, object};
     if (ref.kind == configKind_) {
       try {
         stored.config = provisioning::decodeConfig(object);
@@ -52,7 +52,7 @@ class Provisioning : public Reconciler {
 
   void forget(const ObjectRef& ref) override {
     if (ref.kind != workloadKind_ && !concernsUs(ref)) return;
-    const Key key = keyOf(ref);
+    const ObjectName key = keyOf(ref);
     settingsChanged_ |= !ref.kind->namespaced;
     holding_.erase(key);
     if (const auto waiter = blocked_.extract(key)) due_.insert(waiter.mapped());
@@ -68,7 +68,8 @@ class Provisioning : public Reconciler {
 
   void prepare(Time now) override {
     now_ = now;
-    if (std::exchange(settingsChanged_, false)) {
+    if (settingsChanged_) {
+      settingsChanged_ = false;
       due_.insert(holding_.begin(), holding_.end());
       for (auto it = objects_.lower_bound({checkKind_->name, {}, ""});
            it != objects_.end() && it->second.ref.kind == checkKind_; ++it) {
@@ -79,7 +80,7 @@ class Provisioning : public Reconciler {
       writing_.erase(timers_.begin()->second);
       due_.insert(timers_.begin()->second);
     }
-    for (const Key& key : std::exchange(due_, {})) {
+    for (const ObjectName& key : std::exchange(due_, {})) {
       if (!peers_.kueue && !writing_.contains(key)) look(key);
     }
   }
@@ -90,25 +91,25 @@ class Provisioning : public Reconciler {
   }
 
  private:
-  // Kind, namespace and name.
-  using Key = std::tuple<std::string_view, Symbol, std::string>;
-  struct Stored {
+  // This is a kind, a namespace and a name.
+  using ObjectName = std::tuple<std::string_view, Symbol, std::string>;
+  struct KnownObject {
     ObjectRef ref;
-    // Null for a Workload that holds no quota, or has no checks.
+    // This is null for a Workload that holds no quota, or has no checks.
     Value object;
-    // Of a request or a template that Kueue or muster made.
-    std::optional<Key> owner;
+    // Only a request or a template that Kueue or muster made has an owner.
+    std::optional<ObjectName> owner;
     std::string ownerUid;
     std::optional<provisioning::Config> config;
     std::string problem;
   };
-  // Why the server refused an object's latest writes.
+  // This says why the server refused an object's latest writes.
   struct Trouble {
     int count = 0;
     std::string message;
   };
 
-  static Key keyOf(const ObjectRef& ref) {
+  static ObjectName keyOf(const ObjectRef& ref) {
     return {ref.kind->name, ref.kind->namespaced ? ref.namespaceName : Symbol(), ref.name};
   }
 
@@ -117,17 +118,17 @@ class Provisioning : public Reconciler {
            ref.kind == flavorKind_;
   }
 
-  const Stored* find(const Kind* kind, std::string_view name, const Symbol& namespaceName = {}) const {
+  const KnownObject* find(const Kind* kind, std::string_view name, const Symbol& namespaceName = {}) const {
     const auto found = objects_.find({kind->name, namespaceName, std::string(name)});
     return found != objects_.end() ? &found->second : nullptr;
   }
 
-  void touchOwnerOf(const Stored& stored) {
+  void touchOwnerOf(const KnownObject& stored) {
     if (std::get<0>(*stored.owner) == workloadKind_->name) due_.insert(*stored.owner);
   }
 
   void observeWorkload(const ObjectRef& ref, const Value& object) {
-    const Key key = keyOf(ref);
+    const ObjectName key = keyOf(ref);
     // One that cannot be read stays unknown, and so keeps its requests.
     forget(ref);
     const bool holds = kueue::holdsQuota(object) && !dialect::isTrue(object, kueue::kEvicted) &&
@@ -139,21 +140,22 @@ class Provisioning : public Reconciler {
     if (matters || children_.contains(key)) due_.insert(key);
   }
 
-  void look(const Key& key) {
+  void look(const ObjectName& key) {
     const auto found = objects_.find(key);
     try {
       if (found != objects_.end() && found->second.ref.kind == checkKind_) markCheck(found->second);
       if (found != objects_.end() && found->second.ref.kind == workloadKind_) advance(found->second);
     } catch (const InputError& error) {
-      Stored& stored = found->second;
-      if (std::exchange(stored.problem, error.what()) != error.what()) outbox_.problem(stored.ref, error.what());
+      KnownObject& stored = found->second;
+      if (stored.problem != error.what()) outbox_.problem(stored.ref, error.what());
+      stored.problem = error.what();
     }
     if (!writing_.contains(key)) troubles_.erase(key);
   }
 
   // The subject waits for the outcome. After a refusal, it waits longer each time.
-  void send(const Stored& subject, decltype(Write::action) action, const std::string& creation = "") {
-    const Key key = keyOf(subject.ref);
+  void send(const KnownObject& subject, decltype(Write::action) action, const std::string& creation = "") {
+    const ObjectName key = keyOf(subject.ref);
     writing_.insert(key);
     outbox_.send(std::move(action),
                  [this, key, ref = subject.ref, creation](WriteOutcome outcome, std::string_view detail) {
@@ -162,9 +164,9 @@ class Provisioning : public Reconciler {
                      trouble.message =
                          outcome == WriteOutcome::Refused ? fmt::format("Error creating {}: {}", creation, detail) : "";
                    if (!creation.empty() && outcome == WriteOutcome::Refused)
-                     outbox_.event({ref, true, "FailedCreate", trouble.message});
+                     outbox_.event({ref, /*warning=*/true, "FailedCreate", trouble.message});
                    if (outcome == WriteOutcome::Done && creation.starts_with(provisioning::kRequestKind)) {
-                     outbox_.event({ref, false, "ProvisioningRequestCreated", "Created " + creation});
+                     outbox_.event({ref, /*warning=*/false, "ProvisioningRequestCreated", "Created " + creation});
                    }
                    // The first conflicts are races with the Workload's other writers.
                    constexpr int kRaces = 3;
@@ -179,23 +181,23 @@ class Provisioning : public Reconciler {
                  });
   }
 
-  void patchStatus(const Stored& subject, std::string_view field, const Value& value) {
+  void patchStatus(const KnownObject& subject, std::string_view field, const Value& value) {
     Value patch;
     patch.at("status").at(field) = value;
     const Value& version = subject.object["metadata"]["resourceVersion"];
     if (!version.isNull()) patch.at("metadata").add("resourceVersion", version);
-    send(subject, Patch{subject.ref, std::move(patch), true});
+    send(subject, Patch{.object = subject.ref, .patch = std::move(patch), .status = true});
   }
 
-  static bool isOurs(const Stored* check) {
+  static bool isOurs(const KnownObject* check) {
     return check != nullptr && check->object["spec"]["controllerName"] == provisioning::kControllerName;
   }
 
-  // Null if the check is not active, and then `why` says so.
-  const provisioning::Config* configOf(const Stored& check, kueue::Cause& why) const {
+  // Returns null if the check is not active, and then `why` says so.
+  const provisioning::Config* configOf(const KnownObject& check, kueue::Cause& why) const {
     const Value& parameters = check.object["spec"]["parameters"];
     const std::string name = fmt::format("{} \"{}\"", provisioning::kConfigKind, parameters["name"].text());
-    const Stored* config = find(configKind_, parameters["name"].text());
+    const KnownObject* config = find(configKind_, parameters["name"].text());
     if (parameters["apiGroup"] != kueue::kApiGroup || parameters["kind"] != provisioning::kConfigKind) {
       why = {"BadParametersRef",
              fmt::format("spec.parameters must name a {} of {}", provisioning::kConfigKind, kueue::kApiGroup)};
@@ -213,7 +215,7 @@ class Provisioning : public Reconciler {
     return nullptr;
   }
 
-  void markCheck(const Stored& check) {
+  void markCheck(const KnownObject& check) {
     if (!isOurs(&check)) return;
     kueue::Cause cause;
     const bool active = configOf(check, cause) != nullptr;
@@ -222,26 +224,26 @@ class Provisioning : public Reconciler {
     if (marked != check.object) patchStatus(check, "conditions", marked["status"]["conditions"]);
   }
 
-  std::vector<const Stored*> childrenOf(const Stored& owner) const {
-    std::vector<const Stored*> children;
+  std::vector<const KnownObject*> childrenOf(const KnownObject& owner) const {
+    std::vector<const KnownObject*> children;
     const auto keys = children_.find(keyOf(owner.ref));
     if (keys == children_.end()) return children;
-    for (const Key& key : keys->second) {
-      const Stored& child = objects_.at(key);
+    for (const ObjectName& key : keys->second) {
+      const KnownObject& child = objects_.at(key);
       if (child.ownerUid == owner.ref.uid && child.object["metadata"]["deletionTimestamp"].isNull())
         children.push_back(&child);
     }
     return children;
   }
 
-  bool isChild(const Stored* object, const Stored& owner) const {
+  bool isChild(const KnownObject* object, const KnownObject& owner) const {
     return std::ranges::count(childrenOf(owner), object) > 0;
   }
 
-  // What one look at a Workload finds.
+  // One look at a Workload finds these.
   struct Findings {
-    std::set<const Stored*> wanted;
-    // The first write that a check needs, and what that creates.
+    std::set<const KnownObject*> wanted;
+    // These are the first write that a check needs, and what that creates.
     std::optional<decltype(Write::action)> write;
     std::string creation;
 
@@ -252,33 +254,33 @@ class Provisioning : public Reconciler {
     }
   };
 
-  void advance(const Stored& workload) {
+  void advance(const KnownObject& workload) {
     Findings findings;
     const Value& before = workload.object["status"]["admissionChecks"];
     Value checks = before;
     for (size_t i = 0; i < before.items().size(); ++i) {
-      const Stored* definition = find(checkKind_, before.items()[i]["name"].text());
+      const KnownObject* definition = find(checkKind_, before.items()[i]["name"].text());
       if (isOurs(definition)) answer(workload, *definition, checks.editItems()[i], findings);
     }
     if (checks != before) return patchStatus(workload, "admissionChecks", checks);
     // Deleting a request can cost a running job its nodes, so no change of settings may do that.
     if (workload.object.isNull() || !dialect::isTrue(workload.object, kueue::kAdmitted)) {
-      for (const Stored* child : childrenOf(workload)) {
+      for (const KnownObject* child : childrenOf(workload)) {
         if (findings.wanted.contains(child)) continue;
-        for (const Stored* podTemplate : childrenOf(*child)) outbox_.send(Delete{podTemplate->ref});
+        for (const KnownObject* podTemplate : childrenOf(*child)) outbox_.send(Delete{podTemplate->ref});
         return send(workload, Delete{child->ref});
       }
     }
     if (findings.write) send(workload, std::move(*findings.write), findings.creation);
   }
 
-  void answer(const Stored& workload, const Stored& definition, Value& check, Findings& findings) {
+  void answer(const KnownObject& workload, const KnownObject& definition, Value& check, Findings& findings) {
     const Symbol& space = workload.ref.namespaceName;
     const bool admitted = dialect::isTrue(workload.object, kueue::kAdmitted);
     kueue::Cause why;
     const provisioning::Config* config = configOf(definition, why);
     if (check["state"] == "Ready") {
-      const Stored* request = find(requestKind_, provisioning::grantedRequest(check), space);
+      const KnownObject* request = find(requestKind_, provisioning::grantedRequest(check), space);
       if (!isChild(request, workload)) return;
       keep(workload, *request, findings);
       check = checkAfter(check, request->object, nullptr, config != nullptr ? *config : provisioning::Config(),
@@ -293,7 +295,7 @@ class Provisioning : public Reconciler {
     provisioning::Order order;
     try {
       order = orderFor(workload.object, check, *config, [this](std::string_view name) -> const Value& {
-        const Stored* flavor = find(flavorKind_, name);
+        const KnownObject* flavor = find(flavorKind_, name);
         if (flavor == nullptr) refuse("ResourceFlavor \"{}\" not found", name);
         return flavor->object["spec"];
       });
@@ -302,7 +304,7 @@ class Provisioning : public Reconciler {
     }
     if (order.groups.empty())
       return provisioning::setCheckState(check, "Ready", "the provisioning request is not needed", now_);
-    const Stored* request = find(requestKind_, order.name, space);
+    const KnownObject* request = find(requestKind_, order.name, space);
     if (request == nullptr) {
       const std::string obstacle = place(workload, order, findings);
       const std::string& refusal = troubles_[keyOf(workload.ref)].message;
@@ -315,10 +317,10 @@ class Provisioning : public Reconciler {
   }
 
   // The request takes its templates over, so that they go when it does.
-  void keep(const Stored& workload, const Stored& request, Findings& findings) const {
+  void keep(const KnownObject& workload, const KnownObject& request, Findings& findings) const {
     findings.wanted.insert(&request);
     for (const Value& podSet : request.object["spec"]["podSets"].items()) {
-      const Stored* podTemplate =
+      const KnownObject* podTemplate =
           find(templateKind_, podSet["podTemplateRef"]["name"].text(), workload.ref.namespaceName);
       if (!isChild(podTemplate, workload)) continue;
       findings.wanted.insert(podTemplate);
@@ -333,16 +335,16 @@ class Provisioning : public Reconciler {
                                [&](const manifest::Member& it) { return spec["parameters"][it.key] == it.value; });
   }
 
-  std::string inTheWay(const Stored& workload, const Stored& other) {
+  std::string inTheWay(const KnownObject& workload, const KnownObject& other) {
     blocked_[keyOf(other.ref)] = keyOf(workload.ref);
     return fmt::format("Waiting for the earlier {} \"{}\" to go", other.ref.kind->name, other.ref.name);
   }
 
-  // The templates, and then the request. Returns what stops that, if anything.
-  std::string place(const Stored& workload, const provisioning::Order& order, Findings& findings) {
+  // Makes the templates, and then the request. Returns what stops that, if anything.
+  std::string place(const KnownObject& workload, const provisioning::Order& order, Findings& findings) {
     const Symbol& space = workload.ref.namespaceName;
     for (const provisioning::PodGroup& group : order.groups) {
-      const Stored* found = find(templateKind_, group.templateName, space);
+      const KnownObject* found = find(templateKind_, group.templateName, space);
       if (found == nullptr) {
         findings.need(Create{{templateKind_, space, group.templateName}, templateObject(group, workload.object)},
                       fmt::format("PodTemplate \"{}\"", group.templateName));
@@ -352,7 +354,7 @@ class Provisioning : public Reconciler {
                  found->object["template"]["spec"]["nodeSelector"] == group.podTemplate["spec"]["nodeSelector"]) {
         findings.wanted.insert(found);
       } else {
-        // Left by an earlier reservation, which may have been of other flavors.
+        // An earlier reservation left the template, which may have been of other flavors.
         findings.need(Delete{found->ref});
       }
     }
@@ -370,16 +372,16 @@ class Provisioning : public Reconciler {
   const Kind* flavorKind_ = findKind(kueue::kApiVersion, "ResourceFlavor");
   const Kind* requestKind_ = findKind(provisioning::kRequestVersion, provisioning::kRequestKind);
   const Kind* templateKind_ = findKind("v1", "PodTemplate");
-  std::map<Key, Stored> objects_;
-  std::map<Key, std::set<Key>> children_;
-  // An object that has the name which a Workload needs, and that Workload.
-  std::map<Key, Key> blocked_;
-  std::set<Key> holding_;
-  std::set<Key> due_;
-  // Those with a write under way, or waiting to try again.
-  std::set<Key> writing_;
-  std::map<Key, Trouble> troubles_;
-  std::multimap<Time, Key> timers_;
+  std::map<ObjectName, KnownObject> objects_;
+  std::map<ObjectName, std::set<ObjectName>> children_;
+  // Each key is an object that has the name which a Workload needs, and its value is that Workload.
+  std::map<ObjectName, ObjectName> blocked_;
+  std::set<ObjectName> holding_;
+  std::set<ObjectName> due_;
+  // These objects have a write under way, or are waiting to try again.
+  std::set<ObjectName> writing_;
+  std::map<ObjectName, Trouble> troubles_;
+  std::multimap<Time, ObjectName> timers_;
   bool settingsChanged_ = false;
   Time now_ = 0;
 };

@@ -7,8 +7,8 @@
 
 namespace muster::control {
 
-// Flex start: answers the admission checks of kueue.x-k8s.io/provisioning-request, through ProvisioningRequests.
-// `serves` tells whether the cluster has a kind.
+// For flex start, this answers the admission checks of kueue.x-k8s.io/provisioning-request, through
+// ProvisioningRequests. `serves` tells whether the cluster has a kind.
 std::unique_ptr<Reconciler> makeProvisioning(Outbox& outbox, const Peers& peers,
                                              std::function<bool(const Kind&)> serves);
 

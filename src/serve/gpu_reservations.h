@@ -10,7 +10,7 @@
 #include "base/time.h"
 #include "manifest/value.h"
 
-namespace muster::control {
+namespace muster::serve {
 
 // On reservation pods and on the pods that share their devices.
 inline constexpr std::string_view kGpuShareLabel = "muster.dev/gpu-share";
@@ -139,4 +139,4 @@ class GpuReservations {
   int64_t made_ = 0;
 };
 
-}  // namespace muster::control
+}  // namespace muster::serve

@@ -1,4 +1,4 @@
-#include "control/gpu_reservations.h"
+#include "serve/gpu_reservations.h"
 
 #include <algorithm>
 #include <charconv>
@@ -9,7 +9,7 @@
 #include "dialect/kai/gpu_share.h"
 #include "model/resources.h"
 
-namespace muster::control {
+namespace muster::serve {
 namespace {
 
 using manifest::Value;
@@ -276,4 +276,4 @@ Value GpuReservations::sharerPatch(const Value& pod, const Answer& answer, bool 
   return Value::object({{"metadata", metadata}});
 }
 
-}  // namespace muster::control
+}  // namespace muster::serve
