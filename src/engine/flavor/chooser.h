@@ -1,5 +1,7 @@
 #pragma once
 
+#include <fmt/core.h>
+
 #include "engine/schedule/queue_policy.h"
 
 namespace muster::engine {

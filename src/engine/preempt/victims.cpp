@@ -35,7 +35,7 @@ Victims::Victims(Cluster& cluster, EvictionGate& gate, GangId claimant, Grounds 
       urgency_(cluster.gangs[claimant].spec.critical ? Urgency::Critical : Urgency::Ordinary) {}
 
 uint64_t Victims::fingerprint() const {
-  return mix(cluster_.surveyEpoch, grounds_, rules_ != nullptr ? rules_->pass().fingerprint : claimant().queue);
+  return mix(cluster_.surveyEpoch, grounds_, rules_ != nullptr ? rules_->pass().fingerprint : mix(0, claimant().queue));
 }
 
 uint64_t Victims::roughFingerprint() const {

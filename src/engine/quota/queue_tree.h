@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 #include <algorithm>
 
 #include "engine/fit/filter.h"
