@@ -18,12 +18,12 @@ int64_t Brakes::currentLimit() const {
   return std::max<int64_t>(kLeastAutomaticLimit, engine_.untimed().accelerators() / 4);
 }
 
-Allowance Brakes::allowanceFor(bool forGuarantee) const {
-  return forGuarantee && maxEvicted_ == kAutomaticEvictionLimit ? Allowance::Guarantees : Allowance::General;
+BrakeAllowance Brakes::allowanceFor(bool forGuarantee) const {
+  return forGuarantee && maxEvicted_ == kAutomaticEvictionLimit ? BrakeAllowance::Guarantees : BrakeAllowance::General;
 }
 
-AllowanceUse& Brakes::useOf(Allowance allowance) {
-  return allowance == Allowance::General ? status_.general : status_.guarantees;
+AllowanceUse& Brakes::useOf(BrakeAllowance allowance) {
+  return allowance == BrakeAllowance::General ? status_.general : status_.guarantees;
 }
 
 void Brakes::setPause(Pause pause) {
@@ -57,7 +57,7 @@ void Brakes::apply() {
 }
 
 void Brakes::count(const model::Decisions& decisions) {
-  for (const Allowance allowance : {Allowance::General, Allowance::Guarantees}) {
+  for (const BrakeAllowance allowance : {BrakeAllowance::General, BrakeAllowance::Guarantees}) {
     for (const model::Eviction& eviction : decisions.evictions) {
       if (allowanceFor(eviction.forGuarantee) == allowance) charge(allowance, eviction.accelerators);
     }
@@ -73,7 +73,7 @@ void Brakes::count(const model::Decisions& decisions) {
   }
 }
 
-void Brakes::charge(Allowance allowance, int64_t accelerators) {
+void Brakes::charge(BrakeAllowance allowance, int64_t accelerators) {
   if (accelerators == 0) return;
   const Time at = std::max((now_ + kSecond - 1) / kSecond * kSecond, window_.empty() ? 0 : window_.back().at);
   if (window_.empty() || window_.back().at < at || window_.back().allowance != allowance) {
@@ -85,7 +85,7 @@ void Brakes::charge(Allowance allowance, int64_t accelerators) {
 }
 
 void Brakes::refund(const model::Eviction& eviction) {
-  const Allowance allowance = allowanceFor(eviction.forGuarantee);
+  const BrakeAllowance allowance = allowanceFor(eviction.forGuarantee);
   int64_t owed = eviction.accelerators;
   for (auto toll = window_.rbegin(); owed > 0 && toll != window_.rend(); ++toll) {
     if (toll->allowance != allowance) continue;
@@ -99,8 +99,8 @@ void Brakes::refund(const model::Eviction& eviction) {
   std::erase_if(window_, [](const Toll& toll) { return toll.accelerators == 0; });
 }
 
-std::string Brakes::describeTrip(Allowance allowance) const {
-  const bool general = allowance == Allowance::General;
+std::string Brakes::describeTrip(BrakeAllowance allowance) const {
+  const bool general = allowance == BrakeAllowance::General;
   const int64_t evicted = (general ? status_.general : status_.guarantees).evicted;
   int64_t left = evicted;
   Time until = now_;
@@ -150,7 +150,7 @@ void Brakes::saveTo(Value& state) const {
   for (const Toll& toll : window_) {
     Value& stored = state.at("evicted").push(
         Value::object({{"at", formatTimestamp(toll.at)}, {"accelerators", toll.accelerators}}));
-    if (toll.allowance == Allowance::Guarantees) stored.add("forGuarantee", true);
+    if (toll.allowance == BrakeAllowance::Guarantees) stored.add("forGuarantee", true);
   }
 }
 

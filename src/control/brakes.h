@@ -36,7 +36,7 @@ struct BrakeStatus {
   int64_t plansHeld = 0;
 };
 
-enum class Allowance { General, Guarantees };
+enum class BrakeAllowance { General, Guarantees };
 
 int64_t evictionLimitOf(const Options& options);
 
@@ -66,7 +66,7 @@ class Brakes {
   model::Explanation explainGang(model::GangId id) const;
   BrakeStatus status() const;
   // The event and the log say this when the allowance is used up.
-  std::string describeTrip(Allowance allowance) const;
+  std::string describeTrip(BrakeAllowance allowance) const;
 
   // This saves what must outlast a restart, apart from the pause itself. The revision grows whenever that changes.
   void saveTo(manifest::Value& state) const;
@@ -79,13 +79,13 @@ class Brakes {
     // This is rounded up to the second, which bounds the number of tolls.
     Time at = 0;
     int64_t accelerators = 0;
-    Allowance allowance = Allowance::General;
+    BrakeAllowance allowance = BrakeAllowance::General;
   };
 
   int64_t currentLimit() const;
-  Allowance allowanceFor(bool forGuarantee) const;
-  AllowanceUse& useOf(Allowance allowance);
-  void charge(Allowance allowance, int64_t accelerators);
+  BrakeAllowance allowanceFor(bool forGuarantee) const;
+  AllowanceUse& useOf(BrakeAllowance allowance);
+  void charge(BrakeAllowance allowance, int64_t accelerators);
 
   TimedEngine& engine_;
   Outbox& outbox_;

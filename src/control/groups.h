@@ -15,7 +15,7 @@ class Attachments;
 // This keeps PodGroups, automatic groups and Workloads' groups, their members, and the gang that each is in the engine.
 class Groups {
  public:
-  // This is Workloads::obstacleTo().
+  // This is QueuedJobs::obstacleTo().
   using QuotaCheck = std::function<std::string(const TrackedPod& pod, bool needsQueue)>;
 
   Groups(const Options& options, TimedEngine& engine, Agenda& agenda, Outbox& outbox, const Brakes& brakes,

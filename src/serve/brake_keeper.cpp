@@ -84,11 +84,11 @@ void BrakeKeeper::store() {
   constexpr Duration kPauseBetweenWrites = kSecond;
   const control::Brakes& brakes = controller_.brakes();
   const control::BrakeStatus status = brakes.status();
-  const auto logTrip = [&](control::Allowance allowance) {
+  const auto logTrip = [&](control::BrakeAllowance allowance) {
     log::warn("eviction brake: {}", brakes.describeTrip(allowance));
   };
-  if (status.general.trips != logged_.general.trips) logTrip(control::Allowance::General);
-  if (status.guarantees.trips != logged_.guarantees.trips) logTrip(control::Allowance::Guarantees);
+  if (status.general.trips != logged_.general.trips) logTrip(control::BrakeAllowance::General);
+  if (status.guarantees.trips != logged_.guarantees.trips) logTrip(control::BrakeAllowance::Guarantees);
   logged_ = status;
 
   const uint64_t timers = controller_.gangTimers().revision();

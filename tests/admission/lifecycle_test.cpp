@@ -361,6 +361,31 @@ std::string playHistory(std::optional<size_t> crashes) {
   return history;
 }
 
+TEST(Restart, AVictimStillSparesTheWorkloadThatEvictedIt) {
+  Stage stage;
+  stage.apply(flavorAndClassesText() + clusterQueueText("team", 1, "preemption: {withinClusterQueue: LowerPriority}") +
+              Job{.name = "a", .priority = "low"}.text());
+  stage.afterWrite = [&] {
+    if (!stage.condition("a", "Evicted").starts_with("True")) return;
+    EXPECT_HAS(toJson(stage.workload("a")["metadata"]["annotations"]),
+               std::string(stage.workload("b")["metadata"]["uid"].text()));
+  };
+  stage.apply(Job{.name = "b", .priority = "high"}.text());
+  ASSERT_EQ(stage.running(), "b");
+  stage.afterWrite = {};
+
+  stage.restart();
+  stage.wait(kSecond);
+  stage.patch("Workload", "b", "spec: {priority: 1}");
+  stage.wait(kMinute);
+  ASSERT_EQ(stage.workload("b")["spec"]["priority"].integer(), 1);
+  EXPECT_EQ(stage.running(), "b");
+  // A higher priority is a new reason to evict, so the record goes.
+  stage.patch("Workload", "a", "spec: {priority: 20}");
+  EXPECT_EQ(stage.running(), "a");
+  EXPECT_TRUE(stage.workload("a")["metadata"]["annotations"]["muster.dev/evicted-by"].isNull());
+}
+
 TEST(Restart, AfterEveryWriteAdmitsNothingTwiceAndLeaksNoQuota) {
   const std::string undisturbed = playHistory(std::nullopt);
   EXPECT_HAS(undisturbed, "a; a b; a c; a d; a d e; ");

@@ -82,8 +82,8 @@ TEST(Brakes, TheWindowOutlastsARestartAndThenPasses) {
   EXPECT_EQ(after.step(1), "evict a");
 }
 
-model::Eviction evictionOf(int64_t accelerators, Allowance allowance) {
-  return {.accelerators = accelerators, .forGuarantee = allowance == Allowance::Guarantees};
+model::Eviction evictionOf(int64_t accelerators, BrakeAllowance allowance) {
+  return {.accelerators = accelerators, .forGuarantee = allowance == BrakeAllowance::Guarantees};
 }
 
 std::string usesOf(World& world) {
@@ -94,7 +94,7 @@ std::string usesOf(World& world) {
 }
 
 TEST(Brakes, EachAllowanceIsChargedRefundedAndStoredApart) {
-  using enum Allowance;
+  using enum BrakeAllowance;
   World world;
   Brakes& brakes = world.controller.brakes();
   world.step();

@@ -83,6 +83,8 @@ void reclaimTheLoan(QueueCluster& cluster) {
   ASSERT_TRUE(cluster.soonRuns("owner", 4));
   ASSERT_TRUE(cluster.soonWaits("second", "WaitingForQuota"));
   EXPECT_EQ(causeOf(cluster.workload("second"), "Preempted").reason, "InCohortReclamation");
+  const Value marks = cluster.workload("second")["metadata"]["annotations"];
+  EXPECT_TRUE(marks["muster.dev/evicted-by"].text().contains(cluster.workload("owner")["metadata"]["uid"].text()));
   const Value victim = cluster.job("second");
   EXPECT_TRUE(victim["spec"]["suspend"].boolean());
   EXPECT_TRUE(victim["spec"]["template"]["spec"]["tolerations"].isNull());
@@ -124,13 +126,50 @@ void queueAPlainPod(QueueCluster& cluster) {
   EXPECT_TRUE(isTrue(cluster.workload("lone"), "Admitted"));
 }
 
+void restartAJobSetAndLiftAGate(QueueCluster& cluster) {
+  const auto role = [](const std::string& name, const std::string& runFor) {
+    const QueuedJobText pods{.podAnnotations = "muster.dev/run-for: " + runFor, .podSpec = "schedulerName: muster"};
+    return fmt::format("{{name: {}, template: {{spec: {{backoffLimit: 0, template: {}}}}}}}", name, pods.podTemplate());
+  };
+  const auto phaseOfWaiter = [&] { return std::string(cluster.pod("waiter")["status"]["phase"].text()); };
+  cluster.apply(clusterQueueText("solo", 2) + fmt::format(R"(---
+{{apiVersion: jobset.x-k8s.io/v1alpha2, kind: JobSet, metadata: {{name: run, namespace: default, labels: {{kueue.x-k8s.io/queue-name: solo}}}},
+  spec: {{failurePolicy: {{maxRestarts: 1}}, replicatedJobs: [{}, {}]}}}})",
+                                                          role("prep", "1s"), role("main", "1h")));
+  ASSERT_TRUE(cluster.soonRuns("run-main-0", 1));
+  cluster.submit({.name = "next", .queue = "solo"});
+  ASSERT_TRUE(cluster.soonRuns("next", 1));
+
+  // `muster uninstall` does this to a pod that waits.
+  cluster.apply(
+      R"({apiVersion: v1, kind: Pod, metadata: {name: waiter, namespace: default, labels: {kueue.x-k8s.io/queue-name: solo}},
+    spec: {containers: [{name: main, image: work, resources: {requests: {cpu: 2}}}]}})");
+  ASSERT_TRUE(cluster.soonWaits("waiter", "WaitingForQuota"));
+  ASSERT_EQ(cluster.kubectl({"patch", "pod", "waiter", "--type=merge", "-p", R"({"spec": {"schedulingGates": null}})"})
+                .exitCode,
+            0);
+
+  ASSERT_EQ(cluster.kubectl({"delete", "pod", "-l", "job-name=run-main-0", "--wait=false"}).exitCode, 0);
+  ASSERT_TRUE(cluster.soonWaits("run", "WaitingForQuota"));
+  EXPECT_EQ(causeOf(cluster.workload("run"), "Evicted").reason, "ReclaimedPodsNeeded");
+  ASSERT_EQ(cluster.kubectl({"delete", "job", "next"}).exitCode, 0);
+  ASSERT_TRUE(cluster.soonRuns("run-main-0", 1));
+  EXPECT_EQ(cluster.kubectl({"get", "jobset", "run", "-o", "jsonpath={.status.restarts}"}).output, "1");
+
+  EXPECT_EQ(phaseOfWaiter(), "Pending");
+  ASSERT_EQ(cluster.kubectl({"delete", "jobset", "run"}).exitCode, 0);
+  EXPECT_TRUE(cluster.soon([&] { return phaseOfWaiter() == "Running"; }));
+  EXPECT_TRUE(isTrue(cluster.workload("waiter"), "Admitted"));
+}
+
 void playAll(std::vector<Value> definitions) {
   QueueCluster cluster(std::move(definitions));
   const std::string cohort = "cohortName: lab, preemption: {reclaimWithinCohort: Any}";
   cluster.apply(flavorAndClassesText("tolerations: [{key: spot, operator: Exists}]") +
                 clusterQueueText("team", 4, cohort) + clusterQueueText("guest", 2, cohort));
   ASSERT_TRUE(cluster.soon([&] { return !cluster.queueStatus("guest").isNull(); }));
-  for (const auto& part : {queueRunFinishAndRelease, reclaimTheLoan, surviveAKill, queueAPlainPod}) {
+  for (const auto& part :
+       {queueRunFinishAndRelease, reclaimTheLoan, surviveAKill, queueAPlainPod, restartAJobSetAndLiftAGate}) {
     ASSERT_NO_FATAL_FAILURE(part(cluster));
   }
   const std::string log = readFile(cluster.processes().logPath("scheduler"));

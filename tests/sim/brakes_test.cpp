@@ -1,3 +1,5 @@
+#include <functional>
+
 #include "sim/run.h"
 #include "support/queue_texts.h"
 
@@ -72,6 +74,44 @@ TEST(EvictionBrake, KueuePreemptionsCountAndWaitToo) {
   }
   EXPECT_EQ(Simulated(input, {"--max-evicted=4"}).times("evict", "low"), (Times{60, 660}));
   EXPECT_HAS(Simulated(input, {"--max-evicted=4", "--until=5m"}).field("message", "top-2")[0], "eviction brake");
+}
+
+// Of 10 full nodes, a researcher takes 8 from a colleague at 10 s, and asks for one more at 20 s. Inference has a
+// guarantee of one node, and asks for it at 60 s.
+void expectOnlyTheGuaranteeToPass(
+    const std::string& queues,
+    const std::function<std::string(const std::string& name, const std::string& queue, Shape shape)>& job) {
+  std::string input = kOverridingClass + queues + job("serve", "inference", {.gpus = 8, .arriveAt = "60s"});
+  for (int index = 0; index < 10; ++index) {
+    input += gpuNode(fmt::format("n{}", index), 8) + job(fmt::format("low-{}", index), "research", {.gpus = 8});
+    if (index == 9) continue;
+    input += job(fmt::format("top-{}", index), "research",
+                 {.gpus = 8, .arriveAt = index < 8 ? "10s" : "20s", .podSpec = "priorityClassName: top"});
+  }
+  const Simulated automatic(input, {"--max-evicted=auto", "--until=5m"});
+  EXPECT_EQ(automatic.times("bind", "serve"), Times{90});
+  EXPECT_HAS(automatic.field("message", "top-8")[0], "eviction brake: evictions have reached");
+  const Simulated numeric(input, {"--max-evicted=64", "--until=5m"});
+  EXPECT_HAS(numeric.field("message", "serve")[0], "eviction brake");
+}
+
+TEST(EvictionBrake, AGuaranteeIsTakenBackAtOnceAfterAPreemptionHasTrippedIt) {
+  expectOnlyTheGuaranteeToPass(kaiQueue("research", 0, -1) + kaiQueue("inference", 8, -1),
+                               [](const std::string& name, const std::string& queue, Shape shape) {
+                                 shape.labels =
+                                     "kai.scheduler/preemptibility: preemptible, kai.scheduler/queue: " + queue;
+                                 return barePod(name, shape);
+                               });
+  const std::string cohort =
+      "cohortName: lab, preemption: {withinClusterQueue: LowerPriority, reclaimWithinCohort: Any}";
+  expectOnlyTheGuaranteeToPass(flavorAndClassesText() + replacedIn(clusterQueueText("research", 8, cohort) +
+                                                                       clusterQueueText("idle", 64, cohort) +
+                                                                       clusterQueueText("inference", 8, cohort),
+                                                                   "cpu", "nvidia.com/gpu"),
+                               [](const std::string& name, const std::string& queue, const Shape& shape) {
+                                 return replacedIn(labelledForKueue(workload("Job", name, "", shape)),
+                                                   "queue-name: team", "queue-name: " + queue);
+                               });
 }
 
 TEST(RequireQueue, HoldsOnlyAcceleratorWorkThatIsInNoQueue) {

@@ -36,7 +36,7 @@ Queueing::Stage stageOf(WorkloadState state, const Value& workload) {
 }
 
 // Feeds each Workload that has changed to nextMoves(), and passes the result to the driver and to the engine.
-class WorkloadReconciler final : public Workloads {
+class WorkloadReconciler final : public QueuedJobs {
  public:
   explicit WorkloadReconciler(Context& context)
       : context_(context), catalog_(context.options.kueue ? *context.options.kueue : kueue::Config()) {}
@@ -355,7 +355,7 @@ void WorkloadReconciler::openTopologyGates() {
 }  // namespace
 }  // namespace admission
 
-std::unique_ptr<Workloads> makeWorkloads(Context& context) {
+std::unique_ptr<QueuedJobs> makeQueuedJobs(Context& context) {
   return std::make_unique<admission::WorkloadReconciler>(context);
 }
 

@@ -8,7 +8,7 @@ struct TrackedPod;
 
 // Kueue's objects, and the life of each queued job. This also observes pods as objects, since it must patch those that
 // wait in a queue.
-class Workloads : public Reconciler {
+class QueuedJobs : public Reconciler {
  public:
   // This says why a pending pod that is in no Workload's gang may not be bound, and is empty if it may. A pod needs a
   // queue if --require-queue applies to it and no other dialect has given it one.
@@ -21,6 +21,6 @@ class Workloads : public Reconciler {
   virtual std::map<std::string, int64_t> evictions() const = 0;
 };
 
-std::unique_ptr<Workloads> makeWorkloads(Context& context);
+std::unique_ptr<QueuedJobs> makeQueuedJobs(Context& context);
 
 }  // namespace muster::control

@@ -38,7 +38,7 @@ Controller::Parts::Parts(Options chosen)
       engine(options.settings, options.stopwatch),
       jobSets(jobset::makeReconciler(context)),
       provisioning(makeProvisioning(outbox, peers, [this](const Kind& kind) { return context.serves(kind); })),
-      admission(makeWorkloads(context)),
+      admission(makeQueuedJobs(context)),
       stopMarks(makeStopMarks(context)),
       attempts(options.onAttempt ? makeAttemptTracker(context) : nullptr),
       nodeCare(makeNodeCare(context)),

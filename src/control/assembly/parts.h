@@ -58,7 +58,7 @@ struct Controller::Parts {
                   queues,  topologies, owners,      groups, pods,   setbacks, brakes};
   std::unique_ptr<Reconciler> jobSets;
   std::unique_ptr<Reconciler> provisioning;
-  std::unique_ptr<Workloads> admission;
+  std::unique_ptr<QueuedJobs> admission;
   std::unique_ptr<Reconciler> stopMarks;
   // This is null without Options::onAttempt.
   std::unique_ptr<AttemptTracker> attempts;
