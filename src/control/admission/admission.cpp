@@ -5,13 +5,13 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "control/admission/eligibility.h"
 #include "control/admission/offer.h"
 #include "control/admission/pod_check.h"
 #include "control/admission/queue_reporter.h"
 #include "control/admission/write_pacer.h"
 #include "control/attachments.h"
 #include "control/pods.h"
+#include "dialect/kueue/eligibility.h"
 #include "dialect/kueue/enqueue.h"
 #include "dialect/kueue/names.h"
 
@@ -236,7 +236,18 @@ void WorkloadReconciler::loadJob(TrackedWorkload& tracked, LifecycleInput& input
             : kueue::suspendableJob(*dialect::findQueueableKind(kind.group, kind.name), std::move(objects[0]));
   input.job = job.get();
 
-  const Eligibility eligibility = eligibilityOf(tracked, input, index_, firstStep_);
+  const Value& owner = kueue::controllerOf(job->objects()[0]);
+  const ObjectRef parent{findKind(owner["apiVersion"].text(), owner["kind"].text()), tracked.namespaceName,
+                         std::string(owner["name"].text())};
+  const kueue::JobCircumstances circumstances{
+      .created = tracked.created,
+      .hasWorkload = tracked.workload.has_value(),
+      .parentIsQueued = parent.kind != nullptr && parent.kind->role != Role::Pod && index_.findByJob(parent) != nullptr,
+      .foundAtStart = tracked.created + kMinute < firstStep_,
+      .defaulted = tracked.defaulted,
+      .mayBeDefaulted = input.custodian == Custodian::Muster,
+      .besideKueue = context_.peers.kueue};
+  const kueue::Eligibility eligibility = kueue::eligibilityOf(*job, circumstances, catalog_);
   tracked.defaulted |= eligibility.defaulted;
   tracked.queued |= eligibility.queued;
   if (eligibility.queued) return;

@@ -98,7 +98,7 @@ struct LifecycleInput {
   Time resumedAt = 0;
 };
 
-// To be told once the write is done.
+// This is to be told once the write is done.
 struct WorkloadEvent {
   kueue::Cause cause;
   bool warning = false;
@@ -112,7 +112,7 @@ struct WorkloadMoves {
   WorkloadState state = WorkloadState::Missing;
   // This says why it is not admitted, unless it only waits for the engine, or else how it finished.
   kueue::Cause obstacle;
-  // It holds quota that it is about to give back.
+  // The Workload holds quota that it is about to give back.
   bool stopping = false;
 
   // There is one write to the Workload, which is to become `after`, or there are writes to the job, or there are none.

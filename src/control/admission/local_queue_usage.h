@@ -1,15 +1,13 @@
 #pragma once
 
 #include "control/admission/workload_index.h"
+#include "dialect/kueue/past_use.h"
 
 namespace muster::control::admission {
 
 // Admission fair sharing: within a ClusterQueue that asks for it, the LocalQueue that has used least goes first.
 class LocalQueueUsage {
  public:
-  // These count cores, bytes and devices.
-  using WholeUnits = std::map<std::string, double>;
-
   LocalQueueUsage(TimedEngine& engine, const kueue::Catalog& catalog, WorkloadIndex& index)
       : engine_(engine), catalog_(catalog), index_(index) {}
 
@@ -21,26 +19,12 @@ class LocalQueueUsage {
   manifest::Value statusOf(const WorkloadKey& localQueue) const;
 
  private:
-  struct Averages {
-    // These are a moving average of what it holds, and what it has held since `asOf`.
-    WholeUnits average;
-    WholeUnits held;
-    Time asOf = 0;
-    // This is the average at the last sample, plus the penalties of admissions since.
-    WholeUnits sampled;
-    Time sampledAt = 0;
-  };
-
-  Averages* recordFor(const TrackedWorkload& tracked, Time now);
-  WholeUnits demandOf(const TrackedWorkload& tracked, double factor) const;
-  double fadeIn(Duration elapsed) const;
-  double weigh(const WholeUnits& amounts) const;
-  void rank(const WorkloadKey& key, const Averages& record, std::vector<TrackedWorkload*>& workloads);
+  void rank(const WorkloadKey& key, const kueue::FadingUse& use, std::vector<TrackedWorkload*>& workloads);
 
   TimedEngine& engine_;
   const kueue::Catalog& catalog_;
   WorkloadIndex& index_;
-  std::map<WorkloadKey, Averages> records_;
+  std::map<WorkloadKey, kueue::FadingUse> uses_;
   Time next_ = kNever;
 };
 

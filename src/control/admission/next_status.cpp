@@ -53,8 +53,7 @@ class StatusPass {
   void syncWithPods();
   void syncReclaimablePods();
   void supervise();
-  bool obeyDrainingQueues();
-  bool obeyClosedQueues();
+  bool obeyQueues();
   bool obeyChecks();
   bool obeyPodsReady();
   void obeyTimeLimit();
@@ -68,13 +67,6 @@ class StatusPass {
   void tellAdmitted(Duration waited);
   bool isAdmitted() const { return dialect::isTrue(next_, kueue::kAdmitted); }
   std::string_view clusterQueueName() const { return next_["status"]["admission"]["clusterQueue"].text(); }
-  std::string_view localQueueName() const { return next_["spec"]["queueName"].text(); }
-  const kueue::ListedQueue* clusterQueue() const {
-    return kueue::findByName(in_.catalog.clusterQueues, clusterQueueName());
-  }
-  const kueue::ListedLocalQueue* localQueue() const {
-    return in_.catalog.localQueue(facts_.namespaceName, localQueueName());
-  }
 
   const LifecycleInput& in_;
   const kueue::QueuedJob* job_;
@@ -123,9 +115,9 @@ void StatusPass::reserve() {
   syncReclaimablePods();
   if (!facts_.grant) return;
   const Value& admission = facts_.grant->admission;
-  const bool changed =
-      facts_.grant->generation != next_["metadata"]["generation"].integer() || facts_.chargeGrew ||
-      admission["clusterQueue"].text() != in_.catalog.clusterQueueBehind(facts_.namespaceName, localQueueName());
+  const bool changed = facts_.grant->generation != next_["metadata"]["generation"].integer() || facts_.chargeGrew ||
+                       admission["clusterQueue"].text() !=
+                           in_.catalog.clusterQueueBehind(facts_.namespaceName, next_["spec"]["queueName"].text());
   // A Workload that was chosen as a victim before it ever ran just goes back in line.
   moves_.dropsGrant = changed || facts_.preemption || !moves_.obstacle.reason.empty();
   if (moves_.dropsGrant) return;
@@ -165,39 +157,18 @@ void StatusPass::supervise() {
     return evict(
         {std::string(kReclaimedPodsNeeded), "Requeued, since it runs pods again whose quota it had given back"});
   }
-  if (isAdmitted() ? obeyDrainingQueues() : obeyClosedQueues()) return;
-  if (obeyChecks() || !isAdmitted() || obeyPodsReady()) return;
+  if (obeyQueues() || obeyChecks() || !isAdmitted() || obeyPodsReady()) return;
   obeyTimeLimit();
 }
 
-bool StatusPass::obeyDrainingQueues() {
-  const auto drains = [](const auto* queue) {
-    return queue != nullptr && queue->spec.stop == kueue::StopPolicy::HoldAndDrain;
-  };
-  if (drains(localQueue())) {
-    evict({"LocalQueueStopped", "The LocalQueue is stopped"});
-  } else if (drains(clusterQueue())) {
-    evict({"ClusterQueueStopped", "The ClusterQueue is stopped"});
+bool StatusPass::obeyQueues() {
+  const Cause cause = in_.catalog.whyQuotaMustGo(facts_.namespaceName, next_);
+  if (cause.reason.empty()) return false;
+  if (isAdmitted()) {
+    evict(cause);
+    return true;
   }
-  return dialect::isTrue(next_, kueue::kEvicted);
-}
-
-// A Workload that has not started has no pods to stop, so it gives its quota back at once.
-bool StatusPass::obeyClosedQueues() {
-  const kueue::ListedQueue* queue = clusterQueue();
-  const kueue::ListedLocalQueue* local = localQueue();
-  Cause cause;
-  if (queue == nullptr || kueue::isDeleted(queue->object)) {
-    cause = {"Misconfigured", fmt::format("ClusterQueue {} is terminating or missing", clusterQueueName())};
-  } else if (local == nullptr) {
-    cause = {"Misconfigured", fmt::format("LocalQueue {} is terminating or missing", localQueueName())};
-  } else if (local->spec.stop != kueue::StopPolicy::None) {
-    cause = {"Suspended", fmt::format("LocalQueue {} is stopped", localQueueName())};
-  } else if (queue->spec.stop != kueue::StopPolicy::None) {
-    cause = {"Suspended", fmt::format("ClusterQueue {} is stopped", clusterQueueName())};
-  } else {
-    return false;
-  }
+  // A Workload that has not started has no pods to stop, so it gives its quota back at once.
   kueue::releaseQuota(next_, cause, now_);
   // What the checks found held for that reservation only.
   next_.at("status").erase("admissionChecks");
@@ -206,7 +177,8 @@ bool StatusPass::obeyClosedQueues() {
 
 bool StatusPass::obeyChecks() {
   const bool wasAdmitted = isAdmitted();
-  if (const kueue::ListedQueue* queue = clusterQueue(); !wasAdmitted && queue != nullptr && queue->problem.empty()) {
+  const kueue::ListedQueue* queue = kueue::findByName(in_.catalog.clusterQueues, clusterQueueName());
+  if (!wasAdmitted && queue != nullptr && queue->problem.empty()) {
     kueue::syncChecks(next_, in_.catalog.checksFor(next_["status"]["admission"]), now_);
   }
   if (const std::string rejected = kueue::describeChecksIn(next_, "Rejected"); !rejected.empty()) {
@@ -261,7 +233,7 @@ void StatusPass::releaseOnceStopped() {
       cause.reason == "Preempted" || cause.reason == "NodeFailures" || cause.reason == kReclaimedPodsNeeded;
   kueue::setCondition(next_, kueue::kRequeued, atOnce, cause, now_);
   kueue::releaseQuota(next_, {"PendingEvaluation", cause.message}, now_);
-  // It asks for all that it needs in the write that frees its quota, so that no later Workload passes it.
+  // The Workload asks for all that it needs in the write that frees its quota, so that no later Workload passes it.
   syncReclaimablePods();
   if (!dialect::conditionOf(next_, kueue::kPodsReady).isNull()) kueue::syncPodsReady(next_, /*ready=*/false, now_);
   if (cause.reason.ends_with("MaximumExecutionTimeExceeded")) {

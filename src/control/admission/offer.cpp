@@ -9,31 +9,6 @@
 #include "dialect/kueue/workload_history.h"
 
 namespace muster::control::admission {
-namespace {
-
-// The engine's own record of a grant is finer than the status, since it has milliseconds and domains.
-void keepDetail(model::Grant& read, const model::Grant& known) {
-  const auto alike = [](const model::PodSetGrant& one, const model::PodSetGrant& other) {
-    return one.count == other.count && std::ranges::is_permutation(one.charges, other.charges);
-  };
-  if (!std::ranges::equal(read.podSets, known.podSets, alike)) return;
-  read.since = known.since;
-  for (size_t index = 0; index < read.podSets.size(); ++index) {
-    read.podSets[index].charges = known.podSets[index].charges;
-    read.podSets[index].levels = known.podSets[index].levels;
-    read.podSets[index].domains = known.podSets[index].domains;
-  }
-}
-
-void dropUncovered(model::Workload& workload, const model::AdmissionRules& rules) {
-  for (model::PodSet& podSet : workload.podSets) {
-    std::erase_if(podSet.charge, [&](const model::Amount& amount) {
-      return std::ranges::count(rules.quotas, amount.resource, &model::FlavorQuota::resource) == 0;
-    });
-  }
-}
-
-}  // namespace
 
 std::string evictedByText(const engine::Engine& engine, model::GangId id) {
   return kueue::encodeEvictedBy(engine.workload(id), engine.history(id).evictedBy);
@@ -94,11 +69,7 @@ void WorkloadOffer::checkAdmissible(const kueue::DecodedPodSets& decoded) const 
   if (!decoded.inadmissible.empty()) refuse("{}", decoded.inadmissible);
   if (described_.placed && !decoded.unplaceable.empty()) refuse("{}", decoded.unplaceable);
   if (described_.placed || (job_ != nullptr && job_->started())) return;
-  for (const model::PodSet& podSet : described_.podSets) {
-    if (podSet.topology.required.empty() && podSet.topology.slices.empty()) continue;
-    refuse("pod set {} requires a topology, which muster keeps only for pods that it binds: set schedulerName: muster",
-           podSet.name.view());
-  }
+  if (const std::string why = kueue::whyTopologyIsLost(described_.podSets); !why.empty()) refuse("{}", why);
 }
 
 void WorkloadOffer::describe() {
@@ -122,11 +93,7 @@ void WorkloadOffer::describe() {
       .placed = false,
       .shielded = in_.custodian != Custodian::Muster};
   // These stand if the templates cannot be read, so that its quota still counts.
-  for (const manifest::Value& podSet : spec["podSets"].items()) {
-    described_.podSets.push_back({.name = podSet["name"].text("main"),
-                                  .count = dialect::decodeCount(podSet["count"], "count", 1),
-                                  .needs = model::intern({})});
-  }
+  described_.podSets = kueue::decodeBarePodSets(workload_);
   kueue::DecodedPodSets decoded =
       kueue::decodePodSets(workload_, in_.catalog.templateDefaults(tracked_.namespaceName), config);
   described_.placed = willBindPods(decoded);
@@ -139,13 +106,13 @@ void WorkloadOffer::describe() {
   described_.neverEnds = decoded.restartAlways && described_.timeLimit == kNever;
   if (job_ != nullptr) job_->complete(described_);
   const kueue::ListedQueue* cluster = kueue::findByName(in_.catalog.clusterQueues, queue);
-  if (cluster != nullptr && config.ignoreUndeclaredResources) dropUncovered(described_, cluster->spec.rules);
+  if (cluster != nullptr && config.ignoreUndeclaredResources) kueue::dropUncovered(described_, cluster->spec.rules);
   if (!holdsQuota) checkAdmissible(decoded);
 }
 
 void WorkloadOffer::addGrant(const WorkloadMoves& moves) {
   described_.grant = kueue::decodeGrant(workload_);
-  if (known() != nullptr && known()->grant) keepDetail(*described_.grant, *known()->grant);
+  if (known() != nullptr && known()->grant) kueue::keepDetail(*described_.grant, *known()->grant);
   described_.started = dialect::isTrue(workload_, kueue::kAdmitted);
   described_.evicting = moves.stopping;
   const auto& policy = in_.catalog.config().waitForPodsReady;
@@ -154,10 +121,9 @@ void WorkloadOffer::addGrant(const WorkloadMoves& moves) {
       job_ != nullptr ? !job_->started() || !job_->podsReady() : !dialect::isTrue(workload_, kueue::kPodsReady);
 }
 
-void WorkloadOffer::setLinked(bool linked) {
-  if (linked && !tracked_.linked) context_.groups.linkWorkload(tracked_.namespaceName, tracked_.name, tracked_.id);
-  if (!linked && tracked_.linked) context_.groups.unlinkWorkload(tracked_.namespaceName, tracked_.name);
-  tracked_.linked = linked;
+void WorkloadOffer::unlink() {
+  if (tracked_.linked) context_.groups.unlinkWorkload(tracked_.namespaceName, tracked_.name);
+  tracked_.linked = false;
 }
 
 void WorkloadOffer::submit(const WorkloadMoves& moves) {
@@ -170,7 +136,7 @@ void WorkloadOffer::submit(const WorkloadMoves& moves) {
   if (tracked_.grant) return;
   if (!holdsQuota || overruled || moves.state == WorkloadState::Evicting) tracked_.preemption.reset();
   if (over) {
-    setLinked(false);
+    unlink();
     if (tracked_.id != model::kNone) engine->removeWorkload(tracked_.id);
     tracked_.id = model::kNone;
     return;
@@ -180,7 +146,7 @@ void WorkloadOffer::submit(const WorkloadMoves& moves) {
   if (holdsQuota) addGrant(moves);
   described_.waiting =
       moves.state == WorkloadState::Pending && in_.custodian == Custodian::Muster && in_.now >= tracked_.writes.retryAt;
-  if (!described_.placed) setLinked(false);
+  if (!described_.placed) unlink();
   if (tracked_.id == model::kNone) {
     tracked_.id = engine->addWorkload(described_);
     const model::GangHistory history = kueue::decodeHistory(workload_, described_);
@@ -188,7 +154,9 @@ void WorkloadOffer::submit(const WorkloadMoves& moves) {
   } else if (*known() != described_) {
     engine->updateWorkload(tracked_.id, described_);
   }
-  setLinked(described_.placed);
+  if (described_.placed && !tracked_.linked)
+    context_.groups.linkWorkload(tracked_.namespaceName, tracked_.name, tracked_.id);
+  tracked_.linked = described_.placed;
 }
 
 }  // namespace muster::control::admission

@@ -23,7 +23,7 @@ class WorkloadOffer {
   void settleReclaimablePods();
   void checkAdmissible(const kueue::DecodedPodSets& decoded) const;
   void addGrant(const WorkloadMoves& moves);
-  void setLinked(bool linked);
+  void unlink();
 
   Context& context_;
   TrackedWorkload& tracked_;

@@ -98,7 +98,7 @@ void PodCheck::noteChange(const TrackedWorkload& tracked) {
     if (record != nullptr && record->pod.node.empty()) context_.agenda.touch(*record);
   }
   if (paysOutsideGang(&tracked)) wake(awaitingWorkloads_, tracked.namespaceName);
-  // Those that name it may have been let through, or be told something that no longer holds.
+  // The pods that name it may have been let through, or be told something that no longer holds.
   if (tracked.linked) return;
   for (TrackedPod* record : context_.groups.podsNaming(tracked.namespaceName, tracked.name)) {
     if (record->pod.node.empty()) context_.agenda.touch(*record);

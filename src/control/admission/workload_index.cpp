@@ -249,7 +249,8 @@ void WorkloadIndex::touchNamespace(const Symbol& name) {
 
 void WorkloadIndex::touchAt(Time time, TrackedWorkload& tracked) {
   if (time >= tracked.wakeAt) return;
-  timers_.erase({std::exchange(tracked.wakeAt, time), tracked.serial});
+  timers_.erase({tracked.wakeAt, tracked.serial});
+  tracked.wakeAt = time;
   timers_.emplace(std::pair(time, tracked.serial), &tracked);
 }
 
@@ -260,7 +261,8 @@ TrackedWorkload* WorkloadIndex::take(Time now) {
   TrackedWorkload* tracked = touched_.begin()->second;
   touched_.erase(touched_.begin());
   // Each look sets the timers that still matter.
-  timers_.erase({std::exchange(tracked->wakeAt, kNever), tracked->serial});
+  timers_.erase({tracked->wakeAt, tracked->serial});
+  tracked->wakeAt = kNever;
   return tracked;
 }
 

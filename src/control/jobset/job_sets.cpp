@@ -129,7 +129,7 @@ void JobSets::observeJob(const ObjectRef& ref, const manifest::Value& job) {
   const auto parent = parents_.find(key);
   if (parent != parents_.end() && (!isChild || parent->second->key.second != owner.name.view())) forgetJob(key);
   if (!isChild) return;
-  Child child = decodeChild(job);
+  api::Child child = api::decodeChild(job);
   TrackedJobSet& tracked = track({ref.namespaceName, owner.name.str()});
   tracked.children[ref.name] = std::move(child);
   parents_[key] = &tracked;
@@ -272,7 +272,7 @@ void JobSets::moveJobs(TrackedJobSet& tracked, const JobSetMoves& moves) {
   }
   for (const JobSetMoves::JobSlot slot : moves.resume) {
     const std::string name = current.set->jobName(slot.role, slot.index);
-    const Child& child = tracked.children.at(name);
+    const api::Child& child = tracked.children.at(name);
     manifest::Value patch;
     if (child.hasFrozenTemplate) {
       dialect::thawTemplate(patch);

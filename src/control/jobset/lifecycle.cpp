@@ -5,13 +5,13 @@
 #include <algorithm>
 
 #include "dialect/core/fields.h"
-#include "dialect/jobs/suspension.h"
-#include "dialect/jobset/children.h"
 
 namespace muster::control::jobset {
 namespace {
 
 using dialect::findCondition;
+using dialect::jobset::Child;
+using dialect::jobset::ChildState;
 using dialect::jobset::FailureRule;
 using dialect::jobset::JobSet;
 using manifest::Value;
@@ -259,35 +259,6 @@ void JobSetPass::advance() {
 }
 
 }  // namespace
-
-Child decodeChild(const Value& job) {
-  const Value& metadata = job["metadata"];
-  const Value& spec = job["spec"];
-  const Value& status = job["status"];
-  const int64_t parallelism = spec["parallelism"].integer(1);
-  const int64_t width = std::min(parallelism, spec["completions"].integer(parallelism));
-  Child child{.uid = std::string(metadata["uid"].text()),
-              .ownerUid = dialect::decodeController(metadata).uid.str(),
-              .attempt = dialect::parseInteger(metadata["labels"][dialect::jobset::kAttemptLabel].text()),
-              .deleting = !metadata["deletionTimestamp"].isNull(),
-              .suspended = spec["suspend"].boolean(),
-              .hasFrozenTemplate = dialect::hasFrozenTemplate(*dialect::findJobKind("batch", "Job"), job),
-              .ready = status["ready"].integer() + status["succeeded"].integer() >= width,
-              .active = status["active"].integer() > 0};
-  if (child.suspended) child.schedulingFields = dialect::jobset::schedulingFields(job);
-  if (isTrue(findCondition(status["conditions"], "Complete"))) child.state = ChildState::Complete;
-  if (const Value& failed = findCondition(status["conditions"], "Failed"); isTrue(failed)) {
-    child.state = ChildState::Failed;
-    child.failedAt = dialect::decodeTime(failed["lastTransitionTime"], 0);
-    child.failureReason = failed["reason"].text();
-    child.failureMessage = failed["message"].text();
-    if (child.suspended && child.failureReason != "DeadlineExceeded") child.state = ChildState::Stopped;
-  }
-  const bool hasPods = child.active || status["terminating"].integer() > 0;
-  child.stopping = child.suspended && ((hasPods && !spec["podFailurePolicy"].isNull()) ||
-                                       isTrue(findCondition(status["conditions"], "FailureTarget")));
-  return child;
-}
 
 JobSetMoves nextMoves(const Value& object, const JobSet& set, const Children& children, Time now) {
   return JobSetPass(object, set, children, now).run();

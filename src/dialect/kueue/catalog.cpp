@@ -302,6 +302,27 @@ Cause Catalog::obstacleIn(const Symbol& namespaceName, std::string_view queueNam
                                        : fmt::format("does not select {}", namespaceName.view())));
 }
 
+Cause Catalog::whyQuotaMustGo(const Symbol& namespaceName, const Value& workload) const {
+  using enum StopPolicy;
+  const std::string_view name = workload["status"]["admission"]["clusterQueue"].text();
+  const std::string_view localName = workload["spec"]["queueName"].text();
+  const ListedQueue* queue = findByName(clusterQueues, name);
+  const ListedLocalQueue* local = localQueue(namespaceName, localName);
+  if (isTrue(workload, kAdmitted)) {
+    if (local != nullptr && local->spec.stop == HoldAndDrain) return {"LocalQueueStopped", "The LocalQueue is stopped"};
+    if (queue != nullptr && queue->spec.stop == HoldAndDrain)
+      return {"ClusterQueueStopped", "The ClusterQueue is stopped"};
+    return {};
+  }
+  if (queue == nullptr || isDeleted(queue->object)) {
+    return {"Misconfigured", fmt::format("ClusterQueue {} is terminating or missing", name)};
+  }
+  if (local == nullptr) return {"Misconfigured", fmt::format("LocalQueue {} is terminating or missing", localName)};
+  if (local->spec.stop != None) return {"Suspended", fmt::format("LocalQueue {} is stopped", localName)};
+  if (queue->spec.stop != None) return {"Suspended", fmt::format("ClusterQueue {} is stopped", name)};
+  return {};
+}
+
 std::vector<std::string> Catalog::checksFor(const Value& admission) const {
   const ListedQueue* queue = findByName(clusterQueues, admission["clusterQueue"].text());
   if (queue == nullptr) return {};

@@ -92,6 +92,8 @@ class Catalog {
   TemplateDefaults templateDefaults(const Symbol& namespaceName) const;
   // This says why that LocalQueue, or the ClusterQueue behind it, takes no Workload. It has no reason if both do.
   Cause obstacleIn(const Symbol& namespaceName, std::string_view queueName) const;
+  // This says why a Workload that holds quota must give it back for its queues' sake. It has no reason if it need not.
+  Cause whyQuotaMustGo(const Symbol& namespaceName, const manifest::Value& workload) const;
   // These admission checks apply to a status.admission.
   std::vector<std::string> checksFor(const manifest::Value& admission) const;
 

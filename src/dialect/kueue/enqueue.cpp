@@ -38,11 +38,7 @@ void gateQueuedPod(Value& pod) {
 
 }  // namespace
 
-std::string frameworkOf(const JobKind& kind) { return frameworkName(kind.group, kind.name); }
-
-std::string frameworkName(std::string_view apiGroup, std::string_view kind) {
-  return apiGroup.empty() ? lowerCase(kind) : fmt::format("{}/{}", apiGroup, lowerCase(kind));
-}
+std::string frameworkOf(const JobKind& kind) { return fmt::format("{}/{}", kind.group, lowerCase(kind.name)); }
 
 bool isExternalFramework(const Value& ownerReference, const Config& config) {
   const std::string_view apiVersion = ownerReference["apiVersion"].text();

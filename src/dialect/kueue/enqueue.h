@@ -8,7 +8,6 @@ namespace muster::dialect::kueue {
 
 // As a Configuration's integrations name it: "batch/job".
 std::string frameworkOf(const JobKind& kind);
-std::string frameworkName(std::string_view apiGroup, std::string_view kind);
 // The owner's own controller makes its Workloads.
 bool isExternalFramework(const manifest::Value& ownerReference, const Config& config);
 // The Workload has owners, and all are of kinds that muster queues.

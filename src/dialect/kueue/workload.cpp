@@ -210,4 +210,45 @@ Value topologyRequestOf(const Value& annotations) {
   return request;
 }
 
+void keepDetail(model::Grant& read, const model::Grant& known) {
+  const auto alike = [](const model::PodSetGrant& one, const model::PodSetGrant& other) {
+    return one.count == other.count && std::ranges::is_permutation(one.charges, other.charges);
+  };
+  if (!std::ranges::equal(read.podSets, known.podSets, alike)) return;
+  read.since = known.since;
+  for (size_t index = 0; index < read.podSets.size(); ++index) {
+    read.podSets[index].charges = known.podSets[index].charges;
+    read.podSets[index].levels = known.podSets[index].levels;
+    read.podSets[index].domains = known.podSets[index].domains;
+  }
+}
+
+void dropUncovered(model::Workload& workload, const model::AdmissionRules& rules) {
+  for (model::PodSet& podSet : workload.podSets) {
+    std::erase_if(podSet.charge, [&](const model::Amount& amount) {
+      return std::ranges::count(rules.quotas, amount.resource, &model::FlavorQuota::resource) == 0;
+    });
+  }
+}
+
+std::string whyTopologyIsLost(const std::vector<model::PodSet>& podSets) {
+  for (const model::PodSet& podSet : podSets) {
+    if (podSet.topology.required.empty() && podSet.topology.slices.empty()) continue;
+    return fmt::format(
+        "pod set {} requires a topology, which muster keeps only for pods that it binds: set schedulerName: muster",
+        podSet.name.view());
+  }
+  return {};
+}
+
+std::vector<model::PodSet> decodeBarePodSets(const Value& workload) {
+  std::vector<model::PodSet> podSets;
+  for (const Value& podSet : workload["spec"]["podSets"].items()) {
+    podSets.push_back({.name = podSet["name"].text("main"),
+                       .count = decodeCount(podSet["count"], "count", 1),
+                       .needs = model::intern({})});
+  }
+  return podSets;
+}
+
 }  // namespace muster::dialect::kueue

@@ -3,6 +3,7 @@
 #include "dialect/core/pod.h"
 #include "dialect/kueue/effective_template.h"
 #include "model/admission.h"
+#include "model/queue.h"
 
 // A Workload, in v1beta2, to the model, and a grant back to its status. The decoders throw InputError.
 namespace muster::dialect::kueue {
@@ -28,8 +29,16 @@ struct DecodedPodSets {
 const manifest::Value& entryNamed(const manifest::Value& list, std::string_view name);
 
 DecodedPodSets decodePodSets(const manifest::Value& workload, const TemplateDefaults& defaults, const Config& config);
+// These have only their names and counts.
+std::vector<model::PodSet> decodeBarePodSets(const manifest::Value& workload);
+// Takes the resources that the queue does not cover off the workload's charge.
+void dropUncovered(model::Workload& workload, const model::AdmissionRules& rules);
+// This is for pod sets that another scheduler binds, and is empty if they require no topology.
+std::string whyTopologyIsLost(const std::vector<model::PodSet>& podSets);
 // For a Workload that holds quota.
 model::Grant decodeGrant(const manifest::Value& workload);
+// A status is coarser than the grant that it was written from. If `known` is that grant, this adds its detail again.
+void keepDetail(model::Grant& read, const model::Grant& known);
 // Each flavor is named once.
 std::vector<std::string> flavorsOf(const model::Grant& grant);
 
