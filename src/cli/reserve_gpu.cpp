@@ -4,7 +4,7 @@
 #include "base/process.h"
 #include "base/signals.h"
 #include "cli/cluster_flags.h"
-#include "dialect/kai/gpu_share.h"
+#include "dialect/core/gpu_share.h"
 #include "kube/client.h"
 #include "serve/gpu_reservations.h"
 

@@ -5,7 +5,7 @@
 
 #include "base/error.h"
 #include "base/strings.h"
-#include "dialect/kai/gpu_share.h"
+#include "dialect/core/gpu_share.h"
 #include "install/crds.h"
 #include "install/install.h"
 #include "install/peer.h"

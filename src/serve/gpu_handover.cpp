@@ -7,8 +7,8 @@
 #include "base/log.h"
 #include "base/strings.h"
 #include "base/text.h"
+#include "dialect/core/gpu_share.h"
 #include "dialect/core/node.h"
-#include "dialect/kai/gpu_share.h"
 #include "manifest/reader.h"
 #include "serve/webhook/gpu_admission.h"
 

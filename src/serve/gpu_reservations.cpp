@@ -6,7 +6,7 @@
 
 #include "base/error.h"
 #include "base/strings.h"
-#include "dialect/kai/gpu_share.h"
+#include "dialect/core/gpu_share.h"
 #include "model/resources.h"
 
 namespace muster::serve {

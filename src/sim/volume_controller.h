@@ -3,7 +3,7 @@
 #include <map>
 #include <set>
 
-#include "dialect/volumes/storage.h"
+#include "dialect/core/volumes.h"
 #include "sim/cluster.h"
 
 namespace muster::sim {

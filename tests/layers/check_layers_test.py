@@ -82,6 +82,7 @@ class CheckLayers(unittest.TestCase):
             self.assert_fails(first | {"control/deep/b.cpp": "\n" + second}, "model/a.h:1")
             self.assert_passes(first | {"sim/b.cpp": second})
         self.assert_passes(first | {"engine/b.h": 'struct Seat; using model::Seat; auto text = "struct Seat {";'})
+        self.assert_passes(first | {"engine/b.cpp": "using Seat = model::Seat;"})
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@
 #include "base/base64.h"
 #include "base/error.h"
 #include "base/files.h"
-#include "dialect/kai/gpu_share.h"
+#include "dialect/core/gpu_share.h"
 #include "manifest/json.h"
 #include "manifest/yaml.h"
 #include "serve/gpu_reservations.h"

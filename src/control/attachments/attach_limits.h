@@ -1,7 +1,7 @@
 #pragma once
 
 #include "control/attachments/host.h"
-#include "dialect/volumes/storage.h"
+#include "dialect/core/volumes.h"
 
 namespace muster::control::attachments {
 

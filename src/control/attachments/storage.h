@@ -2,7 +2,7 @@
 
 #include "control/attachments/attach_limits.h"
 #include "control/attachments/stock.h"
-#include "dialect/volumes/storage.h"
+#include "dialect/core/volumes.h"
 
 namespace muster::control::attachments {
 

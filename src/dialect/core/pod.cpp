@@ -9,9 +9,9 @@
 #include "base/strings.h"
 #include "dialect/core/constraints.h"
 #include "dialect/core/fields.h"
+#include "dialect/core/gpu_share.h"
 #include "dialect/core/requests.h"
-#include "dialect/kai/gpu_share.h"
-#include "dialect/volumes/storage.h"
+#include "dialect/core/volumes.h"
 #include "manifest/json.h"
 
 namespace muster::dialect {

@@ -1,4 +1,4 @@
-#include "dialect/kai/gpu_share.h"
+#include "dialect/core/gpu_share.h"
 
 #include <fmt/core.h>
 

@@ -1,4 +1,4 @@
-#include "dialect/volumes/storage.h"
+#include "dialect/core/volumes.h"
 
 #include <algorithm>
 #include <map>
