@@ -49,6 +49,12 @@ class CheckLayers(unittest.TestCase):
             chain | {"launch/c/y.cpp": include("launch/a/x.h")}, "each other: launch/a, launch/b, launch/c"
         )
 
+    def test_asking_for_one_dialect(self) -> None:
+        for text in ("bool is = dialect == Dialect::Kai;", "auto it = volcano::kRoot;", include("dialect/kai/a.h")):
+            self.assert_fails({"control/a.cpp": text}, "control/a.cpp must reach the dialects through")
+            self.assert_passes({"dialect/translate/a.cpp": text})
+        self.assert_passes({"sim/a.cpp": include("dialect/translate/a.h") + "Dialect dialect;  // Dialect::Kai"})
+
     def test_a_parent_and_its_child(self) -> None:
         files = {"serve/x.h": include("serve/deep/er/x.h"), "serve/deep/er/y.h": include("serve/y.h")}
         self.assert_fails(files, "each other: serve, serve/deep/er")

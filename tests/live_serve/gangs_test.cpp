@@ -129,6 +129,42 @@ TEST(LiveGangs, UnderUpstreamCrdsInstalledAfterTheStart) {
   expectEveryDialect(scene);
 }
 
+TEST(LiveGangs, MembersThatSucceededAndWereDeletedCountAfterARestart) {
+  Scene scene(1, 8);
+  const PodText bare{.app = "bare", .annotations = "pod-group-name: bare"};
+  std::string job = PodText{.app = "indexed"}.job(2, true);
+  const std::string noRetries = "backoffLimit: 0";
+  job.replace(job.find(noRetries), noRetries.size(), "backoffLimit: 3");
+  scene.apply(job + kaiGroupText("bare", "minMember: 3") + bare.pod("bare-0") + bare.pod("bare-1") +
+              bare.pod("bare-2"));
+  ASSERT_TRUE(scene.eventually([&] {
+    const std::vector<Value> pods = scene.pods();
+    return std::ranges::count_if(pods, [](const Value& pod) { return pod["status"]["phase"] == "Running"; }) == 5;
+  }));
+  const auto indexedPod = [&](const std::string& index) {
+    return std::string(
+        scene.pods("batch.kubernetes.io/job-completion-index=" + index).at(0)["metadata"]["name"].text());
+  };
+  const std::string finished = indexedPod("0");
+  const std::string lost = indexedPod("1");
+  for (const std::string& name : {finished, std::string("bare-0")}) {
+    ASSERT_EQ(
+        scene.kubectl({"patch", "pod", name, "--subresource=status", "-p", "status: {phase: Succeeded}"}).exitCode, 0);
+  }
+  EXPECT_TRUE(scene.eventually([&] { return scene.job("indexed")["status"]["succeeded"].integer() == 1; }));
+  EXPECT_TRUE(scene.eventually([&] {
+    return scene.kubectl({"get", "-n", "kube-system", "configmap/muster-brakes", "-o", "yaml"})
+        .output.contains("succeededMembers");
+  }));
+
+  scene.processes().stopProcess("scheduler");
+  ASSERT_EQ(scene.kubectl({"delete", "pod", "--force", finished, lost, "bare-0", "bare-1"}).exitCode, 0);
+  scene.apply(bare.pod("bare-3"));
+  scene.startScheduler();
+  EXPECT_TRUE(scene.eventuallyBound("bare", 2));
+  EXPECT_TRUE(scene.eventuallyBound("indexed", 1));
+}
+
 TEST(LiveGangs, AHalfBoundGangIsCompletedBeforeOlderWork) {
   Scene scene(3, 1, true, local::Scheduler::None);
   const PodText member{.app = "half", .annotations = "pod-group-name: half"};

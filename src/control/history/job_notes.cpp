@@ -81,7 +81,8 @@ void JobNotes::write(const ObjectRef& holder, Note& note) {
   patch.at("metadata").at("annotations").at(kAttemptsAnnotation) = manifest::toJson(list);
   note.writing = true;
   outbox_.send(Patch{holder, std::move(patch)}, [this, holder](WriteOutcome outcome, std::string_view detail) {
-    if (outcome == WriteOutcome::Refused) outbox_.event({holder, true, "AttemptNotKept", std::string(detail)});
+    if (outcome == WriteOutcome::Refused)
+      outbox_.event({holder, /*warning=*/true, "AttemptNotKept", std::string(detail)});
     const auto found = notes_.find(keyOf(holder));
     if (found == notes_.end()) return;
     Note& settled = found->second;

@@ -105,7 +105,7 @@ void OpenAttempt::addPods(const Stay& stay) {
         std::max(std::abs(entries[index].started - stay.started), std::abs(entries[index].ended - stay.ended)));
     if (own < distance) std::tie(distance, nearest) = std::tie(own, index);
   }
-  const bool alike = distance <= std::pair(false, kAlike);
+  const bool alike = !distance.first && distance.second <= kAlike;
   if (!alike && entries.size() < kMostPodEntries) {
     entries.push_back({1, stay.arrived, stay.started, stay.ended});
     examples_.push_back(stay);

@@ -18,7 +18,6 @@ namespace {
 
 using dialect::failedByItself;
 using dialect::workloadNamedBy;
-using Ending = Attempt::Ending;
 
 // A new leader logs the attempts that ended this lately, since nobody else may have.
 constexpr Duration kRecoveryWindow = kHour;
@@ -205,7 +204,8 @@ class Tracker final : public AttemptTracker {
 
   // The result is empty if nothing says.
   Stop whyStopped(const TrackedPod& record) const {
-    if (const auto found = evicted_.find(&record); found != evicted_.end()) return {Ending::Evicted, found->second};
+    if (const auto found = evicted_.find(&record); found != evicted_.end())
+      return {Attempt::Ending::Evicted, found->second};
     if (const JobNotes::Note* note = workloadNote(record); note != nullptr && note->stop) return note->stop;
     const std::vector<const OwnerEntry*> chain = ownersOf(record.pod);
     for (const OwnerEntry* entry : chain | std::views::reverse) {
@@ -213,9 +213,9 @@ class Tracker final : public AttemptTracker {
       if (note != nullptr && note->stop) return note->stop;
       const bool deleted = entry->deleted || (note != nullptr && note->deleting);
       if (!deleted && !entry->owner->suspended) continue;
-      return {deleted ? Ending::Deleted : Ending::Suspended,
-              fmt::format("{} {} was {}", entry->key.kind.view(), entry->key.name.view(),
-                          deleted ? "deleted" : "suspended")};
+      const std::string owner = fmt::format("{} {}", entry->key.kind.view(), entry->key.name.view());
+      if (deleted) return {Attempt::Ending::Deleted, owner + " was deleted"};
+      return {Attempt::Ending::Suspended, owner + " was suspended"};
     }
     return {};
   }
@@ -314,12 +314,12 @@ class Tracker final : public AttemptTracker {
     if (!ended) return;
     stay.ended = endOf(pod, watched);
     if (own.unexplained)
-      stay.stop = {Ending::Deleted, fmt::format("pod {} on node {} was deleted", pod.name, pod.node.view())};
+      stay.stop = {Attempt::Ending::Deleted, fmt::format("pod {} on node {} was deleted", pod.name, pod.node.view())};
     // The pod's Job deleted it for a peer's failure, and only then did its kubelet tell that it had failed before.
-    if (!failed && stay.stop.outcome == Ending::Failed && failedByItself(pod) && stay.ended < stay.stopped) {
+    if (!failed && stay.stop.outcome == Attempt::Ending::Failed && failedByItself(pod) && stay.ended < stay.stopped) {
       failed = true;
       stay.stopped = stay.ended;
-      stay.stop = {Ending::Failed};
+      stay.stop = {Attempt::Ending::Failed};
     }
     if (watched && dialect::wentDownWithNode(pod, context_.topologies.findNode(pod.node)))
       own.attempt->noteNodeFailure(record);
@@ -332,7 +332,7 @@ class Tracker final : public AttemptTracker {
     Stay& stay = own.stay;
     if (stay.stopped == kNever) {
       stay.stopped = failed || record.succeeded() ? endOf(record.pod, watched) : now_;
-      stay.stop = failed ? Stop{Ending::Failed} : Stop();
+      stay.stop = failed ? Stop{Attempt::Ending::Failed} : Stop();
       own.unexplained = !failed && !record.succeeded();
       own.attempt->unplace(stay.stopped);
     }
@@ -367,7 +367,7 @@ class Tracker final : public AttemptTracker {
   void announce(Attempt& attempt) {
     attempt.recovered = attempt.ended < leadingSince_;
     context_.options.onAttempt(attempt);
-    if (attempt.outcome == Ending::Succeeded && !attempt.firstFailure) return;
+    if (attempt.outcome == Attempt::Ending::Succeeded && !attempt.firstFailure) return;
     for (const ObjectRef& holder : attempt.holders) {
       if (exists(holder)) notes_.keep(holder, attempt);
     }
