@@ -302,6 +302,15 @@ TEST(Kinds, APodGroupStartsWholeAndTakesReplacements) {
   EXPECT_EQ(stage.condition("crew", "Finished"), "True/Succeeded");
 }
 
+TEST(Kinds, APodThatJoinsAnAdmittedGroupWithoutAGateGetsNoMoreThanItsGrant) {
+  Stage stage;
+  stage.apply(flavorAndClassesText() + clusterQueueText("team", 1) + gatedPod("a", 1));
+  ASSERT_EQ(ungatedPods(stage), "a");
+  stage.apply(R"({apiVersion: v1, kind: Pod, spec: {schedulerName: muster, containers: [{name: main}]},
+    metadata: {name: b, labels: {kueue.x-k8s.io/managed: 'true', kueue.x-k8s.io/pod-group-name: crew}}})");
+  EXPECT_EQ(stage.controller->explain("default", "b").message, "its Workload crew has no quota left for it");
+}
+
 TEST(Kinds, APrebuiltWorkloadIsAdoptedIfItMatches) {
   Stage stage;
   const auto user = [](const std::string& name, const std::string& prebuilt) {

@@ -35,6 +35,19 @@ bool PodCheck::hasAdmittedOwner(const TrackedPod& record) const {
   });
 }
 
+// These are the pods that form its job, or else those that name it.
+std::vector<TrackedPod*> PodCheck::podsOf(const TrackedWorkload& tracked) const {
+  if (tracked.members.empty() || tracked.firstMember().kind->role != Role::Pod) {
+    const auto& naming = context_.groups.podsNaming(tracked.namespaceName, tracked.name);
+    return {naming.begin(), naming.end()};
+  }
+  std::vector<TrackedPod*> pods;
+  for (const auto& [name, member] : tracked.members) {
+    if (TrackedPod* record = context_.pods.find(tracked.namespaceName, name)) pods.push_back(record);
+  }
+  return pods;
+}
+
 // The pods that have a node come first, and then the others in order of arrival.
 bool PodCheck::fitsInGrant(const TrackedPod& record, const TrackedWorkload& tracked) const {
   const model::Workload& workload = context_.engine.untimed().workload(tracked.id);
@@ -45,9 +58,10 @@ bool PodCheck::fitsInGrant(const TrackedPod& record, const TrackedWorkload& trac
     pods += count;
     accelerators += count * model::acceleratorsIn(workload.podSets[index].needs->requests);
   }
-  for (const TrackedPod* other : context_.groups.podsNaming(tracked.namespaceName, tracked.name)) {
+  for (const TrackedPod* other : podsOf(tracked)) {
     const Whereabouts whereabouts = other->currentWhereabouts();
-    const bool earlier = whereabouts == Whereabouts::Waiting && other->serial <= record.serial;
+    const bool earlier =
+        whereabouts == Whereabouts::Waiting && !other->pod.spec->gated && other->serial <= record.serial;
     if (!earlier && whereabouts != Whereabouts::Placed && whereabouts != Whereabouts::Leaving) continue;
     --pods;
     accelerators -= model::acceleratorsIn(other->pod.spec->needs->requests);
@@ -59,11 +73,15 @@ std::string PodCheck::obstacleTo(const TrackedPod& record, bool needsQueue) {
   const dialect::Pod& pod = record.pod;
   const TrackedWorkload* own =
       index_.hasPods() ? index_.findByJob({&kindFor(Role::Pod), pod.namespaceName, pod.name}) : nullptr;
-  if (paysOutsideGang(own)) return {};
-  // Someone has lifted its gate, as `muster uninstall` does.
-  if (own != nullptr && own->queued && custodianOf(context_, pod.namespaceName) == Custodian::Muster) {
-    return fmt::format("it waits for its Workload {} to be admitted", own->name);
+  const bool isOwnToAdmit =
+      own != nullptr && own->queued && custodianOf(context_, pod.namespaceName) == Custodian::Muster;
+  if (paysOutsideGang(own)) {
+    if ((!isOwnToAdmit && !needsQueue) || fitsInGrant(record, *own)) return {};
+    awaitingPods_.emplace(pod.namespaceName, pod.name);
+    return fmt::format("its Workload {} has no quota left for it", own->name);
   }
+  // Someone has lifted its gate, as `muster uninstall` does.
+  if (isOwnToAdmit) return fmt::format("it waits for its Workload {} to be admitted", own->name);
   const bool namesWorkload = !record.namedWorkload.empty();
   if (!needsQueue && !(namesWorkload && wouldBeQueued(record))) return {};
   if (hasAdmittedOwner(record)) return {};
@@ -92,15 +110,10 @@ std::string PodCheck::obstacleTo(const TrackedPod& record, bool needsQueue) {
 }
 
 void PodCheck::noteChange(const TrackedWorkload& tracked) {
-  for (const auto& [name, member] : tracked.members) {
-    TrackedPod* record =
-        member.ref().kind->role == Role::Pod ? context_.pods.find(tracked.namespaceName, name) : nullptr;
-    if (record != nullptr && record->pod.node.empty()) context_.agenda.touch(*record);
-  }
   if (paysOutsideGang(&tracked)) wake(awaitingWorkloads_, tracked.namespaceName);
-  // The pods that name it may have been let through, or be told something that no longer holds.
-  if (tracked.linked) return;
-  for (TrackedPod* record : context_.groups.podsNaming(tracked.namespaceName, tracked.name)) {
+  // These may have been let through, or been told something that no longer holds. The engine judges those of a gang.
+  if (tracked.linked && tracked.state == WorkloadState::Admitted) return;
+  for (TrackedPod* record : podsOf(tracked)) {
     if (record->pod.node.empty()) context_.agenda.touch(*record);
   }
 }

@@ -21,6 +21,7 @@ class PodCheck {
  private:
   bool wouldBeQueued(const TrackedPod& record) const;
   bool hasAdmittedOwner(const TrackedPod& record) const;
+  std::vector<TrackedPod*> podsOf(const TrackedWorkload& tracked) const;
   bool fitsInGrant(const TrackedPod& record, const TrackedWorkload& tracked) const;
   // An empty namespace stands for all.
   void wake(std::set<WorkloadKey>& pods, const Symbol& namespaceName);

@@ -11,7 +11,7 @@ namespace muster::dialect::kueue {
 
 Eligibility eligibilityOf(const QueuedJob& job, const JobCircumstances& circumstances, const Catalog& catalog) {
   const manifest::Value& object = job.objects()[0];
-  const JobKind* kind = findJobKind(object["apiVersion"].text(), object["kind"].text());
+  const JobKind* kind = findQueueableKind(object["apiVersion"].text(), object["kind"].text());
   const std::string framework = kind != nullptr ? frameworkOf(*kind) : "pod";
   if (!catalog.config().manages(framework) && !circumstances.besideKueue) {
     return {.whyNot = fmt::format("the Configuration's integrations.frameworks lacks {}", framework)};
@@ -23,7 +23,7 @@ Eligibility eligibilityOf(const QueuedJob& job, const JobCircumstances& circumst
     return {.whyNot = fmt::format("jobs in namespace {} are not queued", space.view())};
   const manifest::Value& owner = controllerOf(object);
   if (isExternalFramework(owner, catalog.config()) || circumstances.parentIsQueued) return {};
-  if (findJobKind(owner["apiVersion"].text(), owner["kind"].text()) != nullptr) {
+  if (findQueueableKind(owner["apiVersion"].text(), owner["kind"].text()) != nullptr) {
     return {.whyNot = fmt::format("put it on {} {}", owner["kind"].text(), owner["name"].text())};
   }
 
