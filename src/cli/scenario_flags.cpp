@@ -29,6 +29,7 @@ kube::Client& ScenarioFlags::client() {
 
 void ScenarioFlags::takeScenario(sim::Scenario loaded) {
   scenario = std::move(loaded);
+  scenario.provisionAfter = provisionAfter_;
   present_ = scenario.ofCluster && !scenario.changesCluster && until == kNever;
 }
 
@@ -70,7 +71,6 @@ void ScenarioFlags::loadOwnNamespace() {
 }
 
 sim::Simulation& ScenarioFlags::begin(sim::Scenario loaded, control::Pause pause) {
-  loaded.provisionAfter = provisionAfter_;
   simulation_.reset();
   simulation_ = std::make_unique<sim::Simulation>(std::move(loaded), options);
   if (options.settings.usageHalfLife > 0) serve::restoreUsage(stored_, simulation_->controller());
@@ -90,6 +90,7 @@ sim::Simulation& ScenarioFlags::observe(sim::Scenario seen) {
   if (serve::orderIn(stored_[control::kBrakesMap]).pause != control::Pause::None)
     seen.remarks.emplace_back("note: muster is paused");
   seen.claimsPendingPods = false;
+  seen.provisionAfter = kNever;
   seen.workloads.clear();
   sim::Simulation& simulation = begin(std::move(seen), control::Pause::All);
   simulation.cluster().forgetRunTimes();
@@ -101,7 +102,11 @@ sim::Simulation& ScenarioFlags::observe(sim::Scenario seen) {
 
 sim::Simulation& ScenarioFlags::runToQuestion() {
   if (client_ && until != kNever) refuse("--until needs -f; for a cluster's future, use simulate --from-cluster");
-  if (present_) scenario.claimsPendingPods = false;
+  if (present_) {
+    scenario.claimsPendingPods = false;
+    // Nobody knows when a real autoscaler will bring nodes.
+    scenario.provisionAfter = kNever;
+  }
   sim::Simulation& simulation = start();
   if (present_) simulation.cluster().forgetRunTimes();
   simulation.run(until != kNever ? until : simulation.lastArrival());

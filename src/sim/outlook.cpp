@@ -35,14 +35,17 @@ void investigateAdmission(Simulation& simulation, Answer& answer) {
   if (waitsForResume(answer)) return;
 
   const Time now = simulation.cluster().now();
+  bool reachesChecks = place->stage == Reserved;
   simulation.forgetFuture();
   simulation.run(kNever, [&] {
     place = controller.queueing(*queued.kind, queued.namespaceName, queued.name);
+    reachesChecks |= place && place->stage == Reserved;
     return !place || place->stage >= Admitted;
   });
   if (place && place->stage == Admitted) answer.expectedStart = simulation.cluster().now() - now;
   answer.forecast =
       "no declared time limit (activeDeadlineSeconds, max-exec-time-seconds) of running work would let it start";
+  if (reachesChecks) answer.forecast = "that is up to its admission checks";
 }
 
 void investigatePod(Simulation& simulation, Answer& answer) {

@@ -115,7 +115,7 @@ struct Scenario {
   std::vector<WorkloadPlan> workloads;
   // Pending pods that name another scheduler are given to the controller's.
   bool claimsPendingPods = false;
-  // How long a ProvisioningRequest waits for its nodes.
+  // How long a ProvisioningRequest waits for its nodes. With kNever, nothing stands in for the autoscaler.
   Duration provisionAfter = kMinute;
   // The header of the saved snapshot that it was read from, or null.
   manifest::Value snapshot;

@@ -57,6 +57,7 @@ Simulation::Simulation(Scenario scenario, control::Options options)
                        owner["uid"].text());
     }
     if (provisioner_ || plan.kind == nullptr || plan.kind->name != "AdmissionCheck") continue;
+    if (scenario_.provisionAfter == kNever) continue;
     provisioner_ = std::make_unique<Provisioner>(Provisioner::Options{.delay = scenario_.provisionAfter});
     cluster_.tell(*provisioner_);
   }
