@@ -27,12 +27,16 @@ void Scheduler::decide() {
   for (;;) {
     absorbChanges();
     if (settleHold() || restoreHold()) continue;
+    refreshTouchedQueues();
+    // A restart forgets the reservations. They come back before the work behind them can take their room.
+    if (!hasDecided_ && reservations_.reserveNext()) continue;
     if (Line* line = nextLine()) {
       serve(*line);
     } else if (!shortGangs_.releaseNext() && !retries_.run() && !reservations_.reserveNext()) {
       break;
     }
   }
+  hasDecided_ = true;
   reportNominations();
   cluster_.queues.endBatch();
 }
@@ -173,11 +177,14 @@ void Scheduler::restoreNomination(GangId id, int pods) {
   }
 }
 
-Line* Scheduler::nextLine() {
+void Scheduler::refreshTouchedQueues() {
   for (const QueueId leaf : waitList_.takeTouched()) {
     policies_.of(leaf).refresh(leaf);
     if (!waitList_.of(leaf).reservers.empty()) reservations_.check(leaf);
   }
+}
+
+Line* Scheduler::nextLine() {
   const NextLine shared = policies_.fairShare.next();
   const NextLine flavored = policies_.byFlavor.next();
   if (shared.line == nullptr || flavored.line == nullptr) return shared.line != nullptr ? shared.line : flavored.line;

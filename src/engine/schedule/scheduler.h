@@ -42,6 +42,7 @@ class Scheduler {
   bool settleHold();
   bool restoreHold();
   void restoreNomination(GangId id, int pods);
+  void refreshTouchedQueues();
   Line* nextLine();
   void serve(Line& line);
   void reportNominations();
@@ -56,6 +57,7 @@ class Scheduler {
   Retries retries_;
   Reservations reservations_;
 
+  bool hasDecided_ = false;
   std::map<GangId, LostHold> toRestore_;
   std::map<GangId, int> restoredInBatch_;
   // These gangs join a line again at the given times.
