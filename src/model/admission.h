@@ -136,6 +136,11 @@ struct Workload {
   // No workload is admitted while this is set on one with a grant.
   bool blocksOthers = false;
 
+  // These two bear only on its queue's figures. A blocked one would ask for a grant but for an obstacle, such as a
+  // stopped queue. Its wait counts from when it was last evicted or reactivated, if that is later than `queued`.
+  bool blocked = false;
+  Time backInLine = 0;
+
   bool operator==(const Workload&) const = default;
 };
 

@@ -114,11 +114,7 @@ Time inLineSince(const Store& store, const Value& workload) {
     if (const StoredObject* job = findOwner(store, metadata["namespace"].text(), reference))
       since = std::min(since, timeAt(job->value()["metadata"]["creationTimestamp"]));
   }
-  for (const std::string_view type : {dialect::kueue::kEvicted, dialect::kueue::kRequeued}) {
-    if (dialect::isTrue(workload, type))
-      since = std::max(since, timeAt(dialect::conditionOf(workload, type)["lastTransitionTime"]));
-  }
-  return since;
+  return std::max(since, dialect::kueue::backInLineAt(workload));
 }
 
 std::vector<const SimPod*> podsBeneath(Simulation& simulation, const control::Kind& kind, const Symbol& namespaceName,

@@ -1,5 +1,9 @@
 // The commands' answers about queued work, and about what only a cluster's snapshot can hold.
+#include <set>
+
+#include "base/files.h"
 #include "manifest/yaml.h"
+#include "serve/monitor/samples.h"
 #include "sim/observations.h"
 #include "sim/run.h"
 #include "sim/snapshot_file.h"
@@ -80,6 +84,31 @@ TEST(TrueAnswers, TheTimeThatAnEvictedJobRanIsNoWait) {
           .text();
   EXPECT_NEAR(askMuster({"explain", "job/low", "--until", "10h30m"}, input)["waitedSeconds"].number(), 1800, 2);
   EXPECT_NEAR(askMuster({"explain", "job/low", "--until", "12h"}, input)["waitedSeconds"].number(), 3600, 2);
+  EXPECT_NEAR(askMuster({"queues", "--until", "10h30m"}, input)["queues"].items().back()["longestWaitSeconds"].number(),
+              1800, 2);
+}
+
+TEST(TrueAnswers, AStoppedQueueHasABacklog) {
+  const std::string input = gpuNode("n1", 8) + flavorAndClassesText() +
+                            clusterQueueText("team", 4, "stopPolicy: Hold") +
+                            QueuedJobText{.name = "held", .pods = 3}.text();
+  const Value team = askMuster({"queues"}, input)["queues"].items().back();
+  EXPECT_EQ(team["pendingPods"].integer(), 3);
+  EXPECT_EQ(team["resources"]["cpu"]["pending"].number(), 3);
+}
+
+TEST(TrueAnswers, AReplayRestoresAReservationBeforeItStartsWhatIsBehindIt) {
+  const auto pod = [](const std::string& job, int gpus, const std::string& created, const std::string& spec) {
+    return fmt::format(
+        "---\n{{apiVersion: v1, kind: Pod, metadata: {{name: {}, creationTimestamp: '1970-01-01T{}Z'}}, spec: "
+        "{{restartPolicy: Never, containers: [{{name: c, resources: {{limits: {{nvidia.com/gpu: {}}}}}}}], {}}}}}\n",
+        job, created, gpus, spec);
+  };
+  const std::string snapshot =
+      savedCluster(gpuNode("n1", 8) + pod("running", 4, "00:00:01", "nodeName: n1, activeDeadlineSeconds: 10799") +
+                   pod("large", 8, "01:00:00", "") + pod("small", 1, "01:50:00", ""));
+  EXPECT_EQ(askMuster({"explain", "pod/large"}, snapshot)["expectedStartSeconds"].number(), 3600);
+  EXPECT_HAS(manifest::toJson(askMuster({"explain", "pod/small"}, snapshot)["holders"]), "default/large");
 }
 
 TEST(TrueAnswers, WhatStandsInLineForAnObjectGivesItsQueue) {
@@ -114,6 +143,54 @@ TEST(TrueAnswers, SimulateListsWaitingJobsOfAnyKind) {
   ASSERT_EQ(run.count("Pending", "torch-"), 4);
   EXPECT_HAS(run.field("message", "torch-")[0], "PyTorchJob default/torch awaits admission: insufficient quota");
   EXPECT_EQ(run.json["summary"]["pending"].integer(), 7);
+}
+
+TEST(TrueAnswers, UnlikeFlavorsAreNotAddedTogether) {
+  const auto flavor = [](const std::string& name) {
+    return kueueObjectText("ResourceFlavor", name, fmt::format("spec: {{nodeLabels: {{type: {}}}}}", name)) +
+           gpuNode(name, 0, "type: " + name);
+  };
+  const std::string input =
+      flavor("old") + flavor("new") + kueueObjectText("LocalQueue", "team", "spec: {clusterQueue: team}") +
+      kueueObjectText("ClusterQueue", "team",
+                      "spec: {namespaceSelector: {}, resourceGroups: [{coveredResources: [cpu], flavors: ["
+                      "{name: old, resources: [{name: cpu, nominalQuota: 8}]}, "
+                      "{name: new, resources: [{name: cpu, nominalQuota: 2}]}]}]}") +
+      QueuedJobText{.name = "first", .pods = 2, .podSpec = "nodeSelector: {type: new}"}.text() +
+      QueuedJobText{.name = "second", .podSpec = "nodeSelector: {type: new}"}.text() +
+      QueuedJobText{.name = "third"}.text();
+  const Value team = askMuster({"queues"}, input)["queues"].items().back();
+  const auto figures = [](const Value& cpu) {
+    return fmt::format("{} of {}, {} waiting", cpu["used"].number(), cpu["quota"].number(), cpu["pending"].number());
+  };
+  EXPECT_EQ(figures(team["flavors"]["old"]["cpu"]), "1 of 8, 0 waiting");
+  EXPECT_EQ(figures(team["flavors"]["new"]["cpu"]), "2 of 2, 1 waiting");
+  EXPECT_EQ(figures(team["resources"]["cpu"]), "3 of 10, 1 waiting");
+  EXPECT_HAS(runMuster({"queues", "-f", "-"}, input).output,
+             "cpu        new      2       2       2            2      1");
+
+  const ScratchFolder folder;
+  const std::string page = folder.path() + "/report.html";
+  ASSERT_EQ(runMuster({"simulate", "-f", "-", "--report", page}, input).exitCode, 0);
+  EXPECT_HAS(readFile(page), "team (old)");
+  EXPECT_HAS(readFile(page), "team (new)");
+
+  const Value second = askMuster({"explain", "job/second"}, input);
+  EXPECT_HAS(manifest::toJson(second["holders"]), "default/first");
+  EXPECT_FALSE(manifest::toJson(second["holders"]).contains("default/third"));
+  const std::string table = runMuster({"explain", "job/second", "-f", "-"}, input).output;
+  EXPECT_HAS(table, "Held by:");
+  EXPECT_HAS(table, "To start it:");
+}
+
+TEST(TrueAnswers, EachFlavorIsASeriesOfItsOwn) {
+  const model::QueueState queue{
+      .id = "kueue/team", .amounts = {{.resource = "cpu", .flavor = "old"}, {.resource = "cpu", .flavor = "new"}}};
+  for (const prometheus::MetricFamily& family : serve::sampleCluster({queue}, {}, {})) {
+    std::set<std::vector<prometheus::ClientMetric::Label>> series;
+    for (const prometheus::ClientMetric& metric : family.metric) series.insert(metric.label);
+    EXPECT_EQ(series.size(), family.name == "muster_queue_used" ? 2 : family.metric.size()) << family.name;
+  }
 }
 
 TEST(TrueAnswers, AJobBetweenTwoTriesHasNotEnded) {

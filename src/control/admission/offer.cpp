@@ -146,6 +146,8 @@ void WorkloadOffer::submit(const WorkloadMoves& moves) {
   if (holdsQuota) addGrant(moves);
   described_.waiting =
       moves.state == WorkloadState::Pending && in_.custodian == Custodian::Muster && in_.now >= tracked_.writes.retryAt;
+  described_.blocked = moves.state == WorkloadState::Blocked;
+  described_.backInLine = kueue::backInLineAt(workload_);
   if (!described_.placed) unlink();
   if (tracked_.id == model::kNone) {
     tracked_.id = engine->addWorkload(described_);

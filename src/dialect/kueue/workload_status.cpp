@@ -229,6 +229,14 @@ Time placeInLine(const Value& workload, const Config& config, Time created) {
   return toTheBack ? changedAt(workload, kEvicted) : created;
 }
 
+Time backInLineAt(const Value& workload) {
+  Time latest = 0;
+  for (const std::string_view type : {kEvicted, kRequeued}) {
+    if (isTrue(workload, type)) latest = std::max(latest, changedAt(workload, type));
+  }
+  return latest;
+}
+
 Duration executionTimeLeft(const Value& workload) {
   const Duration spent = decodeSeconds(workload["status"]["accumulatedPastExecutionTimeSeconds"], "the time spent", 0);
   const Duration limit =

@@ -70,6 +70,9 @@ void markRequeued(manifest::Value& workload, Time now);
 void backOffAfterTimeout(manifest::Value& workload, const WaitForPodsReady& policy, Time now);
 // After some evictions it goes to the back of the line. Otherwise its age gives its place.
 Time placeInLine(const manifest::Value& workload, const Config& config, Time created);
+// This is when it was last evicted or put back in line, or 0. Once it is admitted again, only the first such time
+// stays.
+Time backInLineAt(const manifest::Value& workload);
 // This is what remains of spec.maximumExecutionTimeSeconds when it is next admitted, or kNever.
 Duration executionTimeLeft(const manifest::Value& workload);
 

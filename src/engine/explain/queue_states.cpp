@@ -69,7 +69,7 @@ void countWorkload(const Mechanism& parts, GangId id, std::map<uint64_t, Usage>&
   for (const Draw& draw : known->second) drawOn(backlog.usage, draw.slot) += draw.amount;
   ++state.pendingGangs;
   for (const model::PodSet& podSet : workload.podSets) state.pendingPods += podSet.count - podSet.reclaimable;
-  state.longestWait = std::max(state.longestWait, parts.cluster.now - workload.queued);
+  state.longestWait = std::max(state.longestWait, parts.cluster.now - std::max(workload.queued, workload.backInLine));
 }
 
 void countPods(Cluster& cluster, const GangRecord& gang, model::QueueState& state, Backlog& backlog) {
@@ -108,9 +108,10 @@ std::vector<model::QueueState> queueStates(const Mechanism& mechanism) {
   for (GangId id{}; id < cluster.gangs.end(); ++id) {
     const GangRecord& gang = cluster.gangs[id];
     if (!gang.live || gang.queue == kNone || gang.candidateOf != kNone) continue;
+    const bool lacksGrant = gang.asksForGrant() || (gang.workload && gang.workload->spec.blocked);
     for (QueueId at = gang.queue; at != kRootQueue; at = tree[at].parent) {
       countPods(cluster, gang, states[at], backlogs[at]);
-      if (gang.asksForGrant() && tree.byFlavor(at)) countWorkload(mechanism, id, bySignature, states[at], backlogs[at]);
+      if (lacksGrant && tree.byFlavor(at)) countWorkload(mechanism, id, bySignature, states[at], backlogs[at]);
     }
   }
 
