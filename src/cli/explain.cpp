@@ -19,6 +19,10 @@ struct ExplainFlags {
 void quoteScheduler(sim::Answer& answer, sim::Simulation& simulation, kube::Client& client,
                     std::string_view forbidden) {
   answer.secondHand = true;
+  // Without the queues in sight, any PodGroup's would seem to be missing.
+  if (answer.state == sim::Answer::State::Waiting && answer.obstacle == sim::Answer::Obstacle::Advised &&
+      !answer.awaitsScheduler())
+    answer = {.object = answer.object, .secondHand = true};
   if (!answer.awaitsScheduler()) return;
   answer.forecast = fmt::format("a forecast and suggestions need the right to list {} in the whole cluster", forbidden);
   if (answer.awaitsAdmission()) return;

@@ -94,6 +94,13 @@ struct Queueing {
   model::Advice advice;
 };
 
+// A PodGroup whose pods are made only once its queue takes it, and whose queue does not.
+struct UnacceptedGroup {
+  Membership membership;
+  int pods = 0;
+  std::string reason;
+};
+
 // The controller turns objects and the time into writes. It does no I/O, and its work follows what changed.
 // Give it every change of an instant, in any order, then call step().
 class Controller {
@@ -156,6 +163,8 @@ class Controller {
   model::Advice advise(const Symbol& namespaceName, std::string_view pod);
   // Returns, in order of name, every node that could take this pending pod now, its gang aside.
   std::vector<Symbol> feasibleNodes(const Symbol& namespaceName, std::string_view pod);
+  std::optional<UnacceptedGroup> unacceptedGroup(const Kind& kind, const Symbol& namespaceName,
+                                                 std::string_view name) const;
   // Returns the names, in order, of the pods of a PodGroup or beneath a workload.
   std::vector<std::string> podsOf(const Kind& kind, const Symbol& namespaceName, std::string_view name) const;
   // These return null for an unknown name. The result is valid until the next change.

@@ -152,7 +152,7 @@ class Inquiry {
     if (answer_.end) return describeEnd(*answer_.end);
     if (answer_.awaitsAdmission()) return describeAdmissionWait(job);
     if (job != nullptr && isSuspended(*job)) return describeSuspension(*job);
-    if (describeRefusal(job)) return;
+    if (describeRefusal(job) || (job != nullptr && describeUnacceptedGroup(*job))) return;
     if (!answer_.waitingPod.empty()) {
       answer_.state = State::Waiting;
     } else if (answer_.waitingPods > 0) {
@@ -212,6 +212,19 @@ class Inquiry {
       refused_ = refused.object;
     }
     return refused_ != nullptr;
+  }
+
+  // Returns whether it is one.
+  bool describeUnacceptedGroup(const StoredObject& object) {
+    std::optional<control::UnacceptedGroup> group = unacceptedGroup(simulation_, object);
+    if (!group) return false;
+    answer_.state = State::Waiting;
+    answer_.membership = std::move(group->membership);
+    answer_.pods = answer_.waitingPods = group->pods;
+    answer_.advice.explanation = {.blocker = model::Blocker::Queue, .message = std::move(group->reason)};
+    answer_.forecast = "its pods are made only once its queue takes it";
+    refused_ = &object;
+    return true;
   }
 
   // A pod in a group of its own does not wait for its owner's other pods.
@@ -307,7 +320,7 @@ class Inquiry {
       return;
     } else if (answer_.awaitsAdmission()) {
       answer_.waited = answer_.now - inLine();
-    } else if (answer_.obstacle != Answer::Obstacle::PodCreation || !answer_.waitingPod.empty()) {
+    } else if (refused_ == nullptr || !answer_.waitingPod.empty()) {
       answer_.waited = waitUntil(speaker_->pod.created, answer_.now);
     } else {
       const manifest::Value& made = refused_->value()["metadata"]["creationTimestamp"];
@@ -323,6 +336,7 @@ class Inquiry {
   std::vector<const SimPod*> pods_;
   const SimPod* speaker_ = nullptr;
   const StoredObject* workload_ = nullptr;
+  // This object lacks pods, since the API server or its queue refuses them.
   const StoredObject* refused_ = nullptr;
 };
 

@@ -55,7 +55,10 @@ struct Answer {
   std::string forecast;
 
   bool awaitsAdmission() const { return queueing && queueing->stage < control::Queueing::Stage::Admitted; }
-  bool awaitsScheduler() const { return state == State::Waiting && obstacle == Obstacle::Advised; }
+  // Whether the engine has more to say of its wait.
+  bool awaitsScheduler() const {
+    return state == State::Waiting && obstacle == Obstacle::Advised && (awaitsAdmission() || !waitingPod.empty());
+  }
 };
 
 // Says what state the object is in. `ended` is what Options::onAttempt was told. Throws as locate() does.

@@ -142,6 +142,14 @@ std::optional<int64_t> missingPods(Simulation& simulation, const StoredObject& o
   return std::nullopt;
 }
 
+std::optional<control::UnacceptedGroup> unacceptedGroup(Simulation& simulation, const StoredObject& object) {
+  auto group = simulation.controller().unacceptedGroup(*object.kind, object.namespaceName, object.name);
+  if (!group) return std::nullopt;
+  // A group that was accepted once stays so.
+  const Value& phase = object.value()["status"]["phase"];
+  return phase.isNull() || phase == "Pending" ? group : std::nullopt;
+}
+
 std::vector<RefusedJob> refusedJobs(Simulation& simulation) {
   std::vector<RefusedJob> jobs;
   for (const Refusal& refusal : simulation.observations().refusals()) {

@@ -21,6 +21,9 @@ std::vector<const SimPod*> podsBeneath(Simulation& simulation, const control::Ki
 // Counts the pods that the object's controller should make now. Absent for a kind whose size muster cannot read.
 std::optional<int64_t> missingPods(Simulation& simulation, const StoredObject& object);
 
+// Absent for any other object than a PodGroup that has yet to be accepted by its queue.
+std::optional<control::UnacceptedGroup> unacceptedGroup(Simulation& simulation, const StoredObject& object);
+
 struct RefusedJob {
   const StoredObject* object = nullptr;
   int64_t missing = 0;

@@ -78,6 +78,14 @@ Withheld withheldPodsOfWorkload(Simulation& simulation, const StoredObject& work
   return job;
 }
 
+Withheld withheldPodsOfGroup(Simulation& simulation, const StoredObject& object) {
+  const std::optional<control::UnacceptedGroup> group = unacceptedGroup(simulation, object);
+  if (!group) return {};
+  Withheld job{object.namespaceName, object.name, {group->membership.queue, group->reason}};
+  namePods(job, group->pods);
+  return job;
+}
+
 Withheld refusedPodsOf(Simulation& simulation, const RefusedJob& refused) {
   const StoredObject& top = *withOwners(simulation.store(), *refused.object).back();
   Withheld job{top.namespaceName, top.name};
@@ -111,6 +119,7 @@ std::vector<Withheld> withheldJobs(Simulation& simulation) {
     Withheld job;
     if (hasStandIn(object)) job = withheldPodsOf(simulation, object);
     if (object.kind == &workloadKind()) job = withheldPodsOfWorkload(simulation, object);
+    if (object.kind->role == control::Role::PodGroup) job = withheldPodsOfGroup(simulation, object);
     if (!job.pods.empty()) jobs.push_back(std::move(job));
   }
   for (const RefusedJob& refused : refusedJobs(simulation)) jobs.push_back(refusedPodsOf(simulation, refused));

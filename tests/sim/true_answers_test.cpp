@@ -88,6 +88,24 @@ TEST(TrueAnswers, TheTimeThatAnEvictedJobRanIsNoWait) {
               1800, 2);
 }
 
+TEST(TrueAnswers, AVolcanoGroupWaitsForItsQueueBeforeItHasPods) {
+  const auto input = [](int cpus) {
+    return gpuNode("n1", 8) +
+           "---\n{apiVersion: scheduling.volcano.sh/v1beta1, kind: Queue, metadata: {name: v}, spec: {capability: "
+           "{cpu: 4}}}\n" +
+           fmt::format(
+               "---\n{{apiVersion: scheduling.volcano.sh/v1beta1, kind: PodGroup, metadata: {{name: g}}, spec: "
+               "{{minMember: 2, queue: v, minResources: {{cpu: {}}}}}}}\n",
+               cpus);
+  };
+  const Value answer = askMuster({"explain", "podgroup/g"}, input(5));
+  EXPECT_EQ(answer["state"].text(), "Waiting");
+  EXPECT_HAS(std::string(answer["message"].text()), "spec.minResources is more than its capability");
+  EXPECT_EQ(Simulated(input(5)).count("Pending", "g-"), 2);
+  EXPECT_EQ(askMuster({"explain", "podgroup/g"}, input(4))["state"].text(), "NoPods");
+  EXPECT_EQ(Simulated(input(4)).count("Pending"), 0);
+}
+
 TEST(TrueAnswers, AStoppedQueueHasABacklog) {
   const std::string input = gpuNode("n1", 8) + flavorAndClassesText() +
                             clusterQueueText("team", 4, "stopPolicy: Hold") +

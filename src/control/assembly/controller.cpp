@@ -262,6 +262,20 @@ std::vector<Symbol> Controller::feasibleNodes(const Symbol& namespaceName, std::
   return parts_->engine.untimed().feasibleNodes(record->id);
 }
 
+std::optional<UnacceptedGroup> Controller::unacceptedGroup(const Kind& kind, const Symbol& namespaceName,
+                                                           std::string_view name) const {
+  if (kind.role != Role::PodGroup || !kind.translator().podsWaitForPhase) return std::nullopt;
+  const Group* group = parts_->groups.find({kind.dialect, namespaceName, std::string(name)});
+  if (group == nullptr || !group->members.empty()) return std::nullopt;
+  const dialect::QueueDirectory& queues = parts_->queues.directory();
+  if (queues.admits(group->queue, group->spec->minResources)) return std::nullopt;
+  const std::string queue(queueNameOf(group->queue));
+  std::string reason = queues.obstacleOf(group->queue);
+  if (reason.empty())
+    reason = fmt::format("queue {} is closed, or spec.minResources is more than its capability", queue);
+  return UnacceptedGroup{{group->key.name, queue, group->queue}, std::max(1, group->minimumPods), std::move(reason)};
+}
+
 std::vector<std::string> Controller::podsOf(const Kind& kind, const Symbol& namespaceName,
                                             std::string_view name) const {
   std::vector<std::string> names;
