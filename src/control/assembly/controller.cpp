@@ -156,7 +156,8 @@ Brakes& Controller::brakes() { return parts_->brakes; }
 GangTimers& Controller::gangTimers() { return parts_->groups.timers(); }
 
 Step Controller::reconcile(Time now) {
-  parts_->commitChanges(now, /*leading=*/true);
+  // A job that is resumed now makes its pods before the engine gives their room to others.
+  parts_->evictions.advance(parts_->commitChanges(now, /*leading=*/true));
   return parts_->takeStep();
 }
 

@@ -73,14 +73,13 @@ void countWorkload(const Mechanism& parts, GangId id, std::map<uint64_t, Usage>&
 }
 
 void countPods(Cluster& cluster, const GangRecord& gang, model::QueueState& state, Backlog& backlog) {
-  // Stand-ins for a later stage wait for nothing yet.
-  const bool hasMinimum = gang.workload && gang.satisfied();
+  // An admitted workload's stand-ins wait for nothing until its pods come.
   int pending = 0;
   for (const PodId member : gang.pods) {
     const PodRecord& pod = cluster.pods[member];
     state.runningPods +=
         static_cast<int>(!pod.spec.standIn && (pod.spec.state == model::PodState::Bound || pod.spec.awaitsStop));
-    if (pod.spec.state != model::PodState::Pending || (pod.spec.standIn && hasMinimum)) continue;
+    if (pod.spec.state != model::PodState::Pending || (pod.spec.standIn && gang.workload)) continue;
     if (gang.workload && !gang.workload->spec.grant) continue;
     ++pending;
     state.longestWait = std::max(state.longestWait, cluster.now - pod.spec.created);

@@ -14,6 +14,11 @@ void FlavorPolicy::note(const Changes& changes) {
   strictHeads_.clear();
 }
 
+void FlavorPolicy::beginBatch() {
+  cycle_.clear();
+  postponed_.clear();
+}
+
 GangId FlavorPolicy::strictlyFirst(QueueId leaf) const {
   if (!cluster_.queues[leaf].spec.admission->strictOrder) return kNone;
   for (const GangId id : cluster_.nominatedWorkloads) {
@@ -66,6 +71,9 @@ bool FlavorPolicy::beginCycle(QueueId top) {
   cluster_.ledger.forEachLeaf(top, [&](QueueId leaf) {
     if (std::optional<Entrant> entrant = entrantOf(leaf)) cycle_.push_back(std::move(*entrant));
   });
+  const auto isPostponed = [&](const Entrant& entrant) { return postponed_.contains(entrant.gang); };
+  if (!std::ranges::all_of(cycle_, [&](const Entrant& it) { return it.blocks || isPostponed(it); }))
+    std::erase_if(cycle_, isPostponed);
   if (std::ranges::all_of(cycle_, &Entrant::blocks)) cycle_.clear();
   std::ranges::sort(cycle_, {}, [&](const Entrant& entrant) {
     const model::Workload& workload = cluster_.gangs[entrant.gang].workload->spec;
@@ -145,12 +153,25 @@ NextLine FlavorPolicy::next() {
   return {};
 }
 
+// A workload further back in another queue may be inside its guarantee. It would then take the room that the borrower
+// had evicted others for.
+bool FlavorPolicy::postpones(const Plan& plan) {
+  if (plan.victims.empty() || plan.insideGuarantee || !cluster_.settings.admission.onPlacement) return false;
+  const QueueId own = cluster_.gangs[plan.gang].queue;
+  bool othersWait = false;
+  cluster_.ledger.forEachLeaf(cluster_.ledger.topOf(own), [&](QueueId leaf) {
+    othersWait |= leaf != own && !parts_.waitList.of(leaf).awake.empty();
+  });
+  return othersWait && postponed_.insert(plan.gang).second;
+}
+
 Served FlavorPolicy::serve(Line& line) {
   if (!line.head().asksForGrant) return QueuePolicy::serve(line);
   const GangId id = line.head().gang;
   if (!cycle_.empty() && cycle_.front().gang == id) cycle_.pop_front();
   AdmissionSearch search(parts_, id, kept_, &line);
   const std::optional<Plan> plan = search.planAdmission();
+  if (plan && postpones(*plan)) return Served::Postponed;
   const Served served = plan ? parts_.starter.carryOut(*plan) : Served::NoRoom;
   if (served < Served::HeldByBrake) return served;
   parts_.waitList.watch(line, WaitList::Trigger::Queue, cluster_.ledger.topOf(line.queue));

@@ -14,7 +14,7 @@ class FlavorPolicy final : public QueuePolicy {
 
   void note(const Changes& changes) override;
   void refresh(QueueId leaf) override;
-  void beginBatch() override { cycle_.clear(); }
+  void beginBatch() override;
   NextLine next() override;
   Served serve(Line& line) override;
   std::optional<Plan> planReservation(GangId id) override;
@@ -42,6 +42,7 @@ class FlavorPolicy final : public QueuePolicy {
   size_t fairest(QueueId queue);
   KeptQuota keptBy(const Entrant& entrant) const;
   Line* lineOfFirstEntrant();
+  bool postpones(const Plan& plan);
 
   // These leaves have admitted workloads that wait for room, and these trees have workloads to try.
   std::set<QueueId> unplaced_;
@@ -49,6 +50,8 @@ class FlavorPolicy final : public QueuePolicy {
   std::deque<Entrant> cycle_;
   std::vector<KeptQuota> kept_;
   std::map<QueueId, GangId> strictHeads_;
+  // These borrowers evict only once no other queue of their tree has a workload to try.
+  std::set<GangId> postponed_;
 };
 
 }  // namespace muster::engine

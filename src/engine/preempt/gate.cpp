@@ -42,18 +42,18 @@ int64_t EvictionGate::chargeBrake(const model::Eviction& eviction) {
 
 void EvictionGate::evict(model::Eviction eviction, std::span<const PodId> pods) {
   GangRecord& gang = cluster_.gangs[eviction.gang];
+  const bool recallsGrant = eviction.ofWorkload && gang.workload->admittedInBatch == cluster_.batch;
   std::vector<PodId> unsent;
   std::vector<PodId> evicted;
   for (const PodId id : pods) {
     const PodRecord& pod = cluster_.pods[id];
-    if (pod.seat.presence != Presence::Running) continue;
+    if (pod.seat.presence != Presence::Running || (recallsGrant && cluster_.hasStarted(pod))) continue;
     (cluster_.hasStarted(pod) ? evicted : unsent).push_back(id);
     if (cluster_.hasStarted(pod)) cluster_.seat(id, {pod.seat.node, Presence::Leaving, pod.seat.devices});
   }
   cluster_.commit();
   cluster_.recall(unsent);
   std::erase_if(evicted, [&](PodId id) { return cluster_.pods[id].spec.standIn; });
-  const bool recallsGrant = eviction.ofWorkload && gang.workload->admittedInBatch == cluster_.batch;
   if (recallsGrant || !unsent.empty()) gang.recalledInBatch = cluster_.batch;
   if (recallsGrant) return workloads_.recall(eviction.gang);
 

@@ -125,7 +125,8 @@ Loss Victims::lossOfWorkload(GangId id, const PodRecord* pod, DimSet contended) 
   const bool unsent = workload.admittedInBatch == cluster_.batch;
   if (!cause || (unsent && !mayRecall(gang))) return kImpossible;
   const WholeGang whole = wholeGang(id);
-  if (!whole.evictable) return kImpossible;
+  // A pod that has outlived an earlier grant would outlive this one too.
+  if (!whole.evictable || (unsent && pod != nullptr && cluster_.hasStarted(*pod))) return kImpossible;
   lastCause_ = *cause;
   if (unsent || !workload.spec.grant) return {Loss::Severity::Surplus, std::numeric_limits<int>::min()};
   const auto [queueRank, priority] = rules_->rankOf(gang);

@@ -1,5 +1,7 @@
 #include "engine/schedule/scheduler.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
 namespace muster::engine {
@@ -199,6 +201,7 @@ void Scheduler::serve(Line& line) {
   waitList_.touch(line.queue);
   Served served = Served::AfterRecall;
   while (served == Served::AfterRecall) served = policies_.of(line.queue).serve(line);
+  if (served == Served::Postponed) return;
   if (served == Served::Done) {
     // The queue's reserver may have become a borrower.
     cluster_.changes.reservations |= !holds_.reservers().empty() && reservations_.reserverIn(line.queue) != kNone;

@@ -8,6 +8,8 @@ namespace muster::engine {
 enum class Served {
   // The gang has started, or room is held for it.
   Done,
+  // Its line stays awake, and gets another turn in this batch.
+  Postponed,
   // A start of this batch was taken back for it, so it must be served again at once.
   AfterRecall,
   HeldByBrake,

@@ -6,6 +6,9 @@
 namespace muster::engine {
 namespace {
 
+// Shares move while victims leave and come back, which must not cost the claimant its room.
+constexpr Duration kShieldAfterEvicting = 5 * kMinute;
+
 std::string describeEviction(const Cluster& cluster, const GangRecord& claimant, const Victim& victim) {
   const GangRecord& loser = cluster.gangs[victim.gang];
   const auto queueName = [&](const GangRecord& gang) -> const std::string& {
@@ -55,6 +58,8 @@ Served Starter::carryOut(const Plan& plan) {
   if (recallUnsent(plan)) return Served::AfterRecall;
 
   if (reclaims && (plan.insideGuarantee || gang.queue == kDefaultQueue)) gang.reclaimedAt = cluster_.now;
+  if (std::ranges::any_of(plan.victims, stopsWork))
+    gang.shieldedUntil = std::max(gang.shieldedUntil, cluster_.now + kShieldAfterEvicting);
   dropPassed(plan);
   evictFor(plan, forGuarantee);
   holds_.add(plan);

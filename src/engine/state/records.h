@@ -110,6 +110,8 @@ struct WorkloadRecord {
   std::vector<std::string> evictedBy;
   // Its pods count as terminating from then on.
   std::optional<Time> stoppedAt;
+  // A recall goes back to this.
+  std::optional<Time> stoppedBeforeAdmission;
   // This is 0 for a grant that was found in the cluster.
   uint64_t admittedInBatch = 0;
 
@@ -138,7 +140,7 @@ struct GangRecord {
   std::optional<Time> lastEvicted;
   // It joins no line until then.
   Time restsUntil = 0;
-  // It got its room by a reservation. Until then it yields only to a guarantee or to a higher priority.
+  // It got its room by a reservation or by evictions. Until then it yields only to a guarantee or to a higher priority.
   Time shieldedUntil = 0;
   // It evicted the work of another queue then, and the borrowers that were already waiting must not profit by that.
   std::optional<Time> reclaimedAt;

@@ -45,6 +45,7 @@ void Workloads::admit(GangId id, model::Grant grant, std::span<const StandIns::S
   record.spec.evicting = record.spec.started = false;
   record.spec.blocksOthers = cluster_.settings.admission.oneAtATime;
   record.admittedInBatch = cluster_.batch;
+  record.stoppedBeforeAdmission = record.stoppedAt;
   refresh(id);
   if (!spots.empty()) {
     standIns_.seatAt(id, spots);
@@ -55,7 +56,9 @@ void Workloads::admit(GangId id, model::Grant grant, std::span<const StandIns::S
 
 void Workloads::recall(GangId id) {
   std::erase_if(cluster_.decisions.admissions, [&](const model::Admission& it) { return it.workload == id; });
-  model::Workload waiting = cluster_.gangs[id].workload->spec;
+  WorkloadRecord& record = *cluster_.gangs[id].workload;
+  record.stoppedAt = record.stoppedBeforeAdmission;
+  model::Workload waiting = record.spec;
   waiting.grant.reset();
   update(id, std::move(waiting));
   standIns_.sync(id);
