@@ -19,7 +19,7 @@ class Engine {
   void removeNode(const Symbol& name);
   // The caller numbers the devices, from 0. Null removes one.
   void setDevice(model::DeviceId id, const model::Device* device);
-  // How many volumes the node's pods may have, by driver.
+  // The limits say how many volumes the node's pods may have, by driver.
   void setAttachLimits(const Symbol& node, model::Resources limits);
   void setNamespaceLabels(const Symbol& name, const model::Labels& labels);
 
@@ -29,23 +29,25 @@ class Engine {
   model::GangId addGang(model::Gang gang);
   // Update the members too, before the next decide(), if their subgroups' indices changed.
   void updateGang(model::GangId id, model::Gang gang);
-  // It must have no pods left.
+  // The gang must have no pods left.
   void removeGang(model::GangId id);
   const model::Gang& gang(model::GangId id) const;
 
   model::PodId addPod(model::Pod pod);
   void updatePod(model::PodId id, model::Pod pod);
   void removePod(model::PodId id);
-  // With the engine's own decisions applied.
+  // The result has the engine's own decisions applied.
   const model::Pod& pod(model::PodId id) const;
 
-  // For a pod that has just been lost, before it is removed. For a while, its gang is placed elsewhere if it can be.
+  // Call this for a pod that has just been lost, before it is removed. For a while, its gang is placed elsewhere if it
+  // can be.
   void avoidNodeOf(model::PodId id, Time now);
-  // Likewise. Its gang prefers the nodes that it has now, and their room is kept for it briefly as its pods go.
+  // Call this likewise. The gang prefers the nodes that it has now, and their room is kept for it briefly as its pods
+  // go.
   void keepNodesOf(model::PodId id, Time now);
   // The failure of this pod's gang did not begin on that node after all.
   void stopAvoiding(model::PodId id, const Symbol& node);
-  // Its pods will not be replaced.
+  // The gang's pods will not be replaced.
   void stopKeeping(model::GangId id);
 
   // Replaces them all. A queue's flavor that is not among them is never granted.
@@ -53,14 +55,15 @@ class Engine {
   // A workload is a gang, which its pods join.
   model::GangId addWorkload(model::Workload workload);
   void updateWorkload(model::GangId id, model::Workload workload);
-  // Its gang lasts until its pods have left it.
+  // The workload's gang lasts until its pods have left it.
   void removeWorkload(model::GangId id);
-  // With the engine's own decisions applied.
+  // The result has the engine's own decisions applied.
   const model::Workload& workload(model::GangId id) const;
   bool isWorkload(model::GangId id) const;
-  // The subgroup for a pod of that job and index, either of which may be -1. kNone if there is no such pod set.
+  // Returns the subgroup for a pod of that job and index, either of which may be -1, or kNone if there is no such pod
+  // set.
   int leafOf(model::GangId id, const Symbol& podSet, int job, int index) const;
-  // Those whose gang's subgroups have changed since the last call. Update their pods.
+  // Returns the workloads whose gangs have changed since the last call. Update their pods.
   std::vector<model::GangId> takeReshapedWorkloads();
 
   // The caller numbers the budgets, from 0. Each eviction lowers `allowed` until it is set again.
@@ -68,13 +71,13 @@ class Engine {
 
   // Each decision lowers the allowance by what it evicts, until it is set again.
   void setBrakes(const model::BrakeSettings& brakes);
-  // Whether it has a plan that waits for the allowance.
+  // Says whether the gang has a plan that waits for an allowance.
   bool heldByBrake(model::GangId id) const;
   // Like claimants count as one.
   int plansHeld() const;
-  // On all nodes. Costs a pass over them, if one has changed.
+  // Counts those of all nodes. This costs a pass over them, if one has changed.
   int64_t accelerators();
-  // Those that will be released for running below their minimum, and since when they do.
+  // Returns the gangs that will be released for running below their minimum, and since when they do.
   std::vector<std::pair<model::GangId, Time>> staleGangs() const;
   model::GangHistory history(model::GangId id) const;
   // This adds to what the engine knows. Restore `shortSince` only once the gang's pods are in.
@@ -83,19 +86,19 @@ class Engine {
   model::Decisions decide(Time now);
   // Digests the changes so far and decides nothing, for a standby.
   void catchUp(Time now);
-  // When decide() should next run if nothing changes; kNever once at rest.
+  // Returns when decide() should next run if nothing changes, or kNever once at rest.
   Time nextDecision() const;
 
   // Says why a workload has no grant, or why a gang's pending pods wait. Costs a pass over the nodes, shared by like
   // gangs until something changes.
   model::Explanation explain(model::GangId id);
-  // Far costlier: it tries changes, and undoes them.
+  // This is far costlier: it tries changes, and undoes them.
   model::Advice advise(model::GangId id);
   model::QuotaState quotaState(const Symbol& queue);
-  // Every node that could take this pending pod now, its gang aside. By name.
+  // Returns, by name, every node that could take this pending pod now, its gang aside.
   std::vector<Symbol> feasibleNodes(model::PodId id);
   model::GpuCounts gpuCounts();
-  // Parents before their children, siblings by name.
+  // Parents come before their children, and siblings by name.
   std::vector<model::QueueState> queues();
 
   model::UsageHistory usageHistory() const;

@@ -16,9 +16,9 @@ struct Slicing {
 struct PodSetTopology {
   Symbol required;
   Symbol preferred;
-  // Anywhere, but on a flavor with a topology.
+  // The pods may go anywhere, but only on a flavor with a topology.
   bool unconstrained = false;
-  // Widest first.
+  // The widest comes first.
   std::vector<Slicing> slices;
   // Pod sets with the same name share a flavor and a domain.
   Symbol group;
@@ -40,22 +40,22 @@ struct RankLabels {
 struct PodSet {
   Symbol name;
   int count = 1;
-  // Above 0, it may be granted as few as this.
+  // If this is above 0, the pod set may be granted as few pods as this.
   int minCount = 0;
-  // Pods that have finished for good: they take neither quota nor room.
+  // These pods have finished for good, so they take neither quota nor room.
   int reclaimable = 0;
-  // What one pod costs its queue. "pods" is implied where the queue covers it.
+  // One pod costs its queue this much. "pods" is implied where the queue covers it.
   Resources charge;
-  // Of the template, without anything that a flavor adds.
+  // These are the template's, without anything that a flavor adds.
   SharedNeeds needs;
   std::shared_ptr<const Labels> labels;
   PodSetTopology topology;
   RankLabels ranks;
-  // Above 0, its pods come from several jobs of this size.
+  // If this is above 0, the pods come from several jobs of this size.
   int jobSize = 0;
   // Each of those jobs gets a domain of this node label to itself.
   Symbol exclusiveLabel;
-  // Its pods start only once these pod sets have finished, so it may have their room. These are indices.
+  // The pods start only once the pod sets with these indices have finished, so they may have their room.
   std::vector<int> after;
 
   bool operator==(const PodSet&) const = default;
@@ -64,14 +64,14 @@ struct PodSet {
 struct FlavorCharge {
   Symbol resource;
   Symbol flavor;
-  // For all `count` pods, reclaimable ones included.
+  // This is for all `count` pods, reclaimable ones included.
   int64_t amount = 0;
 
   bool operator==(const FlavorCharge&) const = default;
 };
 
 struct DomainCount {
-  // One for each of PodSetGrant::levels.
+  // There is one for each of PodSetGrant::levels.
   std::vector<Symbol> values;
   int count = 0;
 
@@ -81,26 +81,26 @@ struct DomainCount {
 struct PodSetGrant {
   int count = 0;
   std::vector<FlavorCharge> charges;
-  // On a flavor with a topology: where room was found. Only a record; the engine does not read it back.
+  // On a flavor with a topology, these record where room was found.
   std::vector<Symbol> levels;
   std::vector<DomainCount> domains;
-  // What admission checks add to the pods.
+  // Admission checks add these to the pods.
   Labels nodeSelector;
   std::vector<Toleration> tolerations;
 
   bool operator==(const PodSetGrant&) const = default;
 };
 
-// Quota that a workload holds.
+// A grant is the quota that a workload holds.
 struct Grant {
-  // In the order of the workload's.
+  // These are in the order of the workload's pod sets.
   std::vector<PodSetGrant> podSets;
   Time since = 0;
 
   bool operator==(const Grant&) const = default;
 };
 
-// A job that is admitted whole, and then runs as one gang.
+// A workload is a job that is admitted whole, and then runs as one gang.
 struct Workload {
   Symbol namespaceName;
   std::string name;
@@ -108,10 +108,10 @@ struct Workload {
   std::string uid;
   // The order of arrival is the last tie-break in line.
   uint64_t arrival = 0;
-  // The id of a leaf queue with admission rules: the one that it waits in, or that granted it quota.
+  // This is the id of the leaf queue with admission rules that the workload waits in, or that granted it quota.
   Symbol queue;
   std::vector<PodSet> podSets;
-  // Its place in line: lower precedence, then higher priority, then the earlier time.
+  // A lower precedence goes first in line, then a higher priority, and then the earlier time.
   double precedence = 0;
   int priority = 0;
   Time queued = 0;
@@ -119,19 +119,19 @@ struct Workload {
   int podPriority = 0;
   bool podsMayPreempt = true;
   Duration timeLimit = kNever;
-  // It has no limit, and its pods always restart.
+  // The workload has no limit, and its pods always restart.
   bool neverEnds = false;
   // muster will bind its pods, and will know them as this workload's. If not, quota alone admits, and no room is held.
   bool placed = true;
-  // Another controller's: it holds its quota, and is never a victim.
+  // The workload is another controller's. It holds its quota, and is never a victim.
   bool shielded = false;
 
-  // It asks for a grant. Without this and without a grant, it is only known.
+  // The workload asks for a grant. Without this and without a grant, it is only known.
   bool waiting = true;
   std::optional<Grant> grant;
-  // Its checks have passed, so its pods may be bound.
+  // The workload's checks have passed, so its pods may be bound.
   bool started = false;
-  // It is being stopped. It holds its quota until the grant is taken away, and no room beyond its pods'.
+  // The workload is being stopped. It holds its quota until the grant is taken away, and no room beyond its pods'.
   bool evicting = false;
   // No workload is admitted while this is set on one with a grant.
   bool blocksOthers = false;

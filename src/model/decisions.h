@@ -135,7 +135,7 @@ enum class Blocker {
   EvictionBrake,
 };
 
-// Why a workload has no grant, in the terms that its status uses.
+// Says why a workload has no grant, in the terms that its status uses.
 enum class WaitReason {
   // It has a grant, asks for none, or gets one at the next decision.
   None,
@@ -156,7 +156,7 @@ enum class WaitReason {
 std::string_view nameOf(Blocker blocker);
 std::string_view nameOf(EvictionCause cause);
 
-// Why a gang waits. The message changes rarely, since it is written to pods.
+// Says why a gang waits. The message changes rarely, since it is written to pods.
 struct Explanation {
   Blocker blocker = Blocker::None;
   // An example is "gang needs 8 pods, 6 fit: 12 nodes lack nvidia.com/gpu, 2 are tainted".

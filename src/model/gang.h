@@ -9,11 +9,12 @@
 
 namespace muster::model {
 
-// Keeps a subgroup's pods close. A domain of level i is the nodes that agree on the labels of levels 0 to i.
+// A constraint keeps a subgroup's pods close. A domain of level i is the nodes that agree on the labels of levels 0 to
+// i.
 struct TopologyConstraint {
-  // Node labels, widest first.
+  // These are node labels, the widest first.
   std::vector<Symbol> levels;
-  // Indices into levels, or -1.
+  // Each is an index into the levels, or -1.
   int required = -1;
   int preferred = -1;
   // No other exclusive subgroup, of any gang, shares its domain of the required level.
@@ -25,10 +26,11 @@ struct TopologyConstraint {
 inline constexpr int kAllChildren = -1;
 inline constexpr int kAnyNumber = std::numeric_limits<int>::max();
 
-// Satisfied when it has minPods pods beneath it and minChildren satisfied children. Pods belong to leaves.
+// A subgroup is satisfied when it has minPods pods beneath it and minChildren satisfied children. Pods belong to
+// leaves.
 struct Subgroup {
   std::string name;
-  // An earlier index; -1 for the root.
+  // This is an earlier index, or -1 for the root.
   int parent = -1;
   int minPods = 0;
   int minChildren = kAllChildren;
@@ -39,7 +41,8 @@ struct Subgroup {
   bool operator==(const Subgroup&) const = default;
 };
 
-// Members of a leaf that are placed with the gang even while they have no pods. Their room is held until those come.
+// A template stands for members of a leaf that are placed with the gang even while they have no pods. Their room is
+// held until those come.
 struct Template {
   int subgroup = 0;
   int count = 0;
@@ -61,32 +64,33 @@ struct Template {
 };
 
 struct Gang {
-  // For messages and to break ties: "namespace/name".
+  // This is "namespace/name". It appears in messages, and breaks ties.
   std::string name;
   // The root comes first.
   std::vector<Subgroup> subgroups{{.minPods = 1}};
-  // The id of a leaf queue; empty for the default queue. A gang in any other queue waits, and is never evicted.
+  // This is the id of a leaf queue, or empty for the default queue. A gang in any other queue waits, and is never
+  // evicted.
   Symbol queue;
   int priority = 0;
   // This is set for a workload, whose own priority may differ from that of its pods.
   std::optional<int> podPriority;
-  // Its place in line.
+  // The older gang goes first in line.
   Time created = 0;
-  // If false it is no victim, and runs only within its queue's quota.
+  // A gang that is not preemptible is no victim, and runs only within its queue's quota.
   bool preemptible = true;
   bool mayPreempt = true;
-  // Its pods have a system-critical priority, so they may preempt any other work.
+  // The pods have a system-critical priority, so they may preempt any other work.
   bool critical = false;
-  // It evicts nobody until this long after its creation or its own last eviction.
+  // The gang evicts nobody until this long after its creation or its own last eviction.
   Duration preemptionDelay = 0;
-  // How long it may stay below its minimum, having run, before the rest is evicted.
+  // A gang that has run may stay below its minimum for this long before the rest is evicted.
   Duration releaseWhenShortFor = kNever;
-  // Its definition is missing or invalid: it neither starts nor loses a pod.
+  // The gang's definition is missing or invalid, so it neither starts nor loses a pod.
   bool frozen = false;
   std::vector<Template> templates;
-  // It has been admitted already: its templates count even while it has no pod, and its queue may be closed.
+  // The gang has been admitted, so its templates count even while it has no pod, and its queue may be closed.
   bool holdsWithoutPods = false;
-  // The engine's own: it only keeps room for another gang that is restarting.
+  // The engine sets this on a gang that only keeps room for another, which is restarting.
   bool keeper = false;
 
   bool operator==(const Gang&) const = default;

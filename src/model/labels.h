@@ -15,7 +15,7 @@ struct Label {
 
 using Labels = std::vector<Label>;
 
-// Null if the key is absent.
+// Returns null if the key is absent.
 const Symbol* findLabel(const Labels& labels, const Symbol& key);
 
 struct Requirement {
@@ -33,7 +33,7 @@ struct Requirement {
 using Selector = std::vector<Requirement>;
 
 bool matches(const Selector& selector, const Labels& labels);
-// What Kubernetes means by an absent label selector.
+// This is what Kubernetes means by an absent label selector.
 Selector selectNothing();
 
 }  // namespace muster::model

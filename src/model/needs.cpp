@@ -62,7 +62,7 @@ class KeyWriter {
 struct InternedNeeds;
 
 auto& needsTable() {
-  // Never destroyed: needs in static storage outlive thread-local objects.
+  // This is never destroyed, since needs in static storage outlive thread-local objects.
   thread_local auto* table = new boost::unordered_flat_map<std::string_view, std::weak_ptr<const Needs>, TextHash>;
   return *table;
 }

@@ -10,20 +10,20 @@
 namespace muster::model {
 
 struct Toleration {
-  // Empty, with anyValue, tolerates every key.
+  // With anyValue, an empty key tolerates every key.
   Symbol key;
   Symbol value;
   bool anyValue = false;
-  // Absent tolerates every effect.
+  // Without an effect it tolerates every effect.
   std::optional<TaintEffect> effect;
 
   bool operator==(const Toleration&) const = default;
 };
 
-// A node selector term. With no requirement at all it matches no node.
+// A term with no requirement at all matches no node.
 struct NodeTerm {
   Selector labels;
-  // matchFields: these are tested against the node's name.
+  // These come from matchFields, and are tested against the node's name.
   Selector name;
 };
 
@@ -32,14 +32,15 @@ struct PreferredNodeTerm {
   NodeTerm term;
 };
 
-// The nodes from which something that the pod uses, such as a volume, can be reached. Any one term must match.
+// A reach is the nodes from which something that the pod uses, such as a volume, can be reached. Any one term must
+// match.
 struct Reach {
-  // For messages: "spec.volumes[data]".
+  // Messages name this field, such as "spec.volumes[data]".
   Symbol of;
   std::vector<NodeTerm> terms;
 };
 
-// What a pod asks of a node, whatever runs there.
+// A filter is what a pod asks of a node, whatever runs there.
 struct NodeFilter {
   Labels selector;
   // Any one term must match.
@@ -49,7 +50,7 @@ struct NodeFilter {
   std::vector<Reach> reaches;
 };
 
-// Pods in a listed namespace, or in one that namespaceSelector matches. The reader fills in the pod's own namespace.
+// This matches pods in a listed namespace, or in one that namespaceSelector matches. The reader fills in the pod's own.
 struct PodMatcher {
   Selector labels;
   std::vector<Symbol> namespaces;
@@ -59,7 +60,7 @@ struct PodMatcher {
 struct PodTerm {
   PodMatcher pods;
   Symbol topologyKey;
-  // For preferred terms only; negative for anti-affinity.
+  // Only preferred terms have a weight, which is negative for anti-affinity.
   int weight = 0;
 };
 
@@ -74,13 +75,13 @@ struct Spread {
 };
 
 struct HostPort {
-  // Empty for every address.
+  // This is empty for every address.
   Symbol address;
   Symbol protocol;
   int port = 0;
 };
 
-// A slice of each of `devices` GPUs, in thousandths or in MiB. Whole GPUs are ordinary requests.
+// A share is a slice of each of `devices` GPUs, in thousandths or in MiB. Whole GPUs are ordinary requests.
 struct GpuShare {
   int devices = 0;
   int thousandths = 0;
@@ -89,23 +90,23 @@ struct GpuShare {
 
 inline constexpr int kAllDevices = -1;
 
-// One way to satisfy a request for devices.
+// An option is one way to satisfy a request for devices.
 struct DeviceOption {
-  // As in Device::kinds.
+  // This is one of Device::kinds.
   Symbol kind;
-  // kAllDevices: every one within the node's reach, and at least one.
+  // kAllDevices asks for every one within the node's reach, and at least one.
   int count = 1;
-  // Indices into the claim's sameAttributes.
+  // These are indices into the claim's sameAttributes.
   std::vector<int> matches;
   // If present, the option is open only on these nodes.
   std::optional<std::vector<NodeTerm>> nodes;
 };
 
-// Devices that are chosen together, and that no other claim may have.
+// A claim's devices are chosen together, and no other claim may have them.
 struct DeviceClaim {
-  // For messages: "spec.resourceClaims[gpu]".
+  // Messages name this field, such as "spec.resourceClaims[gpu]".
   Symbol of;
-  // Pods that give the same name share the devices, and must all reach them. Empty for the pod's own.
+  // Pods that give the same name share the devices, and must all reach them. The name is empty for the pod's own.
   Symbol sharedAs;
   // Each takes the first of its options that can be had.
   std::vector<std::vector<DeviceOption>> requests;
@@ -114,19 +115,19 @@ struct DeviceClaim {
 };
 
 struct Volume {
-  // Whose limit on a node's volumes it counts against; empty for none.
+  // The volume counts against this driver's limit on a node's volumes, or against none if this is empty.
   Symbol driver;
-  // Pods that give the same name use one volume, which a node attaches once. Empty for the pod's own.
+  // Pods that give the same name use one volume, which a node attaches once. The name is empty for the pod's own.
   Symbol sharedAs;
   // Only one of those pods may have it at a time.
   bool exclusive = false;
 };
 
-// All that decides where a pod fits.
+// Needs are all that decides where a pod fits.
 struct Needs {
-  // The pod's total. Its own slot in the node's pod count is implied.
+  // This is the pod's total. Its own slot in the node's pod count is implied.
   Resources requests;
-  // What its claims may take beyond `requests`. Its queue must allow for this, but a node need not have it.
+  // The pod's claims may take this beyond `requests`. Its queue must allow for it, but a node need not have it.
   Resources surcharge;
   GpuShare gpuShare;
   NodeFilter nodes;
@@ -141,26 +142,26 @@ struct Needs {
 
 bool usesAccelerators(const Needs& needs);
 
-// A thing that claims take whole: an accelerator, a network card, a volume that nobody owns yet.
+// A device is a thing that claims take whole: an accelerator, a network card, or a volume that nobody owns yet.
 struct Device {
-  // Its node. If that is empty, the nodes that reach it; absent for all.
+  // If the node is empty, the terms say which nodes reach the device. With neither, all do.
   Symbol node;
   std::optional<std::vector<NodeTerm>> reach;
   // If set, its node has one more of this resource. A pod may request as many as its own claims are sure to take,
   // which lets searches skip full nodes and charges its queue.
   Symbol countsAs;
-  // The sets of devices that it is in.
+  // The device is in these sets.
   std::vector<Symbol> kinds;
   Labels attributes;
   // Smaller ones go first.
   int64_t size = 0;
   // Something other than a placed pod has it.
   bool taken = false;
-  // Its set is still being listed, so nobody can be given all of it.
+  // The device's set is still being listed, so nobody can be given all of it.
   bool provisional = false;
 };
 
-// A device that a pod has, with the indices of what it satisfies.
+// A pick is a device that a pod has, with the indices of what it satisfies.
 struct DevicePick {
   DeviceId device{};
   int claim = 0;
@@ -174,7 +175,7 @@ struct DevicePick {
 using SharedNeeds = std::shared_ptr<const Needs>;
 SharedNeeds intern(Needs needs);
 
-// Equal exactly when the arguments are.
+// The results are equal exactly when the arguments are.
 std::string keyOf(const NodeFilter& filter);
 std::string keyOf(const PodMatcher& matcher);
 

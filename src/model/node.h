@@ -16,7 +16,7 @@ struct Taint {
   bool operator==(const Taint&) const = default;
 };
 
-// Why a node takes no pod, whatever that tolerates, except one that is tied to it as a DaemonSet's is.
+// This says why a node takes no pod, whatever that tolerates, except one that is tied to it as a DaemonSet's is.
 enum class Withheld : uint8_t { No, Failing, LostAccelerators, Drained };
 
 struct Node {
@@ -27,17 +27,17 @@ struct Node {
   // Each keeps off the pods that do not tolerate the matching node.kubernetes.io taint.
   bool cordoned = false;
   bool ready = true;
-  // Of one GPU; 0 if unknown.
+  // This is the memory of one GPU, or 0 if that is unknown.
   int64_t gpuMemoryMib = 0;
-  // False for a fake node in a real cluster: it and its pods then count towards no queue.
+  // This is false for a fake node in a real cluster. It and its pods then count towards no queue.
   bool countsTowardsShares = true;
-  // Not among the nodes that serve is confined to: it takes no pod and loses none.
+  // The node is not among those that serve is confined to, so it takes no pod and loses none.
   bool outside = false;
   Withheld withheld = Withheld::No;
-  // Its cordon is the drain's own, and lets in the work that ends by drainBy.
+  // The cordon is the drain's own, and lets in the work that ends by drainBy.
   bool backfills = false;
   Time withheldUntil = kNever;
-  // When the gangs on it are requeued.
+  // The gangs on the node are requeued at this time.
   Time drainBy = kNever;
 
   bool operator==(const Node&) const = default;

@@ -13,50 +13,50 @@ namespace muster::model {
 
 inline constexpr double kUnlimited = std::numeric_limits<double>::infinity();
 
-// In the units of Amount. GPUs may be fractional, and those of every maker count under kGpu.
+// The amounts are in the units of Amount. GPUs may be fractional, and those of every maker count under kGpu.
 struct Allowance {
   Symbol resource;
-  // The guarantee.
+  // This is the stated guarantee.
   double quota = 0;
   double limit = kUnlimited;
-  // For what is left after quotas.
+  // What is left after quotas is divided by weight.
   double weight = 1;
-  // Kept from the queue's siblings even while idle.
+  // This much is kept from the queue's siblings even while idle.
   double withheld = 0;
 
   bool operator==(const Allowance&) const = default;
 };
 
 struct Queue {
-  // Unique across dialects, and not empty.
+  // The id is unique across dialects, and not empty.
   Symbol id;
-  // As its users know it.
+  // The queue's users know it by this name.
   std::string name;
-  // Empty at the top.
+  // This is empty at the top.
   Symbol parent;
-  // Queues reclaim only within their family, and from the default queue.
+  // Within a family its own rules apply. Between families, a queue takes back only its stated guarantee.
   Symbol family;
   std::vector<Allowance> allowances;
-  // Weight for the resources not listed. If absent, the queue's use of them is not governed at all.
+  // This is the weight for the resources not listed. If it is absent, the queue's use of them is not governed at all.
   std::optional<double> otherWeight;
-  // Higher gets surplus first, is served first and is reclaimed from last.
+  // A higher priority gets surplus first, is served first and is reclaimed from last.
   int priority = 0;
   Time created = 0;
   // A closed queue starts no new gang.
   bool open = true;
   bool reclaimable = true;
-  // Its whole fair share is safe from reclaim, not just its quota.
+  // The queue's whole fair share is safe from reclaim, and not just its quota.
   bool shareIsGuaranteed = false;
-  // How long a gang runs before it can be evicted whole. Absent: as the parent says.
+  // A gang runs this long before it can be evicted whole. Where one is absent, the parent's holds.
   std::optional<Duration> preemptMinRuntime;
   std::optional<Duration> reclaimMinRuntime;
-  // It admits whole workloads, by flavor. Such a queue has no allowances, and its parent and children are like it.
+  // The queue admits whole workloads, by flavor. It then has no allowances, and its parent and children are like it.
   std::optional<AdmissionRules> admission;
 
   bool operator==(const Queue&) const = default;
 };
 
-// One resource of one queue, descendants included.
+// These are the amounts of one resource in one queue, descendants included.
 struct QueueAmounts {
   Symbol resource;
   double quota = 0;
@@ -71,7 +71,7 @@ struct QueueAmounts {
 };
 
 struct QueueState {
-  // Empty for the default queue.
+  // This is empty for the default queue.
   Symbol id;
   std::string name;
   Symbol parent;
@@ -84,17 +84,17 @@ struct QueueState {
   Duration longestWait = 0;
 };
 
-// Decayed past use, as a fraction of the cluster's capacity over the same time.
+// Past use decays, and is a fraction of the cluster's capacity over the same time.
 struct PastUse {
   Symbol queue;
   Symbol resource;
   double fraction = 0;
 };
 
-// What fairness over time remembers, in a form that can be stored across a restart.
+// This is what fairness over time remembers, in a form that can be stored across a restart.
 struct UsageHistory {
   Time asOf = 0;
-  // The decayed length of the record.
+  // This is the decayed length of the record.
   double seconds = 0;
   std::vector<PastUse> uses;
 };

@@ -4,26 +4,26 @@
 
 #include "model/needs.h"
 
-// How a queue admits whole workloads, before their pods exist.
+// These types say how a queue admits whole workloads, before their pods exist.
 namespace muster::model {
 
-// A kind of hardware that has quotas of its own.
+// A flavor is a kind of hardware that has quotas of its own.
 struct Flavor {
   Symbol name;
   // These three are added to, or tested against, the pods that get it.
   Labels nodeLabels;
   std::vector<Taint> taints;
   std::vector<Toleration> tolerations;
-  // Its topology's node labels, widest first.
+  // These are the node labels of its topology, the widest first.
   std::vector<Symbol> levels;
-  // Its nodes come when pods wait for them, so quota alone admits.
+  // The flavor's nodes come when pods wait for them, so quota alone admits.
   bool autoscaled = false;
 };
 
 struct FlavorQuota {
   Symbol flavor;
   Symbol resource;
-  // In the units of Amount.
+  // The amounts are in the units of Amount.
   int64_t nominal = 0;
   std::optional<int64_t> borrowingLimit;
   std::optional<int64_t> lendingLimit;
@@ -53,7 +53,7 @@ struct AdmissionRules {
 
   bool tryNextBeforeBorrowing = false;
   bool tryNextBeforePreempting = true;
-  // Between two flavors, it would rather preempt than borrow.
+  // Between two flavors, a workload would rather preempt than borrow.
   bool preferPreempting = false;
 
   PreemptionPolicy withinQueue = PreemptionPolicy::None;
@@ -65,7 +65,7 @@ struct AdmissionRules {
   bool operator==(const AdmissionRules&) const = default;
 };
 
-// When a workload may preempt across queues under fair sharing: its side's new share is at most the victim's side's
+// Under fair sharing a workload may preempt across queues if its side's new share is at most the victim's side's
 // share after the loss, or below that side's share before it.
 enum class FairRule { AtMostFinalShare, BelowInitialShare };
 
@@ -86,9 +86,9 @@ struct FlavorUse {
 };
 
 struct QuotaState {
-  // One for each of the queue's quotas, in their order.
+  // There is one for each of the queue's quotas, in their order.
   std::vector<FlavorUse> uses;
-  // In thousandths, rounded up. The largest int64 for a borrower of weight 0.
+  // This is in thousandths, rounded up. It is the largest int64 for a borrower of weight 0.
   int64_t weightedShare = 0;
 };
 

@@ -45,6 +45,8 @@ class WorkloadReconciler final : public QueuedJobs {
   void forget(const ObjectRef& ref) override;
   void observePod(const dialect::Pod& pod) override {
     if (pod.finished()) podCheck_.notePodEnded(pod.namespaceName, pod.name);
+    if (const std::string_view named = dialect::workloadNamedBy(pod); !named.empty())
+      newlyNamed_.emplace(pod.namespaceName, named);
   }
   void forgetPod(const Symbol& namespaceName, std::string_view name) override;
   void peersChanged() override {
@@ -93,6 +95,7 @@ class WorkloadReconciler final : public QueuedJobs {
   Pause pause_ = Pause::None;
   bool queuesSeen_ = false;
   bool volumesUsed_ = false;
+  std::set<WorkloadKey> newlyNamed_;
   uint64_t volumesVersion_ = 0;
 };
 
@@ -138,6 +141,12 @@ void WorkloadReconciler::prepare(Time now) {
   firstStep_ = std::min(firstStep_, now);
   index_.markListed();
   commitCatalog();
+  for (const WorkloadKey& key : std::exchange(newlyNamed_, {})) {
+    TrackedWorkload* tracked = index_.find(key);
+    if (tracked == nullptr || tracked->namedByPod || !tracked->members.empty()) continue;
+    tracked->namedByPod = true;
+    index_.touch(*tracked);
+  }
   if (pause_ != context_.brakes.pause() && catalog_.config().waitForPodsReady) index_.touchAll();
   pause_ = context_.brakes.pause();
   if (volumesChanged()) {

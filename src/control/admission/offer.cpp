@@ -27,6 +27,7 @@ bool WorkloadOffer::willBindPods(const kueue::DecodedPodSets& decoded) const {
   if (!std::ranges::all_of(decoded.specs, ours)) return false;
   if (job_ != nullptr) return job_->traceable();
   if (tracked_.notes.jobGone) return tracked_.linked;
+  if (tracked_.namedByPod || !context_.groups.podsNaming(tracked_.namespaceName, tracked_.name).empty()) return true;
   // Another controller's pods are sure to name their Workload only where Kueue's own placement would need that.
   return std::ranges::any_of(decoded.podSets, [](const model::PodSet& podSet) { return podSet.topology.stated(); });
 }

@@ -41,6 +41,8 @@ struct TrackedWorkload : WorkloadFacts {
   // The engine knows it by this id. If it is linked, its pods join that gang.
   model::GangId id = model::kNone;
   bool linked = false;
+  // It has no job that muster knows, and a pod has carried its name.
+  bool namedByPod = false;
   bool usesVolumes = false;
   double precedence = 0;
 

@@ -11,7 +11,7 @@
 namespace muster::engine {
 namespace {
 
-// The part of a pod that the room cannot give it, summed over its resources.
+// Returns the part of a pod that the room cannot give it, summed over its resources.
 double missingPart(const Room& room, const Request& request) {
   double missing = request.sharesGpus() && room.lacks(request, kGpuDim) ? 1 : 0;
   request.forEach([&](Dim dim, int64_t amount) {
@@ -390,7 +390,7 @@ std::vector<std::string> Adviser::relaxNeeds() {
             [&](model::Needs& needs) { needs.nodes.tolerations.push_back({.key = key, .anyValue = true}); });
   }
 
-  // A pod that is larger than every node.
+  // A pod may be larger than every node.
   shape.request.forEach([&](Dim dim, int64_t amount) {
     int64_t largest = 0;
     int64_t mostFree = 0;

@@ -10,7 +10,7 @@ namespace {
 
 using model::Blocker;
 
-// Why a node refuses a pod, said of one node and of several.
+// A reason says why a node refuses a pod, of one node and of several.
 struct Reason {
   std::string_view one;
   std::string_view many;
@@ -58,14 +58,14 @@ Reason ruleReason(Refusal refusal) {
   }
 }
 
-// The first claim that fails beside those before it.
+// Names the first claim that fails beside those before it.
 Reason claimReason(Devices& devices, std::span<const model::DeviceClaim> claims, NodeId node) {
   size_t count = 1;
   while (count < claims.size() && devices.fit(claims.first(count), node)) ++count;
   return {"can't provide", "can't provide", claims[count - 1].of.view()};
 }
 
-// Devices first: they are what users size their jobs by.
+// Devices come first, since they are what users size their jobs by.
 Dim firstLacking(const Room& room, const Request& request) {
   if (room.lacks(request, kGpuDim)) return kGpuDim;
   for (const Request::Other& other : request.others) {
@@ -266,7 +266,7 @@ std::string Explainer::describeTopology(const GangRecord& gang) const {
   return labels.empty() ? "in no arrangement that its rules allow" : text + ", as its topology constraint requires";
 }
 
-// Empty unless the gang would take its queue past its share while other queues use the resource.
+// The result is empty unless the gang would take its queue past its share while other queues use the resource.
 std::string Explainer::describeOverShare(const GangRecord& gang, const Charge& charge, Dim lacking) {
   const Dim dim = cluster_.queues.chargedAs(lacking);
   if (gang.queue == kDefaultQueue || charge[dim] > cluster_.queues.capacity(dim)) return {};

@@ -7,7 +7,7 @@ namespace muster::engine {
 // Advice names no more gangs than this.
 inline constexpr size_t kMostNamed = 5;
 
-// "24 nvidia.com/gpu", from the units of a Charge.
+// Returns a text like "24 nvidia.com/gpu", from the units of a Charge.
 std::string describeCharge(const Cluster& cluster, Dim dim, double charge);
 
 // Says why a gang waits, by trying it again and looking at where that stops.
@@ -23,7 +23,7 @@ class Explainer {
  private:
   struct Obstacles {
     std::string text;
-    // Nodes that only lack room, and the resource that most of them lack.
+    // These count the nodes that only lack room and those that are too small. Most lack the scarcest resource.
     int full = 0;
     int tooSmall = 0;
     Dim scarcest = kCpuDim;

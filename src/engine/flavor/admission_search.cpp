@@ -157,8 +157,7 @@ std::optional<Plan> AdmissionSearch::tryToReserve(const Assignment& assignment) 
   return plan;
 }
 
-std::optional<Plan> AdmissionSearch::search(FlavorChooser& chooser, QuotaFit least, Attempt attempt,
-                                            const Assignment& tried) {
+std::optional<Plan> AdmissionSearch::search(FlavorChooser& chooser, QuotaFit least, Way way, const Assignment& tried) {
   // A pod set that needs others beside it cannot be judged without them.
   const bool needsOthers = std::ranges::any_of(workload_.podSets, [](const model::PodSet& it) {
     return !it.needs->affinity.empty() || !it.needs->spread.empty();
@@ -166,10 +165,10 @@ std::optional<Plan> AdmissionSearch::search(FlavorChooser& chooser, QuotaFit lea
   std::optional<Plan> found;
   chooser.search(least, [&](const Assignment& assignment, bool complete) {
     if (!complete)
-      return needsOthers || (this->*attempt)(assignment).has_value() ||
-             (attempt == &AdmissionSearch::tryToEvict && tryToStart(assignment));
+      return needsOthers || (this->*way)(assignment).has_value() ||
+             (way == &AdmissionSearch::tryToEvict && tryToStart(assignment));
     if (tried.fit < least || assignment.flavors != tried.flavors || tried.flavors.empty())
-      found = (this->*attempt)(assignment);
+      found = (this->*way)(assignment);
     return found.has_value();
   });
   ranOut_ |= chooser.ranOut();

@@ -28,17 +28,17 @@ class AdmissionSearch {
   std::optional<Plan> tryToStart(const Assignment& assignment);
   // This returns kNone unless quota that is kept for another workload stands in the plan's way.
   GangId keeperAgainst(const Proposal& proposal, const Plan& plan);
-  // Whether some size of the workload could have its quota if nothing else ran.
+  // Says whether some size of the workload could have its quota if nothing else ran.
   bool isHopeful() const { return hopeful_; }
   bool ranOut() const { return ranOut_; }
   // This is the first workload whose kept quota stood in the way, or kNone.
   GangId keeper() const { return keeper_; }
 
  private:
-  using Attempt = std::optional<Plan> (AdmissionSearch::*)(const Assignment&);
+  using Way = std::optional<Plan> (AdmissionSearch::*)(const Assignment&);
 
   std::optional<Plan> planAt(std::vector<int> counts);
-  std::optional<Plan> search(FlavorChooser& chooser, QuotaFit least, Attempt attempt, const Assignment& tried);
+  std::optional<Plan> search(FlavorChooser& chooser, QuotaFit least, Way way, const Assignment& tried);
   std::optional<Plan> tryToEvict(const Assignment& assignment);
   std::optional<Plan> tryToReserve(const Assignment& assignment);
   std::vector<model::Grant> stagesOf(const model::Grant& grant) const;

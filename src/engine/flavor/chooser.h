@@ -19,12 +19,12 @@ class FlavorChooser {
 
   // This is Kueue's choice: the pod sets go in order, and each sees the demand of those before it.
   Assignment first();
-  // Whether one choice can spoil another.
+  // Says whether one choice can spoil another.
   bool hasSeveralChoices() const { return choices_.size() > 1; }
   // Goes through the assignments that fit at least as well as `least`, the preferred first, until a complete one passes
   // the test. With QuotaFit::Never, only the size of the queue's tree bounds them.
   bool search(QuotaFit least, const Test& test);
-  // Whether the last search stopped at its budget of steps.
+  // Says whether the last search stopped at its budget of steps.
   bool ranOut() const { return stepsLeft_ < 0; }
   // The first flavors that suit the workload, whatever their quota. The result has no usage if there are none.
   Assignment firstSuitable();

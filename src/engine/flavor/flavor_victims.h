@@ -30,7 +30,7 @@ class FlavorVictims final : public VictimRules {
   bool permits(model::PreemptionPolicy policy, const GangRecord& victim) const;
   // The lowest queue above both the leaf and the claimant's, or kNone if they are in different trees.
   QueueId sharedWith(QueueId leaf) const;
-  // Whether the claimant's side of that queue stays within its own total.
+  // Says whether the claimant's side of that queue stays within its own total.
   bool isOwed(QueueId shared) const { return std::ranges::count(owedAt_, shared) > 0; }
   bool borrowsUpTo(QueueId leaf, QueueId shared, std::span<const Slot> slots) const;
   std::vector<Slot> slotsAtStake(const PodRecord* pod, DimSet contended) const;
@@ -66,7 +66,7 @@ class FlavorVictims final : public VictimRules {
   bool secondRound_ = false;
 };
 
-// Whether the queue's workloads may evict other workloads at all.
+// Says whether the queue's workloads may evict other workloads at all.
 inline bool preempts(const model::AdmissionRules& rules) {
   return rules.withinQueue != model::PreemptionPolicy::None || rules.reclaim != model::PreemptionPolicy::None;
 }

@@ -1,4 +1,4 @@
-// The part of FlavorVictims that goes by the shares that queues have borrowed.
+// This part of FlavorVictims goes by the shares that queues have borrowed.
 #include <algorithm>
 
 #include "engine/flavor/flavor_victims.h"

@@ -38,7 +38,7 @@ void Departures::liftFor(const GangRecord& gang, const Demand& demand) {
   }
 }
 
-// Whether a pod can be in the demand's way from another node: through a rule, or through a queue's limit.
+// Says whether a pod can be in the demand's way from another node: through a rule, or through a queue's limit.
 bool Departures::reachesAcrossNodes(const GangRecord& gang, const Demand& demand) {
   Charge most;
   for (const MemberSet& group : demand.groups) {

@@ -9,7 +9,7 @@ namespace {
 
 // Above this many nodes a survey is too dear for each claimant to have its own.
 constexpr int kOwnSurveyLimit = 1024;
-constexpr size_t kMostOffers = 1 << 21;
+constexpr size_t kMostSurveyedNodes = 1 << 21;
 
 bool isPossible(const Loss& loss) { return loss.kind != Loss::Severity::Impossible; }
 
@@ -19,12 +19,12 @@ void Evictor::actFor(Victims& victims) {
   victims_ = &victims;
   if (surveyedFor_ != victims.fingerprint()) {
     surveyedFor_ = victims.fingerprint();
-    if (offersOfEpoch_ != cluster_.surveyEpoch || cluster_.nodes.end() <= kOwnSurveyLimit ||
-        offerCount_ > kMostOffers) {
-      offers_.clear();
-      offerCount_ = 0;
+    if (surveysOfEpoch_ != cluster_.surveyEpoch || cluster_.nodes.end() <= kOwnSurveyLimit ||
+        surveyedNodes_ > kMostSurveyedNodes) {
+      surveys_.clear();
+      surveyedNodes_ = 0;
     }
-    offersOfEpoch_ = cluster_.surveyEpoch;
+    surveysOfEpoch_ = cluster_.surveyEpoch;
     prospects_.prepare(victims.claimant(), victims.scope());
   }
   restart();
@@ -47,7 +47,7 @@ bool Evictor::cheaper(const PricedPod& left, const PricedPod& right) const {
   return one.name != other.name ? ranksBefore(other.name, one.name) : one.namespaceName < other.namespaceName;
 }
 
-// What the node lacks of the request. If that is nothing that queues share, all of the request.
+// Returns what the node lacks of the request. If that is nothing that queues share, it returns all of the request.
 DimSet Evictor::contended(const Room& room, const Request& request) const {
   DimSet lacking = 0;
   DimSet all = 0;
@@ -81,7 +81,7 @@ void Evictor::listCandidates(NodeId node, DimSet contended) {
   }
 }
 
-// What one more pod on the node would cost, going by its room alone.
+// Returns what one more pod on the node would cost, going by its room alone.
 Loss Evictor::survey(NodeId node, const Request& request) {
   Loss total;
   if (!cluster_.nodes[node].whole.fits(request)) return {Loss::Severity::Impossible};
@@ -137,13 +137,13 @@ Loss Evictor::open(NodeId node, const Probe& probe, bool largestFirst) {
   return total;
 }
 
-Evictor::Survey& Evictor::offersFor(Pool& pool, const Probe& probe) {
+Evictor::Survey& Evictor::surveyFor(Pool& pool, const Probe& probe) {
   const bool shared = cluster_.nodes.end() > kOwnSurveyLimit;
   const Request request = shared ? probe.request().coarsened() : probe.request();
   const Cheaper cheaper{&cluster_.nodes};
   const auto [entry, added] =
-      offers_.try_emplace({shared ? victims_->roughFingerprint() : 0, pool.serial(), request.fingerprint},
-                          std::set<PricedNode, Cheaper>(cheaper));
+      surveys_.try_emplace({shared ? victims_->roughFingerprint() : 0, pool.serial(), request.fingerprint},
+                           std::set<PricedNode, Cheaper>(cheaper));
   Survey& offers = entry->second;
   if (added && pool.couldEverHold(request)) {
     std::vector<PricedNode> all;
@@ -152,7 +152,7 @@ Evictor::Survey& Evictor::offersFor(Pool& pool, const Probe& probe) {
     }
     std::ranges::sort(all, cheaper);
     offers.surveyed.insert(all.begin(), all.end());
-    offerCount_ += all.size();
+    surveyedNodes_ += all.size();
   }
   if (offers.attempt != attempt_) {
     if (offers.version != cluster_.version && !added) surveyAgain(offers, request);
@@ -164,7 +164,7 @@ Evictor::Survey& Evictor::offersFor(Pool& pool, const Probe& probe) {
   return offers;
 }
 
-// Earlier claimants have used up the first offers, which each later one would otherwise have to go through.
+// Earlier claimants have used up the first nodes, which each later one would otherwise have to go through.
 void Evictor::surveyAgain(Survey& offers, const Request& request) {
   const std::vector<PricedNode> used(offers.surveyed.begin(), offers.next);
   offers.surveyed.erase(offers.surveyed.begin(), offers.next);
@@ -172,7 +172,7 @@ void Evictor::surveyAgain(Survey& offers, const Request& request) {
 }
 
 NodeId Evictor::makeRoom(Pool& pool, const Probe& probe) {
-  Survey& offers = offersFor(pool, probe);
+  Survey& offers = surveyFor(pool, probe);
   const Cheaper cheaper{&cluster_.nodes};
   const auto dearer = [&](const PricedNode& left, const PricedNode& right) { return cheaper(right, left); };
   const auto peek = [&]() -> const PricedNode* {
@@ -209,7 +209,7 @@ Loss Evictor::estimate(Pool& pool, const Probe& probe, int pods) {
   Loss total;
   if (missing <= 0) return total;
   int64_t counted = 0;
-  for (const PricedNode& offer : offersFor(pool, probe).surveyed) {
+  for (const PricedNode& offer : surveyFor(pool, probe).surveyed) {
     if (counted == missing || !isPossible(offer.loss)) break;
     if (offer.loss.kind == Loss::Severity::Nothing) continue;
     total += offer.loss;
@@ -261,7 +261,7 @@ bool Evictor::makeQuota(const Breach& breach) {
     const PricedPod current{victims_->lossOf(listed.pod, dims), listed.pod};
     if (!isPossible(current.loss)) continue;
     if (current.loss > listed.loss) {
-      // Its gang's surplus is used up.
+      // The gang's surplus is used up.
       const auto dearer = [&](const PricedPod& left, const PricedPod& right) { return cheaper(right, left); };
       quotaVictims_.insert(std::ranges::upper_bound(quotaVictims_, current, dearer), current);
     } else if (victims_->take(listed.pod)) {

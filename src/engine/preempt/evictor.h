@@ -24,7 +24,7 @@ class Evictor : public RoomMaker {
     Loss loss;
     NodeId node;
   };
-  // The survey only orders the nodes, so it may be out of date: each offer is tested when its turn comes.
+  // The survey only orders the nodes, so it may be out of date: each node is tested when its turn comes.
   struct Cheaper {
     const Nodes* nodes;
     bool operator()(const PricedNode& left, const PricedNode& right) const;
@@ -33,10 +33,10 @@ class Evictor : public RoomMaker {
     std::set<PricedNode, Cheaper> surveyed;
     // This attempt has been through those before it.
     std::set<PricedNode, Cheaper>::iterator next;
-    // A heap of nodes to come back to.
+    // This is a heap of nodes to come back to.
     std::vector<PricedNode> deferred;
     uint64_t attempt = 0;
-    // The cluster's, at that attempt.
+    // The cluster had this version at that attempt.
     uint64_t version = 0;
   };
   struct PricedPod {
@@ -44,7 +44,7 @@ class Evictor : public RoomMaker {
     PodId pod;
   };
 
-  Survey& offersFor(Pool& pool, const Probe& probe);
+  Survey& surveyFor(Pool& pool, const Probe& probe);
   void surveyAgain(Survey& offers, const Request& request);
   bool cheaper(const PricedPod& left, const PricedPod& right) const;
   DimSet contended(const Room& room, const Request& request) const;
@@ -58,12 +58,12 @@ class Evictor : public RoomMaker {
   Victims* victims_ = nullptr;
   uint64_t surveyedFor_ = 0;
   uint64_t attempt_ = 0;
-  // By claimants, pool and request.
-  std::map<std::tuple<uint64_t, uint64_t, uint64_t>, Survey> offers_;
-  size_t offerCount_ = 0;
-  uint64_t offersOfEpoch_ = 0;
+  // The key is of the claimants, the pool and the request.
+  std::map<std::tuple<uint64_t, uint64_t, uint64_t>, Survey> surveys_;
+  size_t surveyedNodes_ = 0;
+  uint64_t surveysOfEpoch_ = 0;
   std::vector<PricedPod> candidates_;
-  // Pods of the claimant's queue, dearest first, for makeQuota.
+  // These are the pods of the claimant's queue, the dearest first, for makeQuota.
   std::vector<PricedPod> quotaVictims_;
   uint64_t quotaAttempt_ = 0;
   Room scratch_;

@@ -18,7 +18,7 @@ class EvictionGate {
   // Evicts the pod in the journal, if it is evictable and its budget allows that.
   bool take(PodId id, Urgency urgency);
 
-  // Whether the brake lets no eviction of that kind begin.
+  // Says whether the brake lets no eviction of that kind begin.
   bool isShut(bool forGuarantee) const {
     return forGuarantee ? cluster_.brake.isOnForGuarantees() : cluster_.brake.isOn();
   }

@@ -1,4 +1,4 @@
-// The part of Planner that finds victims.
+// This part of Planner finds victims.
 #include "engine/preempt/planner.h"
 
 #include <algorithm>
@@ -145,7 +145,7 @@ std::vector<Victim> Planner::victimsSince(size_t mark) const {
   return victims;
 }
 
-// Whether the whole plan could be bound, in order, as things now stand.
+// Says whether the whole plan could be bound, in order, as things now stand.
 bool Planner::planHolds() {
   const Trial trial(cluster_);
   for (const Placement& placement : placements_) cluster_.unseat(placement.pod);

@@ -74,7 +74,7 @@ class Planner {
   VictimRules* rules_ = nullptr;
   std::vector<Placement> placements_;
   HashMap<PodId, size_t> placementOf_;
-  // Whether each victim is worth a whole new search.
+  // Says whether each victim is worth a whole new search.
   bool thorough_ = false;
 };
 

@@ -1,4 +1,4 @@
-// The part of Planner that puts back every victim that the claimant can do without.
+// This part of Planner puts back every victim that the claimant can do without.
 #include <algorithm>
 
 #include "engine/preempt/planner.h"

@@ -7,9 +7,9 @@ void Prospects::prepare(const GangRecord& claimant, VictimScope scope) {
   queue_ = claimant.queue;
   priority_ = claimant.spec.priority;
   outrankedIsListed_ = false;
-  // The bound costs a pass over every pod. Small claims come in numbers and share it; a large one does without.
-  constexpr int kLargeClaim = 256;
-  if (scope == VictimScope::AboveQuota && boundInEpoch_ != cluster_.surveyEpoch && claimant.pending < kLargeClaim)
+  // The bound costs a pass over every pod. Small claimants come in numbers and share it, and a large one does without.
+  constexpr int kLargeClaimant = 256;
+  if (scope == VictimScope::AboveQuota && boundInEpoch_ != cluster_.surveyEpoch && claimant.pending < kLargeClaimant)
     boundReclaim();
 }
 

@@ -4,7 +4,7 @@
 
 namespace muster::engine {
 
-// The nodes where a claimant's evictions could possibly make room, so that a hopeless claim visits few.
+// Finds the nodes where a claimant's evictions could possibly make room, so that a hopeless search visits few.
 class Prospects {
  public:
   explicit Prospects(Cluster& cluster) : cluster_(cluster) {}
@@ -21,10 +21,10 @@ class Prospects {
   QueueId queue_ = kNone;
   int priority_ = 0;
   VictimScope scope_ = VictimScope::Anywhere;
-  // For preemption: where the queue has pods of lower priority. Ascending.
+  // These nodes have pods of lower priority. They ascend.
   std::vector<NodeId> outranked_;
   bool outrankedIsListed_ = false;
-  // For reclaim, shared by a batch's claimants: each node's room without the pods of queues that are above quota.
+  // A batch's claimants share this: each node's room without the pods of the queues that are above quota.
   std::vector<std::optional<Lanes>> reclaimable_;
   MaxTree tree_;
   uint64_t boundInEpoch_ = 0;

@@ -6,7 +6,7 @@
 
 namespace muster::engine {
 
-// On what grounds a gang gets room that others have.
+// The grounds say how a gang gets room that others have.
 enum class Grounds {
   // Terminating pods free it anyway.
   Terminating,
@@ -56,7 +56,8 @@ class VictimRules {
   GangId claimantId() const { return claimantId_; }
   const GangRecord& claimant() const { return claimant_; }
 
-  // Why the gang may be evicted as things now stand, for a node that lacks `contended`. With no pod, it is for quota.
+  // Says why the gang may be evicted as things now stand, for a node that lacks `contended`. With no pod, it is for
+  // quota.
   std::optional<model::EvictionCause> causeFor(GangId victim, const PodRecord* pod, DimSet contended);
   // Victims with a lower pair go first.
   std::pair<int, int> rankOf(const GangRecord& victim) const;
@@ -64,7 +65,7 @@ class VictimRules {
   Time retryAt() const { return retryAt_; }
   void retryAt(Time time) { retryAt_ = std::min(retryAt_, time); }
 
-  // Whether the claimant's queue allows it, with its pods seated so and the victims taken so far.
+  // Says whether the claimant's queue allows it, with its pods seated so and the victims taken so far.
   virtual bool withinQuota(std::span<const Placement> placements) = 0;
   // Takes one more victim to that end, or returns false. restartOrder() comes before each series of calls.
   virtual bool takeForQuota(Victims& victims, RoomMaker& evictor) = 0;

@@ -22,14 +22,14 @@ class Victims {
   uint64_t fingerprint() const;
   uint64_t roughFingerprint() const;
 
-  // What taking the pod would lose, for a claimant short of `contended`.
+  // Returns what taking the pod would lose, for a claimant short of `contended`.
   Loss lossOf(PodId id, DimSet contended);
   // Takes the pod and all that must go with it, in the journal. Its loss must just have been found possible. This
   // returns false if a disruption budget forbids it.
   bool take(PodId id);
   // Takes the workload for its quota, if the rules allow that.
   bool takeForQuota(GangId workload);
-  // Why the gang was last found to be a possible victim.
+  // Says why the gang was last found to be a possible victim.
   model::EvictionCause causeOf(GangId gang) const { return causes_.at(gang); }
 
  private:
@@ -44,7 +44,7 @@ class Victims {
   bool takeWorkload(GangId id);
   bool takeMember(PodId id);
   bool mayRecall(const GangRecord& gang);
-  // The subgroup that goes with the pod: kNone for the pod alone, 0 for the whole gang.
+  // Returns the subgroup that goes with the pod: kNone for the pod alone, and 0 for the whole gang.
   int unitOf(const PodRecord& pod) const;
   WholeGang wholeGang(GangId id);
   bool mayTakeAlone(const PodRecord& pod) const;

@@ -12,13 +12,14 @@ constexpr double kRoundingSlack = 1e-9;
 struct Suitor {
   Contender* queue;
   double weight = 0;
-  // What its last offer lost to rounding.
+  // The last offer lost this much to rounding.
   double fraction = 0;
 
   double unmet() const { return queue->demand - queue->share; }
 };
 
-// Offers what is left by weight. True if some queue needed less than its offer, so that another round is due.
+// Offers what is left by weight. It returns whether some queue needed less than its offer, so that another round is
+// due.
 bool offerRound(double& left, double unit, double usageWeight, std::span<Suitor> suitors) {
   double stated = 0;
   for (const Suitor& suitor : suitors) stated += suitor.unmet() > 0 ? suitor.queue->weight : 0;

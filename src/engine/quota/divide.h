@@ -6,13 +6,13 @@ namespace muster::engine {
 
 struct Contender {
   double quota = 0;
-  // Already capped by the queue's limit.
+  // This is capped by the queue's limit already.
   double demand = 0;
   double weight = 0;
   int priority = 0;
-  // As a fraction of the cluster.
+  // This is a fraction of the cluster.
   double pastUse = 0;
-  // The result.
+  // This is the result.
   double share = 0;
 };
 

@@ -6,7 +6,7 @@ namespace muster::engine {
 
 // Users write "no limit" as the largest number that they can, and a tree adds many of those.
 using WideAmount = __int128;
-// A flavor's resource.
+// A slot is one resource of one flavor.
 using Slot = int;
 
 struct Draw {
@@ -16,7 +16,7 @@ struct Draw {
   bool operator==(const Draw&) const = default;
 };
 
-// Each slot at most once.
+// Each slot is listed at most once.
 using Usage = std::vector<Draw>;
 
 WideAmount& drawOn(Usage& usage, Slot slot);
@@ -24,16 +24,16 @@ int64_t narrowed(WideAmount amount);
 
 std::vector<Slot> slotsOf(const Usage& usage);
 
-// How much a queue borrows, against what its parent could lend it. Smaller is more deserving.
+// This is how much a queue borrows, against what its parent could lend it. The smaller is more deserving.
 struct BorrowedShare {
   bool weightless = false;
-  // In thousandths.
+  // This is in thousandths.
   double weighted = 0;
 
   auto operator<=>(const BorrowedShare&) const = default;
 };
 
-// The accounts, by flavor, of the queues that admit workloads.
+// Keeps the accounts, by flavor, of the queues that admit workloads.
 class FlavorLedger {
  public:
   explicit FlavorLedger(const QueueTree& tree) : tree_(tree) {}
@@ -44,7 +44,7 @@ class FlavorLedger {
   Slot slots() const { return static_cast<Slot>(names_.size()); }
   const Symbol& resourceOf(Slot slot) const { return names_[slot].second; }
   const Symbol& flavorOf(Slot slot) const { return names_[slot].first; }
-  // kNone at the top.
+  // This returns kNone at the top.
   QueueId parentOf(QueueId queue) const { return tree_[queue].parent == kRootQueue ? kNone : tree_[queue].parent; }
   QueueId topOf(QueueId queue) const;
   template <typename Visit>
@@ -55,13 +55,13 @@ class FlavorLedger {
 
   void add(QueueId leaf, const Usage& usage, int sign);
 
-  // With what its children lend.
+  // The total includes what the queue's children lend.
   WideAmount total(QueueId queue, Slot slot) const { return balance(queue, slot).total; }
   WideAmount used(QueueId queue, Slot slot) const { return balance(queue, slot).used; }
   WideAmount free(QueueId queue, Slot slot) const;
-  // What it could have if nothing ran.
+  // Returns what the queue could have if nothing ran.
   WideAmount ceiling(QueueId queue, Slot slot) const;
-  // Of what it does not lend.
+  // This is the free part of what the queue does not lend.
   WideAmount freeAtHome(QueueId queue, Slot slot) const;
   WideAmount limit(QueueId queue, Slot slot) const;
   bool borrows(QueueId queue, Slot slot, WideAmount more = 0) const {
@@ -72,9 +72,9 @@ class FlavorLedger {
   bool borrowsAtAll(QueueId queue) const;
   bool allows(QueueId leaf, const Usage& usage) const;
 
-  // The lowest queue, from the leaf up, whose own total holds the amount too; kNone if none does.
+  // Returns the lowest queue, from the leaf up, whose own total holds the amount too, or kNone if none does.
   QueueId holderOf(QueueId leaf, Slot slot, WideAmount amount) const;
-  // 0 within its own quota, else the height of that holder, or of the top.
+  // The level is 0 within the leaf's own quota. Otherwise it is the height of that holder, or of the top.
   int borrowLevel(QueueId leaf, Slot slot, WideAmount amount) const;
   BorrowedShare share(QueueId queue) const;
 
@@ -83,7 +83,7 @@ class FlavorLedger {
     WideAmount total = 0;
     WideAmount kept = 0;
     WideAmount used = 0;
-    // Negative for none.
+    // This is negative for no limit.
     int64_t borrowingLimit = -1;
   };
 

@@ -129,7 +129,7 @@ void QueueTree::addUse(QueueId leaf, const Request& request, int thousandths, co
       account.running += use.running * amount;
     }
   });
-  // Devices that it may never take must not expose its queue to reclaim.
+  // Devices that a pod may never take must not expose its queue to reclaim.
   for (const Request::Other& more : request.surcharge) {
     const Dim dim = chargedAs(more.dim);
     for (QueueId at = leaf; at != kRootQueue; at = queues_[at].parent)

@@ -1,8 +1,7 @@
 #pragma once
 
-#include <set>
-
 #include <algorithm>
+#include <set>
 
 #include "engine/fit/filter.h"
 #include "model/decisions.h"
@@ -17,7 +16,7 @@ inline constexpr QueueId kDefaultQueue{1};
 // Quotas are decimal fractions, which doubles only approach.
 inline constexpr double kQuotaSlack = 1e-6;
 
-// What pods cost their queue, by dimension. GPUs are in thousandths, whoever made them.
+// A charge is what pods cost their queue, by dimension. GPUs are in thousandths, whoever made them.
 using Charge = std::vector<double>;
 
 // Resources as they are charged to queues, one bit each.
@@ -25,28 +24,28 @@ using DimSet = uint64_t;
 inline constexpr DimSet kAllDims = ~DimSet{0};
 constexpr DimSet dimBit(Dim dim) { return DimSet{1} << std::min(dim, 63); }
 
-// One resource of one queue and all beneath it.
+// An account is of one resource, for one queue and all beneath it.
 struct Account {
   double quota = model::kUnlimited;
   double limit = model::kUnlimited;
   double weight = 0;
   double withheld = 0;
   double childrenWithhold = 0;
-  // Placed and pending.
+  // This counts the pods that are placed, and those that are pending and could run.
   double demand = 0;
-  // What limits apply to: all that takes room, terminating or held.
+  // Limits apply to this, which is all that takes room, terminating or held.
   double charged = 0;
   double chargedNonPreemptible = 0;
-  // What a queue's turn and its claims go by: running, and claimed.
+  // A queue's turn and its right to reclaim go by this, which is what runs or is nominated.
   double used = 0;
-  // What its guarantee protects.
+  // The guarantee protects this.
   double running = 0;
   double share = 0;
   // The nodes that a leaf's work can use have no more than this.
   double reach = model::kUnlimited;
-  // Decayed seconds of the whole cluster.
+  // This is in decayed seconds of the whole cluster.
   double pastUse = 0;
-  // What ran from the last batch until the changes of this one.
+  // This ran from the last batch until the changes of this one.
   double runningBefore = 0;
 
   double entitlement() const { return std::min(limit, std::max(quota, share)); }
@@ -56,9 +55,9 @@ struct QueueNode {
   model::Queue spec;
   QueueId parent = kNone;
   int depth = 0;
-  // It and every ancestor.
+  // The queue and every ancestor are open.
   bool open = true;
-  // Oldest first.
+  // The oldest comes first.
   std::vector<QueueId> children;
   std::vector<Account> accounts;
   // This leaf's bound pods that can be preempted, by priority.
@@ -73,12 +72,12 @@ struct QueueNode {
   bool demandChanged = false;
 };
 
-// The first limit that a charge would pass.
+// A breach is the first limit that a charge would pass.
 struct Breach {
   QueueId queue = kNone;
   Dim dim = 0;
   double allowed = 0;
-  // The quota, which is the limit for work that cannot be preempted.
+  // The bound is the quota, which is the limit for work that cannot be preempted.
   bool ofQuota = false;
   // A workload's pods ask for more than it was granted, and the quota of their flavor does not stretch to that.
   bool ofFlavor = false;
@@ -86,7 +85,7 @@ struct Breach {
   explicit operator bool() const { return queue != kNone; }
 };
 
-// How a queue would stand with more work, in the resources of that work. Worst first.
+// This says how a queue would stand with more work, in the resources of that work. The worst comes first.
 enum class Standing { OverShare, WithinShare, WithinQuota };
 
 class QueueTree {
@@ -95,15 +94,15 @@ class QueueTree {
 
   // Forgets every charge but keeps the cluster's capacity and past use.
   void replace(const std::vector<model::Queue>& queues);
-  // kNone if unknown.
+  // This returns kNone for an unknown id.
   QueueId find(const Symbol& id) const;
   QueueNode& operator[](QueueId id) { return queues_[id]; }
   const QueueNode& operator[](QueueId id) const { return queues_[id]; }
   QueueId end() const { return static_cast<QueueId>(queues_.size()); }
-  // Whether the queue admits workloads by flavor. Its accounts are then in the FlavorLedger, and not here.
+  // Says whether the queue admits workloads by flavor. Its accounts are then in the FlavorLedger, and not here.
   bool byFlavor(QueueId id) const { return id != kNone && queues_[id].spec.admission.has_value(); }
   bool isNamedFairShare(QueueId id) const { return id > kDefaultQueue && !byFlavor(id); }
-  // Of any queue.
+  // This is the longest of any queue.
   Duration longestMinRuntime() const { return longestMinRuntime_; }
   Dim dims() const { return static_cast<Dim>(capacity_.size()); }
 
@@ -126,7 +125,7 @@ class QueueTree {
   }
   void addTo(Charge& charge, const Request& request, int thousandths, double times = 1);
   Dim chargedAs(Dim dim) const { return dim == amdGpus_ || dim == claimedGpus_ ? kGpuDim : dim; }
-  // From the units of a Charge to those of model::Amount.
+  // Converts from the units of a Charge to those of model::Amount.
   static double toAmount(Dim dim, double charge) { return dim == kGpuDim ? charge / model::kWholeDevice : charge; }
 
   void addCapacity(const Request& request, int thousandths, double times);
@@ -135,7 +134,7 @@ class QueueTree {
   void addUnusable(const Request& request, int thousandths, double times);
   void setReach(QueueId leaf, const Charge& reach);
   void addDemand(QueueId leaf, const Request& request, int thousandths, double times);
-  // Which of an account's sums a pod joins (1) or leaves (-1).
+  // This says which of an account's sums a pod joins (1) or leaves (-1).
   struct Use {
     int charged;
     int nonPreemptible;
@@ -160,7 +159,7 @@ class QueueTree {
   DimSet dimsAboveDue(QueueId leaf, QueueId side, Standing claimant);
   // The ancestor of the leaf, or the leaf itself, that is just below the lowest queue above both it and `other`.
   QueueId sideOf(QueueId leaf, QueueId other) const;
-  // Whether the leaf could lose work to another, whatever the shares are.
+  // Says whether the leaf could lose work to another, whatever the shares are.
   bool isAboveQuota(QueueId leaf) const;
 
   model::UsageHistory history() const;
@@ -178,7 +177,7 @@ class QueueTree {
   Dimensions& dimensions_;
   const model::Settings& settings_;
   Dim amdGpus_;
-  // kNone until some pod or node has them, since every account has a column for each dimension.
+  // This is kNone until some pod or node has them, since every account has a column for each dimension.
   Dim claimedGpus_ = kNone;
   Duration longestMinRuntime_ = 0;
   std::vector<QueueNode> queues_;
@@ -188,7 +187,7 @@ class QueueTree {
   std::vector<QueueId> changed_;
   std::optional<Time> recordedAt_;
   double recordedSeconds_ = 0;
-  // Restored use of queues that have not been seen yet.
+  // This is the restored use of queues that have not been seen yet.
   std::vector<model::PastUse> unclaimedUse_;
 };
 

@@ -70,7 +70,7 @@ void Drains::requeue(GangId id, const std::vector<PodId>& stranded) {
                                                         cluster_.pods[stranded.front()].spec.node.view())};
   const bool goesWhole = eviction.ofWorkload || !staysWholeWithout(gang, stranded);
   if ((goesWhole && gate_.release(eviction, runningPods(cluster_, id))) || eviction.ofWorkload) return;
-  // Otherwise it loses what it can spare, as fast as its budgets allow.
+  // Otherwise the gang loses what it can spare, as fast as its budgets allow.
   std::vector<PodId> spared;
   {
     const Trial trial(cluster_);

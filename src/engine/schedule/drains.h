@@ -23,10 +23,10 @@ class Drains {
 
   Cluster& cluster_;
   EvictionGate& gate_;
-  // As they were given, for as long as a time in them is yet to come.
+  // These are the nodes as they were given, for as long as a time in them is yet to come.
   std::map<Symbol, model::Node> timed_;
   Time nextChange_ = kNever;
-  // With the time of each one's drain.
+  // Each drained node has the time of its drain.
   std::map<Symbol, Time> drained_;
   uint64_t searchedAtVersion_ = 0;
   Time searchAgainAt_ = 0;

@@ -5,7 +5,7 @@
 namespace muster::engine {
 namespace {
 
-// Whether the gang's old pods have yet to leave a node that is held for it.
+// Says whether the gang's old pods have yet to leave a node that is held for it.
 bool awaitsOwnPods(const Cluster& cluster, GangId gang, const Holds::Hold& hold) {
   const auto leaves = [&](PodId id) {
     const PodRecord& pod = cluster.pods[id];
@@ -182,7 +182,7 @@ Time Holds::nextReview() const {
   return next;
 }
 
-// Whether there are pods left to wait for, all of which are still on their way out.
+// Says whether there are pods left to wait for, all of which are still on their way out.
 bool Holds::stillAwaits(Hold& hold) {
   std::erase_if(hold.awaited, [&](const PodRef& pod) { return !stillThere(pod); });
   hold.stuckAt = kNever;
@@ -210,7 +210,7 @@ bool Holds::subgroupsAreWhole(const GangRecord& gang, const Hold& hold) const {
   return gang.satisfied();
 }
 
-// On its own nodes if they are ready. The gang's first hold may also take room that came free elsewhere.
+// The pods go on their own nodes if those are ready. The gang's first hold may also take room that came free elsewhere.
 std::vector<Placement> Holds::tryToSeat(GangId gang, const Hold& hold, bool first) {
   Trial trial(cluster_);
   for (const Placement& placement : hold.placements) cluster_.unseat(placement.pod);

@@ -23,7 +23,7 @@ class Holds {
     std::vector<PodRef> members;
     std::vector<PodRef> awaited;
     std::vector<const Shape*> shapes;
-    // When the last awaited pod's declared time is up.
+    // The last awaited pod's declared time is up then.
     Time expectedStart = 0;
     Time stuckAt = kNever;
 
@@ -38,14 +38,14 @@ class Holds {
   bool renew(const Plan& plan);
   // Returns how many pods were held.
   int drop(GangId gang);
-  // Oldest first; empty for none.
+  // The oldest comes first.
   std::span<const Hold> of(GangId gang) const;
   bool any() const { return !gangs_.empty(); }
-  // The gangs that hold a reservation.
+  // These gangs hold a reservation.
   const std::set<GangId>& reservers() const { return reservers_; }
   // These workloads hold room or quota for a grant that they ask for.
   const std::set<GangId>& ofCandidates() const { return ofCandidates_; }
-  // Whether a workload has a reservation that waits for no pod, and so may need making again.
+  // Says whether a workload has a reservation that waits for no pod, and so may need making again.
   bool hasLapsed(GangId workload);
 
   // Unseats the gang's held pods, and seats them again, in the journal.
@@ -68,10 +68,10 @@ class Holds {
     // The hold can no longer come true.
     bool broken = false;
   };
-  // Looks at one gang whose holds are due. Nothing when none is.
+  // Looks at one gang whose holds are due. It returns nothing when none is.
   std::optional<Settled> settleNext(bool mayAdmit);
 
-  // The pods whose nomination may have changed since the last call.
+  // Returns the pods whose nomination may have changed since the last call.
   std::vector<PodRef> takeNominated() { return std::exchange(nominated_, {}); }
   void noteNominated(PodId id) { nominated_.push_back({id, cluster_.pods[id].serial}); }
 

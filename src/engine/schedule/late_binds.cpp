@@ -12,7 +12,7 @@ constexpr Duration kRecentBind = 5 * kMinute;
 
 }  // namespace
 
-// The running pods, the suspect among them, that muster bound to something of which its node has too little.
+// Returns the running pods, the suspect among them, that muster bound to something of which its node has too little.
 std::vector<PodId> LateBinds::rivalsOf(const Suspect& suspect) const {
   const PodRecord& late = cluster_.pods[suspect.id];
   if (late.serial != suspect.serial || late.seat.presence != Presence::Running) return {};

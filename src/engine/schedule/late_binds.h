@@ -9,7 +9,8 @@ class LateBinds {
  public:
   LateBinds(Cluster& cluster, EvictionGate& gate) : cluster_(cluster), gate_(gate) {}
 
-  // A pod that muster bound, but not by this engine's decision. `witnessed`: the engine knew it in another place.
+  // Call this for a pod that muster bound, but not by this engine's decision. It is `witnessed` if the engine knew it
+  // in another place.
   void note(PodId id, bool witnessed) { suspects_.push_back({id, cluster_.pods[id].serial, witnessed}); }
   void forgetHarmless();
   void release();

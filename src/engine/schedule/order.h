@@ -3,7 +3,7 @@
 #include "engine/place/tally.h"
 #include "engine/state/cluster.h"
 
-// What a waiting gang is to get next, and where that puts it in line.
+// These say what a waiting gang is to get next, and where that puts it in line.
 namespace muster::engine {
 
 enum class Need { Refill, Start, Surplus };
@@ -26,7 +26,7 @@ struct Order {
 };
 
 Order orderOf(const Cluster& cluster, GangId id);
-// Whether the gang asks for a grant in a queue that can give one.
+// Says whether the gang asks for a grant in a queue that can give one.
 bool waitsForGrant(const Cluster& cluster, const GangRecord& gang);
 // This is when the gang's present wait began.
 Time waitingSince(Cluster& cluster, GangId id);

@@ -109,7 +109,7 @@ bool ShortGangs::releaseNext() {
 Time ShortGangs::nextDeadline() const {
   Time next = kNever;
   for (const auto& [id, state] : gangs_) {
-    // One that is overdue waits for a budget, the brake or a claim, not for the clock.
+    // A gang that is overdue waits for a budget, the brake or a nomination, and not for the clock.
     if (state.deadline > cluster_.now) next = std::min(next, state.deadline);
   }
   return next;

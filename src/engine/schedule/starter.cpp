@@ -1,4 +1,4 @@
-// The part of Starter that makes plans.
+// This part of Starter makes plans.
 #include "engine/schedule/starter.h"
 
 #include <algorithm>

@@ -1,4 +1,4 @@
-// The part of Starter that carries plans out.
+// This part of Starter carries plans out.
 #include <algorithm>
 
 #include "engine/schedule/starter.h"

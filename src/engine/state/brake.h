@@ -15,7 +15,7 @@ class Brake {
   }
   const model::BrakeSettings& settings() const { return settings_; }
   bool hasSecondAllowance() const { return settings_.guaranteeAllowance.has_value(); }
-  // Whether no further plan of that kind may begin.
+  // Says whether no further plan of that kind may begin.
   bool isOn() const { return settings_.evictionsPaused || settings_.evictionAllowance <= 0; }
   bool isOnForGuarantees() const {
     return settings_.evictionsPaused || settings_.guaranteeAllowance.value_or(settings_.evictionAllowance) <= 0;

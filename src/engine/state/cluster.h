@@ -9,13 +9,13 @@
 
 namespace muster::engine {
 
-// What happened since the scheduler last looked, so that it can wake only the work that it may help.
+// This is what happened since the scheduler last looked, so that it can wake only the work that it may help.
 struct Changes {
   std::vector<NodeId> freedNodes;
   std::vector<QueueId> easedQueues;
   std::vector<uint64_t> terms;
   std::vector<GangId> gangs;
-  // Gangs whose held room no longer stands.
+  // The held room of these gangs no longer stands.
   std::vector<GangId> upsetHolds;
   // These gangs have no more use for what may be held for them.
   std::vector<GangId> endedHolds;
@@ -44,20 +44,21 @@ struct Changes {
   }
 };
 
-// A pod's needs, ready to be tested against nodes.
+// A probe is a pod's needs, ready to be tested against nodes.
 struct Probe {
   const Shape* shape = nullptr;
   Ties ties;
-  // Whether anything on a node other than its room can refuse the pod.
+  // Something on a node other than its room can refuse the pod.
   bool constrained = false;
-  // When it would end at the latest. Set only while a drain is yet to come.
+  // The pod would end by then. This is set only while a drain is yet to come.
   Time endsAt = 0;
   std::span<const NodeId> avoided;
 
   const Request& request() const { return shape->request; }
 };
 
-// Nodes, pods, gangs and queues, and who sits where. Seats change through a journal, so any trial can be undone.
+// Holds the nodes, pods, gangs and queues, and who sits where. Seats change through a journal, so any trial can be
+// undone.
 class Cluster {
  public:
   // A pod changed its seat or, where `pod` is kNone, a workload's usage was lifted or put back.
@@ -109,13 +110,13 @@ class Cluster {
   Breach breach(PodId id, NodeId node);
   int& budget(model::BudgetId id);
   void noteGangChange(GangId id);
-  // Whether its definition and its queue let the gang place pods at all.
+  // Says whether its definition and its queue let the gang place pods at all.
   bool mayPlace(const GangRecord& gang) const;
-  // Whether the pod runs as far as anyone else knows.
+  // Says whether the pod runs as far as anyone else knows.
   bool hasStarted(const PodRecord& pod) const {
     return pod.spec.state == model::PodState::Bound && pod.boundInBatch != batch;
   }
-  // Whether any of the gang's pods has started, or it has a grant that others know of.
+  // Says whether any of the gang's pods has started, or it has a grant that others know of.
   bool hasStarted(GangId id, std::span<const PodId> members) const;
   // A queue's nominated workloads may yet be dropped, so they do not put its running work at risk.
   bool borrowsByGrants(QueueId leaf, Slot slot) const;
@@ -131,9 +132,10 @@ class Cluster {
   uint64_t surveyEpoch = 1;
   // This rises whenever a workload's usage changes, other than in a trial.
   uint64_t usageVersion = 0;
-  // Rises with every change that is not a trial.
+  // This rises with every change that is not a trial.
   uint64_t version = 0;
-  // Counts the pods and queues that claims have looked at: a measure of work that needs no clock.
+  // This counts the pods and queues that searches for victims have looked at. It is a measure of work that needs no
+  // clock.
   int64_t effort = 0;
   // Some node may have a drainBy.
   bool draining = false;
@@ -146,7 +148,7 @@ class Cluster {
   FlavorLedger ledger{queues};
   Slots<PodRecord, PodId> pods;
   Slots<GangRecord, GangId> gangs;
-  // The pods whose state is Terminating.
+  // These pods have the state Terminating.
   std::set<PodId> terminating;
   // The workloads that are stopping, and those that are nominated. Both still have usage.
   std::set<GangId> stoppingWorkloads;
@@ -188,7 +190,7 @@ class Cluster {
   // The seated pods that have an overage.
   int overages_ = 0;
   std::vector<model::Queue> queueSpecs_;
-  // Only for the keys that some pod rule selects by.
+  // This has only the keys that some pod rule selects by.
   HashMap<Symbol, HashMap<Symbol, std::set<PodId>>> podsByLabel_;
   uint64_t podsMade_ = 0;
   size_t classEpoch_ = 0;

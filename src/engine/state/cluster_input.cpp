@@ -1,4 +1,4 @@
-// The part of Cluster that takes in changes from outside.
+// This part of Cluster takes in changes from outside.
 #include <bit>
 
 #include "engine/state/cluster.h"

@@ -1,4 +1,4 @@
-// The part of Cluster that moves pods on and off nodes.
+// This part of Cluster moves pods on and off nodes.
 
 #include "engine/state/cluster.h"
 
@@ -128,7 +128,7 @@ void Cluster::countAttachments(PodId id, int sign) {
   volumes.count(pod.shape->needs->volumes, pod.seat.node, sign);
 }
 
-// Whether the pod's leaving may let another onto a different node.
+// Says whether the pod's leaving may let another onto a different node.
 bool Cluster::sharesAcrossNodes(const PodRecord& pod) const {
   const model::Needs& needs = *pod.shape->needs;
   const auto roams = [&](const model::DevicePick& pick) {

@@ -15,16 +15,16 @@ struct Seat {
 struct PodRecord {
   Seat seat;
   const Shape* shape = nullptr;
-  // kNone if the gang has no such leaf.
+  // This is kNone if the gang has no such leaf.
   int leaf = kNone;
-  // Its gang's, kept here for the loops over a node's pods.
+  // This is its gang's, kept here for the loops over a node's pods.
   QueueId queue = kNone;
   int indexAmongPreemptible = 0;
   int indexOnNode = 0;
   int indexInGang = 0;
-  // What its GPU share is expected to take of a device, before it has a node.
+  // The pod's GPU share is expected to take this much of a device, before it has a node.
   int thousandths = 0;
-  // Tells it from a later pod with the same id. 0 in a free slot.
+  // This tells the pod from a later one with the same id. It is 0 in a free slot.
   uint64_t serial = 0;
   // Nobody has heard of a bind of the current batch, so it can be taken back.
   uint64_t boundInBatch = 0;
@@ -35,27 +35,27 @@ struct PodRecord {
   Time declaredEnd() const { return std::min(spec.started + spec.timeLimit, kNever); }
 };
 
-// Pods of one gang that can stand in for each other, by rank.
+// These pods of one gang can stand in for each other. They are in order of rank.
 struct MemberSet {
   int leaf = 0;
   const Shape* shape = nullptr;
   uint64_t labelClass = 0;
   int taskPriority = 0;
   std::vector<PodId> pods;
-  // Those before it have a place.
+  // The pods before this one have a place.
   int next = 0;
 
   int remaining() const { return static_cast<int>(pods.size()) - next; }
 };
 
-// The pods to be placed.
+// A demand is the pods to be placed.
 struct Demand {
   std::vector<MemberSet> groups;
   Time oldest = kNever;
   Duration timeLimit = 0;
 };
 
-// A subgroup, with counts over all its leaves.
+// A part is a subgroup, with counts over all its leaves.
 struct Part {
   std::vector<int> children;
   int minPods = 0;
@@ -67,21 +67,21 @@ struct Part {
   int have(bool withHeld = false) const { return running + succeeded + (withHeld ? held : 0); }
 };
 
-// What a gang that lost a member knows of the nodes.
+// This is what a gang that lost a member knows of the nodes.
 struct Restart {
   struct Home {
     NodeId node = kNone;
     int pods = 0;
   };
 
-  // Where it ran, by rank.
+  // The gang ran on these, in order of rank.
   std::vector<Home> former;
-  // Where it failed, the latest last.
+  // The gang failed on these, the latest last.
   std::vector<NodeId> avoided;
   // The room of the pods that it had at `since` is kept as they go.
   Time since = 0;
   Time keptUntil = 0;
-  // When it is all forgotten.
+  // All this is forgotten then.
   Time until = 0;
 };
 
@@ -122,12 +122,12 @@ struct WorkloadRecord {
 
 struct GangRecord {
   bool live = false;
-  // kNone unless its queue is a leaf of the tree.
+  // This is kNone unless the gang's queue is a leaf of the tree.
   QueueId queue = kNone;
   int running = 0;
   int nominated = 0;
   int pending = 0;
-  // Whether it is listed in Changes::gangs.
+  // The gang is listed in Changes::gangs.
   bool changed = false;
   bool hasTopology = false;
   bool hasMaximum = false;
@@ -144,7 +144,7 @@ struct GangRecord {
   Time shieldedUntil = 0;
   // It evicted the work of another queue then, and the borrowers that were already waiting must not profit by that.
   std::optional<Time> reclaimedAt;
-  // Kept by ShortGangs.
+  // ShortGangs keeps these.
   std::optional<Time> wholeSince;
   std::optional<Time> shortSince;
   // The gang has had its minimum since then, but an optional subgroup has run below its own.
@@ -153,18 +153,18 @@ struct GangRecord {
   bool hasRun = false;
   std::vector<Part> parts;
   std::vector<PodId> pods;
-  // Read through Cluster::demand.
+  // Read this through Cluster::demand.
   Demand demand;
   bool demandIsStale = true;
   model::Gang spec;
-  // Kept by Restarts.
+  // Restarts keeps this.
   std::unique_ptr<Restart> restart;
   std::unique_ptr<WorkloadRecord> workload;
 
   int parentOf(int part) const { return spec.subgroups[part].parent; }
   bool contains(int part, int descendant) const;
   bool satisfied(int part = 0, bool withHeld = false) const;
-  // It has its minimum, and no subgroup runs below its own.
+  // Says whether the gang has its minimum, and no subgroup runs below its own.
   bool intact(int part = 0) const;
   bool restarts(Time now) const { return restart && now < restart->until; }
   bool asksForGrant() const { return workload && workload->asksForGrant(); }
@@ -175,7 +175,7 @@ struct GangRecord {
   bool hasStarted() const { return running > 0 || parts[0].succeeded > 0; }
 };
 
-// "w-2" before "w-10".
+// For example, "w-2" ranks before "w-10".
 bool ranksBefore(std::string_view left, std::string_view right);
 
 }  // namespace muster::engine

@@ -10,7 +10,7 @@ class Restarts {
  public:
   Restarts(Cluster& cluster, GangSearch& search) : cluster_(cluster), search_(search) {}
 
-  // As in Engine.
+  // These are as in Engine.
   void avoidNodeOf(PodId id, Time now);
   void keepNodesOf(PodId id, Time now);
   void stopAvoiding(PodId id, const Symbol& node);
@@ -18,8 +18,8 @@ class Restarts {
 
   // Removes any pod, and keeps its room if its gang is to have it back.
   void removePod(PodId id);
-  // Before the scheduler decides: gives the room to each gang whose members have come back, or else in time to
-  // everyone.
+  // Call this before the scheduler decides. It gives the room to each gang whose members have come back, or else in
+  // time to everyone.
   void review();
   Time nextDecision() const;
 

@@ -51,7 +51,7 @@ bool StandIns::runsRealPods(const GangRecord& gang) const {
   });
 }
 
-// Also removes the stand-ins that are of no more use.
+// This also removes the stand-ins that are of no more use.
 StandIns::Census StandIns::takeCensus(GangId id, const Tracked& tracked) {
   const GangRecord& gang = cluster_.gangs[id];
   Census census{std::vector<Roll>(tracked.templates.size())};
@@ -193,14 +193,14 @@ void StandIns::sync(GangId id) {
 
   const bool started = runsRealPods(gang);
   if (!started && gang.running > 0 && !gang.satisfied()) {
-    // Part of its room is no use to it, and would pin it to that topology domain.
+    // Part of its room is no use to the gang, and would pin it to that topology domain.
     for (Roll& roll : census.rolls) {
       for (const PodId member : std::exchange(roll.standIns, {})) cluster_.removePod(member);
     }
     census.lostSeat = true;
     resizeAll();
   }
-  // It had this room, so it gets it back before anyone else is served.
+  // The gang had this room, so it gets it back before anyone else is served.
   if (census.lostSeat || (grew && tracked.hadRoom && (started || gang.spec.holdsWithoutPods))) {
     cluster_.changes.upsetHolds.insert(cluster_.changes.upsetHolds.end(), gang.pending, id);
   }

@@ -4,7 +4,7 @@
 
 namespace muster::engine {
 
-// A pending pod like those that the template stands for.
+// Returns a pending pod like those that the template stands for.
 model::Pod standInFor(const model::Gang& gang, const model::Template& members);
 
 // Keeps a pod in the cluster for each member of a gang that has a template and no pod. These are placed like any
@@ -26,7 +26,7 @@ class StandIns {
   void sync(GangId id);
   // Seats the gang's members where a candidate found room for them.
   void seatAt(GangId id, std::span<const Spot> spots);
-  // Before the gang goes.
+  // Call this before the gang goes.
   void dismiss(GangId id);
 
  private:
@@ -35,10 +35,10 @@ class StandIns {
     std::vector<model::Pod> prototypes;
     bool hadRoom = false;
   };
-  // The members that one template covers.
+  // A roll is the members that one template covers.
   struct Roll {
     std::vector<PodId> standIns;
-    // Real, and without a seat.
+    // These are real, and have no seat.
     std::vector<PodId> arrived;
     int wanted = 0;
   };

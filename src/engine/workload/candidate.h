@@ -61,7 +61,7 @@ Proposal propose(GangId workload, std::shared_ptr<const Candidate> candidate);
 
 enum class OtherWork { Counted, Ignored };
 
-// Whether the gang's queue would stay within its stated guarantee if it started.
+// Says whether the gang's queue would stay within its stated guarantee if it started.
 bool isInsideGuarantee(Cluster& cluster, GangId id, const Charge& charge, const Candidate* candidate,
                        OtherWork otherWork);
 

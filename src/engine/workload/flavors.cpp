@@ -25,7 +25,7 @@ bool agreesOnItsKeys(const model::NodeFilter& filter, const model::Labels& label
          (!filter.required || filter.required->empty() || std::ranges::any_of(*filter.required, termAgrees));
 }
 
-// Empty if the flavor has every level that is asked for.
+// The result is empty if the flavor has every level that is asked for.
 Symbol missingLevel(const model::PodSetTopology& topology, const model::Flavor& flavor) {
   std::vector asked{topology.required, topology.preferred};
   for (const model::Slicing& slicing : topology.slices) asked.push_back(slicing.level);

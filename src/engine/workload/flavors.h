@@ -6,24 +6,24 @@
 
 namespace muster::engine {
 
-// The flavors, and what follows for the pods that get one.
+// Holds the flavors, and says what follows for the pods that get one.
 class Flavors {
  public:
   explicit Flavors(Nodes& nodes) : nodes_(nodes) {}
 
   void replace(std::vector<model::Flavor> flavors);
-  // Null if unknown.
+  // This returns null for an unknown name.
   const model::Flavor* find(const Symbol& name) const;
   void noteLayoutChange() { onNodes_.clear(); }
-  // Whether any node has its labels, whatever state that is in.
+  // Says whether any node has its labels, whatever state that is in.
   bool hasNodes(const model::Flavor& flavor);
 
-  // Why the pod set cannot have the flavor; empty if it can.
+  // Says why the pod set cannot have the flavor. The result is empty if it can.
   std::string mismatch(const model::AdmissionRules& rules, const model::PodSet& podSet, const Symbol& name) const;
   // The node labels of the granted flavors.
   model::Labels labelsUnder(const model::PodSetGrant& grant) const;
   model::SharedNeeds needsUnder(const model::PodSet& podSet, const model::PodSetGrant& grant, bool preferDomains) const;
-  // Of the first granted flavor that has a topology.
+  // Returns the levels of the first granted flavor that has a topology.
   std::span<const Symbol> levelsUnder(const model::PodSetGrant& grant) const;
 
  private:

@@ -5,22 +5,22 @@
 
 namespace muster::engine {
 
-// The pods of a pod set that take quota and room under the grant.
+// Counts the pods of a pod set that take quota and room under the grant.
 int activePods(const model::PodSet& podSet, const model::PodSetGrant& grant);
 
 // This is the sum of Shape::size over the granted pods, which muster may never see.
 double sizeOf(const model::Workload& workload, const model::Grant& grant);
-// Whether the pod set's turn has yet to come, since a pod set that it follows still has pods to run.
+// Says whether the pod set's turn has yet to come, since a pod set that it follows still has pods to run.
 bool isLaterStage(const model::Workload& workload, const model::Grant& grant, size_t podSet);
 
-// A granted workload as a gang.
+// A layout is a granted workload as a gang.
 struct Layout {
   model::Gang gang;
-  // For each pod set, by rank.
+  // Each pod set has its leaves, in order of rank.
   std::vector<std::vector<RankRange>> leaves;
 };
 
-// A frozen gang with no parts.
+// Returns a frozen gang with no parts.
 model::Gang bareGang(const model::Workload& workload);
 // With `preferDomains`, its pods would rather be where the grant says that they were put.
 Layout layOut(const model::Workload& workload, const model::Grant& grant, const Flavors& flavors, bool preferDomains);

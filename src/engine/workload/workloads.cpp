@@ -1,4 +1,4 @@
-// The part of Workloads that takes in changes from outside.
+// This part of Workloads takes in changes from outside.
 #include "engine/workload/workloads.h"
 
 #include <algorithm>

@@ -1,11 +1,11 @@
-// The part of Workloads that carries out the engine's own decisions.
+// This part of Workloads carries out the engine's own decisions.
 #include <algorithm>
 
 #include "engine/workload/workloads.h"
 
 namespace muster::engine {
 
-// Whether the nodes of a granted flavor are asked for only afterwards.
+// Says whether the nodes of a granted flavor are asked for only afterwards.
 bool Workloads::isProvisioned(GangId id, const model::Grant& grant) const {
   const QueueId queue = cluster_.queues.find(cluster_.gangs[id].workload->spec.queue);
   if (!cluster_.queues.byFlavor(queue)) return false;
