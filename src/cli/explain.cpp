@@ -50,8 +50,8 @@ int explain(ExplainFlags& flags) {
   target.anyNamespace = !live && !source.namesNamespace();
 
   source.obeysPause = true;
-  const auto ended = std::make_shared<std::vector<control::Attempt>>();
-  source.options.onAttempt = [ended](const control::Attempt& attempt) { ended->push_back(attempt); };
+  const auto ended = std::make_shared<std::vector<dialect::Attempt>>();
+  source.options.onAttempt = [ended](const dialect::Attempt& attempt) { ended->push_back(attempt); };
   const bool present = source.asksAboutPresent();
   sim::Simulation& simulation = present ? source.observe(source.scenario) : source.runToQuestion();
   sim::Answer answer = sim::lookUp(simulation, target, *ended);

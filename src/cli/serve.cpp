@@ -6,8 +6,8 @@
 #include "cli/check.h"
 #include "cli/cluster_flags.h"
 #include "cli/engine_flags.h"
-#include "control/history/attempt.h"
 #include "dialect/core/selector_text.h"
+#include "dialect/history/attempt.h"
 #include "kube/transport.h"
 #include "report/table.h"
 #include "serve/dry_run.h"
@@ -77,7 +77,7 @@ void serveCluster(const ServeFlags& flags) {
   awaitApiServer(client);
   announceConfinement(options);
   if (flags.dryRun) serveDry(client, options, monitor.get());
-  options.onAttempt = [](const control::Attempt& attempt) { log::info("{}", control::logMessage(attempt)); };
+  options.onAttempt = [](const dialect::Attempt& attempt) { log::info("{}", dialect::logMessage(attempt)); };
   serve::NameOwners owners(client, options.schedulerNames, flags.leaderElect);
   if (!owners.obstacles().empty()) {
     fail("{}. Two schedulers of one name would bind the same pods: stop the other one, or try --dry-run",

@@ -7,6 +7,7 @@
 
 #include "control/writes.h"
 #include "dialect/core/pod.h"
+#include "dialect/history/attempt.h"
 #include "model/queue.h"
 
 namespace muster::dialect::kueue {
@@ -15,7 +16,8 @@ struct Config;
 
 namespace muster::control {
 
-struct Attempt;
+using dialect::Attempt;
+
 class Brakes;
 class GangTimers;
 

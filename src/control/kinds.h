@@ -9,6 +9,7 @@ using dialect::findKind;
 using dialect::Kind;
 using dialect::kindFor;
 using dialect::kinds;
+using dialect::ObjectRef;
 using dialect::Role;
 using dialect::serviceKind;
 

@@ -6,26 +6,14 @@
 
 #include "control/pods.h"
 #include "dialect/core/fields.h"
+#include "dialect/jobs/failure_policy.h"
 #include "dialect/kueue/names.h"
 
 namespace muster::control {
 namespace {
 
+using dialect::Remedy;
 using manifest::Value;
-
-enum class Remedy { None, Condition, Unlabel };
-
-// The first rule that matches a pod decides.
-Remedy remedyFor(const Value& policy) {
-  bool sparesDisrupted = false;
-  for (const Value& rule : policy["rules"].items()) {
-    if (rule["action"].text() == "FailJob") return sparesDisrupted ? Remedy::Condition : Remedy::Unlabel;
-    for (const Value& condition : rule["onPodConditions"].items()) {
-      sparesDisrupted |= condition["type"].text() == "DisruptionTarget" && condition["status"].text("True") == "True";
-    }
-  }
-  return Remedy::None;
-}
 
 class StopMarks final : public Reconciler {
  public:
@@ -34,7 +22,7 @@ class StopMarks final : public Reconciler {
   void observe(const ObjectRef& ref, const Value& object, Time /*arrival*/) override {
     if (ref.kind != jobKind_) return;
     const Value& spec = object["spec"];
-    const Remedy remedy = remedyFor(spec["podFailurePolicy"]);
+    const Remedy remedy = dialect::remedyFor(spec["podFailurePolicy"]);
     const auto selector = spec["selector"]["matchLabels"].members();
     if (remedy == Remedy::None || selector.empty()) return forget(ref);
     const bool hasPods = object["status"]["active"].integer() + object["status"]["terminating"].integer() > 0;

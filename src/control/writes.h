@@ -15,13 +15,6 @@ namespace muster::control {
 // This marks a Job or JobSet that muster has suspended, and must resume.
 inline constexpr std::string_view kSuspendedAnnotation = dialect::kSuspendedForEviction;
 
-struct ObjectRef {
-  const Kind* kind = nullptr;
-  Symbol namespaceName;
-  std::string name;
-  std::string uid;
-};
-
 // The pod must come back with its node, `started` = at, boundByMuster and these devices.
 struct Bind {
   ObjectRef pod;

@@ -156,7 +156,7 @@ void addWaitFields(Value& value, const sim::Answer& answer) {
 }
 
 // "rank 3 (pod train-3-x7k2p) on node-5, with exit code 137 (OOMKilled)"
-std::string failureWords(const control::Attempt::FailedPod& failure) {
+std::string failureWords(const dialect::Attempt::FailedPod& failure) {
   std::string words = failure.rank ? fmt::format("rank {} (pod {})", *failure.rank, failure.pod) : "pod " + failure.pod;
   words += fmt::format(" on node {}", failure.node.view());
   if (failure.exitCode) words += fmt::format(", with exit code {}", *failure.exitCode);
@@ -167,8 +167,8 @@ std::string failureWords(const control::Attempt::FailedPod& failure) {
 std::string attemptsText(const sim::Answer& answer) {
   if (answer.attempts.empty()) return {};
   Table table({"STARTED", "RAN", "OUTCOME", "WHY"});
-  for (const control::Attempt& attempt : answer.attempts) {
-    const bool running = attempt.outcome == control::Attempt::Ending::Running;
+  for (const dialect::Attempt& attempt : answer.attempts) {
+    const bool running = attempt.outcome == dialect::Attempt::Ending::Running;
     std::vector<std::string> why;
     if (!attempt.message.empty()) why.push_back(attempt.message.str());
     if (attempt.firstFailure) why.push_back("first to fail was " + failureWords(*attempt.firstFailure));
@@ -176,7 +176,7 @@ std::string attemptsText(const sim::Answer& answer) {
       return roughDuration(std::max<Duration>(to - from, 0) / kSecond * kSecond);
     };
     table.add({span(attempt.started, answer.now) + " ago", span(attempt.started, running ? answer.now : attempt.ended),
-               std::string(control::nameOf(attempt.outcome)), joined(why, "; ")});
+               std::string(dialect::nameOf(attempt.outcome)), joined(why, "; ")});
   }
   return "\nRecent attempts:\n" + table.render("  ");
 }
@@ -222,7 +222,7 @@ Value answerValue(const sim::Answer& answer) {
     value.add("admitted", answer.queueing->stage == control::Queueing::Stage::Admitted);
   }
   Value& attempts = value.add("attempts", Value::array());
-  for (const control::Attempt& attempt : answer.attempts) attempts.push(control::encodeEnding(attempt));
+  for (const dialect::Attempt& attempt : answer.attempts) attempts.push(dialect::encodeEnding(attempt));
   if (answer.end && answer.end->result != sim::Ending::Result::Other)
     value.add("outcome", answer.end->result == sim::Ending::Result::Failed ? "Failed" : "Succeeded");
   if (answer.state == State::Running && answer.runningPods > 0) value.add("waitedSeconds", toSeconds(answer.waited));

@@ -32,16 +32,16 @@ std::string textField(const std::string& text) {
 
 }  // namespace
 
-void Usage::Row::add(const control::Attempt& attempt) {
+void Usage::Row::add(const dialect::Attempt& attempt) {
   ++attempts;
   const std::array seconds{attempt.gpus.seconds, attempt.gpus.borrowedSeconds, attempt.tpus.seconds,
                            attempt.tpus.borrowedSeconds};
   for (size_t column = 0; column < hours.size(); ++column) hours[column] += seconds[column] / toSeconds(kHour);
 }
 
-Usage::Usage(const std::vector<control::Attempt>& attempts, std::string by) : by_(std::move(by)) {
+Usage::Usage(const std::vector<dialect::Attempt>& attempts, std::string by) : by_(std::move(by)) {
   std::map<std::string, Row> byName;
-  for (const control::Attempt& attempt : attempts) {
+  for (const dialect::Attempt& attempt : attempts) {
     std::string name(by_ == "queue" ? control::queueNameOf(attempt.queueId) : attempt.namespaceName.view());
     if (by_ == "job") name += fmt::format("/{}", attempt.name.view());
     byName.try_emplace(name, Row{name}).first->second.add(attempt);

@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "control/history/attempt.h"
+#include "dialect/history/attempt.h"
 
 // What `muster usage` prints.
 namespace muster::report {
@@ -10,7 +10,7 @@ namespace muster::report {
 class Usage {
  public:
   // `by` is "queue", "namespace" or "job".
-  Usage(const std::vector<control::Attempt>& attempts, std::string by);
+  Usage(const std::vector<dialect::Attempt>& attempts, std::string by);
 
   std::string table() const;
   std::string csv() const;
@@ -23,7 +23,7 @@ class Usage {
     // GPU hours, those of them that were borrowed, and the same for TPUs.
     std::array<double, 4> hours{};
 
-    void add(const control::Attempt& attempt);
+    void add(const dialect::Attempt& attempt);
   };
 
   std::string by_;

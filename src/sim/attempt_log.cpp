@@ -10,8 +10,8 @@
 namespace muster::sim {
 namespace {
 
-using control::Attempt;
-using control::kAttemptLogPrefix;
+using dialect::Attempt;
+using dialect::kAttemptLogPrefix;
 
 // The whole line around that position.
 std::string_view lineAround(std::string_view text, size_t position) {
@@ -68,7 +68,7 @@ void AttemptLog::read(std::string_view text, std::string_view file) {
                       number, error.what()));
     }
     try {
-      if (record) attempts_.push_back(control::decodeRecord(*record));
+      if (record) attempts_.push_back(dialect::decodeRecord(*record));
     } catch (const InputError& error) {
       refuseAt(number, "cannot read the record of an attempt: {}", error.what());
     }

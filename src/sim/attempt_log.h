@@ -1,6 +1,6 @@
 #pragma once
 
-#include "control/history/attempt.h"
+#include "dialect/history/attempt.h"
 
 namespace muster::sim {
 
@@ -13,12 +13,12 @@ class AttemptLog {
   // A record that was cut short gets a warning. One that is whole and wrong throws InputError, with its line.
   void read(std::string_view text, std::string_view file);
   // Each attempt once, however many logs hold it, in order of their starts.
-  std::vector<control::Attempt> take();
+  std::vector<dialect::Attempt> take();
   // For standard error.
   const std::vector<std::string>& warnings() const { return warnings_; }
 
  private:
-  std::vector<control::Attempt> attempts_;
+  std::vector<dialect::Attempt> attempts_;
   std::vector<std::string> warnings_;
 };
 

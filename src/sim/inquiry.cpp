@@ -47,7 +47,7 @@ class Inquiry {
   Inquiry(Simulation& simulation, control::ObjectRef object)
       : simulation_(simulation), answer_{.object = std::move(object), .now = simulation.cluster().now()} {}
 
-  Answer run(const std::vector<control::Attempt>& ended) && {
+  Answer run(const std::vector<dialect::Attempt>& ended) && {
     findPods();
     countPods();
     findQueueing();
@@ -278,8 +278,8 @@ class Inquiry {
     Time since =
         workload_ != nullptr ? inLineSince(simulation_.store(), workload_->value()) : answer_.queueing->created;
     if (answer_.queued.kind->role == control::Role::Pod) return since;
-    for (const control::Attempt& attempt : answer_.attempts) {
-      if (attempt.outcome != control::Attempt::Ending::Running) since = std::max(since, attempt.ended);
+    for (const dialect::Attempt& attempt : answer_.attempts) {
+      if (attempt.outcome != dialect::Attempt::Ending::Running) since = std::max(since, attempt.ended);
     }
     return since;
   }
@@ -342,7 +342,7 @@ class Inquiry {
 
 }  // namespace
 
-Answer lookUp(Simulation& simulation, const Target& target, const std::vector<control::Attempt>& ended) {
+Answer lookUp(Simulation& simulation, const Target& target, const std::vector<dialect::Attempt>& ended) {
   return Inquiry(simulation, locate(simulation, target)).run(ended);
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "control/history/attempt.h"
+#include "dialect/history/attempt.h"
 #include "sim/job_state.h"
 #include "sim/target.h"
 
@@ -36,7 +36,7 @@ struct Answer {
   std::optional<control::Queueing> queueing;
   control::ObjectRef queued;
   // The oldest comes first.
-  std::vector<control::Attempt> attempts;
+  std::vector<dialect::Attempt> attempts;
   // The moment of the question.
   Time now = 0;
   // This is how long it has waited, or did before it started. The wait for admission is part of it.
@@ -62,6 +62,6 @@ struct Answer {
 };
 
 // Says what state the object is in. `ended` is what Options::onAttempt was told. Throws as locate() does.
-Answer lookUp(Simulation& simulation, const Target& target, const std::vector<control::Attempt>& ended = {});
+Answer lookUp(Simulation& simulation, const Target& target, const std::vector<dialect::Attempt>& ended = {});
 
 }  // namespace muster::sim

@@ -33,15 +33,15 @@ std::vector<const StoredObject*> objectsAround(Simulation& simulation, const Ans
 
 }  // namespace
 
-std::vector<control::Attempt> attemptsOf(Simulation& simulation, const Answer& answer,
-                                         const std::vector<control::Attempt>& ended) {
-  using control::Attempt;
+std::vector<dialect::Attempt> attemptsOf(Simulation& simulation, const Answer& answer,
+                                         const std::vector<dialect::Attempt>& ended) {
+  using dialect::Attempt;
   const std::vector<const StoredObject*> objects = objectsAround(simulation, answer);
   std::vector<Attempt> attempts;
   for (const StoredObject* object : objects) {
     // What the run itself has noted on the object is among those that ended.
     if (object->applied() == nullptr) continue;
-    for (Attempt& stored : control::storedAttempts((*object->applied())["metadata"])) {
+    for (Attempt& stored : dialect::storedAttempts((*object->applied())["metadata"])) {
       if (std::ranges::count(attempts, stored.started, &Attempt::started) == 0) attempts.push_back(std::move(stored));
     }
   }

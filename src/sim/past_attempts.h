@@ -6,7 +6,7 @@ namespace muster::sim {
 
 // The job's last attempts, oldest first: those that serve has kept on it, and those that its pods show. `ended` is what
 // Options::onAttempt was told.
-std::vector<control::Attempt> attemptsOf(Simulation& simulation, const Answer& answer,
-                                         const std::vector<control::Attempt>& ended);
+std::vector<dialect::Attempt> attemptsOf(Simulation& simulation, const Answer& answer,
+                                         const std::vector<dialect::Attempt>& ended);
 
 }  // namespace muster::sim

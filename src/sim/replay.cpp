@@ -17,8 +17,8 @@
 namespace muster::sim {
 namespace {
 
-using control::Attempt;
 using control::Role;
+using dialect::Attempt;
 using manifest::Value;
 
 // A Workload is admitted once, for the pods that run together. Those that follow them only keep it running.

@@ -3,7 +3,7 @@
 
 #include <set>
 
-#include "control/history/attempt.h"
+#include "dialect/history/attempt.h"
 #include "world.h"
 
 namespace muster::control {

@@ -1,12 +1,12 @@
 #include "control/controller.h"
-#include "control/history/attempt.h"
+#include "dialect/history/attempt.h"
 #include "manifest/yaml.h"
 #include "sim/run.h"
 
 namespace muster::test {
 namespace {
 
-using control::Attempt;
+using dialect::Attempt;
 using manifest::Value;
 
 constexpr Time kNoon = 1'800'000'000'000;
@@ -31,7 +31,7 @@ class Watcher {
     for (const control::Write& write : controller_.step(kNoon + at * kSecond).writes) {
       const Value& annotations = std::get<control::Patch>(write.action).patch["metadata"]["annotations"];
       ++patches;
-      kept = manifest::parseJson(annotations[control::kAttemptsAnnotation].text());
+      kept = manifest::parseJson(annotations[dialect::kAttemptsAnnotation].text());
       apply(job("annotations: " + manifest::toJson(annotations)));
       controller_.settle(write.id, control::WriteOutcome::Done);
     }
@@ -234,8 +234,8 @@ TEST(Attempts, ExplainSaysWhyEachEnded) {
 TEST(Attempts, AnAnnotationThatWasCopiedOrDamagedIsNoHistory) {
   const auto listed = [](const std::string& created, const std::string& annotation) {
     Value metadata = Value::object({{"creationTimestamp", created}});
-    metadata.at("annotations").at(control::kAttemptsAnnotation) = annotation;
-    return control::storedAttempts(metadata).size();
+    metadata.at("annotations").at(dialect::kAttemptsAnnotation) = annotation;
+    return dialect::storedAttempts(metadata).size();
   };
   const std::string one = R"([{"started":"2026-01-02T00:00:00Z","ended":"2026-01-02T01:00:00Z","outcome":"Failed"}])";
   EXPECT_EQ(listed("2026-01-01T00:00:00Z", one), 1);

@@ -7,7 +7,7 @@
 namespace muster::test {
 namespace {
 
-using control::Attempt;
+using dialect::Attempt;
 using manifest::Value;
 
 // An hour on two GPUs, one of them borrowed.

@@ -14,6 +14,7 @@
 #include "dialect/kueue/eligibility.h"
 #include "dialect/kueue/enqueue.h"
 #include "dialect/kueue/names.h"
+#include "manifest/guarded_patch.h"
 
 namespace muster::control {
 namespace admission {
@@ -272,7 +273,7 @@ void WorkloadReconciler::summarise(TrackedWorkload& tracked, const LifecycleInpu
   tracked.generation = workload["metadata"]["generation"].integer();
   tracked.shown = kueue::holdsQuota(workload) ? kueue::Cause() : kueue::causeOf(workload, kueue::kQuotaReserved);
   const bool fromJob = workload.isNull() && input.job != nullptr;
-  tracked.localQueue = fromJob ? queueOf(*input.job, tracked) : workload["spec"]["queueName"].text();
+  tracked.localQueue = fromJob ? kueue::queueOf(*input.job, tracked) : workload["spec"]["queueName"].text();
   tracked.clusterQueue = workload["status"]["admission"]["clusterQueue"].text(
       catalog_.clusterQueueBehind(tracked.namespaceName, tracked.localQueue.view()));
   if (tracked.obstacle.reason.empty() && input.now < tracked.writes.retryAt) {
@@ -367,7 +368,7 @@ void WorkloadReconciler::openTopologyGates() {
     if (tracked == nullptr || !tracked->linked) continue;
     Value after = before;
     kueue::removeGate(after, kueue::kTopologyGate);
-    context_.outbox.send(Patch{stored.ref(), guardedPatch(before, after)});
+    context_.outbox.send(Patch{stored.ref(), manifest::guardedPatch(before, after)});
   }
   gated_.clear();
 }

@@ -3,9 +3,9 @@
 #include <fmt/core.h>
 
 #include "base/error.h"
-#include "control/admission/next_status.h"
 #include "dialect/kueue/enqueue.h"
 #include "dialect/kueue/names.h"
+#include "dialect/kueue/next_status.h"
 #include "dialect/kueue/ownership.h"
 #include "dialect/kueue/workload_history.h"
 #include "dialect/kueue/workload_spec.h"
@@ -15,18 +15,6 @@ namespace {
 
 using kueue::Cause;
 using manifest::Value;
-
-WorkloadState stateOf(const Value& workload, const Cause& obstacle) {
-  using enum WorkloadState;
-  if (workload.isNull()) return Missing;
-  if (dialect::isTrue(workload, kueue::kFinished)) return Finished;
-  if (kueue::holdsQuota(workload)) {
-    if (dialect::isTrue(workload, kueue::kEvicted)) return Evicting;
-    return dialect::isTrue(workload, kueue::kAdmitted) ? Admitted : Reserved;
-  }
-  if (!kueue::isActive(workload)) return Inactive;
-  return obstacle.reason.empty() ? Pending : Blocked;
-}
 
 // One look at a Workload and its job. Each method that returns a bool says whether it has settled this look's writes.
 class WorkloadPass {
@@ -48,12 +36,10 @@ class WorkloadPass {
   using Verb = WorkloadMoves::Verb;
 
   void attempt(void (WorkloadPass::*part)());
-  bool jobLeaves() const { return job_ != nullptr ? job_->deleted() : moves_.notes.jobGone; }
   bool hasJobUid() const { return !workload_["metadata"]["labels"][kueue::kJobUidLabel].isNull(); }
   kueue::PriorityLookup priorityLookup() const;
-  Cause findObstacle();
-  void readState();
-  void explainState();
+  void readState() { kueue::readState(in_, moves_); }
+  void explainState() { kueue::explainState(workload_, moves_); }
 
   void advance();
   void submitJob();
@@ -100,69 +86,6 @@ kueue::PriorityLookup WorkloadPass::priorityLookup() const {
   };
 }
 
-// This says why a Workload without quota may not ask for any. It has no reason if the Workload may.
-Cause WorkloadPass::findObstacle() {
-  const Cause shown = kueue::causeOf(workload_, kueue::kQuotaReserved);
-  const Cause evicted = kueue::causeOf(workload_, kueue::kEvicted);
-  if (in_.custodian == Custodian::OutsideSelector) {
-    return {"PendingEvaluation", "its namespace is outside --namespace-selector"};
-  }
-  if (in_.custodian == Custodian::Kueue) {
-    return {"PendingEvaluation",
-            shown.message.empty() ? "its Workload has no quota, and no reason yet" : shown.message};
-  }
-  if (kueue::isBeingDeactivated(workload_)) {
-    return {"Deactivated", evicted.reason.starts_with("Deactivated") ? evicted.message : "The workload is deactivated"};
-  }
-  if (kueue::isDeleted(workload_) || jobLeaves()) return {"Misconfigured", "it is being deleted"};
-  if (job_ == nullptr && kueue::ownedByQueuedKind(workload_, config_)) {
-    return {"Misconfigured", "the job that owns it is not in this queue, or does not exist"};
-  }
-  if (!facts_.malformed.empty()) return {"Misconfigured", facts_.malformed};
-  if (!workload_["spec"]["preemptionGates"].items().empty())
-    return {"Misconfigured", "spec.preemptionGates is not supported"};
-  const std::string unsupported = kueue::unsupportedAnnotation(job_ != nullptr ? job_->objects()[0] : workload_);
-  if (!unsupported.empty()) return {"Misconfigured", unsupported};
-  if (shown.reason == "OnHold") return shown;
-  Cause ofQueue = in_.catalog.obstacleIn(facts_.namespaceName, workload_["spec"]["queueName"].text());
-  if (!ofQueue.reason.empty()) return ofQueue;
-  const std::string_view gates = workload_["metadata"]["annotations"][kueue::kGatedByAnnotation].text();
-  if (!gates.empty()) return {"AdmissionGated", fmt::format("Admission is gated by: {}", gates)};
-  if (const Time at = kueue::requeueTime(workload_); !moves_.isDue(at, in_.now)) {
-    return {"PendingEvaluation", fmt::format("{}; back in line at {}", evicted.message, formatTimestamp(at))};
-  }
-  if (job_ != nullptr && job_->outcome(workload_)) return {"PendingEvaluation", "its job has ended"};
-  return moves_.obstacle;
-}
-
-void WorkloadPass::readState() {
-  moves_.state = stateOf(workload_, moves_.obstacle);
-  if (job_ != nullptr && !facts_.conflict.empty()) {
-    moves_.obstacle = {"Misconfigured", facts_.conflict};
-    if (!job_->deleted() && !job_->outcome(workload_)) moves_.problem = {"WorkloadNameConflict", facts_.conflict};
-  }
-  if (moves_.state == WorkloadState::Missing || moves_.state == WorkloadState::Finished) return;
-  if (!kueue::holdsQuota(workload_)) {
-    moves_.obstacle = findObstacle();
-    moves_.state = stateOf(workload_, moves_.obstacle);
-    return;
-  }
-  moves_.stopping = moves_.state == WorkloadState::Evicting || kueue::isDeleted(workload_) || jobLeaves() ||
-                    kueue::isBeingDeactivated(workload_) || (job_ != nullptr && job_->outcome(workload_));
-  if (in_.custodian == Custodian::Muster) moves_.stopping |= facts_.preemption || needsPodsBack(in_);
-}
-
-void WorkloadPass::explainState() {
-  using enum WorkloadState;
-  if (moves_.state == Pending && !moves_.obstacle.reason.empty()) moves_.state = Blocked;
-  if (moves_.state == Finished) moves_.obstacle = kueue::causeOf(workload_, kueue::kFinished);
-  if (moves_.state == Evicting) moves_.obstacle = kueue::causeOf(workload_, kueue::kEvicted);
-  if (moves_.state == Reserved) {
-    moves_.obstacle = {"UnsatisfiedAdmissionChecks",
-                       "it has quota, and waits for " + kueue::describeChecksIn(workload_, "Pending")};
-  }
-}
-
 void WorkloadPass::advance() {
   if (moves_.state == WorkloadState::Missing) return submitJob();
   if (moves_.state == WorkloadState::Finished) return tidyFinished();
@@ -181,7 +104,7 @@ void WorkloadPass::submitJob() {
     return;
   }
   if (stopJob("Not admitted by cluster queue")) return;
-  const std::string_view queue = queueOf(*job_, facts_);
+  const std::string_view queue = kueue::queueOf(*job_, facts_);
   if (job_->label(kueue::kQueueLabel) != queue) {
     Value labelled = job_->objects()[0];
     labelled.at("metadata").at("labels").at(kueue::kQueueLabel) = queue;
@@ -240,7 +163,7 @@ bool WorkloadPass::followJob() {
   }
   const bool prebuilt = kueue::hasPrebuiltWorkload(*job_);
   const bool holdsQuota = kueue::holdsQuota(workload_);
-  const bool unlabelled = queueOf(*job_, facts_).empty() && !config_.manageJobsWithoutQueueName;
+  const bool unlabelled = kueue::queueOf(*job_, facts_).empty() && !config_.manageJobsWithoutQueueName;
   if (unlabelled && !prebuilt && hasJobUid() && !holdsQuota) return discardWorkload("The job names no queue");
 
   const int64_t generation = job_->objects()[0]["metadata"]["generation"].integer(-2);
@@ -272,14 +195,14 @@ bool WorkloadPass::syncSpec() {
   Value after = workload_;
   if (dialect::isTrue(workload_, kueue::kDeactivationTarget)) after.at("spec").at("active") = false;
   moves_.notes.priorityRevision = kueue::followPriorityClass(after, in_.catalog, moves_.notes.priorityRevision);
-  if (job_ != nullptr) kueue::followJob(after, *job_, queueOf(*job_, facts_), in_.catalog, priorityLookup());
+  if (job_ != nullptr) kueue::followJob(after, *job_, kueue::queueOf(*job_, facts_), in_.catalog, priorityLookup());
   if (after == workload_) return false;
   if (moves_.obstacle.reason.empty()) moves_.obstacle = {"PendingEvaluation", "its job has changed"};
   return write(Verb::Patch, std::move(after));
 }
 
 bool WorkloadPass::syncStatus() {
-  Value next = withNextStatus(in_, moves_);
+  Value next = kueue::withNextStatus(in_, moves_);
   const bool stillEmpty = workload_["status"].isNull() && next["status"].members().empty();
   if (stillEmpty || next["status"] == workload_["status"]) return retireJob();
   if (job_ != nullptr && config_.waitForPodsReady) {
@@ -368,11 +291,6 @@ bool WorkloadPass::editJob(std::vector<kueue::JobEdit> edits, const Cause& event
 }
 
 }  // namespace
-
-std::string_view queueOf(const kueue::QueuedJob& job, const WorkloadFacts& facts) {
-  const std::string_view named = job.label(kueue::kQueueLabel);
-  return named.empty() && facts.defaulted ? kueue::kDefaultQueue : named;
-}
 
 WorkloadMoves nextMoves(const LifecycleInput& input) { return WorkloadPass(input).run(); }
 

@@ -6,6 +6,7 @@
 #include "control/brakes.h"
 #include "dialect/kueue/names.h"
 #include "dialect/kueue/queue_status.h"
+#include "manifest/guarded_patch.h"
 
 namespace muster::control::admission {
 namespace {
@@ -112,7 +113,7 @@ void QueueReporter::reportWaiting(TrackedWorkload& tracked, Time now) {
         kueue::encodeRequests(context_.engine.untimed().workload(tracked.id).podSets);
   }
   const ObjectRef& ref = tracked.workload->ref();
-  ready_.emplace_back(PatchStatus{ref, guardedPatch(before, after)});
+  ready_.emplace_back(PatchStatus{ref, manifest::guardedPatch(before, after)});
   if (newReason)
     ready_.emplace_back(Event{.object = ref, .warning = true, .reason = "Pending", .message = cause.message});
 }
@@ -149,8 +150,8 @@ void QueueReporter::reportQueues(Time now) {
   }
   // These go ahead of the status, which would change the version that they depend on.
   for (const auto& [listed, after] : kueue::finalizerChanges(catalog_, inUse)) {
-    ready_.emplace_front(
-        PatchStatus{.object = refOf(*listed), .patch = guardedPatch(listed->object, after), .subresource = false});
+    ready_.emplace_front(PatchStatus{
+        .object = refOf(*listed), .patch = manifest::guardedPatch(listed->object, after), .subresource = false});
   }
   queuesReportedAt_ = now;
   queuesDue_ = ready_.empty() ? kNever : now + kUnconfirmedPause;
@@ -158,7 +159,7 @@ void QueueReporter::reportQueues(Time now) {
 
 void QueueReporter::reportStatus(const kueue::Listed& listed, const Value& after) {
   if (after == listed.object) return;
-  Value patch = guardedPatch(listed.object, after);
+  Value patch = manifest::guardedPatch(listed.object, after);
   // Nobody else writes this status, so it need only be the same object.
   patch.at("metadata") = Value::object({{"uid", listed.id.uid}});
   ready_.emplace_back(PatchStatus{refOf(listed), std::move(patch)});

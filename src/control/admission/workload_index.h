@@ -2,11 +2,13 @@
 
 #include "base/hash_map.h"
 #include "control/admission/custodian.h"
-#include "control/admission/stored_object.h"
 #include "control/controller.h"
 #include "dialect/kueue/ownership.h"
+#include "dialect/objects/stored_object.h"
 
 namespace muster::control::admission {
+
+using dialect::StoredObject;
 
 // This is a namespace and a name.
 using WorkloadKey = std::pair<Symbol, std::string>;

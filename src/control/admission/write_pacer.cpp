@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "control/outbox.h"
+#include "manifest/guarded_patch.h"
 #include "manifest/json.h"
 
 namespace muster::control::admission {
@@ -37,7 +38,7 @@ std::vector<WritePacer::PacedWrite> WritePacer::writesOf(const TrackedWorkload& 
     const ObjectRef& ref = tracked.members.at(std::string(before["metadata"]["name"].text())).ref();
     PacedWrite& write = writes.emplace_back(PacedWrite{Delete{ref}});
     if (edit.way != Way::Delete)
-      write.action = Patch{ref, guardedPatch(before, edit.after), edit.way == Way::PatchStatus};
+      write.action = Patch{ref, manifest::guardedPatch(before, edit.after), edit.way == Way::PatchStatus};
     if (edit.decisive && !moves.events.empty()) write.events.push_back(eventOn(ref, moves.events.back()));
   }
   if (moves.verb == Verb::None) return writes;
@@ -48,7 +49,7 @@ std::vector<WritePacer::PacedWrite> WritePacer::writesOf(const TrackedWorkload& 
   if (moves.verb == Verb::Create) {
     write.action = Create{ref, std::move(moves.after)};
   } else if (moves.verb != Verb::Delete) {
-    write.action = Patch{ref, guardedPatch(input.workload, moves.after), moves.verb == Verb::PatchStatus};
+    write.action = Patch{ref, manifest::guardedPatch(input.workload, moves.after), moves.verb == Verb::PatchStatus};
   }
   for (const WorkloadEvent& event : moves.events) {
     if (!event.aboutJob) write.events.push_back(eventOn(ref, event));

@@ -112,7 +112,7 @@ void DeviceClaims::leave(ResourceClaim& entry, const TrackedPod& record, bool en
 
 void DeviceClaims::commit() {
   deadlines_.moveDue(host_.now, changed_);
-  const Inventory::Relisting changes = inventory_.commit();
+  const dra::Inventory::Relisting changes = inventory_.commit();
   for (const model::DeviceId device : changes.devices) {
     const auto found = owners_.find(device);
     for (const ResourceClaim* owner : found == owners_.end() ? std::span<ResourceClaim*>() : found->second)

@@ -1,6 +1,7 @@
 #pragma once
 
-#include "control/attachments/inventory.h"
+#include "control/attachments/host.h"
+#include "dialect/dra/inventory.h"
 
 namespace muster::control::attachments {
 
@@ -38,7 +39,7 @@ class DeviceClaims {
     const dialect::dra::Allocation* allocation() const;
   };
 
-  explicit DeviceClaims(Host& host) : host_(host), inventory_(host.engine) {}
+  explicit DeviceClaims(Host& host) : host_(host), inventory_(host.deviceListener()) {}
 
   // Null removes the object. Returns false for a kind that is not its own. Throws InputError.
   bool observe(const ObjectRef& ref, const manifest::Value* object);
@@ -80,7 +81,7 @@ class DeviceClaims {
   void send(ResourceClaim& entry, manifest::Value patch, bool status);
 
   Host& host_;
-  Inventory inventory_;
+  dialect::dra::Inventory inventory_;
   std::map<QualifiedName, ResourceClaim> entries_;
   std::map<QualifiedName, ClaimTemplate> templates_;
   HashMap<model::DeviceId, std::vector<ResourceClaim*>> owners_;

@@ -23,7 +23,7 @@ Symbol sharedNameOf(const DeviceClaims::ResourceClaim& entry) {
 
 void DeviceClaims::addCharge(const ResourceClaim& entry, model::Needs& needs) const {
   for (const model::DeviceId device : entry.devices) {
-    const Inventory::Listing& listing = inventory_.listingOf(device);
+    const dra::Inventory::Listing& listing = inventory_.listingOf(device);
     if (listing.device != nullptr && !listing.slice->node.empty())
       ++model::amountFor(needs.requests, dra::resourceOf(listing.slice->driver));
   }

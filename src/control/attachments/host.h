@@ -5,9 +5,12 @@
 #include "control/outbox.h"
 #include "control/records.h"
 #include "control/topologies.h"
+#include "dialect/core/stock.h"
 
 // The parts for volumes and for devices have these in common.
 namespace muster::control::attachments {
+
+using dialect::Stock;
 
 // This is a namespace and a name.
 using QualifiedName = std::pair<Symbol, Symbol>;
@@ -64,6 +67,9 @@ struct Host {
   std::function<void(TrackedPod&)> wake;
   Time now = 0;
 
+  Stock::Listener deviceListener() const {
+    return [&timed = engine](model::DeviceId id, const model::Device* device) { timed->setDevice(id, device); };
+  }
   void wakeAll(const Users& users) const {
     for (const auto& [serial, record] : users) wake(*record);
   }

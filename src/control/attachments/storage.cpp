@@ -11,7 +11,7 @@ namespace volumes = dialect::volumes;
 
 Storage::Storage(Host& host)
     : host_(host),
-      stock_(host.engine, Stock::Ids::Odd),
+      stock_(host.deviceListener(), Stock::Ids::Odd),
       limits_(host, [this](const Symbol& volume, const Symbol& node) { return isMounted(volume, node); }) {}
 
 Storage::VolumeClaim& Storage::touch(const QualifiedName& key) {
@@ -40,17 +40,7 @@ void Storage::observe(const ObjectRef& ref, const manifest::Value* object) {
   }
 
   offersChanged_ = true;
-  provisionable_.clear();
-  if (kind == "StorageClass") {
-    classes_.erase(name);
-    if (object != nullptr) classes_.emplace(name, volumes::decodeStorageClass(*object));
-  } else if (kind == "CSIStorageCapacity") {
-    capacities_.erase(key);
-    if (object != nullptr) capacities_.emplace(key, volumes::decodeCapacity(*object));
-  } else if (kind == "CSIDriver") {
-    driversWithCapacity_.erase(name);
-    if (object != nullptr && (*object)["spec"]["storageCapacity"].boolean()) driversWithCapacity_.insert(name);
-  }
+  classes_.observe(kind, key, object);
 }
 
 void Storage::setClaim(const QualifiedName& key, std::optional<volumes::Claim> claim) {
@@ -165,11 +155,6 @@ bool Storage::isMounted(const Symbol& volume, const Symbol& node) const {
 
 bool Storage::isBound(const VolumeClaim& entry) {
   return entry.claim && !entry.claim->volume.empty() && entry.claim->bindCompleted;
-}
-
-const volumes::StorageClass* Storage::classOf(const volumes::Claim& claim) const {
-  const auto found = classes_.find(claim.terms.className.value_or(Symbol()));
-  return found == classes_.end() ? nullptr : &found->second;
 }
 
 const volumes::Volume* Storage::findVolume(const Symbol& name) const {

@@ -1,8 +1,7 @@
 #pragma once
 
 #include "control/attachments/attach_limits.h"
-#include "control/attachments/stock.h"
-#include "dialect/core/volumes.h"
+#include "dialect/core/storage_classes.h"
 
 namespace muster::control::attachments {
 
@@ -48,7 +47,6 @@ class Storage {
   Progress advance(VolumeClaim& entry, const TrackedPod& record);
 
  private:
-  using NodeTerms = std::optional<std::vector<model::NodeTerm>>;
   struct KnownVolume {
     dialect::volumes::Volume volume;
     // The volume has this id while it is on offer.
@@ -65,7 +63,6 @@ class Storage {
   void refresh(VolumeClaim& entry);
   bool isMounted(const Symbol& volume, const Symbol& node) const;
   static bool isBound(const VolumeClaim& entry);
-  const dialect::volumes::StorageClass* classOf(const dialect::volumes::Claim& claim) const;
   // Returns the volume that the claim has or is promised, or an empty name.
   Symbol volumeNameOf(const VolumeClaim& entry) const;
   const dialect::volumes::Volume* findVolume(const Symbol& name) const;
@@ -73,7 +70,6 @@ class Storage {
   // These are in storage_binding.cpp.
   std::string addClaimNeeds(VolumeClaim& entry, const Symbol& of, bool shared, model::Needs& needs);
   std::string addChoice(VolumeClaim& entry, model::DeviceClaim choice, model::Needs& needs);
-  const NodeTerms& whereProvisioned(const Symbol& className, int64_t bytes);
   void sendPlan(VolumeClaim& entry);
 
   Host& host_;
@@ -85,10 +81,7 @@ class Storage {
   // These hold the volumes whose claimRef names a claim, and the claims that name a volume.
   std::set<std::pair<QualifiedName, Symbol>> promises_;
   std::set<std::pair<Symbol, QualifiedName>> bindings_;
-  std::map<Symbol, dialect::volumes::StorageClass> classes_;
-  std::map<QualifiedName, dialect::volumes::Capacity> capacities_;
-  std::set<Symbol> driversWithCapacity_;
-  std::map<std::pair<Symbol, int64_t>, NodeTerms> provisionable_;
+  dialect::volumes::StorageClasses classes_;
   // These stand for the claims that pod templates will bring, and are keyed by their terms.
   std::map<Symbol, VolumeClaim> templates_;
   std::set<QualifiedName> changed_;

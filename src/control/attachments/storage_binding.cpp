@@ -22,25 +22,6 @@ Symbol sharedNameOf(const Storage::VolumeClaim& entry) {
 
 }  // namespace
 
-// No terms mean every node. Like kube-scheduler, this takes each claim alone, and subtracts nothing from a capacity.
-const Storage::NodeTerms& Storage::whereProvisioned(const Symbol& className, int64_t bytes) {
-  constexpr size_t kMostRemembered = 256;
-  if (provisionable_.size() >= kMostRemembered) provisionable_.clear();
-  const auto [known, added] = provisionable_.try_emplace({className, bytes});
-  NodeTerms& terms = known->second;
-  if (!added) return terms;
-  const volumes::StorageClass& storageClass = classes_.at(className);
-  if (storageClass.provisioner.empty()) return terms = std::vector<model::NodeTerm>();
-  if (!storageClass.allowedTopologies.empty()) terms = storageClass.allowedTopologies;
-  if (bytes == 0 || !driversWithCapacity_.contains(storageClass.provisioner)) return terms;
-  std::vector<const model::Selector*> roomy;
-  for (const auto& [key, capacity] : capacities_) {
-    if (capacity.className == className && capacity.largest >= bytes) roomy.push_back(&capacity.nodes);
-  }
-  volumes::narrow(terms, volumes::termsFor(roomy));
-  return terms;
-}
-
 // The pod gets an existing volume if one suits, or else a new one.
 std::string Storage::addChoice(VolumeClaim& entry, model::DeviceClaim choice, model::Needs& needs) {
   const volumes::Claim& claim = *entry.claim;
@@ -51,7 +32,7 @@ std::string Storage::addChoice(VolumeClaim& entry, model::DeviceClaim choice, mo
       return findVolume(offered_.at(id))->suits(claim);
     });
   }
-  const NodeTerms& provisioned = whereProvisioned(*claim.terms.className, claim.terms.bytes);
+  const volumes::NodeTerms& provisioned = classes_.whereProvisioned(*claim.terms.className, claim.terms.bytes);
   const bool mayProvision = !provisioned || !provisioned->empty();
   if (entry.kind->summary.any) {
     choice.requests = {{{.kind = kind}}};
@@ -61,7 +42,7 @@ std::string Storage::addChoice(VolumeClaim& entry, model::DeviceClaim choice, mo
     return aboutClaim(
         entry,
         fmt::format("has no PersistentVolume to take, and its StorageClass {} {}", claim.terms.className->view(),
-                    classOf(claim)->provisioner.empty()
+                    classes_.of(claim)->provisioner.empty()
                         ? "makes none"
                         : "has no CSIStorageCapacity of " + formatBytes(static_cast<double>(claim.terms.bytes))));
   } else if (provisioned) {
@@ -76,7 +57,7 @@ std::string Storage::addClaimNeeds(VolumeClaim& entry, const Symbol& of, bool sh
   const volumes::Claim& claim = *entry.claim;
   if (claim.deleting) return aboutClaim(entry, "is being deleted");
   if (claim.lost) return aboutClaim(entry, "has lost its volume");
-  const volumes::StorageClass* storageClass = classOf(claim);
+  const volumes::StorageClass* storageClass = classes_.of(claim);
   if (!isBound(entry) && (!claim.volume.empty() || storageClass == nullptr || !storageClass->waitsForConsumer)) {
     const Symbol className = claim.terms.className.value_or(Symbol());
     if (storageClass != nullptr || className.empty() || !claim.volume.empty())
@@ -119,10 +100,8 @@ std::string Storage::addTemplateNeeds(const Symbol& namespaceName, const dialect
   }
   if (use.claimTemplate.empty()) return {};
   volumes::Claim claim = volumes::decodeClaim(manifest::parseJson(use.claimTemplate.view()));
-  for (const auto& [name, storageClass] : classes_) {
-    if (!claim.terms.className && storageClass.isDefault) claim.terms.className = name;
-  }
-  if (classOf(claim) == nullptr || !classOf(claim)->waitsForConsumer) return {};
+  classes_.applyDefault(claim);
+  if (classes_.of(claim) == nullptr || !classes_.of(claim)->waitsForConsumer) return {};
   VolumeClaim& entry = templates_[claim.key()];
   entry.key = {namespaceName, use.name};
   entry.claim = std::move(claim);
@@ -132,7 +111,7 @@ std::string Storage::addTemplateNeeds(const Symbol& namespaceName, const dialect
 bool Storage::addHoldings(const VolumeClaim& entry, model::Needs& needs) const {
   if (!entry.claim) return false;
   const volumes::Volume* volume = findVolume(volumeNameOf(entry));
-  const volumes::StorageClass* storageClass = classOf(*entry.claim);
+  const volumes::StorageClass* storageClass = classes_.of(*entry.claim);
   Symbol driver = storageClass != nullptr ? storageClass->driver : Symbol();
   if (volume != nullptr) driver = volume->driver;
   const bool exclusive = entry.shared && (entry.claim->terms.accessModes & volumes::kReadWriteOncePod) != 0;

@@ -1,11 +1,7 @@
 #include "control/history/job_notes.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 
-#include "dialect/core/fields.h"
-#include "dialect/jobs/job.h"
 #include "manifest/json.h"
 
 namespace muster::control::history {
@@ -15,38 +11,22 @@ using manifest::Value;
 
 constexpr size_t kMostStored = 10;
 
-Stop stopOf(const ObjectRef& ref, const Value& object) {
-  using enum Attempt::Ending;
-  const Value& metadata = object["metadata"];
-  if (const Value& why = metadata["annotations"][kSuspendedAnnotation]; !why.isNull()) return {Evicted, why.text()};
-  if (ref.kind->name == "Workload" && dialect::isTrue(object, "Evicted")) {
-    const Value& condition = dialect::conditionOf(object, "Evicted");
-    return {Evicted, condition["message"].text(condition["reason"].text())};
-  }
-  const auto end = ref.kind->job != nullptr ? dialect::certainEndOf(*ref.kind->job, object) : std::nullopt;
-  if (!end) return {};
-  if (!end->succeeded) return {Failed, fmt::format("{} {} failed: {}", ref.kind->name, ref.name, end->reason)};
-  // Only under a success policy does a Job end while some of its pods still run.
-  const bool leavesPods =
-      ref.kind->job->grouping != dialect::Grouping::Job || !object["spec"]["successPolicy"].isNull();
-  return leavesPods ? Stop{Succeeded} : Stop();
-}
-
 }  // namespace
 
 void JobNotes::observe(const ObjectRef& ref, const Value& object, Time arrival) {
   const bool isWorkload = ref.kind->name == "Workload";
   if (!isWorkload && ref.kind->role != Role::Owner && ref.kind->role != Role::PodGroup) return;
   const Value& metadata = object["metadata"];
-  Stop stop = stopOf(ref, object);
+  Stop stop = dialect::stopOf(ref, object);
   const bool deleting = !metadata["deletionTimestamp"].isNull();
-  const bool saysNothing = !isWorkload && !stop && !deleting && metadata["annotations"][kAttemptsAnnotation].isNull();
+  const bool saysNothing =
+      !isWorkload && !stop && !deleting && metadata["annotations"][dialect::kAttemptsAnnotation].isNull();
   if (saysNothing && find(ref) == nullptr) return;
   Note& note = notes_[keyOf(ref)];
   if (saysNothing && !note.writing) return forget(ref);
   note.stop = std::move(stop);
   note.deleting = deleting;
-  note.stored = storedAttempts(metadata);
+  note.stored = dialect::storedAttempts(metadata);
   if (!isWorkload) return;
   if (note.seen == 0) note.seen = arrival;
   dialect::kueue::readAdmission(object, arrival, note.admitted);
@@ -76,9 +56,9 @@ void JobNotes::write(const ObjectRef& holder, Note& note) {
   std::ranges::stable_sort(all, {}, &Attempt::started);
   Value list;
   for (size_t index = all.size() - std::min(all.size(), kMostStored); index < all.size(); ++index)
-    list.push(encodeEnding(all[index]));
+    list.push(dialect::encodeEnding(all[index]));
   Value patch;
-  patch.at("metadata").at("annotations").at(kAttemptsAnnotation) = manifest::toJson(list);
+  patch.at("metadata").at("annotations").at(dialect::kAttemptsAnnotation) = manifest::toJson(list);
   note.writing = true;
   outbox_.send(Patch{holder, std::move(patch)}, [this, holder](WriteOutcome outcome, std::string_view detail) {
     if (outcome == WriteOutcome::Refused)

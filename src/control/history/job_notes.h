@@ -2,20 +2,13 @@
 
 #include <tuple>
 
-#include "control/history/attempt.h"
 #include "control/outbox.h"
+#include "dialect/history/stop.h"
 #include "dialect/kueue/admitted.h"
 
 namespace muster::control::history {
 
-// This says why pods are stopped.
-struct Stop {
-  // The outcome is Running if nothing gives a reason.
-  Attempt::Ending outcome = Attempt::Ending::Running;
-  Symbol message;
-
-  explicit operator bool() const { return outcome != Attempt::Ending::Running; }
-};
+using dialect::Stop;
 
 // This keeps what jobs, PodGroups and Workloads say about attempts, and the attempts that are stored on them. An object
 // with nothing to say has no note.

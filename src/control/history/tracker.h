@@ -1,6 +1,5 @@
 #pragma once
 
-#include "control/history/attempt.h"
 #include "control/reconciler.h"
 
 namespace muster::control {

@@ -297,7 +297,7 @@ void JobSets::storeStatus(TrackedJobSet& tracked, JobSetMoves moves) {
          if (outcome != WriteOutcome::Done) return;
          current.storedStatus = status;
          current.storedVersion = current.object["metadata"]["resourceVersion"].text();
-         for (const JobSetMoves::JobSetEvent& event : events)
+         for (const api::StatusEvent& event : events)
            outbox_.event({current.ref, event.warning, event.reason, event.message});
        });
 }

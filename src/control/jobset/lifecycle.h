@@ -1,7 +1,6 @@
 #pragma once
 
-#include "dialect/jobset/child_status.h"
-#include "dialect/jobset/job_set.h"
+#include "dialect/jobset/status.h"
 
 // What a JobSet needs next, worked out from it and its Jobs alone.
 namespace muster::control::jobset {
@@ -13,16 +12,11 @@ struct JobSetMoves {
     int role = 0;
     int index = 0;
   };
-  struct JobSetEvent {
-    bool warning = false;
-    std::string reason;
-    std::string message;
-  };
 
   // This is the whole status, changed or not.
   manifest::Value status;
   // These are to be told once that status is stored.
-  std::vector<JobSetEvent> events;
+  std::vector<dialect::jobset::StatusEvent> events;
   int attempt = 0;
   std::vector<JobSlot> create;
   std::vector<JobSlot> resume;

@@ -311,7 +311,7 @@ class Provisioning : public Reconciler {
       return wait(obstacle.empty() ? refusal : obstacle);
     }
     if (!isChild(request, workload)) return wait(inTheWay(workload, *request));
-    if (!asksFor(request->object["spec"], order.spec)) return;
+    if (!provisioning::asksFor(request->object["spec"], order.spec)) return;
     keep(workload, *request, findings);
     check = checkAfter(check, request->object, &order, *config, admitted, now_);
   }
@@ -327,12 +327,6 @@ class Provisioning : public Reconciler {
       const Value owners = Value::object({{"ownerReferences", provisioning::ownedBy(request.object)}});
       findings.need(Patch{podTemplate->ref, Value::object({{"metadata", owners}})});
     }
-  }
-
-  static bool asksFor(const Value& spec, const Value& wanted) {
-    return spec["provisioningClassName"] == wanted["provisioningClassName"] && spec["podSets"] == wanted["podSets"] &&
-           std::ranges::all_of(wanted["parameters"].members(),
-                               [&](const manifest::Member& it) { return spec["parameters"][it.key] == it.value; });
   }
 
   std::string inTheWay(const KnownObject& workload, const KnownObject& other) {

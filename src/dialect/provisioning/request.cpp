@@ -221,4 +221,10 @@ void setCheckState(Value& check, std::string_view state, std::string_view messag
   check.at("message") = message.substr(0, size);
 }
 
+bool asksFor(const Value& spec, const Value& wanted) {
+  return spec["provisioningClassName"] == wanted["provisioningClassName"] && spec["podSets"] == wanted["podSets"] &&
+         std::ranges::all_of(wanted["parameters"].members(),
+                             [&](const manifest::Member& it) { return spec["parameters"][it.key] == it.value; });
+}
+
 }  // namespace muster::dialect::provisioning

@@ -65,6 +65,8 @@ Order orderFor(const manifest::Value& workload, const manifest::Value& check, co
                const kueue::FlavorLookup& flavor);
 manifest::Value requestObject(const Order& order, const manifest::Value& workload);
 manifest::Value templateObject(const PodGroup& group, const manifest::Value& workload);
+// The result is true if a request's spec has all that the order's has.
+bool asksFor(const manifest::Value& spec, const manifest::Value& wanted);
 // The ownerReferences of what this object controls.
 manifest::Value ownedBy(const manifest::Value& owner);
 

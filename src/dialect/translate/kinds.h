@@ -1,6 +1,7 @@
 #pragma once
 
 #include <span>
+#include <string>
 #include <string_view>
 
 #include "dialect/jobs/job_kind.h"
@@ -43,6 +44,13 @@ struct Kind {
   Dialect dialect = Dialect::Core;
 
   const Translator& translator() const { return translatorOf(dialect); }
+};
+
+struct ObjectRef {
+  const Kind* kind = nullptr;
+  Symbol namespaceName;
+  std::string name;
+  std::string uid;
 };
 
 std::span<const Kind> kinds();

@@ -55,7 +55,6 @@ void Nodes::describe(NodeId id, const model::Node* spec) {
   NodeState& node = nodes_[id];
   indexLabels(id, /*add=*/false);
   presentCount_ += static_cast<int>(spec != nullptr) - static_cast<int>(node.present);
-  outsideCount_ += static_cast<int>(spec != nullptr && spec->outside) - static_cast<int>(node.spec.outside);
   node.present = spec != nullptr;
   node.spec = node.present ? *spec : model::Node{.name = node.spec.name};
   indexLabels(id, /*add=*/true);

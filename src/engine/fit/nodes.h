@@ -72,7 +72,6 @@ class Nodes {
   const NodeState& operator[](NodeId id) const { return nodes_[id]; }
   NodeId end() const { return nodes_.end(); }
   int presentCount() const { return presentCount_; }
-  bool anyOutside() const { return outsideCount_ > 0; }
 
   NodeId find(const Symbol& name) const;
   NodeId findOrAdd(const Symbol& name);
@@ -102,7 +101,6 @@ class Nodes {
   std::vector<uint32_t> versions_;
   HashMap<Symbol, NodeId> byName_;
   int presentCount_ = 0;
-  int outsideCount_ = 0;
   ChangeLog roomChanges_;
   ChangeLog specChanges_;
   std::map<std::vector<Symbol>, Level> levels_;

@@ -1,10 +1,18 @@
 #pragma once
 
-#include "control/attachments/host.h"
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
 
-namespace muster::control::attachments {
+#include "base/hash_map.h"
+#include "model/needs.h"
 
-// Tells the engine of devices. Each is listed under the kinds, among those asked for, that it belongs to.
+namespace muster::dialect {
+
+// Keeps the model's devices. Each is listed under the kinds, among those asked for, that it belongs to.
 class Stock {
  public:
   struct Summary {
@@ -31,10 +39,12 @@ class Stock {
   };
   // A kind that nobody holds is forgotten in time.
   using KindHandle = std::shared_ptr<const DeviceKind>;
-  // Two stocks share the engine's ids.
+  // Two stocks share the model's ids.
   enum class Ids { Even, Odd };
+  // This hears of each change to a device. Null withdraws it.
+  using Listener = std::function<void(model::DeviceId, const model::Device*)>;
 
-  Stock(TimedEngine& engine, Ids ids) : engine_(engine), parity_(static_cast<int>(ids)) {}
+  Stock(Listener listener, Ids ids) : listener_(std::move(listener)), parity_(static_cast<int>(ids)) {}
 
   model::DeviceId add();
   void release(model::DeviceId id);
@@ -56,13 +66,13 @@ class Stock {
   };
 
   StockItem& item(model::DeviceId id) { return items_[id / 2]; }
-  void tellEngine(model::DeviceId id);
+  void announce(model::DeviceId id);
   bool enrol(model::DeviceId id, DeviceKind& kind);
   static void count(const StockItem& counted, DeviceKind& kind, int sign);
   static bool summarise(DeviceKind& kind);
   void forgetIdleKinds();
 
-  TimedEngine& engine_;
+  Listener listener_;
   int parity_;
   std::vector<StockItem> items_;
   std::vector<model::DeviceId> unused_;
@@ -71,4 +81,4 @@ class Stock {
   bool offered_ = false;
 };
 
-}  // namespace muster::control::attachments
+}  // namespace muster::dialect

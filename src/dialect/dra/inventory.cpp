@@ -1,27 +1,27 @@
-#include "control/attachments/inventory.h"
+#include "dialect/dra/inventory.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/error.h"
 
-namespace muster::control::attachments {
+namespace muster::dialect::dra {
 
-namespace dra = dialect::dra;
 using model::DeviceId;
 
-void Inventory::setSlice(const Symbol& name, std::optional<dra::Slice> slice) {
+void Inventory::setSlice(const Symbol& name, std::optional<Slice> slice) {
   if (const auto known = poolOfSlice_.find(name); known != poolOfSlice_.end()) {
     pools_[known->second].slices.erase(name);
     changedPools_.insert(known->second);
     poolOfSlice_.erase(known);
   }
   if (!slice) return;
-  const QualifiedName pool = poolOfSlice_[name] = {slice->driver, slice->pool};
-  pools_[pool].slices[name] = std::make_shared<const dra::Slice>(std::move(*slice));
+  const PoolName pool = poolOfSlice_[name] = {slice->driver, slice->pool};
+  pools_[pool].slices[name] = std::make_shared<const Slice>(std::move(*slice));
   changedPools_.insert(pool);
 }
 
-void Inventory::setClass(const Symbol& name, std::optional<dra::DeviceClass> deviceClass) {
+void Inventory::setClass(const Symbol& name, std::optional<DeviceClass> deviceClass) {
   classes_.erase(name);
   if (deviceClass) classes_.emplace(name, std::move(*deviceClass));
   classesChanged_ = true;
@@ -29,7 +29,7 @@ void Inventory::setClass(const Symbol& name, std::optional<dra::DeviceClass> dev
 
 Inventory::Relisting Inventory::commit() {
   Relisting changes;
-  for (const QualifiedName& key : std::exchange(changedPools_, {})) {
+  for (const PoolName& key : std::exchange(changedPools_, {})) {
     relist(pools_[key], changes);
     if (pools_[key].slices.empty()) pools_.erase(key);
   }
@@ -40,7 +40,7 @@ Inventory::Relisting Inventory::commit() {
 
 // Only a pool's newest generation counts.
 void Inventory::relist(DevicePool& pool, Relisting& changes) {
-  std::vector<std::shared_ptr<const dra::Slice>> newest;
+  std::vector<std::shared_ptr<const Slice>> newest;
   for (const auto& [name, slice] : pool.slices) {
     if (!newest.empty() && slice->generation > newest.front()->generation) newest.clear();
     if (newest.empty() || slice->generation == newest.front()->generation) newest.push_back(slice);
@@ -49,8 +49,8 @@ void Inventory::relist(DevicePool& pool, Relisting& changes) {
   for (const DeviceId id : before) entries_.at(id).listing = {};
   bool ambiguous = false;
   for (const auto& slice : newest) {
-    for (const dra::Device& device : slice->devices) {
-      const DeviceId id = retain(dra::deviceKey(slice->driver.view(), slice->pool.view(), device.name.view()));
+    for (const Device& device : slice->devices) {
+      const DeviceId id = retain(deviceKey(slice->driver.view(), slice->pool.view(), device.name.view()));
       ambiguous |= std::exchange(entries_.at(id).listing, {slice, &device}).device != nullptr;
       pool.devices.push_back(id);
     }
@@ -60,7 +60,7 @@ void Inventory::relist(DevicePool& pool, Relisting& changes) {
     stock_.offer(id,
                  model::Device{.node = slice->node,
                                .reach = slice->reach,
-                               .countsAs = slice->node.empty() ? Symbol() : dra::resourceOf(slice->driver),
+                               .countsAs = slice->node.empty() ? Symbol() : resourceOf(slice->driver),
                                .attributes = device->attributes,
                                .provisional = std::ssize(newest) != slice->slicesInPool},
                  device->unsupported.empty() && !ambiguous);
@@ -90,7 +90,7 @@ void Inventory::release(DeviceId id) {
 }
 
 // Throws InputError.
-Stock::KindHandle Inventory::kindOf(const dra::Option& option) {
+Stock::KindHandle Inventory::kindOf(const Option& option) {
   const auto deviceClass = classes_.find(option.className);
   if (deviceClass == classes_.end()) refuse("the DeviceClass {} does not exist", option.className.view());
   if (!deviceClass->second.problem.empty())
@@ -101,7 +101,7 @@ Stock::KindHandle Inventory::kindOf(const dra::Option& option) {
   for (const std::string& expression : expressions) name += fmt::format(" {} {}", expression.size(), expression);
   if (Stock::KindHandle known = stock_.find(name)) return known;
 
-  return stock_.define(name, [this, selector = dra::DeviceSelector(expressions)](DeviceId id, std::string& note) {
+  return stock_.define(name, [this, selector = DeviceSelector(expressions)](DeviceId id, std::string& note) {
     const auto& [slice, device] = listingOf(id);
     try {
       if (!selector.matches(*slice, *device)) return false;
@@ -115,16 +115,16 @@ Stock::KindHandle Inventory::kindOf(const dra::Option& option) {
   });
 }
 
-std::string Inventory::addNeeds(const dra::ClaimSpec& spec, model::DeviceClaim claim, bool charged, model::Needs& needs,
+std::string Inventory::addNeeds(const ClaimSpec& spec, model::DeviceClaim claim, bool charged, model::Needs& needs,
                                 std::vector<Stock::KindHandle>& kinds) {
   if (!spec.problem.empty()) return spec.problem;
   claim.sameAttributes = spec.matchAttributes;
-  for (const std::vector<dra::Option>& options : spec.requests) {
+  for (const std::vector<Option>& options : spec.requests) {
     std::vector<model::DeviceOption>& offered = claim.requests.emplace_back();
     std::optional<model::Amount> least;
     model::Resources most;
     std::string note;
-    for (const dra::Option& option : options) {
+    for (const Option& option : options) {
       Stock::KindHandle kind;
       try {
         kind = kindOf(option);
@@ -155,14 +155,14 @@ std::string Inventory::addNeeds(const dra::ClaimSpec& spec, model::DeviceClaim c
   return {};
 }
 
-manifest::Value Inventory::allocationOf(const dra::ClaimSpec& spec, std::span<const model::DevicePick> picks) const {
-  std::vector<dra::Grant> grants;
+manifest::Value Inventory::allocationOf(const ClaimSpec& spec, std::span<const model::DevicePick> picks) const {
+  std::vector<Grant> grants;
   for (const model::DevicePick& pick : picks) {
-    const dra::Option& option = spec.requests[pick.request][pick.option];
+    const Option& option = spec.requests[pick.request][pick.option];
     const Listing& listing = listingOf(pick.device);
     grants.push_back({&option, &classes_.at(option.className), listing.slice.get(), listing.device});
   }
-  return dra::encodeAllocation(spec, grants);
+  return encodeAllocation(spec, grants);
 }
 
-}  // namespace muster::control::attachments
+}  // namespace muster::dialect::dra

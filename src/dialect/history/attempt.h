@@ -4,9 +4,11 @@
 #include <string>
 #include <vector>
 
-#include "control/writes.h"
+#include "base/time.h"
+#include "dialect/translate/kinds.h"
+#include "manifest/value.h"
 
-namespace muster::control {
+namespace muster::dialect {
 
 // On a job or a PodGroup, this lists its last attempts that did not simply succeed, as JSON, oldest first.
 inline constexpr std::string_view kAttemptsAnnotation = "muster.dev/attempts";
@@ -86,4 +88,4 @@ Attempt decodeRecord(const manifest::Value& record);
 // Users can edit the annotation, so what makes no sense is left out. So is what was copied from an older object.
 std::vector<Attempt> storedAttempts(const manifest::Value& metadata);
 
-}  // namespace muster::control
+}  // namespace muster::dialect

@@ -1,8 +1,10 @@
-#include "control/attachments/stock.h"
+#include "dialect/core/stock.h"
 
 #include <algorithm>
+#include <span>
+#include <utility>
 
-namespace muster::control::attachments {
+namespace muster::dialect {
 
 using model::DeviceId;
 
@@ -33,19 +35,19 @@ void Stock::offer(DeviceId id, std::optional<model::Device> device, bool usable)
     for (const auto& [name, kind] : kinds_) enrol(id, *kind);
   }
   offered_ = true;
-  tellEngine(id);
+  announce(id);
 }
 
 void Stock::setTaken(DeviceId id, bool taken) {
   if (item(id).taken == taken) return;
   item(id).taken = taken;
-  if (item(id).device) tellEngine(id);
+  if (item(id).device) announce(id);
 }
 
-void Stock::tellEngine(DeviceId id) {
+void Stock::announce(DeviceId id) {
   StockItem& told = item(id);
   if (told.device) told.device->taken = told.taken || !told.usable;
-  engine_->setDevice(id, told.device ? &*told.device : nullptr);
+  listener_(id, told.device ? &*told.device : nullptr);
 }
 
 bool Stock::enrol(DeviceId id, DeviceKind& kind) {
@@ -90,7 +92,7 @@ Stock::KindHandle Stock::define(const Symbol& name, decltype(DeviceKind::accepts
   if (kinds_.size() >= 2 * kindsKept_ + kSpareKinds) forgetIdleKinds();
   const auto kind = kinds_[name] = std::make_shared<DeviceKind>(DeviceKind{name, std::move(accepts)});
   for (DeviceId id{parity_}; id / 2 < std::ssize(items_); id = DeviceId{id + 2}) {
-    if (item(id).device && enrol(id, *kind)) tellEngine(id);
+    if (item(id).device && enrol(id, *kind)) announce(id);
   }
   summarise(*kind);
   return kind;
@@ -101,7 +103,7 @@ void Stock::forgetIdleKinds() {
   kindsKept_ = kinds_.size();
   const auto forgotten = [&](const Symbol& kind) { return !kinds_.contains(kind); };
   for (DeviceId id{parity_}; id / 2 < std::ssize(items_); id = DeviceId{id + 2}) {
-    if (item(id).device && std::erase_if(item(id).device->kinds, forgotten) > 0) tellEngine(id);
+    if (item(id).device && std::erase_if(item(id).device->kinds, forgotten) > 0) announce(id);
   }
 }
 
@@ -113,4 +115,4 @@ bool Stock::commit() {
   return changed;
 }
 
-}  // namespace muster::control::attachments
+}  // namespace muster::dialect

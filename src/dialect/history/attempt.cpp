@@ -1,4 +1,4 @@
-#include "control/history/attempt.h"
+#include "dialect/history/attempt.h"
 
 #include <algorithm>
 #include <array>
@@ -6,11 +6,11 @@
 
 #include "base/error.h"
 #include "base/limits.h"
-#include "control/queue_index.h"
 #include "dialect/core/fields.h"
+#include "dialect/translate/queue_directory.h"
 #include "manifest/json.h"
 
-namespace muster::control {
+namespace muster::dialect {
 namespace {
 
 using manifest::Value;
@@ -138,7 +138,7 @@ Attempt decodeRecord(const Value& record) {
   attempt.tpus = decodeUse(record["tpus"]);
   attempt.submitted = requiredTime(record, "submitted");
   attempt.priority = static_cast<int>(record["priority"].integer());
-  attempt.minimum = dialect::decodeCount(record["minimum"], "minimum", 1);
+  attempt.minimum = decodeCount(record["minimum"], "minimum", 1);
   attempt.preemptible = record["preemptible"].boolean(true);
   attempt.hadTopology = record["topology"].boolean();
   attempt.recovered = record["recovered"].boolean();
@@ -159,7 +159,7 @@ std::vector<Attempt> storedAttempts(const Value& metadata) {
   std::vector<Attempt> attempts;
   if (annotation.isNull()) return attempts;
   try {
-    const Time created = dialect::decodeTime(metadata["creationTimestamp"], 0);
+    const Time created = decodeTime(metadata["creationTimestamp"], 0);
     const Value list = manifest::parseJson(annotation.text());
     for (const Value& entry : list.items()) {
       if (Attempt attempt = decodeEnding(entry); attempt.ended + kClockSlack >= created)
@@ -171,4 +171,4 @@ std::vector<Attempt> storedAttempts(const Value& metadata) {
   return attempts;
 }
 
-}  // namespace muster::control
+}  // namespace muster::dialect

@@ -1,27 +1,12 @@
-#include "control/admission/stored_object.h"
+#include "dialect/objects/stored_object.h"
 
 #include <fmt/core.h>
 
 #include "manifest/json.h"
 
-namespace muster::control::admission {
-namespace {
+namespace muster::dialect {
 
 using manifest::Value;
-
-Value differenceOf(const Value& before, const Value& after) {
-  if (!before.isObject() || !after.isObject()) return after;
-  Value patch = Value::object();
-  for (const auto& [key, value] : after.members()) {
-    if (value != before[key]) patch.add(key, differenceOf(before[key], value));
-  }
-  for (const auto& [key, value] : before.members()) {
-    if (!value.isNull() && after[key].isNull()) patch.at(key) = {};
-  }
-  return patch;
-}
-
-}  // namespace
 
 StoredObject::StoredObject(ObjectRef ref, Value object, Time arrival) : ref_(std::move(ref)) {
   const Kind& kind = *ref_.kind;
@@ -42,11 +27,4 @@ StoredObject::StoredObject(ObjectRef ref, Value object, Time arrival) : ref_(std
 
 Value StoredObject::value() const { return manifest::parseJson(json_); }
 
-Value guardedPatch(const Value& before, const Value& after) {
-  Value patch = differenceOf(before, after);
-  const Value& version = before["metadata"]["resourceVersion"];
-  if (!version.isNull()) patch.at("metadata").at("resourceVersion") = version;
-  return patch;
-}
-
-}  // namespace muster::control::admission
+}  // namespace muster::dialect

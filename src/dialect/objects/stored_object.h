@@ -1,8 +1,12 @@
 #pragma once
 
-#include "control/writes.h"
+#include <string>
 
-namespace muster::control::admission {
+#include "base/time.h"
+#include "dialect/translate/kinds.h"
+#include "manifest/value.h"
+
+namespace muster::dialect {
 
 // An object kept as JSON, which takes a tenth of the memory of a Value.
 class StoredObject {
@@ -18,7 +22,4 @@ class StoredObject {
   std::string json_;
 };
 
-// This gives the merge patch between them, which holds only while the object is as `before`, so it may replace lists.
-manifest::Value guardedPatch(const manifest::Value& before, const manifest::Value& after);
-
-}  // namespace muster::control::admission
+}  // namespace muster::dialect
