@@ -247,8 +247,12 @@ model::Advice Engine::advise(model::GangId id) {
   if (isWorkload(id) && !workload(id).grant) return parts.answer([&] { return parts.workloadExplainer.advise(id); });
   const model::Explanation explanation = explain(id);
   QueuePolicy& policy = parts.policies.of(parts.cluster.gangs[id].queue);
-  return parts.answer(
-      [&] { return Adviser(parts.mechanism, policy, {id, &parts.cluster.demand(id)}).advise(explanation); });
+  // A gang whose pods are reserved is advised as if they were not.
+  const bool reserves = parts.holds.reservers().contains(id);
+  const Demand demand = reserves ? parts.cluster.demandOf(parts.holds.of(id).front().pods()) : parts.cluster.demand(id);
+  const Trial trial(parts.cluster);
+  if (reserves) parts.holds.lift(id);
+  return parts.answer([&] { return Adviser(parts.mechanism, policy, {id, &demand}).advise(explanation); });
 }
 
 model::QuotaState Engine::quotaState(const Symbol& queue) { return engine::quotaState(parts_->cluster, queue); }

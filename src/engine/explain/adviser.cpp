@@ -78,8 +78,8 @@ void listAhead(const Cluster& cluster, GangId id, model::Advice& advice) {
     const GangRecord& rival = cluster.gangs[other];
     const bool waits = gang.asksForGrant() ? rival.asksForGrant() : rival.pending > 0 && cluster.mayPlace(rival);
     if (!waits || rival.queue != gang.queue) continue;
-    if (Order order = orderOf(cluster, other);
-        order < own || (other != id && cluster.nominatedWorkloads.contains(other)))
+    const bool holdsRoom = rival.parts[0].held > 0 || cluster.nominatedWorkloads.contains(other);
+    if (Order order = orderOf(cluster, other); other != id && (order < own || holdsRoom))
       ahead.push_back(std::move(order));
   }
   advice.aheadCount = static_cast<int>(ahead.size());
@@ -118,7 +118,8 @@ model::Advice Adviser::advise(const model::Explanation& explanation) {
   model::Advice advice{explanation};
   if (!cluster_.mayPlace(gang_) || demand_.groups.empty()) return advice;
   listAhead(cluster_, id_, advice);
-  if (explanation.blocker == Blocker::None || explanation.blocker == Blocker::HeldRoom) return advice;
+  const bool reserves = parts_.holds.reservers().contains(id_);
+  if (explanation.blocker == Blocker::None || (explanation.blocker == Blocker::HeldRoom && !reserves)) return advice;
 
   for (const Goal& goal : goalsOf(gang_, demand_)) {
     if (!proposal_.charge.empty()) break;
@@ -132,6 +133,7 @@ model::Advice Adviser::advise(const model::Explanation& explanation) {
     Holders holders(cluster_, parts_.holds, id_);
     if (!fits(demand_) && !search_.breaches().empty()) holders.addUsers(Breach(search_.breaches().front()));
     if (explanation.blocker != Blocker::Quota) holders.addHeldRoom(demand_);
+    holders.addAwaited();
     holders.describeIn(advice);
     if (!gang_.workload) found = {raiseLimits(), raiseQuota(), raisePriority()};
     std::ranges::move(makeRoom(), std::back_inserter(found));

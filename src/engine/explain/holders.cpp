@@ -36,6 +36,17 @@ void Holders::addHeldRoom(const Demand& demand) {
   }
 }
 
+void Holders::addAwaited() {
+  std::map<GangId, int> pods;
+  for (const Holds::Hold& hold : holds_.of(waiting_)) {
+    for (const auto& [id, serial] : hold.awaited) {
+      const PodRecord& pod = cluster_.pods[id];
+      if (pod.serial == serial && pod.spec.gang != kNone && pod.seat.node != kNone) ++pods[pod.spec.gang];
+    }
+  }
+  for (const auto& [id, count] : pods) add(id, count, counted(count, "pod") + " on the reserved nodes");
+}
+
 void Holders::addKeptQuota(GangId keeper) { add(keeper, model::kUnlimited, "the free quota is kept for it"); }
 
 void Holders::addUsers(const Breach& breach) {

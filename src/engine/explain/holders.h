@@ -11,6 +11,8 @@ class Holders {
 
   // Room is held for these where one of the pods would otherwise fit.
   void addHeldRoom(const Demand& demand);
+  // The waiting gang has a reservation, which waits for the pods of these.
+  void addAwaited();
   void addKeptQuota(GangId keeper);
   // These use the limit that was met.
   void addUsers(const Breach& breach);

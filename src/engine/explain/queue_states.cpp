@@ -75,6 +75,8 @@ void countWorkload(const Mechanism& parts, GangId id, std::map<uint64_t, Usage>&
 void countPods(Cluster& cluster, const GangRecord& gang, model::QueueState& state, Backlog& backlog) {
   // An admitted workload's stand-ins wait for nothing until its pods come.
   int pending = 0;
+  // Its wait for admission counts too.
+  const bool neverRan = gang.workload && !gang.hasStarted() && gang.evictions == 0;
   for (const PodId member : gang.pods) {
     const PodRecord& pod = cluster.pods[member];
     state.runningPods +=
@@ -82,7 +84,7 @@ void countPods(Cluster& cluster, const GangRecord& gang, model::QueueState& stat
     if (pod.spec.state != model::PodState::Pending || (pod.spec.standIn && gang.workload)) continue;
     if (gang.workload && !gang.workload->spec.grant) continue;
     ++pending;
-    state.longestWait = std::max(state.longestWait, cluster.now - pod.spec.created);
+    state.longestWait = std::max(state.longestWait, cluster.now - (neverRan ? gang.spec.created : pod.spec.created));
     cluster.queues.addTo(backlog.charge, pod.shape->request, pod.thousandths);
   }
   state.pendingPods += pending;

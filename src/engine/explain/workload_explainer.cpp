@@ -85,14 +85,10 @@ model::Explanation WorkloadExplainer::diagnose(GangId id) {
     if (proposal.demand != nullptr) notes.emplace_back("no preemption that is allowed would make room for its pods");
     return waitsFor(first.reason, joined(notes, "; "));
   }
-  if (const std::optional<Plan> plan = search.findRoom(proposal)) {
-    if (const GangId keeper = search.keeperAgainst(proposal, *plan); keeper != kNone)
-      return waitsFor(WaitReason::Order, fmt::format("the free quota is kept for {}, which comes first",
-                                                     cluster_.gangs[keeper].spec.name));
-    return search.tryToStart(first)
-               ? model::Explanation()
-               : waitsFor(WaitReason::Placement, "it has quota, but the pods of one of its stages do not fit");
-  }
+  if (const GangId keeper = search.keeperAgainst(proposal, {}); keeper != kNone)
+    return waitsFor(WaitReason::Order, fmt::format("the free quota is kept for {}, which comes first", cluster_.gangs[keeper].spec.name));
+  if (search.tryToStart(first)) return {};
+  if (search.findRoom(proposal)) return waitsFor(WaitReason::Placement, "it has quota, but the pods of one of its stages do not fit");
 
   const model::Explanation room = explainRoom(proposal);
   std::vector<Symbol> flavors;
@@ -196,6 +192,7 @@ model::Advice WorkloadExplainer::advise(GangId id) {
   }
   const bool lacksRoom = !search.findRoom(proposal);
   if (lacksRoom) holders.addHeldRoom(*proposal.demand);
+  holders.addAwaited();
   holders.describeIn(advice);
 
   const GangId first = policy_.strictlyFirst(queue);
