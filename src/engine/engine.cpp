@@ -207,6 +207,7 @@ model::Decisions Engine::decide(Time now) {
   parts.picker.scorer().refresh();
   parts.drains.decide();
   parts.lateBinds.release();
+  parts.gate.evictLeftovers();
   parts.standIns.note(cluster.changes);
   parts.standIns.syncAll();
   parts.restarts.review();
@@ -233,7 +234,10 @@ void Engine::catchUp(Time now) {
 Time Engine::nextDecision() const {
   if (parts_->cluster.brake.settings().paused) return kNever;
   if (parts_->released || parts_->standIns.due()) return parts_->cluster.now;
-  return std::min({parts_->scheduler.nextDecision(), parts_->drains.nextDecision(), parts_->restarts.nextDecision()});
+  const Time leftovers =
+      parts_->cluster.brake.settings().evictionsPaused ? kNever : parts_->workloads.nextOverdueStop();
+  return std::min(
+      {leftovers, parts_->scheduler.nextDecision(), parts_->drains.nextDecision(), parts_->restarts.nextDecision()});
 }
 
 model::Explanation Engine::explain(model::GangId id) {

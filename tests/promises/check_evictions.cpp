@@ -129,7 +129,11 @@ void checkNotJustStarted(Audit& audit, int claimant, const PodList& victims) {
       return other.job == claimant && ((other.created > pod->bound && other.created <= pod->stopped) ||
                                        (other.left > pod->bound && other.left <= pod->stopped));
     };
-    if (std::ranges::any_of(audit.history.pods, isNew)) continue;
+    // A claimant that was running when the pod was bound was not waiting then.
+    const auto ranThen = [&](const PodLife& other) {
+      return other.job == claimant && other.evicted() && other.stopped >= pod->bound && other.stopped <= pod->stopped;
+    };
+    if (std::ranges::any_of(audit.history.pods, isNew) || std::ranges::any_of(audit.history.pods, ranThen)) continue;
     return audit.accuse(
         5, "work is started and evicted at once", pod->stopped,
         fmt::format("{} of {} was bound at {}, while {} waited", pod->name, describe(audit.world, pod->job),

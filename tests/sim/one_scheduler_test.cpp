@@ -377,7 +377,8 @@ TEST(Advice, AQueuedJobIsToldWhoHoldsItsQuotaOrItsRoomAndWhatWouldStartIt) {
   EXPECT_HAS(room, "declare a time limit (activeDeadlineSeconds) of at most 1h");
   EXPECT_FALSE(room.contains("free 8")) << room;
 
-  const Names unqueued{nodesText(2), GangText{"long"}, GangText{"large", "", 2, 8, "1m"}, GangText{"next", "", 1, 8, "50m"}};
+  const Names unqueued{nodesText(2), GangText{"long"}, GangText{"large", "", 2, 8, "1m"},
+                       GangText{"next", "", 1, 8, "50m"}};
   EXPECT_HAS(explained("large", unqueued), "default/long (1 pod on the reserved nodes, in queue default)");
   EXPECT_HAS(explained("large", unqueued), "free 8 more nvidia.com/gpu on node a0");
   EXPECT_FALSE(explained("next", unqueued).contains("nobody"));

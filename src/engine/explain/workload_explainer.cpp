@@ -86,9 +86,11 @@ model::Explanation WorkloadExplainer::diagnose(GangId id) {
     return waitsFor(first.reason, joined(notes, "; "));
   }
   if (const GangId keeper = search.keeperAgainst(proposal, {}); keeper != kNone)
-    return waitsFor(WaitReason::Order, fmt::format("the free quota is kept for {}, which comes first", cluster_.gangs[keeper].spec.name));
+    return waitsFor(WaitReason::Order,
+                    fmt::format("the free quota is kept for {}, which comes first", cluster_.gangs[keeper].spec.name));
   if (search.tryToStart(first)) return {};
-  if (search.findRoom(proposal)) return waitsFor(WaitReason::Placement, "it has quota, but the pods of one of its stages do not fit");
+  if (search.findRoom(proposal))
+    return waitsFor(WaitReason::Placement, "it has quota, but the pods of one of its stages do not fit");
 
   const model::Explanation room = explainRoom(proposal);
   std::vector<Symbol> flavors;

@@ -71,7 +71,7 @@ bool ShareVictims::beginBoth(Standing wanted) {
     standings_[depth] = std::max(present[depth], std::min(standings_[depth], wanted));
   if (standings_ == triedWithOwnVictims_) return false;
   triedWithOwnVictims_ = standings_;
-  pass_ = {.preempts = true, .reclaims = true};
+  pass_ = {.preempts = true, .reclaims = true, .needsOwnVictims = standings_ != present};
   return anyReclaimable();
 }
 

@@ -52,6 +52,7 @@ bool FlavorVictims::nextPass() {
   pass_ = {.preempts = settings.preempt,
            .reclaims = settings.reclaim && evictsWorkloads_ && rules_.reclaim != PreemptionPolicy::None,
            .insideGuarantee = !terms_.mayBorrow || !ledger_.wouldBorrow(claimant_.queue, usage_),
+           .needsOwnVictims = !terms_.mayBorrow && settings.admission.onPlacement,
            .keepsOrder = !settings.admission.onPlacement && !admitted_};
   pass_.roughFingerprint = mix(claimant_.queue, claimant_.spec.priority, claimant_.podPriority(), pass_.insideGuarantee,
                                terms_.bySecondFairRule);
@@ -176,7 +177,8 @@ std::optional<EvictionCause> FlavorVictims::causeWithinFamily(GangId id, const P
     return EvictionCause::Preempted;
   }
   // Nobody can take back from a workload inside its guarantee, so that eviction closes no cycle.
-  if (!pass_.reclaims || !permits(rules_.reclaim, victim) || (superiors_.contains(id) && !pass_.insideGuarantee))
+  if (!pass_.reclaims || !permits(rules_.reclaim, victim) ||
+      (superiors_.contains(id) && (!pass_.insideGuarantee || !terms_.mayBorrow)))
     return std::nullopt;
   const QueueId shared = sharedWith(victim.queue);
   const std::vector<Slot> slots = slotsAtStake(pod, contended);

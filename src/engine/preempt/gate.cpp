@@ -1,5 +1,7 @@
 #include "engine/preempt/gate.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
 namespace muster::engine {
@@ -85,6 +87,23 @@ bool EvictionGate::release(model::Eviction eviction, std::span<const PodId> pods
   if (cluster_.gangs[eviction.gang].parts[0].held > 0) cluster_.changes.endedHolds.push_back(eviction.gang);
   evict(std::move(eviction), pods);
   return true;
+}
+
+// Nobody stops a pod that merely names a workload. Its budget and the brake were charged with the workload's eviction.
+void EvictionGate::evictLeftovers() {
+  if (cluster_.brake.settings().evictionsPaused) return;
+  for (const GangId id : workloads_.takeOverdueStops()) {
+    const GangRecord& gang = cluster_.gangs[id];
+    model::Eviction eviction{.gang = id,
+                             .wholeGang = true,
+                             .cause = model::EvictionCause::StaleGang,
+                             .message = fmt::format("released: workload {} is no longer admitted", gang.spec.name)};
+    std::ranges::copy_if(gang.pods, std::back_inserter(eviction.pods), [&](PodId pod) {
+      return cluster_.pods[pod].spec.awaitsStop && isEvictable(cluster_.pods[pod], Urgency::Ordinary);
+    });
+    std::ranges::sort(eviction.pods);
+    if (!eviction.pods.empty()) cluster_.decisions.evictions.push_back(std::move(eviction));
+  }
 }
 
 std::vector<PodId> runningPods(const Cluster& cluster, GangId gang) {

@@ -28,6 +28,8 @@ class EvictionGate {
   // Evicts the pods for no claimant. It returns false, and changes nothing, if a pod, a budget or the brake forbids
   // that.
   bool release(model::Eviction eviction, std::span<const PodId> pods);
+  // Evicts the pods that still run a while after their workload has lost its grant.
+  void evictLeftovers();
 
  private:
   int64_t chargeBrake(const model::Eviction& eviction);

@@ -44,6 +44,9 @@ bool VictimRules::takesBackFrom(const GangRecord& victim, const PodRecord& pod, 
 }
 
 bool VictimRules::isShielded(const GangRecord& victim, EvictionCause cause) {
+  // The victim may have evicted this very claimant, when its queue was a borrower as it still is.
+  const bool mayHaveEvictedIt = victim.evictedOthersAt && claimant_.spec.created <= *victim.evictedOthersAt;
+  if (pass_.needsOwnVictims && mayHaveEvictedIt && victim.queue != claimant_.queue) return true;
   if (pass_.insideGuarantee || cause == EvictionCause::Outranked) return false;
   // What a guarantee took back is not for a borrower of that queue. Nor may a borrower close a circle of evictions by
   // taking what an unqueued gang has just taken from a workload.

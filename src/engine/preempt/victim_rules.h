@@ -35,6 +35,8 @@ class VictimRules {
     bool reclaims = false;
     // The claimant will end within its queue's stated guarantee.
     bool insideGuarantee = false;
+    // The claimant has its right to reclaim only by evicting its own queue's work as well.
+    bool needsOwnVictims = false;
     // Victims go in the policy's own order, and not node by node.
     bool keepsOrder = false;
     // The first is equal for claimants that may take the same pods. The second ignores the pods of a few queues.

@@ -1,7 +1,5 @@
 #include "engine/schedule/scheduler.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 
 namespace muster::engine {

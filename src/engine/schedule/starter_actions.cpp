@@ -57,6 +57,7 @@ Served Starter::carryOut(const Plan& plan) {
   if (std::ranges::any_of(plan.victims, stopsWork) && gate_.isShut(forGuarantee)) return Served::HeldByBrake;
   if (recallUnsent(plan)) return Served::AfterRecall;
 
+  if (reclaims) gang.evictedOthersAt = cluster_.now;
   if (reclaims && (plan.insideGuarantee || gang.queue == kDefaultQueue)) gang.reclaimedAt = cluster_.now;
   if (std::ranges::any_of(plan.victims, stopsWork))
     gang.shieldedUntil = std::max(gang.shieldedUntil, cluster_.now + kShieldAfterEvicting);

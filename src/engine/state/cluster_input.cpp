@@ -182,7 +182,6 @@ void Cluster::setHopeless(GangId id, bool hopeless) {
   for (const PodId member : gang.pods) {
     if (pods[member].spec.state == PodState::Pending) countDemand(pods[member], hopeless ? -1 : 1);
   }
-  ++version;
 }
 
 void Cluster::setBudget(model::BudgetId id, int allowed) {

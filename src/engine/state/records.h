@@ -144,6 +144,8 @@ struct GangRecord {
   Time shieldedUntil = 0;
   // It evicted the work of another queue then, and the borrowers that were already waiting must not profit by that.
   std::optional<Time> reclaimedAt;
+  // It last evicted the work of another queue then, on whatever grounds.
+  std::optional<Time> evictedOthersAt;
   // ShortGangs keeps these.
   std::optional<Time> wholeSince;
   std::optional<Time> shortSince;

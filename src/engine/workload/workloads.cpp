@@ -6,6 +6,9 @@
 namespace muster::engine {
 namespace {
 
+// A job's controller gets this long to delete its pods, and the watch to show that.
+constexpr Duration kStopPatience = 30 * kSecond;
+
 Usage usageOf(const model::Workload& workload, FlavorLedger& ledger) {
   Usage usage;
   const std::vector<model::PodSetGrant>& granted = workload.grant->podSets;
@@ -103,6 +106,7 @@ void Workloads::remove(GangId id) {
   update(id, std::move(ended));
   standIns_.dismiss(id);
   if (find(gang.workload->spec.uid) == id) byUid_.erase(gang.workload->spec.uid);
+  stopsDueAt_.erase(id);
   gang.workload.reset();
   orphans_.push_back(id);
   std::erase(reshaped_, id);
@@ -136,6 +140,27 @@ void Workloads::refresh(GangId id) {
   if (spec.queue != cluster_.gangs[id].spec.queue) cluster_.setUsage(id, {});
   reshape(id);
   cluster_.setUsage(id, spec.grant ? usageOf(spec, cluster_.ledger) : Usage());
+  const auto awaitsStop = [&](PodId member) { return cluster_.pods[member].spec.awaitsStop; };
+  if (!spec.grant && !spec.shielded && std::ranges::any_of(cluster_.gangs[id].pods, awaitsStop)) {
+    stopsDueAt_.try_emplace(id, cluster_.now + kStopPatience);
+  } else {
+    stopsDueAt_.erase(id);
+  }
+}
+
+std::vector<GangId> Workloads::takeOverdueStops() {
+  std::vector<GangId> overdue;
+  for (const auto& [id, dueAt] : stopsDueAt_) {
+    if (dueAt <= cluster_.now) overdue.push_back(id);
+  }
+  for (const GangId id : overdue) stopsDueAt_.erase(id);
+  return overdue;
+}
+
+Time Workloads::nextOverdueStop() const {
+  Time next = kNever;
+  for (const auto& [id, dueAt] : stopsDueAt_) next = std::min(next, dueAt);
+  return next;
 }
 
 // The gang keeps its subgroups after a grant ends, for the pods that are still leaving.

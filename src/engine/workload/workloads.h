@@ -35,6 +35,10 @@ class Workloads {
   // The evicted members must be terminating already. The workload keeps its quota until the grant is taken away.
   void stop(GangId id, std::span<const PodId> evicted);
 
+  // These lost their grant a while ago, and still have pods that nobody is deleting.
+  std::vector<GangId> takeOverdueStops();
+  Time nextOverdueStop() const;
+
   Flavors& flavors() { return flavors_; }
   // No workload is admitted until the pods of this one are ready. It is kNone if there is no such workload.
   GangId blocker() const { return blockers_.empty() ? kNone : *blockers_.begin(); }
@@ -56,6 +60,7 @@ class Workloads {
   std::set<GangId> blockers_;
   std::vector<GangId> reshaped_;
   std::vector<GangId> orphans_;
+  std::map<GangId, Time> stopsDueAt_;
 };
 
 }  // namespace muster::engine
