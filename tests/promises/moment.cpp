@@ -122,6 +122,9 @@ bool Moment::holdsRoomOtherwise(int except, Time stoppedBefore) const {
     for (const PodLife* pod : state.terminating) {
       if (pod->stopped < stoppedBefore) return true;
     }
+    // A stray that outlives its Workload's quota is about to terminate.
+    const auto isLeftOver = [](const PodLife* pod) { return pod->stray && !pod->unqueued; };
+    if (state.workload.flavors.empty() && std::ranges::any_of(state.running, isLeftOver)) return true;
     if (job == except) continue;
     if (at - state.setBack <= kRoomKeptFor) return true;
     if (state.workload.stage == WorkloadStatus::Stage::Evicting && state.evicted.empty()) return true;

@@ -287,6 +287,7 @@ TEST(Flavors, AreChosenForAllPodSetsTogether) {
   Names parts{nodesText(8, "d"), flavorText("d"), gpuQueueText("lab", {{"a", 99}, {"b", 99}, {"c", 99}, {"d", 99}})};
   for (const std::string pool : {"a", "b", "c"}) parts.push_back(nodesText(1, pool, 4) + flavorText(pool));
   std::vector<std::pair<GangText, std::string>> roles;
+  roles.reserve(8);
   for (int index = 0; index < 8; ++index) roles.emplace_back(GangText{fmt::format("r{}", index)}, "");
   parts.push_back(jobSetText("lab", roles));
   EXPECT_EQ(playUntil("5m", parts).count("Running"), 8);
@@ -356,6 +357,15 @@ TEST(Charges, APodThatAsksForMoreThanItsTemplateIsChargedForThat) {
   for (const std::string name : {"u", "v", "w", "x"})
     sidecars.push_back(bareWorkloadText(name, 1, 1) + memberText(name + "-0", 1, 2));
   EXPECT_EQ(with(sidecars).count("Running"), 2);
+}
+
+TEST(Charges, APodThatOutlivesItsWorkloadsGrantIsEvictedForTheClaimant) {
+  const Simulated run = playUntil(
+      "10m", {nodesText(1), flavorText("a"), gpuQueueText("lab", {{"a", 8}}, kReclaims), bareWorkloadText("w", 1, 8),
+              memberText("w-0", 8, 1), GangText{"urgent", "kueue:lab", 1, 8, "1m", "", 90}});
+  EXPECT_EQ(run.times("bind", "w-0"), Times{10});
+  ASSERT_EQ(run.times("bind", "urgent").size(), 1);
+  EXPECT_LE(run.times("bind", "urgent")[0], 150);
 }
 
 TEST(Advice, AQueuedJobIsToldWhoHoldsItsQuotaOrItsRoomAndWhatWouldStartIt) {

@@ -31,7 +31,7 @@ bool jobLeaves(const LifecycleInput& input) {
 // This says why a Workload without quota may not ask for any. It has no reason if the Workload may.
 Cause findObstacle(const LifecycleInput& input, WorkloadAssessment& found) {
   const Value& workload = input.workload;
-  const Cause shown = causeOf(workload, kQuotaReserved);
+  Cause shown = causeOf(workload, kQuotaReserved);
   const Cause evicted = causeOf(workload, kEvicted);
   if (input.custodian == Custodian::OutsideSelector) {
     return {"PendingEvaluation", "its namespace is outside --namespace-selector"};

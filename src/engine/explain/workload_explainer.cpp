@@ -202,7 +202,7 @@ model::Advice WorkloadExplainer::advise(GangId id) {
   if (first == kNone || first == id) {
     found = lacksRoom ? Adviser(parts_, policy_, proposal).makeRoom() : std::vector<std::string>{""};
     for (std::string& suggestion : found)
-      suggestion = quota + (quota.empty() || suggestion.empty() ? "" : ", and ") + suggestion;
+      suggestion.insert(0, quota.empty() || suggestion.empty() ? quota : quota + ", and ");
   }
   if (keeper != kNone) found = {lacksRoom ? "" : suggestBackfill(cluster_, parts_.holds, std::span(&keeper, 1))};
   found.push_back(raisePriority(id));

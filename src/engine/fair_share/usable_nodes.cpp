@@ -1,5 +1,7 @@
 #include "engine/fair_share/usable_nodes.h"
 
+#include <algorithm>
+
 namespace muster::engine {
 
 void UsableNodes::note(const Changes& changes) {
@@ -9,9 +11,15 @@ void UsableNodes::note(const Changes& changes) {
 
 Charge UsableNodes::capacityOf(Filter& filter) {
   Charge capacity;
-  for (const NodeId node : filter.pool().members()) {
-    const Request whole({.requests = countedOnce(cluster_.nodes[node].spec.allocatable)}, cluster_.nodes.dimensions);
-    cluster_.queues.addTo(capacity, whole, 0);
+  const auto& members = filter.pool().members();
+  // Like nodes mostly stand together, and each run of them is converted once.
+  for (auto first = members.begin(); first != members.end();) {
+    const model::Resources& allocatable = cluster_.nodes[*first].spec.allocatable;
+    const auto end = std::find_if(first + 1, members.end(),
+                                  [&](NodeId node) { return cluster_.nodes[node].spec.allocatable != allocatable; });
+    const Request whole({.requests = countedOnce(allocatable)}, cluster_.nodes.dimensions);
+    cluster_.queues.addTo(capacity, whole, 0, static_cast<double>(end - first));
+    first = end;
   }
   return capacity;
 }

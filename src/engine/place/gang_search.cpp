@@ -31,6 +31,11 @@ Charge GangSearch::leastCharge(GangId gang, const Demand& demand, const Goal& go
     search_.cluster.queues.addTo(each[index], it.shape->request, search_.cluster.pods[it.pods.back()].thousandths);
   }
   charge.resize(search_.cluster.nodes.dimensions.count());
+  if (each.size() == 1) {
+    const int pods = search_.tally.leastPods(0, [](int) { return true; });
+    for (Dim dim = 0; dim < std::ssize(charge); ++dim) charge[dim] = each[0][dim] * pods;
+    return charge;
+  }
   for (Dim dim = 0; dim < std::ssize(charge); ++dim) {
     std::set<double> amounts;
     for (const Charge& it : each) amounts.insert(it[dim]);

@@ -148,6 +148,7 @@ void PatternCover::round(const std::array<Blend, kMostRoles>& blends) {
     return std::tuple(choices_[it.nodeClass].size() > 1, -it.repeat, choices_[it.nodeClass].size());
   });
   std::vector<RoleCounts> mostOn;
+  mostOn.reserve(choices_.size());
   for (const std::vector<RoleCounts>& patterns : choices_) mostOn.push_back(mostOfEach(patterns));
   double worth = 0;
   RoleCounts most{};
@@ -167,6 +168,7 @@ void PatternCover::narrowToBand(const RoleCounts& wanted, size_t main) {
     const auto nodes = static_cast<double>(classes_[main].nodes.size());
     const double mostOnOthers = layers_.front().most[role] - nodes * mostOnOne;
     std::vector<double> pace;
+    pace.reserve(choices_.size());
     for (const auto& patterns : choices_) pace.push_back(bestBy(onlyRole(role, -1), patterns)[role]);
     pace[main] = (wanted[role] - mostOnOthers) / nodes;
     double left = wanted[role] + 3 * mostOnOne + 0.5;

@@ -78,6 +78,7 @@ void QueueTree::addDimensions() {
   }
   capacity_.resize(dimensions_.count());
   unusable_.resize(dimensions_.count());
+  toDivide_.resize(dimensions_.count());
   for (QueueNode& queue : queues_) {
     for (auto dim = static_cast<Dim>(queue.accounts.size()); dim < dims(); ++dim) {
       queue.accounts.push_back(accountFor(queue.spec, dim));
@@ -181,8 +182,16 @@ void QueueTree::beginBatch(Time now) {
   for (const QueueId id : changed_) {
     queues_[id].demandChanged = false;
     queues_[id].stale = true;
+    for (const QueueId child : queues_[id].children) {
+      for (Account& account : queues_[child].accounts) account.usedAtBatchStart = account.used;
+    }
   }
   changed_.clear();
+  measureWhatToDivide();
+}
+
+void QueueTree::measureWhatToDivide() {
+  for (Dim dim = 0; dim < dims(); ++dim) toDivide_[dim] = std::max(capacity(dim) - unusable_[dim], 0.0);
 }
 
 void QueueTree::endBatch() {
@@ -202,12 +211,14 @@ const std::vector<Account>& QueueTree::withShares(QueueId queue) {
 
 void QueueTree::forgetShares() {
   for (QueueNode& queue : queues_) queue.stale = true;
+  measureWhatToDivide();
 }
 
 // Demand beyond a queue's limit, or beyond the nodes that its work can use, takes no share.
 double QueueTree::runnableDemand(QueueId queue, Dim dim) const {
   const Account& account = queues_[queue].accounts[dim];
-  double demand = queues_[queue].children.empty() ? std::min(account.demand, std::max(account.reach, account.used)) : 0;
+  double demand =
+      queues_[queue].children.empty() ? std::min(account.demand, std::max(account.reach, account.usedAtBatchStart)) : 0;
   for (const QueueId child : queues_[queue].children) demand += runnableDemand(child, dim);
   return std::clamp(demand, 0.0, account.limit);
 }
@@ -223,7 +234,7 @@ void QueueTree::divideAmongChildren(QueueId parent) {
       contenders[i] = {account.quota, runnableDemand(children[i], dim), account.weight, child.spec.priority,
                        recordedSeconds_ > 0 ? account.pastUse / recordedSeconds_ : 0};
     }
-    divide(parent == kRootQueue ? std::max(capacity(dim) - unusable_[dim], 0.0) : queues_[parent].accounts[dim].share,
+    divide(parent == kRootQueue ? toDivide_[dim] : queues_[parent].accounts[dim].share,
            dim == kGpuDim ? model::kWholeDevice : 1, settings_.usageWeight, contenders);
     for (size_t i = 0; i < children.size(); ++i) {
       QueueNode& child = queues_[children[i]];

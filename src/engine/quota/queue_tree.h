@@ -43,6 +43,7 @@ struct Account {
   double share = 0;
   // The nodes that a leaf's work can use have no more than this.
   double reach = model::kUnlimited;
+  double usedAtBatchStart = 0;
   // This is in decayed seconds of the whole cluster.
   double pastUse = 0;
   // This ran from the last batch until the changes of this one.
@@ -171,6 +172,7 @@ class QueueTree {
   void attach(const model::Queue& spec, QueueId parent);
   void noteDemandChange(QueueId queue);
   double runnableDemand(QueueId queue, Dim dim) const;
+  void measureWhatToDivide();
   void divideAmongChildren(QueueId parent);
   void recordUsage(Time now);
 
@@ -184,6 +186,8 @@ class QueueTree {
   HashMap<Symbol, QueueId> byId_;
   std::vector<double> capacity_;
   std::vector<double> unusable_;
+  // Shares are divided when first read, perhaps in a trial, so they go by how things stood as the batch began.
+  std::vector<double> toDivide_;
   std::vector<QueueId> changed_;
   std::optional<Time> recordedAt_;
   double recordedSeconds_ = 0;

@@ -152,6 +152,15 @@ void Holds::noteFreed(NodeId node) {
   }
 }
 
+// A reservation that waits for a queue's limit may now start on other nodes.
+void Holds::noteEased(QueueId leaf) {
+  const auto topOf = [&](QueueId queue) { return cluster_.queues.sideOf(queue, kDefaultQueue); };
+  for (const GangId gang : reservers_) {
+    const QueueId queue = cluster_.gangs[gang].queue;
+    if (queue != kNone && !ofCandidates_.contains(gang) && topOf(queue) == topOf(leaf)) makeDue(gang);
+  }
+}
+
 void Holds::reviewAll() {
   for (const auto& [gang, holds] : gangs_) makeDue(gang);
 }

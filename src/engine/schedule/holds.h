@@ -55,6 +55,7 @@ class Holds {
   void alsoAwait(GangId reserver, GangId other);
 
   void noteFreed(NodeId node);
+  void noteEased(QueueId leaf);
   void reviewAll();
   void reviewNominatedWorkloads();
   // Finds the holds whose awaited pods are gone or stuck.

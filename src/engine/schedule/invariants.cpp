@@ -76,8 +76,9 @@ void checkGang(const Mechanism& parts, GangId id) {
   require(!gang.workload->usageLifted, "no usage is left lifted", name);
   require(gang.workload->usage.empty() || gang.workload->spec.grant || nominated,
           "usage comes from a grant or a nomination", name);
-  require(!waitsForGrant(cluster, gang) || line != nullptr || nominated || gang.restsUntil > cluster.now,
-          "a waiting workload is in line", name);
+  const bool rests = gang.restsUntil > cluster.now || parts.workloads.stopDueAt(id);
+  require(!waitsForGrant(cluster, gang) || line != nullptr || nominated || rests, "a waiting workload is in line",
+          name);
 }
 
 void checkQueue(Cluster& cluster, QueueId leaf) {

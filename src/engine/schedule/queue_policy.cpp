@@ -62,7 +62,9 @@ Served QueuePolicy::evictFor(const Proposal& proposal) {
   const GangRecord& gang = cluster_.gangs[proposal.gang];
   if (!gang.spec.mayPreempt && !gang.workload) return Served::NoRoom;
   const std::optional<Plan> plan = parts_.starter.planEvictions(proposal, *victimRules(proposal));
-  return plan ? parts_.starter.carryOut(*plan) : Served::NoRoom;
+  // A plan with no pod to wait for counts on quota that a stopping workload has yet to give back.
+  if (!plan || (plan->victims.empty() && plan->awaited.empty() && plan->passed.empty())) return Served::NoRoom;
+  return parts_.starter.carryOut(*plan);
 }
 
 bool QueuePolicy::mightEvict(Line& line) {

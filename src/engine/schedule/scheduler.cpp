@@ -77,7 +77,10 @@ void Scheduler::absorbChanges() {
     shortGangs_.review(id);
   }
   for (const NodeId node : changes.freedNodes) wakeForNode(node);
-  for (const QueueId queue : changes.easedQueues) waitList_.wakeForQueue(queue);
+  for (const QueueId queue : changes.easedQueues) {
+    waitList_.wakeForQueue(queue);
+    holds_.noteEased(queue);
+  }
   for (const uint64_t term : changes.terms) waitList_.wakeAll(Trigger::Term, term);
   if (changes.layout) waitList_.wakeAll(Trigger::Layout);
   if (changes.reservations) waitList_.wakeAll(Trigger::Reservation);
@@ -90,7 +93,9 @@ void Scheduler::refile(GangId id) {
   const GangRecord& gang = cluster_.gangs[id];
   const bool forGrant = waitsForGrant(cluster_, gang);
   if (!forGrant && (gang.pending == 0 || !cluster_.mayPlace(gang))) return waitList_.unfile(id);
-  const Time restsUntil = std::max(gang.restsUntil, gang.lastEvicted && !forGrant ? *gang.lastEvicted + kRest : 0);
+  // A new grant would keep the pods of the last one running, on room that is promised to their claimant.
+  const std::optional<Time> stopped = forGrant ? parts_.workloads.stopDueAt(id) : gang.lastEvicted;
+  const Time restsUntil = std::max(gang.restsUntil, stopped ? *stopped + kRest : 0);
   if (cluster_.now < restsUntil) {
     resting_.emplace(restsUntil, id);
     return waitList_.unfile(id);
@@ -149,7 +154,7 @@ bool Scheduler::restoreHold() {
   if (gang.queue == kNone) return true;
   waitList_.touch(gang.queue);
   if (++restoredInBatch_[id] > kMostRestoresPerBatch) {
-    if (gang.asksForGrant()) gang.restsUntil = cluster_.now + kRest;
+    gang.restsUntil = cluster_.now + kRest;
     cluster_.noteGangChange(id);
   } else if (!lost.reserved || (gang.spec.holdsWithoutPods && !gang.spec.frozen)) {
     restoreNomination(id, lost.pods);

@@ -55,10 +55,10 @@ Served Starter::carryOut(const Plan& plan) {
   const bool reclaims = std::ranges::any_of(plan.victims, isForeign);
   const bool forGuarantee = gang.spec.critical || (reclaims && plan.insideGuarantee);
   if (std::ranges::any_of(plan.victims, stopsWork) && gate_.isShut(forGuarantee)) return Served::HeldByBrake;
+  if (reclaims && (plan.insideGuarantee || gang.queue == kDefaultQueue)) gang.reclaimedAt = cluster_.now;
   if (recallUnsent(plan)) return Served::AfterRecall;
 
   if (reclaims) gang.evictedOthersAt = cluster_.now;
-  if (reclaims && (plan.insideGuarantee || gang.queue == kDefaultQueue)) gang.reclaimedAt = cluster_.now;
   if (std::ranges::any_of(plan.victims, stopsWork))
     gang.shieldedUntil = std::max(gang.shieldedUntil, cluster_.now + kShieldAfterEvicting);
   dropPassed(plan);
@@ -72,6 +72,7 @@ void Starter::start(const Plan& plan) {
   if (holds_.reservers().contains(plan.gang)) gang.shieldFor(cluster_.now, waitingSince(cluster_, plan.gang));
   if (plan.candidate) {
     std::vector<StandIns::Spot> spots;
+    spots.reserve(plan.placements.size());
     for (const Placement& it : plan.placements) spots.push_back({cluster_.pods[it.pod].leaf, it.node, it.devices});
     holds_.drop(plan.gang);
     workloads_.admit(plan.gang, plan.candidate->assignment().grant, spots);

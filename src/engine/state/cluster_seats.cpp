@@ -354,7 +354,10 @@ Breach Cluster::breach(PodId id, NodeId node) {
 Breach Cluster::flavorBreach(const PodRecord& pod) {
   if (pod.spec.standIn || (!pod.overage && overages_ == 0) || !queues.byFlavor(pod.queue)) return {};
   const SupposedUsage seated(ledger, pod.queue, pod.overage ? *pod.overage : Usage(), 1);
-  Usage drawn = gangs[pod.spec.gang].workload->usage;
+  const WorkloadRecord& workload = *gangs[pod.spec.gang].workload;
+  // A plan lifts its claimant's usage.
+  const SupposedUsage own(ledger, pod.queue, workload.usageLifted ? workload.usage : Usage(), 1);
+  Usage drawn = workload.usage;
   if (pod.overage) drawn.insert(drawn.end(), pod.overage->begin(), pod.overage->end());
   const auto overdrawn = [&](const Draw& draw) { return draw.amount > 0 && ledger.free(pod.queue, draw.slot) < 0; };
   if (std::ranges::none_of(drawn, overdrawn)) return {};

@@ -28,6 +28,10 @@ bool drawsAtLeast(const Usage& usage, const Usage& other) {
   });
 }
 
+bool awaitsStop(const Cluster& cluster, GangId id) {
+  return std::ranges::any_of(cluster.gangs[id].pods, [&](PodId pod) { return cluster.pods[pod].spec.awaitsStop; });
+}
+
 // Pod sets compare their labels by address.
 void shareEqualLabels(model::Workload& spec, const model::Workload& known) {
   for (size_t index = 0; index < std::min(spec.podSets.size(), known.podSets.size()); ++index) {
@@ -140,12 +144,16 @@ void Workloads::refresh(GangId id) {
   if (spec.queue != cluster_.gangs[id].spec.queue) cluster_.setUsage(id, {});
   reshape(id);
   cluster_.setUsage(id, spec.grant ? usageOf(spec, cluster_.ledger) : Usage());
-  const auto awaitsStop = [&](PodId member) { return cluster_.pods[member].spec.awaitsStop; };
-  if (!spec.grant && !spec.shielded && std::ranges::any_of(cluster_.gangs[id].pods, awaitsStop)) {
-    stopsDueAt_.try_emplace(id, cluster_.now + kStopPatience);
+  if (!spec.grant && !spec.shielded && awaitsStop(cluster_, id)) {
+    stopsDueAt_.try_emplace(id, std::max(cluster_.now, record.stoppedAt.value_or(0) + kStopPatience));
   } else {
     stopsDueAt_.erase(id);
   }
+}
+
+std::optional<Time> Workloads::stopDueAt(GangId id) const {
+  const auto found = stopsDueAt_.find(id);
+  return found != stopsDueAt_.end() && awaitsStop(cluster_, id) ? std::optional(found->second) : std::nullopt;
 }
 
 std::vector<GangId> Workloads::takeOverdueStops() {
@@ -153,7 +161,15 @@ std::vector<GangId> Workloads::takeOverdueStops() {
   for (const auto& [id, dueAt] : stopsDueAt_) {
     if (dueAt <= cluster_.now) overdue.push_back(id);
   }
-  for (const GangId id : overdue) stopsDueAt_.erase(id);
+  for (const GangId id : overdue) {
+    if (stopDueAt(id)) {
+      // Their grace begins now, and the evictions take a moment to show.
+      cluster_.gangs[id].workload->stoppedAt = cluster_.now;
+      cluster_.gangs[id].restsUntil = cluster_.now + kSecond;
+      adaptMembers(id);
+    }
+    stopsDueAt_.erase(id);
+  }
   return overdue;
 }
 

@@ -37,6 +37,8 @@ class Workloads {
 
   // These lost their grant a while ago, and still have pods that nobody is deleting.
   std::vector<GangId> takeOverdueStops();
+  // Says when that will be, if the workload has such pods.
+  std::optional<Time> stopDueAt(GangId id) const;
   Time nextOverdueStop() const;
 
   Flavors& flavors() { return flavors_; }
