@@ -139,6 +139,17 @@ TEST(AllDialects, KeepTheTenPromises) {
   for (const auto& [what, floor] : kFloors) EXPECT_GT(tally.covered(what), test::coverageFloor(floor)) << what;
 }
 
+// Each of these found a fault that the first seeds miss.
+TEST(AllDialects, KeepThePromisesOnSeedsThatOnceBrokeThem) {
+  const test::ScratchFolder scratch;
+  Tally tally;
+  for (const unsigned seed : {326, 379, 482, 522, 525, 593, 621, 677, 1369, 1465, 1902}) {
+    const World world = generate(seed);
+    tally.add(world, seed, playAndJudge(world, scratch, false));
+  }
+  tally.print();
+}
+
 // The saved manifests are only of use if the program plays them as the test does. Another process also has other
 // addresses, so this shows that no decision depends on one.
 TEST(AllDialects, SimulateReplaysAHistory) {

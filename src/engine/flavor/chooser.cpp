@@ -16,6 +16,7 @@ constexpr int kMostSteps = 512;
 
 std::vector<int> fullCounts(const model::Workload& workload) {
   std::vector<int> counts;
+  counts.reserve(workload.podSets.size());
   for (const model::PodSet& podSet : workload.podSets) counts.push_back(podSet.count);
   return counts;
 }

@@ -96,11 +96,10 @@ Duration Victims::minRuntime(QueueId leaf) const {
   return 0;
 }
 
-// A start is taken back only once in a batch, since two gangs might take turns. If the gang's queue has lost work in
-// this batch, the start may be the reason, and must stand.
+// If the gang's queue has lost work in this batch, the gang's start may be the reason, and must stand.
 bool Victims::mayRecall(const GangRecord& gang) {
   const bool mustStand = gang.queue != kDefaultQueue && cluster_.queues[gang.queue].lostWorkInBatch == cluster_.batch;
-  if (gang.recalledInBatch != cluster_.batch && (!mustStand || gang.queue == claimant().queue)) return true;
+  if (!mustStand || gang.queue == claimant().queue) return true;
   rules_->retryAt(cluster_.now + kSecond);
   return false;
 }

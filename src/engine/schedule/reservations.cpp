@@ -3,6 +3,12 @@
 #include <algorithm>
 
 namespace muster::engine {
+namespace {
+
+// Reservations of several queues can displace each other in a circle, which must not keep the batch from ending.
+constexpr int kMostReservationsPerBatch = 8;
+
+}  // namespace
 
 void Reservations::note(const Changes& changes) {
   if (changes.queues) {
@@ -55,11 +61,14 @@ bool Reservations::reserveNext() {
   }
   const GangId rival = reserverIn(leaf);
   if (rival != kNone && cluster_.gangs[id].spec.priority <= cluster_.gangs[rival].spec.priority) return true;
-  if (parts_.starter.hasSpentItsEffort()) {
+  if (parts_.starter.hasSpentItsEffort() || madeInBatch_[leaf] >= kMostReservationsPerBatch) {
     timers_.emplace(cluster_.now + kRetryPeriod, leaf);
     return true;
   }
-  if (reserve(id)) return true;
+  if (reserve(id)) {
+    ++madeInBatch_[leaf];
+    return true;
+  }
   const bool lasting =
       !line.head().asksForGrant && !parts_.holds.any() && !cluster_.rules.any() && cluster_.terminating.empty();
   (lasting ? neverFitting_ : setAside_).push_back(line.signature);

@@ -13,6 +13,7 @@ class Reservations {
       : parts_(mechanism), cluster_(mechanism.cluster), policies_(policies) {}
 
   void note(const Changes& changes);
+  void beginBatch() { madeInBatch_.clear(); }
   // The queue's first in line may now be due one.
   void check(QueueId leaf) { toCheck_.insert(leaf); }
   // Looks at one queue, and returns whether there may be more to do.
@@ -30,6 +31,7 @@ class Reservations {
   Cluster& cluster_;
   Policies policies_;
   std::set<QueueId> toCheck_;
+  HashMap<QueueId, int> madeInBatch_;
   std::set<std::pair<Time, QueueId>> timers_;
   // These lines could not reserve. The first are tried again when the nodes change, and the others by the clock.
   std::vector<uint64_t> neverFitting_;

@@ -18,6 +18,7 @@ void Scheduler::decide() {
   restoredInBatch_.clear();
   parts_.starter.beginBatch();
   retries_.beginBatch();
+  reservations_.beginBatch();
   while (!resting_.empty() && resting_.begin()->first <= cluster_.now)
     cluster_.noteGangChange(resting_.extract(resting_.begin()).value().second);
   absorbChanges();

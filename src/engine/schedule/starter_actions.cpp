@@ -92,9 +92,19 @@ void Starter::start(const Plan& plan) {
 bool Starter::recallUnsent(const Plan& plan) {
   bool any = false;
   for (const Victim& victim : plan.victims) {
-    const bool onlyNominated = cluster_.nominatedWorkloads.contains(victim.gang);
-    if (onlyNominated || cluster_.hasStarted(victim.gang, victim.pods)) continue;
-    gate_.evict({.gang = victim.gang, .ofWorkload = cluster_.gangs[victim.gang].workload != nullptr}, victim.pods);
+    if (cluster_.nominatedWorkloads.contains(victim.gang)) continue;
+    const bool ofWorkload = cluster_.gangs[victim.gang].workload != nullptr;
+    std::vector<PodId> pods = victim.pods;
+    if (cluster_.hasStarted(victim.gang, pods)) {
+      // A workload is charged for its grant, whatever its pods do.
+      if (ofWorkload) continue;
+      std::erase_if(pods, [&](PodId id) {
+        const PodRecord& pod = cluster_.pods[id];
+        return pod.seat.presence != Presence::Running || cluster_.hasStarted(pod);
+      });
+      if (pods.empty()) continue;
+    }
+    gate_.evict({.gang = victim.gang, .ofWorkload = ofWorkload}, pods);
     holds_.drop(victim.gang);
     any = true;
   }
