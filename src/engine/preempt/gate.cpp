@@ -56,7 +56,7 @@ void EvictionGate::evict(model::Eviction eviction, std::span<const PodId> pods) 
   cluster_.commit();
   cluster_.recall(unsent);
   std::erase_if(evicted, [&](PodId id) { return cluster_.pods[id].spec.standIn; });
-  // Two gangs might take turns, so one that loses its start twice sits out the rest of the batch.
+  // A gang that loses its start twice sits out the rest of the batch, so that the batch ends.
   if ((recallsGrant || !unsent.empty()) && std::exchange(gang.recalledInBatch, cluster_.batch) == cluster_.batch)
     gang.restsUntil = cluster_.now + kSecond;
   if (recallsGrant) return workloads_.recall(eviction.gang);

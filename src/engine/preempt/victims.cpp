@@ -96,10 +96,12 @@ Duration Victims::minRuntime(QueueId leaf) const {
   return 0;
 }
 
-// If the gang's queue has lost work in this batch, the gang's start may be the reason, and must stand.
+// A start in another queue stands if that queue has lost work in this batch, since the start may be the reason. It also
+// stands once both gangs have lost a start, since they might take turns.
 bool Victims::mayRecall(const GangRecord& gang) {
   const bool mustStand = gang.queue != kDefaultQueue && cluster_.queues[gang.queue].lostWorkInBatch == cluster_.batch;
-  if (!mustStand || gang.queue == claimant().queue) return true;
+  const bool takeTurns = gang.recalledInBatch == cluster_.batch && claimant().recalledInBatch == cluster_.batch;
+  if ((!mustStand && !takeTurns) || gang.queue == claimant().queue) return true;
   rules_->retryAt(cluster_.now + kSecond);
   return false;
 }
