@@ -121,6 +121,16 @@ void checkNoneCouldBeSpared(Audit& audit, const Moment& moment, const Moment& st
   }
 }
 
+// A start gives its disruption budget more to allow, which the scheduler learns only afterwards.
+bool budgetGrewSince(const Audit& audit, const PodList& victims, Time since) {
+  const auto budgetOf = [&](const PodLife* pod) { return audit.world.jobs[pod->job].budget; };
+  return std::ranges::any_of(audit.history.pods, [&](const PodLife& other) {
+    const bool started = other.node != kAny && other.bound >= since && other.bound <= victims[0]->stopped;
+    return started && budgetOf(&other) != kAny && std::ranges::count(victims, &other) == 0 &&
+           std::ranges::count(victims, budgetOf(&other), budgetOf) > 0;
+  });
+}
+
 void checkNotJustStarted(Audit& audit, int claimant, const PodList& victims) {
   for (const PodLife* pod : victims) {
     if (pod->stopped - pod->bound > kAtOnce || worldChangesBetween(audit, pod->bound, pod->stopped)) continue;
@@ -134,6 +144,7 @@ void checkNotJustStarted(Audit& audit, int claimant, const PodList& victims) {
       return other.job == claimant && other.evicted() && other.stopped >= pod->bound && other.stopped <= pod->stopped;
     };
     if (std::ranges::any_of(audit.history.pods, isNew) || std::ranges::any_of(audit.history.pods, ranThen)) continue;
+    if (budgetGrewSince(audit, victims, pod->bound)) continue;
     return audit.accuse(
         5, "work is started and evicted at once", pod->stopped,
         fmt::format("{} of {} was bound at {}, while {} waited", pod->name, describe(audit.world, pod->job),

@@ -56,7 +56,7 @@ void checkGuarantee(Audit& audit, const Moment& moment, int queue) {
       example = pod;
     }
   }
-  if (example == nullptr) return;
+  if (example == nullptr || moment.keepsRoomForFailedPods(queue)) return;
   audit.cover("reclaims checked against a guarantee");
   for (int flavor = 0; flavor < std::ssize(world.queues[queue].flavors); ++flavor) {
     int largest = 0;

@@ -136,6 +136,13 @@ bool Moment::holdsRoomOtherwise(int except, Time stoppedBefore) const {
   return false;
 }
 
+bool Moment::keepsRoomForFailedPods(int queue) const {
+  for (int job = 0; job < std::ssize(jobs); ++job) {
+    if (world.jobs[job].queue == queue && at - jobs[job].setBack <= kRoomKeptFor) return true;
+  }
+  return false;
+}
+
 bool Moment::mayHoldRoom(int except) const { return holdsRoomOtherwise(except, kNever); }
 
 bool Moment::heldRoomBefore(int except) const { return holdsRoomOtherwise(except, at); }

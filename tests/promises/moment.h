@@ -45,6 +45,8 @@ class Moment {
   bool mayHoldRoom(int except) const;
   // The same, but for pods that were evicted at this very instant.
   bool heldRoomBefore(int except) const;
+  // The queue is charged for such room, though no pod runs there.
+  bool keepsRoomForFailedPods(int queue) const;
   // A StrictFIFO queue of the job's cohort has another workload waiting.
   bool mayWaitInOrder(int job) const;
   // The trial counts terminating pods and whole grants, and leaves out nodes that are closed or may be skipped.
