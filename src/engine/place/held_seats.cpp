@@ -3,7 +3,7 @@
 namespace muster::engine {
 
 bool seatAheadOfHeld(Cluster& cluster, Picker& picker, std::span<const Placement> plan,
-                     const std::function<bool(PodId)>& yields) {
+                     const std::function<bool(PodId)>& yields, bool forLimits) {
   std::vector<std::pair<PodId, Seat>> lifted;
   const auto liftFrom = [&](NodeId node) {
     const std::vector<PodId>& residents = cluster.nodes[node].pods;
@@ -17,9 +17,9 @@ bool seatAheadOfHeld(Cluster& cluster, Picker& picker, std::span<const Placement
   for (const Placement& placement : plan) liftFrom(placement.node);
   const size_t mark = cluster.mark();
   if (const Placement* stuck = picker.seatAsPlanned(plan)) {
-    // A rule between pods reaches beyond the node.
-    if (!cluster.rules.any() || !cluster.nodes[stuck->node].room.fits(cluster.pods[stuck->pod].shape->request))
-      return false;
+    // A queue's limit, or a rule between pods, reaches beyond the node.
+    const bool hasRoom = cluster.nodes[stuck->node].room.fits(cluster.pods[stuck->pod].shape->request);
+    if (!hasRoom || (!forLimits && !cluster.rules.any())) return false;
     cluster.undo(mark);
     for (NodeId node{}; node < cluster.nodes.end(); ++node) liftFrom(node);
     if (picker.seatAsPlanned(plan) != nullptr) return false;

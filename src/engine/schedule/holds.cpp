@@ -237,7 +237,7 @@ std::vector<Placement> Holds::tryToSeat(GangId gang, const Hold& hold, bool firs
       return (found != holdOfPod_.end() && found->second >= hold.serial) ||
              (overrulesReservations && cluster_.pods[id].seat.presence == Presence::Reserved);
     };
-    if (seatAheadOfHeld(cluster_, picker_, hold.placements, comesLater) &&
+    if (seatAheadOfHeld(cluster_, picker_, hold.placements, comesLater, !hold.reserved) &&
         subgroupsAreWhole(cluster_.gangs[gang], hold)) {
       onOwnNodes.keep();
       trial.keep();

@@ -144,9 +144,12 @@ void Starter::dropPassed(const Plan& plan) {
     const bool replaced = reserver == plan.gang || (plan.grounds == Grounds::Wait &&
                                                     cluster_.gangs[reserver].queue == cluster_.gangs[plan.gang].queue);
     const auto isTaken = [&](const Placement& placement) { return nodes.contains(placement.node); };
+    // An older reservation would have first call on a limit that the two gangs share.
+    const auto topOf = [&](GangId id) { return cluster_.queues.sideOf(cluster_.gangs[id].queue, kDefaultQueue); };
+    const bool mayShareLimit = !plan.victims.empty() && !plan.candidate && topOf(reserver) == topOf(plan.gang);
     if (replaced) {
       holds_.drop(reserver);
-    } else if (std::ranges::any_of(holds_.of(reserver).front().placements, isTaken)) {
+    } else if (mayShareLimit || std::ranges::any_of(holds_.of(reserver).front().placements, isTaken)) {
       cluster_.changes.upsetHolds.push_back(reserver);
     }
   }
