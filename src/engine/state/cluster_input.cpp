@@ -252,7 +252,7 @@ void Cluster::link(PodId id, int sign) {
   pod.overage = sign > 0 && gang.workload && !pod.spec.standIn ? overageOf(pod) : nullptr;
   if (pod.spec.state == PodState::Succeeded) {
     for (int part = pod.leaf; part != kNone; part = gang.parentOf(part)) gang.parts[part].succeeded += sign;
-  } else if (pod.spec.state != PodState::Gated && !(gang.hopeless && pod.spec.state == PodState::Pending)) {
+  } else if (pod.spec.state != PodState::Gated && (!gang.hopeless || pod.spec.state != PodState::Pending)) {
     // Terminating pods count, or a victim's queue would lose share for having lost work.
     countDemand(pod, sign);
   }
