@@ -15,7 +15,7 @@ std::string gpuQueue(const std::string& localQueue, int gpus) {
          kueueObjectText("LocalQueue", localQueue, "spec: {clusterQueue: lab}");
 }
 
-// Another controller made it, and it asks for no topology, so its pods form no gang.
+// Another controller made it, so muster places no pods for it until one names it.
 std::string bareGpuWorkload(const std::string& name, const std::string& queue, int pods, const std::string& more = "") {
   return kueueObjectText("Workload", name,
                          fmt::format("spec: {{queueName: {}, podSets: [{{name: main, count: {}, {}}}]}}, {}", queue,
@@ -44,13 +44,15 @@ TEST(EveryPodIsCharged, AnAnnotationPassesNeitherARequiredNorADefaultQueue) {
     EXPECT_EQ(run.times("bind", "paid-"), (Times{0, 0, 600})) << queue;
     EXPECT_EQ(run.count("Pending", "paid-wide"), 1) << queue;
     ASSERT_EQ(run.count("Pending", "free-"), 3) << queue;
-    EXPECT_HAS(run.field("message", "paid-wide")[0], "it names Workload paid, which has no quota left for it");
+    EXPECT_HAS(run.field("message", "paid-wide")[0], "its Workload has quota for 2 pods");
     EXPECT_HAS(run.field("message", "free-missing")[0], "which does not exist");
-    EXPECT_HAS(run.field("message", "free-waiting")[0], "which is not admitted");
+    EXPECT_HAS(run.field("message", "free-waiting")[0], "its Workload waits is not admitted");
     EXPECT_HAS(run.field("message", "free-finished")[0], "which has finished");
   }
-  // Where a pod needs no queue, it needs none with the annotation either.
-  EXPECT_EQ(Simulated(podsThatNameWorkloads("team"), {"--until=5m"}).count("Running", "free-"), 3);
+  // Where a pod needs no queue, it waits only for a Workload that may yet be admitted.
+  const Simulated open(podsThatNameWorkloads("team"), {"--until=5m"});
+  EXPECT_EQ(open.count("Running", "free-"), 2);
+  EXPECT_EQ(open.count("Pending", "free-waiting"), 1);
 }
 
 TEST(EveryPodIsCharged, ALabelThatPutsNothingInAQueueDoesNotPassARequiredOne) {

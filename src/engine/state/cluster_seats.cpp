@@ -281,9 +281,10 @@ const Demand& Cluster::demand(GangId id) {
   return gang.demand;
 }
 
-// The lowest ranks get the places that a leaf has left.
+// The lowest ranks get the places that a leaf has left. A pod with an overage may never get quota, so it comes last.
 void Cluster::keepWithinMaximum(const GangRecord& gang, std::vector<PodId>& waiting) const {
   std::ranges::stable_sort(waiting, ranksBefore, [&](PodId id) -> std::string_view { return pods[id].spec.name; });
+  std::ranges::stable_partition(waiting, [&](PodId id) { return pods[id].overage == nullptr; });
   std::vector<int> added(gang.parts.size());
   std::erase_if(waiting, [&](PodId id) {
     const int leaf = pods[id].leaf;
