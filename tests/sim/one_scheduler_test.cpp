@@ -368,6 +368,29 @@ TEST(Charges, APodThatOutlivesItsWorkloadsGrantIsEvictedForTheClaimant) {
   EXPECT_LE(run.times("bind", "urgent")[0], 150);
 }
 
+TEST(StrictHeads, KeepTheirQuotaWhenANewNodeWakesEveryone) {
+  const ScratchFolder scratch;
+  const std::string config = scratch.write(
+      "config.yaml",
+      "{apiVersion: config.kueue.x-k8s.io/v1beta2, kind: Configuration, fairSharing: {preemptionStrategies: "
+      "[LessThanOrEqualToFinalShare]}}");
+  const std::string strict = "cohortName: all, queueingStrategy: StrictFIFO, ";
+  std::string late = nodesText(1, "b");
+  late.insert(late.find("metadata: {") + 11, "annotations: {muster.dev/arrive-at: 1m}, ");
+  const Simulated run(
+      documents({nodesText(2), late, flavorText("a"),
+                 gpuQueueText("x", {{"a", 6}},
+                              strict + "fairSharing: {weight: 2}, preemption: {reclaimWithinCohort: LowerPriority}"),
+                 gpuQueueText("y", {{"a", 4}}, strict + "preemption: {withinClusterQueue: LowerPriority}"),
+                 gpuQueueText("z", {{"a", 2}}, "cohortName: all"), GangText{"x1", "kueue:x", 1, 6, "0s", "", 10},
+                 GangText{"y1", "kueue:y", 1, 4, "1s", "", 10}, GangText{"y2", "kueue:y", 1, 1, "2s"},
+                 GangText{"z1", "kueue:z", 1, 1, "3s"}, GangText{"head", "kueue:x", 1, 2, "4s", "", 0},
+                 GangText{"urgent", "kueue:y", 1, 1, "5s", "", 90}}),
+      {"--admit-on=quota", "--config", config, "--until=5m"});
+  EXPECT_EQ(run.count("Running"), 4);
+  EXPECT_EQ(run.count("Running", "y2"), 1);
+}
+
 TEST(Advice, AQueuedJobIsToldWhoHoldsItsQuotaOrItsRoomAndWhatWouldStartIt) {
   const auto explained = [](const std::string& job, const Names& parts) {
     return runMuster({"explain", "job/" + job, "-f", "-", "--until", "1h"}, documents(parts)).output;

@@ -168,12 +168,20 @@ bool FlavorPolicy::postpones(const Plan& plan) {
 Served FlavorPolicy::serve(Line& line) {
   if (!line.head().asksForGrant) return QueuePolicy::serve(line);
   const GangId id = line.head().gang;
-  if (!cycle_.empty() && cycle_.front().gang == id) cycle_.pop_front();
+  std::optional<Entrant> entrant;
+  if (!cycle_.empty() && cycle_.front().gang == id) {
+    entrant = std::move(cycle_.front());
+    cycle_.pop_front();
+  }
   AdmissionSearch search(parts_, id, kept_, &line);
   const std::optional<Plan> plan = search.planAdmission();
   if (plan && postpones(*plan)) return Served::Postponed;
   const Served served = plan ? parts_.starter.carryOut(*plan) : Served::NoRoom;
   if (served < Served::HeldByBrake) return served;
+  // A strict head that fails now keeps its quota for the rest of the cycle, as one that was parked before does.
+  const model::AdmissionRules& rules = *cluster_.queues[line.queue].spec.admission;
+  const bool keeps = rules.strictOrder && rules.reclaim != model::PreemptionPolicy::Any;
+  if (keeps && entrant && entrant->assignment.fit == QuotaFit::NoVictims) kept_.push_back(keptBy(*entrant));
   parts_.waitList.watch(line, WaitList::Trigger::Queue, cluster_.ledger.topOf(line.queue));
   parts_.waitList.watch(line, WaitList::Trigger::Layout);
   if (search.keeper() != kNone || !parts_.holds.reservers().empty())
