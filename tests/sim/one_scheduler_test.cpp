@@ -381,14 +381,14 @@ TEST(StrictHeads, KeepTheirQuotaWhenANewNodeWakesEveryone) {
       documents({nodesText(2), late, flavorText("a"),
                  gpuQueueText("x", {{"a", 6}},
                               strict + "fairSharing: {weight: 2}, preemption: {reclaimWithinCohort: LowerPriority}"),
-                 gpuQueueText("y", {{"a", 4}}, strict + "preemption: {withinClusterQueue: LowerPriority}"),
+                 gpuQueueText("w", {{"a", 4}}, strict + "preemption: {withinClusterQueue: LowerPriority}"),
                  gpuQueueText("z", {{"a", 2}}, "cohortName: all"), GangText{"x1", "kueue:x", 1, 6, "0s", "", 10},
-                 GangText{"y1", "kueue:y", 1, 4, "1s", "", 10}, GangText{"y2", "kueue:y", 1, 1, "2s"},
+                 GangText{"w1", "kueue:w", 1, 4, "1s", "", 10}, GangText{"w2", "kueue:w", 1, 1, "2s"},
                  GangText{"z1", "kueue:z", 1, 1, "3s"}, GangText{"head", "kueue:x", 1, 2, "4s", "", 0},
-                 GangText{"urgent", "kueue:y", 1, 1, "5s", "", 90}}),
+                 GangText{"urgent", "kueue:w", 1, 1, "5s", "", 90}}),
       {"--admit-on=quota", "--config", config, "--until=5m"});
   EXPECT_EQ(run.count("Running"), 4);
-  EXPECT_EQ(run.count("Running", "y2"), 1);
+  EXPECT_EQ(run.count("Running", "w2"), 1);
 }
 
 TEST(Advice, AQueuedJobIsToldWhoHoldsItsQuotaOrItsRoomAndWhatWouldStartIt) {
