@@ -58,7 +58,7 @@ void EvictionGate::evict(model::Eviction eviction, std::span<const PodId> pods) 
   std::erase_if(evicted, [&](PodId id) { return cluster_.pods[id].spec.standIn; });
   // A gang that loses its start twice sits out the rest of the batch, so that the batch ends.
   if ((recallsGrant || !unsent.empty()) && std::exchange(gang.recalledInBatch, cluster_.batch) == cluster_.batch)
-    gang.restsUntil = cluster_.now + kSecond;
+    gang.restsUntil = cluster_.now + kRest;
   if (recallsGrant) return workloads_.recall(eviction.gang);
 
   if (eviction.ofWorkload) {

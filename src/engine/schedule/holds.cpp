@@ -154,10 +154,10 @@ void Holds::noteFreed(NodeId node) {
 
 // A reservation that waits for a queue's limit may now start on other nodes.
 void Holds::noteEased(QueueId leaf) {
-  const auto topOf = [&](QueueId queue) { return cluster_.queues.sideOf(queue, kDefaultQueue); };
+  const QueueId top = cluster_.ledger.topOf(leaf);
   for (const GangId gang : reservers_) {
     const QueueId queue = cluster_.gangs[gang].queue;
-    if (queue != kNone && !ofCandidates_.contains(gang) && topOf(queue) == topOf(leaf)) makeDue(gang);
+    if (queue != kNone && !ofCandidates_.contains(gang) && cluster_.ledger.topOf(queue) == top) makeDue(gang);
   }
 }
 

@@ -7,8 +7,6 @@ namespace {
 
 using Trigger = WaitList::Trigger;
 
-// A gang starts no pod in the batch that evicts from it: the eviction may be refused, or suspend its job.
-constexpr Duration kRest = kSecond;
 // A hold that keeps breaking must not keep the batch from ending.
 constexpr int kMostRestoresPerBatch = 64;
 
@@ -94,6 +92,7 @@ void Scheduler::refile(GangId id) {
   const GangRecord& gang = cluster_.gangs[id];
   const bool forGrant = waitsForGrant(cluster_, gang);
   if (!forGrant && (gang.pending == 0 || !cluster_.mayPlace(gang))) return waitList_.unfile(id);
+  // A gang starts no pod in the batch that evicts from it: the eviction may be refused, or suspend its job.
   // A new grant would keep the pods of the last one running, on room that is promised to their claimant.
   const std::optional<Time> stopped = forGrant ? parts_.workloads.stopDueAt(id) : gang.lastEvicted;
   const Time restsUntil = std::max(gang.restsUntil, stopped ? *stopped + kRest : 0);

@@ -145,7 +145,7 @@ void Starter::dropPassed(const Plan& plan) {
                                                     cluster_.gangs[reserver].queue == cluster_.gangs[plan.gang].queue);
     const auto isTaken = [&](const Placement& placement) { return nodes.contains(placement.node); };
     // An older reservation would have first call on a limit that the two gangs share.
-    const auto topOf = [&](GangId id) { return cluster_.queues.sideOf(cluster_.gangs[id].queue, kDefaultQueue); };
+    const auto topOf = [&](GangId id) { return cluster_.ledger.topOf(cluster_.gangs[id].queue); };
     const bool mayShareLimit = !plan.victims.empty() && !plan.candidate && topOf(reserver) == topOf(plan.gang);
     if (replaced) {
       holds_.drop(reserver);

@@ -120,6 +120,9 @@ struct WorkloadRecord {
   bool asksForGrant() const { return spec.waiting && !spec.grant; }
 };
 
+// A gang that must sit out a batch rests this long.
+inline constexpr Duration kRest = kSecond;
+
 struct GangRecord {
   bool live = false;
   // This is kNone unless the gang's queue is a leaf of the tree.

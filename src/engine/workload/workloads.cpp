@@ -165,7 +165,7 @@ std::vector<GangId> Workloads::takeOverdueStops() {
     if (stopDueAt(id)) {
       // Their grace begins now, and the evictions take a moment to show.
       cluster_.gangs[id].workload->stoppedAt = cluster_.now;
-      cluster_.gangs[id].restsUntil = cluster_.now + kSecond;
+      cluster_.gangs[id].restsUntil = cluster_.now + kRest;
       adaptMembers(id);
     }
     stopsDueAt_.erase(id);
