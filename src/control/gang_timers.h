@@ -1,5 +1,6 @@
 #pragma once
 
+#include <deque>
 #include <functional>
 #include <map>
 #include <string>
@@ -27,6 +28,7 @@ class GangTimers {
   // Call this for a group that has just got its gang.
   void remind(const Group& group);
   void noteEviction(const Group& group, const model::Eviction& eviction, Time now);
+  void noteClaim(const model::Eviction& eviction, Time now);
   // This replaces all the groups that are stale.
   void noteStale(const std::vector<std::pair<const Group*, Time>>& stale);
   // Call this for each group whose members have changed.
@@ -52,12 +54,20 @@ class GangTimers {
     Time expiry() const;
   };
 
+  struct Claim {
+    std::string victim;
+    std::string claimant;
+    Time at = 0;
+  };
+
   Successes successesOf(const Group& group) const;
   // The first are those whose delay ends last.
   std::vector<std::pair<GroupKey, PastEvictions>> sortedEvictions() const;
 
   TimedEngine& engine_;
   HashMap<GroupKey, PastEvictions> evicted_;
+  // The oldest comes first.
+  std::deque<Claim> claims_;
   std::vector<std::pair<GroupKey, Time>> stale_;
   // These are by the serial of the group.
   std::map<uint64_t, std::pair<GroupKey, Successes>> successes_;

@@ -203,6 +203,7 @@ model::Gang Groups::gangOf(Group& group) {
       dialect::translateGang(group.key, *group.spec, group.subgroups(), group.memberPriority, directories_);
   model::Gang& gang = translated.gang;
   gang.created = group.created;
+  gang.owner = group.key.ofLonePod() && group.definer != nullptr ? group.definer->pod.owner.uid : group.key.ownerUid;
   group.queue = gang.queue;
   group.minimumPods = translated.minimumPods;
   group.preemptible = translated.preemptible;
@@ -294,6 +295,7 @@ void Groups::beforeDecision() {
 // Admission keeps the history of a Workload's gang.
 void Groups::afterDecision(const model::Decisions& decisions, Time now) {
   for (const model::Eviction& eviction : decisions.evictions) {
+    if (eviction.claimant != model::kNone) timers_.noteClaim(eviction, now);
     const Group* group = groupOf(eviction.gang);
     if (group != nullptr && !group->linked) timers_.noteEviction(*group, eviction, now);
   }

@@ -21,6 +21,10 @@ struct Engine::Assembly {
     if (cluster.gangs[pod.gang].workload) workloads.adapt(pod);
   }
 
+  void noteEnd(const model::Pod& pod) {
+    if (pod.state == model::PodState::Bound) cluster.evictionGraph.noteOutsideChange();
+  }
+
   // A question must not use up the next decision's effort, nor bring that decision forward.
   template <typename Ask>
   auto answer(const Ask& ask) {
@@ -108,10 +112,14 @@ void Engine::updatePod(model::PodId id, model::Pod pod) {
   parts_->prepare(pod);
   const model::Pod& known = parts_->cluster.pods[id].spec;
   if (pod.boundByMuster && (!known.boundByMuster || known.node != pod.node)) parts_->lateBinds.note(id, true);
+  if (pod.state != known.state) parts_->noteEnd(known);
   parts_->cluster.updatePod(id, std::move(pod));
 }
 
-void Engine::removePod(model::PodId id) { parts_->restarts.removePod(id); }
+void Engine::removePod(model::PodId id) {
+  parts_->noteEnd(pod(id));
+  parts_->restarts.removePod(id);
+}
 
 void Engine::avoidNodeOf(model::PodId id, Time now) { parts_->restarts.avoidNodeOf(id, now); }
 
@@ -177,8 +185,7 @@ std::vector<std::pair<model::GangId, Time>> Engine::staleGangs() const { return 
 
 model::GangHistory Engine::history(model::GangId id) const {
   const GangRecord& gang = parts_->cluster.gangs[id];
-  return {gang.lastEvicted, gang.shortSince, gang.evictions,
-          gang.workload ? gang.workload->evictedBy : std::vector<std::string>()};
+  return {gang.lastEvicted, gang.shortSince, gang.evictions, parts_->cluster.evictionGraph.evictorsOf(gang.key())};
 }
 
 void Engine::restoreHistory(model::GangId id, const model::GangHistory& history) {
@@ -187,10 +194,14 @@ void Engine::restoreHistory(model::GangId id, const model::GangHistory& history)
   gang.evictions = std::max(gang.evictions, history.evictions);
   if (history.shortSince) gang.shortSince = history.shortSince;
   gang.shortSinceRestored |= history.shortSince.has_value();
-  for (const std::string& uid : gang.workload ? history.evictedBy : std::vector<std::string>()) {
-    if (std::ranges::count(gang.workload->evictedBy, uid) == 0) gang.workload->evictedBy.push_back(uid);
-  }
+  for (const std::string& key : history.evictedBy) parts_->cluster.evictionGraph.add(gang.key(), key, -kNever, true);
   parts_->cluster.noteGangChange(id);
+}
+
+std::string_view Engine::keyOf(model::GangId id) const { return parts_->cluster.gangs[id].key(); }
+
+void Engine::restoreEviction(std::string_view victim, std::string_view claimant, Time at) {
+  parts_->cluster.evictionGraph.add(victim, claimant, at);
 }
 
 model::Decisions Engine::decide(Time now) {
@@ -233,11 +244,11 @@ void Engine::catchUp(Time now) {
 
 Time Engine::nextDecision() const {
   if (parts_->cluster.brake.settings().paused) return kNever;
-  if (parts_->released || parts_->standIns.due()) return parts_->cluster.now;
+  if (parts_->released) return parts_->cluster.now;
   const Time leftovers =
       parts_->cluster.brake.settings().evictionsPaused ? kNever : parts_->workloads.nextOverdueStop();
-  return std::min(
-      {leftovers, parts_->scheduler.nextDecision(), parts_->drains.nextDecision(), parts_->restarts.nextDecision()});
+  return std::min({leftovers, parts_->standIns.nextDecision(), parts_->scheduler.nextDecision(),
+                   parts_->drains.nextDecision(), parts_->restarts.nextDecision()});
 }
 
 model::Explanation Engine::explain(model::GangId id) {
@@ -278,7 +289,7 @@ std::vector<Symbol> Engine::feasibleNodes(model::PodId id) {
 }
 
 std::vector<model::QueueState> Engine::queues() {
-  parts_->fairShare.reviewShares();
+  parts_->fairShare.beginBatch();
   return queueStates(parts_->mechanism);
 }
 

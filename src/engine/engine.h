@@ -82,6 +82,9 @@ class Engine {
   model::GangHistory history(model::GangId id) const;
   // This adds to what the engine knows. Restore `shortSince` only once the gang's pods are in.
   void restoreHistory(model::GangId id, const model::GangHistory& history);
+  // The record that keeps evictions from forming a cycle knows gangs by these keys.
+  std::string_view keyOf(model::GangId id) const;
+  void restoreEviction(std::string_view victim, std::string_view claimant, Time at);
 
   model::Decisions decide(Time now);
   // Digests the changes so far and decides nothing, for a standby.

@@ -37,6 +37,8 @@ struct Subgroup {
   TopologyConstraint topology;
   // No more of a leaf's pods than this run at a time. The gang's size may move between the two bounds.
   int maxPods = kAnyNumber;
+  // The minimum is already lower by this many members that have succeeded, so they do not count towards it.
+  int released = 0;
 
   bool operator==(const Subgroup&) const = default;
 };
@@ -66,6 +68,8 @@ struct Template {
 struct Gang {
   // This is "namespace/name". It appears in messages, and breaks ties.
   std::string name;
+  // This is the uid of what makes its pods, if it has no object of its own. A gang that replaces it has the same.
+  Symbol owner;
   // The root comes first.
   std::vector<Subgroup> subgroups{{.minPods = 1}};
   // This is the id of a leaf queue, or empty for the default queue. A gang in any other queue waits, and is never

@@ -53,19 +53,41 @@ std::map<int, PodList> victimsAt(const Moment& moment) {
   return victims;
 }
 
+// Says whether the job, which waited, could have evicted the claimant and started in the room that came free just now.
+// It may have lost that room again within the instant.
+bool couldTakeTheRoom(const Moment& moment, int job, int claimant) {
+  if (job == claimant || !shieldAgainst(moment.world, job, claimant).empty()) return false;
+  if (!moment.wants(job) && moment.jobs[job].bound.empty()) return false;
+  Trial trial = moment.trialFor(job);
+  trial.onlyInsideGuarantee = moment.world.jobs[job].priority <= moment.world.jobs[claimant].priority;
+  bool anyStart = false;
+  for (const JobState& state : moment.jobs) {
+    for (const PodLife* pod : state.bound) moment.takeOut(*pod, trial);
+    anyStart |= !state.bound.empty();
+  }
+  return anyStart && canStart(moment.world, trial);
+}
+
+// Says whether the job starts at this moment, and could have evicted the claimant.
+bool startsAhead(const Moment& moment, int job, int claimant) {
+  const JobState& state = moment.jobs[job];
+  if (job == claimant || state.bound.empty()) return false;
+  const JobSpec& spec = moment.world.jobs[job];
+  const bool outranks = spec.priority > moment.world.jobs[claimant].priority;
+  if (state.bound[0]->unqueued) return outranks;
+  const int flavor = flavorOn(moment.world, spec.queue, state.bound[0]->node);
+  return shieldAgainst(moment.world, job, claimant).empty() &&
+         (outranks || insideGuarantee(moment.world, moment.used, spec.queue, flavor));
+}
+
 // A claimant may lose its room to work that could have evicted it, or wait for strays that nobody stops.
 bool mayLoseItsRoom(const Moment& moment, int claimant, Time since) {
   if (moment.jobs[claimant].setBack >= since || !moment.jobs[claimant].evicted.empty()) return true;
   for (int job = 0; job < std::ssize(moment.jobs); ++job) {
     const JobState& state = moment.jobs[job];
     if (moment.world.jobs[job].strays > 0 && state.workload.stage == WorkloadStatus::Stage::Evicting) return true;
-    if (state.bound.empty() || moment.at == since || !shieldAgainst(moment.world, job, claimant).empty()) continue;
-    const JobSpec& other = moment.world.jobs[job];
-    const int flavor = flavorOn(moment.world, other.queue, state.bound[0]->node);
-    if (other.priority > moment.world.jobs[claimant].priority ||
-        insideGuarantee(moment.world, moment.used, other.queue, flavor)) {
+    if (startsAhead(moment, job, claimant) || (moment.at > since && couldTakeTheRoom(moment, job, claimant)))
       return true;
-    }
   }
   return false;
 }
@@ -99,12 +121,18 @@ void checkNoneCouldBeSpared(Audit& audit, const Moment& moment, const Moment& st
   if (!moment.waitsWhole(claimant) || moment.heldRoomBefore(claimant) || !moment.mayReserve(claimant).empty()) return;
   const World& world = audit.world;
   const auto ofOwnQueue = [&](int job) { return world.jobs[job].queue == world.jobs[claimant].queue; };
+  const auto ofOwnParent = [&](int job) { return hasParent(world.queueOf(job)) && hasParent(world.queueOf(claimant)); };
+  // A victim may then be needed for the rival's sake.
+  for (int rival = 0; rival < std::ssize(world.jobs); ++rival) {
+    if (startsAhead(start, rival, claimant)) return;
+  }
   std::set<int> jobs;
   for (const PodLife* pod : victims) jobs.insert(pod->job);
   audit.cover("plans searched for a spare victim");
   for (const int spared : jobs) {
-    // The claimant may have to evict its own queue's work to be entitled to another's.
+    // The claimant may have to evict its own queue's work, or a sibling's, to be entitled to another's.
     if (ofOwnQueue(spared) && !std::ranges::all_of(jobs, ofOwnQueue)) continue;
+    if (ofOwnParent(spared) && !std::ranges::all_of(jobs, ofOwnParent)) continue;
     // A workload may have had quota and room beyond its running pods.
     const bool whole = std::ssize(moment.jobs[spared].evicted) == world.jobs[spared].pods();
     if (world.queueOf(spared).family == Family::Kueue && !whole) continue;
@@ -114,6 +142,13 @@ void checkNoneCouldBeSpared(Audit& audit, const Moment& moment, const Moment& st
     for (const PodLife* pod : victims) {
       if (pod->job != spared) moment.takeOut(*pod, trial);
     }
+    // A guarantee may have had its turn between the claimant's minimum and its surplus.
+    for (int rival = 0; rival < std::ssize(world.jobs); ++rival) {
+      for (const PodLife* pod : rival != claimant && moment.wants(rival) ? start.jobs[rival].bound : PodList()) {
+        if (insideGuarantee(world, start.used, world.jobs[rival].queue, start.flavorOf(*pod)))
+          trial.room[pod->node].gpus -= pod->gpus;
+      }
+    }
     if (!canStart(world, trial)) continue;
     audit.accuse(5, "a victim could have been spared", moment.at,
                  fmt::format("{} starts without evicting {}, one of {} victims", describe(world, claimant),
@@ -122,13 +157,41 @@ void checkNoneCouldBeSpared(Audit& audit, const Moment& moment, const Moment& st
 }
 
 // A start gives its disruption budget more to allow, which the scheduler learns only afterwards.
-bool budgetGrewSince(const Audit& audit, const PodList& victims, Time since) {
-  const auto budgetOf = [&](const PodLife* pod) { return audit.world.jobs[pod->job].budget; };
-  return std::ranges::any_of(audit.history.pods, [&](const PodLife& other) {
-    const bool started = other.node != kAny && other.bound >= since && other.bound <= victims[0]->stopped;
-    return started && budgetOf(&other) != kAny && std::ranges::count(victims, &other) == 0 &&
-           std::ranges::count(victims, budgetOf(&other), budgetOf) > 0;
+bool budgetGrewSince(const Audit& audit, Time since, Time at) {
+  const auto budgetOf = [&](const PodLife& pod) { return audit.world.jobs[pod.job].budget; };
+  return std::ranges::any_of(audit.history.pods, [&](const PodLife& victim) {
+    if (victim.stopped != at || !victim.evicted() || budgetOf(victim) == kAny) return false;
+    return std::ranges::any_of(audit.history.pods, [&](const PodLife& other) {
+      return budgetOf(other) == budgetOf(victim) && other.bound >= since && other.bound <= at && other.stopped > at;
+    });
   });
+}
+
+// A workload was not waiting at a moment when it was backing off, or at whose start or in whose course it had quota.
+bool waitedForQuotaAt(const Audit& audit, int job, Time at) {
+  using Stage = WorkloadStatus::Stage;
+  const auto moment = std::ranges::find(audit.moments, at, &Moment::at);
+  const Stage stage = moment->jobs[job].workload.stage;
+  if (stage == Stage::MayBackOff || stage == Stage::Admitted) return stage == Stage::Admitted;
+  const bool hadQuota = moment != audit.moments.begin() && moment[-1].jobs[job].workload.stage == Stage::Admitted;
+  return !hadQuota && !moment->frame.admitted.contains(job);
+}
+
+// Some things change by the clock: a failing node is tried again, kept room comes free, and a reservation falls due.
+bool timerMayHaveRung(const Audit& audit, int claimant, Time from, Time to) {
+  const auto says = [](const Moment& moment, int job, std::string_view text) {
+    return moment.frame.answers.contains(job) && moment.frame.answers.at(job).message.contains(text);
+  };
+  auto moment = std::ranges::find(audit.moments, from, &Moment::at);
+  if (from < to &&
+      (says(*moment, claimant, "skipped for failing") || says(*moment, claimant, "gang that is restarting")))
+    return true;
+  for (const Moment& first = *moment; moment->at < to; ++moment) {
+    for (int job = 0; job < std::ssize(first.jobs); ++job) {
+      if (says(*moment, job, "room is reserved") && !says(first, job, "room is reserved")) return true;
+    }
+  }
+  return false;
 }
 
 void checkNotJustStarted(Audit& audit, int claimant, const PodList& victims) {
@@ -136,15 +199,18 @@ void checkNotJustStarted(Audit& audit, int claimant, const PodList& victims) {
     if (pod->stopped - pod->bound > kAtOnce || worldChangesBetween(audit, pod->bound, pod->stopped)) continue;
     // A job makes its pods some time after a failure, or after its last ones have gone.
     const auto isNew = [&](const PodLife& other) {
-      return other.job == claimant && ((other.created > pod->bound && other.created <= pod->stopped) ||
-                                       (other.left > pod->bound && other.left <= pod->stopped));
+      return (other.created > pod->bound && other.created <= pod->stopped && other.job != pod->job) ||
+             (other.job == claimant && other.left > pod->bound && other.left <= pod->stopped);
     };
     // A claimant that was running when the pod was bound was not waiting then.
     const auto ranThen = [&](const PodLife& other) {
       return other.job == claimant && other.evicted() && other.stopped >= pod->bound && other.stopped <= pod->stopped;
     };
     if (std::ranges::any_of(audit.history.pods, isNew) || std::ranges::any_of(audit.history.pods, ranThen)) continue;
-    if (budgetGrewSince(audit, victims, pod->bound)) continue;
+    if (budgetGrewSince(audit, pod->bound, pod->stopped) ||
+        timerMayHaveRung(audit, claimant, pod->bound, pod->stopped) || !waitedForQuotaAt(audit, claimant, pod->bound))
+      continue;
+    if (nodeMayBeSkippedBetween(audit, pod->bound, pod->stopped)) continue;
     return audit.accuse(
         5, "work is started and evicted at once", pod->stopped,
         fmt::format("{} of {} was bound at {}, while {} waited", pod->name, describe(audit.world, pod->job),

@@ -22,7 +22,9 @@ void checkAdmitted(Audit& audit, const Moment& moment, int job) {
   const JobState& state = moment.jobs[job];
   if (audit.world.queueOf(job).family != Family::Kueue || !state.workload.flavors.empty()) return;
   // A job that is evicted at once has lost its quota again, which promise 5 covers.
-  if (!state.evicted.empty() || std::ranges::all_of(state.bound, &PodLife::unqueued)) return;
+  if (!state.evicted.empty() || moment.frame.admitted.contains(job) ||
+      std::ranges::all_of(state.bound, &PodLife::unqueued))
+    return;
   audit.accuse(6, "a queued pod starts without quota", moment.at,
                fmt::format("{} of {} is bound, but its Workload has no admission", state.bound[0]->name,
                            describe(audit.world, job)));
@@ -56,7 +58,11 @@ void checkGuarantee(Audit& audit, const Moment& moment, int queue) {
       example = pod;
     }
   }
-  if (example == nullptr || moment.keepsRoomForFailedPods(queue)) return;
+  // The queue was charged for a grant that came and went within the instant.
+  const auto cameAndWent = [&](int job) { return world.jobs[job].queue == queue && moment.jobs[job].running.empty(); };
+  if (example == nullptr || moment.keepsRoomForFailedPods(queue) ||
+      std::ranges::any_of(moment.frame.admitted, cameAndWent))
+    return;
   audit.cover("reclaims checked against a guarantee");
   for (int flavor = 0; flavor < std::ssize(world.queues[queue].flavors); ++flavor) {
     int largest = 0;

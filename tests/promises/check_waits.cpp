@@ -118,9 +118,14 @@ class ReclaimSearch {
       for (const int other : victims) {
         for (const PodLife* pod : other != last ? moment_.jobs[other].running : PodList()) moment_.takeOut(*pod, rest);
       }
+      // An elastic gang gives up its surplus first, and what is left may be inside the guarantee.
+      const JobSpec& spec = world.jobs[last];
+      const int surplus = std::max(gpusOf(moment_.jobs[last].running) - spec.minimumGpus(), 0);
       for (const PodLife* pod : moment_.jobs[last].running) {
         const int flavor = flavorOn(world, queue, pod->node);
-        if (!aboveGuarantee(world, rest.load, queue, flavor, world.jobs[job_].queue)) return false;
+        Load load = rest.load;
+        load[queue][flavor] -= surplus;
+        if (!aboveGuarantee(world, load, queue, flavor, world.jobs[job_].queue)) return false;
       }
     }
     return true;

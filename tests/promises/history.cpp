@@ -150,6 +150,9 @@ class Observer {
 
   History finish() {
     for (const sim::Event& event : simulation_.cluster().events()) {
+      if (event.type == sim::Event::Type::Admit)
+        std::ranges::lower_bound(history_.frames, event.at, {}, &Frame::at)
+            ->admitted.insert(jobIn(event.workload.view()));
       if (event.type != sim::Event::Type::Evict && event.type != sim::Event::Type::Finish) continue;
       PodLife& pod = history_.pods[event.pod->serial];
       pod.end = endFor(event.reason.view());

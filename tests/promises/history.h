@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 
 #include "promises/world.h"
 
@@ -67,6 +68,8 @@ struct Frame {
   std::map<int, WorkloadStatus> workloads;
   std::map<int, Answer> answers;
   std::vector<QueueReport> queues;
+  // These jobs were admitted at this instant, though they may have lost their quota again by its end.
+  std::set<int> admitted;
 };
 
 struct History {

@@ -23,8 +23,6 @@ GroupTotals totalsOfGroup(const World& world, const Load& load, int queue, int f
   return totals;
 }
 
-bool hasParent(const QueueSpec& queue) { return queue.family == Family::Kai && queue.group != 0; }
-
 std::string shieldAcrossQueues(const QueueSpec& from, const QueueSpec& to, int claimantPriority, int victimPriority) {
   const bool outranks = claimantPriority > victimPriority;
   if (from.family == Family::Default || to.family == Family::Default) {

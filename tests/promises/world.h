@@ -63,6 +63,8 @@ struct QueueSpec {
   int weight = 1;
 };
 
+inline bool hasParent(const QueueSpec& queue) { return queue.family == Family::Kai && queue.group != 0; }
+
 struct Role {
   int count = 1;
   int minimum = 1;

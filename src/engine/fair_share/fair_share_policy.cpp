@@ -18,7 +18,7 @@ void FairSharePolicy::note(const Changes& changes) {
   }
 }
 
-void FairSharePolicy::reviewShares() {
+void FairSharePolicy::beginBatch() {
   for (GangId id{}; reviewAll_ && id < cluster_.gangs.end(); ++id) {
     if (Line* line = parts_.waitList.lineOf(id)) line->hopeless.reset();
     toReview_.push_back(id);

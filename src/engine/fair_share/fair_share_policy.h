@@ -13,12 +13,10 @@ class FairSharePolicy final : public QueuePolicy {
 
   void note(const Changes& changes) override;
   void refresh(QueueId leaf) override;
-  void beginBatch() override { reviewShares(); }
+  // Shares hold still from one call of this to the next.
+  void beginBatch() override;
   NextLine next() override;
   std::unique_ptr<VictimRules> victimRules(const Proposal& proposal) override;
-
-  // Shares hold still from one call of this to the next.
-  void reviewShares();
 
  private:
   // The smaller goes first. Queue ids follow age.

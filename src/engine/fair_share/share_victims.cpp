@@ -22,7 +22,8 @@ bool ShareVictims::nextPass() {
     const PassKind kind = std::exchange(next_, static_cast<PassKind>(static_cast<int>(next_) + 1));
     reclaimable_.clear();
     if (!begin(kind)) continue;
-    pass_.fingerprint = mix(0, kind, claimant_.queue, claimant_.spec.priority, claimant_.spec.critical);
+    pass_.fingerprint = mix(0, kind, claimant_.queue, claimant_.spec.priority, claimant_.spec.critical,
+                            cluster_.evictionGraph.fingerprintOf(claimant_.key()));
     for (const Standing standing : standings_) pass_.fingerprint = mix(pass_.fingerprint, standing);
     pass_.roughFingerprint = pass_.fingerprint;
     if (kind == PassKind::Reclaim)
@@ -51,7 +52,7 @@ bool ShareVictims::begin(PassKind kind) {
       pass_.insideGuarantee = isInsideGuarantee(cluster_, claimantId_, charge_, nullptr, OtherWork::Ignored);
       return true;
     default:
-      return mayReclaim && settings.preempt && outranksOwnQueue() &&
+      return mayReclaim && ((settings.preempt && outranksOwnQueue()) || cluster_.queues[claimant_.queue].depth > 1) &&
              beginBoth(kind == PassKind::BothWithinShare ? Standing::WithinShare : Standing::WithinQuota);
   }
 }
@@ -67,11 +68,14 @@ bool ShareVictims::beginBoth(Standing wanted) {
   }
   const std::vector<Standing> present = standingsWithout({});
   standings_ = standingsWithout(outranked);
+  // A parent may come inside its guarantee by losing what the claimant's siblings have borrowed.
+  if (standings_.back() == Standing::WithinQuota) std::ranges::fill(standings_, Standing::WithinQuota);
   for (size_t depth = 0; depth < standings_.size(); ++depth)
     standings_[depth] = std::max(present[depth], std::min(standings_[depth], wanted));
   if (standings_ == triedWithOwnVictims_) return false;
   triedWithOwnVictims_ = standings_;
-  pass_ = {.preempts = true, .reclaims = true, .needsOwnVictims = standings_ != present};
+  pass_ = {
+      .preempts = cluster_.settings.preempt, .reclaims = true, .needsOwnVictims = standings_.back() != present.back()};
   return anyReclaimable();
 }
 
@@ -148,7 +152,7 @@ bool ShareVictims::withinQuota(std::span<const Placement> placements) {
       const Account& account = accounts[dim];
       const double due = standing == Standing::WithinQuota ? account.quota : account.entitlement();
       if (dim == kPodsDim || (dims & dimBit(dim)) == 0 || account.used <= due + kQuotaSlack) continue;
-      shortfall_ = {claimant_.queue, dim, due};
+      shortfall_ = {at, dim, due};
       return false;
     }
   }
@@ -156,7 +160,7 @@ bool ShareVictims::withinQuota(std::span<const Placement> placements) {
 }
 
 bool ShareVictims::takeForQuota(Victims& /*victims*/, RoomMaker& evictor) {
-  return pass_.preempts && evictor.makeQuota(shortfall_);
+  return pass_.scope == VictimScope::Anywhere && evictor.makeQuota(shortfall_);
 }
 
 }  // namespace muster::engine

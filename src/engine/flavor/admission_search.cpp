@@ -111,7 +111,7 @@ std::optional<Plan> AdmissionSearch::tryToStart(const Assignment& assignment) {
 
 std::optional<Plan> AdmissionSearch::tryToEvict(const Assignment& assignment) {
   const Proposal proposal = proposalFor(assignment);
-  FlavorVictims rules(cluster_, parts_.workloads, proposal);
+  FlavorVictims rules(cluster_, proposal);
   std::optional<Plan> plan = parts_.starter.planEvictions(proposal, rules);
   if (!plan && line_ != nullptr && proposal.demand != nullptr)
     parts_.waitList.watchRoom(*line_, cluster_.gangs[proposal.placedGang()], *proposal.demand);

@@ -112,12 +112,18 @@ std::pair<QuotaFit, int> FlavorChooser::weigh(Slot slot, WideAmount amount, bool
   const bool fairSharing = parts_.cluster.settings.admission.fairSharing;
   const bool takesToBorrow =
       rules_.preemptsWhileBorrowing || (fairSharing && rules_.reclaim != model::PreemptionPolicy::None);
-  if (!entitled && !takesToBorrow) return {QuotaFit::Never, 0};
+  if (!entitled && !takesToBorrow) {
+    // Work that starts before this quota is back might be evicted at once.
+    const Trial trial(parts_.cluster);
+    for (const GangId stopping : parts_.cluster.stoppingWorkloads) parts_.cluster.liftUsage(stopping);
+    const bool fitsSoon = parts_.cluster.settings.admission.onPlacement && amount <= ledger_.free(queue_, slot);
+    return fitsSoon ? std::pair(QuotaFit::Reclaims, level) : std::pair(QuotaFit::Never, 0);
+  }
   if (!seeksVictims || !preempts(rules_)) return {QuotaFit::NoVictims, level};
 
   const Proposal proposal =
       propose(id_, std::make_shared<const Candidate>(parts_.cluster, id_, Assignment{.usage = {{slot, amount}}}));
-  FlavorVictims rules(parts_.cluster, parts_.workloads, proposal);
+  FlavorVictims rules(parts_.cluster, proposal);
   const std::optional<Plan> plan = parts_.planner.planEvictions(proposal, rules);
   parts_.starter.setRetryAt(std::min(parts_.starter.retryAt(), rules.retryAt()));
   if (!plan) return {QuotaFit::NoVictims, level};

@@ -198,7 +198,7 @@ std::optional<Plan> FlavorPolicy::planReservation(GangId id) {
 }
 
 std::unique_ptr<VictimRules> FlavorPolicy::victimRules(const Proposal& proposal) {
-  return std::make_unique<FlavorVictims>(cluster_, parts_.workloads, proposal);
+  return std::make_unique<FlavorVictims>(cluster_, proposal);
 }
 
 }  // namespace muster::engine

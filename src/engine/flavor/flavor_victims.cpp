@@ -16,9 +16,8 @@ bool holdsAny(const WorkloadRecord& workload, std::span<const Slot> slots) {
 
 }  // namespace
 
-FlavorVictims::FlavorVictims(Cluster& cluster, const Workloads& workloads, const Proposal& proposal)
+FlavorVictims::FlavorVictims(Cluster& cluster, const Proposal& proposal)
     : VictimRules(cluster, proposal.gang),
-      workloads_(workloads),
       ledger_(cluster.ledger),
       rules_(*cluster.queues[claimant_.queue].spec.admission),
       admitted_(claimant_.workload->spec.grant),
@@ -86,19 +85,7 @@ std::vector<FlavorVictims::Terms> FlavorVictims::listPasses() {
   return {kBorrowing, kWithinQuota};
 }
 
-void FlavorVictims::listSuperiors() {
-  std::vector<GangId> unread{claimantId_};
-  while (!unread.empty()) {
-    const WorkloadRecord& workload = *cluster_.gangs[unread.back()].workload;
-    unread.pop_back();
-    for (const std::string& uid : workload.evictedBy) {
-      if (const GangId id = workloads_.find(uid); id != kNone && superiors_.insert(id).second) unread.push_back(id);
-    }
-  }
-}
-
 void FlavorVictims::listCandidates() {
-  listSuperiors();
   bool owed = false;
   Usage rest = usage_;
   for (QueueId side = claimant_.queue; ledger_.parentOf(side) != kNone; side = ledger_.parentOf(side)) {
@@ -173,15 +160,15 @@ std::optional<EvictionCause> FlavorVictims::causeWithinFamily(GangId id, const P
   const GangRecord& victim = cluster_.gangs[id];
   if (!victim.workload || !evictsWorkloads_) return std::nullopt;
   if (victim.queue == claimant_.queue) {
-    if (!pass_.preempts || !permits(rules_.withinQueue, victim) || superiors_.contains(id)) return std::nullopt;
+    if (!pass_.preempts || !permits(rules_.withinQueue, victim)) return std::nullopt;
     return EvictionCause::Preempted;
   }
-  // Nobody can take back from a workload inside its guarantee, so that eviction closes no cycle.
-  if (!pass_.reclaims || !permits(rules_.reclaim, victim) ||
-      (superiors_.contains(id) && (!pass_.insideGuarantee || !terms_.mayBorrow)))
-    return std::nullopt;
+  if (!pass_.reclaims || !permits(rules_.reclaim, victim)) return std::nullopt;
   const QueueId shared = sharedWith(victim.queue);
-  const std::vector<Slot> slots = slotsAtStake(pod, contended);
+  std::vector<Slot> slots = slotsAtStake(pod, contended);
+  // Kueue takes a victim in one flavor because its queue borrows in another.
+  if (cluster_.settings.admission.onPlacement)
+    std::erase_if(slots, [&](Slot slot) { return !holdsAny(*victim.workload, std::span(&slot, 1)); });
   if (!holdsAny(*victim.workload, slots) || !borrowsUpTo(victim.queue, shared, slots)) return std::nullopt;
   const auto byGrants = [&](Slot slot) { return cluster_.borrowsByGrants(victim.queue, slot); };
   if (victim.workload->spec.grant && std::ranges::none_of(slots, byGrants)) return std::nullopt;

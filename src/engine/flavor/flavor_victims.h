@@ -7,7 +7,7 @@ namespace muster::engine {
 // Who may be a workload's victim: Kueue's rules, by its queue's preemption policies or by fair sharing in its cohort.
 class FlavorVictims final : public VictimRules {
  public:
-  FlavorVictims(Cluster& cluster, const Workloads& workloads, const Proposal& proposal);
+  FlavorVictims(Cluster& cluster, const Proposal& proposal);
 
   bool anyPossible() override;
   bool nextPass() override;
@@ -25,7 +25,6 @@ class FlavorVictims final : public VictimRules {
 
   // flavor_victims.cpp
   std::vector<Terms> listPasses();
-  void listSuperiors();
   void listCandidates();
   bool permits(model::PreemptionPolicy policy, const GangRecord& victim) const;
   // The lowest queue above both the leaf and the claimant's, or kNone if they are in different trees.
@@ -42,7 +41,6 @@ class FlavorVictims final : public VictimRules {
   QueueId mostBorrowing(QueueId queue) const;
   bool takeByShare(Victims& victims);
 
-  const Workloads& workloads_;
   FlavorLedger& ledger_;
   const model::AdmissionRules& rules_;
   // An admitted workload that has lost its room has its quota already. Kueue itself evicts no workload for it.
@@ -55,8 +53,6 @@ class FlavorVictims final : public VictimRules {
   std::optional<std::vector<Terms>> passes_;
   Terms terms_;
   std::vector<QueueId> owedAt_;
-  // The claimant never evicts these, which evicted it or one that did.
-  std::set<GangId> superiors_;
   // These hold contested quota, and are in the order in which they go.
   std::vector<GangId> candidates_;
   size_t nextCandidate_ = 0;

@@ -45,6 +45,8 @@ int64_t EvictionGate::chargeBrake(const model::Eviction& eviction) {
 void EvictionGate::evict(model::Eviction eviction, std::span<const PodId> pods) {
   GangRecord& gang = cluster_.gangs[eviction.gang];
   const bool recallsGrant = eviction.ofWorkload && gang.workload->admittedInBatch == cluster_.batch;
+  if (cluster_.decisions.evictions.empty()) evictedBefore_.clear();
+  evictedBefore_.try_emplace(eviction.gang, gang.lastEvicted);
   std::vector<PodId> unsent;
   std::vector<PodId> evicted;
   for (const PodId id : pods) {
@@ -56,9 +58,7 @@ void EvictionGate::evict(model::Eviction eviction, std::span<const PodId> pods) 
   cluster_.commit();
   cluster_.recall(unsent);
   std::erase_if(evicted, [&](PodId id) { return cluster_.pods[id].spec.standIn; });
-  // A gang that loses its start twice sits out the rest of the batch, so that the batch ends.
-  if ((recallsGrant || !unsent.empty()) && std::exchange(gang.recalledInBatch, cluster_.batch) == cluster_.batch)
-    gang.restsUntil = cluster_.now + kRest;
+  if (recallsGrant || !unsent.empty()) noteSetback(gang);
   if (recallsGrant) return workloads_.recall(eviction.gang);
 
   if (eviction.ofWorkload) {
@@ -74,8 +74,38 @@ void EvictionGate::evict(model::Eviction eviction, std::span<const PodId> pods) 
   // A drain is the operator's own wish.
   if (eviction.cause != model::EvictionCause::Drained) eviction.accelerators = chargeBrake(eviction);
   gang.evictions += static_cast<int>(eviction.wholeGang);
-  if (gang.queue != kNone) cluster_.queues[gang.queue].lostWorkInBatch = cluster_.batch;
   cluster_.decisions.evictions.push_back(std::move(eviction));
+}
+
+// A gang that keeps being set back sits out the rest of the batch, so that the batch ends.
+void EvictionGate::noteSetback(GangRecord& gang) const {
+  constexpr int kMostSetbacks = 6;
+  gang.setbacks = std::exchange(gang.setBackInBatch, cluster_.batch) == cluster_.batch ? gang.setbacks + 1 : 1;
+  if (gang.setbacks >= kMostSetbacks) gang.restsUntil = cluster_.now + kRest;
+}
+
+bool EvictionGate::takeBack(size_t index) {
+  std::vector<model::Eviction>& evictions = cluster_.decisions.evictions;
+  const GangId id = evictions[index].gang;
+  // A later eviction may have taken the rest of the gang.
+  if (std::ranges::count(std::span(evictions).subspan(index + 1), id, &model::Eviction::gang) > 0) return false;
+  const model::Eviction eviction = std::move(evictions[index]);
+  evictions.erase(evictions.begin() + static_cast<ptrdiff_t>(index));
+  GangRecord& gang = cluster_.gangs[id];
+  for (const PodId member : podsOf(cluster_, eviction)) {
+    model::Pod pod = cluster_.pods[member].spec;
+    if (pod.budget != kNone) ++cluster_.budget(pod.budget);
+    pod.state = model::PodState::Bound;
+    pod.awaitsStop = false;
+    cluster_.updatePod(member, std::move(pod));
+  }
+  if (eviction.ofWorkload) workloads_.resume(id);
+  if (std::ranges::count(evictions, id, &model::Eviction::gang) == 0) gang.lastEvicted = evictedBefore_.at(id);
+  gang.evictions -= static_cast<int>(eviction.wholeGang);
+  cluster_.brake.refund(eviction.accelerators, eviction.forGuarantee);
+  cluster_.evictionGraph.takeBack(gang.key(), cluster_.gangs[eviction.claimant].key());
+  cluster_.changes.evictionUndone = true;
+  return true;
 }
 
 bool EvictionGate::release(model::Eviction eviction, std::span<const PodId> pods) {
@@ -106,6 +136,12 @@ void EvictionGate::evictLeftovers() {
     std::ranges::sort(eviction.pods);
     if (!eviction.pods.empty()) cluster_.decisions.evictions.push_back(std::move(eviction));
   }
+}
+
+std::vector<PodId> podsOf(const Cluster& cluster, const model::Eviction& eviction) {
+  std::vector<PodId> pods = eviction.ofWorkload ? cluster.gangs[eviction.gang].pods : eviction.pods;
+  std::erase_if(pods, [&](PodId id) { return eviction.ofWorkload && !cluster.pods[id].spec.awaitsStop; });
+  return pods;
 }
 
 std::vector<PodId> runningPods(const Cluster& cluster, GangId gang) {

@@ -25,6 +25,9 @@ class EvictionGate {
   // Evicts the pods for good, and adds that to the decisions. A trial must have taken them all. Binds and admissions of
   // the current batch are recalled instead.
   void evict(model::Eviction eviction, std::span<const PodId> pods);
+  // Takes back one of the batch's decisions to evict for a claimant, if it can.
+  bool takeBack(size_t index);
+  void noteSetback(GangRecord& gang) const;
   // Evicts the pods for no claimant. It returns false, and changes nothing, if a pod, a budget or the brake forbids
   // that.
   bool release(model::Eviction eviction, std::span<const PodId> pods);
@@ -36,8 +39,12 @@ class EvictionGate {
 
   Cluster& cluster_;
   Workloads& workloads_;
+  // This is when each of the batch's victims was last evicted before it.
+  HashMap<GangId, std::optional<Time>> evictedBefore_;
 };
 
+// The pods that an eviction of the current batch stops.
+std::vector<PodId> podsOf(const Cluster& cluster, const model::Eviction& eviction);
 // The gang's running pods, in the order of their ids.
 std::vector<PodId> runningPods(const Cluster& cluster, GangId gang);
 

@@ -8,6 +8,7 @@ namespace {
 
 // Up to this many pods in all, a failed plan is tried again with every possible victim out of the way.
 constexpr int kFewPods = 1024;
+constexpr size_t kMostFirstVictims = 16;
 
 }  // namespace
 
@@ -42,8 +43,6 @@ std::optional<Plan> Planner::plan(const Proposal& proposal, Grounds grounds, Vic
   }
   const size_t mark = cluster_.mark();
   if (!findRoom(victims, mark > trial.mark())) return std::nullopt;
-  if (rules != nullptr) spareVictims(mark);
-  if (!planHolds()) return std::nullopt;
 
   Plan made{proposal.gang, proposal.candidate, grounds, placements_, victimsSince(mark)};
   for (Victim& victim : made.victims) victim.cause = victims.causeOf(victim.gang);
@@ -58,6 +57,34 @@ std::optional<Plan> Planner::plan(const Proposal& proposal, Grounds grounds, Vic
   listAwaited(made, trial.mark(), mark);
   if (grounds == Grounds::Consolidate && !victimsFitElsewhere(made.victims)) return std::nullopt;
   return made;
+}
+
+// A start that came while the claimant waited must not cost its queue the older work that was safe until then.
+bool Planner::owedWithoutLatestStarts(std::span<const Victim> victims) {
+  const GangRecord& claimant = rules_->claimant();
+  const auto startOf = [&](const Victim& victim, PodId id) {
+    const auto& workload = cluster_.gangs[victim.gang].workload;
+    if (!workload) return cluster_.pods[id].spec.started;
+    return workload->spec.grant ? workload->spec.grant->since : cluster_.now;
+  };
+  std::map<QueueId, Time> latest;
+  for (const Victim& victim : victims) {
+    const QueueId queue = cluster_.gangs[victim.gang].queue;
+    for (const PodId id : queue == claimant.queue ? std::span<const PodId>() : victim.pods) {
+      if (startOf(victim, id) >= std::max(claimant.spec.created, claimant.lastEvicted.value_or(0)))
+        latest[queue] = std::max(latest[queue], startOf(victim, id));
+    }
+  }
+  const Trial trial(cluster_);
+  std::vector<Victim> older;
+  for (Victim victim : latest.empty() ? std::span<const Victim>() : victims) {
+    const Time start = latest[cluster_.gangs[victim.gang].queue];
+    std::erase_if(victim.pods, [&](PodId id) { return startOf(victim, id) >= start; });
+    if (!victim.pods.empty()) restore(older.emplace_back(std::move(victim)));
+  }
+  return std::ranges::all_of(older, [&](const Victim& it) {
+    return rules_->causeFor(it.gang, &cluster_.pods[it.pods.front()], kAllDims).has_value();
+  });
 }
 
 // `start` is where the journal stood before terminating pods were lifted, and `mark` where the search began.
@@ -101,14 +128,20 @@ bool Planner::takeUntil(Victims& victims, const std::function<bool()>& enough) {
 
 // Room comes before quota: any victim gives quota back, but only some make room, and a borrower may owe only one.
 bool Planner::findRoom(Victims& victims, bool anyLifted) {
-  if (victims.grounds() == Grounds::Terminating) return seat(nullptr);
+  const size_t mark = cluster_.mark();
+  const auto finish = [&] {
+    if (rules_ != nullptr) spareVictims(mark);
+    return planHolds() &&
+           (rules_ == nullptr || rules_->pass().keepsOrder || owedWithoutLatestStarts(victimsSince(mark)));
+  };
+  if (victims.grounds() == Grounds::Terminating) return seat(nullptr) && finish();
   if (proposal_->demand == nullptr || (rules_ != nullptr && rules_->pass().keepsOrder))
-    return takeUntil(victims, [&] { return withinQuota() && seat(nullptr); });
+    return takeUntil(victims, [&] { return withinQuota() && seat(nullptr); }) && finish();
 
   evictor_.actFor(victims);
   const auto attempt = [&](const std::function<bool()>& place) {
     Trial trial(cluster_);
-    return place() && takeUntil(victims, [&] { return withinQuota(); }) && trial.keep();
+    return place() && takeUntil(victims, [&] { return withinQuota(); }) && finish() && trial.keep();
   };
   // A workload may lack only quota.
   if ((anyLifted || proposal_->candidate) && attempt([&] { return seat(nullptr); })) return true;
@@ -117,12 +150,22 @@ bool Planner::findRoom(Victims& victims, bool anyLifted) {
   // Node by node misses what only several evictions together allow, as for unlike pods or a rule over a zone.
   const Demand& demand = *proposal_->demand;
   const bool plain = demand.groups.size() == 1 && !cluster_.probe(demand.groups[0].pods.back()).constrained;
-  if (plain || cluster_.pods.end() > kFewPods || victims.grounds() == Grounds::Wait) return false;
-  return attempt([&] {
-    const size_t mark = cluster_.mark();
+  if (cluster_.pods.end() > kFewPods || victims.grounds() == Grounds::Wait) return false;
+  const auto takeAll = [&] {
     evictor_.takeAll(demand);
     return cluster_.mark() > mark && seat(nullptr);
-  });
+  };
+  if (!plain && attempt(takeAll)) return true;
+
+  // The cheapest victims may use up what their queue has borrowed before the one that the claimant needs is reached.
+  std::set<GangId> tried;
+  const bool reclaims = rules_->pass().reclaims && rules_->pass().insideGuarantee;
+  for (PodId id{}; reclaims && id < cluster_.pods.end() && tried.size() < kMostFirstVictims; ++id) {
+    const PodRecord& pod = cluster_.pods[id];
+    if (pod.queue == kDefaultQueue || victims.lossOf(id, kAllDims).kind == Loss::Severity::Impossible) continue;
+    if (tried.insert(pod.spec.gang).second && attempt([&] { return victims.take(id) && seat(&evictor_); })) return true;
+  }
+  return false;
 }
 
 // The victims come in the order in which they were taken.

@@ -22,7 +22,7 @@ std::optional<EvictionCause> VictimRules::causeFor(GangId id, const PodRecord* p
   } else {
     cause = causeWithinFamily(id, pod, contended);
   }
-  return cause && !isShielded(victim, *cause) ? cause : std::nullopt;
+  return cause && !isShielded(victim, *cause, pod) ? cause : std::nullopt;
 }
 
 // A queue of another family gives back only what it runs beyond its own guarantee, and only for a guarantee.
@@ -43,18 +43,34 @@ bool VictimRules::takesBackFrom(const GangRecord& victim, const PodRecord& pod, 
   return (above & contended & chargedDims(*pod.shape)) != 0;
 }
 
-bool VictimRules::isShielded(const GangRecord& victim, EvictionCause cause) {
-  // The victim may have evicted this very claimant, when its queue was a borrower as it still is.
-  const bool mayHaveEvictedIt = victim.evictedOthersAt && claimant_.spec.created <= *victim.evictedOthersAt;
-  if (pass_.needsOwnVictims && mayHaveEvictedIt && victim.queue != claimant_.queue) return true;
-  if (pass_.insideGuarantee || cause == EvictionCause::Outranked) return false;
-  // What a guarantee took back is not for a borrower of that queue. Nor may a borrower close a circle of evictions by
-  // taking what an unqueued gang has just taken from a workload.
+// A guarantee or a priority gives way to a cycle only until something changes. A start that was merely taken back
+// holds up neither a guarantee nor a claimant that has just evicted others.
+bool VictimRules::wouldCloseCycle(const GangRecord& victim, bool byGuarantee, bool byPriority) {
+  if (!wasVictim_) return false;
+  using Scope = EvictionGraph::Scope;
+  const EvictionGraph& graph = cluster_.evictionGraph;
+  const bool goesRound = claimant_.setBackInBatch == cluster_.batch && claimant_.setbacks > 1;
+  const bool recalls = !byGuarantee && (goesRound || graph.shieldOf(claimant_.key()) <= cluster_.now);
+  Scope scope = recalls ? Scope::All : Scope::Evictions;
+  if (byGuarantee || byPriority) scope = recalls ? Scope::RecentEvictionsAndRecalls : Scope::RecentEvictions;
+  if (!ancestors_.contains(scope)) ancestors_[scope] = graph.ancestorsOf(claimant_.key(), scope);
+  return ancestors_[scope].contains(victim.key());
+}
+
+bool VictimRules::isShielded(const GangRecord& victim, EvictionCause cause, const PodRecord* pod) {
   const bool sameQueue = victim.queue == claimant_.queue;
-  const bool waitedThen = victim.reclaimedAt && claimant_.spec.created <= *victim.reclaimedAt;
-  if (waitedThen && sameQueue != (victim.queue == kDefaultQueue)) return true;
-  if (cause == EvictionCause::Preempted || victim.shieldedUntil <= cluster_.now) return false;
-  retryAt(victim.shieldedUntil);
+  const bool byPriority = cause == EvictionCause::Preempted || cause == EvictionCause::Outranked;
+  // A guarantee that holds only once the claimant has evicted its own queue's work counts for no more than a share.
+  const bool byGuarantee = !byPriority && pass_.insideGuarantee && !pass_.needsOwnVictims;
+  if (wouldCloseCycle(victim, byGuarantee, byPriority && !(sameQueue && victim.workload))) return true;
+  if (byGuarantee || cause == EvictionCause::Outranked || (sameQueue && pass_.insideGuarantee)) return false;
+  // What a guarantee took back is not for a borrower of that queue.
+  if (sameQueue && victim.reclaimedAt && claimant_.spec.created <= *victim.reclaimedAt) return true;
+  const Time until = byPriority ? 0 : std::max(victim.shieldedUntil, cluster_.evictionGraph.shieldOf(victim.key()));
+  if (until <= cluster_.now) return false;
+  // A start would only be evicted when its shield ends.
+  if (until <= cluster_.now + kMinute && pod != nullptr && !cluster_.hasStarted(*pod)) return false;
+  retryAt(until);
   return true;
 }
 

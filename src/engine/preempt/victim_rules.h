@@ -90,8 +90,11 @@ class VictimRules {
 
  private:
   bool takesBackFrom(const GangRecord& victim, const PodRecord& pod, DimSet contended);
-  bool isShielded(const GangRecord& victim, model::EvictionCause cause);
+  bool wouldCloseCycle(const GangRecord& victim, bool byGuarantee, bool byPriority);
+  bool isShielded(const GangRecord& victim, model::EvictionCause cause, const PodRecord* pod);
 
+  bool wasVictim_ = cluster_.evictionGraph.fingerprintOf(claimant_.key()) != 0;
+  std::map<EvictionGraph::Scope, std::set<std::string_view>> ancestors_;
   const Shape* lastShape_ = nullptr;
   DimSet lastShapeDims_ = 0;
   Time retryAt_ = kNever;

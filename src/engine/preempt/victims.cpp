@@ -96,16 +96,6 @@ Duration Victims::minRuntime(QueueId leaf) const {
   return 0;
 }
 
-// A start in another queue stands if that queue has lost work in this batch, since the start may be the reason. It also
-// stands once both gangs have lost a start, since they might take turns.
-bool Victims::mayRecall(const GangRecord& gang) {
-  const bool mustStand = gang.queue != kDefaultQueue && cluster_.queues[gang.queue].lostWorkInBatch == cluster_.batch;
-  const bool takeTurns = gang.recalledInBatch == cluster_.batch && claimant().recalledInBatch == cluster_.batch;
-  if ((!mustStand && !takeTurns) || gang.queue == claimant().queue) return true;
-  rules_->retryAt(cluster_.now + kSecond);
-  return false;
-}
-
 // Nodes that free at a known time come first, soonest first. Then come those with the fewest and youngest pods to wait
 // for, since a job that has run long tends to run on.
 Loss Victims::lossOfWaiting(const PodRecord& pod) const {
@@ -124,7 +114,7 @@ Loss Victims::lossOfWorkload(GangId id, const PodRecord* pod, DimSet contended) 
     return kImpossible;
   const auto cause = rules_->causeFor(id, pod, contended);
   const bool unsent = workload.admittedInBatch == cluster_.batch;
-  if (!cause || (unsent && !mayRecall(gang))) return kImpossible;
+  if (!cause || ((unsent || !workload.spec.grant) && !mayRecall())) return kImpossible;
   const WholeGang whole = wholeGang(id);
   // A pod that has outlived an earlier grant would outlive this one too.
   if (!whole.evictable || (unsent && pod != nullptr && cluster_.hasStarted(*pod))) return kImpossible;
@@ -149,7 +139,7 @@ Loss Victims::lossOf(PodId id, DimSet contended) {
   // Others were evicted for a gang with nominated pods, which would have been for nothing.
   if (gang.spec.frozen || gang.nominated > 0 || !mayTakeAlone(pod)) return kImpossible;
   const auto cause = rules_->causeFor(pod.spec.gang, &pod, contended);
-  if (!cause || !gate_.hasBudget(pod) || (!cluster_.hasStarted(pod) && !mayRecall(gang))) return kImpossible;
+  if (!cause || !gate_.hasBudget(pod) || (!cluster_.hasStarted(pod) && !mayRecall())) return kImpossible;
   lastCause_ = *cause;
 
   const auto [queueRank, priority] = rules_->rankOf(gang);

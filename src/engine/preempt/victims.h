@@ -43,7 +43,7 @@ class Victims {
   Loss lossOfWorkload(GangId id, const PodRecord* pod, DimSet contended);
   bool takeWorkload(GangId id);
   bool takeMember(PodId id);
-  bool mayRecall(const GangRecord& gang);
+  bool mayRecall() const { return rules_->claimant().recalledInVainInBatch != cluster_.batch; }
   // Returns the subgroup that goes with the pod: kNone for the pod alone, and 0 for the whole gang.
   int unitOf(const PodRecord& pod) const;
   WholeGang wholeGang(GangId id);

@@ -67,7 +67,6 @@ struct QueueNode {
   HashMap<std::shared_ptr<Filter>, int> filters;
   // The workloads that have some of this leaf's quota by flavor.
   std::set<GangId> holders;
-  uint64_t lostWorkInBatch = 0;
   // The children's shares are out of date, or will be at the next batch.
   bool stale = true;
   bool demandChanged = false;
@@ -151,6 +150,7 @@ class QueueTree {
   // Shares hold still between two calls of this, and are worked out only when asked for.
   void beginBatch(Time now);
   void endBatch();
+  const std::vector<double>& whatIsDivided() const { return toDivide_; }
   const std::vector<Account>& withShares(QueueId queue);
   void forgetShares();
   // `less` is use that would go.

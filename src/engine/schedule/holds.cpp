@@ -175,6 +175,13 @@ bool Holds::hasLapsed(GangId workload) {
   return reservers_.contains(workload) && !stillAwaits(gangs_.at(workload).front());
 }
 
+bool Holds::nominationAwaits(PodId pod) const {
+  const auto awaits = [&](const Hold& it) {
+    return !it.reserved && std::ranges::count(it.awaited, pod, &PodRef::id) > 0;
+  };
+  return std::ranges::any_of(gangs_, [&](const auto& entry) { return std::ranges::any_of(entry.second, awaits); });
+}
+
 void Holds::reviewAwaited() {
   for (auto& [gang, holds] : gangs_) {
     std::vector<PodRef>& awaited = holds.front().awaited;
@@ -231,11 +238,11 @@ std::vector<Placement> Holds::tryToSeat(GangId gang, const Hold& hold, bool firs
   if (restarts && !awaitsOwnPods(cluster_, gang, hold) && placesAfresh() && trial.keep()) return search_.placements();
   {
     Trial onOwnNodes(cluster_);
-    const bool overrulesReservations = !hold.reserved && !cluster_.gangs[gang].spec.templates.empty();
+    // A nomination was planned around each reservation, or came before it.
     const auto comesLater = [&](PodId id) {
       const auto found = holdOfPod_.find(id);
       return (found != holdOfPod_.end() && found->second >= hold.serial) ||
-             (overrulesReservations && cluster_.pods[id].seat.presence == Presence::Reserved);
+             (!hold.reserved && cluster_.pods[id].seat.presence == Presence::Reserved);
     };
     if (seatAheadOfHeld(cluster_, picker_, hold.placements, comesLater, !hold.reserved) &&
         subgroupsAreWhole(cluster_.gangs[gang], hold)) {

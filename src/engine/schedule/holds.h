@@ -45,6 +45,7 @@ class Holds {
   const std::set<GangId>& reservers() const { return reservers_; }
   // These workloads hold room or quota for a grant that they ask for.
   const std::set<GangId>& ofCandidates() const { return ofCandidates_; }
+  bool nominationAwaits(PodId pod) const;
   // Says whether a workload has a reservation that waits for no pod, and so may need making again.
   bool hasLapsed(GangId workload);
 

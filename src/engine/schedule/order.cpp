@@ -117,7 +117,7 @@ uint64_t signatureOfWorkload(const Cluster& cluster, GangId id) {
   const GangRecord& gang = cluster.gangs[id];
   const model::Workload& workload = gang.workload->spec;
   uint64_t signature = mix(1, gang.queue, workload.priority, workload.podPriority, workload.podsMayPreempt,
-                           workload.placed, workload.timeLimit, gang.workload->evictedBy.empty() ? 0 : id + 1);
+                           workload.placed, workload.timeLimit);
   const auto add = [&](const Symbol& text) { signature = mix(signature, hash_value(text)); };
   for (const model::PodSet& podSet : workload.podSets) {
     const model::Needs& needs = *podSet.needs;

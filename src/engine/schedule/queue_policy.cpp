@@ -37,6 +37,7 @@ Served QueuePolicy::serve(Line& line) {
   Served served = Served::NoRoom;
   for (const Proposal& proposal : proposals) {
     served = std::min(served, evictFor(proposal));
+    if (served == Served::AfterRecall) line.charge.reset();
     if (served < Served::HeldByBrake) return served;
   }
   for (const Breach& breach : breaches) parts_.waitList.watch(line, WaitList::Trigger::Queue, breach.queue);
@@ -65,6 +66,14 @@ Served QueuePolicy::evictFor(const Proposal& proposal) {
   // A plan with no pod to wait for counts on quota that a stopping workload has yet to give back.
   if (!plan || (plan->victims.empty() && plan->awaited.empty() && plan->passed.empty())) return Served::NoRoom;
   return parts_.starter.carryOut(*plan);
+}
+
+Served QueuePolicy::serveUntilSettled(GangId id, const std::function<Served()>& serve) {
+  Served served = serve();
+  const bool recalled = served == Served::AfterRecall;
+  while (served == Served::AfterRecall) served = serve();
+  if (recalled && served > Served::AfterRecall) cluster_.gangs[id].recalledInVainInBatch = cluster_.batch;
+  return served;
 }
 
 bool QueuePolicy::mightEvict(Line& line) {

@@ -48,6 +48,8 @@ class QueuePolicy {
   virtual std::unique_ptr<VictimRules> victimRules(const Proposal& proposal) = 0;
 
   Served evictFor(const Proposal& proposal);
+  // Calls `serve` for as long as it takes decisions back.
+  Served serveUntilSettled(GangId id, const std::function<Served()>& serve);
   // This is a quick test, which spares a look at the nodes.
   bool mightEvict(Line& line);
 

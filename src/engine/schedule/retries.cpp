@@ -8,14 +8,15 @@ namespace {
 // These are in the units of Cluster::effort.
 constexpr int64_t kEffortPerRetry = 60'000;
 constexpr int64_t kEffortOfWaking = 100;
-// A retry may start something that calls for another.
-constexpr int kMostRunsPerBatch = 3;
+// A retry may decide something that calls for another.
+constexpr int64_t kRetryEffortPerBatch = 3 * kEffortPerRetry;
+constexpr int kMostRunsPerBatch = 24;
 
 }  // namespace
 
 void Retries::beginBatch() {
   runsInBatch_ = 0;
-  startsSeen_ = 0;
+  spentInBatch_ = 0;
   timerRang_ = parts_.starter.retryAt() <= cluster_.now;
   if (timerRang_) parts_.starter.setRetryAt(kNever);
 }
@@ -53,19 +54,19 @@ void Retries::listLines() {
 
 // A gang whose own pods are reserved is in no line.
 bool Retries::retryReservers() {
-  bool any = false;
+  const uint64_t before = cluster_.version;
   for (const GangId id : std::set(parts_.holds.reservers())) {
     if (!parts_.holds.reservers().contains(id) || parts_.holds.of(id).front().candidate) continue;
     const Demand demand = cluster_.demandOf(parts_.holds.of(id).front().pods());
     const Goal goal{Goal::Aim::Everything};
     const Proposal proposal{id, &demand, goal, parts_.search.leastCharge(id, demand, goal)};
-    Served served = Served::AfterRecall;
-    while (served == Served::AfterRecall) {
-      served = policies_.of(cluster_.gangs[id].queue).evictFor(proposal);
-      any |= served < Served::HeldByBrake;
-    }
+    QueuePolicy& policy = policies_.of(cluster_.gangs[id].queue);
+    policy.serveUntilSettled(id, [&] {
+      const std::optional<Plan> plan = parts_.starter.planOnReservedRoom(proposal);
+      return plan ? parts_.starter.carryOut(*plan) : policy.evictFor(proposal);
+    });
   }
-  return any;
+  return cluster_.version != before;
 }
 
 bool Retries::run() {
@@ -75,12 +76,20 @@ bool Retries::run() {
     throttle_.doneAtVersion = cluster_.version;
     return false;
   }
-  const size_t starts = cluster_.decisions.bindings.size() + cluster_.decisions.admissions.size();
-  const bool startedMore = starts > std::exchange(startsSeen_, starts);
+  const model::Decisions& decided = cluster_.decisions;
+  const bool atStake = !decided.bindings.empty() || !decided.admissions.empty() || !decided.evictions.empty();
+  const bool decidedMore = atStake && std::exchange(versionSeen_, cluster_.version) != cluster_.version;
   const bool timerRang = std::exchange(timerRang_, false);
   const bool byClock =
       runsInBatch_ == 0 && (round_.empty() ? throttle_.take(cluster_) : roundGoesOnAt_ <= cluster_.now);
-  if (++runsInBatch_ > kMostRunsPerBatch || !(byClock || timerRang || startedMore)) return false;
+  if (!(byClock || timerRang || decidedMore) || spentInBatch_ >= kRetryEffortPerBatch ||
+      ++runsInBatch_ > kMostRunsPerBatch)
+    return false;
+
+  // The next batch would see what this one has done to the shares, and could then no longer take a start back.
+  const std::vector<double> divided = cluster_.queues.whatIsDivided();
+  policies_.fairShare.beginBatch();
+  const bool triesAll = timerRang || divided != cluster_.queues.whatIsDivided();
 
   ++cluster_.surveyEpoch;
   bool any = false;
@@ -92,9 +101,10 @@ bool Retries::run() {
     throttle_.doneAtVersion = 0;
   }
   roundGoesOnAt_ = cluster_.now + kRetryPeriod;
-  for (int64_t spent = 0; spent < kEffortPerRetry && !round_.empty(); round_.pop_back()) {
+  int64_t spent = 0;
+  for (; spent < kEffortPerRetry && !round_.empty(); round_.pop_back()) {
     Line* line = parts_.waitList.find(round_.back());
-    if (line == nullptr || !line->mayEvict || (line->failedAtVersion == cluster_.version && !timerRang)) continue;
+    if (line == nullptr || !line->mayEvict || (line->failedAtVersion == cluster_.version && !triesAll)) continue;
     const int64_t before = cluster_.effort;
     if (policies_.of(line->queue).mightEvict(*line)) {
       spent += line->effort + kEffortOfWaking;
@@ -103,6 +113,7 @@ bool Retries::run() {
     }
     spent += cluster_.effort - before + kEffortOfWaking / 4;
   }
+  spentInBatch_ += spent;
   return any;
 }
 

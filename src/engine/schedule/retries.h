@@ -31,7 +31,8 @@ class Retries {
   Time roundGoesOnAt_ = 0;
   bool timerRang_ = false;
   int runsInBatch_ = 0;
-  size_t startsSeen_ = 0;
+  int64_t spentInBatch_ = 0;
+  uint64_t versionSeen_ = 0;
 };
 
 }  // namespace muster::engine

@@ -23,15 +23,17 @@ void Scheduler::decide() {
   policies_.fairShare.beginBatch();
   policies_.byFlavor.beginBatch();
   holds_.reviewAwaited();
+  if (!hasDecided_) seatNominatedPods();
   for (;;) {
     absorbChanges();
-    if (settleHold() || restoreHold()) continue;
+    if ((!hasDecided_ && serveFormerClaimant()) || settleHold() || restoreHold()) continue;
     refreshTouchedQueues();
     // A restart forgets the reservations. They come back before the work behind them can take their room.
     if (!hasDecided_ && reservations_.reserveNext()) continue;
     if (Line* line = nextLine()) {
       serve(*line);
-    } else if (!shortGangs_.releaseNext() && !retries_.run() && !reservations_.reserveNext()) {
+    } else if (!shortGangs_.releaseNext() && !retries_.run() && !parts_.starter.unsentEvictions().takeBackUnclaimed() &&
+               !reservations_.reserveNext()) {
       break;
     }
   }
@@ -101,10 +103,11 @@ void Scheduler::refile(GangId id) {
     return waitList_.unfile(id);
   }
   const auto held = holds_.of(id);
+  const uint64_t evictors = cluster_.evictionGraph.fingerprintOf(gang.key());
   if (forGrant) {
     if (!held.empty() && !held.front().reserved) return waitList_.unfile(id);
     // A workload with a reservation waits in a line of its own, since another flavor may come free first.
-    const uint64_t signature = signatureOfWorkload(cluster_, id) + (held.empty() ? 0 : id + 1);
+    const uint64_t signature = signatureOfWorkload(cluster_, id) + evictors + (held.empty() ? 0 : id + 1);
     return waitList_.file(orderOf(cluster_, id), signature, gang.queue);
   }
   const Demand& demand = cluster_.demand(id);
@@ -112,7 +115,7 @@ void Scheduler::refile(GangId id) {
   const auto hasRules = [](const MemberSet& group) { return group.shape->rules.dependOnOrder(); };
   const bool awaitsHeld = !held.empty() && (held.front().reserved || std::ranges::any_of(demand.groups, hasRules));
   if (demand.groups.empty() || awaitsHeld) return waitList_.unfile(id);
-  waitList_.file(orderOf(cluster_, id), signatureOf(gang, id, demand), gang.queue);
+  waitList_.file(orderOf(cluster_, id), signatureOf(gang, id, demand) + evictors, gang.queue);
 }
 
 void Scheduler::wakeForNode(NodeId node) {
@@ -151,6 +154,10 @@ bool Scheduler::restoreHold() {
   const auto [id, lost] = *toRestore_.begin();
   toRestore_.erase(id);
   GangRecord& gang = cluster_.gangs[id];
+  for (const PodId member : !hasDecided_ && holds_.of(id).empty() ? gang.pods : std::span<const PodId>()) {
+    if (cluster_.pods[member].seat.presence == Presence::Nominated) cluster_.unseat(member);
+  }
+  cluster_.commit();
   if (gang.queue == kNone) return true;
   waitList_.touch(gang.queue);
   if (++restoredInBatch_[id] > kMostRestoresPerBatch) {
@@ -182,6 +189,33 @@ void Scheduler::restoreNomination(GangId id, int pods) {
   }
 }
 
+// Each gang gets its hold back in turn, and must not take the room that another's pods still name.
+void Scheduler::seatNominatedPods() {
+  for (const auto& [id, lost] : toRestore_) {
+    for (const PodId member : cluster_.gangs[id].pods) {
+      const PodRecord& pod = cluster_.pods[member];
+      const NodeId node = pod.spec.state == model::PodState::Pending ? cluster_.nodes.find(pod.spec.node) : kNone;
+      if (node != kNone) cluster_.seat(member, {node, Presence::Nominated});
+    }
+  }
+  cluster_.commit();
+}
+
+// A workload has no pods to name its room. So after a restart, one whose victims are still leaving is served first.
+bool Scheduler::serveFormerClaimant() {
+  for (const PodId id : cluster_.terminating) {
+    const GangId victim = cluster_.pods[id].spec.gang;
+    if (victim == kNone) continue;
+    const std::vector<std::string> evictors = cluster_.evictionGraph.evictorsOf(cluster_.gangs[victim].key());
+    const GangId claimant = evictors.empty() ? kNone : parts_.workloads.find(evictors.back());
+    Line* line = claimant == kNone ? nullptr : waitList_.lineOf(claimant);
+    if (line == nullptr || !line->awake) continue;
+    serve(*line);
+    return true;
+  }
+  return false;
+}
+
 void Scheduler::refreshTouchedQueues() {
   for (const QueueId leaf : waitList_.takeTouched()) {
     policies_.of(leaf).refresh(leaf);
@@ -202,8 +236,8 @@ void Scheduler::serve(Line& line) {
   const GangRecord& gang = cluster_.gangs[id];
   const int64_t before = cluster_.effort;
   waitList_.touch(line.queue);
-  Served served = Served::AfterRecall;
-  while (served == Served::AfterRecall) served = policies_.of(line.queue).serve(line);
+  QueuePolicy& policy = policies_.of(line.queue);
+  const Served served = policy.serveUntilSettled(id, [&] { return policy.serve(line); });
   if (served == Served::Postponed) return;
   if (served == Served::Done) {
     // The queue's reserver may have become a borrower.

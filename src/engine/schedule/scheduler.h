@@ -42,6 +42,8 @@ class Scheduler {
   bool settleHold();
   bool restoreHold();
   void restoreNomination(GangId id, int pods);
+  void seatNominatedPods();
+  bool serveFormerClaimant();
   void refreshTouchedQueues();
   Line* nextLine();
   void serve(Line& line);

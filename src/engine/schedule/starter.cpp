@@ -76,7 +76,7 @@ std::optional<Plan> Starter::planOnFreeRoom(const Proposal& proposal) {
 }
 
 std::optional<Plan> Starter::planOnReservedRoom(const Proposal& proposal) {
-  if (holds_.reservers().empty() || cluster_.gangs[proposal.gang].parts[0].held > 0) return std::nullopt;
+  if (holds_.reservers().empty() || cluster_.gangs[proposal.gang].nominated > 0) return std::nullopt;
   const size_t mark = cluster_.mark();
   return planWithLifted(
       proposal, [](GangId, Access access) { return access != Access::Closed; },

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engine/schedule/holds.h"
+#include "engine/schedule/unsent_evictions.h"
 #include "engine/schedule/wait_list.h"
 
 namespace muster::engine {
@@ -10,7 +10,7 @@ enum class Served {
   Done,
   // Its line stays awake, and gets another turn in this batch.
   Postponed,
-  // A start of this batch was taken back for it, so it must be served again at once.
+  // A decision of this batch was taken back for it, so it must be served again at once.
   AfterRecall,
   HeldByBrake,
   NoRoom,
@@ -57,6 +57,7 @@ class Starter {
   std::optional<Plan> planRestoring(const Proposal& proposal);
 
   Served carryOut(const Plan& plan);
+  UnsentEvictions& unsentEvictions() { return unsent_; }
 
   // Searches that fail, and all reservations, are rationed, since no start waits for them.
   bool hasSpentItsEffort() const;
@@ -69,7 +70,7 @@ class Starter {
   std::optional<Plan> planWithLifted(const Proposal& proposal, const std::function<bool(GangId, Access)>& lifts,
                                      const std::function<std::optional<Plan>()>& plan);
   void start(const Plan& plan);
-  bool recallUnsent(const Plan& plan);
+  std::vector<GangId> recallUnsent(const Plan& plan);
   void evictFor(const Plan& plan, bool forGuarantee);
   void dropPassed(const Plan& plan);
 
@@ -80,6 +81,7 @@ class Starter {
   EvictionGate& gate_;
   Workloads& workloads_;
   Holds& holds_;
+  UnsentEvictions unsent_{cluster_, planner_, gate_, holds_};
   int64_t failedEffort_ = 0;
   Time retryAt_ = kNever;
 };

@@ -6,9 +6,6 @@
 namespace muster::engine {
 namespace {
 
-// Shares move while victims leave and come back, which must not cost the claimant its room.
-constexpr Duration kShieldAfterEvicting = 5 * kMinute;
-
 std::string describeEviction(const Cluster& cluster, const GangRecord& claimant, const Victim& victim) {
   const GangRecord& loser = cluster.gangs[victim.gang];
   const auto queueName = [&](const GangRecord& gang) -> const std::string& {
@@ -52,18 +49,19 @@ Served Starter::carryOut(const Plan& plan) {
   GangRecord& gang = cluster_.gangs[plan.gang];
   const auto isForeign = [&](const Victim& victim) { return cluster_.gangs[victim.gang].queue != gang.queue; };
   const auto stopsWork = [&](const Victim& victim) { return cluster_.hasStarted(victim.gang, victim.pods); };
+  const bool stops = std::ranges::any_of(plan.victims, stopsWork);
   const bool reclaims = std::ranges::any_of(plan.victims, isForeign);
   const bool forGuarantee = gang.spec.critical || (reclaims && plan.insideGuarantee);
-  if (std::ranges::any_of(plan.victims, stopsWork) && gate_.isShut(forGuarantee)) return Served::HeldByBrake;
-  if (reclaims && (plan.insideGuarantee || gang.queue == kDefaultQueue)) gang.reclaimedAt = cluster_.now;
-  if (recallUnsent(plan)) return Served::AfterRecall;
+  if (stops && gate_.isShut(forGuarantee)) return Served::HeldByBrake;
+  if (reclaims && plan.insideGuarantee) gang.reclaimedAt = cluster_.now;
+  if (stops && gang.evictedInVainInBatch == cluster_.batch) return Served::NoRoom;
 
-  if (reclaims) gang.evictedOthersAt = cluster_.now;
-  if (std::ranges::any_of(plan.victims, stopsWork))
-    gang.shieldedUntil = std::max(gang.shieldedUntil, cluster_.now + kShieldAfterEvicting);
+  const std::vector<GangId> recalled = recallUnsent(plan);
+  if (unsent_.takeBackAfter(recalled) || (stops && !recalled.empty())) return Served::AfterRecall;
   dropPassed(plan);
   evictFor(plan, forGuarantee);
   holds_.add(plan);
+  if (stops) unsent_.spareFor(plan.gang);
   return Served::Done;
 }
 
@@ -77,6 +75,7 @@ void Starter::start(const Plan& plan) {
     holds_.drop(plan.gang);
     workloads_.admit(plan.gang, plan.candidate->assignment().grant, spots);
   } else {
+    if (holds_.reservers().contains(plan.gang)) holds_.drop(plan.gang);
     std::vector<GangId> lifted = plan.passed;
     lifted.insert(lifted.end(), plan.backfilled.begin(), plan.backfilled.end());
     for (const GangId reserver : lifted) holds_.lift(reserver);
@@ -89,8 +88,8 @@ void Starter::start(const Plan& plan) {
 }
 
 // A start of this batch is taken back before anyone is evicted, since it may be all that made their queue a borrower.
-bool Starter::recallUnsent(const Plan& plan) {
-  bool any = false;
+std::vector<GangId> Starter::recallUnsent(const Plan& plan) {
+  std::vector<GangId> recalled;
   for (const Victim& victim : plan.victims) {
     if (cluster_.nominatedWorkloads.contains(victim.gang)) continue;
     const bool ofWorkload = cluster_.gangs[victim.gang].workload != nullptr;
@@ -105,25 +104,27 @@ bool Starter::recallUnsent(const Plan& plan) {
       if (pods.empty()) continue;
     }
     gate_.evict({.gang = victim.gang, .ofWorkload = ofWorkload}, pods);
+    cluster_.evictionGraph.addRecall(cluster_.gangs[victim.gang].key(), cluster_.gangs[plan.gang].key());
     holds_.drop(victim.gang);
-    any = true;
+    recalled.push_back(victim.gang);
   }
-  return any;
+  return recalled;
 }
 
 void Starter::evictFor(const Plan& plan, bool forGuarantee) {
   const GangRecord& claimant = cluster_.gangs[plan.gang];
   for (const Victim& victim : plan.victims) {
-    WorkloadRecord* workload = cluster_.gangs[victim.gang].workload.get();
-    if (workload != nullptr && claimant.workload) {
-      const std::string& uid = claimant.workload->spec.uid;
-      std::erase_if(workload->evictedBy,
-                    [&](const std::string& it) { return it == uid || workloads_.find(it) == kNone; });
-      workload->evictedBy.push_back(uid);
+    const WorkloadRecord* workload = cluster_.gangs[victim.gang].workload.get();
+    const std::string_view key = cluster_.gangs[victim.gang].key();
+    const bool started = cluster_.hasStarted(victim.gang, victim.pods);
+    if (started) {
+      cluster_.evictionGraph.add(key, claimant.key(), cluster_.now, workload != nullptr);
+    } else {
+      cluster_.evictionGraph.addRecall(key, claimant.key());
     }
     // The room that it holds was meant to join the pods that it loses.
     holds_.drop(victim.gang);
-    if (workload != nullptr && !workload->spec.grant) continue;
+    if (!started) continue;
     gate_.evict({.gang = victim.gang,
                  .ofWorkload = workload != nullptr,
                  .cause = victim.cause,
@@ -144,12 +145,9 @@ void Starter::dropPassed(const Plan& plan) {
     const bool replaced = reserver == plan.gang || (plan.grounds == Grounds::Wait &&
                                                     cluster_.gangs[reserver].queue == cluster_.gangs[plan.gang].queue);
     const auto isTaken = [&](const Placement& placement) { return nodes.contains(placement.node); };
-    // An older reservation would have first call on a limit that the two gangs share.
-    const auto topOf = [&](GangId id) { return cluster_.ledger.topOf(cluster_.gangs[id].queue); };
-    const bool mayShareLimit = !plan.victims.empty() && !plan.candidate && topOf(reserver) == topOf(plan.gang);
     if (replaced) {
       holds_.drop(reserver);
-    } else if (mayShareLimit || std::ranges::any_of(holds_.of(reserver).front().placements, isTaken)) {
+    } else if (std::ranges::any_of(holds_.of(reserver).front().placements, isTaken)) {
       cluster_.changes.upsetHolds.push_back(reserver);
     }
   }

@@ -29,6 +29,9 @@ class Brake {
     (second ? *settings_.guaranteeAllowance : settings_.evictionAllowance) -= added;
     return added;
   }
+  void refund(int64_t accelerators, bool second) {
+    (second ? *settings_.guaranteeAllowance : settings_.evictionAllowance) += accelerators;
+  }
   void endBatch() { thousandths_ = {}; }
 
  private:

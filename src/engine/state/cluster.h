@@ -5,7 +5,7 @@
 #include "engine/fit/devices.h"
 #include "engine/fit/volumes.h"
 #include "engine/state/brake.h"
-#include "engine/state/records.h"
+#include "engine/state/eviction_graph.h"
 
 namespace muster::engine {
 
@@ -148,6 +148,7 @@ class Cluster {
   FlavorLedger ledger{queues};
   Slots<PodRecord, PodId> pods;
   Slots<GangRecord, GangId> gangs;
+  EvictionGraph evictionGraph{now};
   // These pods have the state Terminating.
   std::set<PodId> terminating;
   // The workloads that are stopping, and those that are nominated. Both still have usage.

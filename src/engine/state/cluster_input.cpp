@@ -63,6 +63,7 @@ void Cluster::describeNode(NodeId id, std::optional<model::Node> described) {
     smallestGpuMemory_ = memory;
   changes.freedNodes.push_back(id);
   changes.layout = true;
+  evictionGraph.noteOutsideChange();
   ++version;
   nodes.forgetIfUnused(id);
 }
@@ -202,6 +203,7 @@ void Cluster::shapeGang(GangRecord& gang, model::Gang spec) {
     const model::Subgroup& subgroup = gang.spec.subgroups[index];
     Part& part = gang.parts[index];
     part.minPods = subgroup.minPods;
+    part.released = subgroup.released;
     part.minChildren =
         subgroup.minChildren == model::kAllChildren ? static_cast<int>(part.children.size()) : subgroup.minChildren;
     gang.hasMaximum |= subgroup.maxPods != model::kAnyNumber;

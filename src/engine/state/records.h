@@ -63,8 +63,9 @@ struct Part {
   int running = 0;
   int succeeded = 0;
   int held = 0;
+  int released = 0;
 
-  int have(bool withHeld = false) const { return running + succeeded + (withHeld ? held : 0); }
+  int have(bool withHeld = false) const { return running + std::max(succeeded - released, 0) + (withHeld ? held : 0); }
 };
 
 // This is what a gang that lost a member knows of the nodes.
@@ -107,7 +108,6 @@ struct WorkloadRecord {
   bool usageLifted = false;
   // This is the gang of the candidate for which room is nominated.
   GangId nominatedAs = kNone;
-  std::vector<std::string> evictedBy;
   // Its pods count as terminating from then on.
   std::optional<Time> stoppedAt;
   // A recall goes back to this.
@@ -139,16 +139,19 @@ struct GangRecord {
   // For the gang of a Candidate, this is the workload's own.
   GangId candidateOf = kNone;
   int evictions = 0;
-  uint64_t recalledInBatch = 0;
+  // Its starts and its evictions were taken back this often in that batch.
+  int setbacks = 0;
+  uint64_t setBackInBatch = 0;
+  // In those batches it had a start recalled, or work evicted, and was then left without room. It does not try again.
+  uint64_t recalledInVainInBatch = 0;
+  uint64_t evictedInVainInBatch = 0;
   std::optional<Time> lastEvicted;
   // It joins no line until then.
   Time restsUntil = 0;
-  // It got its room by a reservation or by evictions. Until then it yields only to a guarantee or to a higher priority.
+  // It got its room by a reservation. Until then it yields only to a guarantee or to a higher priority.
   Time shieldedUntil = 0;
   // It evicted the work of another queue then, and the borrowers that were already waiting must not profit by that.
   std::optional<Time> reclaimedAt;
-  // It last evicted the work of another queue then, on whatever grounds.
-  std::optional<Time> evictedOthersAt;
   // ShortGangs keeps these.
   std::optional<Time> wholeSince;
   std::optional<Time> shortSince;
@@ -166,6 +169,11 @@ struct GangRecord {
   std::unique_ptr<Restart> restart;
   std::unique_ptr<WorkloadRecord> workload;
 
+  // This outlasts the gang, and a restart.
+  std::string_view key() const {
+    if (workload) return workload->spec.uid;
+    return spec.owner.empty() ? spec.name : spec.owner.view();
+  }
   int parentOf(int part) const { return spec.subgroups[part].parent; }
   bool contains(int part, int descendant) const;
   bool satisfied(int part = 0, bool withHeld = false) const;

@@ -11,6 +11,8 @@ using model::PodState;
 
 namespace {
 
+constexpr Duration kOwnPodsComeWithin = 30 * kSecond;
+
 bool isOptional(const GangRecord& gang, int leaf) {
   for (int part = gang.parentOf(leaf); part != kNone; part = gang.parentOf(part)) {
     if (gang.parts[part].minChildren == 0) return true;
@@ -42,6 +44,8 @@ void StandIns::note(const Changes& changes) {
 }
 
 void StandIns::syncAll() {
+  while (!dueLater_.empty() && dueLater_.begin()->first <= cluster_.now)
+    due_.insert(dueLater_.extract(dueLater_.begin()).value().second);
   for (const GangId id : std::exchange(due_, {})) sync(id);
 }
 
@@ -81,6 +85,12 @@ StandIns::Census StandIns::takeCensus(GangId id, const Tracked& tracked) {
     const bool live = state == PodState::Pending || state == PodState::Bound;
     census.live += static_cast<int>(live);
     if (index == kNone) continue;
+    // An oversized pod that is older than the grant is not the job's, whose own pods get a moment to come.
+    const Time since = pod.overage && pod.seat.node == kNone ? gang.workload->spec.grant->since : -1;
+    if (state == PodState::Pending && pod.spec.created <= since && cluster_.now < since + kOwnPodsComeWithin) {
+      dueLater_.emplace(since + kOwnPodsComeWithin, id);
+      continue;
+    }
     Roll& roll = census.rolls[index];
     if (live || (state == PodState::Succeeded && !tracked.templates[index].renewed)) --roll.wanted;
     if (state == PodState::Pending && pod.seat.node == kNone) roll.arrived.push_back(member);
@@ -93,6 +103,7 @@ StandIns::Census StandIns::takeCensus(GangId id, const Tracked& tracked) {
     roll.wanted = active ? std::max(roll.wanted, 0) : 0;
     std::ranges::stable_sort(roll.standIns, byRank);
     std::ranges::stable_sort(roll.arrived, byRank);
+    std::ranges::stable_partition(roll.arrived, [&](PodId it) { return cluster_.pods[it].overage == nullptr; });
   }
   return census;
 }
@@ -112,6 +123,11 @@ void StandIns::reseat(GangId id) {
   Trial trial(cluster_);
   for (const PodId member : seated) cluster_.unseat(member);
   if (search_.run(id, cluster_.demandOf(seated), {Goal::Aim::Everything}) != Outcome::Placed) return;
+  // To commit the same seats would make the gang due again, for ever.
+  const auto stays = [&](PodId it) {
+    return cluster_.nodes[cluster_.pods[it].seat.node].spec.name == cluster_.pods[it].spec.node;
+  };
+  if (std::ranges::all_of(seated, stays)) return;
   cluster_.commit();
   trial.keep();
   for (const PodId member : seated)
@@ -123,17 +139,16 @@ bool StandIns::handOverSeats(std::vector<Roll>& rolls) {
   Trial trial(cluster_);
   std::vector<Placement> plan;
   for (const Roll& roll : rolls) {
-    const auto due = std::min(std::ssize(roll.standIns) - roll.wanted, std::ssize(roll.arrived));
     auto first = roll.standIns.begin();
-    for (int at = 0; at < due; ++at) {
-      const Filter& filter = *cluster_.pods[roll.arrived[at]].shape->filter;
+    for (const PodId arrival : roll.arrived) {
+      const Filter& filter = *cluster_.pods[arrival].shape->filter;
       const auto runs = [&](PodId id) { return cluster_.pods[id].seat.presence == Presence::Running; };
       first = std::find_if(first, roll.standIns.end(), runs);
       if (first == roll.standIns.end()) break;
       const auto found = std::find_if(first, roll.standIns.end(),
                                       [&](PodId id) { return runs(id) && filter.allows(cluster_.pods[id].seat.node); });
       if (found == roll.standIns.end()) return false;
-      plan.push_back({roll.arrived[at], cluster_.pods[*found].seat.node, cluster_.pods[*found].seat.devices});
+      plan.push_back({arrival, cluster_.pods[*found].seat.node, cluster_.pods[*found].seat.devices});
       cluster_.unseat(*found);
     }
   }

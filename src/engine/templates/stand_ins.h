@@ -21,7 +21,10 @@ class StandIns {
       : cluster_(cluster), picker_(picker), search_(search), restarts_(restarts) {}
 
   void note(const Changes& changes);
-  bool due() const { return !due_.empty(); }
+  Time nextDecision() const {
+    if (!due_.empty()) return cluster_.now;
+    return dueLater_.empty() ? kNever : dueLater_.begin()->first;
+  }
   void syncAll();
   void sync(GangId id);
   // Seats the gang's members where a candidate found room for them.
@@ -61,6 +64,7 @@ class StandIns {
   Restarts& restarts_;
   std::map<GangId, Tracked> tracked_;
   std::set<GangId> due_;
+  std::set<std::pair<Time, GangId>> dueLater_;
 };
 
 }  // namespace muster::engine

@@ -129,6 +129,7 @@ Layout layOut(const model::Workload& workload, const model::Grant& grant, const 
     for (const RankRange& leaf : leaves) {
       const int members = single || active == 0 ? active : leaf.size;
       gang.subgroups[leaf.subgroup].minPods = gang.subgroups[leaf.subgroup].maxPods = members;
+      gang.subgroups[leaf.subgroup].released = single ? podSet.reclaimable : 0;
       gang.templates.push_back({leaf.subgroup, members, single, workload.namespaceName, podSet.labels, needs,
                                 workload.timeLimit, workload.neverEnds});
     }

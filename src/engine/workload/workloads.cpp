@@ -79,7 +79,7 @@ void Workloads::update(GangId id, model::Workload spec) {
   const model::Workload& known = record.spec;
   shareEqualLabels(spec, known);
   if (spec == known) return;
-  if (spec.priority > known.priority || spec.queue != known.queue) record.evictedBy.clear();
+  if (spec.priority > known.priority || spec.queue != known.queue) cluster_.evictionGraph.forget(known.uid);
   if (spec.uid != known.uid) {
     byUid_.erase(known.uid);
     byUid_[spec.uid] = id;
@@ -111,6 +111,7 @@ void Workloads::remove(GangId id) {
   standIns_.dismiss(id);
   if (find(gang.workload->spec.uid) == id) byUid_.erase(gang.workload->spec.uid);
   stopsDueAt_.erase(id);
+  cluster_.evictionGraph.forget(gang.key());
   gang.workload.reset();
   orphans_.push_back(id);
   std::erase(reshaped_, id);

@@ -34,6 +34,8 @@ class Workloads {
   void recall(GangId id);
   // The evicted members must be terminating already. The workload keeps its quota until the grant is taken away.
   void stop(GangId id, std::span<const PodId> evicted);
+  // Takes back a stop of the current batch.
+  void resume(GangId id);
 
   // These lost their grant a while ago, and still have pods that nobody is deleting.
   std::vector<GangId> takeOverdueStops();

@@ -71,6 +71,12 @@ void Workloads::stop(GangId id, std::span<const PodId> evicted) {
   standIns_.sync(id);
 }
 
+void Workloads::resume(GangId id) {
+  cluster_.gangs[id].workload->spec.evicting = false;
+  refresh(id);
+  standIns_.sync(id);
+}
+
 void Workloads::recordDomains(WorkloadRecord& record, std::span<const StandIns::Spot> spots) const {
   for (size_t index = 0; index < record.leaves.size(); ++index) {
     model::PodSetGrant& granted = record.spec.grant->podSets[index];
