@@ -15,6 +15,7 @@ constexpr int kMostRunsPerBatch = 24;
 }  // namespace
 
 void Retries::beginBatch() {
+  isFirstCall_ = true;
   runsInBatch_ = 0;
   spentInBatch_ = 0;
   timerRang_ = parts_.starter.retryAt() <= cluster_.now;
@@ -80,8 +81,8 @@ bool Retries::run() {
   const bool atStake = !decided.bindings.empty() || !decided.admissions.empty() || !decided.evictions.empty();
   const bool decidedMore = atStake && std::exchange(versionSeen_, cluster_.version) != cluster_.version;
   const bool timerRang = std::exchange(timerRang_, false);
-  const bool byClock =
-      runsInBatch_ == 0 && (round_.empty() ? throttle_.take(cluster_) : roundGoesOnAt_ <= cluster_.now);
+  const bool byClock = std::exchange(isFirstCall_, false) &&
+                       (round_.empty() ? throttle_.take(cluster_) : roundGoesOnAt_ <= cluster_.now);
   if (!(byClock || timerRang || decidedMore) || spentInBatch_ >= kRetryEffortPerBatch ||
       ++runsInBatch_ > kMostRunsPerBatch)
     return false;

@@ -29,6 +29,7 @@ class Retries {
   // These are the signatures of the lines that have yet to get their turn in this round, the last first.
   std::vector<uint64_t> round_;
   Time roundGoesOnAt_ = 0;
+  bool isFirstCall_ = true;
   bool timerRang_ = false;
   int runsInBatch_ = 0;
   int64_t spentInBatch_ = 0;

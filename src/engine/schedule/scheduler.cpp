@@ -23,10 +23,13 @@ void Scheduler::decide() {
   policies_.fairShare.beginBatch();
   policies_.byFlavor.beginBatch();
   holds_.reviewAwaited();
-  if (!hasDecided_) seatNominatedPods();
+  if (!hasDecided_) {
+    seatNominatedPods();
+    serveFormerClaimants();
+  }
   for (;;) {
     absorbChanges();
-    if ((!hasDecided_ && serveFormerClaimant()) || settleHold() || restoreHold()) continue;
+    if (settleHold() || restoreHold()) continue;
     refreshTouchedQueues();
     // A restart forgets the reservations. They come back before the work behind them can take their room.
     if (!hasDecided_ && reservations_.reserveNext()) continue;
@@ -202,18 +205,19 @@ void Scheduler::seatNominatedPods() {
 }
 
 // A workload has no pods to name its room. So after a restart, one whose victims are still leaving is served first.
-bool Scheduler::serveFormerClaimant() {
+void Scheduler::serveFormerClaimants() {
+  std::set<GangId> claimants;
   for (const PodId id : cluster_.terminating) {
     const GangId victim = cluster_.pods[id].spec.gang;
     if (victim == kNone) continue;
     const std::vector<std::string> evictors = cluster_.evictionGraph.evictorsOf(cluster_.gangs[victim].key());
-    const GangId claimant = evictors.empty() ? kNone : parts_.workloads.find(evictors.back());
-    Line* line = claimant == kNone ? nullptr : waitList_.lineOf(claimant);
-    if (line == nullptr || !line->awake) continue;
-    serve(*line);
-    return true;
+    if (!evictors.empty()) claimants.insert(parts_.workloads.find(evictors.back()));
   }
-  return false;
+  claimants.erase(kNone);
+  for (const GangId id : claimants) {
+    absorbChanges();
+    if (Line* line = waitList_.lineOf(id)) serve(*line);
+  }
 }
 
 void Scheduler::refreshTouchedQueues() {

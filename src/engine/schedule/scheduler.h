@@ -43,7 +43,7 @@ class Scheduler {
   bool restoreHold();
   void restoreNomination(GangId id, int pods);
   void seatNominatedPods();
-  bool serveFormerClaimant();
+  void serveFormerClaimants();
   void refreshTouchedQueues();
   Line* nextLine();
   void serve(Line& line);
