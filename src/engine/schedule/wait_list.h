@@ -57,7 +57,8 @@ class WaitList {
   Line* find(uint64_t signature) const;
   Line* lineOf(GangId gang) const { return gang < std::ssize(filed_) ? filed_[gang].line : nullptr; }
 
-  const QueueLines& of(QueueId queue) const { return queues_[queue]; }
+  // A queue that is newer than the last decision has no lines, like the root.
+  const QueueLines& of(QueueId queue) const { return queues_[queue < std::ssize(queues_) ? queue : kRootQueue]; }
   bool anyClaimants() const { return claimantCount_ > 0; }
   // Returns the queues whose lines changed since the last call.
   std::vector<QueueId> takeTouched();
