@@ -36,4 +36,13 @@ bool isUtf8(std::string_view text) {
   return utf8proc_decompose(bytes, std::ssize(text), nullptr, 0, utf8proc_option_t{}) >= 0;
 }
 
+bool ranksBefore(std::string_view left, std::string_view right) {
+  const auto [leftAt, rightAt] = std::ranges::mismatch(left, right);
+  const auto isDigit = [](char character) { return character >= '0' && character <= '9'; };
+  const auto leftDigits = std::find_if_not(leftAt, left.end(), isDigit) - leftAt;
+  const auto rightDigits = std::find_if_not(rightAt, right.end(), isDigit) - rightAt;
+  if (rightAt == right.end() || leftAt == left.end()) return rightAt != right.end();
+  return leftDigits != rightDigits ? leftDigits < rightDigits : *leftAt < *rightAt;
+}
+
 }  // namespace muster

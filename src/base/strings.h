@@ -28,4 +28,7 @@ std::string titleOf(std::string_view kind, std::string_view namespaceName, std::
 std::string_view trimmed(std::string_view text);
 bool isUtf8(std::string_view text);
 
+// For example, "w-2" ranks before "w-10".
+bool ranksBefore(std::string_view left, std::string_view right);
+
 }  // namespace muster

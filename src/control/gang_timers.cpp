@@ -46,10 +46,10 @@ void GangTimers::noteEviction(const Group& group, const model::Eviction& evictio
   ++revision_;
 }
 
-void GangTimers::noteClaim(const model::Eviction& eviction, Time now) {
+void GangTimers::noteEdge(const model::Eviction& eviction, Time now) {
   const engine::Engine& engine = engine_.untimed();
-  if (claims_.size() >= kMostSavedTimers) claims_.pop_front();
-  claims_.emplace_back(std::string(engine.keyOf(eviction.gang)), std::string(engine.keyOf(eviction.claimant)), now);
+  if (edges_.size() >= kMostSavedTimers) edges_.pop_front();
+  edges_.emplace_back(std::string(engine.keyOf(eviction.gang)), std::string(engine.keyOf(eviction.claimant)), now);
   ++revision_;
 }
 
@@ -92,7 +92,7 @@ void GangTimers::forgetOld(Time now) {
     const auto sorted = sortedEvictions();
     evicted_ = {sorted.begin(), sorted.begin() + kMostEvictedGangs};
   }
-  for (; !claims_.empty() && claims_.front().at + kEvictionsKeptFor <= now; ++revision_) claims_.pop_front();
+  for (; !edges_.empty() && edges_.front().at + kEvictionsKeptFor <= now; ++revision_) edges_.pop_front();
   if (nextExpiry_ > now) return;
   boost::unordered::erase_if(evicted_, [&](const auto& entry) { return entry.second.expiry() <= now; });
   nextExpiry_ = kNever;
@@ -117,9 +117,9 @@ void GangTimers::saveTo(Value& state) const {
     timer.add("until", formatMicroTimestamp(past.delayEnds));
     timer.add("evictions", past.count);
   }
-  for (const auto& [victim, claimant, at] : claims_)
-    state.at("claims").push(
-        Value::object({{"victim", victim}, {"claimant", claimant}, {"at", formatMicroTimestamp(at)}}));
+  for (const auto& [victim, claimant, at] : edges_)
+    state.at("evictedBy")
+        .push(Value::object({{"victim", victim}, {"claimant", claimant}, {"at", formatMicroTimestamp(at)}}));
   for (const auto& [key, since] : stale_ | std::views::take(kMostSavedTimers)) {
     state.at("staleGangs").push(encodeTimer(key, since));
   }
@@ -140,9 +140,9 @@ void GangTimers::restore(const Value& state) {
     evicted_[dialect::decodeGroupKey(timer)] = past;
     nextExpiry_ = std::min(nextExpiry_, past.expiry());
   }
-  for (const Value& it : state["claims"].items())
-    claims_.emplace_back(std::string(it["victim"].text()), std::string(it["claimant"].text()),
-                         dialect::decodeTime(it["at"], 0));
+  for (const Value& it : state["evictedBy"].items())
+    edges_.emplace_back(std::string(it["victim"].text()), std::string(it["claimant"].text()),
+                        dialect::decodeTime(it["at"], 0));
   for (const Value& timer : state["staleGangs"].items()) {
     stale_.emplace_back(dialect::decodeGroupKey(timer), dialect::decodeTime(timer["at"], 0));
   }
@@ -171,7 +171,7 @@ void GangTimers::applyRestored(const std::function<const Group*(const GroupKey&)
   if (!restored_) return;
   restored_ = false;
   restoredSuccesses_.clear();
-  for (const auto& [victim, claimant, at] : claims_) engine_->restoreEviction(victim, claimant, at);
+  for (const auto& [victim, claimant, at] : edges_) engine_->restoreEviction(victim, claimant, at);
   for (const auto& [key, past] : evicted_) {
     if (const Group* group = find(key); group != nullptr && group->id != model::kNone) remind(*group);
   }

@@ -28,7 +28,7 @@ class GangTimers {
   // Call this for a group that has just got its gang.
   void remind(const Group& group);
   void noteEviction(const Group& group, const model::Eviction& eviction, Time now);
-  void noteClaim(const model::Eviction& eviction, Time now);
+  void noteEdge(const model::Eviction& eviction, Time now);
   // This replaces all the groups that are stale.
   void noteStale(const std::vector<std::pair<const Group*, Time>>& stale);
   // Call this for each group whose members have changed.
@@ -54,7 +54,7 @@ class GangTimers {
     Time expiry() const;
   };
 
-  struct Claim {
+  struct EvictionEdge {
     std::string victim;
     std::string claimant;
     Time at = 0;
@@ -67,7 +67,7 @@ class GangTimers {
   TimedEngine& engine_;
   HashMap<GroupKey, PastEvictions> evicted_;
   // The oldest comes first.
-  std::deque<Claim> claims_;
+  std::deque<EvictionEdge> edges_;
   std::vector<std::pair<GroupKey, Time>> stale_;
   // These are by the serial of the group.
   std::map<uint64_t, std::pair<GroupKey, Successes>> successes_;

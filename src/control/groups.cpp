@@ -295,7 +295,7 @@ void Groups::beforeDecision() {
 // Admission keeps the history of a Workload's gang.
 void Groups::afterDecision(const model::Decisions& decisions, Time now) {
   for (const model::Eviction& eviction : decisions.evictions) {
-    if (eviction.claimant != model::kNone) timers_.noteClaim(eviction, now);
+    if (eviction.claimant != model::kNone) timers_.noteEdge(eviction, now);
     const Group* group = groupOf(eviction.gang);
     if (group != nullptr && !group->linked) timers_.noteEviction(*group, eviction, now);
   }

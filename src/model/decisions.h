@@ -103,8 +103,7 @@ struct GangHistory {
   std::optional<Time> shortSince;
   // Each earlier eviction counts against evicting the gang again.
   int evictions = 0;
-  // These are the uids of the workloads that have evicted this one. It never evicts them, nor any that evicted them, so
-  // evictions form no cycle.
+  // These are the keys of the gangs that have evicted this one. A workload's key is its uid.
   std::vector<std::string> evictedBy;
 
   bool operator==(const GangHistory&) const = default;

@@ -126,6 +126,26 @@ TEST(AfterARestart, AGangsEvictionsAreCountedOnForADay) {
   EXPECT_TRUE(savedBy(after)["evictedGangs"].isNull());
 }
 
+TEST(AfterARestart, AGangStillDoesNotEvictItsEvictorUntilAPodEnds) {
+  World before;
+  World after;
+  for (World* world : {&before, &after}) world->addNode("n1", 1, "pool: main");
+  evictOnce(before);
+  after.now = before.now;
+  after.controller.gangTimers().restore(savedBy(before));
+  after.addNode("n2", 1, "pool: other");
+  after.setPod("bystander", "", "nodeName: n2, priority: 9000", "phase: Running");
+  after.setPod("urgent", "", "nodeName: n1, priority: 1000", "phase: Running");
+  after.apply(kaiGroup("g", "minMember: 1"));
+  after.setPod("victim", inKaiGroup("g"), "priority: 2000, nodeSelector: {pool: main}");
+  EXPECT_EQ(after.step(kMinute), "");
+  after.removePod("bystander");
+  EXPECT_EQ(after.step(kMinute), "evict urgent");
+  EXPECT_EQ(savedBy(after)["evictedBy"].items().size(), 2);
+  after.step(24 * kHour);
+  EXPECT_TRUE(savedBy(after)["evictedBy"].isNull());
+}
+
 TEST(AfterARestart, AnEvictionThatWasStoredWithoutACountIsOne) {
   World world;
   world.addNode("n1", 1);

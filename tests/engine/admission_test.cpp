@@ -139,6 +139,20 @@ TEST_F(Admitting, StrictOrderBlocksAndBestEffortDoesNot) {
   EXPECT_EQ(waitOf("strict3").message, "its queue is strictly in order, and default/strict2 is first");
 }
 
+TEST_F(Admitting, BorrowingInOneFlavorCostsNoWorkInAnother) {
+  addNodes("a", 2, 8);
+  addNodes("b", 1, 8);
+  world().setQueues(
+      {cohort("all"), flavorQueue("guest", {{"a", 0}, {"b", 8}}, "all"),
+       preempting(flavorQueue("owner", {{"a", 16}, {"b", 8}}, "all"), PreemptionPolicy::None, PreemptionPolicy::Any)});
+  run("borrowed", "guest", gpuPodSet(2, 8));
+  run("own", "guest", gpuPodSet(1, 8));
+  ASSERT_EQ(world().admitted(), "borrowed:a own:b");
+  world().submit("wide", "owner", {gpuPodSet(2, 8), gpuPodSet(1, 8, "side")});
+  world().runFor(10 * kSecond);
+  EXPECT_EQ(world().preemptions, Texts());
+}
+
 TEST_F(Admitting, AnOwnerReclaimsOnlyWhatItNeedsAndItsRoomIsHeld) {
   addNodes("a", 2, 8);
   world().setQueues(

@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "base/deadlines.h"
 #include "control/outbox.h"
 #include "control/records.h"
 #include "control/topologies.h"
@@ -42,21 +43,6 @@ struct ClaimWrites {
     if (outcome == WriteOutcome::Refused) refusal = "could not be written: " + std::string(detail);
     if (conflicts >= kMostConflicts) refusal = "keeps changing";
   }
-};
-
-// Holds keys until they fall due.
-template <typename Subject>
-class Deadlines {
- public:
-  void add(Time time, const Subject& item) { due_.emplace(time, item); }
-  void cancel(Time time, const Subject& item) { due_.erase({time, item}); }
-  Time next() const { return due_.empty() ? kNever : due_.begin()->first; }
-  void moveDue(Time now, std::set<Subject>& into) {
-    while (next() <= now) into.insert(due_.extract(due_.begin()).value().second);
-  }
-
- private:
-  std::set<std::pair<Time, Subject>> due_;
 };
 
 struct Host {

@@ -6,17 +6,22 @@
 #include <deque>
 #include <ranges>
 
-#include "control/history/open_attempt.h"
+#include "control/history/job_notes.h"
 #include "control/pods.h"
 #include "dialect/core/fields.h"
 #include "dialect/core/pod_end.h"
+#include "dialect/history/open_attempt.h"
 #include "dialect/kueue/names.h"
 
 namespace muster::control {
 namespace history {
 namespace {
 
+using dialect::Accelerators;
+using dialect::Borrowing;
 using dialect::failedByItself;
+using dialect::OpenAttempt;
+using dialect::Stay;
 using dialect::workloadNamedBy;
 
 // A new leader logs the attempts that ended this lately, since nobody else may have.
@@ -33,6 +38,20 @@ bool wasOnNode(const TrackedPod& record) {
 
 bool bindFailed(const TrackedPod& record) {
   return record.pod.node.empty() || (record.removed() && record.bindAssumed);
+}
+
+Attempt::FailedPod describeFailure(const TrackedPod& record) {
+  const dialect::Pod& pod = record.pod;
+  std::vector<const dialect::Pod*> members;
+  if (record.group != nullptr) {
+    for (const PodHandle& member : record.group->members) members.push_back(&member->pod);
+  }
+  Attempt::FailedPod failure{.pod = pod.name, .node = pod.node, .rank = dialect::rankInGang(pod, members)};
+  if (pod.end) {
+    failure.exitCode = pod.end->exitCode;
+    failure.reason = fmt::format("{:.100}", pod.end->reason.view());
+  }
+  return failure;
 }
 
 class Tracker final : public AttemptTracker {
@@ -321,9 +340,10 @@ class Tracker final : public AttemptTracker {
       stay.stopped = stay.ended;
       stay.stop = {Attempt::Ending::Failed};
     }
+    const dialect::FailureDescriber describeIt = [&] { return describeFailure(record); };
     if (watched && dialect::wentDownWithNode(pod, context_.topologies.findNode(pod.node)))
-      own.attempt->noteNodeFailure(record);
-    own.attempt->leave(stay, failed ? &record : nullptr);
+      own.attempt->noteNodeFailure(describeIt);
+    own.attempt->leave(stay, failed ? describeIt : nullptr);
     record.accounted = true;
     vacate(record, own);
   }
@@ -376,7 +396,7 @@ class Tracker final : public AttemptTracker {
   Context& context_;
   const Kind* workloadKind_ = findKind(dialect::kueue::kApiVersion, "Workload");
   JobNotes notes_{context_.outbox};
-  Borrowing borrowing_{context_.queues};
+  Borrowing borrowing_{context_.queues.directory()};
   HashMap<const TrackedPod*, Participant> participants_;
   // This has each gang's newest attempt, while that is open.
   HashMap<GroupKey, std::shared_ptr<OpenAttempt>> latest_;

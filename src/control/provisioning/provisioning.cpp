@@ -5,6 +5,7 @@
 #include <optional>
 #include <set>
 
+#include "base/deadlines.h"
 #include "base/error.h"
 #include "control/outbox.h"
 #include "dialect/core/fields.h"
@@ -76,19 +77,13 @@ class Provisioning : public Reconciler {
         due_.insert(it->first);
       }
     }
-    for (; !timers_.empty() && timers_.begin()->first <= now; timers_.erase(timers_.begin())) {
-      writing_.erase(timers_.begin()->second);
-      due_.insert(timers_.begin()->second);
-    }
+    while (timers_.next() <= now) writing_.erase(*due_.insert(timers_.takeNext()).first);
     for (const ObjectName& key : std::exchange(due_, {})) {
       if (!peers_.kueue && !writing_.contains(key)) look(key);
     }
   }
 
-  Time nextStep() const override {
-    if (settingsChanged_ || !due_.empty()) return 0;
-    return timers_.empty() ? kNever : timers_.begin()->first;
-  }
+  Time nextStep() const override { return settingsChanged_ || !due_.empty() ? 0 : timers_.next(); }
 
  private:
   // This is a kind, a namespace and a name.
@@ -176,7 +171,7 @@ class Provisioning : public Reconciler {
                      writing_.erase(key);
                      due_.insert(key);
                    } else {
-                     timers_.emplace(now_ + (kSecond << std::min(trouble.count - kRaces, 6)), key);
+                     timers_.add(now_ + (kSecond << std::min(trouble.count - kRaces, 6)), key);
                    }
                  });
   }
@@ -375,7 +370,7 @@ class Provisioning : public Reconciler {
   // These objects have a write under way, or are waiting to try again.
   std::set<ObjectName> writing_;
   std::map<ObjectName, Trouble> troubles_;
-  std::multimap<Time, ObjectName> timers_;
+  Deadlines<ObjectName> timers_;
   bool settingsChanged_ = false;
   Time now_ = 0;
 };

@@ -6,7 +6,7 @@
 // What a Workload records of its evictions, so that the engine knows it again after a restart.
 namespace muster::dialect::kueue {
 
-// This holds the uids of the Workloads that have evicted it, with the queue and the priority that it had then.
+// This holds the engine's keys of the gangs that have evicted it, with the queue and the priority that it had then.
 inline constexpr std::string_view kEvictedByAnnotation = "muster.dev/evicted-by";
 
 // This gives the annotation's text, which is empty if there is nothing to record.

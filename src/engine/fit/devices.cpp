@@ -2,8 +2,8 @@
 
 #include <boost/unordered/unordered_flat_set.hpp>
 
+#include "base/mix.h"
 #include "engine/fit/filter.h"
-#include "engine/fit/mix.h"
 
 namespace muster::engine {
 namespace {

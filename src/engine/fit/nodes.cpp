@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "engine/fit/mix.h"
+#include "base/mix.h"
 
 namespace muster::engine {
 

@@ -4,8 +4,8 @@
 #include <span>
 
 #include "base/hash_map.h"
+#include "base/slots.h"
 #include "engine/fit/room.h"
-#include "engine/fit/slots.h"
 #include "model/pod.h"
 
 namespace muster::engine {

@@ -2,8 +2,8 @@
 
 #include <fmt/core.h>
 
+#include "base/mix.h"
 #include "engine/fit/filter.h"
-#include "engine/fit/mix.h"
 
 namespace muster::engine {
 namespace {

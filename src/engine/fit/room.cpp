@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <bit>
 
-#include "engine/fit/mix.h"
+#include "base/mix.h"
 
 namespace muster::engine {
 namespace {

@@ -5,7 +5,7 @@
 #include <limits>
 #include <ranges>
 
-#include "engine/fit/mix.h"
+#include "base/mix.h"
 
 namespace muster::engine {
 namespace {

@@ -1,6 +1,6 @@
 #include "engine/place/picker.h"
 
-#include "engine/fit/mix.h"
+#include "base/mix.h"
 #include "engine/fit/split.h"
 
 namespace muster::engine {

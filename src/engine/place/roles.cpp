@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <map>
 
-#include "engine/fit/mix.h"
+#include "base/mix.h"
 #include "engine/place/bounds.h"
 #include "engine/place/domains.h"
 #include "engine/place/pattern_cover.h"

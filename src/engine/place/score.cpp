@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "engine/fit/mix.h"
+#include "base/mix.h"
 
 namespace muster::engine {
 namespace {

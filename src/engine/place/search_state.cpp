@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "engine/fit/prefetch.h"
+#include "base/prefetch.h"
 
 namespace muster::engine {
 

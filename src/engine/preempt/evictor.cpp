@@ -1,7 +1,7 @@
 #include "engine/preempt/evictor.h"
 
-#include "engine/fit/mix.h"
-#include "engine/fit/prefetch.h"
+#include "base/mix.h"
+#include "base/prefetch.h"
 #include "engine/preempt/departures.h"
 
 namespace muster::engine {

@@ -47,14 +47,14 @@ bool VictimRules::takesBackFrom(const GangRecord& victim, const PodRecord& pod, 
 // holds up neither a guarantee nor a claimant that has just evicted others.
 bool VictimRules::wouldCloseCycle(const GangRecord& victim, bool byGuarantee, bool byPriority) {
   if (!wasVictim_) return false;
-  using Scope = EvictionGraph::Scope;
+  using Lookback = EvictionGraph::Lookback;
   const EvictionGraph& graph = cluster_.evictionGraph;
   const bool goesRound = claimant_.setBackInBatch == cluster_.batch && claimant_.setbacks > 1;
   const bool recalls = !byGuarantee && (goesRound || graph.shieldOf(claimant_.key()) <= cluster_.now);
-  Scope scope = recalls ? Scope::All : Scope::Evictions;
-  if (byGuarantee || byPriority) scope = recalls ? Scope::RecentEvictionsAndRecalls : Scope::RecentEvictions;
-  if (!ancestors_.contains(scope)) ancestors_[scope] = graph.ancestorsOf(claimant_.key(), scope);
-  return ancestors_[scope].contains(victim.key());
+  Lookback lookback = recalls ? Lookback::All : Lookback::Evictions;
+  if (byGuarantee || byPriority) lookback = recalls ? Lookback::RecentEvictionsAndRecalls : Lookback::RecentEvictions;
+  if (!ancestors_.contains(lookback)) ancestors_[lookback] = graph.ancestorsOf(claimant_.key(), lookback);
+  return ancestors_[lookback].contains(victim.key());
 }
 
 bool VictimRules::isShielded(const GangRecord& victim, EvictionCause cause, const PodRecord* pod) {

@@ -94,7 +94,7 @@ class VictimRules {
   bool isShielded(const GangRecord& victim, model::EvictionCause cause, const PodRecord* pod);
 
   bool wasVictim_ = cluster_.evictionGraph.fingerprintOf(claimant_.key()) != 0;
-  std::map<EvictionGraph::Scope, std::set<std::string_view>> ancestors_;
+  std::map<EvictionGraph::Lookback, std::set<std::string_view>> ancestors_;
   const Shape* lastShape_ = nullptr;
   DimSet lastShapeDims_ = 0;
   Time retryAt_ = kNever;

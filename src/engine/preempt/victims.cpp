@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "engine/fit/mix.h"
+#include "base/mix.h"
 #include "engine/preempt/departures.h"
 
 namespace muster::engine {

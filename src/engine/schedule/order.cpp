@@ -1,6 +1,6 @@
 #include "engine/schedule/order.h"
 
-#include "engine/fit/mix.h"
+#include "base/mix.h"
 
 namespace muster::engine {
 namespace {

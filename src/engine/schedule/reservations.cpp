@@ -13,7 +13,7 @@ constexpr int kMostReservationsPerBatch = 8;
 void Reservations::note(const Changes& changes) {
   if (changes.queues) {
     toCheck_.clear();
-    timers_.clear();
+    timers_ = {};
     neverFitting_.clear();
     setAside_.clear();
   }
@@ -46,8 +46,7 @@ bool Reservations::reserveNext() {
     revive(setAside_);
     return true;
   }
-  while (!timers_.empty() && timers_.begin()->first <= cluster_.now)
-    toCheck_.insert(timers_.extract(timers_.begin()).value().second);
+  timers_.moveDue(cluster_.now, toCheck_);
   if (toCheck_.empty()) return false;
   const QueueId leaf = toCheck_.extract(toCheck_.begin()).value();
   const LineSet& waiting = parts_.waitList.of(leaf).reservers;
@@ -56,13 +55,13 @@ bool Reservations::reserveNext() {
   Line& line = **waiting.begin();
   const GangId id = line.head().gang;
   if (const Time due = waitingSince(cluster_, id) + cluster_.settings.reserveAfter; due > cluster_.now) {
-    timers_.emplace(due, leaf);
+    timers_.add(due, leaf);
     return true;
   }
   const GangId rival = reserverIn(leaf);
   if (rival != kNone && cluster_.gangs[id].spec.priority <= cluster_.gangs[rival].spec.priority) return true;
   if (parts_.starter.hasSpentItsEffort() || madeInBatch_[leaf] >= kMostReservationsPerBatch) {
-    timers_.emplace(cluster_.now + kRetryPeriod, leaf);
+    timers_.add(cluster_.now + kRetryPeriod, leaf);
     return true;
   }
   if (reserve(id)) {
@@ -78,8 +77,7 @@ bool Reservations::reserveNext() {
 }
 
 Time Reservations::nextDecision() const {
-  return std::min(setAside_.empty() ? kNever : throttle_.next(cluster_),
-                  timers_.empty() ? kNever : timers_.begin()->first);
+  return std::min(setAside_.empty() ? kNever : throttle_.next(cluster_), timers_.next());
 }
 
 }  // namespace muster::engine

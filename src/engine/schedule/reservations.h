@@ -32,7 +32,7 @@ class Reservations {
   Policies policies_;
   std::set<QueueId> toCheck_;
   HashMap<QueueId, int> madeInBatch_;
-  std::set<std::pair<Time, QueueId>> timers_;
+  Deadlines<QueueId> timers_;
   // These lines could not reserve. The first are tried again when the nodes change, and the others by the clock.
   std::vector<uint64_t> neverFitting_;
   std::vector<uint64_t> setAside_;

@@ -17,8 +17,7 @@ void Scheduler::decide() {
   parts_.starter.beginBatch();
   retries_.beginBatch();
   reservations_.beginBatch();
-  while (!resting_.empty() && resting_.begin()->first <= cluster_.now)
-    cluster_.noteGangChange(resting_.extract(resting_.begin()).value().second);
+  while (resting_.next() <= cluster_.now) cluster_.noteGangChange(resting_.takeNext());
   absorbChanges();
   policies_.fairShare.beginBatch();
   policies_.byFlavor.beginBatch();
@@ -47,7 +46,7 @@ void Scheduler::decide() {
 
 Time Scheduler::nextDecision() const {
   const Time next = std::min({retries_.nextDecision(), reservations_.nextDecision(), holds_.nextReview(),
-                              shortGangs_.nextDeadline(), resting_.empty() ? kNever : resting_.begin()->first});
+                              shortGangs_.nextDeadline(), resting_.next()});
   return std::max(next, cluster_.now);
 }
 
@@ -102,7 +101,7 @@ void Scheduler::refile(GangId id) {
   const std::optional<Time> stopped = forGrant ? parts_.workloads.stopDueAt(id) : gang.lastEvicted;
   const Time restsUntil = std::max(gang.restsUntil, stopped ? *stopped + kRest : 0);
   if (cluster_.now < restsUntil) {
-    resting_.emplace(restsUntil, id);
+    resting_.add(restsUntil, id);
     return waitList_.unfile(id);
   }
   const auto held = holds_.of(id);

@@ -63,7 +63,7 @@ class Scheduler {
   std::map<GangId, LostHold> toRestore_;
   std::map<GangId, int> restoredInBatch_;
   // These gangs join a line again at the given times.
-  std::set<std::pair<Time, GangId>> resting_;
+  Deadlines<GangId> resting_;
 };
 
 }  // namespace muster::engine

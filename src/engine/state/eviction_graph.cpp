@@ -1,6 +1,6 @@
 #include "engine/state/eviction_graph.h"
 
-#include "engine/fit/mix.h"
+#include "base/mix.h"
 
 namespace muster::engine {
 namespace {
@@ -52,14 +52,14 @@ std::vector<std::string> EvictionGraph::evictorsOf(std::string_view victim) cons
   return keys;
 }
 
-std::set<std::string_view> EvictionGraph::ancestorsOf(std::string_view victim, Scope scope) const {
-  const bool withRecalls = scope == Scope::RecentEvictionsAndRecalls || scope == Scope::All;
+std::set<std::string_view> EvictionGraph::ancestorsOf(std::string_view victim, Lookback lookback) const {
+  const bool withRecalls = lookback == Lookback::RecentEvictionsAndRecalls || lookback == Lookback::All;
   std::set<std::string_view> keys;
   for (std::vector unread{victim}; !unread.empty();) {
     const Vertex& vertex = find(unread.back());
     unread.pop_back();
     for (const auto& [claimant, at, epoch, recall] : vertex.edges) {
-      const bool stands = scope >= Scope::Evictions && (vertex.lasting || at + kEdgeLasts >= now_);
+      const bool stands = lookback >= Lookback::Evictions && (vertex.lasting || at + kEdgeLasts >= now_);
       const bool binds = recall ? withRecalls && epoch == epoch_ : stands || epoch == epoch_;
       if (binds && keys.insert(claimant).second) unread.emplace_back(claimant);
     }

@@ -11,7 +11,7 @@ namespace muster::engine {
 class EvictionGraph {
  public:
   // Says which edges bind a claimant. An edge is recent until a pod ends by itself or a node changes.
-  enum class Scope { RecentEvictions, RecentEvictionsAndRecalls, Evictions, All };
+  enum class Lookback { RecentEvictions, RecentEvictionsAndRecalls, Evictions, All };
 
   explicit EvictionGraph(const Time& now) : now_(now) {}
 
@@ -25,7 +25,7 @@ class EvictionGraph {
 
   // The oldest comes first.
   std::vector<std::string> evictorsOf(std::string_view victim) const;
-  std::set<std::string_view> ancestorsOf(std::string_view victim, Scope scope) const;
+  std::set<std::string_view> ancestorsOf(std::string_view victim, Lookback lookback) const;
   // This is 0 for a gang that was never a victim, and equal for those with the same evictors.
   uint64_t fingerprintOf(std::string_view victim) const;
   // Shares move while victims leave and come back, which must not cost the claimant its room until then.

@@ -25,13 +25,4 @@ size_t WorkloadRecord::podSetOf(int leaf) const {
   return spec.podSets.size();
 }
 
-bool ranksBefore(std::string_view left, std::string_view right) {
-  const auto [leftAt, rightAt] = std::ranges::mismatch(left, right);
-  const auto isDigit = [](char character) { return character >= '0' && character <= '9'; };
-  const auto leftDigits = std::find_if_not(leftAt, left.end(), isDigit) - leftAt;
-  const auto rightDigits = std::find_if_not(rightAt, right.end(), isDigit) - rightAt;
-  if (rightAt == right.end() || leftAt == left.end()) return rightAt != right.end();
-  return leftDigits != rightDigits ? leftDigits < rightDigits : *leftAt < *rightAt;
-}
-
 }  // namespace muster::engine

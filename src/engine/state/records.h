@@ -1,5 +1,7 @@
 #pragma once
 
+#include "base/deadlines.h"
+#include "base/strings.h"
 #include "engine/fit/shapes.h"
 #include "engine/quota/flavor_ledger.h"
 #include "model/gang.h"
@@ -187,8 +189,5 @@ struct GangRecord {
   }
   bool hasStarted() const { return running > 0 || parts[0].succeeded > 0; }
 };
-
-// For example, "w-2" ranks before "w-10".
-bool ranksBefore(std::string_view left, std::string_view right);
 
 }  // namespace muster::engine

@@ -44,8 +44,7 @@ void StandIns::note(const Changes& changes) {
 }
 
 void StandIns::syncAll() {
-  while (!dueLater_.empty() && dueLater_.begin()->first <= cluster_.now)
-    due_.insert(dueLater_.extract(dueLater_.begin()).value().second);
+  dueLater_.moveDue(cluster_.now, due_);
   for (const GangId id : std::exchange(due_, {})) sync(id);
 }
 
@@ -88,7 +87,7 @@ StandIns::Census StandIns::takeCensus(GangId id, const Tracked& tracked) {
     // An oversized pod that is older than the grant is not the job's, whose own pods get a moment to come.
     const Time since = pod.overage && pod.seat.node == kNone ? gang.workload->spec.grant->since : -1;
     if (state == PodState::Pending && pod.spec.created <= since && cluster_.now < since + kOwnPodsComeWithin) {
-      dueLater_.emplace(since + kOwnPodsComeWithin, id);
+      dueLater_.add(since + kOwnPodsComeWithin, id);
       continue;
     }
     Roll& roll = census.rolls[index];

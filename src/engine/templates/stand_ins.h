@@ -21,10 +21,7 @@ class StandIns {
       : cluster_(cluster), picker_(picker), search_(search), restarts_(restarts) {}
 
   void note(const Changes& changes);
-  Time nextDecision() const {
-    if (!due_.empty()) return cluster_.now;
-    return dueLater_.empty() ? kNever : dueLater_.begin()->first;
-  }
+  Time nextDecision() const { return due_.empty() ? dueLater_.next() : cluster_.now; }
   void syncAll();
   void sync(GangId id);
   // Seats the gang's members where a candidate found room for them.
@@ -64,7 +61,7 @@ class StandIns {
   Restarts& restarts_;
   std::map<GangId, Tracked> tracked_;
   std::set<GangId> due_;
-  std::set<std::pair<Time, GangId>> dueLater_;
+  Deadlines<GangId> dueLater_;
 };
 
 }  // namespace muster::engine

@@ -1,22 +1,23 @@
 #pragma once
 
+#include <functional>
 #include <map>
 
-#include "control/history/borrowing.h"
-#include "control/history/job_notes.h"
-#include "control/records.h"
 #include "dialect/core/footprint.h"
+#include "dialect/history/borrowing.h"
+#include "dialect/history/stop.h"
+#include "dialect/translate/group_key.h"
 
-namespace muster::control::history {
-
-using dialect::Accelerators;
+namespace muster::dialect {
 
 // This names a Job, and one of its completion indexes.
 using JobIndex = std::pair<Symbol, int>;
 
+using FailureDescriber = std::function<Attempt::FailedPod()>;
+
 // This says how one pod's time on its node went.
 struct Stay {
-  std::shared_ptr<const dialect::PodSpec> spec;
+  std::shared_ptr<const PodSpec> spec;
   std::optional<JobIndex> index;
   int64_t claimedGpus = 0;
   Duration timeLimit = kNever;
@@ -48,10 +49,10 @@ class OpenAttempt {
   void hold(const Accelerators& more, int sign, Borrowing& borrowing);
   // Call this for a pod whose bind came to nothing.
   void retract() { --pods_; }
-  // `failed` is the pod, if it failed by itself.
-  void leave(const Stay& stay, const TrackedPod* failed);
+  // `failed` is set if the pod failed by itself. To describe a pod takes a pass over its gang, so few are described.
+  void leave(const Stay& stay, const FailureDescriber& failed);
   // The pod's node went down under it. If the attempt fails, that is why, whichever pod was seen to fail first.
-  void noteNodeFailure(const TrackedPod& lost);
+  void noteNodeFailure(const FailureDescriber& lost);
 
   // Call this once the attempt is empty and its loans are settled. The result is absent if no pod ever ran.
   std::optional<Attempt> finish();
@@ -80,4 +81,4 @@ class OpenAttempt {
   std::map<JobIndex, std::optional<Attempt::FailedPod>> failedIndexes_;
 };
 
-}  // namespace muster::control::history
+}  // namespace muster::dialect

@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-namespace muster::engine {
+namespace muster {
 
 // Folds values into a 64-bit fingerprint, which stands for equality wherever a collision could not overcommit a node.
 template <typename... Values>
@@ -17,4 +17,4 @@ constexpr uint64_t mix(uint64_t seed, Values... values) {
   return seed;
 }
 
-}  // namespace muster::engine
+}  // namespace muster

@@ -2,7 +2,7 @@
 
 #include <cstddef>
 
-namespace muster::engine {
+namespace muster {
 
 template <typename Record>
 void prefetchRecord(const Record& record) {
@@ -11,4 +11,4 @@ void prefetchRecord(const Record& record) {
     __builtin_prefetch(reinterpret_cast<const char*>(&record) + offset);
 }
 
-}  // namespace muster::engine
+}  // namespace muster

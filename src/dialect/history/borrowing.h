@@ -3,9 +3,9 @@
 #include <map>
 #include <set>
 
-#include "control/queue_index.h"
+#include "dialect/translate/queue_directory.h"
 
-namespace muster::control::history {
+namespace muster::dialect {
 
 // At each moment, the attempts that started last hold the part of a queue's use that is above its quota.
 class Borrowing {
@@ -27,7 +27,7 @@ class Borrowing {
     double borrowedSeconds = 0;
   };
 
-  explicit Borrowing(const QueueIndex& queues) : queues_(queues) {}
+  explicit Borrowing(const QueueDirectory& queues) : queues_(queues) {}
 
   void change(const QuotaKey& key, Loan& loan, int64_t thousandths);
   // With no name, the quota of any queue may have changed.
@@ -46,9 +46,9 @@ class Borrowing {
 
   std::optional<double> quotaOf(const QuotaKey& key) const;
 
-  const QueueIndex& queues_;
+  const QueueDirectory& queues_;
   std::map<QuotaKey, QuotaLoans> byQuota_;
   std::set<QuotaKey> changed_;
 };
 
-}  // namespace muster::control::history
+}  // namespace muster::dialect

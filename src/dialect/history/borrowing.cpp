@@ -1,11 +1,11 @@
-#include "control/history/borrowing.h"
+#include "dialect/history/borrowing.h"
 
 #include <algorithm>
 #include <ranges>
 
 #include "base/strings.h"
 
-namespace muster::control::history {
+namespace muster::dialect {
 
 void Borrowing::change(const QuotaKey& key, Loan& loan, int64_t thousandths) {
   if (thousandths == 0) return;
@@ -29,7 +29,7 @@ void Borrowing::noteQuotaChange(std::string_view queueName) {
 
 // The quota is absent while the queue is unknown, as Kueue's are to a standby.
 std::optional<double> Borrowing::quotaOf(const QuotaKey& key) const {
-  const dialect::CheckedQueue* entry = queues_.directory().find(key.queueId);
+  const CheckedQueue* entry = queues_.find(key.queueId);
   if (entry == nullptr) return std::nullopt;
   const model::Queue& queue = entry->spec.queue;
   if (!queue.admission) {
@@ -72,4 +72,4 @@ void Borrowing::settle(Time now) {
   }
 }
 
-}  // namespace muster::control::history
+}  // namespace muster::dialect

@@ -4,7 +4,7 @@
 #include <memory>
 #include <vector>
 
-namespace muster::engine {
+namespace muster {
 
 // Keeps objects by small reusable id. They never move, and a free slot holds a default object.
 template <typename Item, typename Index = int32_t>
@@ -38,4 +38,4 @@ class Slots {
   int32_t end_ = 0;
 };
 
-}  // namespace muster::engine
+}  // namespace muster

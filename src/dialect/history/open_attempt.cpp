@@ -1,31 +1,17 @@
-#include "control/history/open_attempt.h"
+#include "dialect/history/open_attempt.h"
 
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <cmath>
 
-namespace muster::control::history {
+namespace muster::dialect {
 namespace {
 
 constexpr size_t kMostHolders = 4;
 constexpr size_t kMostPodEntries = 32;
 
 double wholeDevices(int64_t thousandths) { return static_cast<double>(thousandths) / model::kWholeDevice; }
-
-Attempt::FailedPod describeFailure(const TrackedPod& record) {
-  const dialect::Pod& pod = record.pod;
-  std::vector<const dialect::Pod*> members;
-  if (record.group != nullptr) {
-    for (const PodHandle& member : record.group->members) members.push_back(&member->pod);
-  }
-  Attempt::FailedPod failure{.pod = pod.name, .node = pod.node, .rank = dialect::rankInGang(pod, members)};
-  if (pod.end) {
-    failure.exitCode = pod.end->exitCode;
-    failure.reason = fmt::format("{:.100}", pod.end->reason.view());
-  }
-  return failure;
-}
 
 }  // namespace
 
@@ -63,7 +49,7 @@ void OpenAttempt::hold(const Accelerators& more, int sign, Borrowing& borrowing)
   record_.tpus.most = std::max(record_.tpus.most, wholeDevices(tpuLoan_.held));
 }
 
-void OpenAttempt::leave(const Stay& stay, const TrackedPod* failed) {
+void OpenAttempt::leave(const Stay& stay, const FailureDescriber& failed) {
   --pods_;
   firstStart_ = std::min(firstStart_, stay.started);
   record_.ended = std::max(record_.ended, stay.ended);
@@ -78,7 +64,7 @@ void OpenAttempt::leave(const Stay& stay, const TrackedPod* failed) {
   const bool first = stay.stopped < troubleAt_ || (stay.stopped == troubleAt_ && isFailure && !troubleIsFailure_);
   const bool decides =
       stay.stop && stay.stop.outcome != Attempt::Ending::Succeeded && stay.stopped >= lastStart_ && first;
-  if (isFailure && (decides || !record_.firstFailure)) record_.firstFailure = describeFailure(*failed);
+  if (isFailure && (decides || !record_.firstFailure)) record_.firstFailure = failed();
   if (isFailure && stay.index) failedIndexes_[*stay.index] = decides ? record_.firstFailure : std::nullopt;
   if (!decides) return;
   trouble_ = stay.stop;
@@ -86,9 +72,9 @@ void OpenAttempt::leave(const Stay& stay, const TrackedPod* failed) {
   troubleIsFailure_ = isFailure;
 }
 
-void OpenAttempt::noteNodeFailure(const TrackedPod& lost) {
+void OpenAttempt::noteNodeFailure(const FailureDescriber& lost) {
   if (nodeFailure_) return;
-  nodeFailure_ = describeFailure(lost);
+  nodeFailure_ = lost();
   if (nodeFailure_->reason.empty()) nodeFailure_->reason = "NodeLost";
 }
 
@@ -141,7 +127,7 @@ std::optional<Attempt> OpenAttempt::finish() {
   for (size_t index = 0; index < done.pods.size(); ++index) {
     Attempt::PodBatch& entry = done.pods[index];
     const Stay& example = examples_[index];
-    entry.shape = dialect::describeShape(*example.spec, example.claimedGpus, example.timeLimit);
+    entry.shape = describeShape(*example.spec, example.claimedGpus, example.timeLimit);
     entry.arrived = std::min(entry.arrived, entry.started);
     entry.ended = std::max(entry.ended, entry.started);
     done.submitted = std::min(done.submitted, entry.arrived);
@@ -150,4 +136,4 @@ std::optional<Attempt> OpenAttempt::finish() {
   return done;
 }
 
-}  // namespace muster::control::history
+}  // namespace muster::dialect
