@@ -91,7 +91,8 @@ Loss Evictor::survey(NodeId node, const Request& request) {
     if (isDeparting(cluster_, pod)) scratch_.giveBack(pod.shape->request, pod.seat.devices);
   }
   listCandidates(node, contended(scratch_, request));
-  std::ranges::sort(candidates_, {}, &PricedPod::loss);
+  // Trials reorder a node's pods, so that order must not break a tie.
+  std::ranges::sort(candidates_, {}, [](const PricedPod& it) { return std::tie(it.loss, it.pod); });
   GangId lastWholeGang = kNone;
   for (const auto& [loss, id] : candidates_) {
     if (scratch_.fits(request)) break;
