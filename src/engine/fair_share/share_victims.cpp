@@ -72,10 +72,11 @@ bool ShareVictims::beginBoth(Standing wanted) {
   if (standings_.back() == Standing::WithinQuota) std::ranges::fill(standings_, Standing::WithinQuota);
   for (size_t depth = 0; depth < standings_.size(); ++depth)
     standings_[depth] = std::max(present[depth], std::min(standings_[depth], wanted));
-  if (standings_ == triedWithOwnVictims_) return false;
+  const bool preempts = cluster_.settings.preempt && outranksOwnQueue();
+  if (standings_ == triedWithOwnVictims_ || (standings_ == present && !preempts)) return false;
   triedWithOwnVictims_ = standings_;
-  pass_ = {
-      .preempts = cluster_.settings.preempt, .reclaims = true, .needsOwnVictims = standings_.back() != present.back()};
+  pass_ = {.preempts = cluster_.settings.preempt, .reclaims = true};
+  pass_.needsOwnVictims = standings_.back() != present.back();
   return anyReclaimable();
 }
 

@@ -30,17 +30,18 @@ bool UnsentEvictions::takeBackAfter(std::span<const GangId> recalled) {
     const QueueId queue = cluster_.gangs[id].queue;
     const bool mayBeOwed =
         cluster_.queues.byFlavor(queue) || std::ranges::any_of(cluster_.queues[queue].accounts, isShort);
-    any |= !takeBackPlans([&](const model::Eviction& it) {
-              const bool reclaimed =
-                  cluster_.gangs[it.gang].queue == queue && cluster_.gangs[it.claimant].queue != queue;
-              return it.gang == id || (reclaimed && mayBeOwed);
-            }).empty();
+    const auto restsOnIt = [&](const model::Eviction& it) {
+      const bool reclaimed = cluster_.gangs[it.gang].queue == queue && cluster_.gangs[it.claimant].queue != queue;
+      return it.gang == id || (reclaimed && mayBeOwed);
+    };
+    any |= !takeBackPlans(restsOnIt).empty();
   }
   return any;
 }
 
 // An eviction stands if the gang that took the claimant's room is waiting for it.
 bool UnsentEvictions::takeBackUnclaimed() {
+  if (std::exchange(checkedAtVersion_, cluster_.version) == cluster_.version) return false;
   const std::set<GangId> claimants = takeBackPlans([&](const model::Eviction& it) {
     if (!holds_.of(it.claimant).empty() && !holds_.reservers().contains(it.claimant)) return false;
     // A workload's quota and its stand-ins' room come free at once, so its claimant may have started on those.

@@ -25,6 +25,7 @@ class UnsentEvictions {
   Planner& planner_;
   EvictionGate& gate_;
   Holds& holds_;
+  uint64_t checkedAtVersion_ = 0;
 };
 
 }  // namespace muster::engine
