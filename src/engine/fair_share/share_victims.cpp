@@ -26,7 +26,7 @@ bool ShareVictims::nextPass() {
                             cluster_.evictionGraph.fingerprintOf(claimant_.key()));
     for (const Standing standing : standings_) pass_.fingerprint = mix(pass_.fingerprint, standing);
     pass_.roughFingerprint = pass_.fingerprint;
-    if (kind == PassKind::Reclaim)
+    if (pass_.scope == VictimScope::AboveQuota)
       pass_.roughFingerprint = mix(TextHash()(cluster_.queues[claimant_.queue].spec.family.view()), standings_.back());
     return true;
   }
@@ -75,7 +75,7 @@ bool ShareVictims::beginBoth(Standing wanted) {
   const bool preempts = cluster_.settings.preempt && outranksOwnQueue();
   if (standings_ == triedWithOwnVictims_ || (standings_ == present && !preempts)) return false;
   triedWithOwnVictims_ = standings_;
-  pass_ = {.preempts = cluster_.settings.preempt, .reclaims = true};
+  pass_ = {.scope = preempts ? VictimScope::Anywhere : VictimScope::AboveQuota, .preempts = preempts, .reclaims = true};
   pass_.needsOwnVictims = standings_.back() != present.back();
   return anyReclaimable();
 }
@@ -161,7 +161,7 @@ bool ShareVictims::withinQuota(std::span<const Placement> placements) {
 }
 
 bool ShareVictims::takeForQuota(Victims& /*victims*/, RoomMaker& evictor) {
-  return pass_.scope == VictimScope::Anywhere && evictor.makeQuota(shortfall_);
+  return next_ > PassKind::Preempt && evictor.makeQuota(shortfall_);
 }
 
 }  // namespace muster::engine

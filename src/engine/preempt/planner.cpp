@@ -60,14 +60,14 @@ std::optional<Plan> Planner::plan(const Proposal& proposal, Grounds grounds, Vic
 }
 
 // A start that came while the claimant waited must not cost its queue the older work that was safe until then.
-bool Planner::owedWithoutLatestStarts(std::span<const Victim> victims) {
+bool Planner::owedWithoutLatestStarts(std::vector<Victim> victims) {
   const GangRecord& claimant = rules_->claimant();
   const auto startOf = [&](const Victim& victim, PodId id) {
     const auto& workload = cluster_.gangs[victim.gang].workload;
     if (!workload) return cluster_.pods[id].spec.started;
     return workload->spec.grant ? workload->spec.grant->since : cluster_.now;
   };
-  std::map<QueueId, Time> latest;
+  HashMap<QueueId, Time> latest;
   for (const Victim& victim : victims) {
     const QueueId queue = cluster_.gangs[victim.gang].queue;
     for (const PodId id : queue == claimant.queue ? std::span<const PodId>() : victim.pods) {
@@ -76,14 +76,14 @@ bool Planner::owedWithoutLatestStarts(std::span<const Victim> victims) {
     }
   }
   const Trial trial(cluster_);
-  std::vector<Victim> older;
-  for (Victim victim : latest.empty() ? std::span<const Victim>() : victims) {
+  if (latest.empty()) return true;
+  for (Victim& victim : victims) {
     const Time start = latest[cluster_.gangs[victim.gang].queue];
     std::erase_if(victim.pods, [&](PodId id) { return startOf(victim, id) >= start; });
-    if (!victim.pods.empty()) restore(older.emplace_back(std::move(victim)));
+    if (!victim.pods.empty()) restore(victim);
   }
-  return std::ranges::all_of(older, [&](const Victim& it) {
-    return rules_->causeFor(it.gang, &cluster_.pods[it.pods.front()], kAllDims).has_value();
+  return std::ranges::all_of(victims, [&](const Victim& it) {
+    return it.pods.empty() || rules_->causeFor(it.gang, &cluster_.pods[it.pods.front()], kAllDims).has_value();
   });
 }
 

@@ -52,7 +52,7 @@ class Planner {
   bool withinQuota() { return rules_ == nullptr || rules_->withinQuota(placements_); }
   bool takeUntil(Victims& victims, const std::function<bool()>& enough);
   void adopt(const std::vector<Placement>& placements);
-  bool owedWithoutLatestStarts(std::span<const Victim> victims);
+  bool owedWithoutLatestStarts(std::vector<Victim> victims);
   void listAwaited(Plan& plan, size_t start, size_t mark) const;
   std::vector<Victim> victimsSince(size_t mark) const;
   void spareVictims(size_t mark);
