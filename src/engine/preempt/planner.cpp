@@ -19,10 +19,15 @@ std::optional<Plan> Planner::planEvictions(const Proposal& proposal, VictimRules
     for (const GangId stopping : cluster_.stoppingWorkloads) cluster_.liftUsage(stopping);
     cluster_.liftUsage(proposal.gang);
   }
+  const auto isOwn = [&](const Victim& victim) { return cluster_.gangs[victim.gang].queue == rules.claimant().queue; };
+  std::optional<Plan> best;
   while (rules.nextPass()) {
-    if (auto made = plan(proposal, rules.pass().grounds, &rules)) return made;
+    std::optional<Plan> made = plan(proposal, rules.pass().grounds, &rules);
+    if (made && (!best || made->victims.size() < best->victims.size())) best = std::move(made);
+    // A claimant that takes nothing from other queues has no need to earn that right with victims of its own.
+    if (best && !(rules.pass().needsOwnVictims && std::ranges::all_of(best->victims, isOwn))) break;
   }
-  return std::nullopt;
+  return best;
 }
 
 std::optional<Plan> Planner::planWaiting(const Proposal& proposal, Grounds grounds) {
@@ -44,7 +49,7 @@ std::optional<Plan> Planner::plan(const Proposal& proposal, Grounds grounds, Vic
   const size_t mark = cluster_.mark();
   if (!findRoom(victims, mark > trial.mark())) return std::nullopt;
 
-  Plan made{proposal.gang, proposal.candidate, grounds, placements_, victimsSince(mark)};
+  Plan made{proposal.gang, proposal.candidate, grounds, placements_, std::move(found_)};
   for (Victim& victim : made.victims) victim.cause = victims.causeOf(victim.gang);
   for (const Placement& placement : placements_) {
     const PodRecord& pod = cluster_.pods[placement.pod];
@@ -60,7 +65,7 @@ std::optional<Plan> Planner::plan(const Proposal& proposal, Grounds grounds, Vic
 }
 
 // A start that came while the claimant waited must not cost its queue the older work that was safe until then.
-bool Planner::owedWithoutLatestStarts(std::vector<Victim> victims) {
+bool Planner::owedWithoutLatestStarts() {
   const GangRecord& claimant = rules_->claimant();
   const auto startOf = [&](const Victim& victim, PodId id) {
     const auto& workload = cluster_.gangs[victim.gang].workload;
@@ -68,15 +73,16 @@ bool Planner::owedWithoutLatestStarts(std::vector<Victim> victims) {
     return workload->spec.grant ? workload->spec.grant->since : cluster_.now;
   };
   HashMap<QueueId, Time> latest;
-  for (const Victim& victim : victims) {
+  for (const Victim& victim : found_) {
     const QueueId queue = cluster_.gangs[victim.gang].queue;
     for (const PodId id : queue == claimant.queue ? std::span<const PodId>() : victim.pods) {
       if (startOf(victim, id) >= std::max(claimant.spec.created, claimant.lastEvicted.value_or(0)))
         latest[queue] = std::max(latest[queue], startOf(victim, id));
     }
   }
-  const Trial trial(cluster_);
   if (latest.empty()) return true;
+  const Trial trial(cluster_);
+  std::vector<Victim> victims = found_;
   for (Victim& victim : victims) {
     const Time start = latest[cluster_.gangs[victim.gang].queue];
     std::erase_if(victim.pods, [&](PodId id) { return startOf(victim, id) >= start; });
@@ -131,8 +137,8 @@ bool Planner::findRoom(Victims& victims, bool anyLifted) {
   const size_t mark = cluster_.mark();
   const auto finish = [&] {
     if (rules_ != nullptr) spareVictims(mark);
-    return planHolds() &&
-           (rules_ == nullptr || rules_->pass().keepsOrder || owedWithoutLatestStarts(victimsSince(mark)));
+    found_ = victimsSince(mark);
+    return planHolds() && (rules_ == nullptr || rules_->pass().keepsOrder || owedWithoutLatestStarts());
   };
   if (victims.grounds() == Grounds::Terminating) return seat(nullptr) && finish();
   if (proposal_->demand == nullptr || (rules_ != nullptr && rules_->pass().keepsOrder))

@@ -40,7 +40,7 @@ class Planner {
   Planner(Cluster& cluster, Picker& picker, GangSearch& search, EvictionGate& gate)
       : cluster_(cluster), picker_(picker), search_(search), gate_(gate), evictor_(cluster) {}
 
-  // Returns the plan of the first pass that has one. It has no victims if those that are leaving make enough room.
+  // Goes through the passes until one has a plan. That has no victims if those that are leaving make enough room.
   std::optional<Plan> planEvictions(const Proposal& proposal, VictimRules& rules);
   // The grounds are Terminating or Wait.
   std::optional<Plan> planWaiting(const Proposal& proposal, Grounds grounds);
@@ -52,7 +52,7 @@ class Planner {
   bool withinQuota() { return rules_ == nullptr || rules_->withinQuota(placements_); }
   bool takeUntil(Victims& victims, const std::function<bool()>& enough);
   void adopt(const std::vector<Placement>& placements);
-  bool owedWithoutLatestStarts(std::vector<Victim> victims);
+  bool owedWithoutLatestStarts();
   void listAwaited(Plan& plan, size_t start, size_t mark) const;
   std::vector<Victim> victimsSince(size_t mark) const;
   void spareVictims(size_t mark);
@@ -74,6 +74,7 @@ class Planner {
   const Proposal* proposal_ = nullptr;
   VictimRules* rules_ = nullptr;
   std::vector<Placement> placements_;
+  std::vector<Victim> found_;
   HashMap<PodId, size_t> placementOf_;
   // Says whether each victim is worth a whole new search.
   bool thorough_ = false;

@@ -68,10 +68,6 @@ int Victims::unitOf(const PodRecord& pod) const {
 
 Victims::WholeGang Victims::wholeGang(GangId id) {
   const GangRecord& gang = cluster_.gangs[id];
-  if (gang.pods.size() == 1 && !gang.workload) {
-    const PodRecord& only = cluster_.pods[gang.pods.front()];
-    return {workOf(cluster_, only), only.spec.started, mayTakeAlone(only)};
-  }
   const auto [entry, added] = wholeGangs_.try_emplace(id);
   WholeGang& whole = entry->second;
   if (!added) return whole;
@@ -147,7 +143,7 @@ Loss Victims::lossOf(PodId id, DimSet contended) {
   const int unit = unitOf(pod);
   if (unit > 0) loss.work *= gang.parts[unit].running;
   if (unit != 0) return loss;
-  const WholeGang whole = wholeGang(pod.spec.gang);
+  const WholeGang whole = gang.pods.size() == 1 ? WholeGang{loss.work, pod.spec.started} : wholeGang(pod.spec.gang);
   if (!whole.evictable) return kImpossible;
   const bool young =
       urgency_ != Urgency::Critical && whole.started + cluster_.queues.longestMinRuntime() > cluster_.now;
