@@ -48,7 +48,7 @@ add_test(NAME Layers.TheCheckFindsEachKindOfFault COMMAND python3 ${CMAKE_CURREN
 
 # The recorded counts are those of this compiler and processor family.
 add_test(NAME Engine.RunsNoMoreInstructionsThanRecorded
-         COMMAND ${PROJECT_SOURCE_DIR}/scripts/check-instructions $<TARGET_FILE:growth_benchmark>)
+         COMMAND ${PROJECT_SOURCE_DIR}/scripts/check-instructions $<TARGET_FILE:growth_benchmark> $<TARGET_FILE:muster>)
 if(MUSTER_SANITIZERS OR NOT "${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION} ${CMAKE_SYSTEM_PROCESSOR}" MATCHES "^GNU 12.* x86_64$")
   set_tests_properties(Engine.RunsNoMoreInstructionsThanRecorded PROPERTIES DISABLED ON)
 endif()

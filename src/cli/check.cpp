@@ -116,7 +116,8 @@ int runCheck(const CheckFlags& flags) {
   }
   if (options.schedulerNames.empty())
     fmt::print(stderr, "note: as if muster scheduled every pod; --scheduler-name narrows that\n");
-  fmt::print("{}{}", checkTables(findings, incumbents.warnings), report::whatIfTables(*simulation));
+  fmt::print("{}{}", checkTables(findings, incumbents.warnings),
+             report::whatIfTables(*simulation, sim::summarise(*simulation)));
   return 0;
 }
 

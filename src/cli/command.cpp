@@ -2,6 +2,7 @@
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
+#include <list>
 #include <map>
 #include <memory>
 #include <vector>
@@ -20,6 +21,11 @@ auto& registrations() {
 std::function<int()>& chosenAction() {
   static std::function<int()> action;
   return action;
+}
+
+std::vector<std::string>& commandLine() {
+  static std::vector<std::string> words;
+  return words;
 }
 
 int complain(std::string_view message, int exitCode) {
@@ -43,8 +49,7 @@ CLI::Option* verbatim(CLI::Option* option) {
 }
 
 // Last first, as CLI11 wants them.
-std::vector<std::string> preparedArguments(int count, char** arguments) {
-  std::vector<std::string> prepared(arguments + 1, arguments + count);
+std::vector<std::string> preparedArguments(std::vector<std::string> prepared) {
   bool flagsEnded = false;
   for (std::string& argument : prepared) {
     flagsEnded |= argument == "--";
@@ -199,8 +204,22 @@ void Command::run(std::function<int()> action) {
 
 Registration::Registration(int rank, void (*add)(Command root)) noexcept { registrations().emplace(rank, add); }
 
+std::vector<std::string> typedFlags(std::string_view command) {
+  const auto name = std::ranges::find(commandLine(), command);
+  return {name == commandLine().end() ? name : name + 1, commandLine().end()};
+}
+
+void parseAgain(std::vector<std::string> words, const std::function<void(Command)>& declare) {
+  // Each Flag asks its parser whether it was given, for as long as the command runs.
+  static std::list<CLI::App> parsers;
+  CLI::App& app = parsers.emplace_back();
+  declare(Command(&app));
+  app.parse(preparedArguments(std::move(words)));
+}
+
 int runCommandLine(int count, char** arguments) {
-  std::vector<std::string> words = preparedArguments(count, arguments);
+  commandLine().assign(arguments + 1, arguments + count);
+  std::vector<std::string> words = preparedArguments(commandLine());
   const std::unique_ptr<CLI::App> root = declareCommands(&words);
   CLI::App& app = *root;
   try {

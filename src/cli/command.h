@@ -68,6 +68,11 @@ struct Registration {
   Registration(int rank, void (*add)(Command root)) noexcept;
 };
 
+// Returns what the user typed after the command's name.
+std::vector<std::string> typedFlags(std::string_view command);
+// Reads such words again, into the flags that `declare` adds.
+void parseAgain(std::vector<std::string> words, const std::function<void(Command)>& declare);
+
 int runCommandLine(int count, char** arguments);
 
 }  // namespace muster::cli

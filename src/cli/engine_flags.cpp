@@ -42,6 +42,8 @@ void EngineFlags::addTo(Command command) {
                     .valueName("NAME");
   reserveAfterFlag_ =
       command.duration("--reserve-after", reserveAfter_, "How long the first gang in line waits before it holds nodes");
+  patienceFlag_ = command.duration(
+      "--patience", patience_, "How long a job waits for room that is freeing anyway before it evicts; 0 turns it off");
   usageHalfLifeFlag_ =
       command.duration("--usage-half-life", usageHalfLife_,
                        "Let past use lower a queue's share, fading by half in this time; 0 turns it off");
@@ -79,6 +81,7 @@ void EngineFlags::applyTo(control::Options& options) const {
 
 model::Settings EngineFlags::settings(const model::Settings& base) const {
   if (reserveAfter_ < 0) refuse("--reserve-after must not be negative");
+  if (patience_ < 0 || patience_ > 24 * kHour) refuse("--patience must be between 0 and 24h");
   if (usageHalfLife_ < 0) refuse("--usage-half-life must not be negative");
   const auto has = [&](std::string_view action) { return std::ranges::find(actions_, action) != actions_.end(); };
   model::Settings settings = base;
@@ -92,6 +95,7 @@ model::Settings EngineFlags::settings(const model::Settings& base) const {
   using enum model::ScorePolicy;
   if (policyFlag_->given()) settings.policy = policy_ == "pack" ? Pack : policy_ == "spread" ? Spread : Fragmentation;
   if (reserveAfterFlag_->given()) settings.reserveAfter = reserveAfter_;
+  if (patienceFlag_->given()) settings.patience = patience_;
   if (usageHalfLifeFlag_->given()) settings.usageHalfLife = usageHalfLife_;
   if (admitOnFlag_->given()) settings.admission.onPlacement = admitOn_ == "placement";
   return settings;

@@ -24,8 +24,9 @@ class EngineFlags {
   std::vector<std::string> actions_{"allocate", "reserve", "preempt", "reclaim"};
   std::string policy_ = "fragmentation";
   Duration reserveAfter_ = model::Settings().reserveAfter;
+  Duration patience_ = model::Settings().patience;
   Duration usageHalfLife_ = 0;
-  std::optional<Flag> actionsFlag_, policyFlag_, reserveAfterFlag_, usageHalfLifeFlag_, admitOnFlag_;
+  std::optional<Flag> actionsFlag_, policyFlag_, reserveAfterFlag_, patienceFlag_, usageHalfLifeFlag_, admitOnFlag_;
 };
 
 // "muster", then the others, each once.

@@ -7,13 +7,16 @@
 #include "serve/stored_brakes.h"
 #include "serve/stored_state.h"
 #include "sim/snapshot.h"
+#include "sim/unused_nodes.h"
 
 namespace muster::cli {
 
 void ScenarioFlags::addTo(Command command, const std::string& untilHelp) {
   command.option("-f,--filename", input.paths, "Manifests or a trace: a file, a folder, or - for standard input")
       .valueName("PATH");
-  command.option("--nodes", input.nodeGroups, "Add nodes: 4:cpu=64,memory=512Gi,nvidia.com/gpu=8")
+  command
+      .option("--nodes", input.nodeGroups,
+              "Add nodes: 4:cpu=64,memory=512Gi,nvidia.com/gpu=8, with any label:KEY=VALUE and taint:KEY=VALUE:EFFECT")
       .valueName("COUNT:RESOURCES");
   command.duration("--until", until, untilHelp);
   command.option("-n,--namespace", namespace_, "The namespace of what names none").valueName("NAME");
@@ -56,10 +59,22 @@ void ScenarioFlags::startFromStoredState(manifest::Value stored) {
 std::vector<std::string> ScenarioFlags::loadCluster() {
   input.defaultNamespace = namesNamespace() ? namespace_ : client().config().defaultNamespace;
   sim::Loader loader(input, true);
-  std::vector<std::string> forbidden = sim::takeSnapshot(client(), loader);
-  if (!forbidden.empty()) return forbidden;
+  sim::KeptInput own;
+  sim::KeptInput& kept = input.kept ? *input.kept : own;
+  if (kept.listedAt) {
+    for (manifest::Value& object : std::exchange(kept.objects, {})) loader.addLive(std::move(object));
+    loader.setLiveTime(*kept.listedAt);
+  } else {
+    const auto keep = [&](const manifest::Value& object) {
+      if (input.kept) kept.objects.push_back(object);
+    };
+    std::vector<std::string> forbidden = sim::takeSnapshot(client(), loader, {}, keep);
+    if (!forbidden.empty()) return forbidden;
+    kept.listedAt = loader.liveTime();
+    kept.stored = serve::readStoredState(client());
+  }
   takeScenario(loader.finish());
-  startFromStoredState(serve::readStoredState(client()));
+  startFromStoredState(kept.stored);
   return {};
 }
 
@@ -113,9 +128,13 @@ sim::Simulation& ScenarioFlags::runToQuestion() {
   return simulation;
 }
 
-void ScenarioFlags::printRemarks() const {
+std::vector<std::string> ScenarioFlags::printRemarks(const std::vector<std::string>& printed) const {
   constexpr size_t kMostRemarks = 30;
-  const std::vector<std::string>& remarks = simulation_->remarks();
+  std::vector<std::string> all = sim::warnOfUnusedNodes(*simulation_);
+  all.insert(all.end(), simulation_->remarks().begin(), simulation_->remarks().end());
+  const std::set<std::string_view> known(printed.begin(), printed.end());
+  std::vector<std::string> remarks = all;
+  std::erase_if(remarks, [&](const std::string& remark) { return known.contains(remark); });
   for (size_t index = 0; index < std::min(remarks.size(), kMostRemarks); ++index) {
     fmt::print(stderr, "{}\n", report::printable(remarks[index]));
   }
@@ -123,6 +142,7 @@ void ScenarioFlags::printRemarks() const {
   const control::BrakeStatus brakes = simulation_->controller().brakes().status();
   if (const int64_t trips = brakes.general.trips + brakes.guarantees.trips; trips > 0)
     fmt::print(stderr, "note: the eviction brake tripped {}\n", counted(trips, "time"));
+  return all;
 }
 
 }  // namespace muster::cli

@@ -22,6 +22,10 @@ class ScenarioFlags {
 
   bool namesNamespace() const { return !namespace_.empty(); }
 
+  // Lets another run load the same input. Call these before either loads.
+  void keepInput(sim::KeptInput::Scope scope) { input.kept = std::make_shared<sim::KeptInput>(scope); }
+  void shareInputWith(const ScenarioFlags& other) { input.kept = other.input.kept; }
+
   // Each of these three fills in the next two.
   void loadFiles();
   // Applies the files as changes, and starts from the running scheduler's settings. Returns what the user may not
@@ -44,7 +48,8 @@ class ScenarioFlags {
   // Takes the scenario and runs it to --until, else until the last of the input has arrived. For a cluster, that is
   // what its scheduler should decide now. The simulation that observe() gave is destroyed.
   sim::Simulation& runToQuestion();
-  void printRemarks() const;
+  // Leaves out those that were printed already, and returns them all.
+  std::vector<std::string> printRemarks(const std::vector<std::string>& printed = {}) const;
 
  private:
   void startFromStoredState(manifest::Value stored);

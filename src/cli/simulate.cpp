@@ -1,46 +1,163 @@
 #include "base/error.h"
 #include "base/files.h"
+#include "base/strings.h"
 #include "cli/scenario_flags.h"
 #include "manifest/json.h"
+#include "report/comparison.h"
 #include "report/simulation.h"
+#include "report/simulation_json.h"
 
 namespace muster::cli {
 namespace {
+
+using Arguments = std::vector<std::string>;
+
+constexpr std::string_view kCompareFlag = "--compare";
 
 struct SimulateFlags {
   ScenarioFlags source;
   std::string output = "table";
   std::string reportFile;
   bool fromCluster = false;
+  bool compares = false;
   int seed = 42;
 };
 
-int simulate(SimulateFlags& flags) {
+void declareSimulateFlags(Command command, SimulateFlags& flags) {
+  flags.source.addTo(command, "End after this much simulated time, instead of when nothing more can happen");
+  command.toggle("--from-cluster", flags.fromCluster,
+                 "Start from a read-only snapshot, and apply -f to it as a change");
+  command.toggle(std::string(kCompareFlag), flags.compares,
+                 "Run again with the flags that follow, and set the two runs side by side");
+  command.option("-o,--output", flags.output, "The form of the result")
+      .oneOf({"table", "json", "summary"})
+      .valueName("FORMAT");
+  command.option("--report", flags.reportFile, "Also write a page of charts").valueName("FILE.html");
+  command
+      .option("--inflate", flags.source.input.inflate,
+              "Offer an openb pod list until it asks for this many times the GPUs")
+      .between(0.001, 1000)
+      .valueName("RATIO");
+  command.option("--seed", flags.seed, "For the order and the copies of --inflate").valueName("N");
+}
+
+std::unique_ptr<SimulateFlags> simulateFlagsFrom(const Arguments& arguments) {
+  auto flags = std::make_unique<SimulateFlags>();
+  parseAgain(arguments, [&](Command command) { declareSimulateFlags(command, *flags); });
+  return flags;
+}
+
+void load(SimulateFlags& flags) {
   ScenarioFlags& source = flags.source;
   source.input.seed = flags.seed;
   if (flags.fromCluster) {
     sim::requireRights(source.loadCluster());
     source.scenario.claimsPendingPods = true;
   } else {
-    if (source.input.paths.empty()) refuse("simulate needs -f PATH or --from-cluster (see --help)");
+    if (source.input.paths.empty() && source.input.changes.empty())
+      refuse("simulate needs -f PATH or --from-cluster (see --help)");
     source.loadFiles();
   }
   // In the experiment nothing waits, moves or is evicted.
   model::Settings& settings = source.options.settings;
   if (source.input.inflate > 0) settings.reserve = settings.preempt = settings.reclaim = settings.consolidate = false;
+}
 
+sim::Simulation& runToEnd(ScenarioFlags& source, bool keepsSamples) {
   sim::Simulation& simulation = source.start();
-  if (!flags.reportFile.empty()) simulation.keepSamples();
+  if (keepsSamples) simulation.keepSamples();
   simulation.run(source.until);
+  return simulation;
+}
+
+// The same cluster at the same moment, under the same flags, with none of the files and nodes that change it.
+sim::Summary summaryWithoutChange(const SimulateFlags& changed) {
+  const auto flags = simulateFlagsFrom(typedFlags("simulate"));
+  flags->source.shareInputWith(changed.source);
+  flags->source.input.leavesOutChanges = true;
+  load(*flags);
+  return sim::summarise(runToEnd(flags->source, /*keepsSamples=*/false));
+}
+
+int simulateOnce(SimulateFlags& flags) {
+  ScenarioFlags& source = flags.source;
+  const bool mayBeWhatIf =
+      flags.output != "summary" && (!source.input.paths.empty() || !source.input.nodeGroups.empty());
+  if (mayBeWhatIf) source.keepInput(sim::KeptInput::Scope::Cluster);
+  load(flags);
+  std::optional<sim::Summary> without;
+  if (mayBeWhatIf && source.scenario.changesCluster) without = summaryWithoutChange(flags);
+
+  sim::Simulation& simulation = runToEnd(source, !flags.reportFile.empty());
   source.printRemarks();
+  const sim::Summary summary = sim::summarise(simulation);
   if (flags.output == "json") {
-    report::printSimulationJson(stdout, simulation);
+    report::printSimulationJson(stdout, simulation, summary,
+                                without ? std::optional(sim::changedJobs(without->jobs, summary.jobs)) : std::nullopt);
   } else if (flags.output == "summary") {
-    fmt::print("{}", manifest::toPrettyJson(report::summaryValue(sim::summarise(simulation))));
+    fmt::print("{}", manifest::toPrettyJson(report::summaryValue(summary)));
+  } else if (source.isCluster()) {
+    fmt::print("{}",
+               report::whatIfTables(simulation, summary, without ? report::effectOfChange(*without, summary) : ""));
   } else {
-    fmt::print("{}", source.isCluster() ? report::whatIfTables(simulation) : report::simulationTables(simulation));
+    fmt::print("{}", report::simulationTables(simulation, summary));
   }
-  if (!flags.reportFile.empty()) writeFile(flags.reportFile, report::simulationPage(simulation));
+  if (!flags.reportFile.empty()) writeFile(flags.reportFile, report::simulationPage(simulation, summary));
+  return 0;
+}
+
+// One run's own flags come after those that both have, and so win. Its files are changes to theirs.
+std::unique_ptr<SimulateFlags> flagsOfRun(Arguments common, const Arguments& own) {
+  const auto namesActions = [](const std::string& word) {
+    return word == "--actions" || word.starts_with("--actions=");
+  };
+  // A list would otherwise be added to.
+  while (std::ranges::any_of(own, namesActions) && std::ranges::any_of(common, namesActions)) {
+    const auto given = std::ranges::find_if(common, namesActions);
+    common.erase(given, given + (*given == "--actions" && given + 1 != common.end() ? 2 : 1));
+  }
+  const auto commonPaths = std::ssize(simulateFlagsFrom(common)->source.input.paths);
+  common.insert(common.end(), own.begin(), own.end());
+  auto flags = simulateFlagsFrom(common);
+  sim::Input& input = flags->source.input;
+  input.changes.assign(input.paths.begin() + commonPaths, input.paths.end());
+  input.paths.resize(commonPaths);
+  return flags;
+}
+
+// `shown` has all the flags, and says how the result is to be shown.
+int compare(const SimulateFlags& shown) {
+  std::vector<Arguments> groups(1);
+  for (std::string& word : typedFlags("simulate")) {
+    if (word == kCompareFlag) {
+      groups.emplace_back();
+    } else {
+      groups.back().push_back(std::move(word));
+    }
+  }
+  if (groups.size() == 2) groups.emplace(groups.begin() + 1);
+  if (groups.size() != 3 || groups.back().empty())
+    refuse("--compare comes once or twice, each time before the flags of one run: --compare --patience 0");
+
+  auto first = flagsOfRun(groups[0], groups[1]);
+  const auto second = flagsOfRun(groups[0], groups[2]);
+  first->source.keepInput(sim::KeptInput::Scope::All);
+  second->source.shareInputWith(first->source);
+  // A fault in either input is found before the first run.
+  load(*first);
+  load(*second);
+  const report::ComparedRun one{joined(groups[1], " "),
+                                sim::summarise(runToEnd(first->source, /*keepsSamples=*/false))};
+  const std::vector<std::string> remarks = first->source.printRemarks();
+  first.reset();
+  sim::Simulation& simulation = runToEnd(second->source, !shown.reportFile.empty());
+  const report::ComparedRun other{joined(groups[2], " "), sim::summarise(simulation)};
+  second->source.printRemarks(remarks);
+
+  fmt::print("{}", shown.output == "table"
+                       ? report::comparisonTables(one, other)
+                       : manifest::toPrettyJson(report::comparisonValue(one, other, shown.output == "json")));
+  if (!shown.reportFile.empty()) writeFile(shown.reportFile, report::simulationPage(simulation, one, other));
   return 0;
 }
 
@@ -48,23 +165,11 @@ void addSimulate(Command root) {
   auto flags = std::make_shared<SimulateFlags>();
   Command command =
       root.subcommand("simulate", "Run the engine offline on manifests, traces or a snapshot of a cluster");
-  flags->source.addTo(command, "End after this much simulated time, instead of when nothing more can happen");
-  command.toggle("--from-cluster", flags->fromCluster,
-                 "Start from a read-only snapshot, and apply -f to it as a change");
-  command.option("-o,--output", flags->output, "The form of the result")
-      .oneOf({"table", "json", "summary"})
-      .valueName("FORMAT");
-  command.option("--report", flags->reportFile, "Also write a page of charts").valueName("FILE.html");
-  command
-      .option("--inflate", flags->source.input.inflate,
-              "Offer an openb pod list until it asks for this many times the GPUs")
-      .between(0.001, 1000)
-      .valueName("RATIO");
-  command.option("--seed", flags->seed, "For the order and the copies of --inflate").valueName("N");
+  declareSimulateFlags(command, *flags);
   command.run([flags] {
     // Freeing a large run piece by piece takes seconds, and the process is about to end.
     [[maybe_unused]] static const void* volatile kept = flags->fromCluster ? nullptr : new std::shared_ptr(flags);
-    return simulate(*flags);
+    return flags->compares ? compare(*flags) : simulateOnce(*flags);
   });
 }
 

@@ -9,27 +9,40 @@ void Budgets::touch(Budget& budget) {
   budget.touched = true;
 }
 
+void Budgets::reselect(Space& space, const model::Selector& selector) {
+  std::ranges::copy(space.index.membersFor(selector), std::back_inserter(reselected_));
+}
+
 void Budgets::set(const Symbol& namespaceName, const Symbol& name, std::optional<dialect::DisruptionBudget> spec) {
-  auto& budgets = byNamespace_[namespaceName];
-  auto found = std::ranges::find(budgets, name, &Budget::name);
+  if (!byNamespace_.contains(namespaceName)) {
+    if (!spec) return;
+    newNamespaces_.push_back(namespaceName);
+  }
+  Space& space = byNamespace_[namespaceName];
+  std::unique_ptr<Budget>& budget = space.byName[name];
   const auto selection = [](const auto& it) { return model::keyOf(model::PodMatcher{.labels = it.selector}); };
-  const bool samePods = spec && found != budgets.end() && selection(*spec) == selection((*found)->spec);
-  if (!samePods && std::ranges::count(reselected_, namespaceName) == 0) reselected_.push_back(namespaceName);
+  const bool samePods = spec && budget && selection(*spec) == selection(budget->spec);
+  if (budget && !samePods) {
+    space.index.removeSelector(budget->spec.selector, budget.get());
+    reselect(space, budget->spec.selector);
+  }
   if (!spec) {
-    if (found != budgets.end()) {
-      retired_.push_back(std::move(*found));
-      budgets.erase(found);
-    }
-    if (budgets.empty()) byNamespace_.erase(namespaceName);
+    if (budget) retired_.push_back(std::move(budget));
+    space.byName.erase(name);
+    if (space.byName.empty()) byNamespace_.erase(namespaceName);
     return;
   }
-  if (found == budgets.end()) {
+  if (!budget) {
     if (freeIds_.empty()) freeIds_.push_back(std::exchange(nextId_, model::BudgetId{nextId_ + 1}));
-    found = budgets.insert(found, std::make_unique<Budget>(Budget{.id = freeIds_.back(), .name = name}));
+    budget = std::make_unique<Budget>(Budget{.id = freeIds_.back(), .name = name});
     freeIds_.pop_back();
   }
-  (*found)->spec = std::move(*spec);
-  touch(**found);
+  if (!samePods) {
+    space.index.addSelector(spec->selector, budget.get());
+    reselect(space, spec->selector);
+  }
+  budget->spec = std::move(*spec);
+  touch(*budget);
 }
 
 void Budgets::count(TrackedPod& record) {
@@ -41,12 +54,14 @@ void Budgets::count(TrackedPod& record) {
   const Whereabouts whereabouts = record.currentWhereabouts();
   const bool counts = whereabouts == Whereabouts::Waiting || whereabouts == Whereabouts::Placed;
   record.countedHealthy = whereabouts == Whereabouts::Placed && record.pod.phase == dialect::PodPhase::Running;
-  const auto budgets = byNamespace_.find(record.pod.namespaceName);
-  if (!counts || budgets == byNamespace_.end()) return;
-  static const model::Labels kUnlabelled;
-  for (const auto& budget : budgets->second) {
-    if (!model::matches(budget->spec.selector, record.pod.labels ? *record.pod.labels : kUnlabelled)) continue;
-    record.budgets.push_back(budget.get());
+  const auto space = byNamespace_.find(record.pod.namespaceName);
+  if (space == byNamespace_.end()) return;
+  const auto labels = counts && !record.removed() ? model::orNoLabels(record.pod.labels) : nullptr;
+  space->second.index.setMember(&record, labels);
+  if (!labels) return;
+  for (Budget* budget : space->second.index.ownersFor(*labels)) {
+    if (!model::matches(budget->spec.selector, *labels)) continue;
+    record.budgets.push_back(budget);
     budget->healthy += record.countedHealthy ? 1 : 0;
     touch(*budget);
   }

@@ -21,8 +21,33 @@ struct Engine::Assembly {
     if (cluster.gangs[pod.gang].workload) workloads.adapt(pod);
   }
 
-  void noteEnd(const model::Pod& pod) {
-    if (pod.state == model::PodState::Bound) cluster.evictionGraph.noteOutsideChange();
+  void noteEnd(PodId id) {
+    const PodRecord& pod = cluster.pods[id];
+    if (pod.spec.state != model::PodState::Bound || pod.spec.standIn) return;
+    cluster.evictionGraph.noteOutsideChange();
+    if (hasClock) cluster.turnover.noteEnd(pod.seat.node, pod.shape->size);
+  }
+
+  void setClock(Time now) {
+    cluster.now = std::max(cluster.now, now);
+    if (!hasClock) supposeEarlierEnds();
+    hasClock = true;
+    cluster.turnover.advance(cluster.now);
+    if (cluster.turnover.isSteady())
+      cluster.norms.refresh(cluster.gangs, cluster.pods, cluster.now, cluster.settings.patience);
+  }
+
+  // A restart must not set off every eviction that was put off. In a full cluster, each start has followed an end.
+  void supposeEarlierEnds() {
+    std::vector<std::pair<Time, PodId>> starts;
+    for (PodId id{}; id < cluster.pods.end(); ++id) {
+      const PodRecord& pod = cluster.pods[id];
+      if (pod.seat.presence == Presence::Running && pod.spec.boundByMuster && pod.spec.started < cluster.now)
+        starts.emplace_back(pod.spec.started, id);
+    }
+    std::ranges::sort(starts);
+    for (const auto& [at, id] : starts)
+      cluster.turnover.suppose(at, cluster.pods[id].seat.node, cluster.pods[id].shape->size);
   }
 
   // A question must not use up the next decision's effort, nor bring that decision forward.
@@ -43,10 +68,11 @@ struct Engine::Assembly {
   Workloads workloads{cluster, standIns};
   EvictionGate gate{cluster, workloads};
   Planner planner{cluster, picker, search, gate};
-  WaitList waitList{cluster};
   Holds holds{cluster, picker, search};
-  Starter starter{cluster, picker, search, planner, gate, workloads, holds};
-  Mechanism mechanism{cluster, search, planner, workloads, waitList, holds, starter};
+  WaitList waitList{cluster, holds};
+  Patience patience{cluster};
+  Starter starter{cluster, picker, search, planner, gate, workloads, holds, patience};
+  Mechanism mechanism{cluster, search, planner, workloads, waitList, holds, starter, patience};
   FairSharePolicy fairShare{mechanism};
   FlavorPolicy byFlavor{mechanism};
   Policies policies{cluster.queues, fairShare, byFlavor};
@@ -54,10 +80,11 @@ struct Engine::Assembly {
   LateBinds lateBinds{cluster, gate};
   Drains drains{cluster, gate};
   Scheduler scheduler{mechanism, policies, standIns, shortGangs};
-  Explainer explainer{mechanism};
+  Explainer explainer{mechanism, policies};
   WorkloadExplainer workloadExplainer{mechanism, byFlavor, explainer};
   // A brake has come off since the last decision.
   bool released = false;
+  bool hasClock = false;
   int64_t accelerators = 0;
   uint64_t acceleratorsCountedAt = 0;
 };
@@ -112,12 +139,12 @@ void Engine::updatePod(model::PodId id, model::Pod pod) {
   parts_->prepare(pod);
   const model::Pod& known = parts_->cluster.pods[id].spec;
   if (pod.boundByMuster && (!known.boundByMuster || known.node != pod.node)) parts_->lateBinds.note(id, true);
-  if (pod.state != known.state) parts_->noteEnd(known);
+  if (pod.state != known.state) parts_->noteEnd(id);
   parts_->cluster.updatePod(id, std::move(pod));
 }
 
 void Engine::removePod(model::PodId id) {
-  parts_->noteEnd(pod(id));
+  parts_->noteEnd(id);
   parts_->restarts.removePod(id);
 }
 
@@ -136,6 +163,10 @@ void Engine::setFlavors(std::vector<model::Flavor> flavors) { parts_->workloads.
 model::GangId Engine::addWorkload(model::Workload workload) { return parts_->workloads.add(std::move(workload)); }
 
 void Engine::updateWorkload(model::GangId id, model::Workload workload) {
+  // A finished job's Workload may be stopped before its pods are seen to end.
+  if (workload.evicting && !this->workload(id).evicting) {
+    for (const PodId member : parts_->cluster.gangs[id].pods) parts_->noteEnd(member);
+  }
   parts_->workloads.update(id, std::move(workload));
 }
 
@@ -212,7 +243,7 @@ model::Decisions Engine::decide(Time now) {
     return {};
   }
   parts.released = false;
-  cluster.now = std::max(cluster.now, now);
+  parts.setClock(now);
   ++cluster.batch;
   ++cluster.surveyEpoch;
   parts.picker.scorer().refresh();
@@ -233,7 +264,7 @@ model::Decisions Engine::decide(Time now) {
 
 void Engine::catchUp(Time now) {
   Assembly& parts = *parts_;
-  parts.cluster.now = std::max(parts.cluster.now, now);
+  parts.setClock(now);
   parts.scheduler.absorbChanges();
   // A gang that looks short is being bound by the leader.
   parts.shortGangs.restartClocks();

@@ -18,6 +18,8 @@ struct Settings {
   bool reclaim = true;
   bool consolidate = false;
   Duration reserveAfter = 30 * kMinute;
+  // Where room keeps coming free, a claimant waits this long before it looks for victims. At 0 it never waits.
+  Duration patience = 3 * kMinute;
   // When this is above 0, past use lowers a queue's weight, and fades by half in this time.
   Duration usageHalfLife = 0;
   double usageWeight = 1;

@@ -5,94 +5,12 @@
 #include <algorithm>
 
 #include "base/text.h"
-#include "manifest/json.h"
-#include "report/table.h"
+#include "report/section.h"
 
 namespace muster::report {
 namespace {
 
-using manifest::Value;
-
 constexpr size_t kMostPodRows = 200;
-constexpr size_t kMostRows = 40;
-
-Value secondsValue(Duration duration) {
-  return duration % kSecond == 0 ? Value(duration / kSecond) : Value(toSeconds(duration));
-}
-
-Value podValue(const sim::PodResult& pod) {
-  Value value = Value::object({{"namespace", pod.namespaceName.view()},
-                               {"name", pod.name},
-                               {"group", pod.group.view()},
-                               {"queue", pod.queue.view()},
-                               {"node", pod.node.view()},
-                               {"phase", sim::nameOf(pod.phase)},
-                               {"message", pod.message.view()}});
-  if (pod.terminating) value.add("terminating", true);
-  return value;
-}
-
-Value eventValue(const sim::Event& event, Time origin) {
-  Value gpus = Value::array();
-  if (event.type == sim::Event::Type::Admit) {
-    return Value::object({{"t", secondsValue(event.at - origin)},
-                          {"type", sim::nameOf(event.type)},
-                          {"namespace", event.namespaceName.view()},
-                          {"pod", ""},
-                          {"node", ""},
-                          {"gpus", std::move(gpus)},
-                          {"reason", event.reason.view()},
-                          {"workload", event.workload.view()},
-                          {"queue", event.queue.view()}});
-  }
-  const sim::SlimPod& pod = event.pod->pod;
-  for (const int device : event.pod->gpus.devices) gpus.push(device);
-  Value value = Value::object({{"t", secondsValue(event.at - origin)},
-                               {"type", sim::nameOf(event.type)},
-                               {"namespace", pod.namespaceName.view()},
-                               {"pod", pod.name},
-                               {"node", pod.node.view()},
-                               {"gpus", std::move(gpus)},
-                               {"reason", event.reason.view()}});
-  if (!event.message.empty()) value.add("message", event.message.view());
-  return value;
-}
-
-template <typename Items, typename ToValue>
-void printJsonLines(FILE* out, std::string_view name, const Items& items, const ToValue& toValue) {
-  fmt::print(out, "  \"{}\": [", name);
-  std::string line;
-  for (const auto& item : items) {
-    line = line.empty() ? "\n    " : ",\n    ";
-    manifest::appendJson(line, toValue(item));
-    fwrite(line.data(), 1, line.size(), out);
-  }
-  fmt::print(out, "{}],\n", items.empty() ? "" : "\n  ");
-}
-
-std::string orDash(std::string_view text) { return std::string(text.empty() ? "-" : text); }
-
-// A titled table of bounded length; nothing at all if it has no rows.
-class Section {
- public:
-  Section(std::string title, std::vector<std::string> headings)
-      : title_(std::move(title)), table_(std::move(headings)) {}
-
-  void add(std::vector<std::string> row) {
-    if (++rows_ <= kMostRows) table_.add(std::move(row));
-  }
-  std::string render(std::string_view whenEmpty = {}) const {
-    if (rows_ == 0) return whenEmpty.empty() ? "" : fmt::format("{}\n\n", whenEmpty);
-    const std::string rest =
-        rows_ > kMostRows ? fmt::format("  and {} more; -o json lists all\n", rows_ - kMostRows) : "";
-    return fmt::format("{}:\n{}{}\n", title_, table_.render("  "), rest);
-  }
-
- private:
-  std::string title_;
-  Table table_;
-  size_t rows_ = 0;
-};
 
 // Events of one type, with a row for the pods of a group that share a time and a message.
 std::string eventSection(sim::Simulation& simulation, sim::Event::Type type, const std::string& title,
@@ -153,22 +71,38 @@ std::string failureSection(const std::vector<sim::PodResult>& pods) {
   return section.render();
 }
 
-std::string summaryLines(sim::Simulation& simulation) {
-  const sim::Summary summary = sim::summarise(simulation);
+std::string queueSection(const sim::Summary& summary) {
+  Section section("Queues", {"QUEUE", "JOBS", "WAITING", "WAIT P50", "WAIT P90", "EVICTIONS", "GPU HOURS", "LOST"});
+  for (const sim::QueueResult& queue : summary.queues) {
+    section.add({queue.name.str(), std::to_string(queue.jobs), std::to_string(queue.waiting),
+                 roughDuration(sim::percentile(queue.waits, 50)), roughDuration(sim::percentile(queue.waits, 90)),
+                 std::to_string(queue.evictions), fmt::format("{:.1f}", queue.gpus.used),
+                 fmt::format("{:.1f}", queue.gpus.allLost())});
+  }
+  return summary.queues.size() > 1 ? section.render() : "";
+}
+
+std::string summaryLines(sim::Simulation& simulation, const sim::Summary& summary) {
   std::string text = fmt::format("After {} on {}: {}, {} bound, {} pending, {}.\n", roughDuration(simulation.length()),
                                  counted(summary.nodes, "node"), counted(summary.pods, "pod"), summary.bound,
                                  summary.pending, counted(summary.evictions, "eviction"));
-  const auto addDevices = [&](std::string_view name, double count, double atEnd, double overRun) {
-    if (count > 0)
-      text += fmt::format("{}: {:.1f}% of {:.0f} allocated at the end, {:.1f}% over the run.\n", name, 100 * atEnd,
-                          count, 100 * overRun);
+  const auto addDevices = [&](std::string_view name, std::string_view unit, const sim::DeviceSummary& devices) {
+    if (devices.count == 0) return;
+    text += fmt::format("{}: {:.1f}% of {:.0f} allocated at the end, {:.1f}% over the run.\n", name,
+                        100 * devices.allocation, devices.count, 100 * devices.utilization);
+    if (simulation.length() > 0 || devices.hours.allLost() > 0)
+      text += fmt::format("Useful {} time: {:.1f}%, with {:.1f} {} hours lost to eviction.\n", unit,
+                          100 * devices.useful, devices.hours.allLost(), unit);
   };
-  addDevices("GPUs", summary.gpus, summary.gpuAllocation, summary.gpuUtilization);
-  addDevices("TPU chips", summary.tpus, summary.tpuAllocation, summary.tpuUtilization);
-  if (summary.waitPercentile(100) > 0) {
-    text += fmt::format("Waits: p50 {}, p90 {}, p99 {}.\n", roughDuration(summary.waitPercentile(50)),
-                        roughDuration(summary.waitPercentile(90)), roughDuration(summary.waitPercentile(99)));
-  }
+  addDevices("GPUs", "GPU", summary.gpus);
+  addDevices("TPU chips", "TPU", summary.tpus);
+  const auto addWaits = [&](std::string_view name, const std::vector<Duration>& waits) {
+    if (sim::percentile(waits, 100) == 0) return;
+    text += fmt::format("{}: p50 {}, p90 {}, p99 {}.\n", name, roughDuration(sim::percentile(waits, 50)),
+                        roughDuration(sim::percentile(waits, 90)), roughDuration(sim::percentile(waits, 99)));
+  };
+  addWaits("Waits", summary.waits);
+  addWaits("Waits by job", summary.jobWaits);
   return text;
 }
 
@@ -198,34 +132,7 @@ std::vector<WaitingGroup> waitingGroups(const std::vector<sim::PodResult>& pods)
   return groups;
 }
 
-Value summaryValue(const sim::Summary& summary) {
-  return Value::object({{"nodes", summary.nodes},
-                        {"pods", summary.pods},
-                        {"bound", summary.bound},
-                        {"pending", summary.pending},
-                        {"evictions", summary.evictions},
-                        {"gpuAllocation", summary.gpuAllocation},
-                        {"gpuUtilization", summary.gpuUtilization},
-                        {"tpuAllocation", summary.tpuAllocation},
-                        {"tpuUtilization", summary.tpuUtilization},
-                        {"makespanSeconds", secondsValue(summary.makespan)},
-                        {"waitSeconds", Value::object({{"p50", secondsValue(summary.waitPercentile(50))},
-                                                       {"p90", secondsValue(summary.waitPercentile(90))},
-                                                       {"p99", secondsValue(summary.waitPercentile(99))}})},
-                        {"engineSeconds", summary.engineSeconds}});
-}
-
-void printSimulationJson(FILE* out, sim::Simulation& simulation) {
-  const Value summary = summaryValue(sim::summarise(simulation));
-  const std::vector<sim::PodResult> pods = sim::listPods(simulation);
-  fmt::print(out, "{{\n");
-  printJsonLines(out, "pods", pods, podValue);
-  printJsonLines(out, "events", simulation.cluster().events(),
-                 [&](const sim::Event& event) { return eventValue(event, simulation.origin()); });
-  fmt::print(out, "  \"summary\": {}\n}}\n", manifest::toJson(summary));
-}
-
-std::string simulationTables(sim::Simulation& simulation) {
+std::string simulationTables(sim::Simulation& simulation, const sim::Summary& summary) {
   const std::vector<sim::PodResult> pods = sim::listPods(simulation);
   std::string text;
   if (!pods.empty() && pods.size() <= kMostPodRows) {
@@ -238,16 +145,18 @@ std::string simulationTables(sim::Simulation& simulation) {
     text = table.render() + "\n";
   }
   text += admissionSection(simulation, "Admitted") + eventSection(simulation, sim::Event::Type::Evict, "Evicted") +
-          failureSection(pods) + waitingSection(pods, "Waiting") + summaryLines(simulation);
+          failureSection(pods) + waitingSection(pods, "Waiting") + queueSection(summary) +
+          summaryLines(simulation, summary);
   return pods.size() > kMostPodRows ? text + "-o json lists every pod.\n" : text;
 }
 
-std::string whatIfTables(sim::Simulation& simulation) {
+std::string whatIfTables(sim::Simulation& simulation, const sim::Summary& summary, std::string_view effect) {
   const std::vector<sim::PodResult> pods = sim::listPods(simulation);
   return admissionSection(simulation, "Would be admitted") +
          eventSection(simulation, sim::Event::Type::Bind, "Would start", "Nothing would start.") +
          eventSection(simulation, sim::Event::Type::Evict, "Would be evicted", "Nothing would be evicted.") +
-         failureSection(pods) + waitingSection(pods, "Would still wait") + summaryLines(simulation);
+         failureSection(pods) + waitingSection(pods, "Would still wait") + std::string(effect) +
+         summaryLines(simulation, summary);
 }
 
 }  // namespace muster::report

@@ -1,23 +1,17 @@
 #pragma once
 
-#include <cstdio>
+#include "report/comparison.h"
 
-#include "sim/result.h"
-
-// The result of `muster simulate`, in each of its forms.
+// The result of `muster simulate`, as tables and as a page.
 namespace muster::report {
 
-manifest::Value summaryValue(const sim::Summary& summary);
+std::string simulationTables(sim::Simulation& simulation, const sim::Summary& summary);
+// For a live cluster, where most pods are no news: what would start, be evicted and still wait, and then the `effect`.
+std::string whatIfTables(sim::Simulation& simulation, const sim::Summary& summary, std::string_view effect = {});
 
-// Piece by piece, since a million pods make a large document.
-void printSimulationJson(FILE* out, sim::Simulation& simulation);
-
-std::string simulationTables(sim::Simulation& simulation);
-// For a live cluster, where most pods are no news: what would start, be evicted and still wait.
-std::string whatIfTables(sim::Simulation& simulation);
-
-// The simulation must have kept samples.
-std::string simulationPage(sim::Simulation& simulation);
+// The simulation must have kept samples. Of two runs it is the second.
+std::string simulationPage(sim::Simulation& simulation, const sim::Summary& summary);
+std::string simulationPage(sim::Simulation& simulation, const ComparedRun& first, const ComparedRun& second);
 
 // Pods of one group that wait for the same reason.
 struct WaitingGroup {

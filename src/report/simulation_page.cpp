@@ -174,18 +174,19 @@ Value summaryTiles(const sim::Summary& summary) {
   const auto tile = [&](std::string figure, std::string_view caption) {
     tiles.push(Value::object({{"figure", std::move(figure)}, {"caption", caption}}));
   };
-  if (summary.gpus > 0) {
-    tile(fmt::format("{:.1f}%", 100 * summary.gpuUtilization), "GPUs allocated over the run");
-    tile(fmt::format("{:.1f}%", 100 * summary.gpuAllocation), "GPUs allocated at the end");
-  }
-  if (summary.tpus > 0) {
-    tile(fmt::format("{:.1f}%", 100 * summary.tpuUtilization), "TPU chips allocated over the run");
-    tile(fmt::format("{:.1f}%", 100 * summary.tpuAllocation), "TPU chips allocated at the end");
-  }
+  const auto addDevices = [&](std::string_view name, std::string_view unit, const sim::DeviceSummary& devices) {
+    if (devices.count == 0) return;
+    tile(fmt::format("{:.1f}%", 100 * devices.useful), fmt::format("useful {} time", unit));
+    tile(fmt::format("{:.1f}", devices.hours.allLost()), fmt::format("{} hours lost to eviction", unit));
+    tile(fmt::format("{:.1f}%", 100 * devices.utilization), fmt::format("{} allocated over the run", name));
+    tile(fmt::format("{:.1f}%", 100 * devices.allocation), fmt::format("{} allocated at the end", name));
+  };
+  addDevices("GPUs", "GPU", summary.gpus);
+  addDevices("TPU chips", "TPU", summary.tpus);
   tile(std::to_string(summary.bound), "pods bound");
   tile(std::to_string(summary.pending), "pods still waiting");
   tile(std::to_string(summary.evictions), "evictions");
-  tile(roughDuration(summary.waitPercentile(90)), "wait at the 90th percentile");
+  tile(roughDuration(sim::percentile(summary.waits, 90)), "wait at the 90th percentile");
   return tiles;
 }
 
@@ -193,11 +194,42 @@ Value cutNote(size_t shown, size_t all) {
   return all > shown ? Value(fmt::format("Showing {} of {}.", shown, all)) : Value();
 }
 
-}  // namespace
+void addQueueAndJobRows(Value& view, const sim::Summary& summary) {
+  const auto hours = [](double value) { return fmt::format("{:.1f}", value); };
+  for (const sim::QueueResult& queue :
+       std::span(summary.queues).first(std::min(summary.queues.size(), kMostPageRows))) {
+    view.at("queueRows")
+        .push(Value::object({{"name", queue.name.view()},
+                             {"jobs", queue.jobs},
+                             {"waiting", std::to_string(queue.waiting)},
+                             {"p50", roughDuration(sim::percentile(queue.waits, 50))},
+                             {"p90", roughDuration(sim::percentile(queue.waits, 90))},
+                             {"evictions", std::to_string(queue.evictions)},
+                             {"hours", hours(queue.gpus.used)},
+                             {"lost", hours(queue.gpus.allLost())}}));
+  }
+  view.at("anyQueueRows") = !summary.queues.empty();
+  view.at("queueRowsCut") = cutNote(kMostPageRows, summary.queues.size());
+  std::vector<const sim::JobResult*> jobs;
+  for (const sim::JobResult& job : summary.jobs) {
+    if (job.wait.value_or(0) > 0 || job.evictions > 0) jobs.push_back(&job);
+  }
+  std::ranges::stable_sort(jobs, std::greater(), [](const sim::JobResult* job) { return job->wait.value_or(0); });
+  for (const sim::JobResult* job : std::span(jobs).first(std::min(jobs.size(), kMostPageRows))) {
+    view.at("jobRows").push(Value::object({{"name", fmt::format("{}/{}", job->namespaceName.view(), job->name.view())},
+                                           {"queue", job->queue.view()},
+                                           {"state", sim::nameOf(job->state)},
+                                           {"wait", job->wait ? roughDuration(*job->wait) : "-"},
+                                           {"evictions", std::to_string(job->evictions)},
+                                           {"lost", hours(job->gpus.allLost())}}));
+  }
+  view.at("anyJobRows") = !jobs.empty();
+  view.at("jobRowsCut") = cutNote(kMostPageRows, jobs.size());
+}
 
-std::string simulationPage(sim::Simulation& simulation) {
-  const sim::Summary summary = sim::summarise(simulation);
-  const bool hasGpus = summary.gpus > 0;
+// The comparison is null for a lone run.
+std::string pageOf(sim::Simulation& simulation, const sim::Summary& summary, Value comparison) {
+  const bool hasGpus = summary.gpus.count > 0;
   auto nodes = simulation.cluster().ledger().nodes();
   nodes.resize(std::min(nodes.size(), kMostMappedNodes));
   const Symbol rackLabel = rackLabelOf(nodes);
@@ -210,20 +242,22 @@ std::string simulationPage(sim::Simulation& simulation) {
   const size_t queues = addQueueCharts(data.at("queues"), simulation.samples(), hasGpus ? model::kGpu : model::kCpu);
 
   const std::vector<WaitingGroup> waiting = waitingGroups(sim::listPods(simulation));
-  Value view =
-      Value::object({{"scope", fmt::format("{} on {} with {}, over {} of simulated time", counted(summary.pods, "pod"),
-                                           counted(summary.nodes, "node"), counted(std::llround(summary.gpus), "GPU"),
-                                           roughDuration(simulation.length()))},
-                     {"tiles", summaryTiles(summary)},
-                     {"hasGpus", hasGpus},
-                     {"queuesCut", cutNote(kMostQueueCharts, queues)},
-                     {"anyWaiting", !waiting.empty()},
-                     {"waitingCut", cutNote(kMostPageRows, waiting.size())},
-                     {"anyEvictions", summary.evictions > 0},
-                     {"evictions", evictionRows(simulation)},
-                     {"evictionsCut", cutNote(kMostPageRows, summary.evictions)},
-                     {"rackLabel", rackLabel.empty() ? Value() : Value(rackLabel.view())},
-                     {"nodesCut", cutNote(kMostMappedNodes, summary.nodes)}});
+  Value view = Value::object(
+      {{"scope", fmt::format("{} on {} with {}, over {} of simulated time", counted(summary.pods, "pod"),
+                             counted(summary.nodes, "node"), counted(std::llround(summary.gpus.count), "GPU"),
+                             roughDuration(simulation.length()))},
+       {"tiles", summaryTiles(summary)},
+       {"hasGpus", hasGpus},
+       {"queuesCut", cutNote(kMostQueueCharts, queues)},
+       {"anyWaiting", !waiting.empty()},
+       {"waitingCut", cutNote(kMostPageRows, waiting.size())},
+       {"anyEvictions", summary.evictions > 0},
+       {"evictions", evictionRows(simulation)},
+       {"evictionsCut", cutNote(kMostPageRows, summary.evictions)},
+       {"rackLabel", rackLabel.empty() ? Value() : Value(rackLabel.view())},
+       {"nodesCut", cutNote(kMostMappedNodes, summary.nodes)}});
+  view.at("comparison") = std::move(comparison);
+  addQueueAndJobRows(view, summary);
   for (const Value& queue : data["queues"].items()) view.at("queues").push(Value::object({{"name", queue["name"]}}));
   for (const std::string& remark : simulation.remarks()) view.at("remarks").push(remark);
   for (const WaitingGroup& group : std::span(waiting).first(std::min(waiting.size(), kMostPageRows))) {
@@ -236,6 +270,21 @@ std::string simulationPage(sim::Simulation& simulation) {
                      .body = renderTemplate(asset("report/simulation.html"), view),
                      .data = std::move(data),
                      .script = asset("report/simulation.js")});
+}
+
+}  // namespace
+
+std::string simulationPage(sim::Simulation& simulation, const sim::Summary& summary) {
+  return pageOf(simulation, summary, {});
+}
+
+std::string simulationPage(sim::Simulation& simulation, const ComparedRun& first, const ComparedRun& second) {
+  Value comparison =
+      Value::object({{"first", first.flags.empty() ? "As given" : first.flags}, {"second", second.flags}});
+  for (const std::vector<std::string>& row : comparedFigures(first.summary, second.summary))
+    comparison.at("rows").push(
+        Value::object({{"name", row[0]}, {"one", row[1]}, {"other", row[2]}, {"change", row[3]}}));
+  return pageOf(simulation, second.summary, std::move(comparison));
 }
 
 }  // namespace muster::report

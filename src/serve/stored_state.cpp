@@ -52,6 +52,7 @@ kube::Request storeSettings(const control::Options& options) {
   const model::Settings& settings = options.settings;
   Value state = Value::object({{"policy", kPolicyNames[static_cast<size_t>(settings.policy)]},
                                {"reserveAfterMilliseconds", settings.reserveAfter},
+                               {"patienceMilliseconds", settings.patience},
                                {"usageHalfLifeMilliseconds", settings.usageHalfLife},
                                {"admitOnPlacement", settings.admission.onPlacement}});
   if (!options.nodeSelector.empty()) state.at("nodeSelector") = options.nodeSelector;
@@ -73,6 +74,7 @@ std::optional<control::Options> settingsIn(const Value& stored) {
     const auto* policy = std::ranges::find(kPolicyNames, state["policy"].text());
     if (policy != kPolicyNames.end()) settings.policy = static_cast<model::ScorePolicy>(policy - kPolicyNames.begin());
     settings.reserveAfter = state["reserveAfterMilliseconds"].integer(settings.reserveAfter);
+    settings.patience = state["patienceMilliseconds"].integer(settings.patience);
     settings.usageHalfLife = state["usageHalfLifeMilliseconds"].integer();
     for (const auto& [name, flag] : kActionFlags) settings.*flag = state["actions"][name].boolean(settings.*flag);
     settings.admission.onPlacement = state["admitOnPlacement"].boolean(true);

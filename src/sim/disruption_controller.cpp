@@ -6,27 +6,45 @@ namespace muster::sim {
 
 void DisruptionController::observe(StoredObject& object) {
   if (object.kind->role != control::Role::DisruptionBudget) return;
-  auto& budgets = byNamespace_[object.namespaceName];
-  auto known = budgets.extract(object.name);
+  const auto [entry, isFirst] = byNamespace_.try_emplace(object.namespaceName);
+  Space& space = entry->second;
+  for (auto pod = cluster_.pods().begin(); isFirst && pod != cluster_.pods().end(); ++pod) {
+    if (pod->pod.namespaceName == object.namespaceName) podChanged(*pod);
+  }
+  auto known = space.byName.extract(object.name);
+  if (known) space.index.removeSelector(known.mapped().spec.selector, &known.mapped());
   if (object.gone) return;
   dialect::DisruptionBudget spec = dialect::decodeDisruptionBudget(object.value());
   const auto selection = [](const auto& it) { return model::keyOf(model::PodMatcher{.labels = it.selector}); };
-  if (known && selection(known.mapped().spec) == selection(spec)) {
-    budgets.insert(std::move(known));
-  } else {
-    reselected_.insert(object.namespaceName);
-  }
-  Budget& budget = budgets[object.name];
+  const bool samePods = known && selection(known.mapped().spec) == selection(spec);
+  if (samePods) space.byName.insert(std::move(known));
+  Budget& budget = space.byName[object.name];
   budget.object = &object;
   budget.spec = std::move(spec);
+  space.index.addSelector(budget.spec.selector, &budget);
+  for (const SimPod* pod : samePods ? std::vector<const SimPod*>() : space.index.membersFor(budget.spec.selector))
+    podChanged(*pod);
   changed_.emplace(object.namespaceName, object.name);
 }
 
 void DisruptionController::podChanged(const SimPod& pod) {
-  if (byNamespace_.empty()) return;
-  const auto budgets = byNamespace_.find(pod.pod.namespaceName);
-  if (budgets == byNamespace_.end()) return;
-  for (auto& [name, budget] : budgets->second) count(pod, budget);
+  const auto entry = byNamespace_.find(pod.pod.namespaceName);
+  if (entry == byNamespace_.end()) return;
+  Space& space = entry->second;
+  const auto labels = model::orNoLabels(pod.pod.labels);
+  space.index.setMember(&pod, pod.live() && !pod.pod.terminating() ? labels : nullptr);
+  std::vector<Budget*> budgets = space.index.ownersFor(*labels);
+  // Its labels may have changed since these counted it.
+  for (const std::string& name : space.budgetsOfPod[pod.serial]) {
+    const auto known = space.byName.find(name);
+    if (known != space.byName.end() && std::ranges::count(budgets, &known->second) == 0)
+      budgets.push_back(&known->second);
+  }
+  space.budgetsOfPod.erase(pod.serial);
+  for (Budget* budget : budgets) {
+    count(pod, *budget);
+    if (budget->pods.contains(pod.serial)) space.budgetsOfPod[pod.serial].push_back(budget->object->name);
+  }
 }
 
 void DisruptionController::count(const SimPod& pod, Budget& budget) {
@@ -47,15 +65,9 @@ void DisruptionController::count(const SimPod& pod, Budget& budget) {
 }
 
 void DisruptionController::settle() {
-  if (!reselected_.empty()) {
-    for (const SimPod& pod : cluster_.pods()) {
-      if (!pod.gone && reselected_.contains(pod.pod.namespaceName)) podChanged(pod);
-    }
-    reselected_.clear();
-  }
   while (!changed_.empty()) {
     const auto [namespaceName, name] = changed_.extract(changed_.begin()).value();
-    auto& budgets = byNamespace_[namespaceName];
+    auto& budgets = byNamespace_[namespaceName].byName;
     if (const auto found = budgets.find(name); found != budgets.end()) writeStatus(found->second);
   }
 }

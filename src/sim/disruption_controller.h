@@ -4,6 +4,7 @@
 #include <set>
 
 #include "dialect/core/policies.h"
+#include "model/label_index.h"
 #include "sim/cluster.h"
 
 namespace muster::sim {
@@ -28,14 +29,20 @@ class DisruptionController final : public StandIn {
     int expected = 0;
   };
 
+  struct Space {
+    std::map<std::string, Budget> byName;
+    // Its members are the pods that have not ended and are not being deleted.
+    model::LabelIndex<Budget*, const SimPod*> index;
+    // The budgets that count each of them.
+    HashMap<size_t, std::vector<std::string>> budgetsOfPod;
+  };
+
   void count(const SimPod& pod, Budget& budget);
   void writeStatus(Budget& budget);
 
   Cluster& cluster_;
   Store& store_;
-  HashMap<Symbol, std::map<std::string, Budget>> byNamespace_;
-  // The namespaces with a selector that has not been tried on their pods.
-  std::set<Symbol> reselected_;
+  std::map<Symbol, Space> byNamespace_;
   std::set<std::pair<Symbol, std::string>> changed_;
 };
 

@@ -13,6 +13,7 @@
 #include "dialect/kueue/validation.h"
 #include "manifest/json.h"
 #include "manifest/reader.h"
+#include "sim/node_groups.h"
 #include "sim/replay.h"
 #include "sim/snapshot_file.h"
 #include "sim/workload_specs.h"
@@ -57,11 +58,32 @@ std::string nameSuffix(std::string_view prefix, size_t serial) {
   return suffix;
 }
 
-Loader::Loader(Input input, bool asChanges) : input_(std::move(input)) {
-  for (const std::string& group : input_.nodeGroups) parseNodeGroup(group);
+std::vector<std::pair<std::string, std::string>> Loader::readFiles(const std::vector<std::string>& paths) const {
   std::vector<std::pair<std::string, std::string>> texts;
-  for (const std::string& path : input_.paths) {
-    for (const std::string& file : manifest::listInputFiles(path)) texts.emplace_back(file, readFile(file));
+  KeptInput* kept = input_.kept.get();
+  for (const std::string& path : paths) {
+    for (const std::string& file : manifest::listInputFiles(path)) {
+      const bool known = kept != nullptr && kept->texts.contains(file);
+      const std::string& text = texts.emplace_back(file, known ? kept->texts.at(file) : readFile(file)).second;
+      if (kept == nullptr || known) continue;
+      kept->texts[file] = kept->scope == KeptInput::Scope::All || holdsSnapshot(text) ? text : "";
+    }
+  }
+  return texts;
+}
+
+Loader::Loader(Input input, bool asChanges) : input_(std::move(input)) {
+  if (input_.leavesOutChanges) input_.nodeGroups.clear();
+  // A fault in a flag is found before any file is read.
+  for (const std::string& group : input_.nodeGroups) NodeGroup{group};
+  std::vector<std::pair<std::string, std::string>> texts = readFiles(input_.paths);
+  if (input_.leavesOutChanges) std::erase_if(texts, [](const auto& file) { return !holdsSnapshot(file.second); });
+  auto changes = readFiles(input_.changes);
+  // With nothing to change, they are the input.
+  if (texts.empty() || asChanges ||
+      std::ranges::any_of(texts, [](const auto& it) { return holdsSnapshot(it.second); })) {
+    std::ranges::move(changes, std::back_inserter(texts));
+    changes.clear();
   }
   // A saved snapshot stands in for the live cluster, so the other files are changes to it.
   const auto snapshots =
@@ -72,8 +94,13 @@ Loader::Loader(Input input, bool asChanges) : input_(std::move(input)) {
   }
   asChanges |= !snapshots.empty();
   scenario_.changesCluster = asChanges && (texts.size() > snapshots.size() || !input_.nodeGroups.empty());
-  mayQueuePods_ = asChanges || input_.queuesEverything ||
-                  std::ranges::any_of(texts, [](const auto& file) { return file.second.contains("LocalQueue"); });
+  const auto namesQueues = [](const auto& file) { return file.second.contains("LocalQueue"); };
+  mayQueuePods_ = asChanges || input_.queuesEverything || std::ranges::any_of(texts, namesQueues) ||
+                  std::ranges::any_of(changes, namesQueues);
+  for (const auto& [file, text] : changes) {
+    if (holdsSnapshot(text)) refuse("{} is a snapshot, which cannot change other files", manifest::displayName(file));
+    readInputFile(file, text, /*asChanges=*/true);
+  }
   for (auto& [file, text] : texts) {
     holdsSnapshot(text) ? readSnapshot(file, text) : readInputFile(file, std::exchange(text, {}), asChanges);
   }
@@ -107,8 +134,13 @@ void Loader::readInputFile(const std::string& file, const std::string& text, boo
     bool empty = true;
     manifest::forEachObject(text, [&](Value object) {
       empty = false;
-      if (!asChanges) return add(std::move(object), name);
+      if (!asChanges && changes_.empty()) return add(std::move(object), name);
       if (apiGroupOf(object) == dialect::kueue::kApiGroup) object = dialect::kueue::toV1beta2(std::move(object));
+      if (!asChanges) {
+        const std::string key = identify(object);
+        mergeChangesInto(object, key);
+        return add(std::move(object), name);
+      }
       changesByKey_[identify(object)].push_back(changes_.size());
       changes_.push_back({std::move(object), name});
     });
@@ -154,6 +186,11 @@ void Loader::addLive(Value object) {
       scenario_.pods.push_back({.pod = dialect::salvagePod(object, error.what())});
     if (kind != nullptr && kind->role == Role::Owner) scenario_.objects.push_back({.kind = kind, .object = object});
   }
+  mergeChangesInto(std::move(object), key);
+}
+
+// Of an object that is given several times, the first copy is changed.
+void Loader::mergeChangesInto(Value object, const std::string& key) {
   const auto changes = changesByKey_.find(key);
   if (changes == changesByKey_.end()) return;
   for (const size_t index : changes->second) {
@@ -161,6 +198,7 @@ void Loader::addLive(Value object) {
     changes_[index].object = object;
     changes_[index].merged = true;
   }
+  changesByKey_.erase(changes);
 }
 
 template <typename Plan>
@@ -270,15 +308,17 @@ void Loader::addGeneratedNodes() {
     scenario_.nodes.push_back(std::move(plan));
   }
   size_t added = 0;
-  for (const std::string& group : input_.nodeGroups) added += parseNodeGroup(group).first;
+  for (const std::string& group : input_.nodeGroups) added += NodeGroup(group).count();
   if (scenario_.nodes.size() + added > kMaxNodes) refuse("the input makes more than {} nodes", kMaxNodes);
   size_t serial = 0;
-  for (const std::string& group : input_.nodeGroups) {
-    for (auto [left, resources] = parseNodeGroup(group); left > 0; ++serial) {
+  for (const std::string& flag : input_.nodeGroups) {
+    const NodeGroup group(flag);
+    std::vector<Symbol>& names = scenario_.addedNodes.emplace_back(flag).names;
+    for (; names.size() < group.count(); ++serial) {
       const std::string name = fmt::format("node-{}", serial);
       if (!claim(name)) continue;
-      scenario_.nodes.push_back({.node = makeNode(name, resources)});
-      --left;
+      scenario_.nodes.push_back({.node = group.nodeNamed(name)});
+      names.emplace_back(name);
     }
   }
 }

@@ -7,9 +7,24 @@
 
 namespace muster::sim {
 
+// What a second run must not read again: a pipe is empty by then, and a cluster has moved on.
+struct KeptInput {
+  enum class Scope { Cluster, All };
+
+  Scope scope = Scope::All;
+  // These are by file.
+  TextMap<std::string> texts;
+  // These are of a live cluster, once it has been listed.
+  std::vector<manifest::Value> objects;
+  std::optional<Time> listedAt;
+  manifest::Value stored;
+};
+
 struct Input {
   // What -f names.
   std::vector<std::string> paths;
+  // The objects of these files are merged into those of the same name.
+  std::vector<std::string> changes;
   // As --nodes takes them.
   std::vector<std::string> nodeGroups;
   // For objects that name none.
@@ -19,6 +34,10 @@ struct Input {
   uint64_t seed = 42;
   // Even a pod that names no queue, and has no default one, waits for admission.
   bool queuesEverything = false;
+  // Of a cluster and the files and nodes that change it, only the cluster counts.
+  bool leavesOutChanges = false;
+  // This is null unless another run shares the input.
+  std::shared_ptr<KeptInput> kept;
 };
 
 // Gathers manifests, traces, logs and a live cluster's objects into a scenario. Faults in files are thrown as
@@ -31,6 +50,7 @@ class Loader {
   // A fault in one of these is a warning, since the user cannot mend it in a file.
   void addLive(manifest::Value object);
   void setLiveTime(Time now) { liveTime_ = now; }
+  Time liveTime() const { return liveTime_.value_or(0); }
   void remark(std::string text) { scenario_.remarks.push_back(std::move(text)); }
 
   Scenario finish();
@@ -47,11 +67,13 @@ class Loader {
     size_t index = 0;
   };
 
+  std::vector<std::pair<std::string, std::string>> readFiles(const std::vector<std::string>& paths) const;
   void readInputFile(const std::string& file, const std::string& text, bool asChanges);
   void readSnapshot(const std::string& file, const std::string& text);
   // Fills in the name and the namespace, and returns what identifies the object.
   std::string identify(manifest::Value& object);
   void add(manifest::Value object, const std::string& file, bool changesLive = false);
+  void mergeChangesInto(manifest::Value object, const std::string& key);
   void addUnlisted(manifest::Value object, const std::string& file, Duration arrival);
   // Where the plan goes: over the one of the same name and arrival, else at the end.
   template <typename Plan>

@@ -5,10 +5,7 @@
 #include <algorithm>
 #include <array>
 
-#include "dialect/core/fields.h"
-#include "dialect/kueue/names.h"
-#include "dialect/kueue/workload_status.h"
-#include "sim/job_state.h"
+#include "sim/earlier_waits.h"
 #include "sim/waits.h"
 
 namespace muster::sim {
@@ -18,39 +15,14 @@ bool isListed(const SimPod& pod) { return !pod.gone || pod.failedWithJob || (pod
 
 dialect::PodPhase phaseOf(const SimPod& pod) { return pod.failedWithJob ? dialect::PodPhase::Failed : pod.pod.phase; }
 
-// A job of a cluster or a snapshot may have been in line before the run began.
-class EarlierWaits {
- public:
-  explicit EarlierWaits(const Simulation& simulation) {
-    if (simulation.origin() == 0) return;
-    for (const StoredObject& object : simulation.store().objects()) {
-      if (object.kind != &workloadKind() || object.applied() == nullptr) continue;
-      if (dialect::isTrue(*object.applied(), dialect::kueue::kAdmitted)) continue;
-      const Duration waited = simulation.origin() - inLineSince(simulation.store(), *object.applied());
-      if (waited > 0) byWorkload_[{object.namespaceName, object.name}].waited = waited;
-    }
-  }
-
-  // Call it in the order of the binds. The wait counts for the pods that the job's first admission brought.
-  Duration of(const SimPod& pod) {
-    // A pod that waits behind a gate has existed all along.
-    if (byWorkload_.empty() || pod.object != nullptr) return 0;
-    const std::string_view workload = dialect::valueOf(pod.pod.spec->annotations, dialect::kueue::kWorkloadAnnotation);
-    const auto found = byWorkload_.find({pod.pod.namespaceName, workload});
-    if (found == byWorkload_.end()) return 0;
-    Earlier& earlier = found->second;
-    earlier.firstPodsMade = std::min(earlier.firstPodsMade, pod.pod.created);
-    return pod.pod.created == earlier.firstPodsMade ? earlier.waited : 0;
-  }
-
- private:
-  struct Earlier {
-    Duration waited = 0;
-    Time firstPodsMade = kNever;
-  };
-
-  HashMap<std::pair<Symbol, Symbol>, Earlier> byWorkload_;
-};
+DeviceSummary summariseDevices(const GpuLedger::Count& count, double utilization, double hoursOffered,
+                               const DeviceHours& hours) {
+  return {.count = static_cast<double>(count.capacity) / model::kWholeDevice,
+          .allocation = count.share(),
+          .utilization = utilization,
+          .useful = std::max(utilization - (hoursOffered > 0 ? hours.lost / hoursOffered : 0), 0.0),
+          .hours = hours};
+}
 
 }  // namespace
 
@@ -58,8 +30,8 @@ std::string_view nameOf(Event::Type type) {
   return std::array{"bind", "evict", "finish", "admit"}[static_cast<size_t>(type)];
 }
 
-Duration Summary::waitPercentile(int percent) const {
-  return waits.empty() ? 0 : waits[(waits.size() * percent + 99) / 100 - 1];
+Duration percentile(const std::vector<Duration>& ascending, int percent) {
+  return ascending.empty() ? 0 : ascending[(ascending.size() * percent + 99) / 100 - 1];
 }
 
 std::vector<PodResult> listPods(Simulation& simulation) {
@@ -112,13 +84,19 @@ Summary summarise(Simulation& simulation) {
   const Cluster& cluster = simulation.cluster();
   const GpuLedger& ledger = cluster.ledger();
   Summary summary{.nodes = ledger.nodes().size(),
-                  .gpus = static_cast<double>(ledger.gpus().capacity) / model::kWholeDevice,
-                  .gpuAllocation = ledger.gpus().share(),
-                  .gpuUtilization = simulation.gpuUtilization(),
-                  .tpus = static_cast<double>(ledger.tpus().capacity) / model::kWholeDevice,
-                  .tpuAllocation = ledger.tpus().share(),
-                  .tpuUtilization = simulation.tpuUtilization(),
+                  .jobs = listJobs(simulation),
                   .engineSeconds = simulation.controller().engineSeconds()};
+  DeviceHours gpus;
+  DeviceHours tpus;
+  for (const JobResult& job : summary.jobs) {
+    gpus += job.gpus;
+    tpus += job.tpus;
+    if (job.wait) summary.jobWaits.push_back(*job.wait);
+  }
+  std::ranges::sort(summary.jobWaits);
+  summary.queues = sumByQueue(summary.jobs);
+  summary.gpus = summariseDevices(ledger.gpus(), simulation.gpuUtilization(), simulation.gpuHoursOffered(), gpus);
+  summary.tpus = summariseDevices(ledger.tpus(), simulation.tpuUtilization(), simulation.tpuHoursOffered(), tpus);
   for (const Withheld& job : withheldJobs(simulation)) summary.pending += job.pods.size() + job.unnamedPods;
   summary.pods = summary.pending;
   for (const SimPod& pod : cluster.pods()) {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "sim/simulation.h"
+#include "sim/jobs.h"
 
 namespace muster::sim {
 
@@ -18,27 +18,37 @@ struct PodResult {
   Symbol message;
 };
 
+// This is of GPUs, or of TPU chips.
+struct DeviceSummary {
+  double count = 0;
+  // These are shares, from 0 to 1: allocated at the end, allocated over the run, and that less what evictions lost.
+  double allocation = 0;
+  double utilization = 0;
+  double useful = 0;
+  DeviceHours hours;
+};
+
 struct Summary {
   size_t nodes = 0;
   size_t pods = 0;
   size_t bound = 0;
   size_t pending = 0;
   size_t evictions = 0;
-  double gpus = 0;
-  double gpuAllocation = 0;
-  double gpuUtilization = 0;
-  // Chips.
-  double tpus = 0;
-  double tpuAllocation = 0;
-  double tpuUtilization = 0;
+  DeviceSummary gpus;
+  DeviceSummary tpus;
   // Until the last event.
   Duration makespan = 0;
   // From creation to bind, with its job's wait for admission, for each bind of the run, in ascending order.
   std::vector<Duration> waits;
+  std::vector<JobResult> jobs;
+  // These ascend too.
+  std::vector<Duration> jobWaits;
+  std::vector<QueueResult> queues;
   double engineSeconds = 0;
-
-  Duration waitPercentile(int percent) const;
 };
+
+// This is 0 for an empty list.
+Duration percentile(const std::vector<Duration>& ascending, int percent);
 
 std::string_view nameOf(Event::Type type);
 

@@ -105,11 +105,18 @@ struct WorkloadPlan {
   bool changed = false;
 };
 
+// The nodes of one --nodes flag.
+struct AddedNodes {
+  std::string flag;
+  std::vector<Symbol> names;
+};
+
 struct Scenario {
   // The latest time that the input mentions, so that ages in a snapshot stay true; else 0.
   Time origin = 0;
   std::vector<ObjectPlan> objects;
   std::vector<NodePlan> nodes;
+  std::vector<AddedNodes> addedNodes;
   std::vector<PodPlan> pods;
   // A later plan with the same key changes the earlier one.
   std::vector<WorkloadPlan> workloads;

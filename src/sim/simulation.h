@@ -42,6 +42,8 @@ class Simulation {
   // The allocated share of their time over that length; where it is 0, that of the devices.
   double gpuUtilization() const { return measured_.gpus.share(cluster_.ledger().gpus()); }
   double tpuUtilization() const { return measured_.tpus.share(cluster_.ledger().tpus()); }
+  double gpuHoursOffered() const { return measured_.gpus.offered / 3600 / model::kWholeDevice; }
+  double tpuHoursOffered() const { return measured_.tpus.offered / 3600 / model::kWholeDevice; }
 
   control::Controller& controller() { return controller_; }
   Cluster& cluster() { return cluster_; }
@@ -50,6 +52,7 @@ class Simulation {
   Workload* findWorkload(std::string_view key) { return workloads_.find(key); }
   const std::vector<Sample>& samples() const { return samples_; }
   bool isOfCluster() const { return scenario_.ofCluster; }
+  const std::vector<AddedNodes>& addedNodes() const { return scenario_.addedNodes; }
   const Observations& observations() const { return scenario_.observations; }
   const std::vector<std::string>& remarks() const { return scenario_.remarks; }
 

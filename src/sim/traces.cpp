@@ -11,6 +11,7 @@
 #include "base/limits.h"
 #include "base/quantity.h"
 #include "manifest/csv.h"
+#include "sim/node_groups.h"
 
 namespace muster::sim {
 namespace {
@@ -302,37 +303,6 @@ void Traces::movePodsTo(Scenario& scenario, const Symbol& namespaceName, int gpu
     plan.pod.namespaceName = namespaceName;
     scenario.pods.push_back(std::move(plan));
   }
-}
-
-model::Node makeNode(const std::string& name, model::Resources allocatable) {
-  std::erase_if(allocatable, [](const model::Amount& amount) { return amount.value == 0; });
-  return {.name = name,
-          .labels = {{"kubernetes.io/arch", "amd64"}, {"kubernetes.io/hostname", name}, {"kubernetes.io/os", "linux"}},
-          .allocatable = std::move(allocatable)};
-}
-
-std::pair<size_t, model::Resources> parseNodeGroup(std::string_view text) {
-  size_t count = 0;
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), count);
-  if (error == std::errc::result_out_of_range || count > kMaxNodes) refuse("--nodes: more than {} nodes", kMaxNodes);
-  if (error != std::errc() || end == text.end() || *end != ':') {
-    refuse("--nodes {}: expected COUNT:RESOURCE=QUANTITY,..., such as 4:cpu=64,memory=512Gi,nvidia.com/gpu=8", text);
-  }
-  model::Resources resources{{model::kPods, 110}};
-  for (const std::string_view entry : splitAt({end + 1, text.end()}, ',')) {
-    const std::vector<std::string_view> sides = splitAt(entry, '=');
-    if (sides.size() != 2) refuse("--nodes: expected RESOURCE=QUANTITY, found \"{}\"", entry);
-    const std::string_view name = sides[0];
-    const bool builtIn = name == model::kCpu || name == model::kMemory || name == model::kPods ||
-                         name == "ephemeral-storage" || name.starts_with("hugepages-");
-    if (!builtIn && !name.contains('/')) {
-      refuse("--nodes: \"{}\" is not a resource; use cpu, memory, pods or a full name such as nvidia.com/gpu", name);
-    }
-    const int64_t amount = (name == model::kCpu ? parseMilliQuantity : parseQuantity)(sides[1]).value_or(-1);
-    if (amount < 0) refuse("--nodes: {} is \"{}\", which is not a quantity such as 8 or 512Gi", name, sides[1]);
-    model::amountFor(resources, name) = amount;
-  }
-  return {count, resources};
 }
 
 }  // namespace muster::sim

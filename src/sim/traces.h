@@ -41,10 +41,4 @@ class Traces {
   TextMap<int> nameLines_;
 };
 
-// With the labels that a kubelet would set.
-model::Node makeNode(const std::string& name, model::Resources allocatable);
-
-// COUNT:cpu=64,memory=512Gi,nvidia.com/gpu=8
-std::pair<size_t, model::Resources> parseNodeGroup(std::string_view text);
-
 }  // namespace muster::sim

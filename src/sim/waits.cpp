@@ -11,6 +11,10 @@
 namespace muster::sim {
 namespace {
 
+Time createdAt(const StoredObject& object) {
+  return parseTimestamp(object.value()["metadata"]["creationTimestamp"].text()).value_or(0);
+}
+
 bool isJobSet(const StoredObject& object) { return object.kind->name == "JobSet"; }
 
 // Some of its Jobs are made only when others run.
@@ -120,9 +124,14 @@ std::vector<Withheld> withheldJobs(Simulation& simulation) {
     if (hasStandIn(object)) job = withheldPodsOf(simulation, object);
     if (object.kind == &workloadKind()) job = withheldPodsOfWorkload(simulation, object);
     if (object.kind->role == control::Role::PodGroup) job = withheldPodsOfGroup(simulation, object);
-    if (!job.pods.empty()) jobs.push_back(std::move(job));
+    if (job.pods.empty()) continue;
+    job.since = createdAt(object);
+    jobs.push_back(std::move(job));
   }
-  for (const RefusedJob& refused : refusedJobs(simulation)) jobs.push_back(refusedPodsOf(simulation, refused));
+  for (const RefusedJob& refused : refusedJobs(simulation)) {
+    jobs.push_back(refusedPodsOf(simulation, refused));
+    jobs.back().since = createdAt(*refused.object);
+  }
   return jobs;
 }
 

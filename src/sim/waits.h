@@ -23,6 +23,7 @@ struct Withheld {
   std::vector<std::string> pods;
   // A Workload may ask for more pods than can be listed.
   size_t unnamedPods = 0;
+  Time since = 0;
 };
 
 // Returns those that await admission or are suspended by muster, in order of arrival, and then those whose pods the API

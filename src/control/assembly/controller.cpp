@@ -82,7 +82,8 @@ Time Controller::Parts::commitChanges(Time now, bool leading) {
   const bool topologiesChanged = topologies.commit();
   if (prioritiesChanged) groups.forgetPodPriorities();
   if (prioritiesChanged || queuesChanged || topologiesChanged) groups.lookUpAllAgain();
-  pods.touchNamespaces(budgets.takeReselected());
+  pods.touchNamespaces(budgets.takeNewNamespaces());
+  for (TrackedPod* record : budgets.takeReselected()) agenda.touch(*record);
   commitPods(now);
   return now;
 }

@@ -121,13 +121,26 @@ model::Explanation Explainer::explain(GangId id) {
   const bool particular = gang.parts.size() > 1 || gang.hasStarted();
   const auto [entry, added] = bySignature_.try_emplace(mix(signatureOf(gang, id, demand), particular ? id : kNone));
   if (!added) return entry->second;
+  const bool isPatient = cluster_.turnover.isSteady() && couldEvict(id, demand);
   const Trial trial(cluster_);
   if (!holds_.reservers().empty()) {
     const Goal goal = goalsOf(gang, demand).front();
     starter_.liftReservationsOpenTo({id, &demand, goal, search_.leastCharge(id, demand, goal)});
   }
   entry->second = explainSearch(id, demand);
+  if (isPatient && entry->second.blocker != Blocker::None)
+    entry->second.message += fmt::format("; {}", kWaitsPatiently);
   return entry->second;
+}
+
+bool Explainer::couldEvict(GangId id, const Demand& demand) {
+  const GangRecord& gang = cluster_.gangs[id];
+  const std::vector<Goal> goals = goalsOf(gang, demand);
+  if (!gang.spec.mayPreempt || gang.workload || goals.size() != 1) return false;
+  const Proposal proposal{id, &demand, goals.front(), search_.leastCharge(id, demand, goals.front())};
+  if (proposal.charge.empty()) return false;
+  const std::optional<Plan> plan = starter_.planEvictions(proposal, *policies_.of(gang.queue).victimRules(proposal));
+  return plan && !plan->victims.empty();
 }
 
 model::Explanation Explainer::explainHold(GangId id) const {

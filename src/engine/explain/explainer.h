@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engine/schedule/queue_policy.h"
+#include "engine/schedule/policies.h"
 
 namespace muster::engine {
 
@@ -13,8 +13,12 @@ std::string describeCharge(const Cluster& cluster, Dim dim, double charge);
 // Says why a gang waits, by trying it again and looking at where that stops.
 class Explainer {
  public:
-  explicit Explainer(const Mechanism& mechanism)
-      : cluster_(mechanism.cluster), search_(mechanism.search), holds_(mechanism.holds), starter_(mechanism.starter) {}
+  Explainer(const Mechanism& mechanism, const Policies& policies)
+      : policies_(policies),
+        cluster_(mechanism.cluster),
+        search_(mechanism.search),
+        holds_(mechanism.holds),
+        starter_(mechanism.starter) {}
 
   model::Explanation explain(GangId id);
   // This is the part about room and limits. The gang may be a candidate's.
@@ -37,6 +41,9 @@ class Explainer {
   Obstacles obstaclesFor(PodId pod);
   bool enoughFreeInTotal(const Shape& shape, Dim dim, const Charge& charge);
 
+  bool couldEvict(GangId id, const Demand& demand);
+
+  Policies policies_;
   Cluster& cluster_;
   GangSearch& search_;
   const Holds& holds_;
@@ -44,5 +51,9 @@ class Explainer {
   uint64_t cachedAtVersion_ = 0;
   HashMap<uint64_t, model::Explanation> bySignature_;
 };
+
+// This is said of a gang that has victims, and is patient.
+inline constexpr std::string_view kWaitsPatiently =
+    "it could evict other work, and waits while room comes free without that";
 
 }  // namespace muster::engine

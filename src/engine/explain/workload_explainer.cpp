@@ -81,8 +81,13 @@ model::Explanation WorkloadExplainer::diagnose(GangId id) {
   const std::vector<KeptQuota> kept = policy_.keptFrom(cluster_.gangs[id].queue);
   AdmissionSearch search(parts_, id, kept);
   const Proposal proposal = search.proposalFor(first);
+  const auto isPatient = [&] {
+    const auto plan = cluster_.turnover.isSteady() ? AdmissionSearch(parts_, id, kept).planAdmission() : std::nullopt;
+    return plan && !plan->victims.empty();
+  };
   if (first.fit != QuotaFit::Fits) {
-    if (proposal.demand != nullptr) notes.emplace_back("no preemption that is allowed would make room for its pods");
+    if (proposal.demand != nullptr)
+      notes.emplace_back(isPatient() ? kWaitsPatiently : "no preemption that is allowed would make room for its pods");
     return waitsFor(first.reason, joined(notes, "; "));
   }
   if (const GangId keeper = search.keeperAgainst(proposal, {}); keeper != kNone)
@@ -106,6 +111,7 @@ model::Explanation WorkloadExplainer::diagnose(GangId id) {
   notes.push_back(notes.empty()
                       ? "it has quota, but its pods do not fit: " + room.message
                       : fmt::format("in flavor {} its pods do not fit: {}", joined(names, " and "), room.message));
+  if (isPatient()) notes.emplace_back(kWaitsPatiently);
   model::Explanation explanation =
       waitsFor(waitsForQuota ? WaitReason::Quota : WaitReason::Placement, joined(notes, "; "));
   explanation.podsNeeded = room.podsNeeded;

@@ -63,8 +63,7 @@ Rules PodRules::compile(const model::Needs& needs) {
   for (const model::PodTerm& it : needs.affinity) wanted.push_back(it.pods);
   for (const model::PodTerm& it : needs.affinity)
     rules.affinity.push_back(term(Term::Effect::Attract, wanted, it.topologyKey));
-  for (const model::PodTerm& it : needs.antiAffinity)
-    rules.antiAffinity.push_back(term(Term::Effect::Repel, {it.pods}, it.topologyKey));
+  for (const model::PodTerm& it : needs.antiAffinity) addAntiAffinity(rules, it);
   for (const model::PodTerm& it : needs.preferredPods) {
     rules.preferences.push_back({term(Term::Effect::Attract, {it.pods}, it.topologyKey), it.weight});
   }
@@ -73,6 +72,24 @@ Rules PodRules::compile(const model::Needs& needs) {
         .push_back({term(Term::Effect::Spread, {it.pods}, it.topologyKey, spreadNodes(needs, it)), &it});
   }
   return rules;
+}
+
+// Exclusive jobs each repel "every job but mine". As terms of their own, every pod would match those of all the others.
+// So they share one term for "every job", and each has a second for its exception.
+void PodRules::addAntiAffinity(Rules& rules, const model::PodTerm& wanted) {
+  using Operator = model::Requirement::Operator;
+  model::PodMatcher all = wanted.pods;
+  const auto exception = std::ranges::find(all.labels, Operator::NotIn, &model::Requirement::op);
+  if (exception == all.labels.end() || firstInRequirement(all.labels) != nullptr) {
+    rules.antiAffinity.push_back(term(Term::Effect::Repel, {wanted.pods}, wanted.topologyKey));
+    rules.exemptions.emplace_back();
+    return;
+  }
+  model::PodMatcher exempt = all;
+  exempt.labels[exception - all.labels.begin()].op = Operator::In;
+  all.labels.erase(exception);
+  rules.antiAffinity.push_back(term(Term::Effect::Repel, {all}, wanted.topologyKey));
+  rules.exemptions.push_back(term(Term::Effect::Exempt, {exempt}, wanted.topologyKey, {}, rules.antiAffinity.back()));
 }
 
 std::shared_ptr<SpreadNodes> PodRules::spreadNodes(const model::Needs& needs, const model::Spread& spread) {
@@ -95,17 +112,19 @@ std::shared_ptr<SpreadNodes> PodRules::spreadNodes(const model::Needs& needs, co
 }
 
 SharedTerm PodRules::term(Term::Effect kind, std::vector<model::PodMatcher> matchers, const Symbol& key,
-                          std::shared_ptr<SpreadNodes> over) {
-  std::string identity = fmt::format("{} {} {}\n", static_cast<int>(kind), static_cast<void*>(over.get()), key.view());
+                          std::shared_ptr<SpreadNodes> over, SharedTerm exemptsFrom) {
+  std::string identity = fmt::format("{} {} {} {}\n", static_cast<int>(kind), static_cast<void*>(over.get()),
+                                     exemptsFrom ? exemptsFrom->serial : 0, key.view());
   for (const model::PodMatcher& matcher : matchers) identity += model::keyOf(matcher);
   if (auto known = terms_[identity].lock()) return known;
 
-  SharedTerm made(new Term{kind, std::move(matchers), &nodes_.level(key), std::move(over), ++termsMade_},
-                  [this, identity](Term* unused) {
-                    terms_.erase(identity);
-                    index(*unused, /*add=*/false);
-                    delete unused;
-                  });
+  SharedTerm made(
+      new Term{kind, std::move(matchers), &nodes_.level(key), std::move(over), std::move(exemptsFrom), ++termsMade_},
+      [this, identity](Term* unused) {
+        terms_.erase(identity);
+        index(*unused, /*add=*/false);
+        delete unused;
+      });
   terms_[identity] = made;
   // The empty key stands for the namespace.
   if (usedKeys_.empty()) usedKeys_.emplace_back();
@@ -197,7 +216,8 @@ uint64_t PodRules::labelClass(const model::Pod& pod) const {
 void PodRules::countMatch(Term& term, NodeId node, Presence presence, int sign) {
   const int domain = term.level->domainOf(node);
   // Held room keeps rivals away, but a pod that may never come satisfies nobody.
-  if (domain == kNone || (isHeld(presence) && term.kind != Term::Effect::Repel)) return;
+  const bool keepsAway = term.kind == Term::Effect::Repel || term.kind == Term::Effect::Exempt;
+  if (domain == kNone || (isHeld(presence) && !keepsAway)) return;
   if (term.kind == Term::Effect::Spread) {
     // kube-scheduler counts no pod for an empty selector, and none that is terminating.
     if (presence != Presence::Running || term.matchers.front().labels.empty() || !term.over->includes(nodes_[node]))
@@ -215,6 +235,9 @@ void PodRules::count(const Ties& ties, NodeId node, Presence presence, int sign)
     if (const int domain = term.level->domainOf(node); domain != kNone) addToCount(term.carried, domain, sign * amount);
   };
   for (const SharedTerm& term : ties.own->antiAffinity) carry(*term, 1);
+  for (const SharedTerm& term : ties.own->exemptions) {
+    if (term) carry(*term, 1);
+  }
   for (const auto& [term, weight] : ties.own->preferences) carry(*term, weight);
 }
 
@@ -243,12 +266,20 @@ bool PodRules::withinSkew(const Ties& ties, const Rules::Skew& skew, int domain)
 }
 
 Refusal PodRules::check(const Ties& ties, NodeId node, bool lasting) {
-  for (const SharedTerm& term : ties.own->antiAffinity) {
-    if (term->matching.contains(term->level->domainOf(node))) return Refusal::AntiAffinity;
+  for (size_t index = 0; index < ties.own->antiAffinity.size(); ++index) {
+    const Term& term = *ties.own->antiAffinity[index];
+    const int domain = term.level->domainOf(node);
+    const SharedTerm& exempt = ties.own->exemptions[index];
+    const int rivals = countIn(term.matching, domain);
+    if (rivals > 0 && (!exempt || rivals > countIn(exempt->matching, domain))) return Refusal::AntiAffinity;
   }
   for (const Term* term : ties.matched) {
-    if (term->kind == Term::Effect::Repel && term->carried.contains(term->level->domainOf(node)))
-      return Refusal::OthersAntiAffinity;
+    if (term->kind != Term::Effect::Repel) continue;
+    const int domain = term->level->domainOf(node);
+    int repelling = countIn(term->carried, domain);
+    for (const Term* exempt : repelling > 0 ? std::span(ties.matched) : std::span<Term* const>())
+      repelling -= exempt->exemptsFrom.get() == term ? countIn(exempt->carried, domain) : 0;
+    if (repelling > 0) return Refusal::OthersAntiAffinity;
   }
   for (const SharedTerm& term : ties.own->affinity) {
     const int domain = term->level->domainOf(node);

@@ -36,13 +36,15 @@ struct SpreadNodes {
 
 // Counts, for each domain, the pods that some rule is about.
 struct Term {
-  enum class Effect { Attract, Repel, Spread };
+  // An Exempt term counts those of a Repel term's pods that some of its carriers do not repel.
+  enum class Effect { Attract, Repel, Exempt, Spread };
 
   Effect kind = Effect::Attract;
   // A pod must match them all.
   std::vector<model::PodMatcher> matchers;
   const Level* level = nullptr;
   std::shared_ptr<SpreadNodes> over;
+  std::shared_ptr<Term> exemptsFrom;
   uint64_t serial = 0;
   HashMap<int, int> matching;
   // Of the pods that carry the term, this counts those that repel, or sums their preferences.
@@ -66,6 +68,8 @@ struct Rules {
 
   std::vector<SharedTerm> affinity;
   std::vector<SharedTerm> antiAffinity;
+  // There is one for each of those, and most are null.
+  std::vector<SharedTerm> exemptions;
   std::vector<Preference> preferences;
   std::vector<Skew> spread;
   std::vector<Skew> preferredSpread;
@@ -129,7 +133,8 @@ class PodRules {
 
  private:
   SharedTerm term(Term::Effect kind, std::vector<model::PodMatcher> matchers, const Symbol& key,
-                  std::shared_ptr<SpreadNodes> over = {});
+                  std::shared_ptr<SpreadNodes> over = {}, SharedTerm exemptsFrom = {});
+  void addAntiAffinity(Rules& rules, const model::PodTerm& wanted);
   std::shared_ptr<SpreadNodes> spreadNodes(const model::Needs& needs, const model::Spread& spread);
   void index(Term& term, bool add);
   void recount(Term& term);

@@ -75,6 +75,21 @@ Request Request::coarsened() const {
   return coarse;
 }
 
+Request Request::roughened() const {
+  Request rough;
+  rough.share = share;
+  rough.fixed[kGpuDim] = fixed[kGpuDim];
+  rough.fixed[kPodsDim] = fixed[kPodsDim];
+  std::ranges::copy_if(others, std::back_inserter(rough.others), &Other::extended);
+  if (fixed[kGpuDim] == 0 && !sharesGpus() && rough.others.empty()) {
+    for (const Dim dim : {kCpuDim, kMemoryDim})
+      rough.fixed[dim] = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(fixed[dim])));
+  }
+  rough.fingerprint = mix(2, share.devices, share.thousandths, share.memoryMib);
+  rough.forEach([&](Dim dim, int64_t amount) { rough.fingerprint = mix(rough.fingerprint, dim, amount); });
+  return rough;
+}
+
 int64_t Room::free(Dim dim) const {
   if (dim < kFixedDims) return fixed_[dim];
   const size_t index = dim - kFixedDims;

@@ -51,6 +51,8 @@ struct Request {
   Lanes lanes() const;
   // Rounds all but devices down a little, so that requests that are nearly alike share an index.
   Request coarsened() const;
+  // Keeps only its devices. Without any, it rounds CPU and memory down to a power of two.
+  Request roughened() const;
   // Visits each dimension that it asks for, with the amount. GPU shares are not among them.
   template <typename Visit>
   void forEach(Visit visit) const {

@@ -1,6 +1,7 @@
 #include "engine/flavor/admission_search.h"
 
 #include <algorithm>
+#include <boost/container/flat_set.hpp>
 #include <list>
 
 #include "engine/flavor/flavor_victims.h"
@@ -57,6 +58,60 @@ bool AdmissionSearch::couldEverFit(const Proposal& proposal) {
          mightFitEmptyCluster(cluster_, cluster_.gangs[proposal.placedGang()], *proposal.demand, proposal.goal);
 }
 
+// A queue's guarantee waits for its own reserver only once nothing else is in that one's way. Loans to other queues
+// come back first. And on a busy cluster nodes take hours, and a queue that may reclaim gets them at once when it has
+// drained.
+bool AdmissionSearch::mustDrainFor(const Holds::Hold& hold) const {
+  const FlavorLedger& ledger = cluster_.ledger;
+  const bool reclaims = cluster_.queues[gang_.queue].spec.admission->reclaim == model::PreemptionPolicy::Any;
+  if (cluster_.turnover.isSteady() && reclaims && !hold.placements.empty()) return false;
+  const std::vector<Slot> slots = slotsOf(hold.candidate->assignment().usage);
+  bool anyLoan = false;
+  ledger.forEachLeaf(ledger.topOf(gang_.queue), [&](QueueId leaf) {
+    anyLoan = anyLoan || (leaf != gang_.queue && ledger.borrowsAny(leaf, slots));
+  });
+  return !anyLoan;
+}
+
+// On a busy cluster a borrower's quota is kept for hours. A higher priority does not wait for that, whatever its queue.
+bool AdmissionSearch::passesBorrower(GangId reserver) const {
+  const Candidate* held = parts_.holds.of(reserver).front().candidate.get();
+  return cluster_.turnover.isSteady() && gang_.spec.priority > cluster_.gangs[reserver].spec.priority &&
+         !isInsideGuarantee(cluster_, reserver, {}, held, OtherWork::Counted);
+}
+
+// The workloads whose nodes a reservation waits for will give their quota back with them. And a plan whose victims pay
+// for all that it takes leaves the reserver as much as before.
+Usage AdmissionSearch::quotaKeptBy(GangId reserver, const Plan& plan) const {
+  const Holds::Hold& hold = parts_.holds.of(reserver).front();
+  Usage kept = hold.candidate->assignment().usage;
+  const auto deduct = [&](Usage& from, GangId id) {
+    const GangRecord& gang = cluster_.gangs[id];
+    if (!gang.workload || !cluster_.queues.byFlavor(gang.queue) ||
+        cluster_.ledger.topOf(gang.queue) != cluster_.ledger.topOf(gang_.queue))
+      return;
+    for (const Draw& draw : gang.workload->usage) {
+      if (const auto own = std::ranges::find(from, draw.slot, &Draw::slot); own != from.end())
+        own->amount = std::max<WideAmount>(own->amount - draw.amount, 0);
+    }
+  };
+  if (!plan.victims.empty()) {
+    Usage unpaid = plan.candidate->assignment().usage;
+    for (const Victim& victim : plan.victims) deduct(unpaid, victim.gang);
+    if (std::ranges::all_of(unpaid, [](const Draw& draw) { return draw.amount == 0; })) return {};
+  }
+  // In its own queue a reserver keeps all, since its limit may be what it waits for.
+  if (cluster_.gangs[reserver].queue == gang_.queue) return kept;
+  boost::container::flat_set<GangId> awaited;
+  for (const Holds::PodRef& pod : hold.awaited) {
+    const PodRecord& record = cluster_.pods[pod.id];
+    if (record.serial != pod.serial || record.spec.gang == kNone || record.seat.presence != Presence::Running) continue;
+    awaited.insert(record.spec.gang);
+  }
+  for (const GangId id : awaited) deduct(kept, id);
+  return kept;
+}
+
 // Kept quota may send a workload to another flavor, or make it wait. It never adds a victim.
 GangId AdmissionSearch::keeperAgainst(const Proposal& proposal, const Plan& plan) {
   FlavorLedger& ledger = cluster_.ledger;
@@ -68,11 +123,13 @@ GangId AdmissionSearch::keeperAgainst(const Proposal& proposal, const Plan& plan
     if (!hold.reserved || ledger.topOf(queue) != ledger.topOf(gang_.queue)) continue;
     // Of two reservations, the older has first call on quota.
     if (parts_.holds.reservers().contains(id_) && since(id_) <= since(reserver)) continue;
-    if (queue != gang_.queue && isInsideGuarantee(cluster_, id_, {}, proposal.candidate.get(), OtherWork::Counted))
+    if (isInsideGuarantee(cluster_, id_, {}, proposal.candidate.get(), OtherWork::Counted) &&
+        (queue != gang_.queue || !mustDrainFor(hold)))
       continue;
+    if (passesBorrower(reserver)) continue;
     const Access access = parts_.starter.accessTo(reserver, proposal);
     if (access == Access::Closed || (access == Access::Backfill && plan.grounds))
-      kept.push_back({reserver, hold.candidate->assignment().usage});
+      kept.push_back({reserver, quotaKeptBy(reserver, plan)});
   }
   const Trial trial(cluster_);
   for (const Victim& victim : kept.empty() ? std::span<const Victim>() : plan.victims) {
@@ -103,10 +160,14 @@ std::optional<Plan> AdmissionSearch::findRoom(const Proposal& proposal) {
 }
 
 std::optional<Plan> AdmissionSearch::tryToStart(const Assignment& assignment) {
+  // A plan without victims leaves kept quota as it is, so that is settled before any pod is tried.
+  const bool anyKept = !kept_.empty() || !parts_.holds.ofCandidates().empty();
+  if (anyKept && keeperAgainst(propose(id_, std::make_shared<const Candidate>(cluster_, id_, assignment)), {}) != kNone)
+    return std::nullopt;
   const Proposal proposal = proposalFor(assignment);
   std::optional<Plan> plan = findRoom(proposal);
   const auto fitsNow = [&](const Proposal& stage) { return findRoom(stage).has_value(); };
-  return plan && keeperAgainst(proposal, *plan) == kNone && otherStages(assignment, fitsNow) ? plan : std::nullopt;
+  return plan && otherStages(assignment, fitsNow) ? plan : std::nullopt;
 }
 
 std::optional<Plan> AdmissionSearch::tryToEvict(const Assignment& assignment) {

@@ -43,6 +43,9 @@ class AdmissionSearch {
   std::optional<Plan> tryToReserve(const Assignment& assignment);
   std::vector<model::Grant> stagesOf(const model::Grant& grant) const;
   bool otherStages(const Assignment& assignment, const std::function<bool(const Proposal&)>& fit);
+  Usage quotaKeptBy(GangId reserver, const Plan& plan) const;
+  bool passesBorrower(GangId reserver) const;
+  bool mustDrainFor(const Holds::Hold& hold) const;
   std::optional<Time> whenQuotaIsFree(const Usage& usage);
 
   Mechanism parts_;

@@ -32,6 +32,11 @@ FlavorChooser::FlavorChooser(const Mechanism& mechanism, GangId id, std::vector<
       counts_(std::move(counts)),
       notes_(notes) {
   listChoices();
+  // On a busy cluster most searches for victims fail or are put off, so one is made only where it chooses something.
+  const auto offersSeveral = [](const model::FlavorGroup& group) { return group.flavors.size() > 1; };
+  comparesFlavors_ = notes != nullptr || !mechanism.cluster.turnover.isSteady() ||
+                     !mechanism.cluster.settings.admission.onPlacement || rules_.strictOrder ||
+                     std::ranges::any_of(rules_.groups, offersSeveral);
 }
 
 template <typename... Arguments>
@@ -119,7 +124,8 @@ std::pair<QuotaFit, int> FlavorChooser::weigh(Slot slot, WideAmount amount, bool
     const bool fitsSoon = parts_.cluster.settings.admission.onPlacement && amount <= ledger_.free(queue_, slot);
     return fitsSoon ? std::pair(QuotaFit::Reclaims, level) : std::pair(QuotaFit::Never, 0);
   }
-  if (!seeksVictims || !preempts(rules_)) return {QuotaFit::NoVictims, level};
+  if (!seeksVictims || !preempts(rules_) || parts_.patience.holdsBack()) return {QuotaFit::NoVictims, level};
+  if (!comparesFlavors_) return {QuotaFit::Preempts, level};
 
   const Proposal proposal =
       propose(id_, std::make_shared<const Candidate>(parts_.cluster, id_, Assignment{.usage = {{slot, amount}}}));

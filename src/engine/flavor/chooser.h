@@ -71,6 +71,7 @@ class FlavorChooser {
   std::vector<Choice> choices_;
   // The workload asks for something that no flavor gives.
   bool impossible_ = false;
+  bool comparesFlavors_ = true;
   int stepsLeft_ = 0;
 };
 

@@ -138,6 +138,12 @@ Line* FlavorPolicy::lineOfFirstEntrant() {
   return now.fit == entrant.assignment.fit && now.flavors == entrant.assignment.flavors ? line : nullptr;
 }
 
+bool FlavorPolicy::mayGoOutOfTurn(const Line& line) const {
+  const GangId first = strictlyFirst(line.queue);
+  return parts_.workloads.blocker() == kNone && cluster_.settings.allocate &&
+         (first == kNone || first == line.head().gang);
+}
+
 NextLine FlavorPolicy::next() {
   if (!unplaced_.empty()) return {*parts_.waitList.of(*unplaced_.begin()).awake.begin(), NextLine::Footing::Admitted};
   while (!due_.empty() && parts_.workloads.blocker() == kNone && cluster_.settings.allocate) {
@@ -173,7 +179,8 @@ Served FlavorPolicy::serve(Line& line) {
     entrant = std::move(cycle_.front());
     cycle_.pop_front();
   }
-  AdmissionSearch search(parts_, id, kept_, &line);
+  const std::vector<KeptQuota> kept = entrant ? kept_ : keptFrom(line.queue);
+  AdmissionSearch search(parts_, id, kept, &line);
   const std::optional<Plan> plan = search.planAdmission();
   if (plan && postpones(*plan)) return Served::Postponed;
   const Served served = plan ? parts_.starter.carryOut(*plan) : Served::NoRoom;
@@ -195,6 +202,30 @@ std::optional<Plan> FlavorPolicy::planReservation(GangId id) {
   if (!cluster_.settings.admission.onPlacement) return std::nullopt;
   const GangId first = strictlyFirst(cluster_.gangs[id].queue);
   return first == kNone || first == id ? AdmissionSearch(parts_, id).planReservation() : std::nullopt;
+}
+
+const std::optional<Footprint>& FlavorPolicy::leastRoomOf(Line& line) {
+  if (!line.head().asksForGrant) return QueuePolicy::leastRoomOf(line);
+  // A flavor that loses its last node no longer needs room.
+  if (!line.footprint || !parts_.workloads.alwaysNeedsRoom(line.head().gang))
+    line.footprint = footprintOfWorkload(cluster_, parts_.workloads, line.head().gang);
+  return line.footprint;
+}
+
+// Each pod set must find its least count in the unused quota of some flavor, resource by resource.
+bool FlavorPolicy::mayBeInsideGuarantee(Line& line) {
+  if (!line.head().asksForGrant) return QueuePolicy::mayBeInsideGuarantee(line);
+  const FlavorLedger& ledger = cluster_.ledger;
+  for (const model::PodSet& podSet : cluster_.gangs[line.head().gang].workload->spec.podSets) {
+    const int pods = activePods(podSet, {.count = podSet.minCount > 0 ? podSet.minCount : podSet.count});
+    for (const auto& [resource, amount] : podSet.charge) {
+      bool fits = amount == 0 || pods == 0;
+      for (Slot slot = 0; slot < ledger.slots() && !fits; ++slot)
+        fits = ledger.resourceOf(slot) == resource && !ledger.borrows(line.queue, slot, WideAmount{amount} * pods);
+      if (!fits) return false;
+    }
+  }
+  return true;
 }
 
 std::unique_ptr<VictimRules> FlavorPolicy::victimRules(const Proposal& proposal) {

@@ -19,6 +19,9 @@ class FlavorPolicy final : public QueuePolicy {
   Served serve(Line& line) override;
   std::optional<Plan> planReservation(GangId id) override;
   std::unique_ptr<VictimRules> victimRules(const Proposal& proposal) override;
+  const std::optional<Footprint>& leastRoomOf(Line& line) override;
+  bool mayBeInsideGuarantee(Line& line) override;
+  bool mayGoOutOfTurn(const Line& line) const override;
 
   // Under strict order, this is the workload that all others in the queue wait for. Otherwise it is kNone.
   GangId strictlyFirst(QueueId leaf) const;

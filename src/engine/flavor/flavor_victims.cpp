@@ -26,6 +26,7 @@ FlavorVictims::FlavorVictims(Cluster& cluster, const Proposal& proposal)
       hasPods_(proposal.demand != nullptr) {
   if (proposal.candidate) contested_ = proposal.candidate->assignment().contested;
   if (contested_.empty()) contested_ = slotsOf(usage_);
+  for (const Draw& draw : usage_) dimsOfUsage_.push_back(dimBit(cluster.dimOf(draw.slot)));
 }
 
 bool FlavorVictims::anyPossible() {
@@ -44,25 +45,47 @@ bool FlavorVictims::anyPossible() {
 
 bool FlavorVictims::nextPass() {
   if (!passes_) passes_ = listPasses();
-  if (passes_->empty()) return false;
-  terms_ = passes_->front();
-  passes_->erase(passes_->begin());
+  do {
+    if (passes_->empty()) return false;
+    terms_ = passes_->front();
+    passes_->erase(passes_->begin());
+  } while (!mightGetQuota());
   const model::Settings& settings = cluster_.settings;
   pass_ = {.preempts = settings.preempt,
            .reclaims = settings.reclaim && evictsWorkloads_ && rules_.reclaim != PreemptionPolicy::None,
            .insideGuarantee = !terms_.mayBorrow || !ledger_.wouldBorrow(claimant_.queue, usage_),
            .needsOwnVictims = !terms_.mayBorrow && settings.admission.onPlacement,
            .keepsOrder = !settings.admission.onPlacement && !admitted_};
+  if (takesOnlyItsOwn() && !outranksAcrossQueues()) {
+    pass_.scope = VictimScope::Listed;
+    pass_.listed = outranked_;
+  }
   pass_.roughFingerprint = mix(claimant_.queue, claimant_.spec.priority, claimant_.podPriority(), pass_.insideGuarantee,
-                               terms_.bySecondFairRule);
+                               terms_.bySecondFairRule, pass_.scope);
   pass_.fingerprint = mix(pass_.roughFingerprint, claimantId_);
   return true;
+}
+
+bool FlavorVictims::takesOnlyItsOwn() const {
+  if (rules_.reclaim == PreemptionPolicy::None) return true;
+  return terms_.mayBorrow && owedAt_.empty() && !rules_.preemptsWhileBorrowing &&
+         !cluster_.settings.admission.fairSharing && ledger_.wouldBorrow(claimant_.queue, usage_);
+}
+
+// This spares a look at the nodes where all the work that the claimant outranks would not give it the quota.
+bool FlavorVictims::mightGetQuota() {
+  if (admitted_ || (terms_.mayBorrow && !takesOnlyItsOwn())) return true;
+  const Trial trial(cluster_);
+  for (const GangId id : outranked_) cluster_.liftUsage(id);
+  return terms_.mayBorrow ? ledger_.allows(claimant_.queue, usage_) : !ledger_.wouldBorrow(claimant_.queue, usage_);
 }
 
 std::vector<FlavorVictims::Terms> FlavorVictims::listPasses() {
   const model::AdmissionSettings& settings = cluster_.settings.admission;
   if (!evictsWorkloads_) return {Terms()};
-  listCandidates();
+  findWhereOwed();
+  std::ranges::copy_if(cluster_.queues[claimant_.queue].holders, std::back_inserter(outranked_),
+                       [&](GangId id) { return permits(rules_.withinQueue, cluster_.gangs[id]); });
   const bool takesBack = hasPods_ && rules_.reclaim != PreemptionPolicy::None && anyBorrowerOfAnotherFamily();
   constexpr Terms kBorrowing{};
   constexpr Terms kWithinQuota{.mayBorrow = false};
@@ -79,13 +102,13 @@ std::vector<FlavorVictims::Terms> FlavorVictims::listPasses() {
   const bool hasQuotaLeft = std::ranges::all_of(contested_, [&](Slot slot) {
     return ledger_.used(claimant_.queue, slot) < ledger_.total(claimant_.queue, slot);
   });
-  const bool anyForeign = takesBack || std::ranges::any_of(candidates_, foreign);
-  if (!anyForeign || !borrows || (!rules_.preemptsWhileBorrowing && !hasQuotaLeft)) return {kBorrowing};
-  if (!rules_.preemptsWhileBorrowing && std::ranges::none_of(candidates_, owed)) return {kWithinQuota, kBorrowing};
+  if (!borrows || (!rules_.preemptsWhileBorrowing && !hasQuotaLeft)) return {kBorrowing};
+  if (!takesBack && !anyCandidate(foreign)) return {kBorrowing};
+  if (!rules_.preemptsWhileBorrowing && (owedAt_.empty() || !anyCandidate(owed))) return {kWithinQuota, kBorrowing};
   return {kBorrowing, kWithinQuota};
 }
 
-void FlavorVictims::listCandidates() {
+void FlavorVictims::findWhereOwed() {
   bool owed = false;
   Usage rest = usage_;
   for (QueueId side = claimant_.queue; ledger_.parentOf(side) != kNone; side = ledger_.parentOf(side)) {
@@ -93,6 +116,26 @@ void FlavorVictims::listCandidates() {
     if (owed && !cluster_.settings.admission.fairSharing) owedAt_.push_back(ledger_.parentOf(side));
     for (Draw& draw : rest) draw.amount = std::max<WideAmount>(draw.amount - ledger_.freeAtHome(side, draw.slot), 0);
   }
+}
+
+// A candidate holds contested quota, and its queue's standing and the claimant's policies do not rule it out.
+bool FlavorVictims::anyCandidate(const std::function<bool(GangId)>& test) const {
+  bool found = false;
+  ledger_.forEachLeaf(ledger_.topOf(claimant_.queue), [&](QueueId leaf) {
+    const bool own = leaf == claimant_.queue;
+    if (found || (!own && (!cluster_.settings.reclaim || !borrowsUpTo(leaf, sharedWith(leaf), contested_)))) return;
+    found = std::ranges::any_of(cluster_.queues[leaf].holders, [&](GangId id) {
+      const GangRecord& victim = cluster_.gangs[id];
+      const WorkloadRecord& workload = *victim.workload;
+      ++cluster_.effort;
+      return !workload.usageLifted && !workload.spec.shielded && holdsAny(workload, contested_) &&
+             permits(own ? rules_.withinQueue : rules_.reclaim, victim) && test(id);
+    });
+  });
+  return found;
+}
+
+void FlavorVictims::orderCandidates() {
   // Kueue takes the newest first. With room to find as well, muster takes the least work for the quota that it gets.
   const auto workPerQuota = [&](const GangRecord& victim) {
     double useful = 1e-9;
@@ -104,25 +147,34 @@ void FlavorVictims::listCandidates() {
     }
     return static_cast<double>(workOf(cluster_, victim)) / useful;
   };
-  std::vector<std::tuple<bool, bool, bool, double, int, double, Time, uint64_t, GangId>> ordered;
-  ledger_.forEachLeaf(ledger_.topOf(claimant_.queue), [&](QueueId leaf) {
-    const bool own = leaf == claimant_.queue;
-    if (!own && (!cluster_.settings.reclaim || !borrowsUpTo(leaf, sharedWith(leaf), contested_))) return;
-    for (const GangId id : cluster_.queues[leaf].holders) {
-      const GangRecord& victim = cluster_.gangs[id];
-      const WorkloadRecord& workload = *victim.workload;
-      ++cluster_.effort;
-      if (workload.usageLifted || workload.spec.shielded || !holdsAny(workload, contested_) ||
-          !permits(own ? rules_.withinQueue : rules_.reclaim, victim))
-        continue;
-      const bool stopsWork = workload.spec.grant && workload.admittedInBatch != cluster_.batch;
-      ordered.emplace_back(stopsWork, own, own || !isOwed(sharedWith(leaf)), own ? -workload.spec.precedence : 0.0,
-                           victim.spec.priority, cluster_.settings.admission.onPlacement ? workPerQuota(victim) : 0.0,
-                           workload.spec.grant ? -workload.spec.grant->since : 0, workload.spec.arrival, id);
+  std::vector<std::tuple<bool, bool, bool, bool, double, int, double, Time, uint64_t, GangId>> ordered;
+  const bool onlyOwn = takesOnlyItsOwn();
+  anyCandidate([&](GangId id) {
+    const GangRecord& victim = cluster_.gangs[id];
+    const WorkloadRecord& workload = *victim.workload;
+    const bool own = victim.queue == claimant_.queue;
+    if (onlyOwn && !own) return false;
+    const bool stopsWork = workload.spec.grant && workload.admittedInBatch != cluster_.batch;
+    int priority = victim.spec.priority;
+    double work = cluster_.settings.admission.onPlacement ? workPerQuota(victim) : 0.0;
+    if (weighsPriorityOf(victim)) {
+      work *= cluster_.norms.weightOf(priority);
+      priority = 0;
     }
+    ordered.emplace_back(stopsWork, victim.evictions >= kManyEvictions && cluster_.settings.admission.onPlacement, own,
+                         own || !isOwed(sharedWith(victim.queue)), own ? -workload.spec.precedence : 0.0, priority,
+                         work, workload.spec.grant ? -workload.spec.grant->since : 0, workload.spec.arrival, id);
+    return false;
   });
   std::ranges::sort(ordered);
+  candidates_.clear();
   for (const auto& key : ordered) candidates_.push_back(std::get<GangId>(key));
+
+  nextCandidate_ = 0;
+  untried_.clear();
+  passedOver_.clear();
+  for (size_t index = cluster_.settings.admission.fairSharing ? candidates_.size() : 0; index-- > 0;)
+    untried_[cluster_.gangs[candidates_[index]].queue].push_back(index);
 }
 
 bool FlavorVictims::permits(PreemptionPolicy policy, const GangRecord& victim) const {
@@ -147,13 +199,15 @@ bool FlavorVictims::borrowsUpTo(QueueId leaf, QueueId shared, std::span<const Sl
 }
 
 // A borrower must have borrowed what the claimant lacks: in quota, or on the pod's node.
-std::vector<Slot> FlavorVictims::slotsAtStake(const PodRecord* pod, DimSet contended) const {
-  std::vector<Slot> slots;
-  for (const Draw& draw : pod != nullptr ? usage_ : Usage()) {
-    const bool lacksQuota = draw.amount > ledger_.free(claimant_.queue, draw.slot);
-    if (lacksQuota || (contended & dimBit(cluster_.dimOf(draw.slot))) != 0) slots.push_back(draw.slot);
+FlavorVictims::SlotList FlavorVictims::slotsAtStake(const PodRecord* pod, DimSet contended) const {
+  SlotList slots;
+  for (size_t index = 0; pod != nullptr && index < usage_.size(); ++index) {
+    const Draw& draw = usage_[index];
+    if ((contended & dimsOfUsage_[index]) != 0 || draw.amount > ledger_.free(claimant_.queue, draw.slot))
+      slots.push_back(draw.slot);
   }
-  return slots.empty() ? contested_ : slots;
+  if (slots.empty()) slots.assign(contested_.begin(), contested_.end());
+  return slots;
 }
 
 std::optional<EvictionCause> FlavorVictims::causeWithinFamily(GangId id, const PodRecord* pod, DimSet contended) {
@@ -165,10 +219,13 @@ std::optional<EvictionCause> FlavorVictims::causeWithinFamily(GangId id, const P
   }
   if (!pass_.reclaims || !permits(rules_.reclaim, victim)) return std::nullopt;
   const QueueId shared = sharedWith(victim.queue);
-  std::vector<Slot> slots = slotsAtStake(pod, contended);
+  if (!ledger_.borrowsAtAll(victim.queue)) return std::nullopt;
+  SlotList atStake = slotsAtStake(pod, contended);
   // Kueue takes a victim in one flavor because its queue borrows in another.
+  const auto isNotHeld = [&](Slot slot) { return !holdsAny(*victim.workload, std::span(&slot, 1)); };
   if (cluster_.settings.admission.onPlacement)
-    std::erase_if(slots, [&](Slot slot) { return !holdsAny(*victim.workload, std::span(&slot, 1)); });
+    atStake.erase(std::ranges::remove_if(atStake, isNotHeld).begin(), atStake.end());
+  const std::span<const Slot> slots(atStake.data(), atStake.size());
   if (!holdsAny(*victim.workload, slots) || !borrowsUpTo(victim.queue, shared, slots)) return std::nullopt;
   const auto byGrants = [&](Slot slot) { return cluster_.borrowsByGrants(victim.queue, slot); };
   if (victim.workload->spec.grant && std::ranges::none_of(slots, byGrants)) return std::nullopt;
@@ -198,17 +255,10 @@ bool FlavorVictims::helpsQuota(GangId id) const {
          });
 }
 
-void FlavorVictims::restartOrder() {
-  nextCandidate_ = 0;
-  secondRound_ = false;
-  untried_.clear();
-  passedOver_.clear();
-  if (!cluster_.settings.admission.fairSharing) return;
-  for (size_t index = candidates_.size(); index-- > 0;)
-    untried_[cluster_.gangs[candidates_[index]].queue].push_back(index);
-}
-
 bool FlavorVictims::takeForQuota(Victims& victims, RoomMaker& /*evictor*/) {
+  if (!evictsWorkloads_) return false;
+  if (orderIsRestarted_) orderCandidates();
+  orderIsRestarted_ = false;
   if (cluster_.settings.admission.fairSharing) return takeByShare(victims);
   while (nextCandidate_ < candidates_.size()) {
     const GangId id = candidates_[nextCandidate_++];

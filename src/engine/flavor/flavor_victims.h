@@ -1,5 +1,7 @@
 #pragma once
 
+#include <boost/container/small_vector.hpp>
+
 #include "engine/preempt/victims.h"
 
 namespace muster::engine {
@@ -13,10 +15,15 @@ class FlavorVictims final : public VictimRules {
   bool nextPass() override;
   bool withinQuota(std::span<const Placement> placements) override;
   bool takeForQuota(Victims& victims, RoomMaker& evictor) override;
-  void restartOrder() override;
+  void restartOrder() override {
+    orderIsRestarted_ = true;
+    secondRound_ = false;
+  }
   int borrowLevel() const override;
 
  private:
+  using SlotList = boost::container::small_vector<Slot, 8>;
+
   // What a pass allows.
   struct Terms {
     bool mayBorrow = true;
@@ -25,14 +32,18 @@ class FlavorVictims final : public VictimRules {
 
   // flavor_victims.cpp
   std::vector<Terms> listPasses();
-  void listCandidates();
+  void findWhereOwed();
+  bool anyCandidate(const std::function<bool(GangId)>& test) const;
+  void orderCandidates();
+  bool takesOnlyItsOwn() const;
+  bool mightGetQuota();
   bool permits(model::PreemptionPolicy policy, const GangRecord& victim) const;
   // The lowest queue above both the leaf and the claimant's, or kNone if they are in different trees.
   QueueId sharedWith(QueueId leaf) const;
   // Says whether the claimant's side of that queue stays within its own total.
   bool isOwed(QueueId shared) const { return std::ranges::count(owedAt_, shared) > 0; }
   bool borrowsUpTo(QueueId leaf, QueueId shared, std::span<const Slot> slots) const;
-  std::vector<Slot> slotsAtStake(const PodRecord* pod, DimSet contended) const;
+  SlotList slotsAtStake(const PodRecord* pod, DimSet contended) const;
   std::optional<model::EvictionCause> causeWithinFamily(GangId id, const PodRecord* pod, DimSet contended) override;
   bool helpsQuota(GangId id) const;
 
@@ -47,14 +58,18 @@ class FlavorVictims final : public VictimRules {
   bool admitted_;
   bool evictsWorkloads_;
   Usage usage_;
+  std::vector<DimSet> dimsOfUsage_;
   std::vector<Slot> contested_;
   bool hasPods_;
 
   std::optional<std::vector<Terms>> passes_;
   Terms terms_;
   std::vector<QueueId> owedAt_;
+  // The claimant's queue lets it evict these workloads of its own.
+  std::vector<GangId> outranked_;
   // These hold contested quota, and are in the order in which they go.
   std::vector<GangId> candidates_;
+  bool orderIsRestarted_ = false;
   size_t nextCandidate_ = 0;
   // Under fair sharing these are indices into the candidates, with each queue's next one last.
   std::map<QueueId, std::vector<size_t>> untried_;

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "engine/fit/split.h"
+
 namespace muster::engine {
 namespace {
 
@@ -75,6 +77,35 @@ bool lacksTotal(SearchState& search, std::span<const Shape* const> shapes) {
   return std::ranges::max(total) > 0;
 }
 
+// Subgroups that each need one domain of a level need enough domains with room, and exclusive ones a domain each.
+bool lacksDomains(SearchState& search) {
+  int first = kNone;
+  int subgroups = 0;
+  int leastPods = std::numeric_limits<int>::max();
+  for (int part = 1; search.gang->hasTopology && part < std::ssize(search.gang->parts); ++part) {
+    const Tally::Branch& branch = search.tally[part];
+    if (search.topology(part).required < 0 || !branch.mandatory || branch.cost == 0 || branch.groups.empty()) continue;
+    if (first == kNone) first = part;
+    const Shape& lead = *search.group(search.tally[first].groups.front()).shape;
+    const auto isAsLarge = [&](int index) {
+      const Shape& shape = *search.group(index).shape;
+      return shape.filter == lead.filter && asksAtLeast(shape.request, lead.request);
+    };
+    if (search.topology(part) != search.topology(first) || !std::ranges::all_of(branch.groups, isAsLarge)) continue;
+    ++subgroups;
+    leastPods = std::min(leastPods, branch.cost);
+  }
+  if (subgroups == 0) return false;
+  const model::TopologyConstraint& topology = search.topology(first);
+  const Shape& lead = *search.group(search.tally[first].groups.front()).shape;
+  const auto& ascending =
+      lead.filter->pool().split(search.levelAt(topology, topology.required)).vacancies(lead.request).ascending;
+  int64_t places = 0;
+  for (auto at = ascending.rbegin(); at != ascending.rend() && at->first >= leastPods && places < subgroups; ++at)
+    places += topology.exclusive ? 1 : at->first / leastPods;
+  return places < subgroups;
+}
+
 // Says whether, among like pods, the node of one can cost the others more than that one seat.
 bool claimsTieNodes(const SearchState& search) {
   const Shape& shape = *search.group(0).shape;
@@ -96,7 +127,7 @@ bool provablyShort(SearchState& search) {
   }
   return std::ranges::any_of(
              shapes, [&](const Shape* it) { return lacksSlots(search, *it) || lacksScarceResource(search, *it); }) ||
-         lacksAllowance(search, shapes) || lacksTotal(search, shapes);
+         lacksAllowance(search, shapes) || lacksTotal(search, shapes) || lacksDomains(search);
 }
 
 bool exceedsAllowance(const SearchState& search, const Charge& charge) {

@@ -6,7 +6,7 @@ namespace muster::engine {
 
 // A loss is what making room costs. The worst victim decides, then the sum of the work lost.
 struct Loss {
-  enum class Severity { Nothing, Surplus, WholeGang, Impossible };
+  enum class Severity { Nothing, Surplus, WholeGang, LastResort, Impossible };
 
   Severity kind = Severity::Nothing;
   int queuePriority = 0;

@@ -25,13 +25,14 @@ void Evictor::actFor(Victims& victims) {
       surveyedNodes_ = 0;
     }
     surveysOfEpoch_ = cluster_.surveyEpoch;
-    prospects_.prepare(victims.claimant(), victims.scope());
+    prospects_.prepare(victims);
   }
   restart();
 }
 
 bool Evictor::Cheaper::operator()(const PricedNode& left, const PricedNode& right) const {
   if (left.loss != right.loss) return left.loss < right.loss;
+  if (!isPossible(left.loss)) return left.node < right.node;
   return (*nodes)[left.node].spec.name < (*nodes)[right.node].spec.name;
 }
 
@@ -99,7 +100,7 @@ Loss Evictor::survey(NodeId node, const Request& request) {
     if (!helps(scratch_, request, id)) continue;
     const PodRecord& pod = cluster_.pods[id];
     scratch_.giveBack(pod.shape->request, pod.seat.devices);
-    const bool whole = loss.kind == Loss::Severity::WholeGang && victims_->grounds() != Grounds::Wait;
+    const bool whole = loss.kind >= Loss::Severity::WholeGang && victims_->grounds() != Grounds::Wait;
     if (!whole || lastWholeGang != pod.spec.gang) total += loss;
     if (whole) lastWholeGang = pod.spec.gang;
   }
@@ -139,6 +140,7 @@ Loss Evictor::open(NodeId node, const Probe& probe, bool largestFirst) {
 }
 
 Evictor::Survey& Evictor::surveyFor(Pool& pool, const Probe& probe) {
+  victims_->priceWithin(pool);
   const bool shared = cluster_.nodes.end() > kOwnSurveyLimit;
   const Request request = shared ? probe.request().coarsened() : probe.request();
   const Cheaper cheaper{&cluster_.nodes};
@@ -216,6 +218,8 @@ Loss Evictor::estimate(Pool& pool, const Probe& probe, int pods) {
     total += offer.loss;
     ++counted;
   }
+  // On a busy cluster, one young job of a higher priority must not rule out a whole domain.
+  if (cluster_.turnover.isSteady() && victims_->grounds() != Grounds::Wait) total.priority = 0;
   if (counted >= missing) return total;
   // Some nodes must then take several pods, at a price that the survey does not know.
   total.work = static_cast<int64_t>(std::min(1e18, static_cast<double>(total.work) * static_cast<double>(missing) /

@@ -12,7 +12,8 @@ constexpr size_t kMostFirstVictims = 16;
 
 }  // namespace
 
-std::optional<Plan> Planner::planEvictions(const Proposal& proposal, VictimRules& rules) {
+std::optional<Plan> Planner::planEvictions(const Proposal& proposal, VictimRules& rules,
+                                           const std::function<bool(const Plan&)>& test) {
   const Trial trial(cluster_);
   // Quota that is on its way back costs nothing, whatever the rules say.
   if (cluster_.gangs[proposal.gang].workload) {
@@ -23,6 +24,7 @@ std::optional<Plan> Planner::planEvictions(const Proposal& proposal, VictimRules
   std::optional<Plan> best;
   while (rules.nextPass()) {
     std::optional<Plan> made = plan(proposal, rules.pass().grounds, &rules);
+    if (made && test && !test(*made)) continue;
     if (made && (!best || made->victims.size() < best->victims.size())) best = std::move(made);
     // A claimant that takes nothing from other queues has no need to earn that right with victims of its own.
     if (best && !(rules.pass().needsOwnVictims && std::ranges::all_of(best->victims, isOwn))) break;
@@ -39,6 +41,7 @@ std::optional<Plan> Planner::plan(const Proposal& proposal, Grounds grounds, Vic
   rules_ = rules;
   adopt({});
   Victims victims(cluster_, gate_, proposal.demand != nullptr ? proposal.placedGang() : proposal.gang, grounds, rules);
+  if (proposal.demand != nullptr) victims.priceFor(*proposal.demand, proposal.goal);
   const Trial trial(cluster_);
   if (grounds == Grounds::Consolidate) {
     // Moved pods need room too, of any size.

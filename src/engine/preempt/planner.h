@@ -40,8 +40,10 @@ class Planner {
   Planner(Cluster& cluster, Picker& picker, GangSearch& search, EvictionGate& gate)
       : cluster_(cluster), picker_(picker), search_(search), gate_(gate), evictor_(cluster) {}
 
-  // Goes through the passes until one has a plan. That has no victims if those that are leaving make enough room.
-  std::optional<Plan> planEvictions(const Proposal& proposal, VictimRules& rules);
+  // Goes through the passes until one has a plan that passes the test, if there is one. The plan has no victims if
+  // those that are leaving make enough room.
+  std::optional<Plan> planEvictions(const Proposal& proposal, VictimRules& rules,
+                                    const std::function<bool(const Plan&)>& test = {});
   // The grounds are Terminating or Wait.
   std::optional<Plan> planWaiting(const Proposal& proposal, Grounds grounds);
 

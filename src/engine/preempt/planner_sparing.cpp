@@ -19,6 +19,7 @@ void Planner::spareVictims(size_t mark) {
     const GangRecord& gang = cluster_.gangs[victim.gang];
     const auto [queueRank, priority] = rules_->rankOf(gang);
     Loss loss{gang.running == 0 ? Loss::Severity::WholeGang : Loss::Severity::Surplus, queueRank, priority};
+    if (gang.running == 0 && gang.evictions >= kManyEvictions) loss.kind = Loss::Severity::LastResort;
     for (const PodId id : victim.pods) loss += {.work = workOf(cluster_, cluster_.pods[id])};
     if (gang.workload) loss.work = workOf(cluster_, gang);
     count += victim.pods.size();
@@ -41,7 +42,11 @@ void Planner::spareVictims(size_t mark) {
 void Planner::sparePartOf(const Victim& victim) {
   const GangRecord& gang = cluster_.gangs[victim.gang];
   // With exactly its minimum it cannot lose a part.
-  if (gang.parts.size() == 1 && gang.parts[0].have() + std::ssize(victim.pods) <= gang.parts[0].minPods) return;
+  int least = 0;
+  for (const Part& part : gang.parts) least += part.children.empty() ? part.minPods : 0;
+  const auto needsAllChildren = [](const Part& part) { return part.minChildren >= std::ssize(part.children); };
+  if (gang.parts[0].have() + std::ssize(victim.pods) <= least && std::ranges::all_of(gang.parts, needsAllChildren))
+    return;
   std::vector<PodId> ordered = victim.pods;
   std::ranges::sort(ordered, [&](PodId left, PodId right) {
     const model::Pod& one = cluster_.pods[left].spec;

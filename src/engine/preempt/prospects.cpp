@@ -2,14 +2,16 @@
 
 namespace muster::engine {
 
-void Prospects::prepare(const GangRecord& claimant, VictimScope scope) {
-  scope_ = scope;
+void Prospects::prepare(const Victims& victims) {
+  const GangRecord& claimant = victims.claimant();
+  scope_ = victims.scope();
   queue_ = claimant.queue;
   priority_ = claimant.spec.priority;
   outrankedIsListed_ = false;
+  if (scope_ == VictimScope::Listed) listNodesOf(victims.listed());
   // The bound costs a pass over every pod. Small claimants come in numbers and share it, and a large one does without.
   constexpr int kLargeClaimant = 256;
-  if (scope == VictimScope::AboveQuota && boundInEpoch_ != cluster_.surveyEpoch && claimant.pending < kLargeClaimant)
+  if (scope_ == VictimScope::AboveQuota && boundInEpoch_ != cluster_.surveyEpoch && claimant.pending < kLargeClaimant)
     boundReclaim();
 }
 
@@ -25,6 +27,18 @@ void Prospects::listOutranked() {
     }
   }
   cluster_.effort += std::ssize(outranked_);
+  std::ranges::sort(outranked_);
+  outranked_.erase(std::ranges::unique(outranked_).begin(), outranked_.end());
+}
+
+void Prospects::listNodesOf(std::span<const GangId> gangs) {
+  outranked_.clear();
+  for (const GangId id : gangs) {
+    const GangId nominated = cluster_.gangs[id].workload->nominatedAs;
+    for (const PodId pod : cluster_.gangs[nominated == kNone ? id : nominated].pods) {
+      if (const NodeId node = cluster_.pods[pod].seat.node; node != kNone) outranked_.push_back(node);
+    }
+  }
   std::ranges::sort(outranked_);
   outranked_.erase(std::ranges::unique(outranked_).begin(), outranked_.end());
 }
@@ -65,14 +79,15 @@ std::vector<NodeId> Prospects::within(const Pool& pool, const Request& request) 
   // A topology domain is quicker to go through itself.
   const bool smallPool = std::ssize(pool.members()) * 8 < cluster_.nodes.end();
   const Lanes wanted = request.lanes();
+  const bool onFewNodes = scope_ == VictimScope::LowerPriority || scope_ == VictimScope::Listed;
   if (scope_ == VictimScope::AboveQuota && !smallPool) {
     tree_.forEachCovering(wanted, keepIfInPool);
-  } else if (scope_ == VictimScope::LowerPriority && !smallPool) {
+  } else if (onFewNodes && !smallPool) {
     std::ranges::for_each(outranked_, keepIfInPool);
   } else {
     std::ranges::copy_if(pool.members(), std::back_inserter(found), [&](NodeId node) {
       if (scope_ == VictimScope::AboveQuota) return reclaimable_[node] && covers(*reclaimable_[node], wanted);
-      return scope_ != VictimScope::LowerPriority || std::ranges::binary_search(outranked_, node);
+      return !onFewNodes || std::ranges::binary_search(outranked_, node);
     });
   }
   return found;

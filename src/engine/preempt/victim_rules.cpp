@@ -82,6 +82,11 @@ std::pair<int, int> VictimRules::rankOf(const GangRecord& victim) const {
   return {cluster_.queues[victim.queue].spec.priority, victim.spec.priority};
 }
 
+bool VictimRules::weighsPriorityOf(const GangRecord& victim) const {
+  return cluster_.turnover.isSteady() && victim.queue != claimant_.queue && claimant_.queue != kDefaultQueue &&
+         !claimant_.spec.critical && !pass_.keepsOrder;
+}
+
 bool VictimRules::outranksAcrossQueues() const {
   const QueueTree& queues = cluster_.queues;
   const auto runsLowerPriority = [&](QueueId leaf) {

@@ -18,7 +18,7 @@ enum class Grounds {
 };
 
 // Where the victims of a pass can be, so that a hopeless search visits few nodes.
-enum class VictimScope { LowerPriority, AboveQuota, Anywhere };
+enum class VictimScope { LowerPriority, Listed, AboveQuota, Anywhere };
 
 class Victims;
 
@@ -42,6 +42,8 @@ class VictimRules {
     // The first is equal for claimants that may take the same pods. The second ignores the pods of a few queues.
     uint64_t fingerprint = 0;
     uint64_t roughFingerprint = 0;
+    // Under VictimScope::Listed, no other gang can be a victim.
+    std::span<const GangId> listed;
   };
 
   VictimRules(Cluster& cluster, GangId claimant)
@@ -63,6 +65,8 @@ class VictimRules {
   std::optional<model::EvictionCause> causeFor(GangId victim, const PodRecord* pod, DimSet contended);
   // Victims with a lower pair go first.
   std::pair<int, int> rankOf(const GangRecord& victim) const;
+  // On a busy cluster young work is always at hand, so another queue's priorities only weigh on the work that it loses.
+  bool weighsPriorityOf(const GangRecord& victim) const;
   // A gang that was passed over for being shielded may be taken from then on.
   Time retryAt() const { return retryAt_; }
   void retryAt(Time time) { retryAt_ = std::min(retryAt_, time); }

@@ -35,11 +35,37 @@ Victims::Victims(Cluster& cluster, EvictionGate& gate, GangId claimant, Grounds 
       urgency_(cluster.gangs[claimant].spec.critical ? Urgency::Critical : Urgency::Ordinary) {}
 
 uint64_t Victims::fingerprint() const {
-  return mix(cluster_.surveyEpoch, grounds_, rules_ != nullptr ? rules_->pass().fingerprint : mix(0, claimant().queue));
+  return mix(cluster_.surveyEpoch, grounds_, podsWanted_,
+             rules_ != nullptr ? rules_->pass().fingerprint : mix(0, claimant().queue));
 }
 
 uint64_t Victims::roughFingerprint() const {
   return mix(cluster_.surveyEpoch, grounds_, rules_ != nullptr ? rules_->pass().roughFingerprint : 0);
+}
+
+void Victims::priceFor(const Demand& demand, const Goal& goal) {
+  if (goal.kind == Goal::Aim::OneMore || demand.groups.empty()) return;
+  const auto weight = [](const MemberSet& group) { return group.remaining() * group.shape->size; };
+  // A role may differ from the others a little, as a leader does from its workers.
+  sizeWanted_ = 0.9 * std::ranges::max_element(demand.groups, {}, weight)->shape->size;
+  podsWanted_ = 0;
+  for (const MemberSet& group : demand.groups) podsWanted_ += group.shape->size >= sizeWanted_ ? group.remaining() : 0;
+  if (const int least = claimant().parts[0].minPods; least > 0 && goal.kind == Goal::Aim::Minimum)
+    podsWanted_ = std::min(podsWanted_, least);
+}
+
+// Returns how many of the claimant's pods the end of this pod's gang makes room for, roughly.
+int Victims::podsServedBy(const PodRecord& pod) const {
+  if (podsWanted_ <= 1 || pod.spec.gang == kNone || pod.shape->size < sizeWanted_) return 1;
+  const GangRecord& gang = cluster_.gangs[pod.spec.gang];
+  int served = static_cast<int>(gang.pods.size()) - gang.pending - gang.parts[0].succeeded;
+  constexpr int kMostPodsLocated = 64;
+  if (served > 1 && served <= kMostPodsLocated && pool_ != nullptr &&
+      std::ssize(pool_->members()) < cluster_.nodes.presentCount()) {
+    const auto isWithin = [&](PodId id) { return pool_->contains(cluster_.pods[id].seat.node); };
+    served = static_cast<int>(std::ranges::count_if(gang.pods, isWithin));
+  }
+  return std::clamp(served, 1, podsWanted_);
 }
 
 bool Victims::mayTakeAlone(const PodRecord& pod) const {
@@ -78,6 +104,7 @@ Victims::WholeGang Victims::wholeGang(GangId id) {
     whole.started = std::min(whole.started, pod.spec.started);
     whole.evictable &= mayTakeAlone(pod);
   }
+  if (gang.workload && gang.workload->spec.grant) whole.started = gang.workload->spec.grant->since;
   if (gang.workload) whole.work = workOf(cluster_, gang);
   return whole;
 }
@@ -93,12 +120,28 @@ Duration Victims::minRuntime(QueueId leaf) const {
 }
 
 // Nodes that free at a known time come first, soonest first. Then come those with the fewest and youngest pods to wait
-// for, since a job that has run long tends to run on.
+// for, since a job that has run long tends to run on. On a busy cluster others take what idles, so the nodes of one
+// gang, which free together, count as one wait.
 Loss Victims::lossOfWaiting(const PodRecord& pod) const {
   if (pod.spec.neverEnds) return kImpossible;
   const Duration left = std::clamp<Duration>(pod.declaredEnd() - cluster_.now, 0, kSecond << 30);
+  const Duration age = std::max<Duration>(cluster_.now - pod.spec.started, 0);
   return {pod.declaredEnd() < kNever ? Loss::Severity::Surplus : Loss::Severity::WholeGang, 0,
-          static_cast<int>(left / kSecond), (std::max<Duration>(cluster_.now - pod.spec.started, 0) + kHour) / kSecond};
+          static_cast<int>(left / kSecond),
+          (age + kHour) / kSecond / (cluster_.turnover.isSteady() ? podsServedBy(pod) : 1)};
+}
+
+Loss Victims::lossOfWholeGang(const GangRecord& gang, const PodRecord* pod, const WholeGang& whole) const {
+  const GangRecord& claimant = rules_->claimant();
+  const auto [queueRank, priority] = rules_->rankOf(gang);
+  const bool spared = gang.evictions >= kManyEvictions || whole.started > claimant.deferral.sparesStartsAfter;
+  Loss loss{spared ? Loss::Severity::LastResort : Loss::Severity::WholeGang, queueRank, priority,
+            whole.work / (pod == nullptr ? 1 : podsServedBy(*pod))};
+  if (rules_->weighsPriorityOf(gang)) {
+    loss.priority = std::numeric_limits<int>::min();
+    loss.work *= cluster_.norms.weightOf(priority);
+  }
+  return loss;
 }
 
 Loss Victims::lossOfWorkload(GangId id, const PodRecord* pod, DimSet contended) {
@@ -116,8 +159,7 @@ Loss Victims::lossOfWorkload(GangId id, const PodRecord* pod, DimSet contended) 
   if (!whole.evictable || (unsent && pod != nullptr && cluster_.hasStarted(*pod))) return kImpossible;
   lastCause_ = *cause;
   if (unsent || !workload.spec.grant) return {Loss::Severity::Surplus, std::numeric_limits<int>::min()};
-  const auto [queueRank, priority] = rules_->rankOf(gang);
-  return {Loss::Severity::WholeGang, queueRank, priority, whole.work};
+  return lossOfWholeGang(gang, pod, whole);
 }
 
 Loss Victims::lossOf(PodId id, DimSet contended) {
@@ -153,8 +195,7 @@ Loss Victims::lossOf(PodId id, DimSet contended) {
     return kImpossible;
   }
   const bool unsent = !cluster_.hasStarted(pod) && whole.started == cluster_.now;
-  if (!unsent) loss = {Loss::Severity::WholeGang, queueRank, priority, whole.work};
-  return loss;
+  return unsent ? loss : lossOfWholeGang(gang, &pod, whole);
 }
 
 bool Victims::takeMember(PodId id) {

@@ -19,9 +19,14 @@ class Victims {
   Grounds grounds() const { return grounds_; }
   VictimScope scope() const { return rules_ != nullptr ? rules_->pass().scope : VictimScope::Anywhere; }
   // These are as in VictimRules::Pass.
+  std::span<const GangId> listed() const { return rules_->pass().listed; }
   uint64_t fingerprint() const;
   uint64_t roughFingerprint() const;
 
+  // From then on, a gang that frees room for several of these pods has its loss spread over them.
+  void priceFor(const Demand& demand, const Goal& goal);
+  // Only the pods on these nodes make such room. The pool must last until the next call.
+  void priceWithin(const Pool& pool) { pool_ = &pool; }
   // Returns what taking the pod would lose, for a claimant short of `contended`.
   Loss lossOf(PodId id, DimSet contended);
   // Takes the pod and all that must go with it, in the journal. Its loss must just have been found possible. This
@@ -40,6 +45,8 @@ class Victims {
   };
 
   Loss lossOfWaiting(const PodRecord& pod) const;
+  Loss lossOfWholeGang(const GangRecord& gang, const PodRecord* pod, const WholeGang& whole) const;
+  int podsServedBy(const PodRecord& pod) const;
   Loss lossOfWorkload(GangId id, const PodRecord* pod, DimSet contended);
   bool takeWorkload(GangId id);
   bool takeMember(PodId id);
@@ -56,6 +63,10 @@ class Victims {
   Grounds grounds_;
   VictimRules* rules_;
   Urgency urgency_;
+  // The claimant wants this many pods of about this size.
+  int podsWanted_ = 1;
+  double sizeWanted_ = 0;
+  const Pool* pool_ = nullptr;
   HashMap<GangId, WholeGang> wholeGangs_;
   HashMap<GangId, model::EvictionCause> causes_;
   // A survey asks about far more pods than are taken, so a cause is kept only at the taking.

@@ -37,6 +37,8 @@ void Holds::add(const Plan& plan) {
   const GangId gang = plan.gang;
   Hold hold{++made_, plan.grounds == Grounds::Wait, plan.placements, plan.candidate, plan.charge};
   hold.expectedStart = plan.quotaFreeAt;
+  if (plan.candidate && plan.placements.empty())
+    hold.size = sizeOf(cluster_.gangs[gang].workload->spec, plan.candidate->assignment().grant);
   for (const Victim& victim : plan.victims) {
     for (const PodId id : victim.pods) {
       if (cluster_.pods[id].seat.presence == Presence::Leaving) hold.awaited.push_back({id, cluster_.pods[id].serial});
@@ -52,6 +54,7 @@ void Holds::add(const Plan& plan) {
     const PodRecord& pod = cluster_.pods[placement.pod];
     hold.members.push_back({placement.pod, pod.serial});
     holdOfPod_[placement.pod] = hold.serial;
+    hold.size += pod.shape->size;
     if (std::ranges::find(hold.shapes, pod.shape) == hold.shapes.end()) hold.shapes.push_back(pod.shape);
     if (!hold.reserved) noteNominated(placement.pod);
   }

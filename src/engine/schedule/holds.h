@@ -26,6 +26,8 @@ class Holds {
     // The last awaited pod's declared time is up then.
     Time expectedStart = 0;
     Time stuckAt = kNever;
+    // This is of all its pods, in the units of Shape::size.
+    double size = 0;
 
     std::vector<PodId> pods() const;
   };
@@ -62,6 +64,7 @@ class Holds {
   // Finds the holds whose awaited pods are gone or stuck.
   void reviewAwaited();
   Time nextReview() const;
+  bool isDue(GangId gang) const { return due_.contains({of(gang).front().serial, gang}); }
 
   struct Settled {
     GangId gang = kNone;

@@ -13,6 +13,20 @@ const Charge& QueuePolicy::chargeOf(Line& line) {
   return *line.charge;
 }
 
+const std::optional<Footprint>& QueuePolicy::leastRoomOf(Line& line) {
+  if (line.footprint) return line.footprint;
+  const GangRecord& gang = cluster_.gangs[line.head().gang];
+  const Demand& demand = cluster_.demand(line.head().gang);
+  // An admitted workload that has lost its room holds quota for nothing meanwhile, so it does not wait.
+  if (const std::vector<Goal> goals = goalsOf(gang, demand); goals.size() == 1 && !gang.workload)
+    line.footprint = footprintOf(cluster_, gang, demand, goals.front());
+  return line.footprint;
+}
+
+bool QueuePolicy::mayBeInsideGuarantee(Line& line) {
+  return isInsideGuarantee(cluster_, line.head().gang, chargeOf(line), nullptr, OtherWork::Counted);
+}
+
 Served QueuePolicy::serve(Line& line) {
   const GangId id = line.head().gang;
   const GangRecord& gang = cluster_.gangs[id];
@@ -37,7 +51,10 @@ Served QueuePolicy::serve(Line& line) {
   Served served = Served::NoRoom;
   for (const Proposal& proposal : proposals) {
     served = std::min(served, evictFor(proposal));
-    if (served == Served::AfterRecall) line.charge.reset();
+    if (served == Served::AfterRecall) {
+      line.charge.reset();
+      line.footprint.reset();
+    }
     if (served < Served::HeldByBrake) return served;
   }
   for (const Breach& breach : breaches) parts_.waitList.watch(line, WaitList::Trigger::Queue, breach.queue);
@@ -61,7 +78,7 @@ void QueuePolicy::watchReservations(Line& line, const Proposal& proposal) {
 
 Served QueuePolicy::evictFor(const Proposal& proposal) {
   const GangRecord& gang = cluster_.gangs[proposal.gang];
-  if (!gang.spec.mayPreempt && !gang.workload) return Served::NoRoom;
+  if ((!gang.spec.mayPreempt && !gang.workload) || parts_.patience.holdsBack()) return Served::NoRoom;
   const std::optional<Plan> plan = parts_.starter.planEvictions(proposal, *victimRules(proposal));
   // A plan with no pod to wait for counts on quota that a stopping workload has yet to give back.
   if (!plan || (plan->victims.empty() && plan->awaited.empty() && plan->passed.empty())) return Served::NoRoom;

@@ -13,6 +13,7 @@ struct Mechanism {
   WaitList& waitList;
   Holds& holds;
   Starter& starter;
+  Patience& patience;
 };
 
 // The line whose turn it is under one policy.
@@ -46,6 +47,11 @@ class QueuePolicy {
   virtual std::optional<Plan> planReservation(GangId id);
   // The proposal must outlive the rules.
   virtual std::unique_ptr<VictimRules> victimRules(const Proposal& proposal) = 0;
+
+  // These are quick, and for the line's first gang. The second may say yes wrongly, but never no.
+  virtual const std::optional<Footprint>& leastRoomOf(Line& line);
+  virtual bool mayBeInsideGuarantee(Line& line);
+  virtual bool mayGoOutOfTurn(const Line& /*line*/) const { return true; }
 
   Served evictFor(const Proposal& proposal);
   // Calls `serve` for as long as it takes decisions back.

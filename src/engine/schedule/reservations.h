@@ -20,17 +20,24 @@ class Reservations {
   bool reserveNext();
   // Makes or replaces the gang's reservation, and returns whether it has one.
   bool reserve(GangId id);
+  // When rare room comes free, the largest gang that fits it and is due a reservation goes out of turn. So does a
+  // workload that has a reservation. This returns its line, or null.
+  Line* firstForRareRoom();
   // This returns kNone if the queue has no reservation.
   GangId reserverIn(QueueId leaf) const;
   Time nextDecision() const;
 
  private:
   void revive(std::vector<uint64_t>& signatures);
+  QueueId takeLongestWaiting();
+  bool holdTooMuch() const;
 
   Mechanism parts_;
   Cluster& cluster_;
   Policies policies_;
   std::set<QueueId> toCheck_;
+  // These queues are due a reservation, and wait for another to end.
+  std::set<QueueId> nextInTurn_;
   HashMap<QueueId, int> madeInBatch_;
   Deadlines<QueueId> timers_;
   // These lines could not reserve. The first are tried again when the nodes change, and the others by the clock.

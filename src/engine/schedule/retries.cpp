@@ -62,10 +62,18 @@ bool Retries::retryReservers() {
     const Goal goal{Goal::Aim::Everything};
     const Proposal proposal{id, &demand, goal, parts_.search.leastCharge(id, demand, goal)};
     QueuePolicy& policy = policies_.of(cluster_.gangs[id].queue);
-    policy.serveUntilSettled(id, [&] {
+    const auto footprint =
+        cluster_.turnover.isSteady() ? footprintOf(cluster_, cluster_.gangs[id], demand, goal) : std::nullopt;
+    if (footprint)
+      parts_.patience.beginTurn(id, demand.oldest, *footprint,
+                                isInsideGuarantee(cluster_, id, proposal.charge, nullptr, OtherWork::Counted));
+    const Served served = policy.serveUntilSettled(id, [&] {
+      if (parts_.patience.holdsBack()) return Served::NoRoom;
       const std::optional<Plan> plan = parts_.starter.planOnReservedRoom(proposal);
       return plan ? parts_.starter.carryOut(*plan) : policy.evictFor(proposal);
     });
+    if (const std::optional<Time> next = parts_.patience.endTurn(served == Served::NoRoom))
+      parts_.starter.setRetryAt(std::min(parts_.starter.retryAt(), *next));
   }
   return cluster_.version != before;
 }

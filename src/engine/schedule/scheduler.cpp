@@ -19,6 +19,7 @@ void Scheduler::decide() {
   reservations_.beginBatch();
   while (resting_.next() <= cluster_.now) cluster_.noteGangChange(resting_.takeNext());
   absorbChanges();
+  waitList_.wakeForTime();
   policies_.fairShare.beginBatch();
   policies_.byFlavor.beginBatch();
   holds_.reviewAwaited();
@@ -28,6 +29,11 @@ void Scheduler::decide() {
   }
   for (;;) {
     absorbChanges();
+    waitList_.shortLines().review();
+    if (Line* line = toRestore_.empty() ? reservations_.firstForRareRoom() : nullptr) {
+      serve(*line);
+      continue;
+    }
     if (settleHold() || restoreHold()) continue;
     refreshTouchedQueues();
     // A restart forgets the reservations. They come back before the work behind them can take their room.
@@ -46,7 +52,7 @@ void Scheduler::decide() {
 
 Time Scheduler::nextDecision() const {
   const Time next = std::min({retries_.nextDecision(), reservations_.nextDecision(), holds_.nextReview(),
-                              shortGangs_.nextDeadline(), resting_.next()});
+                              shortGangs_.nextDeadline(), resting_.next(), waitList_.nextWake()});
   return std::max(next, cluster_.now);
 }
 
@@ -80,8 +86,11 @@ void Scheduler::absorbChanges() {
     shortGangs_.review(id);
   }
   for (const NodeId node : changes.freedNodes) wakeForNode(node);
+  if (!changes.freedNodes.empty() || changes.layout) waitList_.shortLines().noteMoreRoom();
+  changes.easedQueues.erase(std::ranges::unique(changes.easedQueues).begin(), changes.easedQueues.end());
   for (const QueueId queue : changes.easedQueues) {
     waitList_.wakeForQueue(queue);
+    wakeForGuarantee(queue);
     holds_.noteEased(queue);
   }
   for (const uint64_t term : changes.terms) waitList_.wakeAll(Trigger::Term, term);
@@ -132,6 +141,13 @@ void Scheduler::wakeForNode(NodeId node) {
     if (pod.seat.presence == Presence::Reserved) room.giveBack(pod.shape->request, pod.seat.devices);
   }
   waitList_.wakeForRoom(node, room);
+}
+
+// A line that comes inside its guarantee has more victims, and more room, than when it was parked.
+void Scheduler::wakeForGuarantee(QueueId leaf) {
+  for (Line* line : waitList_.shortLines().of(leaf)) {
+    if (!line->mayBeInsideGuarantee && policies_.of(leaf).mayBeInsideGuarantee(*line)) waitList_.wake(*line);
+  }
 }
 
 bool Scheduler::settleHold() {
@@ -240,7 +256,13 @@ void Scheduler::serve(Line& line) {
   const int64_t before = cluster_.effort;
   waitList_.touch(line.queue);
   QueuePolicy& policy = policies_.of(line.queue);
+  if (line.searchesAt != kNever) waitList_.wake(line);
+  if (cluster_.turnover.isSteady() && policy.leastRoomOf(line)) {
+    line.mayBeInsideGuarantee = policy.mayBeInsideGuarantee(line);
+    parts_.patience.beginTurn(id, waitingSince(cluster_, id), *line.footprint, line.mayBeInsideGuarantee);
+  }
   const Served served = policy.serveUntilSettled(id, [&] { return policy.serve(line); });
+  const std::optional<Time> searchesAt = parts_.patience.endTurn(served == Served::NoRoom);
   if (served == Served::Postponed) return;
   if (served == Served::Done) {
     // The queue's reserver may have become a borrower.
@@ -254,8 +276,29 @@ void Scheduler::serve(Line& line) {
   if (hopeful && !forGrant && gang.spec.holdsWithoutPods && gang.running > 0 && !holds_.reservers().empty())
     toRestore_[id].pods += gang.pending;
   const bool mayReserve = hopeful && line.head().need != Need::Surplus && holds_.of(id).empty();
-  waitList_.park(line, hopeful && (gang.spec.mayPreempt || gang.workload), mayReserve);
+  waitList_.park(line, hopeful && !searchesAt && (gang.spec.mayPreempt || gang.workload), mayReserve);
+  if (searchesAt) waitPatiently(line, *searchesAt);
   if (forGrant && holds_.hasLapsed(id) && !reservations_.reserve(id)) holds_.drop(id);
+}
+
+void Scheduler::waitPatiently(Line& line, Time searchesAt) {
+  waitList_.wakeAt(line, searchesAt);
+  if (!line.footprint || !waitList_.awaitFootprint(line, mayUseReservedRoom(line))) {
+    if (!line.mayBeInsideGuarantee && line.queue != kDefaultQueue) waitList_.watch(line, Trigger::Queue, line.queue);
+  } else if (line.head().asksForGrant) {
+    waitList_.watch(line, Trigger::Layout);
+  }
+}
+
+// This may say yes wrongly, but never no. Starter::accessTo has the rules.
+bool Scheduler::mayUseReservedRoom(const Line& line) {
+  const GangId id = line.head().gang;
+  const GangRecord& gang = cluster_.gangs[id];
+  const Duration limit = line.head().asksForGrant ? gang.workload->spec.timeLimit : cluster_.demand(id).timeLimit;
+  const GangId reserver = reservations_.reserverIn(line.queue);
+  return line.mayBeInsideGuarantee || limit < kNever || needsRareRoom(cluster_, *line.footprint) ||
+         (line.queue == kDefaultQueue && cluster_.ledger.slots() > 0) ||
+         (reserver != kNone && !(orderOf(cluster_, reserver) < line.head()));
 }
 
 void Scheduler::reportNominations() {

@@ -47,6 +47,9 @@ class Scheduler {
   void refreshTouchedQueues();
   Line* nextLine();
   void serve(Line& line);
+  void waitPatiently(Line& line, Time searchesAt);
+  bool mayUseReservedRoom(const Line& line);
+  void wakeForGuarantee(QueueId leaf);
   void reportNominations();
 
   Mechanism parts_;

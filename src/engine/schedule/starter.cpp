@@ -36,6 +36,12 @@ Access Starter::accessTo(GangId reserver, const Proposal& proposal) {
                          sameQueue ? OtherWork::Ignored : OtherWork::Counted))
     return Access::Passes;
 
+  // A smaller borrower has more places to wait for.
+  if (patience_.rareSize() > 0 && !ranksHigher && gang.spec.priority >= other.spec.priority &&
+      kClearlyLarger * hold.size < patience_.rareSize() &&
+      !isInsideGuarantee(cluster_, reserver, hold.charge, hold.candidate.get(), OtherWork::Counted))
+    return Access::Passes;
+
   const Duration limit = proposal.candidate ? gang.workload->spec.timeLimit : proposal.demand->timeLimit;
   return hold.expectedStart < kNever && cluster_.now + limit <= hold.expectedStart ? Access::Backfill : Access::Closed;
 }
@@ -85,21 +91,27 @@ std::optional<Plan> Starter::planOnReservedRoom(const Proposal& proposal) {
 
 std::optional<Plan> Starter::planEvictions(const Proposal& proposal, VictimRules& rules) {
   const GangRecord& gang = cluster_.gangs[proposal.gang];
+  if (patience_.holdsBack()) return std::nullopt;
+  const auto retryAt = [&](Time time) {
+    if (patience_.applies()) return patience_.searchAgainAt(time);
+    retryAt_ = std::min(retryAt_, time);
+  };
   const Time allowedFrom = std::max(gang.spec.created, gang.lastEvicted.value_or(0)) + gang.spec.preemptionDelay;
   if (gang.spec.preemptionDelay > 0 && allowedFrom > cluster_.now) {
-    retryAt_ = std::min(retryAt_, allowedFrom);
+    retryAt(allowedFrom);
     return std::nullopt;
   }
   if (hasSpentItsEffort()) {
-    retryAt_ = std::min(retryAt_, cluster_.now + kRetryPeriod);
+    retryAt(cluster_.now + kRetryPeriod);
     return std::nullopt;
   }
   if (!rules.anyPossible()) return std::nullopt;
   const int64_t before = cluster_.effort;
+  const auto isDue = [&](const Plan& found) { return patience_.isDue(proposal, found); };
   std::optional<Plan> plan = planWithLifted(
       proposal, [](GangId, Access access) { return access == Access::Passes; },
-      [&] { return planner_.planEvictions(proposal, rules); });
-  retryAt_ = std::min(retryAt_, rules.retryAt());
+      [&] { return planner_.planEvictions(proposal, rules, isDue); });
+  retryAt(rules.retryAt());
   if (!plan) spend(cluster_.effort - before);
   return plan;
 }

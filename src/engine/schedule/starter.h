@@ -1,5 +1,6 @@
 #pragma once
 
+#include "engine/schedule/patience.h"
 #include "engine/schedule/unsent_evictions.h"
 #include "engine/schedule/wait_list.h"
 
@@ -31,14 +32,15 @@ enum class Access {
 class Starter {
  public:
   Starter(Cluster& cluster, Picker& picker, GangSearch& search, Planner& planner, EvictionGate& gate,
-          Workloads& workloads, Holds& holds)
+          Workloads& workloads, Holds& holds, Patience& patience)
       : cluster_(cluster),
         picker_(picker),
         search_(search),
         planner_(planner),
         gate_(gate),
         workloads_(workloads),
-        holds_(holds) {}
+        holds_(holds),
+        patience_(patience) {}
 
   void beginBatch() { failedEffort_ = 0; }
   // Starts a gang that has its pods, if there is free room for them. This is the quick way for the commonest case.
@@ -81,6 +83,7 @@ class Starter {
   EvictionGate& gate_;
   Workloads& workloads_;
   Holds& holds_;
+  Patience& patience_;
   UnsentEvictions unsent_{cluster_, planner_, gate_, holds_};
   int64_t failedEffort_ = 0;
   Time retryAt_ = kNever;

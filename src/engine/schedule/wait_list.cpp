@@ -10,7 +10,14 @@ Lanes negated(Lanes lanes) {
 
 }  // namespace
 
+WaitList::WaitList(Cluster& cluster, const Holds& holds)
+    : cluster_(cluster), shortLines_(cluster, holds, [this](Line& line, bool awake) { setAwake(line, awake); }) {
+  clear();
+}
+
 void WaitList::clear() {
+  shortLines_.clear();
+  timers_ = {};
   for (const auto& [signature, line] : lines_) stopWatching(*line);
   queues_.assign(cluster_.queues.end(), {});
   lines_.clear();
@@ -59,6 +66,8 @@ void WaitList::file(Order order, uint64_t signature, QueueId queue) {
   std::unique_ptr<Line>& line = lines_[signature];
   if (!line) line = std::make_unique<Line>(signature, queue);
   const bool leads = line->gangs.empty() || order < line->head();
+  // Patience goes by the first gang's own wait.
+  if (leads && line->searchesAt != kNever) wake(*line);
   if (leads && !line->gangs.empty()) unlist(*line);
   filed_[gang] = {line.get(), line->gangs.insert(line->gangs.end(), std::move(order))};
   if (leads) list(*line);
@@ -70,6 +79,7 @@ void WaitList::unfile(GangId gang) {
   if (lineOf(gang) == nullptr) return;
   const auto [line, order] = std::exchange(filed_[gang], {});
   const bool leads = order == line->gangs.begin();
+  if (leads && line->searchesAt != kNever) wake(*line);
   if (leads) unlist(*line);
   line->gangs.erase(order);
   if (line->gangs.empty()) {
@@ -146,9 +156,39 @@ void WaitList::setMayReserve(Line& line, bool mayReserve) {
   list(line);
 }
 
+void WaitList::wakeAt(Line& line, Time time) {
+  line.searchesAt = time;
+  timers_.add(time, line.signature);
+}
+
+bool WaitList::awaitFootprint(Line& line, bool mayUseReserved) {
+  if (!shortLines_.add(line, mayUseReserved)) return false;
+  stopWatching(line);
+  return true;
+}
+
+// Unlike wake() and park(), this leaves the line as it is otherwise.
+void WaitList::setAwake(Line& line, bool awake) {
+  if (line.awake == awake) return;
+  line.awake = awake;
+  if (awake) {
+    queues_[line.queue].awake.insert(&line);
+  } else {
+    queues_[line.queue].awake.erase(&line);
+  }
+  touch(line.queue);
+}
+
+void WaitList::wakeForTime() {
+  while (timers_.next() <= cluster_.now) wake(*find(timers_.takeNext()));
+}
+
 void WaitList::wake(Line& line) {
   stopWatching(line);
-  if (line.awake) return;
+  shortLines_.remove(line);
+  timers_.cancel(line.searchesAt, line.signature);
+  line.searchesAt = kNever;
+  if (line.awake && !line.mayReserve) return;
   unlist(line);
   line.awake = true;
   line.mayEvict = line.mayReserve = false;

@@ -1,38 +1,8 @@
 #pragma once
 
-#include <set>
-
-#include "engine/schedule/order.h"
+#include "engine/schedule/short_lines.h"
 
 namespace muster::engine {
-
-// The waiting gangs that have one signature. If the first cannot start, none can, so they are parked and woken
-// together.
-//
-//   awake ── its first gang fails ──► parked ── a change that it watches, or a retry ──► awake
-struct Line {
-  uint64_t signature = 0;
-  QueueId queue = kNone;
-  std::set<Order> gangs;
-  bool awake = true;
-  // These say, while it is parked, whether evictions or a reservation might help.
-  bool mayEvict = false;
-  bool mayReserve = false;
-  // Its last failure took this much, as Cluster::effort counts, and came at this version of the cluster.
-  int64_t effort = 0;
-  uint64_t failedAtVersion = 0;
-  // These are the least charge of its next goal, and whether that could ever run, once they are worked out.
-  std::optional<Charge> charge;
-  std::optional<bool> hopeless;
-  std::vector<uint64_t> watches;
-
-  const Order& head() const { return *gangs.begin(); }
-};
-
-struct ByHead {
-  bool operator()(const Line* left, const Line* right) const { return left->head() < right->head(); }
-};
-using LineSet = std::set<Line*, ByHead>;
 
 // Every waiting gang and workload is here, in a line that is awake or is parked until a change that could help it.
 class WaitList {
@@ -48,7 +18,7 @@ class WaitList {
   // A line can watch one shape, queue or term, or any change of the other kinds.
   enum class Trigger { Shape, Queue, Term, Layout, Reservation, Brake };
 
-  explicit WaitList(Cluster& cluster) : cluster_(cluster) { clear(); }
+  WaitList(Cluster& cluster, const Holds& holds);
 
   void clear();
   void file(Order order, uint64_t signature, QueueId queue);
@@ -71,11 +41,18 @@ class WaitList {
   // A line that watches nothing sleeps until its gangs change.
   void park(Line& line, bool mayEvict, bool mayReserve);
   void setMayReserve(Line& line, bool mayReserve);
+  // Call these for a patient line that has just been parked. The second replaces all that the line watches with its
+  // footprint, unless that fits already.
+  void wakeAt(Line& line, Time time);
+  bool awaitFootprint(Line& line, bool mayUseReserved);
+  ShortLines& shortLines() { return shortLines_; }
+  Time nextWake() const { return timers_.next(); }
 
   void wake(Line& line);
   void wakeAll(Trigger trigger, uint64_t id = 0);
   void wakeForRoom(NodeId node, const Room& room);
   void wakeForQueue(QueueId leaf);
+  void wakeForTime();
 
   bool isHeldByBrake(GangId gang) const;
   int countHeldByBrake() const;
@@ -96,8 +73,12 @@ class WaitList {
   void unlist(Line& line);
   Sleepers& sleepersOf(Line& line, Trigger trigger, uint64_t id);
   void stopWatching(Line& line);
+  void setAwake(Line& line, bool awake);
 
   Cluster& cluster_;
+  ShortLines shortLines_;
+  // The subjects are signatures.
+  Deadlines<uint64_t> timers_;
   HashMap<uint64_t, std::unique_ptr<Line>> lines_;
   std::vector<Filing> filed_;
   std::vector<QueueLines> queues_;

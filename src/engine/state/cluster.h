@@ -6,6 +6,8 @@
 #include "engine/fit/volumes.h"
 #include "engine/state/brake.h"
 #include "engine/state/eviction_graph.h"
+#include "engine/state/norms.h"
+#include "engine/state/turnover.h"
 
 namespace muster::engine {
 
@@ -149,6 +151,9 @@ class Cluster {
   Slots<PodRecord, PodId> pods;
   Slots<GangRecord, GangId> gangs;
   EvictionGraph evictionGraph{now};
+  Turnover turnover{settings};
+  // This is kept current only while the turnover is steady.
+  Norms norms;
   // These pods have the state Terminating.
   std::set<PodId> terminating;
   // The workloads that are stopping, and those that are nominated. Both still have usage.

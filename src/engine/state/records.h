@@ -122,6 +122,19 @@ struct WorkloadRecord {
   bool asksForGrant() const { return spec.waiting && !spec.grant; }
 };
 
+// What a patient claimant knows from its last search for victims.
+struct Deferral {
+  Time searchedAt = -kNever;
+  // A plan that it found may be worth its loss by then.
+  Time dueAt = kNever;
+  // Work that starts later is its last choice.
+  Time sparesStartsAfter = kNever;
+  bool hasVictims = false;
+};
+
+// A gang that has been evicted this often is every claimant's last choice.
+inline constexpr int kManyEvictions = 6;
+
 // A gang that must sit out a batch rests this long.
 inline constexpr Duration kRest = kSecond;
 
@@ -154,6 +167,8 @@ struct GangRecord {
   Time shieldedUntil = 0;
   // It evicted the work of another queue then, and the borrowers that were already waiting must not profit by that.
   std::optional<Time> reclaimedAt;
+  // Patience keeps this.
+  Deferral deferral;
   // ShortGangs keeps these.
   std::optional<Time> wholeSince;
   std::optional<Time> shortSince;

@@ -28,6 +28,8 @@ class Workloads {
 
   // The candidate has a gang only if its pods must fit before it is admitted. `grant` may leave pod sets out.
   std::shared_ptr<const Candidate> candidate(GangId id, const Assignment& assignment, const model::Grant& grant);
+  // Says whether the workload's pods must fit before it is admitted, whichever flavors it gets.
+  bool alwaysNeedsRoom(GangId id);
   // Grants the quota, and seats the workload's members at the spots, if there are any.
   void admit(GangId id, model::Grant grant, std::span<const StandIns::Spot> spots);
   // Takes back an admission of the current batch.

@@ -31,6 +31,17 @@ bool Workloads::needsRoom(GangId id, const model::Grant& grant) {
   return onPlacement || hasTopology;
 }
 
+bool Workloads::alwaysNeedsRoom(GangId id) {
+  const GangRecord& gang = cluster_.gangs[id];
+  const model::AdmissionRules& rules = *cluster_.queues[gang.queue].spec.admission;
+  const auto hasFixedNodes = [&](const model::FlavorQuota& quota) {
+    const model::Flavor* flavor = flavors_.find(quota.flavor);
+    return flavor != nullptr && !flavor->autoscaled && flavors_.hasNodes(*flavor);
+  };
+  return gang.workload->spec.placed && cluster_.settings.admission.onPlacement && rules.provisionedFlavors.empty() &&
+         std::ranges::all_of(rules.quotas, hasFixedNodes);
+}
+
 std::shared_ptr<const Candidate> Workloads::candidate(GangId id, const Assignment& assignment,
                                                       const model::Grant& grant) {
   std::optional<model::Gang> layout;
