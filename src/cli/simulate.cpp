@@ -125,6 +125,20 @@ std::unique_ptr<SimulateFlags> flagsOfRun(Arguments common, const Arguments& own
   return flags;
 }
 
+// The flags that only say how the result is shown are no part of a run's name.
+std::string nameOfRun(const Arguments& flags) {
+  Arguments shown;
+  for (size_t index = 0; index < flags.size(); ++index) {
+    const std::string_view flag = std::string_view(flags[index]).substr(0, flags[index].find('='));
+    if (flag != "-o" && flag != "--output" && flag != "--report") {
+      shown.push_back(flags[index]);
+    } else if (flag == flags[index]) {
+      ++index;
+    }
+  }
+  return joined(shown, " ");
+}
+
 // `shown` has all the flags, and says how the result is to be shown.
 int compare(const SimulateFlags& shown) {
   std::vector<Arguments> groups(1);
@@ -146,12 +160,11 @@ int compare(const SimulateFlags& shown) {
   // A fault in either input is found before the first run.
   load(*first);
   load(*second);
-  const report::ComparedRun one{joined(groups[1], " "),
-                                sim::summarise(runToEnd(first->source, /*keepsSamples=*/false))};
+  const report::ComparedRun one{nameOfRun(groups[1]), sim::summarise(runToEnd(first->source, /*keepsSamples=*/false))};
   const std::vector<std::string> remarks = first->source.printRemarks();
   first.reset();
   sim::Simulation& simulation = runToEnd(second->source, !shown.reportFile.empty());
-  const report::ComparedRun other{joined(groups[2], " "), sim::summarise(simulation)};
+  const report::ComparedRun other{nameOfRun(groups[2]), sim::summarise(simulation)};
   second->source.printRemarks(remarks);
 
   fmt::print("{}", shown.output == "table"

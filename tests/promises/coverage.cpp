@@ -1,5 +1,6 @@
 // Counts what a history did, so that the test can tell that its seeds reach every mechanism.
 #include <algorithm>
+#include <set>
 
 #include "promises/checker.h"
 
@@ -38,8 +39,12 @@ void countStart(Audit& audit, const Moment& moment, int job) {
 
 void countCoverage(Audit& audit) {
   bool reserved = false;
+  std::set<int> patient;
   for (const Moment& moment : audit.moments) {
     reserved = reserved || hasReservation(moment);
+    for (const auto& [job, answer] : moment.frame.answers) {
+      if (answer.message.contains("waits while room comes free")) patient.insert(job);
+    }
     for (int job = 0; job < std::ssize(moment.jobs); ++job) {
       const JobState& state = moment.jobs[job];
       if (!state.bound.empty()) countStart(audit, moment, job);
@@ -48,6 +53,7 @@ void countCoverage(Audit& audit) {
       if (!state.running.empty()) audit.cover("evictions of surplus");
     }
   }
+  audit.verdict.coverage["patient claimants"] += static_cast<int>(patient.size());
   if (reserved) audit.cover("histories with a reservation");
   for (const PodLife& pod : audit.history.pods) {
     if (pod.stray) audit.cover("strays");

@@ -1,4 +1,5 @@
-// Makes a world from a seed. Most are a mix of everything; some are a stream of small jobs around one large job.
+// Makes a world from a seed. Most are a mix of everything. Some add so many short jobs that claimants are patient, and
+// some are a stream of small jobs around one large job.
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -21,6 +22,21 @@ class Generator {
     for (int count = between(10, 24); count > 0; --count) addJob();
     if (chance(12)) addBareWorkload();
     addMishaps();
+    return world_;
+  }
+
+  World busy() {
+    mix();
+    world_.ends = 150 * kMinute;
+    for (int count = between(40, 70); count > 0; --count) {
+      addJob();
+      JobSpec& job = world_.jobs.back();
+      const Time arrives = someTime();
+      job.straysArrive += arrives - job.arrives;
+      job.arrives = arrives;
+      const Duration runFor = between(60, 300) * 2 * kSecond;
+      for (Role& role : job.roles) role.runFor = runFor;
+    }
     return world_;
   }
 
@@ -251,6 +267,7 @@ class Generator {
 World generate(unsigned seed) {
   constexpr unsigned kSeedsPerStream = 12;
   Generator generator(seed);
+  if (seed % kSeedsPerStream == kSeedsPerStream / 2) return generator.busy();
   return seed % kSeedsPerStream == 0 ? generator.stream() : generator.mix();
 }
 

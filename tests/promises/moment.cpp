@@ -107,10 +107,19 @@ bool Moment::waitsWhole(int job) const {
   return true;
 }
 
+// On a busy cluster an urgent claimant reserves early. Only muster knows that it could evict, so its word counts.
+bool Moment::saysItReserves(int job) const {
+  const auto answer = frame.answers.find(job);
+  return answer != frame.answers.end() &&
+         (answer->second.message.contains("room is reserved") || answer->second.message.contains("is kept for it"));
+}
+
 std::vector<int> Moment::mayReserve(int except) const {
   std::vector<int> found;
   for (int job = 0; job < std::ssize(jobs); ++job) {
-    if (job != except && at - world.jobs[job].arrives >= kMayReserveAfter && lacksMinimum(job)) found.push_back(job);
+    const Duration waited = at - world.jobs[job].arrives;
+    const bool isDue = waited >= kMayReserveAfter || (world.jobs[job].priority > kPriorities[0] && saysItReserves(job));
+    if (job != except && isDue && lacksMinimum(job)) found.push_back(job);
   }
   return found;
 }

@@ -67,6 +67,7 @@ class Moment {
  private:
   void add(const PodLife& pod);
   void chargeGrant(int job);
+  bool saysItReserves(int job) const;
   bool holdsRoomOtherwise(int except, Time stoppedBefore) const;
   bool isUsable(int node) const;
 

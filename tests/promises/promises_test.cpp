@@ -41,6 +41,7 @@ constexpr auto kFloors = std::to_array<std::pair<const char*, int>>({
     {"pods lost with their node", 100},
     {"restarts of the scheduler", 100},
     {"claimants that start", 150},
+    {"patient claimants", 30},
     {"plans searched for a spare victim", 40},
     {"reclaims checked against a guarantee", 40},
     {"waits searched for free room", 3000},

@@ -35,7 +35,7 @@ bool ShareVictims::nextPass() {
 
 bool ShareVictims::begin(PassKind kind) {
   const model::Settings& settings = cluster_.settings;
-  const bool mayReclaim = settings.reclaim && claimant_.queue != kDefaultQueue;
+  const bool mayReclaim = settings.reclaim && claimant_.queue != kDefaultQueue && !keepsToPriority_;
   switch (kind) {
     case PassKind::Consolidate:
       pass_ = {.grounds = Grounds::Consolidate};

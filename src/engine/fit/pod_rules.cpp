@@ -183,6 +183,7 @@ bool PodRules::matches(const Term& term, const model::Pod& pod) const {
     if (!model::matches(matcher.labels, labelsOf(pod))) return false;
     if (std::ranges::find(matcher.namespaces, pod.namespaceName) != matcher.namespaces.end()) return true;
     if (!matcher.namespaceSelector) return false;
+    if (matcher.namespaceSelector->empty()) return true;
     const auto known = namespaces_.find(pod.namespaceName);
     if (known != namespaces_.end()) return model::matches(*matcher.namespaceSelector, known->second);
     return model::matches(*matcher.namespaceSelector, {{"kubernetes.io/metadata.name", pod.namespaceName}});

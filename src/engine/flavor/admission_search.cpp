@@ -171,6 +171,7 @@ std::optional<Plan> AdmissionSearch::tryToStart(const Assignment& assignment) {
 }
 
 std::optional<Plan> AdmissionSearch::tryToEvict(const Assignment& assignment) {
+  if (parts_.patience.holdsBack()) return std::nullopt;
   const Proposal proposal = proposalFor(assignment);
   FlavorVictims rules(cluster_, proposal);
   std::optional<Plan> plan = parts_.starter.planEvictions(proposal, rules);

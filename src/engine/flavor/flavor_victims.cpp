@@ -52,7 +52,7 @@ bool FlavorVictims::nextPass() {
   } while (!mightGetQuota());
   const model::Settings& settings = cluster_.settings;
   pass_ = {.preempts = settings.preempt,
-           .reclaims = settings.reclaim && evictsWorkloads_ && rules_.reclaim != PreemptionPolicy::None,
+           .reclaims = settings.reclaim && evictsWorkloads_ && mayReclaim(),
            .insideGuarantee = !terms_.mayBorrow || !ledger_.wouldBorrow(claimant_.queue, usage_),
            .needsOwnVictims = !terms_.mayBorrow && settings.admission.onPlacement,
            .keepsOrder = !settings.admission.onPlacement && !admitted_};
@@ -66,8 +66,13 @@ bool FlavorVictims::nextPass() {
   return true;
 }
 
+// `borrowWithinCohort` goes by priority too.
+bool FlavorVictims::mayReclaim() const {
+  return rules_.reclaim != PreemptionPolicy::None && (!keepsToPriority_ || rules_.preemptsWhileBorrowing);
+}
+
 bool FlavorVictims::takesOnlyItsOwn() const {
-  if (rules_.reclaim == PreemptionPolicy::None) return true;
+  if (!mayReclaim()) return true;
   return terms_.mayBorrow && owedAt_.empty() && !rules_.preemptsWhileBorrowing &&
          !cluster_.settings.admission.fairSharing && ledger_.wouldBorrow(claimant_.queue, usage_);
 }
@@ -86,6 +91,7 @@ std::vector<FlavorVictims::Terms> FlavorVictims::listPasses() {
   findWhereOwed();
   std::ranges::copy_if(cluster_.queues[claimant_.queue].holders, std::back_inserter(outranked_),
                        [&](GangId id) { return permits(rules_.withinQueue, cluster_.gangs[id]); });
+  if (keepsToPriority_ && !mayReclaim()) return {Terms()};
   const bool takesBack = hasPods_ && rules_.reclaim != PreemptionPolicy::None && anyBorrowerOfAnotherFamily();
   constexpr Terms kBorrowing{};
   constexpr Terms kWithinQuota{.mayBorrow = false};

@@ -35,6 +35,7 @@ class FlavorVictims final : public VictimRules {
   void findWhereOwed();
   bool anyCandidate(const std::function<bool(GangId)>& test) const;
   void orderCandidates();
+  bool mayReclaim() const;
   bool takesOnlyItsOwn() const;
   bool mightGetQuota();
   bool permits(model::PreemptionPolicy policy, const GangRecord& victim) const;

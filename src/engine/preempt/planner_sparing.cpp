@@ -82,8 +82,12 @@ void Planner::restore(const Victim& victim) {
 }
 
 bool Planner::spare(const Victim& victim) {
-  if (std::ranges::none_of(victim.pods, [&](PodId id) { return leavesNoWay(id); }) && shiftAround(victim)) return true;
+  const bool isInTheWay = std::ranges::any_of(victim.pods, [&](PodId id) { return leavesNoWay(id); });
+  if (!isInTheWay && shiftAround(victim)) return true;
   if (!thorough_ || proposal_->demand == nullptr) return false;
+  // Like pods that may go anywhere have no other arrangement.
+  if (isInTheWay && proposal_->demand->groups.size() == 1 && !cluster_.gangs[proposal_->placedGang()].hasTopology)
+    return false;
   Trial trial(cluster_);
   const std::vector<Placement> before = placements_;
   for (const Placement& placement : placements_) cluster_.unseat(placement.pod);

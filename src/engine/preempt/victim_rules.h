@@ -52,6 +52,8 @@ class VictimRules {
   VictimRules& operator=(const VictimRules&) = delete;
   virtual ~VictimRules() = default;
 
+  // Leaves out the passes that take back what other queues have borrowed. Call it first.
+  void keepToPriority() { keepsToPriority_ = true; }
   // This is a quick test, which spares a look at the nodes.
   virtual bool anyPossible() = 0;
   // Moves on to the next pass that might find a victim, and returns false after the last.
@@ -91,6 +93,7 @@ class VictimRules {
   GangId claimantId_;
   const GangRecord& claimant_;
   Pass pass_;
+  bool keepsToPriority_ = false;
 
  private:
   bool takesBackFrom(const GangRecord& victim, const PodRecord& pod, DimSet contended);

@@ -41,14 +41,19 @@ bool goesByShare(model::EvictionCause cause) {
 
 }  // namespace
 
-void Patience::beginTurn(GangId id, Time waitingSince, const Footprint& footprint, bool mayBeInsideGuarantee) {
+void Patience::beginTurn(const Claimant& claimant, const Footprint& footprint) {
+  const auto& [id, waitingSince, mayBeInsideGuarantee, firstInQueue] = claimant;
   GangRecord& gang = cluster_.gangs[id];
   const double rate = cluster_.turnover.rateOn(*footprint.filter);
   if (gang.deferral.searchedAt < waitingSince || rate == 0) gang.deferral = {};
   if (rate == 0 || gang.spec.critical) return;
   const auto expected = static_cast<Duration>(std::min(footprint.size / rate, 1e9) * kSecond);
   turn_ = {id, waitingSince, expected, mayBeInsideGuarantee, needsRareRoom(cluster_, footprint) ? footprint.size : 0};
-  turn_->searchesFrom = nextSearch(gang.deferral);
+  // Such a search looks at the whole cluster, and for a share not even the youngest victim is worth it any sooner.
+  const double soonest = kUrgentPart * kShareWeight * static_cast<double>(scaled(cluster_, kJustStarted));
+  turn_->mayReclaim =
+      mayBeInsideGuarantee || (firstInQueue && static_cast<double>(cluster_.now - waitingSince + expected) >= soonest);
+  turn_->searchesFrom = watchesStarts(id, mayBeInsideGuarantee) ? 0 : nextSearch(gang.deferral);
   turn_->next.searchedAt = cluster_.now;
 }
 
@@ -85,9 +90,11 @@ void Patience::searchAgainAt(Time time) {
 bool Patience::isDue(const Proposal& proposal, const Plan& plan) {
   if (!turn_) return true;
   std::optional<Time> latestStart;
+  bool anyUnsent = false;
   for (const Victim& victim : plan.victims) {
-    if (cluster_.hasStarted(victim.gang, victim.pods))
-      latestStart = std::max(latestStart.value_or(0), latestStartOf(cluster_, victim));
+    const bool started = cluster_.hasStarted(victim.gang, victim.pods);
+    if (started) latestStart = std::max(latestStart.value_or(0), latestStartOf(cluster_, victim));
+    anyUnsent |= !started;
   }
   if (!latestStart) return true;
 
@@ -95,12 +102,17 @@ bool Patience::isDue(const Proposal& proposal, const Plan& plan) {
       isInsideGuarantee(cluster_, proposal.gang, proposal.charge, proposal.candidate.get(), OtherWork::Counted);
   Time due = owed ? 0 : whenWorthIt(plan);
   // Work that started while the claimant waited is not evicted at once. The next search finds it older, and spares
-  // what has started since, if it can. A guarantee cannot wait for that twice.
+  // what has started since, if it can. A guarantee cannot wait for that twice, so it calls off the starts in its way.
   const Time settled = *latestStart + scaled(cluster_, kJustStarted);
-  const bool sparedBefore = cluster_.gangs[turn_->gang].deferral.sparesStartsAfter != kNever;
-  if (due <= cluster_.now && *latestStart >= turn_->since && settled > cluster_.now && !(owed && sparedBefore)) {
-    due = settled;
-    turn_->next.sparesStartsAfter = *latestStart;
+  const Deferral& last = cluster_.gangs[turn_->gang].deferral;
+  if (due <= cluster_.now && *latestStart >= turn_->since && settled > cluster_.now) {
+    if (!owed || last.sparesStartsAfter == kNever) {
+      due = settled;
+      turn_->next.sparesStartsAfter = *latestStart;
+    } else if (!anyUnsent) {
+      due = last.dueAt;
+      turn_->next.sparesStartsAfter = last.sparesStartsAfter;
+    }
   }
   if (due <= cluster_.now) return true;
   turn_->next.hasVictims = true;

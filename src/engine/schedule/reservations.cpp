@@ -36,6 +36,14 @@ GangId Reservations::reserverIn(QueueId leaf) const {
   return found == reservers.end() ? kNone : *found;
 }
 
+bool Reservations::isFirstInQueue(const Line& line) const {
+  const GangId reserver = reserverIn(line.queue);
+  if (reserver != kNone)
+    return reserver == line.head().gang || line.head().priority() > cluster_.gangs[reserver].spec.priority;
+  const LineSet& waiting = parts_.waitList.of(line.queue).reservers;
+  return waiting.empty() || !((*waiting.begin())->head() < line.head());
+}
+
 bool Reservations::reserve(GangId id) {
   const int64_t before = cluster_.effort;
   const std::optional<Plan> plan = policies_.of(cluster_.gangs[id].queue).planReservation(id);

@@ -25,6 +25,8 @@ class Reservations {
   Line* firstForRareRoom();
   // This returns kNone if the queue has no reservation.
   GangId reserverIn(QueueId leaf) const;
+  // Says whether the line has its queue's reservation, or would get the next.
+  bool isFirstInQueue(const Line& line) const;
   Time nextDecision() const;
 
  private:

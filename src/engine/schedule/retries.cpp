@@ -64,9 +64,8 @@ bool Retries::retryReservers() {
     QueuePolicy& policy = policies_.of(cluster_.gangs[id].queue);
     const auto footprint =
         cluster_.turnover.isSteady() ? footprintOf(cluster_, cluster_.gangs[id], demand, goal) : std::nullopt;
-    if (footprint)
-      parts_.patience.beginTurn(id, demand.oldest, *footprint,
-                                isInsideGuarantee(cluster_, id, proposal.charge, nullptr, OtherWork::Counted));
+    const bool inside = footprint && isInsideGuarantee(cluster_, id, proposal.charge, nullptr, OtherWork::Counted);
+    if (footprint) parts_.patience.beginTurn({id, demand.oldest, inside, /*firstInQueue=*/true}, *footprint);
     const Served served = policy.serveUntilSettled(id, [&] {
       if (parts_.patience.holdsBack()) return Served::NoRoom;
       const std::optional<Plan> plan = parts_.starter.planOnReservedRoom(proposal);

@@ -259,7 +259,9 @@ void Scheduler::serve(Line& line) {
   if (line.searchesAt != kNever) waitList_.wake(line);
   if (cluster_.turnover.isSteady() && policy.leastRoomOf(line)) {
     line.mayBeInsideGuarantee = policy.mayBeInsideGuarantee(line);
-    parts_.patience.beginTurn(id, waitingSince(cluster_, id), *line.footprint, line.mayBeInsideGuarantee);
+    parts_.patience.beginTurn(
+        {id, waitingSince(cluster_, id), line.mayBeInsideGuarantee, reservations_.isFirstInQueue(line)},
+        *line.footprint);
   }
   const Served served = policy.serveUntilSettled(id, [&] { return policy.serve(line); });
   const std::optional<Time> searchesAt = parts_.patience.endTurn(served == Served::NoRoom);
@@ -276,7 +278,8 @@ void Scheduler::serve(Line& line) {
   if (hopeful && !forGrant && gang.spec.holdsWithoutPods && gang.running > 0 && !holds_.reservers().empty())
     toRestore_[id].pods += gang.pending;
   const bool mayReserve = hopeful && line.head().need != Need::Surplus && holds_.of(id).empty();
-  waitList_.park(line, hopeful && !searchesAt && (gang.spec.mayPreempt || gang.workload), mayReserve);
+  const bool isRetried = !searchesAt || parts_.patience.watchesStarts(id, line.mayBeInsideGuarantee);
+  waitList_.park(line, hopeful && isRetried && (gang.spec.mayPreempt || gang.workload), mayReserve);
   if (searchesAt) waitPatiently(line, *searchesAt);
   if (forGrant && holds_.hasLapsed(id) && !reservations_.reserve(id)) holds_.drop(id);
 }

@@ -105,6 +105,7 @@ std::optional<Plan> Starter::planEvictions(const Proposal& proposal, VictimRules
     retryAt(cluster_.now + kRetryPeriod);
     return std::nullopt;
   }
+  if (!patience_.mayReclaim()) rules.keepToPriority();
   if (!rules.anyPossible()) return std::nullopt;
   const int64_t before = cluster_.effort;
   const auto isDue = [&](const Plan& found) { return patience_.isDue(proposal, found); };

@@ -188,7 +188,7 @@ void WaitList::wake(Line& line) {
   shortLines_.remove(line);
   timers_.cancel(line.searchesAt, line.signature);
   line.searchesAt = kNever;
-  if (line.awake && !line.mayReserve) return;
+  if (line.awake && !line.mayReserve && !line.mayEvict) return;
   unlist(line);
   line.awake = true;
   line.mayEvict = line.mayReserve = false;

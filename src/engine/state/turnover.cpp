@@ -21,6 +21,12 @@ void Turnover::notePeriod(Time at) {
   if (periods_.empty() || periodOf(periods_.back()) != periodOf(at)) periods_.push_back(at);
 }
 
+// A gang's pods on one node end together, and take one record.
+void Turnover::noteEnd(NodeId node, double size) {
+  if (ends_.empty() || ends_.back().at != kNever || ends_.back().node != node) ends_.push_back({kNever, node, 0});
+  ends_.back().size += size;
+}
+
 void Turnover::suppose(Time at, NodeId node, double size) {
   ends_.push_back({at, node, size});
   notePeriod(at);

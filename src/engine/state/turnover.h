@@ -13,7 +13,7 @@ class Turnover {
   explicit Turnover(const model::Settings& settings) : settings_(settings) {}
 
   // The end counts from the next call of advance(). The size is that of the pod's shape.
-  void noteEnd(NodeId node, double size) { ends_.push_back({kNever, node, size}); }
+  void noteEnd(NodeId node, double size);
   // This is for an end that nobody saw. The calls must come in order of time, and before any other.
   void suppose(Time at, NodeId node, double size);
   void advance(Time now);
