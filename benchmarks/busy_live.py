@@ -23,7 +23,10 @@ from busy import as_text, simulate
 from busy_day import DAY, GPU, HOST, MIXES, NODE_CPUS, NODE_GIB, NODE_GPUS, Day, Job, Object
 from busy_score import Figures, Stay, score, stays_of
 
-NODES, TEAMS = 40, 4
+NODES = 40
+# The largest gang is a tenth of the cluster. With gangs of 128 GPUs, rounding the times alone moves a day by 9 points.
+MIX = replace(MIXES["usual"], teams=4, rack_nodes=10,
+              sizes={gpus: weight for gpus, weight in MIXES["usual"].sizes.items() if gpus <= 32})
 MOST_POINTS_APART = 3
 # The scenario, the scheduler that `muster up` starts, and the programs that must be on PATH.
 ENTRANTS: dict[str, tuple[str, str, list[str]]] = {
@@ -193,7 +196,7 @@ def show(name: str, day: Day, figures: Figures, note: str = "") -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="./dev bench busy live")
     parser.add_argument("entrant", nargs="*", help=f"{', '.join(ENTRANTS)}; all by default")
-    parser.add_argument("--minutes", type=float, default=12, help="how long the day lasts")
+    parser.add_argument("--minutes", type=float, default=6, help="how long the day lasts")
     parser.add_argument("--kueue-crds", help="a folder of Kueue's own CRDs; muster's serve otherwise")
     parser.add_argument("--kai-crds", help="a folder of KAI's own CRDs, which it needs")
     parser.add_argument("--muster", default=os.environ.get("MUSTER", "build/release/muster"))
@@ -212,7 +215,7 @@ def main() -> None:
         if lacking:
             print(f"SKIPPED {entrant}: {lacking[0]}")
             continue
-        day = Day(scenario, replace(MIXES["usual"], teams=TEAMS), NODES, 1)
+        day = Day(scenario, MIX, NODES, 1)
         day.compress(round(60 * options.minutes))
         definitions = {"kueue": options.kueue_crds, "kai": options.kai_crds}.get(entrant)
         live = play_live(options.muster, entrant, day, definitions)

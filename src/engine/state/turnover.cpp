@@ -1,5 +1,7 @@
 #include "engine/state/turnover.h"
 
+#include <ranges>
+
 namespace muster::engine {
 namespace {
 
@@ -51,11 +53,11 @@ double Turnover::rateOn(Filter& filter) {
   double freed = 0;
   int periods = 0;
   Time oldest = kNever;
-  for (auto end = ends_.rbegin(); end != ends_.rend(); ++end) {
-    if (!pool.contains(end->node)) continue;
-    if (periodOf(end->at) != periodOf(oldest) && ++periods > kEnoughPeriods) break;
-    oldest = end->at;
-    freed += end->size;
+  for (const End& end : std::views::reverse(ends_)) {
+    if (!pool.contains(end.node)) continue;
+    if (periodOf(end.at) != periodOf(oldest) && ++periods > kEnoughPeriods) break;
+    oldest = end.at;
+    freed += end.size;
   }
   if (periods >= kLeastPeriods) rate->second = freed / toSeconds(now_ - oldest);
   return rate->second;
