@@ -137,7 +137,12 @@ TEST(LiveAdoption, CheckAndDryRunOnlyRead) {
     Value value = manifest::parseJson(cluster.muster({"simulate", source, "--until=2m", "-o", "json"}).output);
     value.at("summary").erase("engineSeconds");
     // The pods have aged in between.
-    value.at("summary").erase("waitSeconds");
+    const auto eraseAges = [](Value& figures) {
+      for (const char* key : {"waitSeconds", "jobWaitSeconds", "gpuHoursLost"}) figures.erase(key);
+    };
+    eraseAges(value.at("summary"));
+    for (Value& queue : value.at("summary").at("queues").editItems()) eraseAges(queue);
+    for (Value& job : value.at("jobs").editItems()) eraseAges(job);
     return manifest::toJson(value);
   };
   const std::string offline = answer("--filename=" + saved);
