@@ -24,9 +24,10 @@ Value fromElement(simdjson::dom::element element) {
     }
     case Type::ARRAY: {
       const simdjson::dom::array array = element.get_array().value_unsafe();
-      Value items = Value::array();
-      for (const auto item : array) items.push(fromElement(item));
-      return items;
+      std::vector<Value> items;
+      items.reserve(array.size());
+      for (const auto item : array) items.push_back(fromElement(item));
+      return Value::fromItems(std::move(items));
     }
     case Type::STRING:
       return element.get_string().value_unsafe();

@@ -32,27 +32,19 @@ Value& Value::operator=(const Value& other) = default;
 Value& Value::operator=(Value&& other) noexcept = default;
 Value::~Value() = default;
 
-Value Value::object(std::initializer_list<Member> members) {
-  Value made;
-  made.data_.emplace<std::vector<Member>>(members);
-  return made;
-}
+Value Value::object(std::initializer_list<Member> members) { return fromMembers(members); }
 
 Value Value::fromMembers(std::vector<Member> members) {
   Value made;
-  made.data_ = std::move(members);
+  made.data_ = members.empty() ? Members() : Members(std::move(members));
   return made;
 }
 
-Value Value::array(std::initializer_list<Value> items) {
-  Value made;
-  made.data_.emplace<std::vector<Value>>(items);
-  return made;
-}
+Value Value::array(std::initializer_list<Value> items) { return fromItems(items); }
 
 Value Value::fromItems(std::vector<Value> items) {
   Value made;
-  made.data_ = std::move(items);
+  made.data_ = items.empty() ? Items() : Items(std::move(items));
   return made;
 }
 
@@ -94,13 +86,13 @@ std::string_view Value::text(std::string_view fallback) const {
 std::span<const Value> Value::items() const {
   if (isNull()) return {};
   if (!isArray()) refuseAs("a list");
-  return std::get<std::vector<Value>>(data_);
+  return std::get<Items>(data_).view();
 }
 
 std::span<const Member> Value::members() const {
   if (isNull()) return {};
   if (!isObject()) refuseAs("a mapping");
-  return std::get<std::vector<Member>>(data_);
+  return std::get<Members>(data_).view();
 }
 
 const Value& Value::operator[](std::string_view key) const {
@@ -113,7 +105,7 @@ const Value& Value::operator[](std::string_view key) const {
 
 Value& Value::at(std::string_view key) {
   if (isObject()) {
-    for (Member& member : std::get<std::vector<Member>>(data_)) {
+    for (Member& member : std::get<Members>(data_).edit()) {
       if (member.key == key) return member.value;
     }
   }
@@ -121,27 +113,27 @@ Value& Value::at(std::string_view key) {
 }
 
 Value& Value::add(std::string key, Value value) {
-  if (isNull()) data_.emplace<std::vector<Member>>();
+  if (isNull()) data_.emplace<Members>();
   if (!isObject()) refuseAs("a mapping");
-  auto& members = std::get<std::vector<Member>>(data_);
+  auto& members = std::get<Members>(data_).edit();
   members.push_back({std::move(key), std::move(value)});
   return members.back().value;
 }
 
 Value& Value::push(Value item) {
-  if (isNull()) data_.emplace<std::vector<Value>>();
+  if (isNull()) data_.emplace<Items>();
   if (!isArray()) refuseAs("a list");
-  return std::get<std::vector<Value>>(data_).emplace_back(std::move(item));
+  return std::get<Items>(data_).edit().emplace_back(std::move(item));
 }
 
 std::span<Value> Value::editItems() {
   if (items().empty()) return {};
-  return std::get<std::vector<Value>>(data_);
+  return std::get<Items>(data_).edit();
 }
 
 void Value::erase(std::string_view key) {
-  if (members().empty()) return;
-  std::erase_if(std::get<std::vector<Member>>(data_), [&](const Member& member) { return member.key == key; });
+  const auto hasKey = [&](const Member& member) { return member.key == key; };
+  if (std::ranges::any_of(members(), hasKey)) std::erase_if(std::get<Members>(data_).edit(), hasKey);
 }
 
 bool Value::operator==(const Value& other) const {
@@ -150,7 +142,9 @@ bool Value::operator==(const Value& other) const {
   if (data_.index() != other.data_.index()) return false;
   if (isBool()) return boolean() == other.boolean();
   if (isText()) return text() == other.text();
-  if (isArray()) return std::ranges::equal(items(), other.items());
+  if (isArray())
+    return std::get<Items>(data_).sharesWith(std::get<Items>(other.data_)) || std::ranges::equal(items(), other.items());
+  if (isNull() || std::get<Members>(data_).sharesWith(std::get<Members>(other.data_))) return true;
   if (members().size() != other.members().size()) return false;
   const auto [mine, theirs] = std::ranges::mismatch(members(), other.members(), {}, &Member::key, &Member::key);
   if (!std::ranges::equal(members().begin(), mine, other.members().begin(), theirs, {}, &Member::value, &Member::value))

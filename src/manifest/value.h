@@ -9,11 +9,14 @@
 #include <variant>
 #include <vector>
 
+#include "manifest/shared_list.h"
+
 namespace muster::manifest {
 
 struct Member;
 
 // A JSON value that remembers its line. Reading what is absent gives null, so paths chain: pod["spec"]["nodeName"].
+// A copy is cheap. What was read from a value before an edit is to be read again after it.
 class Value {
  public:
   Value();
@@ -41,8 +44,8 @@ class Value {
   bool isInteger() const { return std::holds_alternative<int64_t>(data_); }
   bool isNumber() const { return isInteger() || std::holds_alternative<double>(data_); }
   bool isText() const { return std::holds_alternative<std::string>(data_); }
-  bool isArray() const { return std::holds_alternative<std::vector<Value>>(data_); }
-  bool isObject() const { return std::holds_alternative<std::vector<Member>>(data_); }
+  bool isArray() const { return std::holds_alternative<Items>(data_); }
+  bool isObject() const { return std::holds_alternative<Members>(data_); }
 
   // Null reads as the fallback, or as empty. Any other wrong type throws InputError with this value's line.
   bool boolean(bool fallback = false) const;
@@ -69,9 +72,12 @@ class Value {
   bool operator==(const Value& other) const;
 
  private:
+  using Items = SharedList<Value>;
+  using Members = SharedList<Member>;
+
   [[noreturn]] void refuseAs(std::string_view expected) const;
 
-  std::variant<std::monostate, bool, int64_t, double, std::string, std::vector<Value>, std::vector<Member>> data_;
+  std::variant<std::monostate, bool, int64_t, double, std::string, Items, Members> data_;
   int line_ = 0;
 };
 

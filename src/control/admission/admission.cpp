@@ -83,7 +83,8 @@ class WorkloadReconciler final : public QueuedJobs {
 
   Context& context_;
   kueue::Catalog catalog_;
-  WorkloadIndex index_{catalog_};
+  StoredObject::Recent recent_{context_.options.mostObjectsUnpacked};
+  WorkloadIndex index_{catalog_, recent_};
   WritePacer pacer_{context_, index_};
   PodCheck podCheck_{context_, catalog_, index_};
   LocalQueueUsage usage_{context_.engine, catalog_, index_};
@@ -350,7 +351,7 @@ void WorkloadReconciler::notePod(const ObjectRef& ref, const Value& pod, Time ar
   if (!gated_.empty()) gated_.erase({ref.namespaceName, ref.name});
   // A job that Kueue admitted has this gate in its template. The engine keeps such pods within their topology itself.
   if (kueue::hasGate(pod, kueue::kTopologyGate) && !kueue::hasGate(pod, kueue::kAdmissionGate)) {
-    gated_.emplace(WorkloadKey(ref.namespaceName, ref.name), StoredObject(ref, pod, arrival));
+    gated_.emplace(WorkloadKey(ref.namespaceName, ref.name), StoredObject(ref, pod, arrival, recent_));
   }
   // A gate cannot be added to a pod that exists.
   if (!kueue::missedItsGate(pod) || custodianOf(context_, ref.namespaceName) != Custodian::Muster) return;

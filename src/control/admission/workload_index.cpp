@@ -79,7 +79,7 @@ void WorkloadIndex::setWorkload(const ObjectRef& ref, const Value& object, Time 
     workload = kueue::toV1beta2(std::move(workload));
     const std::vector<kueue::Violation> violations = kueue::violationsOf(workload);
     adopt(tracked, workload);
-    tracked.workload.emplace(ref, std::move(workload), arrival);
+    tracked.workload.emplace(ref, std::move(workload), arrival, recent_);
     tracked.malformed.clear();
     if (!violations.empty()) refuseAt(violations[0].line, "{}", violations[0].message);
   } catch (const InputError& error) {
@@ -188,7 +188,7 @@ void WorkloadIndex::setJob(const ObjectRef& ref, const Value& object, Time arriv
   }
   if (tracked != nullptr) {
     if (!committed) attach(*tracked, ref, object);
-    tracked->members.insert_or_assign(ref.name, StoredObject(ref, object, arrival));
+    tracked->members.insert_or_assign(ref.name, StoredObject(ref, object, arrival, recent_));
     tracked->notes.jobGone = false;
     touch(*tracked);
   }

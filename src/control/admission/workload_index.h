@@ -70,7 +70,7 @@ struct TrackedWorkload : WorkloadFacts {
 // stands aside under the name WORKLOAD/KIND/JOB, where nothing that it does can touch that Workload.
 class WorkloadIndex {
  public:
-  explicit WorkloadIndex(const kueue::Catalog& catalog) : catalog_(catalog) {}
+  WorkloadIndex(const kueue::Catalog& catalog, StoredObject::Recent& recent) : catalog_(catalog), recent_(recent) {}
 
   // Both record a malformed object, and then throw InputError.
   void setWorkload(const ObjectRef& ref, const manifest::Value& object, Time arrival);
@@ -116,6 +116,7 @@ class WorkloadIndex {
   void detach(TrackedWorkload& tracked, const ObjectRef& job);
 
   const kueue::Catalog& catalog_;
+  StoredObject::Recent& recent_;
   std::map<WorkloadKey, TrackedWorkload> byName_;
   std::map<JobKey, TrackedWorkload*> byJob_;
   // Another version of Kueue may have named a job's Workload differently.
