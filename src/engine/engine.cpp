@@ -30,7 +30,10 @@ struct Engine::Assembly {
 
   void setClock(Time now) {
     cluster.now = std::max(cluster.now, now);
-    if (!hasClock) supposeEarlierEnds();
+    if (!hasClock) {
+      cluster.firstDecision = cluster.now;
+      supposeEarlierEnds();
+    }
     hasClock = true;
     cluster.turnover.advance(cluster.now);
     if (cluster.turnover.isSteady())

@@ -124,6 +124,10 @@ DimSet ShareVictims::reclaimableDims(QueueId leaf) {
   return reclaimable_[leaf].second;
 }
 
+bool ShareVictims::mayReclaimWithinFamily(QueueId leaf) {
+  return (pass_.grounds == Grounds::Consolidate || pass_.reclaims) && reclaimableDims(leaf) != 0;
+}
+
 std::optional<EvictionCause> ShareVictims::causeWithinFamily(GangId id, const PodRecord* pod, DimSet contended) {
   const GangRecord& victim = cluster_.gangs[id];
   const bool moves = pass_.grounds == Grounds::Consolidate;

@@ -21,6 +21,7 @@ class ShareVictims final : public VictimRules {
 
   bool begin(PassKind kind);
   bool beginBoth(Standing wanted);
+  bool mayReclaimWithinFamily(QueueId leaf) override;
   std::optional<model::EvictionCause> causeWithinFamily(GangId victim, const PodRecord* pod, DimSet contended) override;
   std::vector<Standing> standingsWithout(const Charge& less);
   bool outranksOwnQueue() const;

@@ -217,7 +217,7 @@ bool FlavorPolicy::mayBeInsideGuarantee(Line& line) {
   if (!line.head().asksForGrant) return QueuePolicy::mayBeInsideGuarantee(line);
   const FlavorLedger& ledger = cluster_.ledger;
   for (const model::PodSet& podSet : cluster_.gangs[line.head().gang].workload->spec.podSets) {
-    const int pods = activePods(podSet, {.count = podSet.minCount > 0 ? podSet.minCount : podSet.count});
+    const int pods = leastPods(podSet);
     for (const auto& [resource, amount] : podSet.charge) {
       bool fits = amount == 0 || pods == 0;
       for (Slot slot = 0; slot < ledger.slots() && !fits; ++slot)

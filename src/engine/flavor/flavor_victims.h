@@ -45,6 +45,7 @@ class FlavorVictims final : public VictimRules {
   bool isOwed(QueueId shared) const { return std::ranges::count(owedAt_, shared) > 0; }
   bool borrowsUpTo(QueueId leaf, QueueId shared, std::span<const Slot> slots) const;
   SlotList slotsAtStake(const PodRecord* pod, DimSet contended) const;
+  bool mayReclaimWithinFamily(QueueId leaf) override { return pass_.reclaims && ledger_.borrowsAtAll(leaf); }
   std::optional<model::EvictionCause> causeWithinFamily(GangId id, const PodRecord* pod, DimSet contended) override;
   bool helpsQuota(GangId id) const;
 

@@ -25,15 +25,9 @@ void Evictor::actFor(Victims& victims) {
       surveyedNodes_ = 0;
     }
     surveysOfEpoch_ = cluster_.surveyEpoch;
-    prospects_.prepare(victims);
+    prospects_.prepare(victims, cluster_.nodes.end() > kOwnSurveyLimit);
   }
   restart();
-}
-
-bool Evictor::Cheaper::operator()(const PricedNode& left, const PricedNode& right) const {
-  if (left.loss != right.loss) return left.loss < right.loss;
-  if (!isPossible(left.loss)) return left.node < right.node;
-  return (*nodes)[left.node].spec.name < (*nodes)[right.node].spec.name;
 }
 
 bool Evictor::cheaper(const PricedPod& left, const PricedPod& right) const {
@@ -82,10 +76,23 @@ void Evictor::listCandidates(NodeId node, DimSet contended) {
   }
 }
 
+// This is a quick test, by the queues of the node's pods.
+bool Evictor::mightOpen(NodeId node, const Request& request) {
+  if (victims_->grounds() == Grounds::Wait) return true;
+  scratch_ = cluster_.nodes[node].room;
+  for (const PodId id : cluster_.nodes[node].pods) {
+    const PodRecord& pod = cluster_.pods[id];
+    ++cluster_.effort;
+    if (pod.seat.presence != Presence::Running || victims_->mayTakeFrom(pod.queue))
+      scratch_.giveBack(pod.shape->request, pod.seat.devices);
+  }
+  return scratch_.fits(request);
+}
+
 // Returns what one more pod on the node would cost, going by its room alone.
 Loss Evictor::survey(NodeId node, const Request& request) {
   Loss total;
-  if (!cluster_.nodes[node].whole.fits(request)) return {Loss::Severity::Impossible};
+  if (!cluster_.nodes[node].whole.fits(request) || !mightOpen(node, request)) return {Loss::Severity::Impossible};
   scratch_ = cluster_.nodes[node].room;
   for (const PodId id : cluster_.terminating.empty() ? std::span<const PodId>() : cluster_.nodes[node].pods) {
     const PodRecord& pod = cluster_.pods[id];
@@ -139,48 +146,41 @@ Loss Evictor::open(NodeId node, const Probe& probe, bool largestFirst) {
   return total;
 }
 
-Evictor::Survey& Evictor::surveyFor(Pool& pool, const Probe& probe) {
+Evictor::Offers& Evictor::surveyFor(Pool& pool, const Probe& probe) {
   victims_->priceWithin(pool);
   const bool shared = cluster_.nodes.end() > kOwnSurveyLimit;
   const Request request = shared ? probe.request().coarsened() : probe.request();
-  const Cheaper cheaper{&cluster_.nodes};
   const auto [entry, added] =
       surveys_.try_emplace({shared ? victims_->roughFingerprint() : 0, pool.serial(), request.fingerprint},
-                           std::set<PricedNode, Cheaper>(cheaper));
-  Survey& offers = entry->second;
+                           Survey(cluster_.nodes));
+  Offers& offers = entry->second;
   if (added && pool.couldEverHold(request)) {
     std::vector<PricedNode> all;
     for (const NodeId node : prospects_.within(pool, request)) {
       if (cluster_.nodes[node].whole.fits(request)) all.push_back({survey(node, request), node});
     }
-    std::ranges::sort(all, cheaper);
-    offers.surveyed.insert(all.begin(), all.end());
     surveyedNodes_ += all.size();
+    offers.surveyed.fill(std::move(all));
   }
   if (offers.attempt != attempt_) {
-    if (offers.version != cluster_.version && !added) surveyAgain(offers, request);
+    // Earlier claimants have used up the first nodes, which each later one would otherwise have to go through.
+    if (offers.version != cluster_.version)
+      offers.surveyed.reprice(offers.next, [&](NodeId node) { return survey(node, request); });
     offers.attempt = attempt_;
     offers.version = cluster_.version;
-    offers.next = offers.surveyed.begin();
+    offers.next = 0;
     offers.deferred.clear();
   }
   return offers;
 }
 
-// Earlier claimants have used up the first nodes, which each later one would otherwise have to go through.
-void Evictor::surveyAgain(Survey& offers, const Request& request) {
-  const std::vector<PricedNode> used(offers.surveyed.begin(), offers.next);
-  offers.surveyed.erase(offers.surveyed.begin(), offers.next);
-  for (const PricedNode& offer : used) offers.surveyed.insert({survey(offer.node, request), offer.node});
-}
-
 NodeId Evictor::makeRoom(Pool& pool, const Probe& probe) {
-  Survey& offers = surveyFor(pool, probe);
-  const Cheaper cheaper{&cluster_.nodes};
-  const auto dearer = [&](const PricedNode& left, const PricedNode& right) { return cheaper(right, left); };
+  Offers& offers = surveyFor(pool, probe);
+  Survey& surveyed = offers.surveyed;
+  const auto dearer = [&](const PricedNode& left, const PricedNode& right) { return surveyed.cheaper(right, left); };
   const auto peek = [&]() -> const PricedNode* {
-    const PricedNode* listed = offers.next != offers.surveyed.end() ? &*offers.next : nullptr;
-    return offers.deferred.empty() || (listed != nullptr && cheaper(*listed, offers.deferred.front()))
+    const PricedNode* listed = surveyed.at(offers.next);
+    return offers.deferred.empty() || (listed != nullptr && surveyed.cheaper(*listed, offers.deferred.front()))
                ? listed
                : offers.deferred.data();
   };
@@ -212,10 +212,12 @@ Loss Evictor::estimate(Pool& pool, const Probe& probe, int pods) {
   Loss total;
   if (missing <= 0) return total;
   int64_t counted = 0;
-  for (const PricedNode& offer : surveyFor(pool, probe).surveyed) {
-    if (counted == missing || !isPossible(offer.loss)) break;
-    if (offer.loss.kind == Loss::Severity::Nothing) continue;
-    total += offer.loss;
+  Survey& surveyed = surveyFor(pool, probe).surveyed;
+  for (size_t rank = 0; counted < missing; ++rank) {
+    const PricedNode* offer = surveyed.at(rank);
+    if (offer == nullptr || !isPossible(offer->loss)) break;
+    if (offer->loss.kind == Loss::Severity::Nothing) continue;
+    total += offer->loss;
     ++counted;
   }
   // On a busy cluster, one young job of a higher priority must not rule out a whole domain.

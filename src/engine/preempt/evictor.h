@@ -1,6 +1,7 @@
 #pragma once
 
 #include "engine/preempt/prospects.h"
+#include "engine/preempt/survey.h"
 
 namespace muster::engine {
 
@@ -20,19 +21,11 @@ class Evictor : public RoomMaker {
   void restart() override { ++attempt_; }
 
  private:
-  struct PricedNode {
-    Loss loss;
-    NodeId node;
-  };
-  // The survey only orders the nodes, so it may be out of date: each node is tested when its turn comes.
-  struct Cheaper {
-    const Nodes* nodes;
-    bool operator()(const PricedNode& left, const PricedNode& right) const;
-  };
-  struct Survey {
-    std::set<PricedNode, Cheaper> surveyed;
-    // This attempt has been through those before it.
-    std::set<PricedNode, Cheaper>::iterator next;
+  struct Offers {
+    // The survey only orders the nodes, so it may be out of date: each node is tested when its turn comes.
+    Survey surveyed;
+    // This attempt has been through so many of them.
+    size_t next = 0;
     // This is a heap of nodes to come back to.
     std::vector<PricedNode> deferred;
     uint64_t attempt = 0;
@@ -44,12 +37,12 @@ class Evictor : public RoomMaker {
     PodId pod;
   };
 
-  Survey& surveyFor(Pool& pool, const Probe& probe);
-  void surveyAgain(Survey& offers, const Request& request);
+  Offers& surveyFor(Pool& pool, const Probe& probe);
   bool cheaper(const PricedPod& left, const PricedPod& right) const;
   DimSet contended(const Room& room, const Request& request) const;
   bool helps(const Room& room, const Request& request, PodId pod) const;
   void listCandidates(NodeId node, DimSet contended);
+  bool mightOpen(NodeId node, const Request& request);
   Loss survey(NodeId node, const Request& request);
   Loss open(NodeId node, const Probe& probe, bool largestFirst);
 
@@ -59,7 +52,7 @@ class Evictor : public RoomMaker {
   uint64_t surveyedFor_ = 0;
   uint64_t attempt_ = 0;
   // The key is of the claimants, the pool and the request.
-  std::map<std::tuple<uint64_t, uint64_t, uint64_t>, Survey> surveys_;
+  std::map<std::tuple<uint64_t, uint64_t, uint64_t>, Offers> surveys_;
   size_t surveyedNodes_ = 0;
   uint64_t surveysOfEpoch_ = 0;
   std::vector<PricedPod> candidates_;

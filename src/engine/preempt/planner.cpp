@@ -22,9 +22,15 @@ std::optional<Plan> Planner::planEvictions(const Proposal& proposal, VictimRules
   }
   const auto isOwn = [&](const Victim& victim) { return cluster_.gangs[victim.gang].queue == rules.claimant().queue; };
   std::optional<Plan> best;
+  bool putOff = false;
   while (rules.nextPass()) {
+    // Such a pass would survey the whole cluster again, and mostly for the same victims.
+    if (putOff && rules.pass().reclaims) continue;
     std::optional<Plan> made = plan(proposal, rules.pass().grounds, &rules);
-    if (made && test && !test(*made)) continue;
+    if (made && test && !test(*made)) {
+      putOff |= rules.pass().reclaims;
+      continue;
+    }
     if (made && (!best || made->victims.size() < best->victims.size())) best = std::move(made);
     // A claimant that takes nothing from other queues has no need to earn that right with victims of its own.
     if (best && !(rules.pass().needsOwnVictims && std::ranges::all_of(best->victims, isOwn))) break;

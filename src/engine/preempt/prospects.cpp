@@ -2,7 +2,7 @@
 
 namespace muster::engine {
 
-void Prospects::prepare(const Victims& victims) {
+void Prospects::prepare(const Victims& victims, bool clusterIsLarge) {
   const GangRecord& claimant = victims.claimant();
   scope_ = victims.scope();
   queue_ = claimant.queue;
@@ -11,7 +11,7 @@ void Prospects::prepare(const Victims& victims) {
   if (scope_ == VictimScope::Listed) listNodesOf(victims.listed());
   // The bound costs a pass over every pod. Small claimants come in numbers and share it, and a large one does without.
   constexpr int kLargeClaimant = 256;
-  if (scope_ == VictimScope::AboveQuota && boundInEpoch_ != cluster_.surveyEpoch && claimant.pending < kLargeClaimant)
+  if (clusterIsLarge && scope_ == VictimScope::AboveQuota && boundInEpoch_ != cluster_.surveyEpoch && claimant.pending < kLargeClaimant)
     boundReclaim();
 }
 

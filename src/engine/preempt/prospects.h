@@ -10,7 +10,7 @@ class Prospects {
   explicit Prospects(Cluster& cluster) : cluster_(cluster) {}
 
   // Call before the claimant's search has moved anything.
-  void prepare(const Victims& victims);
+  void prepare(const Victims& victims, bool clusterIsLarge);
   std::vector<NodeId> within(const Pool& pool, const Request& request);
 
  private:

@@ -25,6 +25,13 @@ std::optional<EvictionCause> VictimRules::causeFor(GangId id, const PodRecord* p
   return cause && !isShielded(victim, *cause, pod) ? cause : std::nullopt;
 }
 
+bool VictimRules::mayTakeFrom(QueueId leaf) {
+  if (claimant_.spec.critical || claimant_.queue == kDefaultQueue || leaf == kDefaultQueue || leaf == claimant_.queue)
+    return true;
+  const bool sameFamily = cluster_.queues[leaf].spec.family == cluster_.queues[claimant_.queue].spec.family;
+  return sameFamily ? mayReclaimWithinFamily(leaf) : pass_.reclaims && pass_.insideGuarantee;
+}
+
 // A queue of another family gives back only what it runs beyond its own guarantee, and only for a guarantee.
 bool VictimRules::takesBackFrom(const GangRecord& victim, const PodRecord& pod, DimSet contended) {
   if (!pass_.reclaims || !pass_.insideGuarantee) return false;

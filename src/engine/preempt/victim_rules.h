@@ -65,6 +65,8 @@ class VictimRules {
   // Says why the gang may be evicted as things now stand, for a node that lacks `contended`. With no pod, it is for
   // quota.
   std::optional<model::EvictionCause> causeFor(GangId victim, const PodRecord* pod, DimSet contended);
+  // This is false only if causeFor() would refuse all of the queue's work.
+  bool mayTakeFrom(QueueId leaf);
   // Victims with a lower pair go first.
   std::pair<int, int> rankOf(const GangRecord& victim) const;
   // On a busy cluster young work is always at hand, so another queue's priorities only weigh on the work that it loses.
@@ -84,6 +86,7 @@ class VictimRules {
  protected:
   virtual std::optional<model::EvictionCause> causeWithinFamily(GangId victim, const PodRecord* pod,
                                                                 DimSet contended) = 0;
+  virtual bool mayReclaimWithinFamily(QueueId leaf) = 0;
   // These are quick tests: whether priority between pods, or a guarantee across families, might give a victim.
   bool outranksAcrossQueues() const;
   bool anyBorrowerOfAnotherFamily() const;

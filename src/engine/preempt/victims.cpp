@@ -45,9 +45,8 @@ uint64_t Victims::roughFingerprint() const {
 
 void Victims::priceFor(const Demand& demand, const Goal& goal) {
   if (goal.kind == Goal::Aim::OneMore || demand.groups.empty()) return;
-  const auto weight = [](const MemberSet& group) { return group.remaining() * group.shape->size; };
   // A role may differ from the others a little, as a leader does from its workers.
-  sizeWanted_ = 0.9 * std::ranges::max_element(demand.groups, {}, weight)->shape->size;
+  sizeWanted_ = 0.9 * demand.leadShape().size;
   podsWanted_ = 0;
   for (const MemberSet& group : demand.groups) podsWanted_ += group.shape->size >= sizeWanted_ ? group.remaining() : 0;
   if (const int least = claimant().parts[0].minPods; least > 0 && goal.kind == Goal::Aim::Minimum)

@@ -27,6 +27,7 @@ class Victims {
   void priceFor(const Demand& demand, const Goal& goal);
   // Only the pods on these nodes make such room. The pool must last until the next call.
   void priceWithin(const Pool& pool) { pool_ = &pool; }
+  bool mayTakeFrom(QueueId leaf) const { return leaf != kNone && rules_->mayTakeFrom(leaf); }
   // Returns what taking the pod would lose, for a claimant short of `contended`.
   Loss lossOf(PodId id, DimSet contended);
   // Takes the pod and all that must go with it, in the journal. Its loss must just have been found possible. This

@@ -31,17 +31,31 @@ std::optional<Footprint> footprintOf(Cluster& cluster, const GangRecord& gang, c
   Tally tally;
   tally.reset(gang, demand, goal);
   if (tally.doomed() || demand.groups.empty()) return std::nullopt;
-  const auto weight = [](const MemberSet& group) { return group.remaining() * group.shape->size; };
-  const Shape& lead = *std::ranges::max_element(demand.groups, {}, weight)->shape;
+  const Shape& lead = demand.leadShape();
   Footprint footprint{lead.filter, lead.request.roughened()};
-  footprint.pods = tally.leastPods(0, [&](int index) {
+  const auto isLikeLead = [&](int index) {
     const Shape& shape = *demand.groups[index].shape;
     return shape.filter == lead.filter && shape.request.roughened().fingerprint == footprint.request.fingerprint;
-  });
+  };
+  footprint.pods = tally.leastPods(0, isLikeLead);
   if (footprint.pods == 0) return std::nullopt;
   footprint.size = footprint.pods * lead.size;
-  if (const model::TopologyConstraint& topology = gang.spec.subgroups[0].topology; topology.required >= 0)
-    footprint.level = &cluster.nodes.level(std::span(topology.levels).first(topology.required + 1));
+
+  // The outermost subgroups with a required level count, if they are alike and have all the pods.
+  std::vector<std::pair<const Level*, int>> sets;
+  const auto collect = [&](const auto& self, int part) -> void {
+    const model::TopologyConstraint& topology = gang.spec.subgroups[part].topology;
+    if (topology.required < 0) {
+      for (const int child : tally[part].children) self(self, child);
+    } else if (const int pods = tally[part].mandatory || part == 0 ? tally.leastPods(part, isLikeLead) : 0; pods > 0) {
+      sets.emplace_back(&cluster.nodes.level(std::span(topology.levels).first(topology.required + 1)), pods);
+    }
+  };
+  collect(collect, 0);
+  if (!sets.empty() && std::ranges::count(sets, sets.front()) * sets.front().second == footprint.pods) {
+    footprint.level = sets.front().first;
+    footprint.sets = footprint.pods / sets.front().second;
+  }
   return footprint;
 }
 
@@ -51,13 +65,16 @@ std::optional<Footprint> footprintOfWorkload(Cluster& cluster, Workloads& worklo
   std::optional<Footprint> largest;
   if (!workloads.alwaysNeedsRoom(id)) return largest;
   for (const model::PodSet& podSet : gang.workload->spec.podSets) {
-    const int pods = activePods(podSet, {.count = podSet.minCount > 0 ? podSet.minCount : podSet.count});
+    const int pods = leastPods(podSet);
     if (pods == 0 || !podSet.after.empty()) continue;
     const Shape& shape = cluster.shapes.acquire(model::intern(underAnyFlavor(podSet, rules, workloads.flavors())));
     const Symbol& label = podSet.topology.required;
     if (!largest || pods * shape.size > largest->size)
-      largest = {shape.filter, shape.request.roughened(), pods, label.empty() ? nullptr : &cluster.nodes.level(label),
-                 pods * shape.size};
+      largest = {.filter = shape.filter,
+                 .request = shape.request.roughened(),
+                 .pods = pods,
+                 .level = label.empty() ? nullptr : &cluster.nodes.level(label),
+                 .size = pods * shape.size};
     cluster.shapes.release(shape);
   }
   return largest;

@@ -11,8 +11,9 @@ struct Footprint {
   std::shared_ptr<Filter> filter;
   Request request;
   int pods = 0;
-  // If this is set, the pods need one of its domains.
+  // If this is set, the pods come in sets of equal size, and each set needs one of its domains.
   const Level* level = nullptr;
+  int sets = 1;
   // This is of the real pods, in the units of Shape::size.
   double size = 0;
 };

@@ -309,4 +309,13 @@ std::optional<Holds::Settled> Holds::settleNext(bool mayAdmit) {
   return settled;
 }
 
+Room roomWithoutReservations(const Cluster& cluster, NodeId node) {
+  Room room = cluster.nodes[node].room;
+  for (const PodId id : cluster.nodes[node].pods) {
+    const PodRecord& pod = cluster.pods[id];
+    if (pod.seat.presence == Presence::Reserved) room.giveBack(pod.shape->request, pod.seat.devices);
+  }
+  return room;
+}
+
 }  // namespace muster::engine

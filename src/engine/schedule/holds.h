@@ -102,4 +102,6 @@ class Holds {
   uint64_t made_ = 0;
 };
 
+Room roomWithoutReservations(const Cluster& cluster, NodeId node);
+
 }  // namespace muster::engine

@@ -19,6 +19,8 @@ constexpr Duration kJustStarted = kMinute;
 constexpr Duration kPauseInsideGuarantee = 2 * kMinute;
 constexpr Duration kShortestPause = kMinute;
 constexpr Duration kLongestPause = 30 * kMinute;
+// Victims that are worth it only in hours say that cheap ones are not about to turn up. This divides those hours.
+constexpr int kPartOfWaitUnsearched = 4;
 // Searches that fall due close together share a batch.
 constexpr Duration kSearchGrid = 10 * kSecond;
 
@@ -29,8 +31,8 @@ Duration scaled(const Cluster& cluster, Duration atDefault) {
 
 Time latestStartOf(const Cluster& cluster, const Victim& victim) {
   const GangRecord& gang = cluster.gangs[victim.gang];
-  if (gang.workload) return gang.workload->spec.grant->since;
-  Time latest = 0;
+  // An admitted workload starts again when it restarts its pods.
+  Time latest = gang.workload ? gang.workload->spec.grant->since : 0;
   for (const PodId id : victim.pods) latest = std::max(latest, cluster.pods[id].spec.started);
   return latest;
 }
@@ -45,16 +47,17 @@ void Patience::beginTurn(const Claimant& claimant, const Footprint& footprint) {
   const auto& [id, waitingSince, mayBeInsideGuarantee, firstInQueue] = claimant;
   GangRecord& gang = cluster_.gangs[id];
   const double rate = cluster_.turnover.rateOn(*footprint.filter);
-  if (gang.deferral.searchedAt < waitingSince || rate == 0) gang.deferral = {};
+  if (gang.deferral.searchedAt < waitingSince || rate == 0) gang.deferral = {.putOffUntil = gang.deferral.putOffUntil};
   if (rate == 0 || gang.spec.critical) return;
   const auto expected = static_cast<Duration>(std::min(footprint.size / rate, 1e9) * kSecond);
   turn_ = {id, waitingSince, expected, mayBeInsideGuarantee, needsRareRoom(cluster_, footprint) ? footprint.size : 0};
   // Such a search looks at the whole cluster, and for a share not even the youngest victim is worth it any sooner.
   const double soonest = kUrgentPart * kShareWeight * static_cast<double>(scaled(cluster_, kJustStarted));
-  turn_->mayReclaim =
-      mayBeInsideGuarantee || (firstInQueue && static_cast<double>(cluster_.now - waitingSince + expected) >= soonest);
+  turn_->mayReclaim = mayBeInsideGuarantee || (firstInQueue && cluster_.now >= gang.deferral.reclaimsFrom &&
+                                               static_cast<double>(cluster_.now - waitingSince + expected) >= soonest);
   turn_->searchesFrom = watchesStarts(id, mayBeInsideGuarantee) ? 0 : nextSearch(gang.deferral);
   turn_->next.searchedAt = cluster_.now;
+  turn_->next.reclaimsFrom = gang.deferral.reclaimsFrom;
 }
 
 std::optional<Time> Patience::endTurn(bool foundNoRoom) {
@@ -62,7 +65,7 @@ std::optional<Time> Patience::endTurn(bool foundNoRoom) {
   if (turn_ && foundNoRoom) {
     Deferral& deferral = cluster_.gangs[turn_->gang].deferral;
     if (!holdsBack()) deferral = turn_->next;
-    next = nextSearch(deferral);
+    next = deferral.putOffUntil = nextSearch(deferral);
   }
   turn_.reset();
   return next;
@@ -85,6 +88,25 @@ Time Patience::nextSearch(const Deferral& last) const {
 
 void Patience::searchAgainAt(Time time) {
   if (turn_) turn_->next.dueAt = std::min(turn_->next.dueAt, std::max(time, cluster_.now + 1));
+}
+
+// A start may have passed while the claimant waited for a shield to end, or was patient until the turnover or muster
+// itself stopped.
+Time Patience::earliestWithoutTurn(const Plan& plan) const {
+  const Time since = waitingSince(cluster_, plan.gang);
+  const GangRecord& claimant = cluster_.gangs[plan.gang];
+  Time earliest = 0;
+  if (turn_ || cluster_.settings.patience == 0 || claimant.spec.critical || claimant.hasStarted()) return earliest;
+  const auto isOwnBind = [&](PodId id) { return cluster_.pods[id].spec.boundByMuster; };
+  for (const Victim& victim : plan.victims) {
+    if (!cluster_.hasStarted(victim.gang, victim.pods)) continue;
+    const Time start = latestStartOf(cluster_, victim);
+    const bool beforeRestart = start < cluster_.firstDecision && std::ranges::any_of(victim.pods, isOwnBind);
+    const bool whilePutOff = start < claimant.deferral.putOffUntil && claimant.deferral.putOffUntil <= cluster_.now;
+    if (start > since && (beforeRestart || whilePutOff))
+      earliest = std::max(earliest, start + scaled(cluster_, kJustStarted));
+  }
+  return earliest;
 }
 
 bool Patience::isDue(const Proposal& proposal, const Plan& plan) {
@@ -116,6 +138,8 @@ bool Patience::isDue(const Proposal& proposal, const Plan& plan) {
   }
   if (due <= cluster_.now) return true;
   turn_->next.hasVictims = true;
+  if (!owed && std::ranges::any_of(plan.victims, goesByShare, &Victim::cause))
+    turn_->next.reclaimsFrom = cluster_.now + (due - cluster_.now) / kPartOfWaitUnsearched;
   searchAgainAt(due);
   return false;
 }

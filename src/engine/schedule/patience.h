@@ -38,6 +38,10 @@ class Patience {
   // Says whether the plan's gain outweighs its loss by now. If not, the gang searches again once it might.
   bool isDue(const Proposal& proposal, const Plan& plan);
   void searchAgainAt(Time time);
+  // A victim that the gang passed over may be taken from then on.
+  void noteShieldedUntil(GangId id, Time time) { cluster_.gangs[id].deferral.putOffUntil = time; }
+  // Returns when a gang that has no turn may carry the plan out.
+  Time earliestWithoutTurn(const Plan& plan) const;
 
  private:
   struct Turn {

@@ -55,15 +55,18 @@ bool Reservations::reserve(GangId id) {
 // Reserved nodes idle until the last of them is free, and every queue of a busy cluster has a gang that is due.
 bool Reservations::holdTooMuch() const {
   if (!cluster_.turnover.isSteady()) return false;
-  boost::unordered_flat_set<NodeId> nodes;
-  size_t ofQuotaAlone = 0;
+  std::vector<bool> counted(cluster_.nodes.end());
+  int held = 0;
   for (const GangId reserver : parts_.holds.reservers()) {
     const std::vector<Placement>& placements = parts_.holds.of(reserver).front().placements;
-    for (const Placement& placement : placements) nodes.insert(placement.node);
-    ofQuotaAlone += placements.empty() ? 1 : 0;
+    // A reservation of quota alone counts as a node.
+    held += placements.empty() ? 1 : 0;
+    for (const Placement& placement : placements) {
+      held += counted[placement.node] ? 0 : 1;
+      counted[placement.node] = true;
+    }
   }
-  const size_t held = nodes.size() + ofQuotaAlone;
-  return held > 0 && static_cast<double>(held) >= kMostReservedPart * cluster_.nodes.presentCount();
+  return held > 0 && held >= kMostReservedPart * cluster_.nodes.presentCount();
 }
 
 // Where reservations take turns, this order is what keeps any gang from waiting for ever.

@@ -135,12 +135,7 @@ void Scheduler::wakeForNode(NodeId node) {
   holds_.noteFreed(node);
   if (holds_.reservers().empty()) return waitList_.wakeForRoom(node, state.room);
   // Some work may use reserved room.
-  Room room = state.room;
-  for (const PodId id : state.pods) {
-    const PodRecord& pod = cluster_.pods[id];
-    if (pod.seat.presence == Presence::Reserved) room.giveBack(pod.shape->request, pod.seat.devices);
-  }
-  waitList_.wakeForRoom(node, room);
+  waitList_.wakeForRoom(node, roomWithoutReservations(cluster_, node));
 }
 
 // A line that comes inside its guarantee has more victims, and more room, than when it was parked.

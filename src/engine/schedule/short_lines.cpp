@@ -11,7 +11,7 @@ bool ShortLines::add(Line& line, bool mayUseReserved) {
   const Footprint& footprint = *line.footprint;
   if (fits(footprint, mayUseReserved)) return false;
   line.shortOf = mix(reinterpret_cast<uintptr_t>(footprint.filter.get()), reinterpret_cast<uintptr_t>(footprint.level),
-                     footprint.request.fingerprint, footprint.pods, mayUseReserved);
+                     footprint.request.fingerprint, footprint.pods, footprint.sets, mayUseReserved);
   const auto [entry, added] = shortages_.try_emplace(*line.shortOf);
   Shortage& shortage = entry->second;
   if (added) shortage = {footprint, mayUseReserved};
@@ -65,38 +65,48 @@ void ShortLines::offer(Shortage& shortage, bool fits) {
   for (auto& [queue, lines] : shortage.lines) setAwake_(**lines.begin(), fits);
 }
 
+// Many footprints are tested while nothing moves.
+std::span<const ShortLines::ReservedNode> ShortLines::reservedNodes() {
+  if (std::exchange(listedAt_, cluster_.nodes.roomChanges().end()) == cluster_.nodes.roomChanges().end())
+    return reservedNodes_;
+  std::vector<NodeId> nodes;
+  for (const GangId reserver : holds_.reservers()) {
+    for (const Placement& placement : holds_.of(reserver).front().placements) nodes.push_back(placement.node);
+  }
+  std::ranges::sort(nodes);
+  nodes.erase(std::ranges::unique(nodes).begin(), nodes.end());
+  reservedNodes_.clear();
+  for (const NodeId node : nodes) reservedNodes_.push_back({node, roomWithoutReservations(cluster_, node)});
+  return reservedNodes_;
+}
+
 bool ShortLines::fits(const Footprint& footprint, bool mayUseReserved) {
   const Request& request = footprint.request;
+  const int podsInSet = footprint.pods / footprint.sets;
   Pool& pool = footprint.filter->pool();
   Split* split = footprint.level == nullptr ? nullptr : &pool.split(*footprint.level);
-  int64_t most = 0;
+  int64_t sets = 0;
   if (split == nullptr) {
-    most = pool.slots(request, footprint.pods);
-  } else if (const auto& ascending = split->vacancies(request).ascending; !ascending.empty()) {
-    most = ascending.rbegin()->first;
-  }
-  if (most >= footprint.pods || !mayUseReserved) return most >= footprint.pods;
-
-  std::vector<NodeId> reserved;
-  for (const GangId reserver : holds_.reservers()) {
-    for (const Placement& placement : holds_.of(reserver).front().placements) reserved.push_back(placement.node);
-  }
-  std::ranges::sort(reserved);
-  reserved.erase(std::ranges::unique(reserved).begin(), reserved.end());
-  HashMap<int, int64_t> byDomain;
-  for (const NodeId node : reserved) {
-    scratch_ = cluster_.nodes[node].room;
-    for (const PodId id : cluster_.nodes[node].pods) {
-      const PodRecord& pod = cluster_.pods[id];
-      if (pod.seat.presence == Presence::Reserved) scratch_.giveBack(pod.shape->request, pod.seat.devices);
+    sets = pool.slots(request, footprint.pods) / podsInSet;
+  } else {
+    for (const auto& [slots, domain] : std::views::reverse(split->vacancies(request).ascending)) {
+      if (slots < podsInSet || sets >= footprint.sets) break;
+      sets += slots / podsInSet;
     }
-    const int64_t more = scratch_.slots(request) - cluster_.nodes[node].room.slots(request);
+  }
+  if (sets >= footprint.sets || !mayUseReserved) return sets >= footprint.sets;
+
+  HashMap<int, int64_t> byDomain;
+  for (const auto& [node, room] : reservedNodes()) {
+    const int64_t more = room.slots(request) - cluster_.nodes[node].room.slots(request);
+    if (more <= 0 || !pool.contains(node)) continue;
     const int domain = split == nullptr ? 0 : footprint.level->domainOf(node);
-    if (more <= 0 || domain == kNone || !pool.contains(node)) continue;
-    const auto [slots, added] = byDomain.try_emplace(domain, most);
-    if (added && split != nullptr) slots->second = split->pool(domain)->slots(request, footprint.pods);
+    if (domain == kNone) continue;
+    const auto [slots, added] = byDomain.try_emplace(domain);
+    if (added) slots->second = (split == nullptr ? pool : *split->pool(domain)).slots(request, footprint.pods);
+    sets += (slots->second + more) / podsInSet - slots->second / podsInSet;
     slots->second += more;
-    if (slots->second >= footprint.pods) return true;
+    if (sets >= footprint.sets) return true;
   }
   return false;
 }

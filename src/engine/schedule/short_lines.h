@@ -34,7 +34,13 @@ class ShortLines {
     bool fits = false;
     std::map<QueueId, LineSet> lines;
   };
+  struct ReservedNode {
+    NodeId node;
+    // This leaves out the reservations.
+    Room room;
+  };
 
+  std::span<const ReservedNode> reservedNodes();
   bool fits(const Footprint& footprint, bool mayUseReserved);
   void offer(Shortage& shortage, bool fits);
 
@@ -44,7 +50,9 @@ class ShortLines {
   // The keys mix addresses, so nothing that decides follows their order.
   HashMap<uint64_t, Shortage> shortages_;
   bool moreRoom_ = false;
-  Room scratch_;
+  std::vector<ReservedNode> reservedNodes_;
+  // The log of room changes ended here when they were listed.
+  uint64_t listedAt_ = 0;
 };
 
 }  // namespace muster::engine

@@ -108,11 +108,18 @@ std::optional<Plan> Starter::planEvictions(const Proposal& proposal, VictimRules
   if (!patience_.mayReclaim()) rules.keepToPriority();
   if (!rules.anyPossible()) return std::nullopt;
   const int64_t before = cluster_.effort;
-  const auto isDue = [&](const Plan& found) { return patience_.isDue(proposal, found); };
+  bool anyFound = false;
+  const auto isDue = [&](const Plan& found) {
+    anyFound = true;
+    const Time earliest = patience_.earliestWithoutTurn(found);
+    if (earliest > cluster_.now) retryAt(earliest);
+    return earliest <= cluster_.now && patience_.isDue(proposal, found);
+  };
   std::optional<Plan> plan = planWithLifted(
       proposal, [](GangId, Access access) { return access == Access::Passes; },
       [&] { return planner_.planEvictions(proposal, rules, isDue); });
   retryAt(rules.retryAt());
+  if (!anyFound && rules.retryAt() < kNever) patience_.noteShieldedUntil(proposal.gang, rules.retryAt());
   if (!plan) spend(cluster_.effort - before);
   return plan;
 }

@@ -132,6 +132,8 @@ class Cluster {
   uint64_t batch = 1;
   // A survey of victims may be reused while this stays the same.
   uint64_t surveyEpoch = 1;
+  // What started earlier did so before muster did.
+  Time firstDecision = 0;
   // This rises whenever a workload's usage changes, other than in a trial.
   uint64_t usageVersion = 0;
   // This rises with every change that is not a trial.

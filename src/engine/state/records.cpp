@@ -2,6 +2,11 @@
 
 namespace muster::engine {
 
+const Shape& Demand::leadShape() const {
+  const auto weight = [](const MemberSet& group) { return group.remaining() * group.shape->size; };
+  return *std::ranges::max_element(groups, {}, weight)->shape;
+}
+
 bool GangRecord::contains(int part, int descendant) const {
   while (descendant > part) descendant = parentOf(descendant);
   return descendant == part;

@@ -55,6 +55,9 @@ struct Demand {
   std::vector<MemberSet> groups;
   Time oldest = kNever;
   Duration timeLimit = 0;
+
+  // This is the shape of the group that takes the most room. There must be one.
+  const Shape& leadShape() const;
 };
 
 // A part is a subgroup, with counts over all its leaves.
@@ -129,6 +132,10 @@ struct Deferral {
   Time dueAt = kNever;
   // Work that starts later is its last choice.
   Time sparesStartsAfter = kNever;
+  // Its next search was to be then.
+  Time putOffUntil = 0;
+  // It does not search for a fair share's victims before then.
+  Time reclaimsFrom = 0;
   bool hasVictims = false;
 };
 

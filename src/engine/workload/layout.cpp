@@ -58,6 +58,10 @@ int activePods(const model::PodSet& podSet, const model::PodSetGrant& grant) {
   return std::clamp(whole - podSet.reclaimable, 0, std::max(grant.count, 0));
 }
 
+int leastPods(const model::PodSet& podSet) {
+  return activePods(podSet, {.count = podSet.minCount > 0 ? podSet.minCount : podSet.count});
+}
+
 double sizeOf(const model::Workload& workload, const model::Grant& grant) {
   double size = 0;
   for (size_t index = 0; index < std::min(workload.podSets.size(), grant.podSets.size()); ++index) {

@@ -7,6 +7,8 @@ namespace muster::engine {
 
 // Counts the pods of a pod set that take quota and room under the grant.
 int activePods(const model::PodSet& podSet, const model::PodSetGrant& grant);
+// The same, under the smallest grant that it could get.
+int leastPods(const model::PodSet& podSet);
 
 // This is the sum of Shape::size over the granted pods, which muster may never see.
 double sizeOf(const model::Workload& workload, const model::Grant& grant);
