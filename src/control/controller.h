@@ -41,7 +41,7 @@ struct Options {
   // No more creations of Workloads than this are unsettled at a time. The rest go in order of priority.
   size_t mostCreatesUnderWay = SIZE_MAX;
   // This many of the latest queued jobs and Workloads are kept as they were read. The rest are packed.
-  size_t mostObjectsUnpacked = SIZE_MAX;
+  size_t mostObjectsUnpacked = 512;
   // A write that nothing waits for is put off for this long, and longer while other writes are under way.
   Duration choreDelay = 0;
   // This is told of each attempt as it ends. If it is null, none is tracked.

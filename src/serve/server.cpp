@@ -22,7 +22,6 @@ control::Options forServing(control::Options options) {
   options.mostBindsUnderWay = 2 * static_cast<size_t>(kube::kForBinding.parallelism);
   // Enough to keep the API server busy, and few enough that an admission never queues behind a backlog of them.
   options.mostCreatesUnderWay = 64;
-  options.mostObjectsUnpacked = 512;
   // A job that ends within the delay is spared the write altogether.
   options.choreDelay = 500;
   return options;

@@ -24,6 +24,8 @@ control::Options forSimulation(control::Options options) {
   constexpr size_t kMostBindsInMemory = 1 << 16;
   options.stopwatch = steadyNanoseconds;
   options.mostBindsUnderWay = kMostBindsInMemory;
+  // Those share their memory with the store's.
+  options.mostObjectsUnpacked = 1 << 13;
   options.maxEvicted = options.maxEvicted.value_or(control::kNoEvictionLimit);
   options.allPastAttempts = true;
   return options;

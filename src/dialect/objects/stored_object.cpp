@@ -9,7 +9,6 @@ namespace muster::dialect {
 using manifest::Value;
 
 void StoredObject::Recent::add(const std::shared_ptr<Body>& body) {
-  if (most_ == SIZE_MAX) return;
   bodies_.push_back(body);
   if (bodies_.size() <= most_) return;
   if (const std::shared_ptr<Body> oldest = bodies_.front().lock()) {
