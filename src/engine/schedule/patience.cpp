@@ -161,9 +161,10 @@ Time Patience::whenWorthIt(const Plan& plan) {
   const bool urgent = cluster_.norms.tierOf(cluster_.gangs[turn_->gang].spec.priority) == Norms::Tier::Urgent;
   double size = 1e-9;
   for (const Placement& placement : plan.placements) size += cluster_.pods[placement.pod].shape->size;
-  if (urgent && !byShare && !anyWornOut && !cluster_.norms.isLarge(size)) return 0;
   // Work is in size times milliseconds.
   const auto longest = static_cast<double>(scaled(cluster_, kLongestRunCounted));
+  const bool isDear = lost / size > longest && cluster_.norms.isDear(lost);
+  if (urgent && !byShare && !anyWornOut && !isDear && !cluster_.norms.isLarge(size)) return 0;
   const double run =
       anyWornOut ? longest : std::min(lost / size + static_cast<double>(scaled(cluster_, kJustStarted)), longest);
   const double weight = (byShare ? kShareWeight : kPriorityWeight) * (urgent ? kUrgentPart : 1);

@@ -71,12 +71,14 @@ bool Reservations::holdTooMuch() const {
 
 // Where reservations take turns, this order is what keeps any gang from waiting for ever.
 QueueId Reservations::takeLongestWaiting() {
-  const auto since = [&](QueueId leaf) {
+  const auto weightedWait = [&](QueueId leaf) {
     const LineSet& waiting = parts_.waitList.of(leaf).reservers;
-    return waiting.empty() ? -kNever : waitingSince(cluster_, (*waiting.begin())->head().gang);
+    if (waiting.empty()) return kNever;
+    const GangId id = (*waiting.begin())->head().gang;
+    return (cluster_.now - waitingSince(cluster_, id)) * cluster_.norms.weightOf(cluster_.gangs[id].spec.priority);
   };
   const bool takeTurns = cluster_.turnover.isSteady() && !holdTooMuch();
-  return toCheck_.extract(takeTurns ? std::ranges::min_element(toCheck_, {}, since) : toCheck_.begin()).value();
+  return toCheck_.extract(takeTurns ? std::ranges::max_element(toCheck_, {}, weightedWait) : toCheck_.begin()).value();
 }
 
 bool Reservations::reserveNext() {

@@ -19,15 +19,18 @@ class Norms {
     if (priority > median_ || priority >= top_) return Tier::Urgent;
     return priority < median_ ? Tier::Low : Tier::Ordinary;
   }
-  // Lost work counts this many times.
+  // Lost work, and a wait for a reservation, count this many times.
   int weightOf(int priority) const { return 1 << static_cast<int>(tierOf(priority)); }
   // The size is in the units of Shape::size.
   bool isLarge(double size) const { return size > largestUsual_; }
+  // Says whether so much work is more than nearly any gang would lose. It is in size times milliseconds.
+  bool isDear(double work) const { return work > dearestUsual_; }
 
  private:
   int median_ = 0;
   int top_ = 0;
   double largestUsual_ = 0;
+  double dearestUsual_ = 0;
   Time countedAt_ = -kNever;
 };
 
