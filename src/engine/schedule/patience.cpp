@@ -58,6 +58,7 @@ void Patience::beginTurn(const Claimant& claimant, const Footprint& footprint) {
   turn_->searchesFrom = watchesStarts(id, mayBeInsideGuarantee) ? 0 : nextSearch(gang.deferral);
   turn_->next.searchedAt = cluster_.now;
   turn_->next.reclaimsFrom = gang.deferral.reclaimsFrom;
+  turn_->next.waitsThoughUrgent = gang.deferral.waitsThoughUrgent;
 }
 
 std::optional<Time> Patience::endTurn(bool foundNoRoom) {
@@ -163,8 +164,12 @@ Time Patience::whenWorthIt(const Plan& plan) {
   for (const Placement& placement : plan.placements) size += cluster_.pods[placement.pod].shape->size;
   // Work is in size times milliseconds.
   const auto longest = static_cast<double>(scaled(cluster_, kLongestRunCounted));
-  const bool isDear = lost / size > longest && cluster_.norms.isDear(lost);
-  if (urgent && !byShare && !anyWornOut && !isDear && !cluster_.norms.isLarge(size)) return 0;
+  if (urgent && !byShare && !anyWornOut) {
+    // Few urgent claimants can wait if that tier is to mean anything, so those that would lose the most do.
+    const bool losesMuch = cluster_.norms.isLarge(size) || (lost / size > longest && cluster_.norms.isDear(lost));
+    turn_->next.waitsThoughUrgent |= losesMuch && cluster_.norms.urgentWorkIsPrompt();
+    if (!losesMuch || !turn_->next.waitsThoughUrgent) return 0;
+  }
   const double run =
       anyWornOut ? longest : std::min(lost / size + static_cast<double>(scaled(cluster_, kJustStarted)), longest);
   const double weight = (byShare ? kShareWeight : kPriorityWeight) * (urgent ? kUrgentPart : 1);

@@ -5,6 +5,9 @@
 namespace muster::engine {
 namespace {
 
+// A late gang is counted for longer than a prompt one, so this stands for about one start in ten.
+constexpr double kMostLatePart = 0.15;
+
 // Of 20 values, 19 are no larger than this.
 double usualMost(std::vector<double> values) {
   const auto usual = values.begin() + std::ssize(values) * 19 / 20;
@@ -41,6 +44,25 @@ void Norms::refresh(const Slots<GangRecord, GangId>& gangs, const Slots<PodRecor
   top_ = std::ranges::max(priorities);
   largestUsual_ = kClearlyLarger * usualMost(std::move(sizes));
   dearestUsual_ = usualMost(std::move(works));
+  countLateWork(gangs, pods, period);
+}
+
+void Norms::countLateWork(const Slots<GangRecord, GangId>& gangs, const Slots<PodRecord, PodId>& pods,
+                          Duration period) {
+  int urgent = 0;
+  int late = 0;
+  for (GangId id{}; id < gangs.end(); ++id) {
+    const GangRecord& gang = gangs[id];
+    const bool counts = gang.running > 0 || gang.asksForGrant() || (gang.pending > 0 && !gang.hopeless);
+    if (!counts || gang.spec.critical || gang.evictions > 0 || tierOf(gang.spec.priority) != Tier::Urgent) continue;
+    Time started = countedAt_;
+    for (const PodId pod : gang.pods) {
+      if (pods[pod].seat.presence == Presence::Running) started = std::min(started, pods[pod].spec.started);
+    }
+    ++urgent;
+    late += started - gang.spec.created > 2 * period ? 1 : 0;
+  }
+  urgentWorkIsPrompt_ = late <= kMostLatePart * urgent;
 }
 
 }  // namespace muster::engine

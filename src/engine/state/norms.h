@@ -25,12 +25,17 @@ class Norms {
   bool isLarge(double size) const { return size > largestUsual_; }
   // Says whether so much work is more than nearly any gang would lose. It is in size times milliseconds.
   bool isDear(double work) const { return work > dearestUsual_; }
+  // Says whether nearly all urgent gangs, running or not, have waited for less than two periods.
+  bool urgentWorkIsPrompt() const { return urgentWorkIsPrompt_; }
 
  private:
+  void countLateWork(const Slots<GangRecord, GangId>& gangs, const Slots<PodRecord, PodId>& pods, Duration period);
+
   int median_ = 0;
   int top_ = 0;
   double largestUsual_ = 0;
   double dearestUsual_ = 0;
+  bool urgentWorkIsPrompt_ = true;
   Time countedAt_ = -kNever;
 };
 

@@ -137,6 +137,8 @@ struct Deferral {
   // It does not search for a fair share's victims before then.
   Time reclaimsFrom = 0;
   bool hasVictims = false;
+  // It is urgent, and has begun to wait all the same.
+  bool waitsThoughUrgent = false;
 };
 
 // A gang that has been evicted this often is every claimant's last choice.
