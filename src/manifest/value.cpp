@@ -143,7 +143,8 @@ bool Value::operator==(const Value& other) const {
   if (isBool()) return boolean() == other.boolean();
   if (isText()) return text() == other.text();
   if (isArray())
-    return std::get<Items>(data_).sharesWith(std::get<Items>(other.data_)) || std::ranges::equal(items(), other.items());
+    return std::get<Items>(data_).sharesWith(std::get<Items>(other.data_)) ||
+           std::ranges::equal(items(), other.items());
   if (isNull() || std::get<Members>(data_).sharesWith(std::get<Members>(other.data_))) return true;
   if (members().size() != other.members().size()) return false;
   const auto [mine, theirs] = std::ranges::mismatch(members(), other.members(), {}, &Member::key, &Member::key);

@@ -67,8 +67,7 @@ std::string comparedQueueSection(const sim::Summary& first, const sim::Summary& 
   Section section("Queues", {"QUEUE", "USEFUL GPU HOURS", "LOST", "EVICTIONS", "WAIT P90", "STILL WAITING"});
   for (const auto& [name, runs] : queues) {
     const auto& [one, other] = runs;
-    section.add({std::string(name),
-                 arrow(numberRow("", one.gpus.used - one.gpus.lost, other.gpus.used - other.gpus.lost, 1)),
+    section.add({std::string(name), arrow(numberRow("", one.gpus.useful(), other.gpus.useful(), 1)),
                  arrow(numberRow("", one.gpus.allLost(), other.gpus.allLost(), 1)),
                  arrow(numberRow("", one.evictions, other.evictions)),
                  arrow(durationRow("", sim::percentile(one.waits, 90), sim::percentile(other.waits, 90))),
@@ -87,8 +86,7 @@ std::vector<Row> comparedFigures(const sim::Summary& first, const sim::Summary& 
     rows.push_back(numberRow(std::string(name), one.count, other.count));
     rows.push_back(shareRow(fmt::format("Useful {} time", unit), one.useful, other.useful));
     rows.push_back(shareRow(fmt::format("Allocated {} time", unit), one.utilization, other.utilization));
-    rows.push_back(numberRow(fmt::format("Useful {} hours", unit), one.hours.used - one.hours.lost,
-                             other.hours.used - other.hours.lost, 1));
+    rows.push_back(numberRow(fmt::format("Useful {} hours", unit), one.hours.useful(), other.hours.useful(), 1));
     rows.push_back(
         numberRow(fmt::format("{} hours lost to eviction", unit), one.hours.allLost(), other.hours.allLost(), 1));
   };

@@ -13,6 +13,7 @@ struct DeviceHours {
   double lostFromEarlier = 0;
 
   DeviceHours& operator+=(const DeviceHours& other);
+  double useful() const { return used - lost; }
   double allLost() const { return lost + lostFromEarlier; }
 };
 

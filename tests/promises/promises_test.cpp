@@ -125,6 +125,17 @@ class Tally {
   std::map<std::string, std::vector<unsigned>> seedsByRule_;
 };
 
+// In these, a claimant's wait ends just after a start in its way: with a shield, its patience or a restart.
+TEST(AllDialects, SpareAStartThatPassedWhileItsEvictorWasPutOff) {
+  const test::ScratchFolder scratch;
+  Tally tally;
+  for (const unsigned seed : {1302, 1746, 2058, 2850, 19507, 23618}) {
+    const World world = generate(seed);
+    tally.add(world, seed, playAndJudge(world, scratch, false));
+  }
+  tally.print();
+}
+
 TEST(AllDialects, KeepTheTenPromises) {
   const test::ScratchFolder scratch;
   const char* only = std::getenv("MUSTER_SEED");

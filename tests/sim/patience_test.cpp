@@ -149,6 +149,54 @@ TEST(PatienceByPriority, OrdinaryWorkEvictsOldWorkOnlyAfterHours) {
   EXPECT_NEAR(evictions[0] - arrives, 8 * 3600, 120);
 }
 
+// The only victim has run on four nodes for three hours, and the claimant needs two.
+Times evictionsOfADearVictim(int urgentJobsThatWait) {
+  std::string input = threePriorities() + NodeJob{.name = "dear", .pods = 4}.text(Queues::None);
+  for (int index = 0; index < 49; ++index) input += gpuNode(fmt::format("n{}", index), 8);
+  for (int index = 0; index < 20; ++index)
+    input += NodeJob{.name = fmt::format("old{}", index), .pods = 2, .priority = "rush"}.text(Queues::None);
+  for (int minute = 0; minute < 480; ++minute)
+    input += NodeJob{fmt::format("brief{}", minute), "", 60 * minute, 300, 1, "rush"}.text(Queues::None);
+  for (int index = 0; index < urgentJobsThatWait; ++index)
+    input += NodeJob{fmt::format("late{}", index), "", 0, 0, 1, "rush", "nodeSelector: {a: b}"}.text(Queues::None);
+  input += NodeJob{"claim", "", 3 * 3600 + 10, 0, 2, "rush"}.text(Queues::None);
+  return Simulated(input, {"--until", "8h", "--actions", "allocate,preempt"}).times("evict", "dear");
+}
+
+TEST(PatienceByPriority, UrgentWorkWaitsForHoursBeforeItEvictsTheDearestJob) {
+  const Times evictions = evictionsOfADearVictim(0);
+  ASSERT_EQ(evictions.size(), 4);
+  EXPECT_NEAR(evictions[0], 7 * 3600, 180);
+}
+
+TEST(PatienceByPriority, ItDoesNotWhereMuchUrgentWorkIsLateAlready) {
+  EXPECT_EQ(evictionsOfADearVictim(6), Times(4, 3 * 3600 + 190));
+}
+
+// At first the four nodes that free are in four pools. Then two more make two pools whole.
+TEST(PatienceOfSlices, AGangStartsAsSoonAsEachSliceHasADomain) {
+  std::string input = fullCluster(Queues::None, 60);
+  for (int index = 0; index < 8; ++index) {
+    const std::string node = fmt::format("slice{}", index);
+    const int runs = index % 2 == 0 ? 1900 : 2000 + 100 * index;
+    input += gpuNode(node, 8, fmt::format("kind: slices, pool: p{}, name: {}", index / 2, node)) +
+             NodeJob{"a" + node, "", 0, runs, 1, "rush", "nodeSelector: {name: " + node + "}"}.text(Queues::None);
+    // These give the pools a turnover of their own.
+    input += fmt::format(
+        "---\n{{apiVersion: v1, kind: Pod, metadata: {{name: tick{}, annotations: "
+        "{{muster.dev/run-for: {}m}}}}, spec: {{nodeName: {}, containers: [{{name: c, image: i, "
+        "resources: {{requests: {{cpu: 1}}}}}}]}}}}\n",
+        index, 10 + index, node);
+  }
+  input += fmt::format(
+      "---\n{{apiVersion: jobset.x-k8s.io/v1alpha2, kind: JobSet, metadata: {{name: claim, annotations: "
+      "{{muster.dev/arrive-at: 1810s, alpha.jobset.sigs.k8s.io/exclusive-topology: pool}}}}, spec: {{replicatedJobs: "
+      "[{{name: s, replicas: 2, template: {{spec: {{completions: 2, parallelism: 2, {}}}}}}}]}}}}\n",
+      podTemplate({.gpus = 8, .podSpec = "priorityClassName: spot, nodeSelector: {kind: slices}"}));
+  const Simulated run(input, {"--until", "50m", "--actions", "allocate"});
+  EXPECT_EQ(run.times("bind", "claim"), Times(4, 2300));
+}
+
 TEST(PatienceByShare, AQueueBelowItsShareGrowsByTheRoomThatFrees) {
   std::string input = fullCluster(Queues::Kai, 60, 0) + kaiQueue("others", 0, -1);
   for (int index = 0; index < 5; ++index)

@@ -150,9 +150,8 @@ Evictor::Offers& Evictor::surveyFor(Pool& pool, const Probe& probe) {
   victims_->priceWithin(pool);
   const bool shared = cluster_.nodes.end() > kOwnSurveyLimit;
   const Request request = shared ? probe.request().coarsened() : probe.request();
-  const auto [entry, added] =
-      surveys_.try_emplace({shared ? victims_->roughFingerprint() : 0, pool.serial(), request.fingerprint},
-                           Survey(cluster_.nodes));
+  const auto [entry, added] = surveys_.try_emplace(
+      {shared ? victims_->roughFingerprint() : 0, pool.serial(), request.fingerprint}, Survey(cluster_.nodes));
   Offers& offers = entry->second;
   if (added && pool.couldEverHold(request)) {
     std::vector<PricedNode> all;

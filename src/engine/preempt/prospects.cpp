@@ -11,7 +11,8 @@ void Prospects::prepare(const Victims& victims, bool clusterIsLarge) {
   if (scope_ == VictimScope::Listed) listNodesOf(victims.listed());
   // The bound costs a pass over every pod. Small claimants come in numbers and share it, and a large one does without.
   constexpr int kLargeClaimant = 256;
-  if (clusterIsLarge && scope_ == VictimScope::AboveQuota && boundInEpoch_ != cluster_.surveyEpoch && claimant.pending < kLargeClaimant)
+  if (clusterIsLarge && scope_ == VictimScope::AboveQuota && boundInEpoch_ != cluster_.surveyEpoch &&
+      claimant.pending < kLargeClaimant)
     boundReclaim();
 }
 
