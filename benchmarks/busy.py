@@ -10,6 +10,7 @@ from collections.abc import Iterable
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from pathlib import Path
+from statistics import median
 
 from busy_day import FAIR_SHARING, MIXES, NODE_GPUS, SCENARIOS, Day, Object, at, job_of
 from busy_score import Figures, score, stays_of
@@ -79,6 +80,15 @@ def measure_useful(options: argparse.Namespace, flags: list[str]) -> bool:
     return met
 
 
+def cost_of(muster: str, day: Day, flags: list[str]) -> float:
+    """A short run is noisy, so this is the median of up to five, which stop once they have taken four seconds."""
+    objects = list(day.objects())
+    seconds: list[float] = []
+    while len(seconds) < 5 and sum(seconds) < 4:
+        seconds.append(simulate(muster, day, objects, "-o", "summary", *flags)[1])
+    return median(seconds)
+
+
 def measure_cost(options: argparse.Namespace, flags: list[str]) -> bool:
     sizes = [options.nodes // 3, options.nodes, options.nodes // 3 * 10]
     print(f"\nCPU seconds of the whole command, by nodes. The goals are {MOST_TIMES_PLAIN} times plain, and growth of "
@@ -86,7 +96,7 @@ def measure_cost(options: argparse.Namespace, flags: list[str]) -> bool:
     met, plain = True, list[float]()
     for scenario in dict.fromkeys(["plain", *(options.scenario or SCENARIOS)]):
         days = [Day(scenario, MIXES["usual"], size, 1) for size in sizes]
-        seconds = [simulate(options.muster, day, day.objects(), "-o", "summary", *flags)[1] for day in days]
+        seconds = [cost_of(options.muster, day, flags) for day in days]
         plain = plain or seconds
         ratios, growth = [own / base for own, base in zip(seconds[1:], plain[1:])], seconds[2] / seconds[0]
         missed = max(ratios) > MOST_TIMES_PLAIN or growth > MOST_GROWTH

@@ -97,7 +97,9 @@ std::span<const Member> Value::members() const {
 
 const Value& Value::operator[](std::string_view key) const {
   static const Value kAbsent;
-  for (const Member& member : members()) {
+  // Reconcilers spend more time here than anywhere else.
+  const Members* object = std::get_if<Members>(&data_);
+  for (const Member& member : object != nullptr ? object->view() : members()) {
     if (member.key == key) return member.value;
   }
   return kAbsent;

@@ -99,7 +99,7 @@ Victims::WholeGang Victims::wholeGang(GangId id) {
   for (const PodId member : gang.pods) {
     const PodRecord& pod = cluster_.pods[member];
     if (pod.spec.state != model::PodState::Bound) continue;
-    whole.work = std::min(whole.work + workOf(cluster_, pod), int64_t{1} << 60);
+    if (!gang.workload) whole.work = std::min(whole.work + workOf(cluster_, pod), int64_t{1} << 60);
     whole.started = std::min(whole.started, pod.spec.started);
     whole.evictable &= mayTakeAlone(pod);
   }
