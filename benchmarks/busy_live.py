@@ -196,7 +196,7 @@ def show(name: str, day: Day, figures: Figures, note: str = "") -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="./dev bench busy live")
     parser.add_argument("entrant", nargs="*", help=f"{', '.join(ENTRANTS)}; all by default")
-    parser.add_argument("--minutes", type=float, default=6, help="how long the day lasts")
+    parser.add_argument("--minutes", type=float, default=24, help="how long the day lasts")
     parser.add_argument("--kueue-crds", help="a folder of Kueue's own CRDs; muster's serve otherwise")
     parser.add_argument("--kai-crds", help="a folder of KAI's own CRDs, which it needs")
     parser.add_argument("--muster", default=os.environ.get("MUSTER", "build/release/muster"))
