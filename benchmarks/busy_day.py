@@ -35,8 +35,8 @@ MIXES = {
     "usual": Mix(16, 20, {1: 40, 2: 12, 4: 12, 8: 16, 16: 8, 32: 6, 64: 4, 128: 2}, 1, 1, (30, 60, 10), 1.2),
     "short": Mix(24, 16, {1: 30, 2: 20, 4: 15, 8: 20, 24: 9, 48: 4, 96: 2}, 0.5, 1.2, (20, 65, 15), 1.1),
     "long": Mix(10, 25, {1: 25, 4: 20, 8: 25, 16: 14, 40: 9, 80: 5, 160: 2}, 1.5, 0.8, (35, 58, 7), 1.4),
-    # The scheduler's constants were chosen on days like those above. This one played no part in that.
-    "fresh": Mix(12, 30, {1: 45, 2: 15, 4: 10, 8: 15, 16: 7, 32: 5, 72: 3}, 0.75, 1.1, (25, 63, 12), 1.3),
+    # The scheduler's rules and constants were chosen on days like those above. This one played no part in that.
+    "fresh": Mix(14, 30, {1: 35, 2: 18, 4: 14, 8: 17, 16: 8, 32: 5, 96: 3}, 0.8, 0.9, (27, 62, 11), 1.3),
 }
 
 

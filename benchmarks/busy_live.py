@@ -13,10 +13,10 @@ import threading
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
-from urllib.error import HTTPError
+from urllib.error import HTTPError, URLError
 from urllib.request import ProxyHandler, Request, build_opener
 
 from busy import as_text, simulate
@@ -116,18 +116,27 @@ class PodWatch(threading.Thread):
 
     def __init__(self, cluster: Cluster, day: Day) -> None:
         super().__init__(daemon=True)
-        path = f"/api/v1/namespaces/default/pods?watch=1&resourceVersion=0&timeoutSeconds={2 * DAY}"
-        self.stream = cluster.opener.open(cluster.request(path))
+        self.cluster = cluster
         self.gpus = {job.name: job.gpus_each for job in day.jobs}
         self.stays: dict[str, Stay] = {}
         self.began = time.monotonic()
 
+    def events(self) -> Iterator[Object]:
+        """The API server may end a watch at any time, and the next goes on from there."""
+        version = "0"
+        with suppress(URLError, ConnectionError):
+            while True:
+                path = f"/api/v1/namespaces/default/pods?watch=1&resourceVersion={version}"
+                for event in map(json.loads, self.cluster.opener.open(self.cluster.request(path))):
+                    if event["type"] == "ERROR":
+                        print(event["object"]["message"], file=sys.stderr)
+                        return
+                    version = event["object"]["metadata"]["resourceVersion"]
+                    yield event
+
     def run(self) -> None:
-        for line in self.stream:
-            event, now = json.loads(line), time.monotonic() - self.began
-            if event["type"] == "ERROR":
-                print(event["object"]["message"], file=sys.stderr)
-                return
+        for event in self.events():
+            now = time.monotonic() - self.began
             metadata, phase = event["object"]["metadata"], event["object"]["status"].get("phase")
             if "nodeName" not in event["object"]["spec"]:
                 continue

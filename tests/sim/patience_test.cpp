@@ -197,6 +197,26 @@ TEST(PatienceOfSlices, AGangStartsAsSoonAsEachSliceHasADomain) {
   EXPECT_EQ(run.times("bind", "claim"), Times(4, 2300));
 }
 
+// The job is evicted six times before pods without GPUs give its node a turnover.
+TEST(PatienceByPriority, EachFurtherEvictionOfAWornOutJobDoublesTheWait) {
+  std::string input =
+      threePriorities() + gpuNode("n1", 8) + NodeJob{.name = "worn", .priority = "spot"}.text(Queues::None);
+  for (int index = 0; index < 6; ++index)
+    input += NodeJob{fmt::format("rush{}", index), "", 600 + 900 * index, 60, 1, "rush"}.text(Queues::None);
+  for (int minute = 100; minute < 30 * 60; minute += 2)
+    input += fmt::format(
+        "---\n{{apiVersion: v1, kind: Pod, metadata: {{name: tick{0}, annotations: {{muster.dev/arrive-at: {0}m, "
+        "muster.dev/run-for: 5m}}}}, spec: {{priorityClassName: rush, containers: [{{name: c, image: i, resources: "
+        "{{requests: {{cpu: 1}}}}}}]}}}}\n",
+        minute);
+  input +=
+      NodeJob{"first", "", 3 * 3600, 60}.text(Queues::None) + NodeJob{"second", "", 12 * 3600, 60}.text(Queues::None);
+  const Times evictions = Simulated(input, {"--until", "30h", "--actions", "allocate,preempt"}).times("evict", "worn");
+  ASSERT_EQ(evictions.size(), 8);
+  // The time in which the node frees that much room is taken off both waits.
+  EXPECT_NEAR((evictions[7] - 12 * 3600) - (evictions[6] - 3 * 3600), 8 * 3600, 1800);
+}
+
 TEST(PatienceByShare, AQueueBelowItsShareGrowsByTheRoomThatFrees) {
   std::string input = fullCluster(Queues::Kai, 60, 0) + kaiQueue("others", 0, -1);
   for (int index = 0; index < 5; ++index)

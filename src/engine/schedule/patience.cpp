@@ -149,7 +149,7 @@ bool Patience::isDue(const Proposal& proposal, const Plan& plan) {
 Time Patience::whenWorthIt(const Plan& plan) {
   double lost = 0;
   bool byShare = false;
-  bool anyWornOut = false;
+  int mostEvictions = 0;
   for (const Victim& victim : plan.victims) {
     if (!cluster_.hasStarted(victim.gang, victim.pods)) continue;
     const GangRecord& gang = cluster_.gangs[victim.gang];
@@ -157,8 +157,9 @@ Time Patience::whenWorthIt(const Plan& plan) {
     for (const PodId id : gang.workload ? std::span<const PodId>() : victim.pods)
       lost += static_cast<double>(workOf(cluster_, cluster_.pods[id]));
     byShare |= goesByShare(victim.cause);
-    anyWornOut |= gang.evictions >= kManyEvictions;
+    mostEvictions = std::max(mostEvictions, gang.evictions);
   }
+  const bool anyWornOut = mostEvictions >= kManyEvictions;
   const bool urgent = cluster_.norms.tierOf(cluster_.gangs[turn_->gang].spec.priority) == Norms::Tier::Urgent;
   double size = 1e-9;
   for (const Placement& placement : plan.placements) size += cluster_.pods[placement.pod].shape->size;
@@ -170,8 +171,10 @@ Time Patience::whenWorthIt(const Plan& plan) {
     turn_->next.waitsThoughUrgent |= losesMuch && cluster_.norms.urgentWorkIsPrompt();
     if (!losesMuch || !turn_->next.waitsThoughUrgent) return 0;
   }
-  const double run =
-      anyWornOut ? longest : std::min(lost / size + static_cast<double>(scaled(cluster_, kJustStarted)), longest);
+  // In a long backlog every claimant has waited the longest time, so each further eviction doubles that.
+  constexpr int kMostDoublings = 4;
+  const double run = anyWornOut ? longest * (1 << std::min(mostEvictions - kManyEvictions, kMostDoublings))
+                                : std::min(lost / size + static_cast<double>(scaled(cluster_, kJustStarted)), longest);
   const double weight = (byShare ? kShareWeight : kPriorityWeight) * (urgent ? kUrgentPart : 1);
   return turn_->since + static_cast<Duration>(weight * run) - turn_->expected;
 }
