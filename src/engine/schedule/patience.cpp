@@ -104,7 +104,8 @@ Time Patience::earliestWithoutTurn(const Plan& plan) const {
     const Time start = latestStartOf(cluster_, victim);
     const bool beforeRestart = start < cluster_.firstDecision && std::ranges::any_of(victim.pods, isOwnBind);
     const bool whilePutOff = start < claimant.deferral.putOffUntil && claimant.deferral.putOffUntil <= cluster_.now;
-    if (start > since && (beforeRestart || whilePutOff))
+    // The API server cuts a time of creation to the second.
+    if (start >= since + kSecond && (beforeRestart || whilePutOff))
       earliest = std::max(earliest, start + scaled(cluster_, kJustStarted));
   }
   return earliest;
