@@ -24,6 +24,7 @@ parts:
     autoscaling.x-k8s.io/*: keep
     jobset.sigs.k8s.io/*: keep
     alpha.jobset.sigs.k8s.io/*: keep
+    leaderworkerset.sigs.k8s.io/exclusive-topology: keep
     batch.kubernetes.io/job-completion-index: keep
     kubernetes.io/config.mirror: keep
     pv.kubernetes.io/bind-completed: keep
@@ -49,6 +50,7 @@ parts:
     name: keep
     resources: keep
     restartPolicy: keep
+    restartPolicyRules: {action: keep}
     ports: {containerPort: keep, hostPort: keep, hostIP: keep, protocol: keep}
     volumeMounts: {name: keep}
   - &containerStatus
@@ -65,6 +67,7 @@ parts:
       activeDeadlineSeconds: keep
       affinity: keep
       hostNetwork: keep
+      hostUsers: keep
       nodeName: keep
       nodeSelector: keep
       overhead: keep
@@ -91,6 +94,8 @@ parts:
       startTime: keep
       nominatedNodeName: keep
       resourceClaimStatuses: keep
+      resources: keep
+      allocatedResources: keep
       containerStatuses: *containerStatus
       initContainerStatuses: *containerStatus
   - &job
@@ -100,8 +105,9 @@ parts:
            podReplacementPolicy: keep, successPolicy: keep, manualSelector: keep, selector: keep,
            ttlSecondsAfterFinished: keep}
     status: keep
-  - &roles {"*": {replicas: keep, template: *pod}}
-  - &rayGroup {groupName: keep, replicas: keep, minReplicas: keep, numOfHosts: keep, suspend: keep, template: *pod}
+  - &roles {"*": {replicas: keep, restartPolicy: keep, template: *pod}}
+  - &rayGroup {groupName: keep, replicas: keep, minReplicas: keep, maxReplicas: keep, numOfHosts: keep, suspend: keep,
+               template: *pod}
   - &rayCluster {headGroupSpec: *rayGroup, workerGroupSpecs: *rayGroup, enableInTreeAutoscaling: keep, suspend: keep}
   - &deviceClaim {devices: {requests: keep, constraints: keep}}
   - &parameters {maxRunDurationSeconds: keep}
@@ -112,10 +118,11 @@ kinds:
   /Node:
     <<: *object
     spec: {taints: keep, unschedulable: keep}
-    status: {allocatable: keep, capacity: keep, conditions: *condition}
+    status: {allocatable: keep, capacity: keep, conditions: *condition, declaredFeatures: keep}
   # Only those that say that the API server refuses an object's pods are saved, with the message cut down to its cause.
   /Event: {<<: *object, involvedObject: keep, reason: keep, message: keep, lastTimestamp: keep}
   /LimitRange: *whole
+  /ResourceQuota: *whole
   /PodTemplate: {<<: *object, template: *pod}
   policy/PodDisruptionBudget: *whole
   scheduling.k8s.io/PriorityClass: {<<: *object, value: keep, globalDefault: keep, preemptionPolicy: keep}
@@ -150,7 +157,7 @@ kinds:
   ray.io/*:
     <<: *object
     spec: {<<: *rayCluster, rayClusterSpec: *rayCluster, rayClusterConfig: *rayCluster, submitterPodTemplate: *pod,
-           activeDeadlineSeconds: keep}
+           activeDeadlineSeconds: keep, submissionMode: keep, shutdownAfterJobFinishes: keep, clusterSelector: keep}
     status: {conditions: *condition, state: keep, startTime: keep, jobDeploymentStatus: keep,
              rayClusterStatus: {state: keep}}
   leaderworkerset.x-k8s.io/LeaderWorkerSet:

@@ -33,7 +33,10 @@ spec:
                 preemptibility: {type: string, enum: [preemptible, non-preemptible]}
                 preemptionDelay: *text
                 stalenessGracePeriod: *text
-                schedulingBackoff: {type: integer, format: int32}
+                schedulingBackoff: &number {type: integer, format: int32}
+                parallelism: *number
+                completions: *number
+                backoffLimit: *number
                 topologyConstraint: &topology
                   type: object
                   properties: {topology: *text, requiredTopologyLevel: *text, preferredTopologyLevel: *text}

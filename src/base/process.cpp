@@ -98,7 +98,7 @@ RunResult runProgram(const std::vector<std::string>& arguments, const RunOptions
   Pipe output = makePipe();
   Pipe errors = makePipe();
   const std::array streams{options.interactive ? STDIN_FILENO : input.get(), output.writer.get(),
-                           options.interactive ? STDERR_FILENO : errors.writer.get()};
+                           options.interactive || options.showsErrors ? STDERR_FILENO : errors.writer.get()};
   const int pid = spawn(arguments, {.streams = streams, .environment = options.environment});
   output.writer.reset();
   errors.writer.reset();

@@ -20,6 +20,8 @@ struct RunOptions {
   Duration timeout = kNever;
   // It keeps this process's standard input and standard error, so that it can talk to the user.
   bool interactive = false;
+  // It keeps only standard error, where it may ask the user to sign in elsewhere.
+  bool showsErrors = false;
 };
 
 struct RunResult {

@@ -42,7 +42,8 @@ void adoptKueueConfiguration(kube::Client& client, control::Options& options, In
     incumbents.unsupported.push_back({message, "ConfigMap", found->space, found->name});
   };
   try {
-    options.kueue = std::make_shared<const dialect::kueue::Config>(dialect::kueue::parseConfig(found->text));
+    const std::string text = dialect::kueue::withDefaultsOf(found->release, found->text);
+    options.kueue = std::make_shared<const dialect::kueue::Config>(dialect::kueue::parseConfig(text));
     for (const dialect::kueue::ConfigNote& note : options.kueue->notes) add(note.message);
   } catch (const InputError& error) {
     add(error.what());
@@ -102,7 +103,11 @@ int runCheck(const CheckFlags& flags) {
     fmt::print(stderr, "Saved a snapshot to {}\n", flags.saveTo);
   }
 
+  const bool replacesVolcano = flags.schedulerNames.empty() || std::ranges::count(flags.schedulerNames, "volcano") > 0;
+  const std::string note =
+      replacesVolcano && !flags.engine.statesActions() ? serve::followVolcanoActions(client, options) : "";
   Incumbents incumbents = inspectIncumbents(client, options);
+  if (!note.empty()) incumbents.warnings.push_back(note);
   findings.insert(incumbents.unsupported.begin(), incumbents.unsupported.end());
   const auto simulation = sim::rehearseTakeover(std::move(scenario), options);
   std::set<std::string> listed;

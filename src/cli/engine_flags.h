@@ -11,6 +11,7 @@ class EngineFlags {
   // Changes the settings and Kueue's Configuration as the user asked, and prints what that file says in vain.
   // Throws InputError.
   void applyTo(control::Options& options) const;
+  bool statesActions() const { return actionsFlag_->given(); }
 
  private:
   model::Settings settings(const model::Settings& base) const;

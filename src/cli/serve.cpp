@@ -14,6 +14,7 @@
 #include "serve/kai_reservations.h"
 #include "serve/leftovers.h"
 #include "serve/name_owners.h"
+#include "serve/peer_settings.h"
 #include "serve/peers.h"
 #include "serve/server.h"
 #include "serve/webhook/webhook.h"
@@ -59,6 +60,13 @@ void announceConfinement(const control::Options& options) {
   serve::runDry(client, std::move(options), monitor);
 }
 
+// Reservation pods run the same image as muster's own Deployment.
+manifest::Value ownPullSecrets(kube::Client& client) {
+  const kube::Response own =
+      client.call(kube::Request::get(kube::resources::deployments().path("kube-system", "muster")));
+  return own.ok() ? own.value()["spec"]["template"]["spec"]["imagePullSecrets"] : manifest::Value();
+}
+
 void serveCluster(const ServeFlags& flags) {
   control::Options options{.schedulerNames = withOwnName(flags.schedulerNames)};
   flags.engine.applyTo(options);
@@ -76,6 +84,9 @@ void serveCluster(const ServeFlags& flags) {
   const auto monitor = flags.metricsAddress.empty() ? nullptr : std::make_unique<serve::Monitor>(flags.metricsAddress);
   awaitApiServer(client);
   announceConfinement(options);
+  if (!flags.engine.statesActions() && std::ranges::count(options.schedulerNames, "volcano") > 0) {
+    if (const std::string note = serve::followVolcanoActions(client, options); !note.empty()) log::info("{}", note);
+  }
   if (flags.dryRun) serveDry(client, options, monitor.get());
   options.onAttempt = [](const dialect::Attempt& attempt) { log::info("{}", dialect::logMessage(attempt)); };
   serve::NameOwners owners(client, options.schedulerNames, flags.leaderElect);
@@ -88,6 +99,9 @@ void serveCluster(const ServeFlags& flags) {
   if (flags.leaderElect) election = std::make_unique<serve::Election>(loop, client.config(), flags.leaseDuration);
   serve::PeerWatch peers(client);
   peers.subscribe([&](control::Peers active) { serve::warnOfLeftovers(client, active); });
+  const manifest::Value pullSecrets = ownPullSecrets(client);
+  const serve::GpuRuntime gpuRuntime(client);
+  webhookOptions.gpuRuntime = &gpuRuntime;
   std::optional<serve::Webhook> webhook;
   if (flags.webhookPort->given()) webhook.emplace(client, webhookOptions, peers.active());
   if (monitor) options.stopwatch = steadyNanoseconds;
@@ -105,7 +119,7 @@ void serveCluster(const ServeFlags& flags) {
   if (std::ranges::count(options.schedulerNames, "kai-scheduler") > 0) {
     kaiReservations.emplace(client, server.writer(), [&] { return owners.obstacles().empty(); });
   }
-  server.lead(flags.reservationImage);
+  server.lead({flags.reservationImage, pullSecrets, &gpuRuntime});
 }
 
 int runServe(const ServeFlags& flags) {

@@ -14,6 +14,8 @@ class Attachments : public Reconciler {
     model::SharedNeeds needs;
     // This says why a pending pod cannot be placed anywhere, naming the field.
     std::string obstacle;
+    // A template names a PersistentVolumeClaim that does not exist, and may yet be made for its pods.
+    std::string missingClaim;
     // A placed pod has these.
     std::vector<model::DevicePick> devices;
     // The engine cannot tell where else a placed pod would fit.

@@ -32,12 +32,13 @@ void Pods::sendDueBinds() {
     // While its bind waited, the pod was deleted or someone else bound it.
     if (record->removed() || !record->bindAssumed) continue;
     --bindsAllowed_;
-    outbox_.send(Bind{record->ref(), record->pod.node, record->pod.started, record->pod.gpus},
-                 [this, record](WriteOutcome outcome, std::string_view detail) {
-                   ++bindsAllowed_;
-                   settleBind(*record, outcome, detail);
-                   sendDueBinds();
-                 });
+    outbox_.send(
+        Bind{record->ref(), record->pod.node, record->pod.started, record->pod.gpus, record->pod.spec->annotationsFull},
+        [this, record](WriteOutcome outcome, std::string_view detail) {
+          ++bindsAllowed_;
+          settleBind(*record, outcome, detail);
+          sendDueBinds();
+        });
   }
 }
 

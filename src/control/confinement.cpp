@@ -1,5 +1,6 @@
 #include "control/confinement.h"
 
+#include "dialect/core/autoscalers.h"
 #include "dialect/core/fields.h"
 #include "dialect/core/selector_text.h"
 
@@ -55,6 +56,8 @@ bool Confinement::permits(const Write& write) {
   if (namespaces_.empty()) return true;
   const ObjectRef& subject = subjectOf(write.action);
   if (std::holds_alternative<Resume>(write.action) && suspended_.erase(subject.uid) > 0) return true;
+  if (subject.namespaceName.view() == dialect::kPlaceholderNamespace && dialect::isPlaceholderName(subject.name))
+    return true;
   if (!coversObject(subject)) return false;
   if (std::holds_alternative<Suspend>(write.action)) suspended_.insert(subject.uid);
   return true;

@@ -36,6 +36,12 @@ struct Options {
   std::optional<int64_t> maxEvicted;
   // Accelerator work in the default queue waits.
   bool requireQueue = false;
+  // The actions in the settings are those of the Volcano that muster has replaced.
+  bool followsVolcano = false;
+  // The driver can ask the API server what it would make of a pod.
+  bool triesPods = false;
+  // The API server is known to let a pod tolerate the taints of the extended resources that it asks for.
+  bool addsTolerations = false;
   // No more binds than this are unsettled at a time. The rest wait for moreWrites(), in far less memory.
   size_t mostBindsUnderWay = SIZE_MAX;
   // No more creations of Workloads than this are unsettled at a time. The rest go in order of priority.
@@ -68,6 +74,8 @@ struct Step {
   std::vector<Problem> problems;
   // Answer each with setOwner() or ownerUnreadable().
   std::vector<OwnerRequest> wantedOwners;
+  // Answer each with answerTrial().
+  std::vector<PodTrial> trials;
 };
 
 struct Membership {
@@ -129,6 +137,8 @@ class Controller {
   void ownerUnreadable(const OwnerRequest& request);
   bool awaitsOwner(const OwnerRequest& request) const;
 
+  // The status is that of HTTP, and 0 without a reply. The pod is null unless the server accepted it.
+  void answerTrial(uint64_t id, int status, const manifest::Value& pod, std::string_view message);
   void setPeers(const Peers& peers);
   // Says whether the cluster has that kind. A job that names a queue is left alone until there are Workloads.
   void setServed(const Kind& kind, bool served);

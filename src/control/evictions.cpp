@@ -31,7 +31,7 @@ std::string_view eventReason(model::EvictionCause cause) {
 
 }  // namespace
 
-// This finds the JobSet above the pod, or else its Job, unless another controller decides when that is suspended.
+// This finds the job above the pod, unless another controller decides when that is suspended.
 OwnerEntry* Evictions::suspendable(const TrackedPod& victim) {
   const dialect::OwnerChain chain = owners_.chainOf(victim);
   const std::optional<size_t> index = dialect::ownerToSuspend(chain);
@@ -164,7 +164,7 @@ void Evictions::remove(const std::shared_ptr<const GangLoss>& loss, const Remova
 
 void Evictions::evict(const std::shared_ptr<const GangLoss>& loss, const PodHandle& victim, Budgeting budgeting,
                       const OnRefusal& then) {
-  const bool ofJob = dialect::kindOf(victim->pod.owner).suspendedToEvict;
+  const bool ofJob = dialect::kindOf(victim->pod.owner).grouping == dialect::Grouping::Job;
   outbox_.send(
       Evict{victim->ref(), loss->eviction.cause, loss->eviction.message, ofJob, budgeting == Budgeting::Override},
       [this, loss, victim, then](WriteOutcome outcome, std::string_view detail) {

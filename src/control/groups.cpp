@@ -4,6 +4,8 @@
 
 #include "control/attachments.h"
 #include "control/owners.h"
+#include "control/pod_forecasts.h"
+#include "dialect/core/fields.h"
 
 namespace muster::control {
 namespace {
@@ -33,7 +35,8 @@ std::optional<ObjectRef> definingObject(const Group& group) {
 }  // namespace
 
 Groups::Groups(const Options& options, TimedEngine& engine, Agenda& agenda, Outbox& outbox, const Brakes& brakes,
-               const dialect::Directories& directories, Attachments& attachments, QuotaCheck quotaCheck)
+               const dialect::Directories& directories, Attachments& attachments, PodForecasts& forecasts,
+               QuotaCheck quotaCheck)
     : requireQueue_(options.requireQueue),
       engine_(engine),
       agenda_(agenda),
@@ -41,6 +44,7 @@ Groups::Groups(const Options& options, TimedEngine& engine, Agenda& agenda, Outb
       brakes_(brakes),
       directories_(directories),
       attachments_(attachments),
+      forecasts_(forecasts),
       quotaCheck_(std::move(quotaCheck)) {}
 
 Group* Groups::find(const GroupKey& key) const {
@@ -112,8 +116,8 @@ void Groups::setSpec(Group& group, GroupSpec spec) {
 }
 
 void Groups::lookUpTemplatesAgain() {
-  for (const auto& [serial, key] : std::exchange(withAttachments_, {})) {
-    if (Group* group = find(key)) markStale(*group);
+  for (const auto& [serial, watch] : withTemplates_) {
+    if (Group* group = find(watch.key)) markStale(*group);
   }
 }
 
@@ -210,14 +214,30 @@ model::Gang Groups::gangOf(Group& group) {
   group.shielded = translated.shielded;
   setRestriction(group, std::move(translated.nodes));
   setObstacle(group, translated.fault, gang);
-  for (size_t at = 0; at < gang.templates.size(); ++at) {
-    const dialect::PodSpec& spec = group.spec->shape.templateSpecs[at];
-    if (!spec.usesAttachments()) continue;
-    model::SharedNeeds& needs = gang.templates[at].needs;
-    needs = attachments_.resolveTemplate(group.key.namespaceName, spec, needs).needs;
-    withAttachments_.emplace(group.serial, group.key);
-  }
+  if (!gang.templates.empty()) foreseeTemplates(group, gang);
   return std::move(gang);
+}
+
+void Groups::foreseeTemplates(Group& group, model::Gang& gang) {
+  TemplateWatch& watch = withTemplates_.try_emplace(group.serial, group.key).first->second;
+  if (!watch.watcher) watch.watcher = std::make_shared<std::function<void()>>([this, &group] { markStale(group); });
+  const Symbol& space = group.key.namespaceName;
+  const std::vector<manifest::Value>& sources = group.spec->shape.podTemplates;
+  const manifest::Value owner =
+      group.definer != nullptr ? dialect::encodeController(group.definer->pod.owner) : manifest::Value();
+  model::SharedNeeds needs;
+  for (size_t at = 0; at < sources.size(); ++at) {
+    if (at == 0 || sources[at] != sources[at - 1]) {
+      const PodForecasts::Forecast forecast = forecasts_.foresee(space, sources[at], owner, watch.watcher);
+      const std::shared_ptr<const dialect::PodSpec> spec = dialect::decodePod(forecast.pod, space.view()).spec;
+      const Attachments::Resolved resolved =
+          attachments_.resolveTemplate(space, *spec, group.nodes ? group.nodes->applyTo(*spec->needs) : spec->needs);
+      needs = resolved.needs;
+      // Nobody is evicted for a gang whose later members may never come.
+      if (forecast.awaited || !forecast.why.empty() || !resolved.missingClaim.empty()) gang.preemptionDelay = kNever;
+    }
+    gang.templates[at].needs = needs;
+  }
 }
 
 void Groups::setObstacle(Group& group, const std::string& fault, model::Gang& gang) {
@@ -272,6 +292,7 @@ void Groups::eraseIfUnused(Group& group) {
     engine_->removeGang(gang);
     byGang_[gang] = nullptr;
   }
+  if (!withTemplates_.empty()) withTemplates_.erase(group.serial);
   groups_.erase(group.key);
 }
 

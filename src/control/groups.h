@@ -11,6 +11,7 @@
 namespace muster::control {
 
 class Attachments;
+class PodForecasts;
 
 // This keeps PodGroups, automatic groups and Workloads' groups, their members, and the gang that each is in the engine.
 class Groups {
@@ -19,17 +20,18 @@ class Groups {
   using QuotaCheck = std::function<std::string(const TrackedPod& pod, bool needsQueue)>;
 
   Groups(const Options& options, TimedEngine& engine, Agenda& agenda, Outbox& outbox, const Brakes& brakes,
-         const dialect::Directories& directories, Attachments& attachments, QuotaCheck quotaCheck);
+         const dialect::Directories& directories, Attachments& attachments, PodForecasts& forecasts,
+         QuotaCheck quotaCheck);
 
   // Without a spec the PodGroup is malformed, and `problem` says how.
   Group& define(ObjectRef ref, std::optional<dialect::GroupSpec> spec, std::string_view problem);
   void undefine(const GroupKey& key);
   // From now on, the pods annotated with this Workload's name join its gang. Link only one that is `placed`, and unlink
-  // it before it leaves the engine.
-  void linkWorkload(const Symbol& namespaceName, const Symbol& name, model::GangId id);
+  // it before it leaves the engine. The pods beneath `job`, which may be null, join it too if they name their role.
+  void linkWorkload(const Symbol& namespaceName, const Symbol& name, model::GangId id, const OwnerEntry* job);
   void unlinkWorkload(const Symbol& namespaceName, const Symbol& name);
   // The result is null if the pod names no Workload that is linked.
-  const Group* workloadGroupOf(TrackedPod& record);
+  const Group* workloadGroupOf(TrackedPod& record, dialect::OwnerChain owners);
   void forgetWorkloadOf(TrackedPod& record);
   // These are in no order.
   const std::set<TrackedPod*>& podsNaming(const Symbol& namespaceName, const Symbol& workload) const;
@@ -38,7 +40,7 @@ class Groups {
   Group* find(const GroupKey& key) const;
   // Call this after a change to the queues, topologies or priority classes that specs name.
   void lookUpAllAgain();
-  // Call this after a change to the volumes or devices that pod templates may use.
+  // Call this after a change to the volumes, devices or admission rules that bear on pod templates.
   void lookUpTemplatesAgain();
   void forgetPodPriorities();
 
@@ -63,6 +65,12 @@ class Groups {
   GangTimers& timers() { return timers_; }
 
  private:
+  struct TemplateWatch {
+    GroupKey key;
+    // This is a PodForecasts::Watcher.
+    std::shared_ptr<std::function<void()>> watcher;
+  };
+
   Group& groupFor(const GroupKey& key);
   // The result is null for a gang without a group.
   Group* groupOf(model::GangId id) const { return id < std::ssize(byGang_) ? byGang_[id] : nullptr; }
@@ -71,6 +79,7 @@ class Groups {
   void markStale(Group& group);
   void rebuild(Group& group);
   model::Gang gangOf(Group& group);
+  void foreseeTemplates(Group& group, model::Gang& gang);
   void setObstacle(Group& group, const std::string& fault, model::Gang& gang);
   void setRestriction(Group& group, dialect::NodeRestriction nodes);
   void adoptWorkload(Group& group);
@@ -83,12 +92,15 @@ class Groups {
   const Brakes& brakes_;
   dialect::Directories directories_;
   Attachments& attachments_;
+  PodForecasts& forecasts_;
   QuotaCheck quotaCheck_;
   GangTimers timers_{engine_};
   HashMap<GroupKey, GroupHandle> groups_;
   std::vector<Group*> byGang_;
-  // The templates of these groups have volumes or claims. They are by serial.
-  std::map<uint64_t, GroupKey> withAttachments_;
+  // These groups have templates. They are by serial.
+  std::map<uint64_t, TemplateWatch> withTemplates_;
+  // These are the linked Workloads, by the uids of their jobs.
+  HashMap<Symbol, Symbol> workloadOfJob_;
   std::vector<GroupHandle> touched_;
   // These pods name each Workload, whether or not it is linked.
   HashMap<GroupKey, std::set<TrackedPod*>> naming_;

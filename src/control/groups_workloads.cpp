@@ -2,13 +2,14 @@
 #include <algorithm>
 
 #include "control/groups.h"
+#include "control/owners.h"
 #include "dialect/kueue/ranks.h"
 
 namespace muster::control {
 
 using dialect::workloadKey;
 
-void Groups::linkWorkload(const Symbol& namespaceName, const Symbol& name, model::GangId id) {
+void Groups::linkWorkload(const Symbol& namespaceName, const Symbol& name, model::GangId id, const OwnerEntry* job) {
   Group& group = groupFor(workloadKey(namespaceName, name.view()));
   if (group.linked && group.id == id) return;
   if (group.linked) byGang_[group.id] = nullptr;
@@ -18,19 +19,30 @@ void Groups::linkWorkload(const Symbol& namespaceName, const Symbol& name, model
   if (const auto pods = naming_.find(group.key); pods != naming_.end()) {
     for (TrackedPod* record : pods->second) agenda_.regroup(*record);
   }
+  if (job == nullptr) return;
+  group.jobUid = job->owner->self.uid;
+  workloadOfJob_[group.jobUid] = name;
+  for (TrackedPod* record : job->pods) agenda_.regroup(*record);
 }
 
 void Groups::unlinkWorkload(const Symbol& namespaceName, const Symbol& name) {
   Group* group = find(workloadKey(namespaceName, name.view()));
   if (group == nullptr || !group->linked) return;
   group->linked = false;
+  workloadOfJob_.erase(std::exchange(group->jobUid, {}));
   byGang_[group->id] = nullptr;
   touch(*group);
   for (const PodHandle& member : group->members) agenda_.regroup(*member);
 }
 
-const Group* Groups::workloadGroupOf(TrackedPod& record) {
-  const Symbol name = dialect::workloadNamedBy(record.pod);
+const Group* Groups::workloadGroupOf(TrackedPod& record, dialect::OwnerChain owners) {
+  Symbol name = dialect::cleansUpAfter(record.pod, owners) ? "" : dialect::workloadNamedBy(record.pod);
+  // mpi-operator makes the launcher's Job before admission, and never brings its template up to date.
+  if (name.empty() && !workloadOfJob_.empty() && !dialect::roleOf(record.pod).empty()) {
+    for (const dialect::Owner* owner : owners) {
+      if (const auto found = workloadOfJob_.find(owner->self.uid); found != workloadOfJob_.end()) name = found->second;
+    }
+  }
   if (name != record.namedWorkload) forgetWorkloadOf(record);
   if (name.empty()) return nullptr;
   record.namedWorkload = name;

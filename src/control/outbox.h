@@ -16,6 +16,7 @@ class Outbox {
   void send(decltype(Write::action) action, OnOutcome onOutcome = {});
   void settle(WriteId id, WriteOutcome outcome, std::string_view detail);
   void want(OwnerRequest request) { next_.wantedOwners.push_back(std::move(request)); }
+  void ask(PodTrial trial) { next_.trials.push_back(std::move(trial)); }
   // A problem goes to the driver, and also becomes an event on the object.
   void problem(const ObjectRef& object, std::string message, std::string_view reason = "Invalid");
   void event(Event event);
@@ -25,7 +26,9 @@ class Outbox {
   // Until somebody is there to take reports, events are dropped and no part works any out.
   void keepReports() { keepsReports_ = true; }
   bool keepsReports() const { return keepsReports_; }
-  bool empty() const { return next_.writes.empty() && next_.problems.empty() && next_.wantedOwners.empty(); }
+  bool empty() const {
+    return next_.writes.empty() && next_.problems.empty() && next_.wantedOwners.empty() && next_.trials.empty();
+  }
   Step take() { return std::exchange(next_, {}); }
   bool hasEvents() const { return !events_.empty(); }
   Event takeEvent();

@@ -85,6 +85,11 @@ bool Pods::schedules(const dialect::Pod& pod) const {
   return schedulerNames_.empty() || std::ranges::count(schedulerNames_, pod.spec->schedulerName) > 0;
 }
 
+bool Pods::isNominatedByAnother(const dialect::Pod& pod) const {
+  return !pod.nominatedNode.empty() && !schedulerNames_.empty() &&
+         std::ranges::count(schedulerNames_, pod.spec->schedulerName) == 0;
+}
+
 void Pods::shareWithLast(dialect::Pod& pod) {
   shareIfEqual(pod.spec, lastSpec_);
   shareIfEqual(pod.labels, lastLabels_);
@@ -124,6 +129,7 @@ void Pods::update(TrackedPod& record, dialect::Pod pod) {
   known.labels = std::move(pod.labels);
   known.owner = std::move(pod.owner);
   known.resourceVersion = std::move(pod.resourceVersion);
+  if (!record.ours && known.nominatedNode != pod.nominatedNode) agenda_.touch(record);
   known.nominatedNode = std::move(pod.nominatedNode);
   known.unschedulableMessage = std::move(pod.unschedulableMessage);
   if (known.claimNames != pod.claimNames) agenda_.touch(record);
@@ -231,14 +237,15 @@ void Pods::regroup(TrackedPod& record) {
   if (record.storedLeaf) return;
   record.belonging = Belonging::Settled;
   if (record.ours) owners_.attach(record);
-  const Group* admitted = record.ours ? groups_.workloadGroupOf(record) : nullptr;
-  if (const std::optional<GroupKey> key = admitted != nullptr ? admitted->key : dialect::podGroupNamedBy(pod)) {
+  const dialect::OwnerChain owners = owners_.chainOf(record);
+  const Group* admitted = record.ours ? groups_.workloadGroupOf(record, owners) : nullptr;
+  const std::optional<GroupKey> key = admitted != nullptr ? admitted->key : dialect::podGroupNamedBy(pod);
+  if (key && !dialect::cleansUpAfter(pod, owners)) {
     groups_.join(record, *key);
     return;
   }
   if (!record.ours) return groups_.leave(record);
 
-  const dialect::OwnerChain owners = owners_.chainOf(record);
   if (record.ownersKnown() && dialect::skipsGrouping(pod, owners)) record.belonging = Belonging::NameAwaited;
   const bool alone = record.belonging != Belonging::Settled;
   const dialect::AutomaticGroup automatic = dialect::automaticGroup(pod, alone ? dialect::OwnerChain() : owners);
@@ -366,10 +373,18 @@ void Pods::offer(TrackedPod& record) {
   const bool takesRoom = whereabouts == Whereabouts::Placed || whereabouts == Whereabouts::Leaving;
   const bool countsForGang =
       record.ours && !record.setAside && (whereabouts == Whereabouts::Waiting || record.succeeded());
-  if (!takesRoom && !countsForGang) return withdraw(record);
+  const bool nominated = whereabouts == Whereabouts::Waiting && isNominatedByAnother(record.pod);
+  if (!takesRoom && !countsForGang && !nominated) return withdraw(record);
 
   model::Pod pod = describe(record, leaf, owners);
-  if (record.pod.spec->usesAttachments() && !record.removed()) addAttachments(record, pod);
+  if (nominated) {
+    pod.state = PodState::Bound;
+    pod.node = record.pod.nominatedNode;
+    pod.timeLimit = kNever;
+    pod.onlyNominated = true;
+  } else if (record.pod.spec->usesAttachments() && !record.removed()) {
+    addAttachments(record, pod);
+  }
   if (pod.state == PodState::Pending) {
     const std::string obstacle = groups_.missingQuota(record, *pod.needs);
     if (!obstacle.empty()) holdBack(record, obstacle, pod);

@@ -27,6 +27,7 @@ class Pods {
   void expectSuccesses(dialect::SucceededPods pods) { expectedSuccesses_.push_back(std::move(pods)); }
   TrackedPod* find(const Symbol& namespaceName, std::string_view name) const;
   TrackedPod& byId(model::PodId id) const { return *byId_[id]; }
+  uint64_t lastSerial() const { return lastSerial_; }
   // The pods come in no order.
   void forEach(const std::function<void(TrackedPod&)>& visit) const;
   void touchNamespaces(const std::vector<Symbol>& namespaces);
@@ -56,6 +57,7 @@ class Pods {
   };
 
   bool schedules(const dialect::Pod& pod) const;
+  bool isNominatedByAnother(const dialect::Pod& pod) const;
   void shareWithLast(dialect::Pod& pod);
   void update(TrackedPod& record, dialect::Pod pod);
   void regroup(TrackedPod& record);

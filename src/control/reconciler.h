@@ -12,6 +12,7 @@ class Agenda;
 class Groups;
 class Outbox;
 class Owners;
+class PodForecasts;
 class Pods;
 class QueueIndex;
 class Setbacks;
@@ -34,6 +35,7 @@ struct Context {
   Pods& pods;
   Setbacks& setbacks;
   const Brakes& brakes;
+  PodForecasts& forecasts;
   std::set<const Kind*> served;
 
   // Returns whether the cluster has that kind. A change is announced by peersChanged().

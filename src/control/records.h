@@ -45,6 +45,9 @@ enum class Exit : uint8_t { None, Succeeded, Failed };
 //   OwnerUnread ──> Settled <──> NameAwaited      The last has opted out of automatic grouping, and names no group.
 enum class Belonging : uint8_t { Settled, OwnerUnread, NameAwaited };
 
+// A pod that no node fits asks an autoscaler for one itself, or has a placeholder do that, or must not have one.
+enum class NodeRequest : uint8_t { Own, ByPlaceholder, OverLimit };
+
 struct TrackedPod : std::enable_shared_from_this<TrackedPod> {
   // This is the order of arrival, which is the order of all work on pods.
   uint64_t serial = 0;
@@ -145,6 +148,7 @@ struct Group : std::enable_shared_from_this<Group> {
   model::GangId id = model::kNone;
   // The group is a Workload's, and the engine has that Workload.
   bool linked = false;
+  Symbol jobUid;
   // The names in the spec came to these. The first is null for a group of one leaf.
   std::unique_ptr<dialect::Leaves> leaves;
   std::shared_ptr<const dialect::NodeRestriction> nodes;

@@ -15,10 +15,14 @@ constexpr Duration kLongestReportPause = 8 * kSecond;
 constexpr Duration kPausePerGroup = 5;
 constexpr Duration kQueueStatusDelay = kSecond;
 
-// Autoscalers add nodes for Unschedulable pods, which cannot help a gang that is not all there, or during a pause.
-std::string_view conditionReason(Blocker blocker) {
+constexpr std::string_view kUnschedulable = "Unschedulable";
+
+// Autoscalers add nodes for Unschedulable pods, so a pod that no node could help has another reason.
+std::string_view conditionReason(Blocker blocker, bool hasObstacle) {
   if (blocker == Blocker::Paused) return "SchedulerPaused";
-  return blocker == Blocker::MissingMembers ? "WaitingForGroup" : "Unschedulable";
+  if (blocker == Blocker::MissingMembers) return "WaitingForGroup";
+  if (blocker == Blocker::Quota) return "WaitingForQuota";
+  return hasObstacle || blocker == Blocker::Queue ? "Blocked" : kUnschedulable;
 }
 
 dialect::GroupFacts countMembers(const Group& group) {
@@ -114,16 +118,26 @@ void Reporter::reportPod(TrackedPod& record, const model::Explanation& ofGroup) 
   const model::Explanation own = Pods::ownObstacle(record);
   const model::Explanation& explanation = own.message.empty() ? ofGroup : own;
   if (explanation.blocker == Blocker::None || explanation.message.empty()) return;
-  const Symbol message = explanation.message;
+  std::string_view reason =
+      conditionReason(explanation.blocker, !own.message.empty() || !record.group->obstacle.empty());
+  std::string text = explanation.message;
+  const NodeRequest request = reason == kUnschedulable ? requestOf_(record, now_) : NodeRequest::Own;
+  if (request == NodeRequest::OverLimit) {
+    reason = "WaitingForQuota";
+    text += "; it asks for no more nodes, since they would take its queue past its limit";
+  } else if (request == NodeRequest::ByPlaceholder) {
+    reason = "WaitingForNodes";
+    text += "; placeholder pods ask the autoscaler for its nodes";
+  }
+  const Symbol message = text;
   if (record.group->spec->markUnschedulable && record.marked != message) {
     record.marked = message;
-    const std::string_view reason = conditionReason(explanation.blocker);
-    ready_.emplace_back(MarkUnschedulable{record.ref(), record.pod.resourceVersion, reason, explanation.message,
+    ready_.emplace_back(MarkUnschedulable{record.ref(), record.pod.resourceVersion, reason, text,
                                           record.pod.unschedulableMessage.empty()});
   }
   if (record.announced != message) {
     record.announced = message;
-    ready_.emplace_back(Event{record.ref(), /*warning=*/true, "FailedScheduling", explanation.message});
+    ready_.emplace_back(Event{record.ref(), /*warning=*/true, "FailedScheduling", text});
   }
 }
 

@@ -9,8 +9,16 @@ namespace muster::control {
 // This tells users why pods wait, and keeps the status of PodGroups and Queues. It works only when asked for reports.
 class Reporter {
  public:
-  Reporter(TimedEngine& engine, Outbox& outbox, QueueIndex& queues, Groups& groups, Pods& pods)
-      : engine_(engine), outbox_(outbox), queues_(queues), groups_(groups), pods_(pods) {}
+  // This is Growth::requestOf().
+  using RequestCheck = std::function<NodeRequest(const TrackedPod& record, Time now)>;
+
+  Reporter(TimedEngine& engine, Outbox& outbox, QueueIndex& queues, Groups& groups, Pods& pods, RequestCheck requestOf)
+      : engine_(engine),
+        outbox_(outbox),
+        queues_(queues),
+        groups_(groups),
+        pods_(pods),
+        requestOf_(std::move(requestOf)) {}
 
   // Something changed somewhere, so any explanation may have.
   void noteChange(Time now);
@@ -34,6 +42,7 @@ class Reporter {
   QueueIndex& queues_;
   Groups& groups_;
   Pods& pods_;
+  RequestCheck requestOf_;
   // The groups are in order of time and serial.
   std::map<std::pair<Time, uint64_t>, std::weak_ptr<Group>> due_;
   std::deque<Report> ready_;

@@ -22,6 +22,8 @@ struct Bind {
   Time at = 0;
   // These are the devices under its GPU share. A pod with whole GPUs has none.
   std::vector<int> gpus;
+  // The pod has no room for the annotations that record these two, and comes back without them.
+  bool unrecorded = false;
 };
 
 // The pod gets its full grace period.
@@ -130,6 +132,13 @@ using Report = std::variant<Event, MarkUnschedulable, PatchStatus>;
 struct Problem {
   ObjectRef object;
   std::string message;
+};
+
+// The driver creates this pod as a server-side dry run.
+struct PodTrial {
+  uint64_t id = 0;
+  Symbol namespaceName;
+  manifest::Value pod;
 };
 
 struct OwnerRequest {

@@ -57,8 +57,8 @@ struct Shape {
   int firstWorkerIndex = 0;
   // Only where some pods are created after others have a node.
   std::vector<model::Template> templates;
-  // For each of those, its volumes and claims.
-  std::vector<PodSpec> templateSpecs;
+  // For each of those, the pod template that it was read from.
+  std::vector<manifest::Value> podTemplates;
 
   // Returns its index.
   int add(SubgroupSpec subgroup);

@@ -1,6 +1,7 @@
 #include "engine/engine.h"
 
 #include "engine/explain/adviser.h"
+#include "engine/explain/node_demand.h"
 #include "engine/explain/queue_states.h"
 #include "engine/explain/workload_explainer.h"
 #include "engine/fair_share/fair_share_policy.h"
@@ -289,6 +290,11 @@ model::Explanation Engine::explain(model::GangId id) {
   Assembly& parts = *parts_;
   const bool lacksGrant = isWorkload(id) && !workload(id).grant;
   return parts.answer([&] { return lacksGrant ? parts.workloadExplainer.explain(id) : parts.explainer.explain(id); });
+}
+
+model::NodeDemand Engine::nodeDemand() {
+  Assembly& parts = *parts_;
+  return parts.answer([&] { return surveyNodeDemand(parts.mechanism, parts.byFlavor); });
 }
 
 model::Advice Engine::advise(model::GangId id) {

@@ -4,6 +4,7 @@
 
 #include "model/decisions.h"
 #include "model/gang.h"
+#include "model/node_demand.h"
 #include "model/queue.h"
 
 namespace muster::engine {
@@ -97,6 +98,8 @@ class Engine {
   model::Explanation explain(model::GangId id);
   // This is far costlier: it tries changes, and undoes them.
   model::Advice advise(model::GangId id);
+  // This costs a pass over all pods and gangs.
+  model::NodeDemand nodeDemand();
   model::QuotaState quotaState(const Symbol& queue);
   // Returns, by name, every node that could take this pending pod now, its gang aside.
   std::vector<Symbol> feasibleNodes(model::PodId id);

@@ -105,13 +105,12 @@ class TakeOver {
       for (const auto& [line, message] : config.notes) {
         changes_.note(fmt::format("{}:{}: {}", source, line, message));
       }
-      if (config.frameworks.empty()) {
-        changes_.note(source + " lists no integrations.frameworks, so muster will queue every kind that it knows");
-      }
+      saved_.configuration = dialect::kueue::withDefaultsOf(found->release, found->text);
+      if (config.waitForPodsReady && !dialect::kueue::parseConfig(saved_.configuration).waitForPodsReady)
+        changes_.note(source + " has no waitForPodsReady, which stays off as it was before Kueue 0.19");
     } catch (const InputError& error) {
       throw error.inFile(source);
     }
-    saved_.configuration = found->text;
   }
 
   void carryOut(const Share& share) {
@@ -183,9 +182,14 @@ class TakeOver {
 
 std::optional<FoundConfiguration> findKueueConfiguration(kube::Client& client) {
   std::vector<std::pair<std::string, std::string>> places;
+  std::string release;
   const std::string deployments = kube::resources::deployments().path();
   if (client.call(kube::Request::get(deployments + "?limit=1")).status != 403) {
     for (const Value& deployment : controllersOf(client, "kueue")) {
+      for (const Value& container : deployment["spec"]["template"]["spec"]["containers"].items()) {
+        const std::string_view image = split(container["image"].text(), '@')[0];
+        if (image.contains("kueue") && image.contains(':')) release = image.substr(image.rfind(':') + 1);
+      }
       for (const Value& volume : deployment["spec"]["template"]["spec"]["volumes"].items()) {
         const std::string_view name = volume["configMap"]["name"].text();
         if (!name.empty()) places.emplace_back(deployment["metadata"]["namespace"].text(), name);
@@ -199,7 +203,7 @@ std::optional<FoundConfiguration> findKueueConfiguration(kube::Client& client) {
     const Value map = response.value();
     for (const auto& [key, content] : map["data"].members()) {
       if (!content.text().contains("config.kueue.x-k8s.io/")) continue;
-      return FoundConfiguration{std::string(space), std::string(name), std::string(content.text())};
+      return FoundConfiguration{std::string(space), std::string(name), std::string(content.text()), release};
     }
   }
   return std::nullopt;

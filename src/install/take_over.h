@@ -13,6 +13,8 @@ struct FoundConfiguration {
   std::string space;
   std::string name;
   std::string text;
+  // This is the tag of Kueue's image, and is empty if its Deployment is gone.
+  std::string release;
 };
 
 // The Configuration that Kueue's Deployment mounts, or that its release leaves. Empty too where it may not be read.

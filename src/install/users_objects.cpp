@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "dialect/core/autoscalers.h"
 #include "dialect/core/node.h"
 #include "dialect/jobs/job.h"
 #include "dialect/jobs/suspension.h"
@@ -96,6 +97,8 @@ Value podRelease(const Value& pod, Lift lift) {
 // A cordon stays: someone may be at work on that node.
 Value nodeRelease(const Value& node) {
   Value patch;
+  if (const Value& annotations = node["metadata"]["annotations"]; !annotations[dialect::kHeldAnnotation].isNull())
+    patch.at("metadata").at("annotations") = dialect::annotationsToRelease(annotations);
   for (const std::string_view key : {dialect::kDrainByAnnotation, dialect::kBackfillAnnotation,
                                      dialect::kSkippedUntilAnnotation, dialect::kSkippedBecauseAnnotation}) {
     if (!node["metadata"]["annotations"][key].isNull()) patch.at("metadata").at("annotations").at(key);
@@ -145,6 +148,10 @@ void releaseUsersObjects(const Changes& changes, Lift lift) {
                   });
   }
   patchAndCount(changes, kube::resources::nodes(), "freed of muster's annotations", nodeRelease);
+  // An autoscaler would keep their nodes for ever.
+  const std::string placeholders = kube::withQuery(kube::resources::pods().path(dialect::kPlaceholderNamespace),
+                                                   "labelSelector", dialect::kPlaceholderLabel);
+  if (!changes.dryRun) client.call(kube::Request::remove(placeholders)).check();
   if (lift == Lift::Nothing) return;
   patchAndCount(changes, kube::resources::pods(), "freed of gates and finalizers",
                 [&](const Value& pod) { return podRelease(pod, lift); });

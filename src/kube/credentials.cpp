@@ -70,14 +70,13 @@ Credentials::Secrets Credentials::runPlugin(Time& expiry) const {
   Value spec = Value::object({{"interactive", interactive}});
   if (!plugin.cluster.isNull()) spec.add("cluster", plugin.cluster);
   const Value question = Value::object({{"apiVersion", plugin.apiVersion}, {"kind", "ExecCredential"}, {"spec", spec}});
-  RunOptions options{
-      .environment = plugin.environment, .timeout = interactive ? kNever : kMinute, .interactive = interactive};
+  RunOptions options{.environment = plugin.environment,
+                     .timeout = interactive ? kNever : 5 * kMinute,
+                     .interactive = interactive,
+                     .showsErrors = true};
   options.environment.push_back("KUBERNETES_EXEC_INFO=" + manifest::toJson(question));
   const RunResult result = runProgram(plugin.arguments, options);
-  if (result.exitCode != 0) {
-    const std::string said = trimmed(result.errors);
-    fail("{} ended with exit code {}{}{}", name, result.exitCode, said.empty() ? "" : ": ", said);
-  }
+  if (result.exitCode != 0) fail("{} ended with exit code {}", name, result.exitCode);
 
   try {
     const Value answer = manifest::parseJson(result.output);

@@ -48,6 +48,13 @@ struct Transport::Exchange {
 
 namespace {
 
+std::string environmentProxy() {
+  for (const char* name : {"HTTPS_PROXY", "https_proxy"}) {
+    if (const char* value = std::getenv(name); value != nullptr && *value != 0) return value;
+  }
+  return {};
+}
+
 constexpr long kConnectTimeout = 10 * kSecond;
 constexpr const char* kWriteWithheld = "not sent: this replica does not hold the lease";
 constexpr std::string_view kCheapestEncoding = "application/vnd.kubernetes.protobuf,application/json";
@@ -174,10 +181,12 @@ void Transport::configure(Exchange& exchange) {
   curl_easy_setopt(handle, CURLOPT_UPLOAD_BUFFERSIZE, 16384L);
   curl_easy_setopt(handle, CURLOPT_CONNECT_TO, connectTo_.get());
   // As in kubectl, the environment's proxy is not for loopback.
-  if (loopback_ || !config_.proxyUrl.empty()) {
-    curl_easy_setopt(handle, CURLOPT_PROXY, config_.proxyUrl.c_str());
-    curl_easy_setopt(handle, CURLOPT_NOPROXY, "");
-  }
+  const bool stated = loopback_ || !config_.proxyUrl.empty();
+  if (stated) curl_easy_setopt(handle, CURLOPT_NOPROXY, "");
+  std::string proxy = stated ? config_.proxyUrl : environmentProxy();
+  // kubectl leaves names to a SOCKS proxy, which may be the only one to know them. To libcurl, that is socks5h.
+  if (proxy.starts_with("socks5://")) proxy.insert(std::string_view("socks5").size(), "h");
+  if (stated || !proxy.empty()) curl_easy_setopt(handle, CURLOPT_PROXY, proxy.c_str());
 
   // Left in place, the system's certificates would be trusted too, and parsed again for every connection.
   curl_easy_setopt(handle, CURLOPT_CAPATH, nullptr);

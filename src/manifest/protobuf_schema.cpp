@@ -74,8 +74,12 @@ constexpr Field kResources[] = {
     {1, "limits", Type::QuantityMap}, {2, "requests", Type::QuantityMap}, many(3, "claims", kNamed)};
 constexpr Field kPort[] = {
     {2, "hostPort", Type::Integer}, {3, "containerPort", Type::Integer}, {4, "protocol"}, {5, "hostIP"}};
-constexpr Field kContainer[] = {
-    {1, "name"}, many(6, "ports", kPort), one(8, "resources", kResources), {24, "restartPolicy"}};
+constexpr Field kRestartRule[] = {{1, "action"}};
+constexpr Field kContainer[] = {{1, "name"},
+                                many(6, "ports", kPort),
+                                one(8, "resources", kResources),
+                                {24, "restartPolicy"},
+                                many(25, "restartPolicyRules", kRestartRule)};
 constexpr Field kClaimSource[] = {{1, "claimName"}};
 constexpr Field kVolumeSource[] = {one(1, "hostPath"),
                                    one(2, "emptyDir"),
@@ -129,9 +133,12 @@ constexpr Field kPodSpec[] = {many(1, "volumes", kVolume),
                               {31, "preemptionPolicy"},
                               {32, "overhead", Type::QuantityMap},
                               many(33, "topologySpreadConstraints", kSpread),
+                              {37, "hostUsers", Type::OptionalBoolean},
                               many(38, "schedulingGates", kNamed),
                               many(39, "resourceClaims", kResourceClaim),
-                              one(40, "resources", kResources)};
+                              one(40, "resources", kResources),
+                              one(42, "workloadRef"),
+                              one(43, "schedulingGroup")};
 constexpr Field kPodCondition[] = {
     {1, "type"}, {2, "status"}, {4, "lastTransitionTime", Type::Timestamp}, {5, "reason"}, {6, "message"}};
 constexpr Field kTerminated[] = {
@@ -151,7 +158,9 @@ constexpr Field kPodStatus[] = {{1, "phase"},
                                 many(8, "containerStatuses", kContainerStatus),
                                 many(10, "initContainerStatuses", kContainerStatus),
                                 {11, "nominatedNodeName"},
-                                many(15, "resourceClaimStatuses", kClaimStatus)};
+                                many(15, "resourceClaimStatuses", kClaimStatus),
+                                {19, "allocatedResources", Type::QuantityMap},
+                                one(20, "resources", kResources)};
 constexpr Field kPod[] = {one(1, "metadata", kObjectMeta), one(2, "spec", kPodSpec), one(3, "status", kPodStatus)};
 
 constexpr Field kTaint[] = {{1, "key"}, {2, "value"}, {3, "effect"}, {4, "timeAdded", Type::Timestamp}};
@@ -167,7 +176,8 @@ constexpr Field kNodeAddress[] = {{1, "type"}, {2, "address"}};
 constexpr Field kNodeStatus[] = {{1, "capacity", Type::QuantityMap},
                                  {2, "allocatable", Type::QuantityMap},
                                  many(4, "conditions", kNodeCondition),
-                                 many(5, "addresses", kNodeAddress)};
+                                 many(5, "addresses", kNodeAddress),
+                                 {14, "declaredFeatures", Type::TextList}};
 constexpr Field kNode[] = {one(1, "metadata", kObjectMeta), one(2, "spec", kNodeSpec), one(3, "status", kNodeStatus)};
 
 constexpr Field kStatusCause[] = {{1, "reason"}, {2, "message"}, {3, "field"}};

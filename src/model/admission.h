@@ -100,6 +100,9 @@ struct Grant {
   bool operator==(const Grant&) const = default;
 };
 
+// This says whose work a claimant may evict, since no other eviction would let its pods be made.
+enum class EvictionReach { Anywhere, OwnNamespace, Nowhere };
+
 // A workload is a job that is admitted whole, and then runs as one gang.
 struct Workload {
   Symbol namespaceName;
@@ -118,6 +121,9 @@ struct Workload {
   // Against work that is in no queue, the priority of its pods decides, and whether they may preempt.
   int podPriority = 0;
   bool podsMayPreempt = true;
+  EvictionReach reach = EvictionReach::Anywhere;
+  // The workload had these flavors and got no nodes, so it tries them last. The most recent comes last of all.
+  std::vector<Symbol> failedFlavors;
   Duration timeLimit = kNever;
   // The workload has no limit, and its pods always restart.
   bool neverEnds = false;

@@ -23,6 +23,11 @@ struct TopologyConstraint {
   bool operator==(const TopologyConstraint&) const = default;
 };
 
+// The engine gives each pod of an exclusive subgroup this label, which names the subgroup.
+inline constexpr std::string_view kExclusiveToLabel = "muster.dev/exclusive-to";
+// An exclusive subgroup's pod that has this label also keeps out the pods with the same value that are not exclusive.
+inline constexpr std::string_view kExclusionClassLabel = "muster.dev/exclusion-class";
+
 inline constexpr int kAllChildren = -1;
 inline constexpr int kAnyNumber = std::numeric_limits<int>::max();
 

@@ -52,6 +52,8 @@ struct Pod {
   bool evictable = true;
   // A drain or a system-critical pod may take the pod, even if it is not evictable.
   bool drainable = true;
+  // Another scheduler has cleared room for the pod on its node, and has yet to bind it.
+  bool onlyNominated = false;
   // The pod is a DaemonSet's or is system-critical, so only a drain may take it.
   bool essential = false;
   // An owner replaces the pod once it is evicted.

@@ -60,13 +60,21 @@ Value deviceConfigMap(const Value& pod, const std::vector<std::string>& deviceId
   return configMap;
 }
 
+Value withOptions(Value pod, const ReservationOptions& options) {
+  if (!options.pullSecrets.isNull()) pod.at("spec").at("imagePullSecrets") = options.pullSecrets;
+  if (options.runtime != nullptr && !options.runtime->className().empty())
+    pod.at("spec").at("runtimeClassName") = options.runtime->className();
+  return pod;
+}
+
 }  // namespace
 
-GpuHandover::GpuHandover(kube::Client& client, Writer& writer, const control::Controller& controller, std::string image)
+GpuHandover::GpuHandover(kube::Client& client, Writer& writer, const control::Controller& controller,
+                         ReservationOptions options)
     : client_(client),
       writer_(writer),
       controller_(controller),
-      image_(std::move(image)),
+      options_(std::move(options)),
       watch_(client, {.resource = kube::resources::pods(), .labelSelector = std::string(kGpuShareLabel)},
              {.onListStart = [this] { reservations_.beginList(); },
               .onListEnd =
@@ -191,8 +199,9 @@ void GpuHandover::create(const GpuReservations::NewReservation& reservation) {
 }
 
 void GpuHandover::createAfter(std::vector<kube::Request> requests, const GpuReservations::NewReservation& reservation) {
-  requests.push_back(kube::Request::post(kube::resources::pods().path(kReservationNamespace),
-                                         GpuReservations::reservationPod(reservation, image_)));
+  requests.push_back(
+      kube::Request::post(kube::resources::pods().path(kReservationNamespace),
+                          withOptions(GpuReservations::reservationPod(reservation, options_.image), options_)));
   sendInOrder(client_, std::move(requests), [this, name = reservation.name](const kube::Response& response) {
     namespaceReady_ = response.ok();
     // If it was made after all, the watch shows it, and it goes as any idle one does.

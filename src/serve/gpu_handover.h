@@ -3,16 +3,25 @@
 #include "control/controller.h"
 #include "kube/watch.h"
 #include "serve/gpu_reservations.h"
+#include "serve/gpu_runtime.h"
 #include "serve/writer.h"
 
 namespace muster::serve {
+
+// Reservation pods run `muster reserve-gpu` from the image.
+struct ReservationOptions {
+  std::string image;
+  // This is for spec.imagePullSecrets, and may be null.
+  manifest::Value pullSecrets;
+  // This may be null.
+  const GpuRuntime* runtime = nullptr;
+};
 
 // Before a pod that shares GPUs is bound, reserves its devices and writes the ConfigMap that names them to its
 // container. The loop must not run after this object is gone.
 class GpuHandover : public BindHook {
  public:
-  // Reservation pods run `muster reserve-gpu` from the image.
-  GpuHandover(kube::Client& client, Writer& writer, const control::Controller& controller, std::string image);
+  GpuHandover(kube::Client& client, Writer& writer, const control::Controller& controller, ReservationOptions options);
 
   bool concerns(const control::Bind& bind) override;
   void prepare(const control::Bind& bind, Done done) override;
@@ -48,7 +57,7 @@ class GpuHandover : public BindHook {
   kube::Client& client_;
   Writer& writer_;
   const control::Controller& controller_;
-  std::string image_;
+  ReservationOptions options_;
   GpuReservations reservations_;
   // By the pod's UID.
   TextMap<SharedHandover> claimed_;

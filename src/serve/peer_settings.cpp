@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/strings.h"
 #include "manifest/yaml.h"
+#include "serve/stored_state.h"
 
 namespace muster::serve {
 namespace {
@@ -27,15 +28,26 @@ std::vector<std::string> shardComplaints(const Value& shard) {
   return complaints;
 }
 
+constexpr std::string_view kVolcanoMap = "volcano-scheduler-configmap";
+
+Value volcanoConfigurationIn(const Value& map) {
+  return manifest::parseYaml(map["data"]["volcano-scheduler.conf"].text());
+}
+
+std::vector<std::string_view> volcanoActionsIn(const Value& configuration) {
+  std::vector<std::string_view> actions = split(configuration["actions"].text(), ',');
+  for (std::string_view& action : actions) action = trimmed(action);
+  return actions;
+}
+
 std::vector<std::string> volcanoComplaints(const Value& configuration, const model::Settings& settings) {
   constexpr std::array kActions{"enqueue", "allocate", "backfill", "preempt", "reclaim"};
   constexpr std::array kPlugins{"priority",   "gang",       "conformance", "drf",
                                 "predicates", "proportion", "capacity",    "nodeorder",
                                 "binpack",    "nodegroup",  "pdb",         "network-topology-aware"};
   std::vector<std::string> complaints;
-  std::vector<std::string_view> actions = split(configuration["actions"].text(), ',');
-  for (std::string_view& action : actions) {
-    action = trimmed(action);
+  const std::vector<std::string_view> actions = volcanoActionsIn(configuration);
+  for (const std::string_view action : actions) {
     if (!action.empty() && std::ranges::count(kActions, action) == 0)
       complaints.push_back(fmt::format("the action {} is not supported", action));
   }
@@ -62,6 +74,35 @@ std::vector<std::string> volcanoComplaints(const Value& configuration, const mod
 }
 
 }  // namespace
+
+std::string followVolcanoActions(kube::Client& client, control::Options& options) {
+  model::Settings& settings = options.settings;
+  const kube::Response response = client.call(kube::Request::get(kube::withQuery(
+      kube::resources::configMaps().path(), "fieldSelector", fmt::format("metadata.name={}", kVolcanoMap))));
+  const Value list = response.status == 403 ? Value() : response.value();
+  for (const Value& map : list["items"].items()) {
+    options.followsVolcano = true;
+    Value configuration;
+    try {
+      configuration = volcanoConfigurationIn(map);
+    } catch (const InputError&) {
+      // Volcano falls back on its defaults, which evict nothing.
+      configuration = {};
+    }
+    const std::vector<std::string_view> actions = volcanoActionsIn(configuration);
+    settings.preempt &= std::ranges::count(actions, std::string_view("preempt")) > 0;
+    settings.reclaim &= std::ranges::count(actions, std::string_view("reclaim")) > 0;
+  }
+  const auto before = options.followsVolcano ? std::nullopt : settingsIn(readStoredState(client));
+  if (before && before->followsVolcano) {
+    options.followsVolcano = true;
+    settings.preempt = before->settings.preempt;
+    settings.reclaim = before->settings.reclaim;
+  }
+  if (!options.followsVolcano || (settings.preempt && settings.reclaim)) return {};
+  const std::string_view left = settings.preempt ? "reclaim" : settings.reclaim ? "preempt" : "preempt or reclaim";
+  return fmt::format("Volcano's configuration does not {}, so muster does not; --actions changes that", left);
+}
 
 std::vector<sim::Finding> unsupportedPeerSettings(kube::Client& client, const model::Settings& settings,
                                                   std::vector<std::string>& warnings) {
@@ -90,9 +131,8 @@ std::vector<sim::Finding> unsupportedPeerSettings(kube::Client& client, const mo
             [](const Value& /*quota*/) { return std::vector<std::string>{"it is not read: use a queue"}; });
   }
   if (client.resourceFor("scheduling.volcano.sh/v1beta1", "Queue")) {
-    examine(kube::resources::configMaps(), "volcano-scheduler-configmap", [&](const Value& map) {
-      return volcanoComplaints(manifest::parseYaml(map["data"]["volcano-scheduler.conf"].text()), settings);
-    });
+    examine(kube::resources::configMaps(), kVolcanoMap,
+            [&](const Value& map) { return volcanoComplaints(volcanoConfigurationIn(map), settings); });
   }
   return findings;
 }

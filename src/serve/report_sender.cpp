@@ -37,6 +37,8 @@ void ReportSender::onResponse(const control::Report& report, const kube::Respons
   if (response.ok() || response.notFound()) return;
   const bool unsent = response.outcome == kube::Outcome::Unsent;
   if (unsent) pausedUntil_ = now_ + kSecond;
+  // The event may have been the first of its series.
+  if (std::holds_alternative<control::Event>(report)) warnings_.clear();
   // An event that may have arrived is not worth a duplicate.
   if (unsent || !std::holds_alternative<control::Event>(report)) controller_.reportFailed(report);
   if (response.conflict() || now_ < quietUntil_) return;
@@ -44,9 +46,23 @@ void ReportSender::onResponse(const control::Report& report, const kube::Respons
   log::warn("cannot write an event or status (said at most once a minute): {}", response.message);
 }
 
+Request ReportSender::repeat(SentWarning& sent) const {
+  sent.at = now_;
+  ++sent.count;
+  const Value series = Value::object({{"count", sent.count}, {"lastObservedTime", formatMicroTimestamp(now_)}});
+  return Request::patch(
+      sent.path, Value::object({{"count", sent.count}, {"lastTimestamp", formatTimestamp(now_)}, {"series", series}}));
+}
+
 Request ReportSender::requestFor(const control::Event& event) {
   constexpr size_t kLongestNamePrefix = 200;
+  constexpr size_t kMostWarnings = 4096;
+  // The API server keeps an event for an hour by default.
+  constexpr Duration kLongestGapInSeries = 10 * kMinute;
   const control::ObjectRef& object = event.object;
+  const size_t key = event.warning ? std::hash<std::string>{}(object.uid + event.reason + event.message) : 0;
+  if (const auto sent = warnings_.find(key); sent != warnings_.end() && now_ - sent->second.at < kLongestGapInSeries)
+    return repeat(sent->second);
   lastEventId_ = std::max(lastEventId_ + 1, static_cast<uint64_t>(now_) * 1'000'000);
   std::string_view prefix = std::string_view(object.name).substr(0, kLongestNamePrefix);
   prefix = prefix.substr(0, prefix.find_last_not_of(".-") + 1);
@@ -69,8 +85,12 @@ Request ReportSender::requestFor(const control::Event& event) {
   body.add("lastTimestamp", time);
   body.add("count", 1);
   const kube::Resource events{"v1", "Event", "events"};
+  const std::string_view space = object.namespaceName.empty() ? "default" : object.namespaceName.view();
+  if (warnings_.size() >= kMostWarnings) warnings_.clear();
+  if (event.warning && !object.uid.empty())
+    warnings_[key] = {.path = events.path(space, body["metadata"]["name"].text()), .at = now_};
   return {.method = kube::Method::Post,
-          .path = events.path(object.namespaceName.empty() ? "default" : object.namespaceName.view()),
+          .path = events.path(space),
           .body = manifest::encodeProtobuf(body),
           .contentType = kube::kProtobuf};
 }

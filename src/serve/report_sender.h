@@ -1,5 +1,5 @@
 #pragma once
-
+#include "base/hash_map.h"
 #include "serve/watches.h"
 
 namespace muster::serve {
@@ -16,7 +16,14 @@ class ReportSender {
   size_t inFlight() const { return inFlight_; }
 
  private:
+  struct SentWarning {
+    std::string path;
+    int count = 1;
+    Time at = 0;
+  };
+
   kube::Request requestFor(const control::Event& event);
+  kube::Request repeat(SentWarning& sent) const;
   kube::Request requestFor(const control::MarkUnschedulable& mark) const;
   kube::Request requestFor(const control::PatchStatus& status) const;
   void onResponse(const control::Report& report, const kube::Response& response);
@@ -30,6 +37,8 @@ class ReportSender {
   Time pausedUntil_ = 0;
   Time quietUntil_ = 0;
   uint64_t lastEventId_ = 0;
+  // These are by a hash of the object, the reason and the message.
+  HashMap<size_t, SentWarning> warnings_;
 };
 
 }  // namespace muster::serve

@@ -24,6 +24,7 @@ control::Options forServing(control::Options options) {
   options.mostCreatesUnderWay = 64;
   // A job that ends within the delay is spared the write altogether.
   options.choreDelay = 500;
+  options.triesPods = true;
   return options;
 }
 
@@ -67,8 +68,8 @@ void Server::standBy() {
   client_.loop().runUntil([this] { return election_->mayWrite(); });
 }
 
-void Server::lead(const std::string& reservationImage) {
-  handover_.emplace(client_, writer_, controller_, reservationImage);
+void Server::lead(const ReservationOptions& reservations) {
+  handover_.emplace(client_, writer_, controller_, reservations);
   if (options_.settings.usageHalfLife > 0) {
     restoreUsage(client_, controller_);
     keepStoringUsage();
@@ -124,7 +125,26 @@ void Server::carryOut(control::Step step) {
   if (monitor_ != nullptr) monitor_->noteWrites(step.writes, now_);
   for (control::Write& write : step.writes) send(std::move(write));
   for (const control::OwnerRequest& request : step.wantedOwners) owners_.read(request);
+  for (const control::PodTrial& trial : step.trials) tryPod(trial);
   for (const control::Problem& problem : step.problems) log::warn("{}: {}", describe(problem.object), problem.message);
+}
+
+void Server::tryPod(const control::PodTrial& trial) {
+  const std::string path = kube::resources::pods().path(trial.namespaceName.view());
+  kube::Request request = kube::Request::post(kube::withQuery(path, "dryRun", "All"), trial.pod);
+  // Its job is out of line meanwhile.
+  request.timeout = 15 * kSecond;
+  const auto onResponse = [this, id = trial.id](const kube::Response& response) {
+    manifest::Value pod;
+    try {
+      if (response.ok()) pod = response.value();
+    } catch (const Error& error) {
+      log::warn("cannot read the answer to a dry run: {}", error.what());
+    }
+    controller_.answerTrial(id, response.status, pod, response.message);
+    wake();
+  };
+  client_.send(std::move(request), onResponse, kube::Priority::High);
 }
 
 void Server::send(control::Write write) {

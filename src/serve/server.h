@@ -24,7 +24,7 @@ class Server {
   void standBy();
   // Until a stop signal; then it finishes the writes that it has begun. Throws Error if another replica takes over.
   // The loop must not run again afterwards. The pods that reserve shared GPUs run the given image.
-  void lead(const std::string& reservationImage);
+  void lead(const ReservationOptions& reservations);
 
  private:
   enum class Phase { StandingBy, Leading, Stopping };
@@ -36,6 +36,7 @@ class Server {
   void decide();
   size_t unfinishedWrites() const;
   void carryOut(control::Step step);
+  void tryPod(const control::PodTrial& trial);
   void send(control::Write write);
   void keepMonitoring();
   void store(kube::Request request);

@@ -59,6 +59,7 @@ kube::Request storeSettings(const control::Options& options) {
   if (!options.namespaceSelector.empty()) state.at("namespaceSelector") = options.namespaceSelector;
   state.at("maxEvicted") = control::evictionLimitOf(options);
   state.at("requireQueue") = options.requireQueue;
+  if (options.followsVolcano) state.at("followsVolcano") = true;
   if (options.kueue) state.at("kueueConfiguration") = options.kueue->source;
   for (const auto& [name, flag] : kActionFlags) state.at("actions").at(name) = settings.*flag;
   for (const std::string& name : options.schedulerNames) state.at("schedulerNames").push(name);
@@ -80,6 +81,7 @@ std::optional<control::Options> settingsIn(const Value& stored) {
     settings.admission.onPlacement = state["admitOnPlacement"].boolean(true);
     options.maxEvicted = state["maxEvicted"].integer(control::kNoEvictionLimit);
     options.requireQueue = state["requireQueue"].boolean();
+    options.followsVolcano = state["followsVolcano"].boolean();
     options.nodeSelector = state["nodeSelector"].text();
     options.namespaceSelector = state["namespaceSelector"].text();
     if (const Value& source = state["kueueConfiguration"]; !source.isNull()) {

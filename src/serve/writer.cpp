@@ -87,6 +87,7 @@ void Writer::postBinding(const control::Bind& bind, Done done) {
     annotations.at(dialect::kGpusAnnotation) =
         joined(bind.gpus, ",", [](int device) { return std::to_string(device); });
   }
+  if (bind.unrecorded) metadata.erase("annotations");
   binding.add("target", Value::object({{"kind", "Node"}, {"name", bind.node.view()}}));
 
   const auto verdict = [node = bind.node](const Value& pod, bool /*doubtful*/) -> std::optional<WriteOutcome> {

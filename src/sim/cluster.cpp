@@ -8,6 +8,7 @@
 #include "base/strings.h"
 #include "dialect/kueue/names.h"
 #include "sim/autoscaler/provisioner.h"
+#include "sim/pod_admitter.h"
 
 namespace muster::sim {
 
@@ -82,14 +83,20 @@ void Cluster::setNode(const model::Node& node, Duration failsPodsAfter) {
   if (failsPodsAfter != kNever) faultyNodes_[node.name] = failsPodsAfter;
   gpus_.setNode(node);
   controller_.setNode(node);
+  for (StandIn* standIn : standIns_) standIn->nodeChanged(node.name, &node);
   if (provisioner_ != nullptr) provisioner_->setNode(node);
 }
 
 void Cluster::removeNode(const Symbol& name) {
   gpus_.removeNode(name);
   controller_.removeNode(name);
+  for (StandIn* standIn : standIns_) standIn->nodeChanged(name, nullptr);
   if (provisioner_ != nullptr) provisioner_->removeNode(name);
 }
+
+std::string Cluster::admit(PodPlan& plan) { return admitter_ != nullptr ? admitter_->admit(plan) : ""; }
+
+bool Cluster::takeEasing() { return admitter_ != nullptr && admitter_->takeEasing(); }
 
 SimPod& Cluster::create(PodPlan plan) {
   if (pods_.size() >= kMaxPods) refuse("the run makes more than {} pods; end it sooner with --until", kMaxPods);

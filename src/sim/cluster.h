@@ -13,6 +13,7 @@
 
 namespace muster::sim {
 
+class PodAdmitter;
 class Provisioner;
 class Workload;
 
@@ -89,8 +90,8 @@ class Cluster {
 
   // It is told of nodes and pods too, and must outlive the cluster.
   void tell(Provisioner& provisioner) { provisioner_ = &provisioner; }
-  // The same, for pods only.
   void tell(StandIn& standIn) { standIns_.push_back(&standIn); }
+  void askFirst(PodAdmitter& admitter) { admitter_ = &admitter; }
   Time now() const { return now_; }
   // Ends the pods whose time has come.
   void advanceTo(Time time);
@@ -106,6 +107,10 @@ class Cluster {
   void setSlice(const std::string& name, const manifest::Value& slice) { gpus_.setSlice(name, slice); }
   // Once the controller is at rest, and so knows which devices the pods that have just started were given.
   void countClaimedGpus();
+  // For a pod that is about to be created. The result says why the API server would refuse it, or is empty.
+  std::string admit(PodPlan& plan);
+  // Says whether a pod that was refused may do better now than at the last call.
+  bool takeEasing();
   SimPod& create(PodPlan plan);
   // Null if there is none, or it is gone.
   SimPod* find(const Symbol& namespaceName, std::string_view name);
@@ -166,6 +171,7 @@ class Cluster {
   Store& store_;
   const Webhook& webhook_;
   Provisioner* provisioner_ = nullptr;
+  PodAdmitter* admitter_ = nullptr;
   std::vector<StandIn*> standIns_;
   Time now_;
   bool knowsRunTimes_ = true;

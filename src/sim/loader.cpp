@@ -1,13 +1,16 @@
 #include "sim/loader.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "base/error.h"
 #include "base/files.h"
 #include "base/limits.h"
 #include "base/strings.h"
+#include "dialect/core/autoscalers.h"
 #include "dialect/core/fields.h"
 #include "dialect/core/node.h"
+#include "dialect/jobs/job.h"
 #include "dialect/kueue/conversion.h"
 #include "dialect/kueue/names.h"
 #include "dialect/kueue/validation.h"
@@ -36,8 +39,8 @@ std::string_view apiGroupOf(const Value& object) {
 // These would change the result in a real cluster, so skipping them deserves more than a note.
 bool bearsOnScheduling(const Value& object) {
   const std::string_view kind = object["kind"].text();
-  return apiGroupOf(object) == dialect::kueue::kApiGroup || kind == "ResourceQuota" || kind == "SchedulingShard" ||
-         kind == "ElasticQuota" || std::ranges::count(control::kinds(), kind, &control::Kind::name) > 0;
+  return apiGroupOf(object) == dialect::kueue::kApiGroup || kind == "SchedulingShard" || kind == "ElasticQuota" ||
+         std::ranges::count(control::kinds(), kind, &control::Kind::name) > 0;
 }
 
 bool isValidName(std::string_view name) {
@@ -94,9 +97,12 @@ Loader::Loader(Input input, bool asChanges) : input_(std::move(input)) {
   }
   asChanges |= !snapshots.empty();
   scenario_.changesCluster = asChanges && (texts.size() > snapshots.size() || !input_.nodeGroups.empty());
-  const auto namesQueues = [](const auto& file) { return file.second.contains("LocalQueue"); };
-  mayQueuePods_ = asChanges || input_.queuesEverything || std::ranges::any_of(texts, namesQueues) ||
-                  std::ranges::any_of(changes, namesQueues);
+  const auto bearsOnPods = [](const auto& file) {
+    return std::ranges::any_of(std::array{"LocalQueue", "LimitRange", "RuntimeClass", "ResourceQuota"},
+                               [&](const char* kind) { return file.second.contains(kind); });
+  };
+  keepsPods_ = asChanges || input_.queuesEverything || std::ranges::any_of(texts, bearsOnPods) ||
+               std::ranges::any_of(changes, bearsOnPods);
   for (const auto& [file, text] : changes) {
     if (holdsSnapshot(text)) refuse("{} is a snapshot, which cannot change other files", manifest::displayName(file));
     readInputFile(file, text, /*asChanges=*/true);
@@ -176,6 +182,7 @@ void Loader::addLive(Value object) {
   try {
     scenario_.observations.note(object);
     if (object["apiVersion"] == "v1" && object["kind"] == "Event") return;
+    if (object["kind"] == "Pod" && object["spec"]["schedulerName"].text() == dialect::kPlaceholderScheduler) return;
     add(object, "");
   } catch (const InputError& error) {
     const Value& metadata = object["metadata"];
@@ -240,7 +247,7 @@ void Loader::add(Value object, const std::string& file, bool changesLive) {
                  .runFor = durationAnnotation(object, kRunForAnnotation).value_or(kNever)};
     if (arrival > 0) plan.pod.started = 0;
     const bool queued = !object["metadata"]["labels"][dialect::kueue::kQueueLabel].isNull();
-    if (queued || plan.pod.spec->gated || (mayQueuePods_ && !file.empty()))
+    if (queued || plan.pod.spec->gated || (keepsPods_ && !file.empty()))
       plan.source = std::make_shared<const Value>(object);
     scenario_.origin = std::max(scenario_.origin, plan.pod.started);
     if (plan.pod.terminating())
@@ -264,19 +271,16 @@ void Loader::add(Value object, const std::string& file, bool changesLive) {
     object = dialect::kueue::toV1beta2(std::move(object));
     dialect::kueue::validate(object);
   }
-  // They count towards a workload's quota, but the API server would change its pods too.
-  if ((kind->name == "LimitRange" || kind->name == "RuntimeClass") && !file.empty())
-    unapplied_[fmt::format("{} ({})", kind->name, object["apiVersion"].text())].emplace_back(
-        object["metadata"]["name"].text());
+  scenario_.limitsPods |= kind->name == "LimitRange" || kind->name == "RuntimeClass" || kind->name == "ResourceQuota";
   if (kind->name == "JobSet") {
     const size_t pods = checkJobSet(object);
-    if (!file.empty()) jobSetPods_[key] = pods;
+    if (!file.empty()) laterPods_[key] = pods;
   } else if (std::optional<WorkloadPlan> workload = decodeWorkload(object)) {
     workload->arrival = arrival;
     workload->settled = file.empty();
     workload->changed = changesLive;
     slot(scenario_.workloads, "workload " + key, arrival) = std::move(*workload);
-  } else if (kind->role == Role::Owner && !file.empty()) {
+  } else if (kind->role == Role::Owner && !file.empty() && !checkOperated(object, key)) {
     unexpanded_[std::string(kind->name)].emplace_back(object["metadata"]["name"].text());
   }
   slot(scenario_.objects, key, arrival) = {arrival, kind, std::move(object), file};
@@ -286,8 +290,8 @@ void Loader::addUnlisted(Value object, const std::string& file, Duration arrival
   const std::string kind(object["kind"].text());
   const std::string withVersion = fmt::format("{} ({})", kind, object["apiVersion"].text());
   const std::string name(object["metadata"]["name"].text());
-  if (!file.empty()) {
-    if (checkForeignWorkload(object)) {
+  if (!file.empty() && !checkOperated(object, unlistedKeyOf(object))) {
+    if (isForeignWorkload(object)) {
       unexpanded_[withVersion].push_back(name);
     } else if (apiGroupOf(object) == "config.kueue.x-k8s.io") {
       return remark(fmt::format("warning: {}:{}: Kueue's Configuration counts only when given with --config", file,
@@ -299,6 +303,53 @@ void Loader::addUnlisted(Value object, const std::string& file, Duration arrival
     }
   }
   scenario_.objects.push_back({arrival, nullptr, std::move(object), file});
+}
+
+// The result is false for a kind whose pods no stand-in makes.
+bool Loader::checkOperated(const Value& object, const std::string& key) {
+  if (isDaemonSet(object)) return decodeDaemonPod(object).source != nullptr;
+  const std::optional<dialect::OperatedJob> job = dialect::operatedJobOf(object);
+  if (!job) return false;
+  size_t& pods = laterPods_[key] = 0;
+  for (const dialect::OperatedPods& set : job->sets) pods += expectedPods(decodeOperatedPods(object, set));
+  if (pods > kMaxPods) refuseAt(object.line(), "the {} makes more than {} pods", object["kind"].text(), kMaxPods);
+  if (!job->podGroup.isNull()) kindOf(job->podGroup)->translator().decodePodGroup(job->podGroup, 0);
+  return true;
+}
+
+// A job whose pods or children are in the input is taken as it is, and so is one that a cluster runs already.
+void Loader::chooseOperated() {
+  std::set<std::string> owners;
+  const auto mayBeOperated = [](const ObjectPlan& plan) {
+    return plan.kind == nullptr || (plan.kind->role == Role::Owner && plan.kind->custom && plan.kind->name != "JobSet");
+  };
+  if (std::ranges::none_of(scenario_.objects, mayBeOperated)) return;
+  for (const PodPlan& plan : scenario_.pods) {
+    const std::string_view space = plan.pod.namespaceName.view();
+    owners.insert(objectKey(plan.pod.owner.kind.view(), space, plan.pod.owner.name.view()));
+    owners.insert(objectKey("LeaderWorkerSet", space, dialect::labelOf(plan.pod, "leaderworkerset.sigs.k8s.io/name")));
+  }
+  for (const ObjectPlan& plan : scenario_.objects) {
+    const dialect::OwnerReference owner = dialect::decodeController(plan.object["metadata"]);
+    if (plan.kind == nullptr || plan.kind->role == Role::Owner || plan.kind->role == Role::PodGroup)
+      owners.insert(objectKey(owner.kind.view(), plan.object["metadata"]["namespace"].text(), owner.name.view()));
+  }
+  for (const ObjectPlan& plan : scenario_.objects | std::views::filter(mayBeOperated)) {
+    const Value& metadata = plan.object["metadata"];
+    const std::string key =
+        objectKey(plan.object["kind"].text(), metadata["namespace"].text(), metadata["name"].text());
+    if (owners.contains(key)) continue;
+    if (plan.file.empty() && (plan.kind == nullptr || !dialect::isSuspended(*plan.kind->job, plan.object))) continue;
+    try {
+      if (!checkOperated(plan.object, "")) continue;
+    } catch (const InputError&) {
+      // It is a cluster's object, which stays as it is.
+      continue;
+    }
+    (isDaemonSet(plan.object) ? scenario_.daemonSets : scenario_.operated)
+        .insert(plan.kind == nullptr ? unlistedKeyOf(plan.object) : key);
+  }
+  laterPods_.erase("");
 }
 
 void Loader::addGeneratedNodes() {
@@ -369,6 +420,7 @@ Scenario Loader::finish() {
   }
   addGeneratedNodes();
   foldChildrenIntoParents();
+  chooseOperated();
   scenario_.ofCluster = liveTime_.has_value();
   if (liveTime_) scenario_.origin = std::max(scenario_.origin, *liveTime_);
   for (const std::string& warning : log_.warnings()) remark(warning);
@@ -394,7 +446,8 @@ Scenario Loader::finish() {
 
   size_t pods = scenario_.pods.size();
   for (const WorkloadPlan& plan : scenario_.workloads) pods += plan.settled ? 0 : expectedPods(plan);
-  for (const auto& [key, count] : jobSetPods_) pods += count;
+  for (const auto& [key, count] : laterPods_) pods += count;
+  pods += scenario_.daemonSets.size() * scenario_.nodes.size();
   if (pods > kMaxPods) refuse("the input makes more than {} pods", kMaxPods);
   remarkOnLeftovers();
   return std::move(scenario_);

@@ -80,6 +80,8 @@ class Loader {
   Plan& slot(std::vector<Plan>& plans, const std::string& key, Duration arrival);
   void addGeneratedNodes();
   void foldChildrenIntoParents();
+  bool checkOperated(const manifest::Value& object, const std::string& key);
+  void chooseOperated();
   void remarkOnLeftovers();
 
   Input input_;
@@ -91,9 +93,10 @@ class Loader {
   TextMap<std::vector<size_t>> changesByKey_;
   TextMap<Sighting> seen_;
   TextMap<size_t> generatedNames_;
-  TextMap<size_t> jobSetPods_;
-  // Keeping each pod whole is costly, and needless without a queue to take it.
-  bool mayQueuePods_ = false;
+  // So many pods come of each JobSet and each operator's job.
+  TextMap<size_t> laterPods_;
+  // Keeping each pod whole is costly, and needless without a queue to take it or a rule to change it.
+  bool keepsPods_ = false;
   // Names, by kind.
   std::map<std::string, std::vector<std::string>> skipped_, unexpanded_, unapplied_;
   std::vector<std::string> repeated_, misnamed_;

@@ -5,20 +5,25 @@
 #include "base/error.h"
 #include "dialect/jobs/job.h"
 #include "dialect/kueue/enqueue.h"
+#include "dialect/kueue/ownership.h"
 #include "dialect/kueue/workload_status.h"
 
 namespace muster::sim {
 
 namespace kueue = dialect::kueue;
 
-Operators::Operators(Cluster& cluster, Store& store, const control::Options& options)
-    : cluster_(cluster), store_(store), config_(options.kueue ? *options.kueue : kueue::Config()) {}
+Operators::Operators(Cluster& cluster, Store& store, const control::Options& options,
+                     const std::set<std::string>& expanded)
+    : cluster_(cluster),
+      store_(store),
+      config_(options.kueue ? *options.kueue : kueue::Config()),
+      expanded_(expanded) {}
 
 void Operators::observe(StoredObject& object) {
   const bool isWorkload = object.kind->name == "Workload";
   const bool isCustomJob = object.kind->role == control::Role::Owner && object.kind->custom;
-  if (object.gone || !(isWorkload || isCustomJob)) return;
-  if (isWorkload && isQueuedByMuster(object.value())) return;
+  if (object.gone || !(isWorkload || isCustomJob) || expanded_.contains(object.key)) return;
+  if (isWorkload && (isQueuedByMuster(object.value()) || kueue::isGroupWorkload(object.value()))) return;
   // Whether a job of the input is ready is for the input to say, until the run changes it.
   const bool changedInRun = &object.value() != object.applied();
   if (changedInRun || dialect::isTrue(object.value(), kueue::kEvicted)) changed_[object.key] = &object;
@@ -61,8 +66,7 @@ bool Operators::isQueuedByMuster(const manifest::Value& workload) const {
 void Operators::tend(StoredObject& workload) {
   const manifest::Value& before = workload.value();
   const bool evicted = dialect::isTrue(before, kueue::kEvicted);
-  // muster itself gives back the quota of a Workload that has no owner.
-  const bool stops = evicted && kueue::holdsQuota(before) && !before["metadata"]["ownerReferences"].items().empty();
+  const bool stops = evicted && kueue::holdsQuota(before);
   const bool starts = !evicted && config_.waitForPodsReady && dialect::isTrue(before, kueue::kAdmitted) &&
                       !dialect::isTrue(before, kueue::kPodsReady);
   if (!stops && !starts) return;

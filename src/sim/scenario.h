@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <optional>
+#include <set>
 
 #include "base/hash_map.h"
 #include "control/kinds.h"
@@ -45,7 +46,7 @@ struct PodPlan {
   bool deletedAtEnd = false;
   // If it is evicted it counts as done, and leaves no later than it would have ended.
   bool runsOnce = false;
-  // The pod or its template, kept only where it may wait in a queue or behind a gate.
+  // The pod or its template, kept only where it may wait in a queue or behind a gate, or the API server may change it.
   std::shared_ptr<const manifest::Value> source;
 };
 
@@ -74,6 +75,8 @@ struct PodSetPlan {
   // Absent: the first success ends a Job's intake.
   std::optional<int> completions;
   int firstIndex = 0;
+  // An operator's pods have their index under this label, if it is not empty, in place of a StatefulSet's labels.
+  std::optional<std::string_view> indexLabel;
   bool oneAtATime = false;
   // A deleted pod is replaced only once it is gone.
   bool waitsUntilGone = false;
@@ -120,6 +123,11 @@ struct Scenario {
   std::vector<PodPlan> pods;
   // A later plan with the same key changes the earlier one.
   std::vector<WorkloadPlan> workloads;
+  // A stand-in makes the pods of the operators' jobs and the DaemonSets with these keys.
+  std::set<std::string> operated;
+  std::set<std::string> daemonSets;
+  // It holds a LimitRange, a RuntimeClass or a ResourceQuota.
+  bool limitsPods = false;
   // Pending pods that name another scheduler are given to the controller's.
   bool claimsPendingPods = false;
   // How long a ProvisioningRequest waits for its nodes. With kNever, nothing stands in for the autoscaler.

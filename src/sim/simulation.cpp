@@ -12,15 +12,18 @@
 #include "dialect/kueue/names.h"
 #include "sim/autoscaler/provisioner.h"
 #include "sim/claim_controller.h"
+#include "sim/daemon_sets.h"
 #include "sim/disruption_controller.h"
 #include "sim/loader.h"
+#include "sim/operated_jobs.h"
 #include "sim/operators.h"
+#include "sim/pod_admitter.h"
 #include "sim/volume_controller.h"
 
 namespace muster::sim {
 namespace {
 
-control::Options forSimulation(control::Options options) {
+control::Options forSimulation(control::Options options, const Scenario& scenario) {
   constexpr size_t kMostBindsInMemory = 1 << 16;
   options.stopwatch = steadyNanoseconds;
   options.mostBindsUnderWay = kMostBindsInMemory;
@@ -28,6 +31,7 @@ control::Options forSimulation(control::Options options) {
   options.mostObjectsUnpacked = 1 << 13;
   options.maxEvicted = options.maxEvicted.value_or(control::kNoEvictionLimit);
   options.allPastAttempts = true;
+  options.addsTolerations = addsTolerationsIn(scenario);
   return options;
 }
 
@@ -35,7 +39,7 @@ control::Options forSimulation(control::Options options) {
 
 Simulation::Simulation(Scenario scenario, control::Options options)
     : scenario_(std::move(scenario)),
-      options_(forSimulation(options)),
+      options_(forSimulation(options, scenario_)),
       controller_(options_),
       store_([this] { return cluster_.now(); }, [this](StoredObject& object) { deliver(object); }),
       webhook_(store_, options),
@@ -46,7 +50,16 @@ Simulation::Simulation(Scenario scenario, control::Options options)
   standIns_.push_back(std::make_unique<DisruptionController>(cluster_, store_));
   standIns_.push_back(std::make_unique<VolumeController>(store_, controller_));
   standIns_.push_back(std::make_unique<ClaimController>(cluster_, store_));
-  standIns_.push_back(std::make_unique<Operators>(cluster_, store_, options_));
+  standIns_.push_back(std::make_unique<Operators>(cluster_, store_, options_, scenario_.operated));
+  if (!scenario_.operated.empty())
+    standIns_.push_back(std::make_unique<OperatedJobs>(scenario_.operated, cluster_, store_, workloads_));
+  if (!scenario_.daemonSets.empty())
+    standIns_.push_back(std::make_unique<DaemonSets>(scenario_.daemonSets, cluster_, workloads_));
+  if (scenario_.limitsPods || options_.addsTolerations) {
+    auto admitter = std::make_unique<PodAdmitter>(scenario_, options_.addsTolerations, store_);
+    cluster_.askFirst(*admitter);
+    standIns_.push_back(std::move(admitter));
+  }
   for (const auto& standIn : standIns_) cluster_.tell(*standIn);
   planArrivals();
   for (const PodPlan& plan : scenario_.pods) namespaces_.insert(plan.pod.namespaceName);
@@ -172,6 +185,7 @@ void Simulation::arrive(ObjectPlan& plan) {
   if (plan.kind == nullptr) {
     unlistedOwners_[objectKey(plan.object["kind"].text(), metadata["namespace"].text(), metadata["name"].text())] =
         &plan;
+    for (const auto& standIn : standIns_) standIn->observeUnlisted(plan.object);
     return applyObject(controller_, nullptr, plan.object, &plan);
   }
   const StoredObject* earlier = store_.find(*plan.kind, metadata["namespace"].text(), metadata["name"].text());
@@ -222,9 +236,17 @@ void Simulation::answer(const control::OwnerRequest& request) {
   if (controller_.awaitsOwner(request)) controller_.ownerUnreadable(request);
 }
 
+Time Simulation::nextWake() const {
+  Time next = workloads_.nextWake();
+  for (const auto& standIn : standIns_) next = std::min(next, standIn->nextWake());
+  return next;
+}
+
 void Simulation::settle() {
-  workloads_.settle();
-  for (const auto& standIn : standIns_) standIn->settle();
+  do {
+    workloads_.settle();
+    for (const auto& standIn : standIns_) standIn->settle();
+  } while (nextWake() <= cluster_.now());
 }
 
 void Simulation::report(const control::Problem& problem) {
@@ -266,7 +288,7 @@ Time Simulation::nextInstant(Duration until) {
   if (!begun_) return origin();
   const Time arrival = arrived_ < arrivals_.size() ? origin() + arrivals_[arrived_].at : kNever;
   const Time next =
-      std::min({arrival, cluster_.nextEnd(), workloads_.nextWake(), provisioner_ ? provisioner_->nextStep() : kNever});
+      std::min({arrival, cluster_.nextEnd(), nextWake(), provisioner_ ? provisioner_->nextStep() : kNever});
   if (next == kNever && until == kNever && (controller_.idle() || requeuesForEver())) return kNever;
   return std::min(next, controller_.nextStep());
 }
@@ -302,7 +324,7 @@ bool Simulation::restless() {
   const bool busy = std::exchange(eventsSeen_, cluster_.events().size()) != cluster_.events().size();
   if (arrived_ < arrivals_.size()) return false;
   if (busy) ++busyInstants_;
-  if (!busy && cluster_.nextEnd() == kNever && workloads_.nextWake() == kNever) ++idleInstants_;
+  if (!busy && cluster_.nextEnd() == kNever && nextWake() == kNever) ++idleInstants_;
   return busyInstants_ > kMostBusyInstants || idleInstants_ > kMostIdleInstants;
 }
 

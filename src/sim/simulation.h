@@ -50,6 +50,7 @@ class Simulation {
   const Store& store() const { return store_; }
   // By objectKey; null if there is none.
   Workload* findWorkload(std::string_view key) { return workloads_.find(key); }
+  std::vector<const Workload*> refusedWorkloads() const { return workloads_.refused(); }
   const std::vector<Sample>& samples() const { return samples_; }
   bool isOfCluster() const { return scenario_.ofCluster; }
   const std::vector<AddedNodes>& addedNodes() const { return scenario_.addedNodes; }
@@ -79,6 +80,7 @@ class Simulation {
   void checkLatecomers();
   void remarkOnSuspended();
   Time nextInstant(Duration until);
+  Time nextWake() const;
   void settle();
   void moveClockTo(Time time);
   void runInstant();

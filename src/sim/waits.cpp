@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "dialect/core/fields.h"
 #include "dialect/jobset/children.h"
 #include "sim/job_state.h"
 #include "sim/loader.h"
@@ -127,6 +128,15 @@ std::vector<Withheld> withheldJobs(Simulation& simulation) {
     if (job.pods.empty()) continue;
     job.since = createdAt(object);
     jobs.push_back(std::move(job));
+  }
+  for (const Workload* workload : simulation.refusedWorkloads()) {
+    const dialect::Pod& pod = workload->plan().set.pod.pod;
+    const std::string_view jobSet = dialect::labelOf(pod, dialect::jobset::kNameLabel);
+    const std::string message =
+        fmt::format("{}: the API server refuses its pods: {}", workload->plan().title, workload->refusal());
+    jobs.push_back({pod.namespaceName, jobSet.empty() ? pod.owner.name : Symbol(jobSet), {.message = message}});
+    jobs.back().pods = workload->withheldNames();
+    jobs.back().since = workload->waitingSince();
   }
   for (const RefusedJob& refused : refusedJobs(simulation)) {
     jobs.push_back(refusedPodsOf(simulation, refused));

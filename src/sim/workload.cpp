@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <charconv>
 
+#include "base/strings.h"
 #include "sim/loader.h"
 
 namespace muster::sim {
@@ -34,7 +35,8 @@ std::string podName(const PodSetPlan& set, int index, size_t serial) {
 }
 
 void addIndexLabels(dialect::Pod& pod, const PodSetPlan& set, int index) {
-  const bool ordinal = set.style == Style::Ordinals;
+  if (set.indexLabel && set.indexLabel->empty()) return;
+  const bool ordinal = set.style == Style::Ordinals && !set.indexLabel;
   model::Labels labels;
   labels.reserve((pod.labels ? pod.labels->size() : 0) + (ordinal ? 2 : 1));
   if (pod.labels) labels = *pod.labels;
@@ -42,7 +44,8 @@ void addIndexLabels(dialect::Pod& pod, const PodSetPlan& set, int index) {
     std::erase_if(labels, [&](const model::Label& label) { return label.key == key; });
     labels.push_back({key, value});
   };
-  put(ordinal ? "apps.kubernetes.io/pod-index" : kCompletionIndexLabel, std::to_string(set.firstIndex + index));
+  put(set.indexLabel.value_or(ordinal ? "apps.kubernetes.io/pod-index" : kCompletionIndexLabel),
+      std::to_string(set.firstIndex + index));
   if (ordinal) put("statefulset.kubernetes.io/pod-name", pod.name);
   pod.labels = std::make_shared<const model::Labels>(std::move(labels));
 }
@@ -64,6 +67,7 @@ JobStatus Workload::status() {
     status.active -= pod->seat.held ? 1 : 0;
     status.ready -= pod->seat.running ? 1 : 0;
   }
+  status.failedIndexes = joined(failedIndexes_, ",", [](int index) { return std::to_string(index); });
   if (!leaving_.empty()) return status;
   status.complete = complete_;
   status.failure = failure_;
@@ -172,7 +176,9 @@ void Workload::countFailure(int index, bool disrupted) {
   if (spec.backoffLimitPerIndex && ++indexFailures_[index] > *spec.backoffLimitPerIndex) {
     freedIndexes_.erase(index);
     adoptedIndexes_.insert(index);
-    if (++failedIndexes_ > spec.maxFailedIndexes.value_or(*spec.completions)) failure_ = "MaxFailedIndexesExceeded";
+    failedIndexes_.insert(index);
+    if (std::ssize(failedIndexes_) > spec.maxFailedIndexes.value_or(*spec.completions))
+      failure_ = "MaxFailedIndexesExceeded";
   }
   if (++failed_ > spec.backoffLimit) failure_ = "BackoffLimitExceeded";
   if (disrupted && spec.onDisruption == PodSetPlan::OnDisruption::FailJob) failure_ = "PodFailurePolicy";
@@ -183,7 +189,7 @@ void Workload::judge() {
   if (!spec.isJob() || !failure_.empty()) return;
   if (spec.completions ? succeeded_ >= *spec.completions : succeeded_ > 0 && held_ == 0) {
     complete_ = true;
-  } else if (failedIndexes_ > 0 && succeeded_ + failedIndexes_ >= *spec.completions) {
+  } else if (!failedIndexes_.empty() && succeeded_ + std::ssize(failedIndexes_) >= *spec.completions) {
     failure_ = "FailedIndexes";
   } else if (started_ && *started_ + spec.deadline <= cluster_.now()) {
     failure_ = "DeadlineExceeded";
@@ -213,7 +219,7 @@ int Workload::wanted() const {
   // A replica that has run for its run-for stays ended, or no run would.
   if (!spec.isJob()) return spec.parallelism - succeeded_;
   if (!spec.completions) return succeeded_ > 0 ? held_ : spec.parallelism;
-  return std::min(spec.parallelism, *spec.completions - succeeded_ - failedIndexes_);
+  return std::min(spec.parallelism, *spec.completions - succeeded_ - static_cast<int>(failedIndexes_.size()));
 }
 
 void Workload::shrink() {
@@ -255,6 +261,12 @@ void Workload::grow() {
       return;
     }
     if (namesake != nullptr) cluster_.remove(*namesake, 0);
+    refusal_ = cluster_.admit(plan);
+    if (!refusal_.empty()) {
+      if (index >= 0) freedIndexes_.insert(index);
+      --namesUsed_;
+      return;
+    }
     if (spec.hasIndexes()) addIndexLabels(plan.pod, spec, index);
     SimPod& pod = cluster_.create(std::move(plan));
     pod.seat = {.workload = this, .index = index, .held = true, .running = pod.holdsNode()};
@@ -266,6 +278,7 @@ void Workload::grow() {
 }
 
 Time Workload::reconcile() {
+  refusal_.clear();
   if (!arrived_ || !outcome_.empty()) return kNever;
   judge();
   if (!failure_.empty()) {
@@ -286,7 +299,8 @@ Time Workload::reconcile() {
 std::vector<std::string> Workload::withheldNames() const {
   std::vector<std::string> names;
   if (!outcome_.empty()) return names;
-  for (int index = 0; index < wanted(); ++index) names.push_back(podName(plan_.set, index, namesUsed_ + index));
+  for (int index = refusal_.empty() ? 0 : held_; index < wanted(); ++index)
+    names.push_back(podName(plan_.set, index, namesUsed_ + index));
   return names;
 }
 

@@ -19,6 +19,8 @@ struct JobStatus {
   // As in Kubernetes, these two wait until its pods have left.
   bool complete = false;
   std::string failure;
+  // This is a list such as "1,3".
+  std::string failedIndexes;
 
   bool operator==(const JobStatus&) const = default;
 };
@@ -53,7 +55,10 @@ class Workload {
   // Makes and deletes pods. Returns when to call it again if nothing changes, or kNever.
   Time reconcile();
 
-  // Of the pods that it would make if it were not suspended.
+  // This says why the API server refused the last pod that it tried to make, or is empty.
+  const std::string& refusal() const { return refusal_; }
+  Time waitingSince() const { return suspendedAt_; }
+  // Of the pods that it would make if it were not suspended, or if the server took them.
   std::vector<std::string> withheldNames() const;
 
  private:
@@ -92,10 +97,11 @@ class Workload {
   std::set<int> freedIndexes_;
   std::set<int> adoptedIndexes_;
   std::map<int, int> indexFailures_;
-  int failedIndexes_ = 0;
+  std::set<int> failedIndexes_;
   bool complete_ = false;
   // As in the Job's condition; empty unless it failed.
   std::string failure_;
+  std::string refusal_;
 };
 
 }  // namespace muster::sim

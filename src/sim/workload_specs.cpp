@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/limits.h"
+#include "base/text.h"
 #include "dialect/jobs/job.h"
 #include "dialect/jobset/children.h"
 
@@ -36,7 +37,7 @@ void setLabel(Value& podTemplate, std::string_view key, std::string_view value) 
   podTemplate.at("metadata").at("labels").at(key) = value;
 }
 
-PodPlan decodeTemplate(Value podTemplate, const Value& workload) {
+PodPlan decodeTemplate(Value podTemplate, const Value& workload, bool keep) {
   const Value& metadata = workload["metadata"];
   PodPlan plan{.pod = dialect::decodePod(podTemplate, metadata["namespace"].text())};
   plan.pod.namespaceName = metadata["namespace"].text();
@@ -46,9 +47,7 @@ PodPlan decodeTemplate(Value podTemplate, const Value& workload) {
   plan.runFor = durationAnnotation(podTemplate, kRunForAnnotation)
                     .value_or(durationAnnotation(workload, kRunForAnnotation).value_or(kNever));
   plan.runsOnce = podTemplate["metadata"]["annotations"][kRunOnceAnnotation] == "true";
-  // A Job answers for its pods in a queue; those of any other workload queue one by one.
-  if (plan.pod.spec->gated || workload["kind"].text() != "Job")
-    plan.source = std::make_shared<const Value>(std::move(podTemplate));
+  if (keep || plan.pod.spec->gated) plan.source = std::make_shared<const Value>(std::move(podTemplate));
   return plan;
 }
 
@@ -74,7 +73,7 @@ PodSetPlan::OnDisruption disruptionRule(const Value& failurePolicy) {
   return Count;
 }
 
-PodSetPlan decodeJob(const dialect::JobKind& kind, const Value& workload, const std::string& name) {
+PodSetPlan decodeJob(const dialect::JobKind& kind, const Value& workload, const std::string& name, bool keepsTemplate) {
   const Value& spec = workload["spec"];
   Value podTemplate = templateOf(spec, workload);
   const std::string_view mode = spec["completionMode"].text("NonIndexed");
@@ -103,7 +102,8 @@ PodSetPlan decodeJob(const dialect::JobKind& kind, const Value& workload, const 
       setLabel(podTemplate, prefix + "controller-uid", workload["metadata"]["uid"].text(name));
     }
   }
-  set.pod = decodeTemplate(std::move(podTemplate), workload);
+  // A Job answers for its pods in a queue; those of any other workload queue one by one.
+  set.pod = decodeTemplate(std::move(podTemplate), workload, keepsTemplate);
   set.progress = decodeProgress(kind, workload);
   return set;
 }
@@ -129,28 +129,19 @@ PodSetPlan decodeReplicas(const Value& workload, const std::string& key) {
           Value::object({{"name", name}, {std::string(dialect::kStatefulSetClaimSource), claim}}));
     }
   }
-  set.pod = decodeTemplate(std::move(podTemplate), workload);
+  set.pod = decodeTemplate(std::move(podTemplate), workload, /*keep=*/true);
   return set;
 }
 
-bool hasContainers(const Value& value) {
-  if (value.isArray()) return std::ranges::any_of(value.items(), hasContainers);
-  return value.isObject() && (value["containers"].isArray() ||
-                              std::ranges::any_of(value.members(), hasContainers, &manifest::Member::value));
-}
-
-void checkVolcanoJob(const Value& spec) {
-  int64_t replicas = 0;
-  for (const Value& task : spec["tasks"].items()) {
-    const int own = countField(task, "replicas").value_or(0);
-    if (const int minimum = countField(task, "minAvailable").value_or(0); minimum > own) {
-      refuseAt(task["minAvailable"].line(), "minAvailable is {}, but the task has only {} replicas", minimum, own);
-    }
-    replicas += own;
-  }
-  if (const int minimum = countField(spec, "minAvailable").value_or(0); minimum > replicas) {
-    refuseAt(spec["minAvailable"].line(), "minAvailable is {}, but the tasks have only {} replicas", minimum, replicas);
-  }
+bool describesWork(const Value& value) {
+  if (value.isArray()) return std::ranges::any_of(value.items(), describesWork);
+  if (value.isText()) return model::isAccelerator(value.text());
+  return value.isObject() && std::ranges::any_of(value.members(), [](const manifest::Member& member) {
+           const std::string key = lowerCase(member.key);
+           if (key == "metadata" || key == "status") return false;
+           return key == "containers" || key == "container" || key.ends_with("gpu") || key.ends_with("gpus") ||
+                  model::isAccelerator(member.key) || describesWork(member.value);
+         });
 }
 
 }  // namespace
@@ -163,7 +154,7 @@ std::optional<Duration> durationAnnotation(const Value& object, std::string_view
   return duration;
 }
 
-std::optional<WorkloadPlan> decodeWorkload(const Value& object) {
+std::optional<WorkloadPlan> decodeWorkload(const Value& object, bool keepsTemplate) {
   const control::Kind* kind = control::findKind(object["apiVersion"].text(), object["kind"].text());
   if (kind == nullptr || kind->job == nullptr || kind->job->isCustom()) return std::nullopt;
   const dialect::JobKind& job = *kind->job;
@@ -176,7 +167,8 @@ std::optional<WorkloadPlan> decodeWorkload(const Value& object) {
   for (const Value& owner : metadata["ownerReferences"].items()) {
     if (plan.ownerKey.empty()) plan.ownerKey = objectKey(owner["kind"].text(), space, owner["name"].text());
   }
-  plan.set = job.grouping == dialect::Grouping::Job ? decodeJob(job, object, name) : decodeReplicas(object, plan.key);
+  plan.set = job.grouping == dialect::Grouping::Job ? decodeJob(job, object, name, keepsTemplate)
+                                                    : decodeReplicas(object, plan.key);
   plan.finished = plan.set.progress.complete || plan.set.progress.hasFailed || !metadata["deletionTimestamp"].isNull();
   plan.suspended = dialect::isSuspended(job, object);
   if (expectedPods(plan) > kMaxPods) refuseAt(object.line(), "{} makes more than {} pods", plan.title, kMaxPods);
@@ -194,11 +186,43 @@ size_t checkJobSet(const Value& object) {
   return pods;
 }
 
-bool checkForeignWorkload(const Value& object) {
+WorkloadPlan decodeOperatedPods(const Value& job, const dialect::OperatedPods& pods) {
+  const std::string_view space = job["metadata"]["namespace"].text();
+  return {.key = fmt::format("{}/{}/{}", unlistedKeyOf(job), pods.name, pods.firstIndex),
+          .title = fmt::format("{} {}/{}", job["kind"].text(), space, job["metadata"]["name"].text()),
+          .set = {.style = Style::Ordinals,
+                  .name = pods.name,
+                  .pod = decodeTemplate(pods.podTemplate, job, /*keep=*/true),
+                  .parallelism = pods.count,
+                  .firstIndex = pods.firstIndex,
+                  .indexLabel = pods.indexLabel,
+                  .waitsUntilGone = true}};
+}
+
+bool isDaemonSet(const Value& object) { return object["kind"] == "DaemonSet" && object["apiVersion"] == "apps/v1"; }
+
+PodPlan decodeDaemonPod(const Value& daemonSet) {
+  Value podTemplate = templateOf(daemonSet["spec"], daemonSet);
+  for (const auto* taint :
+       {"not-ready", "unreachable", "disk-pressure", "memory-pressure", "pid-pressure", "unschedulable"}) {
+    podTemplate.at("spec")
+        .at("tolerations")
+        .push(Value::object({{"key", fmt::format("node.kubernetes.io/{}", taint)}, {"operator", "Exists"}}));
+  }
+  return decodeTemplate(std::move(podTemplate), daemonSet, /*keep=*/true);
+}
+
+std::string unlistedKeyOf(const Value& object) {
+  const Value& metadata = object["metadata"];
+  return objectKey(fmt::format("{}.{}", object["kind"].text(), dialect::apiGroupOf(object["apiVersion"].text())),
+                   metadata["namespace"].text(), metadata["name"].text());
+}
+
+bool isForeignWorkload(const Value& object) {
   const std::string_view kind = object["kind"].text();
-  if (kind == "Job" && object["apiVersion"].text().starts_with("batch.volcano.sh/")) checkVolcanoJob(object["spec"]);
+  if (kind == "CustomResourceDefinition" || kind == "ConfigMap" || kind == "Secret" || kind == "Service") return false;
   return kind.ends_with("Job") || kind.ends_with("SparkApplication") || kind.ends_with("Workflow") ||
-         kind == "InferenceService" || hasContainers(object["spec"]);
+         kind == "InferenceService" || describesWork(object);
 }
 
 size_t expectedPods(const WorkloadPlan& workload) {

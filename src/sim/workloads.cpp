@@ -27,6 +27,7 @@ void writeJobStatus(const JobStatus& status, const std::optional<JobStatus>& bef
   out.at("terminating") = status.terminating;
   out.at("succeeded") = status.succeeded;
   out.at("failed") = status.failed;
+  if (!status.failedIndexes.empty()) out.at("failedIndexes") = status.failedIndexes;
   // Suspension leaves it, and whoever changes the template must clear it.
   if (status.started && (!before || before->started != status.started))
     out.at("startTime") = formatMicroTimestamp(*status.started);
@@ -65,6 +66,8 @@ void renameScheduler(manifest::Value& value, const std::vector<std::string>& nam
 
 Workloads::Workloads(Scenario& scenario, std::vector<std::string> claimingSchedulers, Cluster& cluster, Store& store)
     : claimingSchedulers_(std::move(claimingSchedulers)),
+      limitsPods_(scenario.limitsPods),
+      remarks_(scenario.remarks),
       cluster_(cluster),
       store_(store),
       jobSetKind_(control::findKind(dialect::jobset::kApiVersion, "JobSet")) {
@@ -148,6 +151,11 @@ Workload* Workloads::find(std::string_view key) const {
 
 void Workloads::arrive(PodPlan plan) {
   const std::string key = keeperKey(plan.pod);
+  const bool isNew = plan.pod.uid.empty() && plan.pod.node.empty() && !plan.pod.finished();
+  if (const std::string why = isNew ? cluster_.admit(plan) : ""; !why.empty()) {
+    return remarks_.push_back(fmt::format("warning: the API server refuses Pod {}/{}: {}",
+                                          plan.pod.namespaceName.view(), plan.pod.name, why));
+  }
   SimPod& pod = cluster_.create(std::move(plan));
   if (key.empty()) return;
   if (const auto keeper = byPodOwner_.find(key); keeper != byPodOwner_.end()) {
@@ -158,7 +166,7 @@ void Workloads::arrive(PodPlan plan) {
 }
 
 WorkloadPlan Workloads::decode(const StoredObject& object) const {
-  WorkloadPlan plan = *decodeWorkload(object.value());
+  WorkloadPlan plan = *decodeWorkload(object.value(), limitsPods_);
   claim(plan.set.pod);
   const StoredObject* parent = store_.ownerOf(object, *jobSetKind_);
   if (parent != nullptr && plan.set.pod.runFor == kNever)
@@ -176,8 +184,9 @@ void Workloads::arrive(size_t number) {
       *store_.find(kind, key.substr(kind.name.size() + 1, nameStart - kind.name.size() - 1), key.substr(nameStart + 1));
   entry.object = &object;
   object.pinned = true;
-  // The webhook or a controller has changed it, or it takes its run-for from its JobSet.
-  const bool differs = &object.value() != object.applied() || store_.ownerOf(object, *jobSetKind_) != nullptr;
+  // The webhook or a controller has changed it, or it takes its run-for from its JobSet, or its template counts.
+  const bool differs =
+      limitsPods_ || &object.value() != object.applied() || store_.ownerOf(object, *jobSetKind_) != nullptr;
   if (!change) {
     entry.workload.arrive(differs ? std::optional(decode(object)) : std::nullopt, whyStopped(object));
   } else {
@@ -213,6 +222,22 @@ void Workloads::follow(StoredObject& object, bool isNew) {
   }
   entry.workload.arrive(std::nullopt, {});
   wake(entry);
+}
+
+Workload& Workloads::keep(WorkloadPlan plan, Workload* known, const Cause& why) {
+  claim(plan.set.pod);
+  Entry& entry = known != nullptr ? *byWorkload_.at(known) : add(plan);
+  known != nullptr ? known->update(std::move(plan), why) : entry.workload.arrive(std::nullopt, why);
+  wake(entry);
+  return entry.workload;
+}
+
+std::vector<const Workload*> Workloads::refused() const {
+  std::vector<const Workload*> workloads;
+  for (const size_t number : refused_) {
+    if (!entries_[number].workload.refusal().empty()) workloads.push_back(&entries_[number].workload);
+  }
+  return workloads;
 }
 
 void Workloads::observe(StoredObject& object) {
@@ -292,11 +317,15 @@ void Workloads::settle() {
       pod->seat.workload->podChanged(*pod);
       wake(*byWorkload_.at(pod->seat.workload));
     }
+    if (cluster_.takeEasing()) {
+      for (const size_t number : std::exchange(refused_, {})) wake(entries_[number]);
+    }
     if (nextWake() > cluster_.now()) return;
     while (nextWake() <= cluster_.now()) {
       Entry& entry = entries_[wakes_.extract(wakes_.begin()).value().second];
       entry.wakeAt = entry.workload.reconcile();
       if (entry.wakeAt != kNever) wakes_.emplace(entry.wakeAt, entry.number);
+      if (!entry.workload.refusal().empty()) refused_.insert(entry.number);
       showStatus(entry);
     }
   }

@@ -29,9 +29,14 @@ class Workloads {
   void arrive(size_t number);
   // A controller has made this Job, or changed its spec. Throws InputError.
   void follow(StoredObject& object, bool isNew);
-  // Any change to an object of the store.
+  // For an operator's pods. With `known`, the plan changes that one, and `why` is for the pods that it loses.
+  Workload& keep(WorkloadPlan plan, Workload* known, const Cause& why);
+  // The API server refuses the pods of these.
+  std::vector<const Workload*> refused() const;
+  void claim(PodPlan& plan) const;
   // Gives muster's scheduler name to the pod templates of a job or a Workload that has yet to start.
   void claim(StoredObject& object) const;
+  // Any change to an object of the store.
   void observe(StoredObject& object);
   void evict(SimPod& pod, const Cause& why, bool counted);
   // For the pods that this Job or JobSet is about to lose.
@@ -54,7 +59,6 @@ class Workloads {
   };
 
   Entry& add(WorkloadPlan plan);
-  void claim(PodPlan& plan) const;
   std::string keeperKey(const dialect::Pod& pod) const;
   WorkloadPlan decode(const StoredObject& object) const;
   void wake(Entry& entry);
@@ -62,6 +66,8 @@ class Workloads {
   void showStatus(Entry& entry);
 
   std::vector<std::string> claimingSchedulers_;
+  bool limitsPods_;
+  std::vector<std::string>& remarks_;
   Cluster& cluster_;
   Store& store_;
   const control::Kind* jobSetKind_;
@@ -71,6 +77,8 @@ class Workloads {
   TextMap<Entry*> byPodOwner_;
   HashMap<const Workload*, Entry*> byWorkload_;
   std::set<std::pair<Time, size_t>> wakes_;
+  // These are the numbers of the entries whose pods the API server refuses.
+  std::set<size_t> refused_;
   // Pods of the input whose Job is not in it. A JobSet may yet make that.
   TextMap<std::vector<SimPod*>> orphans_;
   TextMap<Cause> suspensions_;

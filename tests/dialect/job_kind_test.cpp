@@ -19,8 +19,7 @@ const std::string kBareTemplate = "template: {spec: {containers: [{name: main}]}
 std::vector<model::PodSet> podSetsOfWorkload(const manifest::Value& podSets) {
   manifest::Value workload;
   workload.at("spec").at("podSets") = podSets;
-  const kueue::ObjectsByName none;
-  return kueue::decodePodSets(workload, {none, none}, {}).podSets;
+  return kueue::decodePodSets(workload, std::identity(), {}).podSets;
 }
 
 // This is the job as the engine gets it.

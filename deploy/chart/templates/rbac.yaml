@@ -8,7 +8,8 @@ metadata: {name: muster}
 rules:
   # What it watches.
   - apiGroups: [""]
-    resources: [pods, nodes, namespaces, limitranges, podtemplates, persistentvolumes, persistentvolumeclaims]
+    resources: [pods, nodes, namespaces, limitranges, resourcequotas, podtemplates, persistentvolumes,
+                persistentvolumeclaims]
     verbs: &read [get, list, watch]
   - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: *read}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: *read}
@@ -47,9 +48,16 @@ rules:
   - {apiGroups: [apps], resources: [daemonsets], verbs: [get]}
   - {apiGroups: [""], resources: [replicationcontrollers], verbs: [get]}
 
+  # To carry on with the actions of the Volcano that it replaces.
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [volcano-scheduler-configmap], verbs: [list]}
+
   # Binding and evicting.
   - {apiGroups: [""], resources: [pods/binding, pods/eviction, events], verbs: [create]}
   - {apiGroups: [""], resources: [pods], verbs: [patch, delete]}
+  # To count a warning that repeats.
+  - {apiGroups: [""], resources: [events], verbs: [patch]}
+  # To learn by a dry run what a template's pods would be, and to show an autoscaler the pods that a job will have.
+  - {apiGroups: [""], resources: [pods], verbs: [create]}
   - {apiGroups: [""], resources: [pods/status, persistentvolumes, persistentvolumeclaims], verbs: [patch]}
   - {apiGroups: [resource.k8s.io], resources: [resourceclaims, resourceclaims/status], verbs: [patch]}
   - {apiGroups: [resource.k8s.io], resources: [resourceclaims/binding], verbs: [update, patch]}

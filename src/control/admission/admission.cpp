@@ -5,12 +5,16 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/strings.h"
+#include "control/admission/namespace_limits.h"
 #include "control/admission/offer.h"
 #include "control/admission/pod_check.h"
 #include "control/admission/queue_reporter.h"
 #include "control/admission/write_pacer.h"
 #include "control/attachments.h"
+#include "control/pod_forecasts.h"
 #include "control/pods.h"
+#include "dialect/jobs/job.h"
 #include "dialect/kueue/eligibility.h"
 #include "dialect/kueue/enqueue.h"
 #include "dialect/kueue/names.h"
@@ -76,6 +80,8 @@ class WorkloadReconciler final : public QueuedJobs {
   bool lookAtTouched(Time now);
   void lookAt(TrackedWorkload& tracked, Time now);
   void loadJob(TrackedWorkload& tracked, LifecycleInput& input, std::unique_ptr<kueue::QueuedJob>& job);
+  void noteStray(TrackedWorkload& tracked);
+  void noteChildOfStray(const ObjectRef& ref, const Value& object);
   void summarise(TrackedWorkload& tracked, const LifecycleInput& input, const WorkloadMoves& moves);
   void complain(TrackedWorkload& tracked, const kueue::Cause& problem);
   void notePod(const ObjectRef& ref, const Value& pod, Time arrival);
@@ -87,14 +93,21 @@ class WorkloadReconciler final : public QueuedJobs {
   WorkloadIndex index_{catalog_, recent_};
   WritePacer pacer_{context_, index_};
   PodCheck podCheck_{context_, catalog_, index_};
+  NamespaceLimits limits_{context_, index_};
   LocalQueueUsage usage_{context_.engine, catalog_, index_};
   QueueReporter reporter_{context_, catalog_, index_, usage_};
   // An id that the engine has taken back may linger here, but no decision names it as a workload.
   HashMap<model::GangId, TrackedWorkload*> byId_;
   // These pods have the topology gate.
   std::map<WorkloadKey, StoredObject> gated_;
+  // These JobSets have ended, and have an owner with this uid that only Kueue queues.
+  std::map<WorkloadKey, std::pair<std::string, kueue::Cause>> endedChildren_;
+  uint64_t forecastRevision_ = 0;
   Time firstStep_ = kNever;
+  // muster has admitted Workloads since then, in Kueue's place or another replica's.
+  Time custodySince_ = kNever;
   Pause pause_ = Pause::None;
+  bool besideKueue_ = false;
   bool queuesSeen_ = false;
   bool volumesUsed_ = false;
   std::set<WorkloadKey> newlyNamed_;
@@ -104,6 +117,7 @@ class WorkloadReconciler final : public QueuedJobs {
 void WorkloadReconciler::observe(const ObjectRef& ref, const Value& object, Time arrival) {
   if (ref.kind == &workloadKind()) return index_.setWorkload(ref, object, arrival);
   if (ref.kind->role == Role::Pod) notePod(ref, object, arrival);
+  if (ref.kind->name == "JobSet") noteChildOfStray(ref, object);
   if (isJobKind(*ref.kind)) return index_.setJob(ref, object, arrival);
   queuesSeen_ |= ref.kind->group == kueue::kApiGroup;
   catalog_.observe(ref.kind->group, nameOf(ref), object, arrival);
@@ -111,6 +125,7 @@ void WorkloadReconciler::observe(const ObjectRef& ref, const Value& object, Time
 
 void WorkloadReconciler::forget(const ObjectRef& ref) {
   if (ref.kind == &workloadKind()) return index_.removeWorkload(ref);
+  if (ref.kind->name == "JobSet") endedChildren_.erase({ref.namespaceName, ref.name});
   if (isJobKind(*ref.kind)) return index_.removeJob(ref, context_.serves(*ref.kind));
   catalog_.forget(ref.kind->group, nameOf(ref));
 }
@@ -141,8 +156,13 @@ void WorkloadReconciler::commitCatalog() {
 
 void WorkloadReconciler::prepare(Time now) {
   firstStep_ = std::min(firstStep_, now);
+  custodySince_ = besideKueue_ ? now : std::min(custodySince_, now);
+  besideKueue_ = context_.peers.kueue;
   index_.markListed();
   commitCatalog();
+  limits_.update();
+  if (std::exchange(forecastRevision_, context_.forecasts.revision()) != context_.forecasts.revision())
+    index_.touchAll();
   for (const WorkloadKey& key : std::exchange(newlyNamed_, {})) {
     TrackedWorkload* tracked = index_.find(key);
     if (tracked == nullptr || tracked->namedByPod || !tracked->members.empty()) continue;
@@ -194,7 +214,7 @@ void WorkloadReconciler::lookAt(TrackedWorkload& tracked, Time now) {
                        .now = now,
                        .custodian = custodianOf(context_, tracked.namespaceName),
                        .paused = pause_ != Pause::None,
-                       .resumedAt = context_.brakes.resumedAt()};
+                       .resumedAt = std::max(context_.brakes.resumedAt(), custodySince_)};
   // A fault in one part stops no other, so that the quota which it holds still counts.
   const auto orComplain = [&](const auto& part) {
     try {
@@ -207,8 +227,12 @@ void WorkloadReconciler::lookAt(TrackedWorkload& tracked, Time now) {
   };
   std::unique_ptr<kueue::QueuedJob> job;
   orComplain([&] { loadJob(tracked, input, job); });
-  WorkloadOffer offer(context_, tracked, input);
+  if (!tracked.watcher && context_.options.triesPods)
+    tracked.watcher = std::make_shared<std::function<void()>>([this, &tracked] { index_.touch(tracked); });
+  WorkloadOffer offer(context_, limits_, tracked, input);
   orComplain([&] { offer.describe(); });
+  // It is in no line until this passes, which is no fault of its job's.
+  if (input.fault.empty() && !tracked.shortage.evictionsMayEndIt) input.fault = tracked.shortage.why;
 
   input.mayWrite = input.custodian == Custodian::Muster && pacer_.mayWrite(tracked, now);
   tracked.writesIgnored = tracked.writes.failures > 0 && tracked.writes.lastProblem.empty();
@@ -234,7 +258,10 @@ void WorkloadReconciler::loadJob(TrackedWorkload& tracked, LifecycleInput& input
   };
   tracked.queued = tracked.workload.has_value();
   tracked.created = tracked.workload ? createdAt(input.workload) : kNever;
-  if (tracked.members.empty()) return;
+  tracked.claimedJob.reset();
+  tracked.duplicate = false;
+  tracked.childOutcome.reset();
+  if (tracked.members.empty()) return noteStray(tracked);
   std::vector<Value> objects;
   objects.reserve(tracked.members.size());
   for (const auto& [name, member] : tracked.members) {
@@ -265,6 +292,31 @@ void WorkloadReconciler::loadJob(TrackedWorkload& tracked, LifecycleInput& input
   input.job = nullptr;
   if (eligibility.whyNot.empty() || job->label(kueue::kQueueLabel).empty()) return index_.dropJob(tracked);
   complain(tracked, {"Invalid", fmt::format("label {} has no effect: {}", kueue::kQueueLabel, eligibility.whyNot)});
+}
+
+// A TrainJob ends with its JobSet. The Workload may be listed after that.
+void WorkloadReconciler::noteChildOfStray(const ObjectRef& ref, const Value& object) {
+  const Value& owner = kueue::controllerOf(object);
+  if (!kueue::keepsChildRunning(owner)) return;
+  const std::optional<dialect::JobEnd> end = dialect::endOf(*ref.kind->job, object);
+  if (!end) return;
+  endedChildren_[{ref.namespaceName, ref.name}] = {std::string(owner["uid"].text()),
+                                                   {end->succeeded ? "Succeeded" : "Failed", end->message}};
+  if (TrackedWorkload* tracked = index_.findByOwner(owner["uid"].text())) index_.touch(*tracked);
+}
+
+// This is for a Workload without a job that muster queues.
+void WorkloadReconciler::noteStray(TrackedWorkload& tracked) {
+  if (!endedChildren_.empty() && tracked.workload && kueue::needsKueue(tracked.workload->value(), catalog_.config())) {
+    const Value owner = kueue::controllerOf(tracked.workload->value());
+    const auto child = endedChildren_.find({tracked.namespaceName, std::string(owner["name"].text())});
+    if (child != endedChildren_.end() && child->second.first == owner["uid"].text())
+      tracked.childOutcome = child->second.second;
+  }
+  const TrackedWorkload* first = tracked.ownership ? index_.findByOwner(tracked.ownership->controllerUid) : nullptr;
+  tracked.duplicate = first != nullptr && first->namespaceName == tracked.namespaceName && first->workload &&
+                      !first->members.empty() && first->state != WorkloadState::Finished;
+  if (tracked.duplicate) tracked.claimedJob = first->firstMember();
 }
 
 void WorkloadReconciler::summarise(TrackedWorkload& tracked, const LifecycleInput& input, const WorkloadMoves& moves) {
@@ -302,17 +354,24 @@ void WorkloadReconciler::conclude(const model::Decisions& decisions, Time /*now*
     usage_.noteAdmission(admitted);
     index_.touch(admitted);
   }
+  std::map<model::GangId, std::vector<std::string>> victimsOf;
   for (const model::Eviction& eviction : decisions.evictions) {
     if (!eviction.ofWorkload) continue;
+    TrackedWorkload& victim = *byId_.at(eviction.gang);
     std::string claimant;
     if (eviction.claimant != model::kNone && engine.isWorkload(eviction.claimant)) {
       const TrackedWorkload& other = *byId_.at(eviction.claimant);
       claimant =
           fmt::format("{}/{} of ClusterQueue {}", other.namespaceName.view(), other.name, other.clusterQueue.view());
+      victimsOf[eviction.claimant].push_back(fmt::format("{}/{}", victim.namespaceName.view(), victim.name));
     }
-    TrackedWorkload& victim = *byId_.at(eviction.gang);
     victim.preemption = kueue::preemptionCause(eviction, claimant);
     index_.touch(victim);
+  }
+  for (const auto& [claimant, victims] : victimsOf) {
+    context_.outbox.event({.object = byId_.at(claimant)->workload->ref(),
+                           .reason = "PreemptedWorkload",
+                           .message = "Preempted " + someOf(victims)});
   }
 }
 

@@ -74,8 +74,9 @@ void WorkloadPass::attempt(void (WorkloadPass::*part)()) {
   try {
     (this->*part)();
   } catch (const InputError& error) {
+    const bool lacksClass = dynamic_cast<const kueue::MissingWorkloadPriorityClass*>(&error) != nullptr;
     moves_.obstacle = {"Misconfigured", error.what()};
-    moves_.problem = {"Invalid", error.what()};
+    moves_.problem = {lacksClass ? "WorkloadPriorityClassNotFound" : "Invalid", error.what()};
     if (moves_.state == WorkloadState::Pending) moves_.state = WorkloadState::Blocked;
   }
 }
@@ -89,7 +90,7 @@ kueue::PriorityLookup WorkloadPass::priorityLookup() const {
 void WorkloadPass::advance() {
   if (moves_.state == WorkloadState::Missing) return submitJob();
   if (moves_.state == WorkloadState::Finished) return tidyFinished();
-  if (job_ != nullptr && editJob(job_->release(job_->deleted()))) return;
+  if (job_ != nullptr && editJob(job_->release(workload_, job_->deleted()))) return;
   const bool hasJob = job_ != nullptr && !job_->deleted();
   if (hasJob ? followJob() : tidyOrphan()) return;
   if (syncHistory() || syncSpec() || syncStatus()) return;
@@ -100,7 +101,7 @@ void WorkloadPass::submitJob() {
   if (job_ == nullptr || !facts_.malformed.empty()) return;
   if (job_->deleted() || job_->outcome(workload_)) {
     moves_.neverQueued = true;
-    editJob(job_->release(/*all=*/true));
+    editJob(job_->release(workload_, /*all=*/true));
     return;
   }
   if (stopJob("Not admitted by cluster queue")) return;
@@ -112,7 +113,9 @@ void WorkloadPass::submitJob() {
     return;
   }
   if (!facts_.conflict.empty()) return;
-  if (kueue::hasPrebuiltWorkload(*job_)) {
+  if (in_.catalog.isTerminating(facts_.namespaceName)) {
+    moves_.obstacle = in_.catalog.obstacleIn(facts_.namespaceName, queue);
+  } else if (kueue::hasPrebuiltWorkload(*job_)) {
     moves_.obstacle = {"Misconfigured", fmt::format("its prebuilt Workload {} doesn't exist", facts_.name)};
   } else if (job_->hasActivePods()) {
     moves_.obstacle = {"PendingEvaluation", "it gets a Workload once its pods have stopped"};
@@ -131,7 +134,7 @@ void WorkloadPass::tidyFinished() {
   // Its quota is free, so a job that it did not end with must not run.
   const bool abandoned = kueue::causeOf(workload_, kueue::kFinished).reason == "OutOfSync";
   if (job_ != nullptr && abandoned && !job_->outcome(workload_) && stopJob("Workload is out of sync")) return;
-  if (job_ != nullptr && editJob(job_->release(/*all=*/true))) return;
+  if (job_ != nullptr && editJob(job_->release(workload_, /*all=*/true))) return;
   moves_.canWait = !kueue::isDeleted(workload_);
   if (dropFinalizer()) return;
   const Duration keep = moves_.notes.jobGone && kueue::goesWithItsJob(workload_) ? 0 : config_.keepFinished;
@@ -141,9 +144,18 @@ void WorkloadPass::tidyFinished() {
 // The job is going, is gone, or is another controller's.
 bool WorkloadPass::tidyOrphan() {
   const bool ownerless = workload_["metadata"]["ownerReferences"].items().empty();
-  if (kueue::isDeleted(workload_))
-    return (ownerless || kueue::ownedByQueuedKind(workload_, config_)) && dropFinalizer();
+  if (kueue::isDeleted(workload_)) {
+    const bool abandoned = kueue::needsKueue(workload_, config_);
+    return (ownerless || abandoned || kueue::ownedByQueuedKind(workload_, config_)) && dropFinalizer();
+  }
   if (job_ != nullptr) return false;
+  if (facts_.childOutcome) return finish(*facts_.childOutcome);
+  if (facts_.duplicate && !kueue::holdsQuota(workload_)) return discardWorkload("Deleted not matching Workload");
+  if (kueue::awaitsReplacements(workload_)) {
+    constexpr Duration kReplacementsAwaitedFor = kHour;
+    const Time since = std::max(kueue::changedAt(workload_, kueue::kEvicted), kueue::requeueTime(workload_));
+    return moves_.isDue(since + kReplacementsAwaitedFor, in_.now) && (dropFinalizer() || expire(0));
+  }
   // The garbage collector would do it too, a little later.
   if (moves_.notes.jobGone && kueue::goesWithItsJob(workload_)) return dropFinalizer() || expire(0);
   if ((ownerless || moves_.notes.jobGone) && hasJobUid()) {
@@ -184,11 +196,10 @@ bool WorkloadPass::followJob() {
 
 // This comes before the status, so that no restart finds an eviction without its claimant.
 bool WorkloadPass::syncHistory() {
-  const std::string_view stored = workload_["metadata"]["annotations"][kueue::kEvictedByAnnotation].text();
-  if (!facts_.evictedBy || *facts_.evictedBy == stored) return false;
   Value after = workload_;
-  kueue::setAnnotation(after, kueue::kEvictedByAnnotation, *facts_.evictedBy);
-  return write(Verb::Patch, std::move(after));
+  if (facts_.evictedBy) kueue::setAnnotation(after, kueue::kEvictedByAnnotation, *facts_.evictedBy);
+  if (moves_.state == WorkloadState::Evicting) kueue::noteFailedFlavors(after);
+  return after != workload_ && write(Verb::Patch, std::move(after));
 }
 
 bool WorkloadPass::syncSpec() {

@@ -19,7 +19,7 @@ void LocalQueueUsage::update(Time now) {
   for (auto& [key, tracked] : index_.all()) {
     const kueue::ListedQueue* queue = kueue::findByName(catalog_.clusterQueues, tracked.clusterQueue.view());
     const kueue::ListedLocalQueue* local = catalog_.localQueue(tracked.namespaceName, tracked.localQueue.view());
-    if (tracked.id == model::kNone || queue == nullptr || !queue->spec.ordersByUsage || local == nullptr) continue;
+    if (tracked.id == model::kNone || queue == nullptr || local == nullptr) continue;
     const auto use = uses_.try_emplace({tracked.namespaceName, local->id.name}, *config, local->object, now).first;
     members[&use->second].push_back(&tracked);
   }
@@ -31,7 +31,9 @@ void LocalQueueUsage::update(Time now) {
       if (tracked->stage == Queueing::Stage::Admitted) use.addHeld(engine_.untimed().workload(tracked->id));
     }
     next_ = std::min(next_, use.nextSample());
-    rank(key, use, members[&use]);
+    const kueue::ListedQueue* queue =
+        kueue::findByName(catalog_.clusterQueues, catalog_.clusterQueueBehind(key.first, key.second));
+    if (queue != nullptr && queue->spec.ordersByUsage) rank(key, use, members[&use]);
   }
 }
 

@@ -5,7 +5,9 @@
 
 #include "base/error.h"
 #include "control/attachments.h"
+#include "control/owners.h"
 #include "control/pods.h"
+#include "dialect/kueue/enqueue.h"
 #include "dialect/kueue/workload_history.h"
 
 namespace muster::control::admission {
@@ -40,10 +42,12 @@ void WorkloadOffer::addPodTraits(const kueue::DecodedPodSets& decoded) {
     described_.podPriority = std::max(described_.podPriority, priority.value);
     described_.podsMayPreempt &= priority.mayPreempt;
     // No room is to be held where its volumes cannot go.
-    if (!described_.placed || !spec.usesAttachments()) continue;
+    if (!spec.usesAttachments() || (!described_.placed && job_ == nullptr)) continue;
     tracked_.usesVolumes = true;
     model::SharedNeeds& needs = described_.podSets[index].needs;
     auto resolved = context_.pods.attachments().resolveTemplate(tracked_.namespaceName, spec, needs);
+    if (!resolved.missingClaim.empty()) missingClaims_.emplace_back(index, std::move(resolved.missingClaim));
+    if (!described_.placed) continue;
     // Once it is admitted, the obstacle may be that its own pods use the claim.
     if (resolved.obstacle.empty() || !kueue::holdsQuota(workload_)) needs = std::move(resolved.needs);
   }
@@ -73,7 +77,77 @@ void WorkloadOffer::checkAdmissible(const kueue::DecodedPodSets& decoded) const 
   if (const std::string why = kueue::whyTopologyIsLost(described_.podSets); !why.empty()) refuse("{}", why);
 }
 
+kueue::DecodedPodSets WorkloadOffer::decodePodSets() {
+  const auto isMadeOfPods = [&] { return tracked_.firstMember().kind->role == Role::Pod; };
+  const bool asks = job_ != nullptr ? !isMadeOfPods() : tracked_.linked;
+  const bool mayAsk = in_.custodian == Custodian::Muster || tracked_.linked;
+  const PodForecasts::Watcher watcher = asks && mayAsk ? tracked_.watcher : nullptr;
+  const auto podOf = [&](const manifest::Value& podTemplate) {
+    return forecasts_
+        .emplace_back(
+            context_.forecasts.foresee(tracked_.namespaceName, podTemplate, kueue::controllerOf(workload_), watcher))
+        .pod;
+  };
+  kueue::DecodedPodSets decoded = kueue::decodePodSets(workload_, podOf, in_.catalog.config());
+  // Another controller's template need not be a whole pod.
+  for (PodForecasts::Forecast& forecast : forecasts_) {
+    if (job_ == nullptr && watcher) forecast = {.pod = forecast.pod, .injected = forecast.injected};
+  }
+  return decoded;
+}
+
+// A sidecar that the cluster injects must not shut a job out of a queue that has no quota for its resources.
+void WorkloadOffer::dropInjectedCharges(const model::AdmissionRules& rules) {
+  for (size_t index = 0; index < forecasts_.size(); ++index) {
+    for (const Symbol& resource : forecasts_[index].injected) {
+      if (std::ranges::count(rules.quotas, resource, &model::FlavorQuota::resource) > 0) continue;
+      std::erase_if(described_.podSets[index].charge, [&](const model::Amount& it) { return it.resource == resource; });
+    }
+  }
+}
+
+void WorkloadOffer::checkPodsCanBeMade(const kueue::DecodedPodSets& decoded) {
+  constexpr std::string_view kRefused = "the API server would refuse its pods: ";
+  for (const PodForecasts::Forecast& forecast : forecasts_) {
+    if (forecast.verdict == dialect::TrialVerdict::Refused) refuse("{}{}", kRefused, forecast.why);
+    if (forecast.verdict != dialect::TrialVerdict::Doubtful) continue;
+    described_.reach = model::EvictionReach::Nowhere;
+    tracked_.restraint = "it evicts nobody, since a dry run of its pods failed: " + forecast.why;
+  }
+  // A simulation of a live cluster cannot ask, so it goes by what serve was told.
+  const manifest::Value& shown = dialect::conditionOf(workload_, kueue::kQuotaReserved);
+  if (!context_.options.triesPods && shown["message"].text().starts_with(kRefused) &&
+      shown["observedGeneration"] == workload_["metadata"]["generation"]) {
+    refuse("{}", shown["message"].text());
+  }
+  // Another controller may make the claim once it is admitted, and so may an earlier stage.
+  if (job_ == nullptr) return;
+  for (const auto& [index, missing] : missingClaims_) {
+    if (described_.podSets[index].after.empty()) refuse("{}", missing);
+  }
+  if (tracked_.underQuota && tracked_.firstMember().kind->role != Role::Pod) chargeToNamespace(decoded);
+}
+
+void WorkloadOffer::chargeToNamespace(const kueue::DecodedPodSets& decoded) {
+  for (size_t index = 0; index < forecasts_.size(); ++index) {
+    const model::PodSet& podSet = described_.podSets[index];
+    if (!podSet.after.empty()) continue;
+    dialect::QuotaCharge charge =
+        dialect::quotaChargeOf(*decoded.specs[index], tracked_.namespaceName, forecasts_[index].pod);
+    charge.pods = podSet.minCount > 0 ? podSet.minCount : podSet.count - podSet.reclaimable;
+    tracked_.quotaCharges.push_back(std::move(charge));
+  }
+  tracked_.shortage = limits_.shortageOf(tracked_, described_.priority);
+  if (!tracked_.shortage.evictionsMayEndIt || described_.reach == model::EvictionReach::Nowhere) return;
+  described_.reach = model::EvictionReach::OwnNamespace;
+  tracked_.restraint = "it evicts only in its own namespace, since " + tracked_.shortage.why;
+}
+
 void WorkloadOffer::describe() {
+  tracked_.underQuota = context_.forecasts.quotasIn(tracked_.namespaceName) != nullptr;
+  tracked_.quotaCharges.clear();
+  tracked_.shortage = {};
+  tracked_.restraint.clear();
   tracked_.chargeGrew = false;
   tracked_.evictedBy.reset();
   if (workload_.isNull() || dialect::isTrue(workload_, kueue::kFinished)) return;
@@ -95,8 +169,10 @@ void WorkloadOffer::describe() {
       .shielded = in_.custodian != Custodian::Muster};
   // These stand if the templates cannot be read, so that its quota still counts.
   described_.podSets = kueue::decodeBarePodSets(workload_);
-  kueue::DecodedPodSets decoded =
-      kueue::decodePodSets(workload_, in_.catalog.templateDefaults(tracked_.namespaceName), config);
+  kueue::DecodedPodSets decoded = decodePodSets();
+  described_.failedFlavors = kueue::failedFlavorsOf(workload_);
+  // Nobody would stop its job.
+  described_.shielded |= job_ == nullptr && kueue::needsKueue(workload_, config);
   described_.placed = willBindPods(decoded);
   // Another scheduler may have put its pods on any node.
   described_.shielded |= !described_.placed && !context_.options.nodeSelector.empty();
@@ -108,7 +184,10 @@ void WorkloadOffer::describe() {
   if (job_ != nullptr) job_->complete(described_);
   const kueue::ListedQueue* cluster = kueue::findByName(in_.catalog.clusterQueues, queue);
   if (cluster != nullptr && config.ignoreUndeclaredResources) kueue::dropUncovered(described_, cluster->spec.rules);
-  if (!holdsQuota) checkAdmissible(decoded);
+  if (cluster != nullptr) dropInjectedCharges(cluster->spec.rules);
+  if (holdsQuota) return;
+  checkAdmissible(decoded);
+  if (in_.custodian == Custodian::Muster) checkPodsCanBeMade(decoded);
 }
 
 void WorkloadOffer::addGrant(const WorkloadMoves& moves) {
@@ -118,8 +197,21 @@ void WorkloadOffer::addGrant(const WorkloadMoves& moves) {
   described_.evicting = moves.stopping;
   const auto& policy = in_.catalog.config().waitForPodsReady;
   if (!policy || !policy->blockAdmission || !described_.started || described_.evicting) return;
-  described_.blocksOthers =
-      job_ != nullptr ? !job_->started() || !job_->podsReady() : !dialect::isTrue(workload_, kueue::kPodsReady);
+  described_.blocksOthers = job_ != nullptr ? !job_->started() || !job_->podsReady(workload_)
+                                            : !dialect::isTrue(workload_, kueue::kPodsReady);
+}
+
+void WorkloadOffer::link() {
+  const OwnerEntry* job = nullptr;
+  if (job_ != nullptr && tracked_.firstMember().kind->role == Role::Owner) {
+    const ObjectRef& ref = tracked_.firstMember();
+    if (ref.kind->job->grouping == dialect::Grouping::Roles)
+      job = context_.owners.find({ref.namespaceName, ref.kind->group, ref.kind->name, ref.name});
+  }
+  context_.groups.linkWorkload(tracked_.namespaceName, tracked_.name, tracked_.id,
+                               job != nullptr && job->owner ? job : nullptr);
+  // Now that muster places its pods, it is worth asking what they will be.
+  if (tracked_.watcher && (job_ == nullptr || in_.custodian != Custodian::Muster)) (*tracked_.watcher)();
 }
 
 void WorkloadOffer::unlink() {
@@ -137,6 +229,7 @@ void WorkloadOffer::submit(const WorkloadMoves& moves) {
   if (tracked_.grant) return;
   if (!holdsQuota || overruled || moves.state == WorkloadState::Evicting) tracked_.preemption.reset();
   if (over) {
+    tracked_.watcher.reset();
     unlink();
     if (tracked_.id != model::kNone) engine->removeWorkload(tracked_.id);
     tracked_.id = model::kNone;
@@ -147,6 +240,7 @@ void WorkloadOffer::submit(const WorkloadMoves& moves) {
   if (holdsQuota) addGrant(moves);
   described_.waiting =
       moves.state == WorkloadState::Pending && in_.custodian == Custodian::Muster && in_.now >= tracked_.writes.retryAt;
+  described_.waiting &= std::ranges::none_of(forecasts_, &PodForecasts::Forecast::awaited);
   described_.blocked = moves.state == WorkloadState::Blocked;
   described_.backInLine = kueue::backInLineAt(workload_);
   if (!described_.placed) unlink();
@@ -157,8 +251,7 @@ void WorkloadOffer::submit(const WorkloadMoves& moves) {
   } else if (*known() != described_) {
     engine->updateWorkload(tracked_.id, described_);
   }
-  if (described_.placed && !tracked_.linked)
-    context_.groups.linkWorkload(tracked_.namespaceName, tracked_.name, tracked_.id);
+  if (described_.placed && !tracked_.linked) link();
   tracked_.linked = described_.placed;
 }
 

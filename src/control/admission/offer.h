@@ -1,6 +1,8 @@
 #pragma once
 
+#include "control/admission/namespace_limits.h"
 #include "control/admission/workload_index.h"
+#include "control/pod_forecasts.h"
 #include "control/timed_engine.h"
 
 namespace muster::control::admission {
@@ -9,8 +11,8 @@ namespace muster::control::admission {
 // one look, in which describe() comes before the lifecycle and submit() after it. Both throw InputError.
 class WorkloadOffer {
  public:
-  WorkloadOffer(Context& context, TrackedWorkload& tracked, const LifecycleInput& input)
-      : context_(context), tracked_(tracked), in_(input), workload_(input.workload), job_(input.job) {}
+  WorkloadOffer(Context& context, NamespaceLimits& limits, TrackedWorkload& tracked, const LifecycleInput& input)
+      : context_(context), limits_(limits), tracked_(tracked), in_(input), workload_(input.workload), job_(input.job) {}
 
   // This also fills in the facts that come from the engine.
   void describe();
@@ -21,16 +23,26 @@ class WorkloadOffer {
   bool willBindPods(const kueue::DecodedPodSets& decoded) const;
   void addPodTraits(const kueue::DecodedPodSets& decoded);
   void settleReclaimablePods();
+  kueue::DecodedPodSets decodePodSets();
+  void dropInjectedCharges(const model::AdmissionRules& rules);
   void checkAdmissible(const kueue::DecodedPodSets& decoded) const;
+  void checkPodsCanBeMade(const kueue::DecodedPodSets& decoded);
+  void chargeToNamespace(const kueue::DecodedPodSets& decoded);
   void addGrant(const WorkloadMoves& moves);
+  void link();
   void unlink();
 
   Context& context_;
+  NamespaceLimits& limits_;
   TrackedWorkload& tracked_;
   const LifecycleInput& in_;
   const manifest::Value& workload_;
   const kueue::QueuedJob* job_;
   model::Workload described_;
+  // There is one for each pod set.
+  std::vector<PodForecasts::Forecast> forecasts_;
+  // These pod sets name a claim that does not exist.
+  std::vector<std::pair<size_t, std::string>> missingClaims_;
 };
 
 // The result is what the Workload's annotation should say of those that evicted it.

@@ -43,12 +43,10 @@ WaitingReason waitingReasonOf(Context& context, const TrackedWorkload& tracked) 
             braked.blocker};
   }
   const model::Explanation wait = context.engine.untimed().explain(tracked.id);
-  WaitingReason words{{std::string(kueue::reasonFor(wait.reason)), wait.message}, wait.blocker};
-  if (wait.reason == model::WaitReason::Placement && context.peers.autoscaler && !wait.flavors.empty()) {
-    words.cause.message += fmt::format("; if ResourceFlavor {} autoscales, annotate it with {}: \"true\"",
-                                       wait.flavors[0].view(), kueue::kAutoscaledAnnotation);
-  }
-  return words;
+  const bool restrained = !wait.message.empty() && !tracked.restraint.empty();
+  return {
+      {std::string(kueue::reasonFor(wait.reason)), restrained ? wait.message + "; " + tracked.restraint : wait.message},
+      wait.blocker};
 }
 
 void QueueReporter::schedule(TrackedWorkload& tracked, Time time) {
@@ -95,7 +93,8 @@ void QueueReporter::reportWaiting(TrackedWorkload& tracked, Time now) {
   const Duration pause = kSecond + 5 * static_cast<Duration>(due_.size());
   schedule(tracked, now + pause);
   if (tracked.writes.underWay > 0 || tracked.grant) return;
-  const kueue::Cause cause = waitingReasonOf(context_, tracked).cause;
+  kueue::Cause cause = waitingReasonOf(context_, tracked).cause;
+  if (tracked.id != model::kNone) cause = kueue::inKueuesWords(cause, context_.engine.untimed().workload(tracked.id));
   const bool newReason = cause.reason != tracked.shown.reason;
   if (cause.reason.empty() || cause == tracked.shown || now - tracked.reportedAt < (newReason ? pause : 5 * pause))
     return;
@@ -105,6 +104,8 @@ void QueueReporter::reportWaiting(TrackedWorkload& tracked, Time now) {
   try {
     if (kueue::holdsQuota(before)) return;
     kueue::setCondition(after, kueue::kQuotaReserved, false, cause, now);
+    kueue::syncAdmitted(after, now);
+    if (catalog_.config().waitForPodsReady && !tracked.members.empty()) kueue::syncPodsReady(after, false, now);
   } catch (const InputError&) {
     return;
   }

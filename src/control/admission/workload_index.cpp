@@ -48,7 +48,7 @@ TrackedWorkload* WorkloadIndex::findByJob(const ObjectRef& job) const {
   return found == byJob_.end() ? nullptr : found->second;
 }
 
-const TrackedWorkload* WorkloadIndex::findByOwner(std::string_view uid) const {
+TrackedWorkload* WorkloadIndex::findByOwner(std::string_view uid) {
   const auto owned = byOwnerUid_.find(uid);
   const auto found = owned == byOwnerUid_.end() ? byName_.end() : byName_.find(owned->second);
   return found == byName_.end() ? nullptr : &found->second;
@@ -242,8 +242,8 @@ void WorkloadIndex::touchAll() {
 }
 
 void WorkloadIndex::touchNamespace(const Symbol& name) {
-  for (auto at = byName_.lower_bound({name, ""}); at != byName_.end() && at->first.first == name; ++at) {
-    if (at->second.state != WorkloadState::Finished) touch(at->second);
+  for (auto& [key, tracked] : in(name)) {
+    if (tracked.state != WorkloadState::Finished) touch(tracked);
   }
 }
 

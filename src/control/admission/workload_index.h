@@ -1,8 +1,12 @@
 #pragma once
 
+#include <functional>
+#include <ranges>
+
 #include "base/hash_map.h"
 #include "control/admission/custodian.h"
 #include "control/controller.h"
+#include "dialect/core/resource_quota.h"
 #include "dialect/kueue/ownership.h"
 #include "dialect/objects/stored_object.h"
 
@@ -25,6 +29,15 @@ struct WriteProgress {
   std::string lastProblem;
 };
 
+// What a namespace's ResourceQuotas have against a Workload.
+struct QuotaShortage {
+  // This is empty if they have room for its pods.
+  std::string why;
+  bool evictionsMayEndIt = false;
+
+  bool operator==(const QuotaShortage&) const = default;
+};
+
 // A Workload and its job. Either may be absent.
 struct TrackedWorkload : WorkloadFacts {
   // All work on Workloads follows this order of arrival.
@@ -43,9 +56,17 @@ struct TrackedWorkload : WorkloadFacts {
   // The engine knows it by this id. If it is linked, its pods join that gang.
   model::GangId id = model::kNone;
   bool linked = false;
-  // It has no job that muster knows, and a pod has carried its name.
-  bool namedByPod = false;
+  // This is the job of a duplicate.
+  std::optional<ObjectRef> claimedJob;
   bool usesVolumes = false;
+  // This is a PodForecasts::Watcher.
+  std::shared_ptr<std::function<void()>> watcher;
+  // While it waits in a namespace that has a ResourceQuota, its first pods would cost this.
+  bool underQuota = false;
+  std::vector<dialect::QuotaCharge> quotaCharges;
+  QuotaShortage shortage;
+  // This says why it may evict less than its queue allows.
+  std::string restraint;
   double precedence = 0;
 
   // These are as of the last look at it.
@@ -86,9 +107,15 @@ class WorkloadIndex {
 
   TrackedWorkload* find(const WorkloadKey& key);
   TrackedWorkload* findByJob(const ObjectRef& job) const;
-  const TrackedWorkload* findByOwner(std::string_view uid) const;
+  TrackedWorkload* findByOwner(std::string_view uid);
   bool hasPods() const { return pods_ > 0; }
   std::map<WorkloadKey, TrackedWorkload>& all() { return byName_; }
+
+  auto in(const Symbol& namespaceName) {
+    const auto isInside = [namespaceName](const auto& entry) { return entry.first.first == namespaceName; };
+    return std::ranges::subrange(byName_.lower_bound({namespaceName, ""}), byName_.end()) |
+           std::views::take_while(isInside);
+  }
 
   void touch(TrackedWorkload& tracked) { touched_.emplace(tracked.serial, &tracked); }
   // These two leave out the Workloads that have finished.

@@ -37,8 +37,14 @@ std::vector<WritePacer::PacedWrite> WritePacer::writesOf(const TrackedWorkload& 
     const manifest::Value& before = input.job->objects()[edit.index];
     const ObjectRef& ref = tracked.members.at(std::string(before["metadata"]["name"].text())).ref();
     PacedWrite& write = writes.emplace_back(PacedWrite{Delete{ref}});
-    if (edit.way != Way::Delete)
+    if (edit.way == Way::AddCondition) {
+      manifest::Value patch;
+      patch.at("metadata").at("uid") = ref.uid;
+      patch.at("status").at("conditions").push(edit.after);
+      write.action = Patch{.object = ref, .patch = std::move(patch), .status = true, .strategic = true};
+    } else if (edit.way != Way::Delete) {
       write.action = Patch{ref, manifest::guardedPatch(before, edit.after), edit.way == Way::PatchStatus};
+    }
     if (edit.decisive && !moves.events.empty()) write.events.push_back(eventOn(ref, moves.events.back()));
   }
   if (moves.verb == Verb::None) return writes;
@@ -54,6 +60,7 @@ std::vector<WritePacer::PacedWrite> WritePacer::writesOf(const TrackedWorkload& 
   for (const WorkloadEvent& event : moves.events) {
     if (!event.aboutJob) write.events.push_back(eventOn(ref, event));
     if (event.aboutJob && !tracked.members.empty()) write.events.push_back(eventOn(tracked.firstMember(), event));
+    if (event.aboutJob && tracked.claimedJob) write.events.push_back(eventOn(*tracked.claimedJob, event));
   }
   return writes;
 }

@@ -15,6 +15,7 @@ namespace muster::control {
 namespace {
 
 // The first decision waits this long for the owners of the pods that exist, without which queues are undercharged.
+// It waits for the first trials too, or the order of their answers would be the order of admission.
 constexpr Duration kStartupPatience = 10 * kSecond;
 
 // Fair sharing and blocking are settings of Kueue's Configuration.
@@ -42,8 +43,9 @@ Controller::Parts::Parts(Options chosen)
       stopMarks(makeStopMarks(context)),
       attempts(options.onAttempt ? makeAttemptTracker(context) : nullptr),
       nodeCare(makeNodeCare(context)),
-      reconcilers{jobSets.get(),   provisioning.get(), admission.get(), attachments.get(),
-                  stopMarks.get(), attempts.get(),     nodeCare.get()} {
+      growth(makeGrowth(context, [this](Time now) { reporter.noteChange(now); })),
+      reconcilers{jobSets.get(),  provisioning.get(), admission.get(), attachments.get(), stopMarks.get(),
+                  attempts.get(), nodeCare.get(),     growth.get(),    &forecasts} {
   std::erase(reconcilers, nullptr);
 }
 
@@ -82,6 +84,7 @@ Time Controller::Parts::commitChanges(Time now, bool leading) {
   const bool topologiesChanged = topologies.commit();
   if (prioritiesChanged) groups.forgetPodPriorities();
   if (prioritiesChanged || queuesChanged || topologiesChanged) groups.lookUpAllAgain();
+  if (std::exchange(forecastRevision, forecasts.revision()) != forecasts.revision()) groups.lookUpTemplatesAgain();
   pods.touchNamespaces(budgets.takeNewNamespaces());
   for (TrackedPod* record : budgets.takeReselected()) agenda.touch(*record);
   commitPods(now);
@@ -97,7 +100,7 @@ void Controller::Parts::commitPods(Time now) {
 
 void Controller::Parts::decide(Time now) {
   firstStep = std::min(firstStep, now);
-  deciding |= !owners.awaitsAny() || now >= firstStep + kStartupPatience;
+  deciding |= (!owners.awaitsAny() && !forecasts.awaitsAny()) || now >= firstStep + kStartupPatience;
   if (!deciding) return;
   brakes.apply();
   groups.beforeDecision();
@@ -135,6 +138,10 @@ Controller::~Controller() = default;
 void Controller::ownerUnreadable(const OwnerRequest& request) { parts_->owners.markUnreadable(request); }
 
 bool Controller::awaitsOwner(const OwnerRequest& request) const { return parts_->owners.awaits(request); }
+
+void Controller::answerTrial(uint64_t id, int status, const manifest::Value& pod, std::string_view message) {
+  parts_->forecasts.answer(id, status, pod, message);
+}
 
 void Controller::setPeers(const Peers& peers) {
   if (parts_->peers == peers) return;
@@ -191,7 +198,10 @@ size_t Controller::unsentBinds() const { return parts_->pods.unsentBinds(); }
 Time Controller::nextStep() const {
   Parts& parts = *parts_;
   Time next = std::min(parts.nextDecision(), parts.brakes.nextTimer());
-  for (const auto& reconciler : parts.reconcilers) next = std::min(next, reconciler->nextStep());
+  for (const Reconciler* reconciler : parts.reconcilers) {
+    // Growth acts only after a decision.
+    if (parts.deciding || reconciler != parts.growth.get()) next = std::min(next, reconciler->nextStep());
+  }
   return std::clamp(next, parts.lastStep, kNever);
 }
 

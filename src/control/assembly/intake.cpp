@@ -176,7 +176,10 @@ void Controller::apply(const Kind& kind, const manifest::Value& object, Time arr
     for (const auto& reconciler : parts_->reconcilers) offer([&] { reconciler->observe(ref, object, arrival); });
   }
   if (kind.role == Role::Pod) offer([&] { parts_->admission->observe(ref, object, arrival); });
-  if (kind.role == Role::Node) offer([&] { parts_->nodeCare->observe(ref, object, arrival); });
+  if (kind.role == Role::Node) {
+    offer([&] { parts_->nodeCare->observe(ref, object, arrival); });
+    offer([&] { parts_->growth->observe(ref, object, arrival); });
+  }
   if (refusal) {
     parts_->recordMalformed(ref, object, arrival, problem);
     std::rethrow_exception(refusal);

@@ -3,7 +3,9 @@
 #include "control/admission/admission.h"
 #include "control/attachments/coordinator.h"
 #include "control/evictions.h"
+#include "control/growth/growth.h"
 #include "control/history/tracker.h"
+#include "control/pod_forecasts.h"
 #include "control/reconciler.h"
 #include "control/reporter.h"
 #include "control/setbacks.h"
@@ -29,7 +31,8 @@ struct Controller::Parts {
   Time nextDecision();
   bool hasChanges() const {
     return nodesChanged || !agenda.empty() || groups.changed() || budgets.changed() || queues.changed() ||
-           topologies.changed() || priorities.changed() || confinement.changed() || brakes.changed();
+           topologies.changed() || priorities.changed() || confinement.changed() || brakes.changed() ||
+           forecastRevision != forecasts.revision();
   }
 
   Options options;
@@ -50,12 +53,15 @@ struct Controller::Parts {
   Groups::QuotaCheck quotaCheck = [this](const TrackedPod& pod, bool needsQueue) {
     return admission->obstacleTo(pod, needsQueue);
   };
-  Groups groups{options, engine, agenda, outbox, brakes, directories, *attachments, quotaCheck};
+  PodForecasts forecasts{options, outbox};
+  Groups groups{options, engine, agenda, outbox, brakes, directories, *attachments, forecasts, quotaCheck};
   Pods pods{options, confinement, engine, agenda, outbox, priorities, owners, groups, budgets, *attachments, setbacks};
   Evictions evictions{agenda, outbox, owners, pods, brakes};
-  Reporter reporter{engine, outbox, queues, groups, pods};
-  Context context{options, peers,      confinement, engine, outbox, agenda,   priorities,
-                  queues,  topologies, owners,      groups, pods,   setbacks, brakes};
+  Reporter reporter{engine, outbox,
+                    queues, groups,
+                    pods,   [this](const TrackedPod& record, Time now) { return growth->requestOf(record, now); }};
+  Context context{options,    peers,  confinement, engine, outbox,   agenda, priorities, queues,
+                  topologies, owners, groups,      pods,   setbacks, brakes, forecasts};
   std::unique_ptr<Reconciler> jobSets;
   std::unique_ptr<Reconciler> provisioning;
   std::unique_ptr<QueuedJobs> admission;
@@ -63,9 +69,11 @@ struct Controller::Parts {
   // This is null without Options::onAttempt.
   std::unique_ptr<AttemptTracker> attempts;
   std::unique_ptr<Reconciler> nodeCare;
-  // These are all of the above and the attachments, in the order in which they act.
+  std::unique_ptr<Growth> growth;
+  // These are all of the above, the attachments and the forecasts, in the order in which they act.
   std::vector<Reconciler*> reconcilers;
 
+  uint64_t forecastRevision = 0;
   bool nodesChanged = false;
   bool deciding = false;
   bool admissionReportsFirst = false;

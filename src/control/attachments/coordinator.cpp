@@ -114,8 +114,12 @@ class Coordinator final : public Attachments {
       noteObstacle(resolved, field, obstacle);
       if (!obstacle.empty()) all.nodes.reaches.push_back({field});
     };
-    for (const dialect::VolumeUse& use : spec.volumes)
+    for (const dialect::VolumeUse& use : spec.volumes) {
       note(use.field, storage_.addTemplateNeeds(namespaceName, use, all));
+      if (!storage_.lacksClaim(namespaceName, use)) continue;
+      resolved.missingClaim =
+          fmt::format("{}: the PersistentVolumeClaim {} does not exist", use.field.view(), use.claim.view());
+    }
     for (const dialect::ClaimUse& use : spec.claims) note(use.field, claims_.addTemplateNeeds(namespaceName, use, all));
     resolved.needs = model::intern(std::move(all));
     return resolved;

@@ -38,6 +38,7 @@ class Storage {
   // Each returns why the pod must wait, if it must.
   std::string addNeeds(VolumeClaim& entry, const TrackedPod& record, const dialect::VolumeUse& use,
                        model::Needs& needs);
+  bool lacksClaim(const Symbol& namespaceName, const dialect::VolumeUse& use) const;
   std::string addTemplateNeeds(const Symbol& namespaceName, const dialect::VolumeUse& use, model::Needs& needs);
   // Returns whether the volume ties its pod to some nodes.
   bool addHoldings(const VolumeClaim& entry, model::Needs& needs) const;

@@ -90,6 +90,12 @@ std::string Storage::addNeeds(VolumeClaim& entry, const TrackedPod& record, cons
   return addClaimNeeds(entry, use.field, entry.shared, needs);
 }
 
+bool Storage::lacksClaim(const Symbol& namespaceName, const dialect::VolumeUse& use) const {
+  if (use.origin != dialect::VolumeUse::Origin::Named) return false;
+  const auto found = entries_.find({namespaceName, use.claim});
+  return found == entries_.end() || !found->second.claim;
+}
+
 std::string Storage::addTemplateNeeds(const Symbol& namespaceName, const dialect::VolumeUse& use, model::Needs& needs) {
   if (use.origin == dialect::VolumeUse::Origin::Named) {
     const auto found = entries_.find({namespaceName, use.claim});

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "dialect/core/fields.h"
+#include "dialect/core/node_features.h"
 #include "dialect/core/requests.h"
 
 namespace muster::dialect {
@@ -146,6 +147,7 @@ model::TaintEffect decodeTaintEffect(const Value& effect) {
 void decodeConstraints(const Value& podSpec, const Symbol& namespaceName, const model::Labels& labels,
                        model::Needs& needs) {
   needs.nodes = decodeNodeFilter(podSpec);
+  addNeededFeatures(podSpec, needs);
 
   const bool hostNetwork = podSpec["hostNetwork"].boolean();
   for (const Value& container : podSpec["initContainers"].items()) {

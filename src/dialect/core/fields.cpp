@@ -159,6 +159,15 @@ std::optional<int> parseInteger(std::string_view text) {
   return error == std::errc() && end == text.end() ? std::optional(number) : std::nullopt;
 }
 
+Value encodeController(const OwnerReference& owner) {
+  if (owner.uid.empty()) return {};
+  return Value::object({{"apiVersion", owner.apiVersion.view()},
+                        {"kind", owner.kind.view()},
+                        {"name", owner.name.view()},
+                        {"uid", owner.uid.view()},
+                        {"controller", true}});
+}
+
 OwnerReference decodeController(const Value& metadata) {
   const auto owners = metadata["ownerReferences"].items();
   if (owners.empty()) return {};

@@ -38,6 +38,8 @@ Time decodeTime(const manifest::Value& timestamp, Time fallback);
 std::optional<int> parseInteger(std::string_view text);
 
 OwnerReference decodeController(const manifest::Value& metadata);
+// The result is null for a reference without a uid.
+manifest::Value encodeController(const OwnerReference& owner);
 // Null if there is none of that type.
 const manifest::Value& findCondition(const manifest::Value& conditions, std::string_view type);
 // Of an object's status.conditions.

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "dialect/core/constraints.h"
 #include "dialect/core/fields.h"
+#include "dialect/core/node_features.h"
 
 namespace muster::dialect {
 
@@ -25,6 +26,7 @@ model::Node decodeNode(const manifest::Value& object) {
     if (taint["effect"].isNull()) refuseAt(taint.line(), "the taint {} has no effect", taint["key"].text());
     node.taints.push_back({taint["key"].text(), taint["value"].text(), decodeTaintEffect(taint["effect"])});
   }
+  addLackedFeatures(status, node);
   const auto annotatedTime = [&](std::string_view key) {
     const manifest::Value& text = metadata["annotations"][key];
     const std::optional<Time> time = text.isNull() ? kNever : parseTimestamp(text.text());

@@ -79,6 +79,15 @@ std::string describeGates(const Value& gates) {
          joined(gates.items(), ", ", [](const Value& gate) { return gate["name"].text(); });
 }
 
+bool areFull(const Value& annotations) {
+  constexpr size_t kMostBytes = size_t{256} << 10;
+  constexpr size_t kAddedByBind = 128;
+  size_t bytes = kAddedByBind;
+  for (const auto& [key, value] : annotations.members())
+    bytes += key.size() + (value.isText() ? value.text().size() : 0);
+  return bytes > kMostBytes;
+}
+
 PodSpec decodePodSpec(const Value& object, const Symbol& namespaceName, const model::Labels& labels) {
   const Value& spec = object["spec"];
   const std::string_view schedulerName = spec["schedulerName"].text();
@@ -91,6 +100,7 @@ PodSpec decodePodSpec(const Value& object, const Symbol& namespaceName, const mo
       .timeLimit = decodeSeconds(spec["activeDeadlineSeconds"], "activeDeadlineSeconds", kNever),
       .restartsAlways = spec["restartPolicy"].text() != "Never" && spec["restartPolicy"].text() != "OnFailure",
       .gated = !spec["schedulingGates"].items().empty(),
+      .annotationsFull = areFull(object["metadata"]["annotations"]),
       .volumes = decodeVolumeUses(spec),
       .claims = decodeClaimUses(spec)};
   if (!spec["priority"].isNull()) decoded.priority = static_cast<int>(spec["priority"].integer());

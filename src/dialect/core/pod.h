@@ -72,6 +72,8 @@ struct PodSpec {
   bool gated = false;
   // The obstacle is a mistake in the pod, rather than something that muster lacks.
   bool invalid = false;
+  // One more annotation would take it past the API server's limit, after which no write to it succeeds.
+  bool annotationsFull = false;
   // Why it cannot be placed anywhere, naming the field; empty if it can.
   std::string obstacle;
   std::vector<VolumeUse> volumes;

@@ -111,6 +111,16 @@ class RequestSum {
     for (const auto& [resource, request] : read_(spec_["resources"]["requests"])) {
       if (isHugePages(resource) || isElastic(resource)) model::amountFor(total, resource) = request;
     }
+    if (spec_["resources"].isNull() || status_["resources"].isNull()) return;
+    // During a resize in place, the pod too holds the larger of its old and new sizes.
+    Resources held = read_(status_["resources"]["requests"]);
+    raiseTo(held, read_(status_["allocatedResources"]));
+    const bool infeasible = findCondition(status_["conditions"], "PodResizePending")["reason"].text() == "Infeasible";
+    for (const auto& [resource, amount] : held) {
+      if (!isElastic(resource)) continue;
+      int64_t& counted = model::amountFor(total, resource);
+      counted = infeasible ? amount : std::max(counted, amount);
+    }
   }
 
   const Value& spec_;

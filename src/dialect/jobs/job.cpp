@@ -11,6 +11,7 @@
 #include "base/limits.h"
 #include "base/text.h"
 #include "dialect/core/fields.h"
+#include "dialect/jobs/ray.h"
 
 namespace muster::dialect {
 namespace {
@@ -44,12 +45,23 @@ JobPodSet podSetAt(const PodSetPaths& paths, const Value& holder, std::string_vi
   };
   int64_t width = std::max(1, countAt(paths.podsPerReplica));
   if (paths.replicaIsJob) width = jobWidth(valueAt(holder, paths.podTemplate.substr(0, paths.podTemplate.rfind('.'))));
-  const int replicas = countAt(paths.replicas);
+  const int stated = countAt(paths.replicas);
+  int replicas = stated;
+  if (!paths.minReplicas.empty()) {
+    const auto bound = [&](std::string_view field, int absent) { return decodeCount(holder[field], field, absent); };
+    replicas =
+        std::max(std::min(bound(paths.replicas, 0), bound(paths.maxReplicas, stated)), bound(paths.minReplicas, 0));
+    if (holder[paths.suspend].boolean()) replicas = 0;
+  }
+  const auto podsOf = [&](int count) {
+    return static_cast<int>(std::min<int64_t>(width * count, std::numeric_limits<int>::max()));
+  };
   return {.name = lowerCase(paths.nameField.empty() ? paths.name : holder[paths.nameField].text()),
           .path = joinPath(path, paths.podTemplate),
           .podTemplate = &valueAt(holder, paths.podTemplate),
-          .count = static_cast<int>(std::min<int64_t>(width * replicas, std::numeric_limits<int>::max())),
-          .replicas = replicas};
+          .count = podsOf(replicas),
+          .replicas = replicas,
+          .statedCount = podsOf(stated)};
 }
 
 std::optional<JobEnd> endBy(const FieldTest& success, const FieldTest& failure, const Value& job) {
@@ -66,7 +78,7 @@ std::vector<JobPodSet> podSetsOf(const JobKind& kind, const Value& job) {
   std::vector<JobPodSet> podSets;
   for (const PodSetPaths& paths : kind.podSets) {
     const Value& holder = valueAt(job, paths.at);
-    if (holder.isNull()) continue;
+    if (holder.isNull() || (paths.name == kRaySubmitter && !hasSubmitterJob(job))) continue;
     if (paths.nameField.empty()) {
       podSets.push_back(podSetAt(paths, holder, paths.at));
       continue;
@@ -94,12 +106,28 @@ bool isSuspended(const JobKind& kind, const Value& job) {
   return kind.canQueue() && valueAt(job, kind.suspend).boolean();
 }
 
+bool runsElsewhere(const JobKind& kind, const Value& job) {
+  return !kind.runsElsewhereWith.empty() && !valueAt(job, kind.runsElsewhereWith).members().empty();
+}
+
+bool canBeSuspended(const JobKind& kind, const Value& job) {
+  return kind.canQueue() && (kind.suspendableIf.value.empty() || holds(kind.suspendableIf, job)) &&
+         !runsElsewhere(kind, job);
+}
+
+std::string whyNotSuspendable(const JobKind& kind) {
+  return fmt::format("a {} can wait in a queue only with {}: {}", kind.name, kind.suspendableIf.field,
+                     kind.suspendableIf.value);
+}
+
 Duration timeLimitOf(const JobKind& kind, const Value& job) {
   if (kind.deadline.empty()) return kNever;
   return decodeSeconds(valueAt(job, kind.deadline), kind.deadline.substr(kind.deadline.rfind('.') + 1), kNever);
 }
 
-std::optional<JobEnd> endOf(const JobKind& kind, const Value& job) { return endBy(kind.succeeded, kind.failed, job); }
+std::optional<JobEnd> endOf(const JobKind& kind, const Value& job) {
+  return endBy(kind.succeeded, holds(kind.invalid, job) ? kind.invalid : kind.failed, job);
+}
 
 std::optional<JobEnd> certainEndOf(const JobKind& kind, const Value& job) {
   std::optional<JobEnd> end = endOf(kind, job);

@@ -21,6 +21,8 @@ struct JobPodSet {
   // It has this many pods, over all its replicas.
   int count = 1;
   int replicas = 1;
+  // The spec states so many pods, before the operator's own bounds.
+  int statedCount = 1;
   // These pod sets have completed before it starts, directly or by way of others. They are indices, in order.
   std::vector<int> after;
 };
@@ -50,6 +52,9 @@ int jobWidth(const manifest::Value& spec);
 // The index label of the job's workers starts from this.
 int firstWorkerIndex(const JobKind& kind, const manifest::Value& job);
 bool isSuspended(const JobKind& kind, const manifest::Value& job);
+bool runsElsewhere(const JobKind& kind, const manifest::Value& job);
+bool canBeSuspended(const JobKind& kind, const manifest::Value& job);
+std::string whyNotSuspendable(const JobKind& kind);
 // This is kNever for a job without a deadline.
 Duration timeLimitOf(const JobKind& kind, const manifest::Value& job);
 // This is absent until the job has ended.

@@ -79,6 +79,7 @@ JobKind kubeflowJob(std::string_view name, std::initializer_list<std::string_vie
   JobKind kind = unwatchedKubeflowJob(name);
   kind.watched = true;
   kind.suspend = "spec.runPolicy.suspend";
+  kind.suspendedToEvict = true;
   for (const std::string_view role : roles) {
     kind.podSets.push_back({.at = role, .name = role.substr(role.rfind('.') + 1), .replicas = "replicas"});
   }
@@ -95,12 +96,17 @@ JobKind mpiJob() {
 
 // The head comes first, and the workers second.
 JobKind rayKind(std::string_view name, Grouping grouping, std::string_view head, std::string_view workers) {
-  return {
-      .group = "ray.io",
-      .name = name,
-      .podSets = {{.at = head, .name = "head"},
-                  {.at = workers, .nameField = "groupName", .replicas = "replicas", .podsPerReplica = "numOfHosts"}},
-      .grouping = grouping};
+  return {.group = "ray.io",
+          .name = name,
+          .podSets = {{.at = head, .name = "head"},
+                      {.at = workers,
+                       .nameField = "groupName",
+                       .replicas = "replicas",
+                       .podsPerReplica = "numOfHosts",
+                       .minReplicas = "minReplicas",
+                       .maxReplicas = "maxReplicas",
+                       .suspend = "suspend"}},
+          .grouping = grouping};
 }
 
 JobKind rayJob() {
@@ -112,6 +118,11 @@ JobKind rayJob() {
   kind.ready = {"status.rayClusterStatus.state", "ready"};
   kind.succeeded = {"status.jobDeploymentStatus", "Complete"};
   kind.failed = {"status.jobDeploymentStatus", "Failed"};
+  kind.invalid = {"status.jobDeploymentStatus", "ValidationFailed"};
+  kind.deadline = "spec.activeDeadlineSeconds";
+  kind.suspendedToEvict = true;
+  kind.suspendableIf = {"spec.shutdownAfterJobFinishes", "true"};
+  kind.runsElsewhereWith = "spec.clusterSelector";
   return kind;
 }
 
@@ -187,6 +198,11 @@ const JobKind& kindOf(const OwnerReference& reference) {
 std::string_view apiGroupOf(std::string_view apiVersion) {
   const size_t slash = apiVersion.find('/');
   return slash == std::string_view::npos ? std::string_view() : apiVersion.substr(0, slash);
+}
+
+std::string_view roleOf(const Pod& pod) {
+  const std::string_view type = labelOf(pod, "training.kubeflow.org/replica-type");
+  return type.empty() ? labelOf(pod, "training.kubeflow.org/job-role") : type;
 }
 
 // A LeaderWorkerSet's pods have a StatefulSet's label too, so it comes first in the table.

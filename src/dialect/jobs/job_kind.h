@@ -19,6 +19,13 @@ inline constexpr std::string_view kJobIndexLabel = "jobset.sigs.k8s.io/job-index
 inline constexpr std::string_view kReplicaIndexLabel = "training.kubeflow.org/replica-index";
 inline constexpr std::string_view kWorkerIndexLabel = "leaderworkerset.sigs.k8s.io/worker-index";
 inline constexpr std::string_view kGroupIndexLabel = "leaderworkerset.sigs.k8s.io/group-index";
+inline constexpr std::string_view kExclusiveGroupAnnotation = "leaderworkerset.sigs.k8s.io/exclusive-topology";
+
+// The test holds when the field has that value. With no field, it holds when the condition of that type is true.
+struct FieldTest {
+  std::string_view field;
+  std::string_view value;
+};
 
 // This says where a kind keeps a pod set, or a list of them. The paths after the first start from there.
 struct PodSetPaths {
@@ -30,16 +37,14 @@ struct PodSetPaths {
   // Each of these counts as 1 where it is empty or absent.
   std::string_view replicas;
   std::string_view podsPerReplica;
+  // The operator keeps the replicas between these two, and makes none while the third is true.
+  std::string_view minReplicas;
+  std::string_view maxReplicas;
+  std::string_view suspend;
   // Each replica is a Job with this template, or is the Job itself if that is `at`. Its width replaces podsPerReplica.
   bool replicaIsJob = false;
   // This field lists the earlier pod sets that must be Ready or Complete before this one starts.
   std::string_view dependsOn;
-};
-
-// The test holds when the field has that value. With no field, it holds when the condition of that type is true.
-struct FieldTest {
-  std::string_view field;
-  std::string_view value;
 };
 
 // How the pods of a job that names no group form gangs, and how they are numbered.
@@ -97,6 +102,10 @@ struct JobKind {
   std::string_view suspend;
   // Outside a ClusterQueue too, muster evicts it by suspending it, since that counts as no failure.
   bool suspendedToEvict = false;
+  // If this is given, the operator fails a suspended job of which it does not hold.
+  FieldTest suspendableIf;
+  // With this field the job runs in another's pods, so it neither queues nor can be suspended.
+  std::string_view runsElsewhereWith;
   bool neverEvicted = false;
   // Under these settings the job would run pods that its Workload does not cover.
   std::vector<FieldTest> unqueueable;
@@ -108,6 +117,8 @@ struct JobKind {
   FieldTest ready;
   FieldTest succeeded;
   FieldTest failed;
+  // The operator has refused the job for good.
+  FieldTest invalid;
   // These hold from when the end is certain, while pods may still run.
   FieldTest willSucceed;
   FieldTest willFail;
@@ -127,6 +138,8 @@ const JobKind& kindOf(const OwnerReference& reference);
 
 // This is "batch" for "batch/v1", and empty for "v1".
 std::string_view apiGroupOf(std::string_view apiVersion);
+// This is the role that one of Kubeflow's operators gave the pod, such as "worker". It is empty for any other pod.
+std::string_view roleOf(const Pod& pod);
 // This is the pod's index by the label of any kind.
 std::optional<int> rankOf(const Pod& pod);
 

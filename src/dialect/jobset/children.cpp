@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "base/sha1.h"
+#include "model/gang.h"
 
 namespace muster::dialect::jobset {
 namespace {
@@ -74,6 +75,11 @@ bool comesFromAdmission(std::string_view key) {
 
 }  // namespace
 
+std::string exclusionClassOf(const Value& podTemplate) {
+  const std::string_view name = podTemplate["spec"]["priorityClassName"].text();
+  return name.size() > 63 ? sha1Hex(name) : std::string(name.empty() ? "default" : name);
+}
+
 bool needsOwnDomain(const Value& job) {
   const Value& annotations = job["metadata"]["annotations"];
   return !annotations[kExclusiveAnnotation].isNull() && annotations[kNodeSelectorAnnotation].isNull();
@@ -116,6 +122,8 @@ Value childJob(const Value& object, const JobSet& set, int role, int index, int 
     }
   }
 
+  spec.at("template").at("metadata").at("labels").at(model::kExclusionClassLabel) =
+      exclusionClassOf(jobTemplate["spec"]["template"]);
   Value& podSpec = spec.at("template").at("spec");
   if (podSpec["restartPolicy"].text().empty()) podSpec.at("restartPolicy") = "OnFailure";
   if (set.hasHostNames) podSpec.at("subdomain") = set.subdomain;

@@ -19,4 +19,8 @@ manifest::Value templatePatch(const manifest::Value& fields, const manifest::Val
 bool needsOwnDomain(const manifest::Value& job);
 bool mountsVolume(const manifest::Value& podSpec, std::string_view name);
 
+// An exclusive Job keeps out the pods of every other Job whose template gives the same text, as JobSet's own webhook
+// keeps out those of the same priority.
+std::string exclusionClassOf(const manifest::Value& podTemplate);
+
 }  // namespace muster::dialect::jobset

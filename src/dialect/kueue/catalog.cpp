@@ -56,7 +56,7 @@ void Catalog::noteChange(std::string_view apiGroup, const ObjectName& id) {
   ++revision_;
   if (id.kind == "Namespace") {
     changes_.namespaces.insert(id.name);
-  } else if (id.kind == "LimitRange" || id.kind == "LocalQueue") {
+  } else if (id.kind == "LocalQueue") {
     changes_.namespaces.insert(id.namespaceName);
   } else {
     changes_.everywhere = true;
@@ -68,12 +68,10 @@ void Catalog::observe(std::string_view apiGroup, const ObjectName& id, const Val
   if (apiGroup == kApiGroup) return observeOwnKind(id, object, arrival);
   if (id.kind == "Namespace") {
     model::Labels labels = decodeLabels(object["metadata"]["labels"]);
-    if (namespaces[id.name].labels == labels) return;
-    namespaces[id.name].labels = std::move(labels);
-  } else if (id.kind == "LimitRange") {
-    namespaces[id.namespaceName].limitRanges[id.name] = Value::object({{"spec", object["spec"]}});
-  } else if (id.kind == "RuntimeClass") {
-    runtimeClasses_[id.name] = Value::object({{"overhead", object["overhead"]}, {"scheduling", object["scheduling"]}});
+    ListedNamespace& known = namespaces[id.name];
+    if (known.labels == labels && known.terminating == isDeleted(object)) return;
+    known.labels = std::move(labels);
+    known.terminating = isDeleted(object);
   } else if (id.kind != "PriorityClass") {
     return;
   }
@@ -100,10 +98,7 @@ void Catalog::observeOwnKind(const ObjectName& id, const Value& object, Time arr
 }
 
 void Catalog::forget(std::string_view apiGroup, const ObjectName& id) {
-  const auto space = namespaces.find(id.namespaceName);
   bool erased = apiGroup == kApiGroup && forgetOwnKind(id);
-  if (id.kind == "LimitRange" && space != namespaces.end()) erased = space->second.limitRanges.erase(id.name) > 0;
-  if (id.kind == "RuntimeClass") erased = runtimeClasses_.erase(id.name) > 0;
   if (id.kind == "Namespace") erased = namespaces.erase(id.name) > 0;
   if (erased) noteChange(apiGroup, id);
 }
@@ -274,14 +269,14 @@ std::string_view Catalog::clusterQueueBehind(const Symbol& namespaceName, std::s
   return local == nullptr ? std::string_view() : local->spec.clusterQueue;
 }
 
-TemplateDefaults Catalog::templateDefaults(const Symbol& namespaceName) const {
-  static const ObjectsByName kNoRanges;
+bool Catalog::isTerminating(const Symbol& namespaceName) const {
   const auto space = namespaces.find(namespaceName);
-  return {space == namespaces.end() ? kNoRanges : space->second.limitRanges, runtimeClasses_};
+  return space != namespaces.end() && space->second.terminating;
 }
 
 Cause Catalog::obstacleIn(const Symbol& namespaceName, std::string_view queueName) const {
   const auto misconfigured = [](std::string message) { return Cause{"Misconfigured", std::move(message)}; };
+  if (isTerminating(namespaceName)) return misconfigured("its namespace is being deleted");
   if (queueName.empty()) return misconfigured(fmt::format("it names no LocalQueue: set the label {}", kQueueLabel));
   const ListedLocalQueue* local = localQueue(namespaceName, queueName);
   if (local == nullptr) return misconfigured(fmt::format("LocalQueue {} doesn't exist", queueName));
@@ -291,10 +286,8 @@ Cause Catalog::obstacleIn(const Symbol& namespaceName, std::string_view queueNam
   const std::string& name = local->spec.clusterQueue;
   const ListedQueue* queue = findByName(clusterQueues, name);
   if (queue == nullptr) return misconfigured(fmt::format("ClusterQueue {} doesn't exist", name));
-  if (!queue->inactive.reason.empty()) {
-    return {queue->inactive.reason == "Stopped" ? "Suspended" : "Misconfigured",
-            fmt::format("ClusterQueue {} is inactive: {}", name, queue->inactive.message)};
-  }
+  if (!queue->inactive.reason.empty())
+    return {"Suspended", fmt::format("ClusterQueue {} is inactive: {}", name, queue->inactive.message)};
   if (model::matches(queue->spec.namespaces, labelsOf(namespaceName))) return {};
   return misconfigured(fmt::format("workload namespace doesn't match ClusterQueue selector: {} {}", name,
                                    queue->object["spec"]["namespaceSelector"].isNull()
@@ -321,6 +314,25 @@ Cause Catalog::whyQuotaMustGo(const Symbol& namespaceName, const Value& workload
   if (local->spec.stop != None) return {"Suspended", fmt::format("LocalQueue {} is stopped", localName)};
   if (queue->spec.stop != None) return {"Suspended", fmt::format("ClusterQueue {} is stopped", name)};
   return {};
+}
+
+std::vector<std::string> Catalog::checksWhileWaiting(const Symbol& namespaceName, const Value& workload) const {
+  const ListedQueue* queue =
+      findByName(clusterQueues, clusterQueueBehind(namespaceName, workload["spec"]["queueName"].text()));
+  if (queue == nullptr) return {};
+  std::vector<std::string> names;
+  for (const CheckRule& rule : queue->spec.checks) {
+    const auto isCovered = [&](const model::FlavorQuota& it) {
+      return std::ranges::count(rule.flavors, it.flavor) > 0;
+    };
+    const bool always = rule.flavors.empty() || std::ranges::all_of(queue->spec.rules.quotas, isCovered);
+    // An entry from an earlier reservation counts the retries.
+    const auto isListed = [&](const Value& check) { return check["name"].text() == rule.name; };
+    if (always || std::ranges::any_of(workload["status"]["admissionChecks"].items(), isListed))
+      names.push_back(rule.name);
+  }
+  std::ranges::sort(names);
+  return names;
 }
 
 std::vector<std::string> Catalog::checksFor(const Value& admission) const {

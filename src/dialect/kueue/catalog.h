@@ -53,7 +53,7 @@ const Item* findByName(const ByName<Item>& items, std::string_view name) {
 
 struct ListedNamespace {
   model::Labels labels;
-  ObjectsByName limitRanges;
+  bool terminating = false;
   ByName<ListedLocalQueue> localQueues;
 };
 
@@ -89,11 +89,13 @@ class Catalog {
   const ListedLocalQueue* localQueue(const Symbol& namespaceName, std::string_view name) const;
   // The result is empty if there is no such LocalQueue.
   std::string_view clusterQueueBehind(const Symbol& namespaceName, std::string_view localQueueName) const;
-  TemplateDefaults templateDefaults(const Symbol& namespaceName) const;
+  bool isTerminating(const Symbol& namespaceName) const;
   // This says why that LocalQueue, or the ClusterQueue behind it, takes no Workload. It has no reason if both do.
   Cause obstacleIn(const Symbol& namespaceName, std::string_view queueName) const;
   // This says why a Workload that holds quota must give it back for its queues' sake. It has no reason if it need not.
   Cause whyQuotaMustGo(const Symbol& namespaceName, const manifest::Value& workload) const;
+  // A Workload without quota lists the checks that apply whichever flavors it gets, and keeps those that it has.
+  std::vector<std::string> checksWhileWaiting(const Symbol& namespaceName, const manifest::Value& workload) const;
   // These admission checks apply to a status.admission.
   std::vector<std::string> checksFor(const manifest::Value& admission) const;
 
@@ -118,7 +120,6 @@ class Catalog {
 
   Config config_;
   model::Selector managedNamespaces_;
-  ObjectsByName runtimeClasses_;
   CatalogChanges changes_;
   uint64_t revision_ = 0;
 };

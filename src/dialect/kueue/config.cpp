@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <array>
+#include <cctype>
+#include <charconv>
 #include <set>
 
 #include "base/error.h"
@@ -10,6 +12,7 @@
 #include "dialect/kueue/enqueue.h"
 #include "dialect/kueue/validation.h"
 #include "manifest/reader.h"
+#include "manifest/yaml.h"
 
 namespace muster::dialect::kueue {
 namespace {
@@ -191,7 +194,15 @@ void readManagedJobs(ConfigSection& root, Config& config) {
   const Value& selector = root["managedJobsNamespaceSelector"];
   const std::vector<Violation> faults = selectorViolations(selector, "managedJobsNamespaceSelector");
   if (!faults.empty()) throw InputError(faults[0].message, faults[0].line);
-  if (!selector.isNull()) config.managedNamespaces = selector;
+  if (selector.isNull()) return;
+  // Kueue refuses a selector that takes these two. muster's own pods would wait behind their own gate.
+  const Value excluded = config.managedNamespaces["matchExpressions"].items()[0];
+  const model::Selector stated = decodeLabelSelector(selector);
+  config.managedNamespaces = selector;
+  if (model::matches(stated, {{excluded["key"].text(), "kube-system"}}))
+    root.note("managedJobsNamespaceSelector", "matches kube-system, whose jobs and pods are never queued");
+  if (std::ranges::count(selector["matchExpressions"].items(), excluded) == 0)
+    config.managedNamespaces.at("matchExpressions").push(excluded);
 }
 
 void readConfiguration(ConfigSection root, Config& config) {
@@ -246,6 +257,23 @@ Value Config::allNamespacesBut(std::string_view own) {
   const Value term = Value::object(
       {{"key", "kubernetes.io/metadata.name"}, {"operator", "NotIn"}, {"values", Value::array({"kube-system", own})}});
   return Value::object({{"matchExpressions", Value::array({term})}});
+}
+
+std::string withDefaultsOf(std::string_view release, const std::string& text) {
+  int minor = 0;
+  if (release.starts_with("v0.")) std::from_chars(release.data() + 3, release.data() + release.size(), minor);
+  // The defaults of an unknown release are taken to be the older ones, which evict less.
+  if (!release.starts_with("v0.") && release.size() > 1 && release[0] == 'v' && std::isdigit(release[1]) != 0)
+    minor = 99;
+  const Config config = parseConfig(text);
+  Value stated = config.source;
+  if (config.frameworks.empty()) stated.at("integrations").at("frameworks") = Value::array({"batch/job"});
+  if (config.waitForPodsReady && stated["waitForPodsReady"].isNull()) {
+    if (minor < 19) stated.at("featureGates").at("DisableWaitForPodsReady") = true;
+  } else if (config.waitForPodsReady && stated["waitForPodsReady"]["recoveryTimeout"].isNull() && minor < 16) {
+    stated.at("waitForPodsReady").at("recoveryTimeout") = "0s";
+  }
+  return stated == config.source ? text : manifest::toYaml(stated);
 }
 
 Config decodeConfig(const Value& configuration) {

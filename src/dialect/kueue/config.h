@@ -92,5 +92,8 @@ struct Config {
 // perhaps among other objects.
 Config parseConfig(std::string_view text);
 Config decodeConfig(const manifest::Value& configuration);
+// Spells out what the absent settings meant in that release of Kueue, such as "v0.17.2", where muster's defaults
+// differ.
+std::string withDefaultsOf(std::string_view release, const std::string& text);
 
 }  // namespace muster::dialect::kueue

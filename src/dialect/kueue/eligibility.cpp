@@ -27,6 +27,10 @@ Eligibility eligibilityOf(const QueuedJob& job, const JobCircumstances& circumst
     return {.whyNot = fmt::format("put it on {} {}", owner["kind"].text(), owner["name"].text())};
   }
 
+  if (keepsChildRunning(owner)) return {.whyNot = fmt::format("muster cannot queue a {}", owner["kind"].text())};
+  if (runsElsewhere(*kind, object))
+    return {.whyNot = fmt::format("with {}, it makes no cluster", kind->runsElsewhereWith)};
+  if (!canBeSuspended(*kind, object) && job.started()) return {.whyNot = whyNotSuspendable(*kind)};
   const std::string_view queue = job.label(kQueueLabel);
   // The job may have run since before the cluster had queues. Stopping it for a missing queue would help nobody.
   const bool ranBefore = circumstances.foundAtStart && job.started() && job.hasActivePods() && !job.traceable();

@@ -19,7 +19,8 @@ constexpr std::string_view kOwnSchedulerName = "muster";
 
 bool hasQueueingOwner(const Value& metadata, const Config& config) {
   return std::ranges::any_of(metadata["ownerReferences"].items(), [&](const Value& owner) {
-    return owner["controller"].boolean() && std::ranges::count(queueingOwnerKinds(config), owner["kind"].text()) > 0;
+    return owner["controller"].boolean() &&
+           (keepsChildRunning(owner) || std::ranges::count(queueingOwnerKinds(config), owner["kind"].text()) > 0);
   });
 }
 
@@ -56,6 +57,15 @@ bool ownedByQueuedKind(const Value& workload, const Config& config) {
   });
 }
 
+bool needsKueue(const Value& workload, const Config& config) {
+  constexpr std::array<std::string_view, 5> kKinds{"TrainJob", "AppWrapper", "RayService", "SparkApplication",
+                                                   "PaddleJob"};
+  const Value& owner = controllerOf(workload);
+  return std::ranges::count(kKinds, owner["kind"].text()) > 0 && !isExternalFramework(owner, config);
+}
+
+bool keepsChildRunning(const Value& ownerReference) { return ownerReference["kind"].text() == "TrainJob"; }
+
 bool mayAwaitAdmission(const JobKind& kind, const Value& job) {
   const bool isNew = job["status"]["startTime"].isNull() && job["status"]["conditions"].items().empty();
   const auto admitted = [](const JobPodSet& podSet) { return hasAdditions(*podSet.podTemplate); };
@@ -88,6 +98,9 @@ bool enqueue(Value& object, const Config& config, bool namespaceHasDefaultQueue,
   const bool spokenFor =
       !object["spec"]["nodeName"].text().empty() || !metadata["annotations"][kWorkloadAnnotation].isNull();
   if (isPod && !named && spokenFor) return false;
+  if (!isPod && runsElsewhere(*kind, object)) return false;
+  if (!isPod && !canBeSuspended(*kind, object) && !isSuspended(*kind, object))
+    refuseAt(object["spec"].line(), "{}", whyNotSuspendable(*kind));
 
   if (!named && namespaceHasDefaultQueue) object.at("metadata").at("labels").at(kQueueLabel) = kDefaultQueue;
   if (isPod) {

@@ -12,6 +12,10 @@ std::string frameworkOf(const JobKind& kind);
 bool isExternalFramework(const manifest::Value& ownerReference, const Config& config);
 // The Workload has owners, and all are of kinds that muster queues.
 bool ownedByQueuedKind(const manifest::Value& workload, const Config& config);
+// Only Kueue's own controller starts and stops the kind of job that owns the Workload, such as a TrainJob.
+bool needsKueue(const manifest::Value& workload, const Config& config);
+// The owner resumes its child whenever anyone else suspends it.
+bool keepsChildRunning(const manifest::Value& ownerReference);
 // The job is suspended, has yet to start, or was started by an admission.
 bool mayAwaitAdmission(const JobKind& kind, const manifest::Value& job);
 // The pod is new and names a queue, but the webhook has not seen it.

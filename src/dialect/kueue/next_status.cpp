@@ -5,6 +5,9 @@
 #include <algorithm>
 
 #include "dialect/group.h"
+#include "dialect/kueue/enqueue.h"
+#include "dialect/kueue/ownership.h"
+#include "dialect/kueue/workload.h"
 
 namespace muster::dialect::kueue {
 namespace {
@@ -42,6 +45,7 @@ class StatusPass {
       case Finished:
         break;
     }
+    if (isGroupWorkload(next_)) syncReplacements(next_, lacksPods(in_), now_);
     return std::move(next_);
   }
 
@@ -99,7 +103,7 @@ void StatusPass::deactivate() {
 }
 
 void StatusPass::requeue() {
-  if (conditionOf(next_, kRequeued)["status"].text() != "False") return;
+  if (conditionOf(next_, kRequeued)["status"].text() != "False" || jobLeaves(in_)) return;
   const bool wasStopped = causeOf(next_, kRequeued).reason.ends_with("QueueStopped");
   if (wasStopped && found_.obstacle.reason == "Suspended") return;
   if (found_.isDue(requeueTime(next_), now_)) markRequeued(next_, now_);
@@ -109,7 +113,12 @@ void StatusPass::reserve() {
   if (job_ != nullptr && needsPodsBack(in_) && found_.obstacle.reason.empty())
     found_.obstacle = {"PendingEvaluation", "its job has changed"};
   syncReclaimablePods();
-  if (!facts_.grant) return;
+  if (!facts_.grant) {
+    // A queue that is missing for a moment must not cost the count of retries.
+    if (found_.state == WorkloadState::Pending)
+      syncChecks(next_, in_.catalog.checksWhileWaiting(facts_.namespaceName, next_), now_);
+    return;
+  }
   const Value& admission = facts_.grant->admission;
   const bool changed = facts_.grant->generation != next_["metadata"]["generation"].integer() || facts_.chargeGrew ||
                        admission["clusterQueue"].text() !=
@@ -119,7 +128,7 @@ void StatusPass::reserve() {
   if (found_.dropsGrant) return;
 
   const Time since = isTrue(in_.workload, kRequeued) ? changedAt(in_.workload, kRequeued) : facts_.created;
-  reserveQuota(next_, admission, in_.catalog.checksFor(admission), now_);
+  reserveQuota(next_, withoutReclaimablePods(admission, next_), in_.catalog.checksFor(admission), now_);
   tell({"QuotaReserved", fmt::format("Quota reserved in ClusterQueue {}, wait time since queued was {}s",
                                      clusterQueueName(), std::max<Duration>(0, now_ - since) / kSecond)});
   if (isAdmitted()) tellAdmitted(0);
@@ -136,7 +145,7 @@ void StatusPass::syncReclaimablePods() {
 void StatusPass::syncWithPods() {
   if (job_ == nullptr) return;
   if (in_.catalog.config().waitForPodsReady && !isTrue(next_, kEvicted)) {
-    syncPodsReady(next_, job_->started() && job_->podsReady(), now_);
+    syncPodsReady(next_, job_->started() && job_->podsReady(next_), now_);
   }
   // While a Workload holds quota, its charge may only fall.
   if (!needsPodsBack(in_)) syncReclaimablePods();
@@ -196,9 +205,11 @@ bool StatusPass::obeyChecks() {
 bool StatusPass::obeyPodsReady() {
   const auto& policy = in_.catalog.config().waitForPodsReady;
   if (!policy || isTrue(next_, kPodsReady) || in_.paused) return false;
+  // Nobody reports on its pods any more.
+  if (job_ == nullptr && needsKueue(next_, in_.catalog.config())) return false;
   const bool recovering = causeOf(next_, kPodsReady).reason == "WaitForRecovery";
-  // Its pods could not be bound during a pause, so the time starts again after one.
-  const Time since = std::max(changedAt(next_, recovering ? kPodsReady : kAdmitted), in_.resumedAt);
+  // The time counts only from when somebody watched its readiness, and its pods could be bound.
+  const Time since = std::max({changedAt(next_, kPodsReady), changedAt(next_, kAdmitted), in_.resumedAt});
   if (!found_.isDue(since + (recovering ? policy->recoveryTimeout : policy->timeout), now_)) return false;
   if (policy->backoffLimitCount && next_["status"]["requeueState"]["count"].integer() >= *policy->backoffLimitCount) {
     markForDeactivation({"RequeuingLimitExceeded", "exceeding the maximum number of re-queuing retries"});
@@ -220,12 +231,13 @@ void StatusPass::obeyTimeLimit() {
 
 void StatusPass::releaseOnceStopped() {
   if (job_ != nullptr && (job_->hasActivePods() || !job_->stop(in_.workload).empty())) return;
-  // For a job of another kind, its own controller gives the quota back.
-  if (job_ == nullptr && !next_["metadata"]["ownerReferences"].items().empty()) return;
+  // Whoever made any other Workload gives its quota back, unless it is muster that stops its pods.
+  const bool ownerless = next_["metadata"]["ownerReferences"].items().empty();
+  if (job_ == nullptr && !(ownerless && (facts_.namedByPod || isGroupWorkload(next_)))) return;
   const Cause cause = causeOf(next_, kEvicted);
   const bool atOnce =
       cause.reason == "Preempted" || cause.reason == "NodeFailures" || cause.reason == kReclaimedPodsNeeded;
-  setCondition(next_, kRequeued, atOnce, cause, now_);
+  setCondition(next_, kRequeued, atOnce && !jobLeaves(in_), cause, now_);
   releaseQuota(next_, {"PendingEvaluation", cause.message}, now_);
   // The Workload asks for all that it needs in the write that frees its quota, so that no later Workload passes it.
   syncReclaimablePods();

@@ -31,10 +31,14 @@ const Value& controllerOf(const Value& object) {
   return found == owners.end() ? kNoOwner : *found;
 }
 
+bool isGroupWorkload(const Value& workload) {
+  return workload["metadata"]["annotations"][kGroupWorkloadAnnotation].text() == "true";
+}
+
 Ownership ownershipOf(const Value& workload) {
   const Value& metadata = workload["metadata"];
   Ownership ownership{.jobUid = std::string(metadata["labels"][kJobUidLabel].text()),
-                      .madeForGroup = metadata["annotations"][kGroupWorkloadAnnotation].text() == "true"};
+                      .madeForGroup = isGroupWorkload(workload)};
   for (const Value& owner : metadata["ownerReferences"].items()) {
     ownership.ownedByPods |= refersToPod(owner);
     if (!owner["controller"].boolean()) continue;

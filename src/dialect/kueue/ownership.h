@@ -33,6 +33,7 @@ const manifest::Value& controllerOf(const manifest::Value& object);
 Ownership ownershipOf(const manifest::Value& workload);
 // How the sentence "Workload NAME ..." ends if this job or pod may not have it. Empty if it may.
 std::string whyNotFor(const Ownership& ownership, std::string_view kind, const manifest::Value& job);
+bool isGroupWorkload(const manifest::Value& workload);
 // Whether it has owners, and they are only its job or the pods of its group.
 bool goesWithItsJob(const manifest::Value& workload);
 

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <limits>
 #include <map>
+#include <ranges>
 
 #include "base/error.h"
 #include "base/sha1.h"
@@ -47,11 +48,24 @@ Value templateOfPod(const Value& pod) {
   return podTemplate;
 }
 
-// This is empty for a pod that states no rank in its group.
 std::string_view indexLabelOf(const Value& pod) {
   constexpr std::string_view kIndexLabel = "kueue.x-k8s.io/pod-group-pod-index";
   if (!pod["metadata"]["labels"][kIndexLabel].isNull()) return kIndexLabel;
-  return pod["metadata"]["annotations"]["kueue.x-k8s.io/pod-group-pod-index-label"].text();
+  return pod["metadata"]["annotations"]["kueue.x-k8s.io/pod-group-pod-index-label"].text(kIndexLabel);
+}
+
+// This tells whoever made the pod that it did not fail.
+Value terminationTarget(const Value& workload) {
+  Value condition = Value::object({{"type", "TerminationTarget"}, {"status", "True"}});
+  if (isTrue(workload, kEvicted)) {
+    const Cause cause = causeOf(workload, kEvicted);
+    condition.add("reason", "WorkloadEvictedDueTo" + cause.reason);
+    condition.add("message", cause.message);
+    condition.add("lastTransitionTime", conditionOf(workload, kEvicted)["lastTransitionTime"]);
+  } else {
+    condition.add("reason", isDeleted(workload) ? "WorkloadDeleted" : "NotAdmitted");
+  }
+  return condition;
 }
 
 class PodJob final : public QueuedJob {
@@ -72,8 +86,7 @@ class PodJob final : public QueuedJob {
       if (podSet.isNull()) {
         podSet = Value::object({{"name", roleOf(pod)}, {"template", templateOfPod(pod)}});
         Value request = topologyRequestOf(pod["metadata"]["annotations"]);
-        const std::string_view indexLabel = indexLabelOf(pod);
-        if (!request.isNull() && !indexLabel.empty()) request.add("podIndexLabel", indexLabel);
+        if (!request.isNull()) request.add("podIndexLabel", indexLabelOf(pod));
         if (!request.isNull()) podSet.add("topologyRequest", std::move(request));
       }
       const int64_t count = podSet["count"].integer() + (fromFirst ? missing : 1);
@@ -90,6 +103,12 @@ class PodJob final : public QueuedJob {
     const int64_t present = std::ranges::count_if(objects(), podCounts);
     if (total() == kUnstatedTotal || present >= (startsFromFirstPod() ? 1 : total())) return {};
     return fmt::format("its pod group has {} of its {} pods", present, total());
+  }
+
+  bool lacksPods(const Value& workload) const override {
+    if (!isGroup()) return false;
+    if (startsFromFirstPod()) return std::ranges::none_of(objects(), podCounts);
+    return std::ranges::any_of(vacanciesIn(workload) | std::views::values, [](int64_t pods) { return pods > 0; });
   }
 
   // Once a pod has been let run, a replacement that does not fit a pod set just stays gated.
@@ -114,7 +133,7 @@ class PodJob final : public QueuedJob {
   }
   bool hasActivePods() const override { return started(); }
 
-  bool podsReady() const override {
+  bool podsReady(const Value& /*workload*/) const override {
     const auto ready = [](const Value& pod) { return podSucceeded(pod) || (podRuns(pod) && isTrue(pod, "Ready")); };
     return std::ranges::count_if(objects(), ready) >= total();
   }
@@ -155,13 +174,7 @@ class PodJob final : public QueuedJob {
 
   std::vector<JobEdit> start(const Value& workload, const std::vector<PodAdditions>& additions) const override {
     if (std::ranges::none_of(objects(), podWaits)) return {};
-    std::map<std::string, int64_t, std::less<>> places;
-    for (const Value& podSet : workload["spec"]["podSets"].items()) {
-      places[std::string(podSet["name"].text("main"))] = podSet["count"].integer(1);
-    }
-    const Value reclaimable = reclaimablePods(workload);
-    for (const Value& entry : reclaimable.items())
-      places[std::string(entry["name"].text())] -= entry["count"].integer();
+    Counts places = placesIn(workload);
     for (const Value& pod : objects()) {
       if (podRuns(pod)) --places[roleOf(pod)];
     }
@@ -169,8 +182,7 @@ class PodJob final : public QueuedJob {
     for (size_t index = 0; index < objects().size(); ++index) {
       const Value& pod = objects()[index];
       if (!podWaits(pod)) continue;
-      // The group may have been admitted before its pods were given their role at creation.
-      const std::string role = places.contains(roleOf(pod)) ? roleOf(pod) : shapeOf(pod);
+      const std::string role = roleIn(places, pod);
       if (!places.contains(role) || places[role]-- <= 0) continue;
       const auto added = std::ranges::find(additions, role, &PodAdditions::podSet);
       if (added == additions.end()) continue;
@@ -199,17 +211,24 @@ class PodJob final : public QueuedJob {
     for (size_t index = 0; index < objects().size() && !workload.isNull(); ++index) {
       const Value& pod = objects()[index];
       const bool letRun = !hasGate(pod, kAdmissionGate) && (hasAdditions(pod) || isTrue(workload, kAdmitted));
-      if (podLives(pod) && (letRun || gatedToo)) edits.push_back({.index = index, .way = JobEdit::Way::Delete});
+      if (!podLives(pod) || !(letRun || gatedToo)) continue;
+      edits.push_back(
+          {.index = index, .way = JobEdit::Way::AddCondition, .after = terminationTarget(workload), .decisive = false});
+      edits.push_back({.index = index, .way = JobEdit::Way::Delete});
     }
     return edits;
   }
 
-  std::vector<JobEdit> release(bool all) const override {
+  std::vector<JobEdit> release(const Value& workload, bool all) const override {
     std::vector<JobEdit> edits;
+    const auto failed = [](const Value& pod) { return podEnded(pod) && !podSucceeded(pod); };
+    const bool mayBeReplaced = !all && isGroup() && std::ranges::any_of(objects(), failed);
+    Counts vacancies = mayBeReplaced ? vacanciesIn(workload) : Counts();
     for (size_t index = 0; index < objects().size(); ++index) {
       const Value& pod = objects()[index];
-      if (!hasFinalizer(pod, kPodFinalizer) || (!all && (!podDeleted(pod) || (podSucceeded(pod) && !serving()))))
-        continue;
+      if (!hasFinalizer(pod, kPodFinalizer)) continue;
+      const bool replaced = mayBeReplaced && failed(pod) && --vacancies[roleIn(vacancies, pod)] < 0;
+      if (!all && !replaced && (!podDeleted(pod) || (podSucceeded(pod) && !serving()))) continue;
       removeFinalizer(edits.emplace_back(JobEdit{.index = index, .after = pod, .decisive = false}).after,
                       kPodFinalizer);
     }
@@ -217,6 +236,33 @@ class PodJob final : public QueuedJob {
   }
 
  private:
+  using Counts = std::map<std::string, int64_t, std::less<>>;
+
+  // So many more pods each pod set has yet to see succeed.
+  Counts placesIn(const Value& workload) const {
+    Counts places;
+    for (const Value& podSet : workload["spec"]["podSets"].items())
+      places[std::string(podSet["name"].text("main"))] = podSet["count"].integer(1);
+    const Value reclaimable = reclaimablePods(workload);
+    for (const Value& entry : reclaimable.items())
+      places[std::string(entry["name"].text())] -= entry["count"].integer();
+    return places;
+  }
+
+  Counts vacanciesIn(const Value& workload) const {
+    Counts places = placesIn(workload);
+    for (const Value& pod : objects()) {
+      if (podLives(pod)) --places[roleIn(places, pod)];
+    }
+    return places;
+  }
+
+  // The group may have been admitted before its pods were given their role at creation.
+  std::string roleIn(const Counts& places, const Value& pod) const {
+    std::string role = roleOf(pod);
+    return places.contains(role) ? role : shapeOf(pod);
+  }
+
   bool startsFromFirstPod() const { return annotation("kueue.x-k8s.io/pod-group-fast-admission") == "true"; }
   bool serving() const { return annotation("kueue.x-k8s.io/pod-group-serving") == "true"; }
 

@@ -67,7 +67,7 @@ Value QueueCounts::applyTo(const ListedLocalQueue& localQueue, const Catalog& ca
     cause = {"Stopped", "LocalQueue is stopped"};
   } else if (queue == nullptr || !queue->inactive.reason.empty()) {
     cause = {queue == nullptr ? "ClusterQueueDoesNotExist" : "ClusterQueueIsInactive",
-             fmt::format("Can't submit new workloads to clusterQueue {}", name)};
+             "Can't submit new workloads to clusterQueue"};
   }
   Value after = localQueue.object;
   setCondition(after, "Active", cause.reason == "Ready", cause, now);
@@ -83,13 +83,11 @@ Value withWeightedShare(Value object, int64_t weightedShare) {
 
 std::vector<FinalizerChange> finalizerChanges(const Catalog& catalog, const std::set<std::string>& queuesInUse) {
   std::vector<FinalizerChange> changes;
-  const auto releaseIfUnused = [&](const Listed& listed, bool inUse) {
-    if (inUse || !isDeleted(listed.object) || !hasFinalizer(listed.object, kInUseFinalizer)) return;
-    removeFinalizer(changes.emplace_back(FinalizerChange{&listed, listed.object}).after, kInUseFinalizer);
-  };
   const auto keepWhileUsed = [&](const Listed& listed, bool inUse) {
-    releaseIfUnused(listed, inUse);
-    if (listed.object.isNull() || isDeleted(listed.object) || hasFinalizer(listed.object, kInUseFinalizer)) return;
+    const bool kept = hasFinalizer(listed.object, kInUseFinalizer);
+    if (kept && !inUse && isDeleted(listed.object))
+      removeFinalizer(changes.emplace_back(FinalizerChange{&listed, listed.object}).after, kInUseFinalizer);
+    if (kept || listed.object.isNull() || isDeleted(listed.object)) return;
     Value& after = changes.emplace_back(FinalizerChange{&listed, listed.object}).after;
     after.at("metadata").at("finalizers").push(kInUseFinalizer);
   };
@@ -105,9 +103,8 @@ std::vector<FinalizerChange> finalizerChanges(const Catalog& catalog, const std:
     keepWhileUsed(flavor, flavors.contains(name));
     if (flavor.problem.empty()) topologies.emplace(flavor.object["spec"]["topologyName"].text());
   }
-  // On these two kinds the finalizer is one that Kueue left.
-  for (const auto& [name, check] : catalog.checks) releaseIfUnused(check, checks.contains(name));
-  for (const auto& [name, topology] : catalog.topologies) releaseIfUnused(topology, topologies.contains(name));
+  for (const auto& [name, check] : catalog.checks) keepWhileUsed(check, checks.contains(name));
+  for (const auto& [name, topology] : catalog.topologies) keepWhileUsed(topology, topologies.contains(name));
   return changes;
 }
 

@@ -39,7 +39,7 @@ struct FinalizerChange {
   manifest::Value after;
 };
 
-// A ClusterQueue outlives the Workloads that hold its quota, and a flavor outlives the queues that name it.
+// A ClusterQueue outlives the Workloads that hold its quota, and a flavor, check or topology what names it.
 std::vector<FinalizerChange> finalizerChanges(const Catalog& catalog, const std::set<std::string>& queuesInUse);
 
 }  // namespace muster::dialect::kueue

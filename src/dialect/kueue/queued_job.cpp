@@ -58,7 +58,10 @@ Value workloadFor(const QueuedJob& job, std::string_view name, const Config& con
                                   {"namespace", source["namespace"].text("default")},
                                   {"finalizers", Value::array({kInUseFinalizer})}});
   for (const std::string& key : config.labelKeysToCopy) {
-    if (!source["labels"][key].isNull()) metadata.at("labels").at(key) = source["labels"][key];
+    for (const Value& object : job.objects()) {
+      const Value& label = object["metadata"]["labels"][key];
+      if (!label.isNull() && metadata["labels"][key].isNull()) metadata.at("labels").at(key) = label;
+    }
   }
   for (const auto& [key, value] : source["annotations"].members()) {
     if (key.starts_with("provreq.kueue.x-k8s.io/") || key == kGatedByAnnotation)

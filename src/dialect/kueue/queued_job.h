@@ -13,7 +13,8 @@ namespace muster::dialect::kueue {
 
 // What one of a job's objects is to become.
 struct JobEdit {
-  enum class Way { Patch, PatchStatus, Delete };
+  // With AddCondition, `after` is only the condition.
+  enum class Way { Patch, PatchStatus, AddCondition, Delete };
 
   size_t index = 0;
   Way way = Way::Patch;
@@ -44,13 +45,16 @@ class QueuedJob {
   // The pods of a group come one by one. This says how many there are, and is empty once all have come.
   virtual std::string missingPods() const { return {}; }
 
+  // Some pods of a group have failed or gone, and have yet to be replaced.
+  virtual bool lacksPods(const manifest::Value& /*workload*/) const { return false; }
   virtual bool deleted() const = 0;
   // It has been let run.
   virtual bool started() const = 0;
   // Its pods name their Workload, or will when it starts.
   virtual bool traceable() const = 0;
   virtual bool hasActivePods() const = 0;
-  virtual bool podsReady() const = 0;
+  // Only the pods that should be ready now count.
+  virtual bool podsReady(const manifest::Value& workload) const = 0;
   // Succeeded or Failed, once it has ended.
   virtual std::optional<Cause> outcome(const manifest::Value& workload) const = 0;
   // For status.reclaimablePods; null if there are none.
@@ -60,8 +64,8 @@ class QueuedJob {
   virtual std::vector<JobEdit> start(const manifest::Value& workload,
                                      const std::vector<PodAdditions>& additions) const = 0;
   virtual std::vector<JobEdit> stop(const manifest::Value& workload) const = 0;
-  // Removes the finalizer from all its pods, or from those that were deleted before they could succeed.
-  virtual std::vector<JobEdit> release(bool /*all*/) const { return {}; }
+  // Removes the finalizer from all its pods, or from those that are deleted or replaced without having succeeded.
+  virtual std::vector<JobEdit> release(const manifest::Value& /*workload*/, bool /*all*/) const { return {}; }
 
  private:
   std::vector<manifest::Value> objects_;

@@ -21,6 +21,7 @@ bool startsEachPodSetFromZero(const Symbol& indexLabel) {
 
 PodRank rankInWorkload(const Pod& pod, const std::vector<model::PodSet>& podSets) {
   PodRank rank{.podSet = labelOf(pod, kPodSetLabel)};
+  if (rank.podSet.empty()) rank.podSet = roleOf(pod);
   auto podSet = podSets.begin();
   if (podSets.size() != 1) podSet = std::ranges::find(podSets, Symbol(rank.podSet), &model::PodSet::name);
   if (podSet == podSets.end()) return rank;

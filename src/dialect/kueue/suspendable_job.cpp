@@ -5,7 +5,9 @@
 #include "base/error.h"
 #include "dialect/core/fields.h"
 #include "dialect/core/requests.h"
+#include "dialect/jobs/ray.h"
 #include "dialect/jobs/suspension.h"
+#include "dialect/jobset/children.h"
 #include "dialect/kueue/names.h"
 #include "dialect/kueue/queued_job.h"
 #include "dialect/kueue/workload.h"
@@ -35,16 +37,24 @@ bool requestsNoMore(const Value& podTemplate, const Value& paidFor) {
   });
 }
 
+// A job that runs already is taken as it is.
+Value completed(const JobKind& kind, const Value& job) {
+  return kind.grouping == Grouping::RayParent && isSuspended(kind, job) ? withSubmitterTemplate(job) : job;
+}
+
 class SuspendableJob final : public QueuedJob {
  public:
   SuspendableJob(const JobKind& kind, std::vector<Value> object)
-      : QueuedJob(std::move(object)), kind_(kind), job_(objects()[0]), podSets_(podSetsOf(kind, job_)) {}
+      : QueuedJob(std::move(object)),
+        kind_(kind),
+        job_(completed(kind, objects()[0])),
+        podSets_(podSetsOf(kind, job_)) {}
 
   Value podSets() const override {
     validateForQueue();
     Value list = Value::array();
     for (const JobPodSet& podSet : podSets_) {
-      Value podTemplate = *podSet.podTemplate;
+      Value podTemplate = templateOf(podSet);
       restore(podTemplate, {});
       if (isJob() && !podTemplate["metadata"]["labels"].isNull()) {
         for (const auto* key : {"job-name", "controller-uid", "batch.kubernetes.io/controller-uid"}) {
@@ -73,10 +83,12 @@ class SuspendableJob final : public QueuedJob {
       const Value& asked = entryNamed(workload["spec"]["podSets"], podSet.name);
       const Value& granted = entryNamed(workload["status"]["admission"]["podSetAssignments"], podSet.name);
       const bool reduced = minimum() > 0 && granted["count"].integer(-1) == podSet.count;
-      if (asked.isNull() || (asked["count"].integer(1) != podSet.count && !reduced)) return false;
+      // Kueue counts the replicas as they are written.
+      const bool stated = !asWritten && asked["count"].integer(1) == podSet.statedCount;
+      if (asked.isNull() || (asked["count"].integer(1) != podSet.count && !reduced && !stated)) return false;
       if (!asWritten) return requestsNoMore(*podSet.podTemplate, asked["template"]);
       return asked["minCount"].integer() == std::min(minimum(), podSet.count) &&
-             sameNeeds(*podSet.podTemplate, asked["template"]);
+             sameNeeds(templateOf(podSet), asked["template"]);
     });
   }
 
@@ -100,6 +112,7 @@ class SuspendableJob final : public QueuedJob {
     for (size_t index = 0; index < podSets_.size(); ++index) {
       const Value& annotations = job_["spec"]["replicatedJobs"].items()[index]["template"]["metadata"]["annotations"];
       const auto stated = [&](std::string_view key) { return annotations[key].text(annotation(key)); };
+      addExclusionClass(workload.podSets[index], *podSets_[index].podTemplate);
       // Under the node-selector strategy the user has labelled the nodes for each Job.
       if (!stated("alpha.jobset.sigs.k8s.io/node-selector").empty()) continue;
       workload.podSets[index].exclusiveLabel = stated("alpha.jobset.sigs.k8s.io/exclusive-topology");
@@ -123,14 +136,17 @@ class SuspendableJob final : public QueuedJob {
            std::ranges::any_of(status["replicaStatuses"].members(), active, &manifest::Member::value);
   }
 
-  bool podsReady() const override {
+  bool podsReady(const Value& workload) const override {
     if (!kind_.ready.value.empty()) return holds(kind_.ready, job_);
+    if (isJobSet()) {
+      const bool wasReady = isTrue(workload, kPodsReady);
+      return std::ranges::all_of(std::views::iota(size_t{0}, podSets_.size()),
+                                 [&](size_t role) { return unreadyJobs(role, wasReady) <= 0; });
+    }
     const Value& status = job_["status"];
-    const auto done = [](const Value& counts) { return counts["ready"].integer() + counts["succeeded"].integer(); };
-    int64_t missing = -done(status) - std::ssize(status["uncountedTerminatedPods"]["succeeded"].items());
-    for (const JobPodSet& podSet : podSets_) missing += isJob() ? podSet.count : podSet.replicas;
-    for (const Value& counts : status["replicatedJobsStatus"].items()) missing -= done(counts);
-    return missing <= 0;
+    const int64_t ended = status["succeeded"].integer() + countIndexes(status["failedIndexes"]) +
+                          std::ssize(status["uncountedTerminatedPods"]["succeeded"].items());
+    return status["ready"].integer() + ended >= podSets_[0].count;
   }
 
   std::optional<Cause> outcome(const Value& /*workload*/) const override {
@@ -150,7 +166,7 @@ class SuspendableJob final : public QueuedJob {
         const Value& granted = entryNamed(workload["status"]["admission"]["podSetAssignments"], podSet.name);
         // A Job that may start with fewer pods than it owes does not know its size until it is admitted.
         const bool sizeOpen = granted.isNull() && minimum() > 0 && minimum() < owed;
-        count = sizeOpen ? 0 : granted["count"].integer(podSet.count) - owed;
+        count = sizeOpen ? 0 : (minimum() > 0 ? granted["count"].integer(podSet.count) : podSet.count) - owed;
       }
       for (const Value& counts : status["replicatedJobsStatus"].items()) {
         if (counts["name"].text() != podSet.name || podSet.replicas == 0) continue;
@@ -199,6 +215,34 @@ class SuspendableJob final : public QueuedJob {
  private:
   bool isJob() const { return kind_.grouping == Grouping::Job; }
   bool isJobSet() const { return kind_.grouping == Grouping::JobSet; }
+
+  Value templateOf(const JobPodSet& podSet) const {
+    const bool isHead = kind_.grouping == Grouping::RayParent && &podSet == podSets_.data();
+    return isHead ? withSubmitterSidecar(*podSet.podTemplate, job_) : *podSet.podTemplate;
+  }
+
+  static void addExclusionClass(model::PodSet& podSet, const Value& podTemplate) {
+    model::Labels labels = podSet.labels ? *podSet.labels : model::Labels();
+    labels.push_back({model::kExclusionClassLabel, jobset::exclusionClassOf(podTemplate)});
+    podSet.labels = std::make_shared<const model::Labels>(std::move(labels));
+  }
+
+  // So many Jobs of that role should be ready, and are not.
+  int64_t unreadyJobs(size_t role, bool wasReady) const {
+    const auto countsOf = [&](size_t index) -> const Value& {
+      const Value& name = job_["spec"]["replicatedJobs"].items()[index]["name"];
+      return entryNamed(job_["status"]["replicatedJobsStatus"], name.text());
+    };
+    const auto hasCompleted = [&](int it) { return countsOf(it)["succeeded"].integer() >= podSets_[it].replicas; };
+    if (!std::ranges::all_of(podSets_[role].after, hasCompleted)) return 0;
+    // A Job that has lost an index for good never counts as ready again.
+    const bool mayLoseIndexes =
+        !job_["spec"]["replicatedJobs"].items()[role]["template"]["spec"]["backoffLimitPerIndex"].isNull();
+    const Value& counts = countsOf(role);
+    const int64_t ready =
+        std::max(counts["ready"].integer(), wasReady && mayLoseIndexes ? counts["active"].integer() : 0);
+    return podSets_[role].replicas - ready - counts["succeeded"].integer();
+  }
 
   // A Workload that was made by hand may list the pod sets in another order.
   void addOrder(model::PodSet& podSet, const std::vector<model::PodSet>& all) const {
@@ -259,7 +303,7 @@ class SuspendableJob final : public QueuedJob {
   }
 
   const JobKind& kind_;
-  const Value& job_;
+  Value job_;
   std::vector<JobPodSet> podSets_;
 };
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/quantity.h"
 #include "dialect/core/fields.h"
 #include "dialect/kueue/conversion.h"
 #include "dialect/kueue/pod_additions.h"
@@ -15,6 +16,10 @@ namespace muster::dialect::kueue {
 namespace {
 
 using manifest::Value;
+
+int64_t scaled(int64_t amount, int64_t from, int64_t to) {
+  return from == to ? amount : std::min(amount / from, kMaxQuantity / to) * to;
+}
 
 model::PodSetTopology decodeTopologyRequest(const Value& request) {
   model::PodSetTopology topology{.required = request["required"].text(),
@@ -36,17 +41,6 @@ model::PodSetTopology decodeTopologyRequest(const Value& request) {
   return topology;
 }
 
-// It must be decoded even if the server would refuse its pods, since it may hold quota.
-Pod decodeTemplate(const Value& podTemplate, std::string_view space, const TemplateDefaults& defaults,
-                   std::string& inadmissible) {
-  try {
-    return decodePod(effectiveTemplate(podTemplate, defaults.limitRanges, defaults.runtimeClasses), space);
-  } catch (const InputError& error) {
-    inadmissible = error.what();
-    return decodePod(podTemplate, space);
-  }
-}
-
 }  // namespace
 
 const Value& entryNamed(const Value& list, std::string_view name) {
@@ -56,7 +50,7 @@ const Value& entryNamed(const Value& list, std::string_view name) {
   return found == list.items().end() ? kNoEntry : *found;
 }
 
-DecodedPodSets decodePodSets(const Value& workload, const TemplateDefaults& defaults, const Config& config) {
+DecodedPodSets decodePodSets(const Value& workload, const PodOfTemplate& podOf, const Config& config) {
   constexpr size_t kMostPodSets = 18;
   const auto listed = workload["spec"]["podSets"].items();
   if (listed.empty() || listed.size() > kMostPodSets) {
@@ -65,8 +59,7 @@ DecodedPodSets decodePodSets(const Value& workload, const TemplateDefaults& defa
   DecodedPodSets decoded;
   for (const Value& source : listed) {
     const std::string_view name = source["name"].text("main");
-    const Pod pod = decodeTemplate(source["template"], workload["metadata"]["namespace"].text("default"), defaults,
-                                   decoded.inadmissible);
+    const Pod pod = decodePod(podOf(source["template"]), workload["metadata"]["namespace"].text("default"));
     model::PodSet podSet{.name = name,
                          .count = decodeCount(source["count"], "count", 1),
                          .minCount = decodeCount(source["minCount"], "minCount", 0),
@@ -102,10 +95,13 @@ model::Grant decodeGrant(const Value& workload) {
     const std::string_view name = podSet["name"].text("main");
     const Value& assignment = entryNamed(workload["status"]["admission"]["podSetAssignments"], name);
     model::PodSetGrant& granted = grant.podSets.emplace_back();
-    granted.count = decodeCount(assignment["count"], "count", decodeCount(podSet["count"], "count", 1));
+    const int asked = decodeCount(podSet["count"], "count", 1);
+    const int listed = decodeCount(assignment["count"], "count", asked);
+    const bool leavesPodsOut = podSet["minCount"].isNull() && listed > 0 && listed < asked;
+    granted.count = leavesPodsOut ? asked : listed;
     for (const auto& [resource, amount] : decodeResources(assignment["resourceUsage"])) {
       const std::string_view flavor = assignment["flavors"][resource.view()].text();
-      if (!flavor.empty()) granted.charges.push_back({resource, flavor, amount});
+      if (!flavor.empty()) granted.charges.push_back({resource, flavor, scaled(amount, listed, granted.count)});
     }
     try {
       const Value added = additionsOfChecks(workload, name);
@@ -150,6 +146,23 @@ Value encodeAdmission(std::string_view clusterQueue, const std::vector<model::Po
     domains.reserve(granted.domains.size());
     for (const auto& [values, count] : granted.domains) domains.push_back({texts(values), count});
     assignment.add("topologyAssignment", encodeTopologyAssignment(texts(granted.levels), domains));
+  }
+  return admission;
+}
+
+Value withoutReclaimablePods(Value admission, const Value& workload) {
+  if (workload["status"]["reclaimablePods"].isNull()) return admission;
+  for (Value& assignment : admission.at("podSetAssignments").editItems()) {
+    const std::string name(assignment["name"].text());
+    const int64_t count = assignment["count"].integer();
+    const int64_t left = count - entryNamed(workload["status"]["reclaimablePods"], name)["count"].integer();
+    // A lower count would read as a partial admission.
+    if (left < 1 || left == count || !entryNamed(workload["spec"]["podSets"], name)["minCount"].isNull()) continue;
+    assignment.at("count") = left;
+    for (const auto& [resource, amount] : decodeResources(assignment["resourceUsage"])) {
+      assignment.at("resourceUsage").at(resource.view()) =
+          encodeQuantity(resource.view(), static_cast<double>(scaled(amount, count, left)));
+    }
   }
   return admission;
 }

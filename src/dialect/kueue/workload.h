@@ -1,18 +1,17 @@
 #pragma once
 
+#include <functional>
+
 #include "dialect/core/pod.h"
-#include "dialect/kueue/effective_template.h"
+#include "dialect/kueue/charge.h"
 #include "model/admission.h"
 #include "model/queue.h"
 
 // A Workload, in v1beta2, to the model, and a grant back to its status. The decoders throw InputError.
 namespace muster::dialect::kueue {
 
-// What completes a pod template in the Workload's namespace.
-struct TemplateDefaults {
-  const ObjectsByName& limitRanges;
-  const ObjectsByName& runtimeClasses;
-};
+// This gives the pod that the API server would make of a pod set's template.
+using PodOfTemplate = std::function<manifest::Value(const manifest::Value& podTemplate)>;
 
 struct DecodedPodSets {
   std::vector<model::PodSet> podSets;
@@ -28,7 +27,7 @@ struct DecodedPodSets {
 // In a list of pod sets, or of what is known about each. Null if there is none.
 const manifest::Value& entryNamed(const manifest::Value& list, std::string_view name);
 
-DecodedPodSets decodePodSets(const manifest::Value& workload, const TemplateDefaults& defaults, const Config& config);
+DecodedPodSets decodePodSets(const manifest::Value& workload, const PodOfTemplate& podOf, const Config& config);
 // These have only their names and counts.
 std::vector<model::PodSet> decodeBarePodSets(const manifest::Value& workload);
 // Takes the resources that the queue does not cover off the workload's charge.
@@ -44,6 +43,8 @@ std::vector<std::string> flavorsOf(const model::Grant& grant);
 
 manifest::Value encodeAdmission(std::string_view clusterQueue, const std::vector<model::PodSet>& podSets,
                                 const model::Grant& grant);
+// As in Kueue, the admission leaves out the pods that have finished for good. decodeGrant() adds them again.
+manifest::Value withoutReclaimablePods(manifest::Value admission, const manifest::Value& workload);
 // For status.resourceRequests.
 manifest::Value encodeRequests(const std::vector<model::PodSet>& podSets);
 

@@ -4,12 +4,34 @@
 #include <span>
 
 #include "base/error.h"
+#include "base/strings.h"
 #include "dialect/core/fields.h"
+#include "dialect/kueue/workload.h"
+#include "dialect/kueue/workload_status.h"
 #include "manifest/json.h"
 
 namespace muster::dialect::kueue {
 
 using manifest::Value;
+
+std::vector<Symbol> failedFlavorsOf(const Value& object) {
+  const std::string_view text = object["metadata"]["annotations"][kFailedFlavorsAnnotation].text();
+  if (text.empty()) return {};
+  const std::vector<std::string_view> names = split(text, ',');
+  return {names.begin(), names.end()};
+}
+
+void noteFailedFlavors(Value& object) {
+  if (!isTrue(object, kEvicted) || causeOf(object, kEvicted).reason != "PodsReadyTimeout" || !holdsQuota(object))
+    return;
+  if (causeOf(object, kPodsReady).reason == "WaitForRecovery") return;
+  std::vector<Symbol> failed = failedFlavorsOf(object);
+  for (const std::string& flavor : flavorsOf(decodeGrant(object))) {
+    std::erase(failed, Symbol(flavor));
+    failed.emplace_back(flavor);
+  }
+  setAnnotation(object, kFailedFlavorsAnnotation, joined(failed, ",", &Symbol::view));
+}
 
 std::string encodeEvictedBy(const model::Workload& workload, const std::vector<std::string>& uids) {
   // An object's annotations may hold 256 KiB in all.

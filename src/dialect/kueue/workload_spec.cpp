@@ -40,7 +40,7 @@ void setPriority(Value& spec, const QueuedJob& job, const Catalog& catalog, cons
   if (own != nullptr && own->problem.empty()) {
     return set(kApiGroup, "WorkloadPriorityClass", own->id.name, own->object["value"].integer());
   }
-  if (!named.empty()) refuse("WorkloadPriorityClass \"{}\" not found", named);
+  if (!named.empty()) throw MissingWorkloadPriorityClass(fmt::format("WorkloadPriorityClass \"{}\" not found", named));
   const std::string_view name = job.priorityClass();
   const PriorityClass* ofPods = lookUp(name);
   if (ofPods == nullptr && !name.empty()) refuse("PriorityClass \"{}\" not found", name);
@@ -58,6 +58,9 @@ uint64_t followPriorityClass(Value& workload, const Catalog& catalog, uint64_t r
 void followJob(Value& workload, const QueuedJob& job, std::string_view queue, const Catalog& catalog,
                const PriorityLookup& lookUp) {
   if (!hasPrebuiltWorkload(job)) followPriorityLabel(workload, job, catalog, lookUp);
+  // The garbage collector would take the Workload with the pods that this eviction deletes.
+  if (isGroupWorkload(workload) && holdsQuota(workload) && isTrue(workload, kEvicted))
+    return workload.at("metadata").erase("ownerReferences");
   if (job.deleted()) return;
   claimFor(job, workload);
   if (holdsQuota(workload) || hasPrebuiltWorkload(job)) return;

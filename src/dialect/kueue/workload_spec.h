@@ -1,7 +1,7 @@
 #pragma once
-
 #include <functional>
 
+#include "base/error.h"
 #include "dialect/core/policies.h"
 #include "dialect/kueue/catalog.h"
 #include "dialect/kueue/queued_job.h"
@@ -11,6 +11,11 @@ namespace muster::dialect::kueue {
 
 // This finds a PriorityClass, or the global default for an empty name. The result is null if there is none.
 using PriorityLookup = std::function<const PriorityClass*(std::string_view name)>;
+
+class MissingWorkloadPriorityClass : public InputError {
+ public:
+  using InputError::InputError;
+};
 
 bool hasPrebuiltWorkload(const QueuedJob& job);
 // Sets priority and priorityClassRef.

@@ -24,10 +24,6 @@ WorkloadState stateOf(const Value& workload, const Cause& obstacle) {
   return obstacle.reason.empty() ? Pending : Blocked;
 }
 
-bool jobLeaves(const LifecycleInput& input) {
-  return input.job != nullptr ? input.job->deleted() : input.facts.notes.jobGone;
-}
-
 // This says why a Workload without quota may not ask for any. It has no reason if the Workload may.
 Cause findObstacle(const LifecycleInput& input, WorkloadAssessment& found) {
   const Value& workload = input.workload;
@@ -44,9 +40,15 @@ Cause findObstacle(const LifecycleInput& input, WorkloadAssessment& found) {
     return {"Deactivated", evicted.reason.starts_with("Deactivated") ? evicted.message : "The workload is deactivated"};
   }
   if (isDeleted(workload) || jobLeaves(input)) return {"Misconfigured", "it is being deleted"};
+  if (lacksPods(input)) {
+    return {"PendingEvaluation", fmt::format("{}{}its pod group waits for replacement pods", evicted.message,
+                                             evicted.message.empty() ? "" : "; ")};
+  }
   if (input.job == nullptr && ownedByQueuedKind(workload, input.catalog.config())) {
     return {"Misconfigured", "the job that owns it is not in this queue, or does not exist"};
   }
+  if (input.job == nullptr && needsKueue(workload, input.catalog.config()))
+    return {"Misconfigured", fmt::format("muster cannot start a {}", controllerOf(workload)["kind"].text())};
   if (!input.facts.malformed.empty()) return {"Misconfigured", input.facts.malformed};
   if (!workload["spec"]["preemptionGates"].items().empty())
     return {"Misconfigured", "spec.preemptionGates is not supported"};
@@ -69,6 +71,21 @@ Cause findObstacle(const LifecycleInput& input, WorkloadAssessment& found) {
 std::string_view queueOf(const QueuedJob& job, const WorkloadFacts& facts) {
   const std::string_view named = job.label(kQueueLabel);
   return named.empty() && facts.defaulted ? kDefaultQueue : named;
+}
+
+bool awaitsReplacements(const Value& workload) {
+  return isGroupWorkload(workload) && workload["metadata"]["ownerReferences"].items().empty() &&
+         (isTrue(workload, kEvicted) || isTrue(workload, kWaitingForReplacementPods));
+}
+
+bool jobLeaves(const LifecycleInput& input) {
+  return (input.job != nullptr ? input.job->deleted() : input.facts.notes.jobGone) &&
+         !awaitsReplacements(input.workload);
+}
+
+bool lacksPods(const LifecycleInput& input) {
+  if (input.job == nullptr) return awaitsReplacements(input.workload);
+  return input.job->lacksPods(input.workload);
 }
 
 bool needsPodsBack(const LifecycleInput& input) {

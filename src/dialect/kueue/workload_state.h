@@ -68,6 +68,12 @@ struct WorkloadFacts {
   bool defaulted = false;
   // The server took the last writes, and they had no effect.
   bool writesIgnored = false;
+  // It has no job that muster knows, and a pod has carried its name.
+  bool namedByPod = false;
+  // The job that controls it has another Workload.
+  bool duplicate = false;
+  // Only Kueue would have finished it, and the JobSet that ran it has ended so.
+  std::optional<Cause> childOutcome;
   WorkloadNotes notes;
 
   // The engine has decided these two, and the status has yet to show them.
@@ -95,7 +101,7 @@ struct LifecycleInput {
   Custodian custodian = Custodian::Muster;
   // Without this, the result has the state and no writes.
   bool mayWrite = true;
-  // No timeout for readiness runs during a pause, and each starts again when a full pause ends.
+  // No timeout for readiness runs during a pause, and each starts again when muster can bind pods again.
   bool paused = false;
   Time resumedAt = 0;
 };
@@ -136,6 +142,12 @@ struct WorkloadAssessment {
 // The result is the LocalQueue that the job names or is given, and is empty if there is none.
 std::string_view queueOf(const QueuedJob& job, const WorkloadFacts& facts);
 
+// An evicted pod group has let go of its pods. Its Workload outlives them, so that their replacements keep its backoff.
+bool awaitsReplacements(const manifest::Value& workload);
+// The job is being deleted, or has been.
+bool jobLeaves(const LifecycleInput& input);
+// The pod group has fewer pods than its Workload.
+bool lacksPods(const LifecycleInput& input);
 // The result is true if the job would run pods whose quota its Workload has given back. This throws InputError.
 bool needsPodsBack(const LifecycleInput& input);
 

@@ -160,6 +160,16 @@ void syncPodsReady(Value& workload, bool ready, Time now) {
   setCondition(workload, kPodsReady, admitted && ready, cause, now);
 }
 
+void syncReplacements(Value& workload, bool lacksPods, Time now) {
+  if (lacksPods && isTrue(workload, kEvicted)) {
+    setCondition(workload, kWaitingForReplacementPods, true, causeOf(workload, kEvicted), now);
+  } else if (lacksPods && !isTrue(workload, kWaitingForReplacementPods)) {
+    setCondition(workload, kWaitingForReplacementPods, true, {"PodsFailed", "Some Failed pods need replacement"}, now);
+  } else if (!lacksPods && isTrue(workload, kWaitingForReplacementPods)) {
+    setCondition(workload, kWaitingForReplacementPods, false, {"PodsReady", "No pods need replacement"}, now);
+  }
+}
+
 void syncChecks(Value& workload, const std::vector<std::string>& checks, Time now) {
   const auto known = workload["status"]["admissionChecks"].items();
   if (checks.empty() && known.empty()) return;
@@ -268,6 +278,13 @@ Cause preemptionCause(const model::Eviction& eviction, std::string_view claimant
     default:
       return worded("InClusterQueue", "prioritization in the ClusterQueue");
   }
+}
+
+Cause inKueuesWords(Cause cause, const model::Workload& workload) {
+  if (cause.reason != "NoMatchingFlavor" && cause.reason != "ExceedsMaxQuota" && cause.reason != "WaitingForQuota")
+    return cause;
+  const std::string whom = workload.podSets.size() == 1 ? "pod set " + workload.podSets[0].name.str() : "its pod sets";
+  return {cause.reason, fmt::format("couldn't assign flavors to {}: {}", whom, cause.message)};
 }
 
 std::string_view reasonFor(model::WaitReason reason) {

@@ -19,6 +19,7 @@ inline constexpr std::string_view kEvicted = "Evicted";
 inline constexpr std::string_view kPreempted = "Preempted";
 inline constexpr std::string_view kRequeued = "Requeued";
 inline constexpr std::string_view kDeactivationTarget = "DeactivationTarget";
+inline constexpr std::string_view kWaitingForReplacementPods = "WaitingForReplacementPods";
 inline constexpr std::string_view kFinished = "Finished";
 
 // Why a condition is as it is.
@@ -55,6 +56,8 @@ void evict(manifest::Value& workload, const Cause& cause, std::string_view under
 // Admission counts as the start of its pods' time.
 void syncPodsReady(manifest::Value& workload, bool ready, Time now);
 
+// A pod group lacks pods, or has them all again.
+void syncReplacements(manifest::Value& workload, bool lacksPods, Time now);
 // Keeps an entry for exactly these checks.
 void syncChecks(manifest::Value& workload, const std::vector<std::string>& checks, Time now);
 // `AdmissionCheck in Retry state: "a" (why)`, or empty if none is in that state.
@@ -81,6 +84,8 @@ bool needsPodsBack(const manifest::Value& recorded, const manifest::Value& curre
 
 // This gives the Preempted condition. The claimant is "NAMESPACE/NAME of ClusterQueue NAME", or empty if no Workload.
 Cause preemptionCause(const model::Eviction& eviction, std::string_view claimant);
+// A message about flavors and their quota begins as Kueue's does, which tools look for.
+Cause inKueuesWords(Cause cause, const model::Workload& workload);
 // This gives the reason of a QuotaReserved condition that is false.
 std::string_view reasonFor(model::WaitReason reason);
 

@@ -122,7 +122,7 @@ bool skipsGrouping(const Pod& pod, OwnerChain owners) {
 
 AutomaticGroup automaticGroup(const Pod& pod, OwnerChain owners) {
   const Owner* owner = shapingOwner(owners);
-  if (owner == nullptr) return {.name = pod.name};
+  if (owner == nullptr || cleansUpAfter(pod, owners)) return {.name = pod.name};
   if (owner->kind->grouping == Grouping::EachPodAlone) {
     // Volcano's minimum makes a gang of each ReplicaSet.
     if (Inherited(pod, owners).annotation(kVolcanoMinimum).empty()) return {.name = pod.name};
@@ -176,11 +176,16 @@ GroupSpec automaticGroupSpec(const Pod& pod, OwnerChain owners, const AutomaticG
 
 std::optional<size_t> ownerToSuspend(OwnerChain owners) {
   size_t suspendable = 0;
-  while (suspendable < owners.size() && owners[suspendable]->kind->suspendedToEvict) ++suspendable;
-  if (suspendable == 0) return std::nullopt;
+  while (suspendable < owners.size() && owners[suspendable]->kind->canQueue()) ++suspendable;
+  if (suspendable == 0 || !owners[suspendable - 1]->suspendable) return std::nullopt;
   if (suspendable < owners.size() && owners[suspendable]->kind->grouping != Grouping::Periodic) return std::nullopt;
   if (!valueOf(owners[suspendable - 1]->labels, kueue::kQueueLabel).empty()) return std::nullopt;
   return suspendable - 1;
+}
+
+bool cleansUpAfter(const Pod& pod, OwnerChain owners) {
+  return owners.size() > 1 && owners[1]->kind->grouping == Grouping::RayCluster &&
+         labelOf(pod, "ray.io/node-type") == "redis-cleanup";
 }
 
 bool namesQueue(const Pod& pod) {

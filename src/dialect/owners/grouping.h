@@ -24,9 +24,12 @@ struct AutomaticGroup {
 
 AutomaticGroup automaticGroup(const Pod& pod, OwnerChain owners);
 GroupSpec automaticGroupSpec(const Pod& pod, OwnerChain owners, const AutomaticGroup& group);
-// To evict a gang, muster suspends this one of its owners: the JobSet, else the Job. There is none if another
-// controller or a queue decides when that is suspended.
+// To evict a gang, muster suspends this one of its owners, which is the job that its user made. There is none if
+// another controller or a queue decides when that is suspended.
 std::optional<size_t> ownerToSuspend(OwnerChain owners);
+// KubeRay makes this pod from the head's template, once the cluster's own pods have gone. It is no member of theirs.
+bool cleansUpAfter(const Pod& pod, OwnerChain owners);
+
 // Whether the pod's own labels or annotations name a queue.
 bool namesQueue(const Pod& pod);
 // False if the pod or an owner has opted out.

@@ -21,7 +21,8 @@ Owner decodeOwner(const manifest::Value& object, std::string_view apiVersion, st
   decodeShapeOf(object, owner);
   owner.timeLimit = timeLimitOf(*owner.kind, object);
   owner.ended = certainEndOf(*owner.kind, object).has_value();
-  owner.suspended = owner.kind->suspendedToEvict && isSuspended(*owner.kind, object);
+  owner.suspendable = owner.kind->suspendedToEvict && canBeSuspended(*owner.kind, object);
+  owner.suspended = owner.suspendable && isSuspended(*owner.kind, object);
   return owner;
 }
 

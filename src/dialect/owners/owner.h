@@ -21,7 +21,8 @@ struct Owner {
   // Its end is certain, so it makes no more pods.
   bool ended = false;
   bool deleting = false;
-  // This is set only for a kind that is suspended to evict it.
+  // muster may evict it by suspending it. Only then is the next one set.
+  bool suspendable = false;
   bool suspended = false;
   // It carries muster's note to resume it.
   bool suspendedForEviction = false;

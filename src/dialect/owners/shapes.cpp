@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "dialect/core/fields.h"
 #include "dialect/jobs/job.h"
+#include "dialect/jobset/children.h"
 #include "dialect/jobset/job_set.h"
 #include "dialect/kueue/topology_request.h"
 
@@ -62,20 +63,28 @@ std::string_view exclusiveLabelOf(const Value& jobSet, const Value& jobTemplate)
   return setting(jobset::kNodeSelectorAnnotation).empty() ? setting(jobset::kExclusiveAnnotation) : "";
 }
 
-std::pair<model::Template, PodSpec> membersOf(const Value& jobSet, const Value& job) {
-  const Value& jobSpec = job["template"]["spec"];
-  const std::string_view stated = jobSet["metadata"]["namespace"].text();
+// The job's controller adds the labels.
+model::Template templateFrom(const Value& podTemplate, const Value& job, model::Labels labels) {
+  const std::string_view stated = job["metadata"]["namespace"].text();
   const std::string_view space = stated.empty() ? "default" : stated;
-  const Pod pod = decodePod(jobSpec["template"], space);
-  model::Labels labels = pod.labels ? *pod.labels : model::Labels();
-  labels.push_back({jobset::kNameLabel, jobSet["metadata"]["name"].text()});
-  labels.push_back({kReplicatedJobLabel, job["name"].text()});
-  return {{.count = jobWidth(jobSpec),
-           .namespaceName = space,
-           .labels = std::make_shared<const model::Labels>(std::move(labels)),
-           .needs = pod.spec->needs,
-           .timeLimit = decodeSeconds(jobSpec["activeDeadlineSeconds"], "activeDeadlineSeconds", pod.spec->timeLimit)},
-          {.volumes = pod.spec->volumes, .claims = pod.spec->claims}};
+  const Pod pod = decodePod(podTemplate, space);
+  if (pod.labels) labels.insert(labels.begin(), pod.labels->begin(), pod.labels->end());
+  return {.namespaceName = space,
+          .labels = std::make_shared<const model::Labels>(std::move(labels)),
+          .needs = pod.spec->needs,
+          .timeLimit = pod.spec->timeLimit};
+}
+
+model::Template membersOf(const Value& jobSet, const Value& job) {
+  const Value& jobSpec = job["template"]["spec"];
+  model::Template members =
+      templateFrom(jobSpec["template"], jobSet,
+                   {{jobset::kNameLabel, jobSet["metadata"]["name"].text()},
+                    {kReplicatedJobLabel, job["name"].text()},
+                    {model::kExclusionClassLabel, jobset::exclusionClassOf(jobSpec["template"])}});
+  members.count = jobWidth(jobSpec);
+  members.timeLimit = decodeSeconds(jobSpec["activeDeadlineSeconds"], "activeDeadlineSeconds", members.timeLimit);
+  return members;
 }
 
 void readJobSet(const Value& jobSet, Owner& owner) {
@@ -100,10 +109,10 @@ void readJobSet(const Value& jobSet, Owner& owner) {
     if (replicas == 0 || jobWidth(jobTemplate["spec"]) == 0) continue;
     const std::string name(job["name"].text());
     jobs += static_cast<int>(inFirstStage);
-    std::optional<std::pair<model::Template, PodSpec>> members;
+    std::optional<model::Template> members;
     if (planned && inFirstStage) {
       members = membersOf(jobSet, job);
-      members->first.count = std::min(members->first.count, minimum);
+      members->count = std::min(members->count, minimum);
     }
     // Kueue's level binds all replicas together, KAI's each replica.
     const TopologyRequest ofPods = templateTopology(jobTemplate["spec"]["template"], owner);
@@ -123,8 +132,8 @@ void readJobSet(const Value& jobSet, Owner& owner) {
       leaf.exclusiveLabel = exclusiveLabel;
       const int index = shape.add(std::move(leaf));
       if (!members) continue;
-      shape.templates.emplace_back(members->first).subgroup = index;
-      shape.templateSpecs.push_back(members->second);
+      shape.templates.emplace_back(*members).subgroup = index;
+      shape.podTemplates.push_back(jobTemplate["spec"]["template"]);
     }
   }
   shape.subgroups[0] = {.minChildren =
@@ -134,10 +143,11 @@ void readJobSet(const Value& jobSet, Owner& owner) {
 }
 
 // One leaf for the workers, or one for each segment of them.
-void addWorkers(const std::string& name, int replicas, int minimum, const Value& podTemplate, Owner& owner) {
+void addWorkers(const std::string& name, int replicas, int minimum, const Value& podTemplate, Owner& owner,
+                int parent = 0) {
   Shape& shape = owner.shape;
   const int workers =
-      shape.add({.name = name, .parent = 0, .minPods = minimum, .topology = templateTopology(podTemplate, owner)});
+      shape.add({.name = name, .parent = parent, .minPods = minimum, .topology = templateTopology(podTemplate, owner)});
   const Value& annotations = podTemplate["metadata"]["annotations"];
   const auto setting = [&](std::string_view key) { return annotations[key].text(valueOf(owner.annotations, key)); };
   const std::string_view size = setting(kSegmentSize);
@@ -162,8 +172,7 @@ std::string workerLeaf(const Shape& shape, std::string_view name, int index) {
 }
 
 std::string leafOfKubeflow(const Shape& shape, const Pod& pod) {
-  std::string role = lowerCase(labelOf(pod, "training.kubeflow.org/replica-type"));
-  if (role.empty()) role = labelOf(pod, "training.kubeflow.org/job-role");
+  std::string role = lowerCase(roleOf(pod));
   if (role != "worker") return role;
   return workerLeaf(shape, role, parseInteger(labelOf(pod, kReplicaIndexLabel)).value_or(0));
 }
@@ -226,15 +235,31 @@ std::string leafOfLeaderWorkerSet(const Shape& shape, const Pod& pod) {
   return index == 0 ? "leader" : workerLeaf(shape, "workers", index);
 }
 
-void readLeaderWorkerSet(const Value& spec, Owner& owner) {
-  const Value& templates = spec["leaderWorkerTemplate"];
-  const Value& leader = templates[templates["leaderTemplate"].isNull() ? "workerTemplate" : "leaderTemplate"];
+void readLeaderWorkerSet(const Value& set, Owner& owner) {
+  const Value& templates = set["spec"]["leaderWorkerTemplate"];
+  const Value& worker = templates["workerTemplate"];
+  const Value& leader = templates["leaderTemplate"].isNull() ? worker : templates["leaderTemplate"];
   const int workers = decodeCount(templates["size"], "size", 1) - 1;
-  // Under LeaderReady the workers exist only once the leader runs.
-  owner.shape.subgroups[0] = {.minChildren = spec["startupPolicy"].text() == "LeaderReady" ? 1 : model::kAllChildren};
-  owner.shape.add({.name = "leader", .parent = 0, .minPods = 1, .topology = templateTopology(leader, owner)});
-  if (workers > 0) addWorkers("workers", workers, workers, templates["workerTemplate"], owner);
-  owner.shape.leafOf = leafOfLeaderWorkerSet;
+  const Symbol exclusiveLabel = set["metadata"]["annotations"][kExclusiveGroupAnnotation].text();
+  Shape& shape = owner.shape;
+  shape.subgroups[0] = {};
+  shape.leafOf = leafOfLeaderWorkerSet;
+  const int group =
+      exclusiveLabel.empty() ? 0 : shape.add({.name = "group", .parent = 0, .exclusiveLabel = exclusiveLabel});
+  shape.add({.name = "leader", .parent = group, .minPods = 1, .topology = templateTopology(leader, owner)});
+  if (workers <= 0) return;
+  const int first = static_cast<int>(shape.subgroups.size());
+  addWorkers("workers", workers, workers, worker, owner, group);
+  // In these two cases the workers are made only once the leader has a node, or is ready.
+  if (exclusiveLabel.empty() && set["spec"]["startupPolicy"].text() != "LeaderReady") return;
+  model::Template members = templateFrom(worker, set, {{owner.kind->nameLabels[0], owner.self.name}});
+  members.neverEnds = true;
+  for (int leaf = first + (shape.segmentSize > 0 ? 1 : 0); leaf < std::ssize(shape.subgroups); ++leaf) {
+    members.subgroup = leaf;
+    members.count = shape.subgroups[leaf].minPods;
+    shape.templates.push_back(members);
+    shape.podTemplates.push_back(worker);
+  }
 }
 
 }  // namespace
@@ -260,7 +285,7 @@ void decodeShapeOf(const Value& object, Owner& owner) {
     case Grouping::RayParent:
       return readRay(object, owner);
     case Grouping::LeaderAndWorkers:
-      return readLeaderWorkerSet(object["spec"], owner);
+      return readLeaderWorkerSet(object, owner);
     case Grouping::Unstated:
     case Grouping::Periodic:
     case Grouping::EachPodAlone:

@@ -79,9 +79,6 @@ TranslatedGang translateGang(const GroupKey& key, const GroupSpec& spec, const s
     translated.nodes.required.push_back(kai::nodePoolRequirement(spec.nodePool));
   addSubgroups(subgroups, directories.topologies, translated);
   gang.templates = spec.shape.templates;
-  for (model::Template& member : gang.templates) {
-    if (!translated.nodes.empty()) member.needs = translated.nodes.applyTo(*member.needs);
-  }
   return translated;
 }
 

@@ -36,7 +36,7 @@ struct TranslatedGang {
   bool preemptible = true;
   // Outside the queues that guarantee such work its quota, a gang that is not preemptible only has its pods shielded.
   bool shielded = false;
-  // The gang's templates have this already, and each pod must get it.
+  // Each of the gang's pods and templates must get this.
   NodeRestriction nodes;
   // This names a field that cannot be honoured.
   std::string fault;

@@ -56,6 +56,7 @@ constexpr std::array kOtherKinds{
     clusterWide(ofKueue("ProvisioningRequestConfig", "provisioningrequestconfigs")),
     ofKueue("LocalQueue", "localqueues"),
     ofKueue("Workload", "workloads"),
+    builtIn("", "ResourceQuota", "resourcequotas", Role::Admission),
     builtIn("", "LimitRange", "limitranges", Role::Admission),
     clusterWide(builtIn("node.k8s.io", "RuntimeClass", "runtimeclasses", Role::Admission)),
     custom("autoscaling.x-k8s.io", "v1", "ProvisioningRequest", "provisioningrequests", Role::Provisioning),

@@ -32,6 +32,13 @@ FlavorChooser::FlavorChooser(const Mechanism& mechanism, GangId id, std::vector<
       counts_(std::move(counts)),
       notes_(notes) {
   listChoices();
+  for (size_t index = 0; index < rules_.groups.size() && !workload_.failedFlavors.empty(); ++index) {
+    const std::vector<Symbol>& failed = workload_.failedFlavors;
+    const auto rank = [&](const Symbol& it) {
+      return (std::ranges::find(failed, it) - failed.begin() + 1) % (std::ssize(failed) + 1);
+    };
+    std::ranges::stable_sort(reordered_.emplace_back(rules_.groups[index].flavors), {}, rank);
+  }
   // On a busy cluster most searches for victims fail or are put off, so one is made only where it chooses something.
   const auto offersSeveral = [](const model::FlavorGroup& group) { return group.flavors.size() > 1; };
   comparesFlavors_ = notes != nullptr || !mechanism.cluster.turnover.isSteady() ||
@@ -55,6 +62,16 @@ const model::FlavorGroup* FlavorChooser::groupOf(const Symbol& resource) const {
 model::Resources FlavorChooser::chargeOf(int podSet) const {
   model::Resources charge = workload_.podSets[podSet].charge;
   if (const Symbol pods = model::kPods; groupOf(pods) != nullptr) model::amountFor(charge, pods) = 1;
+  const model::PodSetTopology& topology = workload_.podSets[podSet].topology;
+  const auto isCovered = [&](const model::Amount& it) { return groupOf(it.resource) != nullptr; };
+  if (!topology.stated() || !topology.group.empty() || std::ranges::any_of(charge, isCovered)) return charge;
+  // Its topology comes with a flavor, so it needs one even if it asks for nothing.
+  const auto hasTopology = [&](const model::FlavorQuota& quota) {
+    const model::Flavor* flavor = parts_.workloads.flavors().find(quota.flavor);
+    return flavor != nullptr && !flavor->levels.empty();
+  };
+  if (const auto quota = std::ranges::find_if(rules_.quotas, hasTopology); quota != rules_.quotas.end())
+    charge.push_back({quota->resource, 0});
   return charge;
 }
 
@@ -62,7 +79,7 @@ void FlavorChooser::listChoices() {
   std::vector<Choice> together;
   for (int index = 0; index < std::ssize(workload_.podSets); ++index) {
     const model::PodSet& podSet = workload_.podSets[index];
-    if (!workload_.placed && podSet.topology.stated()) {
+    if (!workload_.placed && (!podSet.topology.required.empty() || !podSet.topology.slices.empty())) {
       note("its topology request can be honoured only if muster schedules its pods");
       impossible_ = true;
     }
@@ -87,9 +104,28 @@ void FlavorChooser::listChoices() {
   }
 }
 
+std::span<const Symbol> FlavorChooser::flavorsOf(const model::FlavorGroup& group) const {
+  return reordered_.empty() ? group.flavors : reordered_[&group - rules_.groups.data()];
+}
+
+// The group has only resources that no node has, such as credits, and the pods get their nodes with another.
+bool FlavorChooser::isVirtual(const Choice& choice) const {
+  const auto isRequested = [&](const Choice& it) {
+    return std::ranges::any_of(it.podSets, [&](int index) {
+      return std::ranges::any_of(workload_.podSets[index].needs->requests,
+                                 [&](const model::Amount& amount) { return groupOf(amount.resource) == it.group; });
+    });
+  };
+  return hasSeveralChoices() && !isRequested(choice) && std::ranges::any_of(choices_, [&](const Choice& it) {
+           return it.podSets == choice.podSets && isRequested(it);
+         });
+}
+
 bool FlavorChooser::suits(const Choice& choice, const Symbol& flavor) {
   return std::ranges::all_of(choice.podSets, [&](int index) {
-    const std::string mismatch = parts_.workloads.flavors().mismatch(rules_, workload_.podSets[index], flavor);
+    const model::PodSet& podSet = workload_.podSets[index];
+    const bool needsTopology = podSet.topology.stated() && !isVirtual(choice);
+    const std::string mismatch = parts_.workloads.flavors().mismatch(rules_, podSet, flavor, needsTopology);
     if (!mismatch.empty()) note("{}", mismatch);
     return mismatch.empty();
   });
@@ -205,7 +241,7 @@ Assignment FlavorChooser::first() {
     FlavorRating best{.fit = QuotaFit::Never};
     // This is the mildest among the flavors.
     WaitReason reason = WaitReason::NoMatchingFlavor;
-    for (const Symbol& flavor : choice.group->flavors) {
+    for (const Symbol& flavor : flavorsOf(*choice.group)) {
       if (!suits(choice, flavor)) continue;
       FlavorRating rating = rate(choice, flavor, assignment, true);
       reason = std::max(reason, rating.reason);
@@ -245,7 +281,7 @@ bool FlavorChooser::search(QuotaFit least, const Test& test) {
 bool FlavorChooser::extend(const Assignment& sofar, size_t next, QuotaFit least, const Test& test) {
   const Choice& choice = choices_[next];
   std::vector<FlavorRating> ratings;
-  for (const Symbol& flavor : choice.group->flavors) {
+  for (const Symbol& flavor : flavorsOf(*choice.group)) {
     if (!suits(choice, flavor)) continue;
     FlavorRating rating = rate(choice, flavor, sofar, least == QuotaFit::Preempts);
     if (rating.fit >= least && rating.reason != WaitReason::ExceedsMaxQuota) ratings.push_back(std::move(rating));

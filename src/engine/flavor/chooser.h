@@ -51,6 +51,8 @@ class FlavorChooser {
   const model::FlavorGroup* groupOf(const Symbol& resource) const;
   model::Resources chargeOf(int podSet) const;
   void listChoices();
+  bool isVirtual(const Choice& choice) const;
+  std::span<const Symbol> flavorsOf(const model::FlavorGroup& group) const;
   bool suits(const Choice& choice, const Symbol& flavor);
   std::pair<QuotaFit, int> weigh(Slot slot, WideAmount amount, bool seeksVictims, model::WaitReason& reason);
   FlavorRating rate(const Choice& choice, const Symbol& flavor, const Assignment& sofar, bool seeksVictims);
@@ -69,6 +71,8 @@ class FlavorChooser {
   std::vector<int> counts_;
   std::vector<std::string>* notes_;
   std::vector<Choice> choices_;
+  // This has the flavors of each of the queue's groups, and is empty unless some of them have failed the workload.
+  std::vector<std::vector<Symbol>> reordered_;
   // The workload asks for something that no flavor gives.
   bool impossible_ = false;
   bool comparesFlavors_ = true;

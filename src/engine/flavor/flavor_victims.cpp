@@ -30,6 +30,7 @@ FlavorVictims::FlavorVictims(Cluster& cluster, const Proposal& proposal)
 }
 
 bool FlavorVictims::anyPossible() {
+  if (claimant_.workload->spec.reach == model::EvictionReach::Nowhere) return false;
   if (cluster_.settings.preempt && claimant_.workload->spec.placed && outranksAcrossQueues()) return true;
   if (!evictsWorkloads_) return false;
   if (!cluster_.stoppingWorkloads.empty() || (hasPods_ && !cluster_.terminating.empty())) return true;
@@ -62,6 +63,8 @@ bool FlavorVictims::nextPass() {
   }
   pass_.roughFingerprint = mix(claimant_.queue, claimant_.spec.priority, claimant_.podPriority(), pass_.insideGuarantee,
                                terms_.bySecondFairRule, pass_.scope);
+  if (claimant_.workload->spec.reach != model::EvictionReach::Anywhere)
+    pass_.roughFingerprint = mix(pass_.roughFingerprint, claimantId_);
   pass_.fingerprint = mix(pass_.roughFingerprint, claimantId_);
   return true;
 }
@@ -168,10 +171,21 @@ void FlavorVictims::orderCandidates() {
       priority = 0;
     }
     ordered.emplace_back(stopsWork, victim.evictions >= kManyEvictions && cluster_.settings.admission.onPlacement, own,
-                         own || !isOwed(sharedWith(victim.queue)), own ? -workload.spec.precedence : 0.0, priority,
-                         work, workload.spec.grant ? -workload.spec.grant->since : 0, workload.spec.arrival, id);
+                         own || !isOwed(sharedWith(victim.queue)), -workload.spec.precedence, priority, work,
+                         workload.spec.grant ? -workload.spec.grant->since : 0, workload.spec.arrival, id);
     return false;
   });
+  // Past use orders the victims of one queue, and says nothing between queues.
+  std::map<QueueId, double> heaviest;
+  for (const auto& key : ordered) {
+    if (std::get<4>(key) == 0) continue;
+    double& most = heaviest[cluster_.gangs[std::get<GangId>(key)].queue];
+    most = std::min(most, std::get<4>(key));
+  }
+  for (auto& key : ordered) {
+    const auto most = heaviest.find(cluster_.gangs[std::get<GangId>(key)].queue);
+    if (most != heaviest.end()) std::get<4>(key) = 1 - std::get<4>(key) / most->second;
+  }
   std::ranges::sort(ordered);
   candidates_.clear();
   for (const auto& key : ordered) candidates_.push_back(std::get<GangId>(key));

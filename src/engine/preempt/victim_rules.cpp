@@ -4,11 +4,21 @@ namespace muster::engine {
 
 using model::EvictionCause;
 
+namespace {
+
+bool isWithinReach(const model::Workload& claimant, const GangRecord& victim) {
+  if (claimant.reach != model::EvictionReach::OwnNamespace) return claimant.reach == model::EvictionReach::Anywhere;
+  return victim.workload && victim.workload->spec.namespaceName == claimant.namespaceName;
+}
+
+}  // namespace
+
 std::optional<EvictionCause> VictimRules::causeFor(GangId id, const PodRecord* pod, DimSet contended) {
   const GangRecord& victim = cluster_.gangs[id];
   const QueueTree& queues = cluster_.queues;
   const EvictionCause byPriority = victim.workload ? EvictionCause::Outranked : EvictionCause::Preempted;
   if (victim.spec.critical) return std::nullopt;
+  if (claimant_.workload && !isWithinReach(claimant_.workload->spec, victim)) return std::nullopt;
   if (claimant_.spec.critical && pass_.preempts) return byPriority;
   if (!victim.spec.preemptible) return std::nullopt;
 

@@ -15,14 +15,15 @@ constexpr Duration kRecentBind = 5 * kMinute;
 // Returns the running pods, the suspect among them, that muster bound to something of which its node has too little.
 std::vector<PodId> LateBinds::rivalsOf(const Suspect& suspect) const {
   const PodRecord& late = cluster_.pods[suspect.id];
-  if (late.serial != suspect.serial || late.seat.presence != Presence::Running) return {};
+  if (late.serial != suspect.serial || late.seat.presence != Presence::Running || late.spec.onlyNominated) return {};
   if (!suspect.witnessed && late.spec.started + kRecentBind < cluster_.now) return {};
   const NodeState& node = cluster_.nodes[late.seat.node];
   if (!node.present) return {};
   Room room = node.room;
   for (const PodId id : node.pods) {
     const PodRecord& pod = cluster_.pods[id];
-    if (pod.seat.presence != Presence::Running) room.giveBack(pod.shape->request, pod.seat.devices);
+    if (pod.seat.presence != Presence::Running || pod.spec.onlyNominated)
+      room.giveBack(pod.shape->request, pod.seat.devices);
   }
   const auto overfillsWith = [&](const PodRecord& pod) {
     bool overfills = false;

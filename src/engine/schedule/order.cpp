@@ -119,6 +119,9 @@ uint64_t signatureOfWorkload(const Cluster& cluster, GangId id) {
   uint64_t signature = mix(1, gang.queue, workload.priority, workload.podPriority, workload.podsMayPreempt,
                            workload.placed, workload.timeLimit);
   const auto add = [&](const Symbol& text) { signature = mix(signature, hash_value(text)); };
+  if (workload.reach != model::EvictionReach::Anywhere)
+    signature = mix(signature, workload.reach, hash_value(workload.namespaceName));
+  for (const Symbol& flavor : workload.failedFlavors) add(flavor);
   for (const model::PodSet& podSet : workload.podSets) {
     const model::Needs& needs = *podSet.needs;
     signature = mix(signature, reinterpret_cast<uintptr_t>(&needs), podSet.count, podSet.minCount, podSet.reclaimable,

@@ -8,7 +8,7 @@ void markExclusive(const model::Gang& gang, model::Pod& pod) {
   while (part != kNone && !gang.subgroups[part].topology.exclusive) part = gang.subgroups[part].parent;
   if (part == kNone) return;
   const model::TopologyConstraint& topology = gang.subgroups[part].topology;
-  const model::Label mark{"muster.dev/exclusive-to", gang.name + "/" + gang.subgroups[part].name};
+  const model::Label mark{model::kExclusiveToLabel, gang.name + "/" + gang.subgroups[part].name};
 
   model::Labels labels = pod.labels ? *pod.labels : model::Labels();
   std::erase_if(labels, [&](const model::Label& label) { return label.key == mark.key; });
@@ -20,6 +20,12 @@ void markExclusive(const model::Gang& gang, model::Pod& pod) {
       {.pods = {.labels = {{mark.key, Operator::Exists}, {mark.key, Operator::NotIn, {mark.value}}},
                 .namespaceSelector = model::Selector()},
        .topologyKey = topology.levels[topology.required]});
+  if (const Symbol* peers = model::findLabel(*pod.labels, model::kExclusionClassLabel)) {
+    needs.antiAffinity.push_back(
+        {.pods = {.labels = {{model::kExclusionClassLabel, Operator::In, {*peers}}, {mark.key, Operator::DoesNotExist}},
+                  .namespaceSelector = model::Selector()},
+         .topologyKey = topology.levels[topology.required]});
+  }
   pod.needs = model::intern(std::move(needs));
 }
 

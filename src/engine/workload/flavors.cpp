@@ -72,11 +72,11 @@ bool Flavors::allHaveTopology(const model::AdmissionRules& rules) const {
   });
 }
 
-std::string Flavors::mismatch(const model::AdmissionRules& rules, const model::PodSet& podSet,
-                              const Symbol& name) const {
+std::string Flavors::mismatch(const model::AdmissionRules& rules, const model::PodSet& podSet, const Symbol& name,
+                              bool needsTopology) const {
   const model::Flavor* flavor = find(name);
   if (flavor == nullptr) return fmt::format("flavor {} does not exist", name.view());
-  if (podSet.topology.stated()) {
+  if (needsTopology || (podSet.topology.stated() && !flavor->levels.empty())) {
     if (flavor->levels.empty()) return fmt::format("flavor {} has no topology", name.view());
     if (const Symbol level = missingLevel(podSet.topology, *flavor); !level.empty())
       return fmt::format("the topology of flavor {} has no level {}", name.view(), level.view());
@@ -102,13 +102,19 @@ model::Labels Flavors::labelsUnder(const model::PodSetGrant& grant) const {
   return labels;
 }
 
+std::vector<model::Toleration> Flavors::tolerationsUnder(const model::PodSetGrant& grant) const {
+  std::vector<model::Toleration> tolerations;
+  for (const model::FlavorCharge& charge : grant.charges) {
+    if (const model::Flavor* flavor = find(charge.flavor)) addMissing(tolerations, flavor->tolerations);
+  }
+  return tolerations;
+}
+
 model::SharedNeeds Flavors::needsUnder(const model::PodSet& podSet, const model::PodSetGrant& grant,
                                        bool preferDomains) const {
   model::Needs needs = *podSet.needs;
   addMissing(needs.nodes.selector, labelsUnder(grant));
-  for (const model::FlavorCharge& charge : grant.charges) {
-    if (const model::Flavor* flavor = find(charge.flavor)) addMissing(needs.nodes.tolerations, flavor->tolerations);
-  }
+  addMissing(needs.nodes.tolerations, tolerationsUnder(grant));
   addMissing(needs.nodes.selector, grant.nodeSelector);
   addMissing(needs.nodes.tolerations, grant.tolerations);
   if (preferDomains && !grant.levels.empty() && !grant.domains.empty()) {

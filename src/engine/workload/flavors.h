@@ -19,9 +19,11 @@ class Flavors {
   bool hasNodes(const model::Flavor& flavor);
 
   // Says why the pod set cannot have the flavor. The result is empty if it can.
-  std::string mismatch(const model::AdmissionRules& rules, const model::PodSet& podSet, const Symbol& name) const;
+  std::string mismatch(const model::AdmissionRules& rules, const model::PodSet& podSet, const Symbol& name,
+                       bool needsTopology) const;
   // The node labels of the granted flavors.
   model::Labels labelsUnder(const model::PodSetGrant& grant) const;
+  std::vector<model::Toleration> tolerationsUnder(const model::PodSetGrant& grant) const;
   model::SharedNeeds needsUnder(const model::PodSet& podSet, const model::PodSetGrant& grant, bool preferDomains) const;
   // Returns the levels of the first granted flavor that has a topology.
   std::span<const Symbol> levelsUnder(const model::PodSetGrant& grant) const;

@@ -86,7 +86,7 @@ void Workloads::update(GangId id, model::Workload spec) {
   }
   // Room that is held for it stays so, wherever it now stands in line.
   const bool asksTheSame = record.asksForGrant() && spec.waiting && !spec.grant && spec.queue == known.queue &&
-                           spec.podSets == known.podSets && spec.placed == known.placed;
+                           spec.podSets == known.podSets && spec.placed == known.placed && spec.reach == known.reach;
   if (asksTheSame) {
     record.spec = std::move(spec);
     return reshape(id);
@@ -229,6 +229,12 @@ void Workloads::adapt(model::Pod& pod) const {
                 [&](const model::Label& label) { return std::ranges::count(pod.needs->nodes.selector, label) > 0; });
   if (missing.empty()) return;
   model::Needs needs = *pod.needs;
+  // The pod would otherwise be tied to nodes that it cannot use. Only a kubelet could let it stay under NoExecute.
+  for (model::Toleration toleration : flavors_.tolerationsUnder(record.spec.grant->podSets[index])) {
+    if (toleration.effect == model::TaintEffect::NoExecute) continue;
+    toleration.effect = model::TaintEffect::NoSchedule;
+    needs.nodes.tolerations.push_back(std::move(toleration));
+  }
   needs.nodes.selector.insert(needs.nodes.selector.end(), missing.begin(), missing.end());
   pod.needs = model::intern(std::move(needs));
 }

@@ -47,20 +47,22 @@ Value gpuSharePatch(const Value& pod, const std::string& configMap) {
 
 }  // namespace
 
-Value reviewGpuShare(const Value& review) {
+Value reviewGpuShare(const Value& review, std::string_view runtimeClass) {
   const Value& request = review["request"];
   if (request["uid"].text().empty()) refuse("this is not an AdmissionReview with a request");
   const Value& annotations = request["object"]["metadata"]["annotations"];
   Value response = Value::object({{"uid", request["uid"]}, {"allowed", true}});
   if (!annotations["gpu-fraction"].isNull() || !annotations["gpu-memory"].isNull()) {
     // The pod has no UID yet, and perhaps no name.
-    const Value patch = gpuSharePatch(request["object"], fmt::format("shared-gpu-{}", request["uid"].text()));
+    Value patch = gpuSharePatch(request["object"], fmt::format("shared-gpu-{}", request["uid"].text()));
     if (patch.isNull()) {
       response.at("allowed") = false;
       response.at("status").at("message") =
           fmt::format("annotation gpu-fraction-container-name: the pod has no container \"{}\"",
                       annotations["gpu-fraction-container-name"].text());
     } else {
+      if (!runtimeClass.empty() && request["object"]["spec"]["runtimeClassName"].isNull())
+        patch.push(Value::object({{"op", "add"}, {"path", "/spec/runtimeClassName"}, {"value", runtimeClass}}));
       response.at("patchType") = "JSONPatch";
       response.at("patch") = encodeBase64(manifest::toJson(patch));
     }

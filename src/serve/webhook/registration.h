@@ -13,6 +13,8 @@ inline constexpr std::string_view kWebhookName = "muster-webhook";
 // After the Service's name, that of the one which also leads to pods that are not ready.
 inline constexpr std::string_view kUnreadyServiceSuffix = "-conversion";
 
+class GpuRuntime;
+
 struct WebhookOptions {
   // 0 takes any.
   int port = 0;
@@ -24,6 +26,8 @@ struct WebhookOptions {
   dialect::kueue::Config queueing;
   // Null, or matchExpressions that a namespace must meet for any of its objects to be sent.
   manifest::Value namespaceRequirements;
+  // This may be null.
+  const GpuRuntime* gpuRuntime = nullptr;
 };
 
 // What muster answers for in this cluster, besides shared GPUs.

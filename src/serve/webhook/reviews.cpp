@@ -135,8 +135,9 @@ Value conversionResponse(const Value& request) {
 
 }  // namespace
 
-Value answerReview(std::string_view path, const Value& review, const kueue::Config& config) {
-  if (path == kGpuSharingPath) return reviewGpuShare(review);
+Value answerReview(std::string_view path, const Value& review, const kueue::Config& config,
+                   std::string_view gpuRuntimeClass) {
+  if (path == kGpuSharingPath) return reviewGpuShare(review, gpuRuntimeClass);
   const Value& request = review["request"];
   if (request["uid"].text().empty()) refuse("this is not a review with a request");
   Value answer = Value::object({{"apiVersion", review["apiVersion"]}, {"kind", review["kind"]}});

@@ -16,7 +16,7 @@ inline constexpr std::string_view kQueueObjectsPath = "/queue-objects";
 inline constexpr std::string_view kConversionPath = "/convert";
 
 // The answer to an AdmissionReview or a ConversionReview. Throws Error for another path or another kind of body.
-manifest::Value answerReview(std::string_view path, const manifest::Value& review,
-                             const dialect::kueue::Config& config);
+manifest::Value answerReview(std::string_view path, const manifest::Value& review, const dialect::kueue::Config& config,
+                             std::string_view gpuRuntimeClass = {});
 
 }  // namespace muster::serve

@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "manifest/json.h"
+#include "serve/gpu_runtime.h"
 #include "serve/webhook/definitions.h"
 #include "serve/webhook/reviews.h"
 
@@ -25,10 +26,12 @@ std::string secretField(const Value& secret, std::string_view key) {
   return decodeBase64(secret["data"][key].text()).value_or("");
 }
 
-HttpServer::Handler reviewHandler(dialect::kueue::Config config) {
-  return answeringPosts([config = std::move(config)](std::string_view path, std::string_view body) {
-    return manifest::toJson(answerReview(path, manifest::parseJson(body), config));
-  });
+HttpServer::Handler reviewHandler(const WebhookOptions& options) {
+  return answeringPosts(
+      [config = options.queueing, runtime = options.gpuRuntime](std::string_view path, std::string_view body) {
+        return manifest::toJson(
+            answerReview(path, manifest::parseJson(body), config, runtime != nullptr ? runtime->className() : ""));
+      });
 }
 
 kube::Request applyRegistration(const Value& registration) {
@@ -43,7 +46,7 @@ Webhook::Webhook(kube::Client& client, WebhookOptions options, control::Peers pe
     : client_(client.loop(), client.config(), {.parallelism = 4}),
       options_(std::move(options)),
       server_({options_.service.empty() ? "127.0.0.1" : "", options_.port}, HttpServer::Security::Tls,
-              reviewHandler(options_.queueing)),
+              reviewHandler(options_)),
       peers_(peers),
       queues_(client_, [this] { registerAgain(); }) {
   options_.port = server_.port();
