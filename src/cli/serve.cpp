@@ -101,7 +101,7 @@ void serveCluster(const ServeFlags& flags) {
   peers.subscribe([&](control::Peers active) { serve::warnOfLeftovers(client, active); });
   const manifest::Value pullSecrets = ownPullSecrets(client);
   const serve::GpuRuntime gpuRuntime(client);
-  webhookOptions.gpuRuntime = &gpuRuntime;
+  webhookOptions.gpuRuntime = [&] { return gpuRuntime.className(); };
   std::optional<serve::Webhook> webhook;
   if (flags.webhookPort->given()) webhook.emplace(client, webhookOptions, peers.active());
   if (monitor) options.stopwatch = steadyNanoseconds;

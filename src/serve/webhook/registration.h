@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <set>
 
 #include "dialect/kueue/config.h"
@@ -13,8 +14,6 @@ inline constexpr std::string_view kWebhookName = "muster-webhook";
 // After the Service's name, that of the one which also leads to pods that are not ready.
 inline constexpr std::string_view kUnreadyServiceSuffix = "-conversion";
 
-class GpuRuntime;
-
 struct WebhookOptions {
   // 0 takes any.
   int port = 0;
@@ -26,8 +25,8 @@ struct WebhookOptions {
   dialect::kueue::Config queueing;
   // Null, or matchExpressions that a namespace must meet for any of its objects to be sent.
   manifest::Value namespaceRequirements;
-  // This may be null.
-  const GpuRuntime* gpuRuntime = nullptr;
+  // This names the RuntimeClass for pods that share a GPU. Any thread may call it, and it may be null.
+  std::function<std::string_view()> gpuRuntime;
 };
 
 // What muster answers for in this cluster, besides shared GPUs.

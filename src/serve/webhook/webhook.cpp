@@ -7,7 +7,6 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "manifest/json.h"
-#include "serve/gpu_runtime.h"
 #include "serve/webhook/definitions.h"
 #include "serve/webhook/reviews.h"
 
@@ -29,8 +28,7 @@ std::string secretField(const Value& secret, std::string_view key) {
 HttpServer::Handler reviewHandler(const WebhookOptions& options) {
   return answeringPosts(
       [config = options.queueing, runtime = options.gpuRuntime](std::string_view path, std::string_view body) {
-        return manifest::toJson(
-            answerReview(path, manifest::parseJson(body), config, runtime != nullptr ? runtime->className() : ""));
+        return manifest::toJson(answerReview(path, manifest::parseJson(body), config, runtime ? runtime() : ""));
       });
 }
 
