@@ -94,9 +94,8 @@ TEST(ReclaimedPods, AnotherControllerCannotTakeThemBackUnasked) {
   stage.apply(QueuedJobText{.name = "next"}.text());
   ASSERT_EQ(stage.running(), "next");
   stage.patch("Workload", "bare", "status: {reclaimablePods: null}");
-  EXPECT_EQ(stage.condition("bare", "Admitted"), "False/NoReservation");
-  stage.finish("next");
-  EXPECT_EQ(stage.condition("bare", "Admitted"), "True/Admitted");
+  EXPECT_EQ(stage.condition("bare", "Evicted"), "True/ReclaimedPodsNeeded");
+  EXPECT_EQ(stage.running(), "next");
 }
 
 TEST(ReclaimedPods, AJobThatIsAdmittedInPartIsChargedForThePodsThatItRuns) {

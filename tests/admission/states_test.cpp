@@ -131,8 +131,8 @@ TEST(WorkloadStates, EachTransitionMakesItsWrites) {
     std::string story;
   };
   const std::vector<Transition> transitions{
-      {{}, "nothing", "Missing (create) Pending"},
-      {{}, "job spec: {suspend: false}", "Missing (stop job) (create) Pending"},
+      {{}, "nothing", "Missing (create) Pending (status)"},
+      {{}, "job spec: {suspend: false}", "Missing (stop job) (create) Pending (status)"},
       {{}, "queue stopPolicy: Hold", "Missing (create) Blocked"},
       {{}, jobEnds, "Missing"},
 
@@ -162,7 +162,7 @@ TEST(WorkloadStates, EachTransitionMakesItsWrites) {
       {admitted + "job status: {succeeded: 1}", "job status: {succeeded: 0}",
        "Admitted (evict: ReclaimedPodsNeeded) " + stops},
       {admitted + "job spec: {parallelism: 3, completions: 3}", podsStop,
-       "Admitted (patch) (delete) Missing (create) Pending"},
+       "Admitted (patch) (delete) Missing (create) Pending (status)"},
       {admitted, jobEnds, "Admitted (status) Finished (patch)"},
 
       {evicting, "hour", "Evicting"},

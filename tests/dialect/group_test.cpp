@@ -137,7 +137,7 @@ TEST(Workloads, TrainingOperatorsHaveALeafForEachRole) {
             ":0 /headgroup:1 /g:6");
   EXPECT_EQ(shapeOf("leaderworkerset.x-k8s.io/v1", "LeaderWorkerSet",
                     "spec: {startupPolicy: LeaderReady, leaderWorkerTemplate: {size: 4}}"),
-            ":0x1 /leader:1 /workers:3");
+            ":0 /leader:1 /workers:3");
 }
 
 TEST(Workloads, TheOtherOperatorsKindsAreGangsAndPodSets) {

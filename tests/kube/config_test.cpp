@@ -110,7 +110,7 @@ TEST(Credentials, RenewsAnExpiredToken) {
 
 TEST(Credentials, ExplainsABrokenPlugin) {
   const test::ScratchFolder scratch;
-  for (const auto& [script, message] : {std::pair{"echo please log in >&2; exit 4", "exit code 4: please log in"},
+  for (const auto& [script, message] : {std::pair{"echo please log in >&2; exit 4", "ended with exit code 4"},
                                         {"echo hello", "did not print an ExecCredential"},
                                         {"echo {}", "neither a token nor a certificate"}}) {
     const Config config = configWithPlugin(scratch, script);

@@ -116,5 +116,24 @@ TEST(KueueConfig, RefusesBadValuesWithTheirLine) {
   EXPECT_TRUE(test::mentions(refusalOf(""), "found no Configuration"));
 }
 
+TEST(KueueConfig, AnAbsentSettingKeepsItsMeaningInTheReleaseThatIsReplaced) {
+  const auto under = [](std::string_view release, std::string_view settings) {
+    return parseConfig(withDefaultsOf(release, configText(settings)));
+  };
+  for (const char* release : {"v0.18.3", "v0.9.0", "", "main"}) EXPECT_FALSE(under(release, "").waitForPodsReady) << release;
+  for (const char* release : {"v0.19.0", "v1.0.0"}) EXPECT_TRUE(under(release, "").waitForPodsReady) << release;
+  const auto stated = under("v0.15.1", "waitForPodsReady: {timeout: 5m}").waitForPodsReady;
+  ASSERT_TRUE(stated);
+  EXPECT_EQ(stated->timeout, 5 * kMinute);
+  EXPECT_EQ(stated->recoveryTimeout, kNever);
+  EXPECT_EQ(under("v0.19.0", "").frameworks, std::vector<std::string>{"batch/job"});
+}
+
+TEST(KueueConfig, NoSelectorQueuesTheSystemsOwnPods) {
+  const Config config = parseConfig(configText("managedJobsNamespaceSelector: {}"));
+  EXPECT_TRUE(manifest::toJson(config.managedNamespaces).contains("kube-system"));
+  EXPECT_EQ(config.notes.size(), 1);
+}
+
 }  // namespace
 }  // namespace muster::dialect::kueue

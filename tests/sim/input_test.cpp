@@ -34,7 +34,7 @@ spec:
 TEST(BadInput, AVolcanoJobThatCouldNeverStartIsRefused) {
   EXPECT_HAS(
       refusalOf("apiVersion: batch.volcano.sh/v1alpha1\nkind: Job\nmetadata: {name: j}\nspec:\n  minAvailable: 5\n"
-                "  tasks: [{replicas: 2}, {replicas: 2}]\n"),
+                "  tasks: [{replicas: 2, template: &pod {spec: {containers: [{name: c}]}}}, {replicas: 2, template: *pod}]\n"),
       ":5: minAvailable is 5, but the tasks have only 4 replicas");
 }
 
@@ -53,12 +53,12 @@ TEST(Input, SaysWhatItLeftOut) {
 ---
 {apiVersion: batch/v1, kind: CronJob, metadata: {name: nightly}}
 ---
-{apiVersion: v1, kind: LimitRange, metadata: {name: caps}}
+{apiVersion: example.com/v1, kind: Tuning, metadata: {name: t}, spec: {resources: {limits: {nvidia.com/gpu: 1}}}}
 )" + kaiQueue("orphan", 1, 1, 1, "parentQueue: absent"));
   EXPECT_EQ(result.exitCode, 0);
   EXPECT_HAS(result.errors, "note: skipped what does not bear on scheduling: 1 ConfigMap, 1 Service\n");
   EXPECT_HAS(result.errors, "warning: cannot expand CronJob (batch/v1) nightly");
-  EXPECT_HAS(result.errors, "warning: LimitRange (v1) caps is not simulated");
+  EXPECT_HAS(result.errors, "warning: cannot expand Tuning (example.com/v1) t");
   EXPECT_HAS(result.errors, "warning: standard input:10: Queue orphan: ");
 }
 

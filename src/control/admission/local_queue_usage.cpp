@@ -60,7 +60,17 @@ void LocalQueueUsage::rank(const WorkloadKey& key, const kueue::FadingUse& use,
 
 manifest::Value LocalQueueUsage::statusOf(const WorkloadKey& localQueue) const {
   const auto found = uses_.find(localQueue);
-  return found == uses_.end() ? manifest::Value() : found->second.status();
+  if (found == uses_.end()) return {};
+  manifest::Value status = found->second.status();
+  const kueue::ListedQueue* queue =
+      kueue::findByName(catalog_.clusterQueues, catalog_.clusterQueueBehind(localQueue.first, localQueue.second));
+  if (queue == nullptr) return status;
+  // Kueue lists every resource of the ClusterQueue, used or not.
+  manifest::Value& consumed = status.at("admissionFairSharingStatus").at("consumedResources");
+  for (const model::FlavorQuota& quota : queue->spec.rules.quotas) {
+    if (consumed[quota.resource.view()].isNull()) consumed.at(quota.resource.view()) = "0";
+  }
+  return status;
 }
 
 }  // namespace muster::control::admission

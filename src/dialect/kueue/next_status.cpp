@@ -161,7 +161,7 @@ void StatusPass::supervise() {
     return evict(
         {std::string(kReclaimedPodsNeeded), "Requeued, since it runs pods again whose quota it had given back"});
   }
-  if (obeyQueues() || obeyChecks() || !isAdmitted() || obeyPodsReady()) return;
+  if (obeyChecks() || obeyQueues() || !isAdmitted() || obeyPodsReady()) return;
   obeyTimeLimit();
 }
 

@@ -71,8 +71,14 @@ Value QueueCounts::applyTo(const ListedLocalQueue& localQueue, const Catalog& ca
   }
   Value after = localQueue.object;
   setCondition(after, "Active", cause.reason == "Ready", cause, now);
-  writeTo(after.at("status"), queue == nullptr ? std::vector<model::FlavorQuota>() : queue->spec.rules.quotas,
-          /*withBorrowed=*/false);
+  if (queue != nullptr) {
+    writeTo(after.at("status"), queue->spec.rules.quotas, /*withBorrowed=*/false);
+  } else {
+    // Nothing holds quota in a ClusterQueue that is gone.
+    QueueCounts waiting;
+    waiting.pending_ = pending_;
+    waiting.writeTo(after.at("status"), {}, /*withBorrowed=*/false);
+  }
   return after;
 }
 

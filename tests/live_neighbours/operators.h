@@ -1,0 +1,33 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+
+#include "live_neighbours/neighbour.h"
+#include "serve/http/http_server.h"
+
+namespace muster::test {
+
+// Starts one operator, with what it needs around it: lws, kuberay-operator, mpi-operator, training-operator or
+// vc-controller-manager.
+class RunningOperator {
+ public:
+  RunningOperator(LiveCluster& cluster, const std::string& program);
+
+  // No Ray runs on fake nodes, so a stand-in answers for its dashboard. From now on, it says that the job succeeded.
+  void finishRayJob() { rayJobIsDone_ = true; }
+
+ private:
+  void startLeaderWorkerSet();
+  void startKubeRay();
+  void startTrainingOperator();
+  // Writes tls.crt and tls.key, and returns the certificate in base64.
+  std::string makeCertificate();
+
+  LiveCluster& cluster_;
+  ScratchFolder scratch_;
+  std::atomic<bool> rayJobIsDone_ = false;
+  std::unique_ptr<serve::HttpServer> rayDashboard_;
+};
+
+}  // namespace muster::test
