@@ -165,8 +165,6 @@ struct Explanation {
   int podsNeeded = 0;
   int podsThatFit = 0;
   WaitReason reason = WaitReason::None;
-  // A workload would get these flavors if its pods fitted. If one of them autoscales, it should be marked so.
-  std::vector<Symbol> flavors;
 };
 
 struct Advice {

@@ -18,29 +18,6 @@ std::string usageOf(const Value& workload, size_t podSet = 0) {
   return podSet < assignments.size() ? toJson(assignments[podSet]["resourceUsage"]) : "not admitted";
 }
 
-std::string gatedPod(const std::string& name, int groupOf = 0) {
-  return fmt::format(
-      "---\n{{apiVersion: v1, kind: Pod, metadata: {{name: {}, labels: {{kueue.x-k8s.io/queue-name: team, "
-      "kueue.x-k8s.io/managed: 'true', {}}}, annotations: {{kueue.x-k8s.io/pod-group-total-count: '{}'}}}}, spec: "
-      "{{schedulingGates: [{{name: kueue.x-k8s.io/admission}}], containers: [{{name: main, resources: {{requests: "
-      "{{cpu: 1}}}}}}]}}}}\n",
-      name, groupOf > 0 ? "kueue.x-k8s.io/pod-group-name: crew" : "", groupOf);
-}
-
-std::string ungatedPods(const Stage& stage) {
-  std::string names;
-  for (const Value* pod : stage.all("Pod")) {
-    if ((*pod)["spec"]["schedulingGates"].isNull()) names += (*pod)["metadata"]["name"].text();
-  }
-  return names;
-}
-
-std::string bareWorkload(const std::string& name, int pods) {
-  return kueueObjectText("Workload", name,
-                         fmt::format("spec: {{queueName: team, podSets: [{{name: main, count: {}, template: {}}}]}}",
-                                     pods, QueuedJobText().podTemplate()));
-}
-
 TEST(Queues, WhatIsMissingIsNamed) {
   Stage stage;
   stage.apply(QueuedJobText{.name = "a", .priority = "low"}.text());
@@ -368,76 +345,6 @@ TEST(Kinds, AnotherControllerGivesBackItsOwnQuota) {
   stage.patch("Workload", "w",
               "status: {admission: null, conditions: [{type: QuotaReserved, status: 'False', reason: Pending}]}");
   EXPECT_EQ(stage.running(), "a");
-}
-
-TEST(Statuses, AWaitingWorkloadSaysThatItIsNotAdmittedAndListsItsChecks) {
-  Stage stage;
-  stage.apply(flavorAndClassesText() +
-              clusterQueueText("team", 1, "admissionChecksStrategy: {admissionChecks: [{name: gate}]}") +
-              kueueObjectText("AdmissionCheck", "gate", "spec: {controllerName: example.com/gate}"));
-  stage.patch("AdmissionCheck", "gate", "status: {conditions: [{type: Active, status: 'True'}]}");
-  stage.apply(QueuedJobText{.name = "large", .pods = 2}.text());
-  stage.wait(kMinute);
-  EXPECT_EQ(stage.condition("large", "Admitted"), "False/NoReservation");
-  EXPECT_HAS(toJson(stage.workload("large")["status"]["admissionChecks"]), R"("name":"gate")");
-  EXPECT_HAS(toJson(stage.get("AdmissionCheck", "gate")["metadata"]["finalizers"]), "resource-in-use");
-}
-
-TEST(Statuses, APreemptorGetsAnEvent) {
-  Stage stage;
-  stage.apply(flavorAndClassesText() + clusterQueueText("team", 1, "preemption: {withinClusterQueue: LowerPriority}") +
-              QueuedJobText{.name = "a", .priority = "low"}.text());
-  stage.apply(QueuedJobText{.name = "b", .priority = "high"}.text());
-  stage.wait(kMinute);
-  EXPECT_EQ(stage.running(), "b");
-  EXPECT_EQ(std::ranges::count(stage.events, "PreemptedWorkload"), 1);
-}
-
-TEST(Statuses, ALocalQueueCountsNothingAsAdmittedOnceItsClusterQueueIsGone) {
-  Stage stage;
-  stage.apply(flavorAndClassesText() + clusterQueueText("team", 1) + QueuedJobText{.name = "a"}.text());
-  stage.wait(kMinute);
-  ASSERT_EQ(stage.get("LocalQueue", "team")["status"]["admittedWorkloads"].integer(), 1);
-  stage.remove("ClusterQueue", "team");
-  stage.patch("ClusterQueue", "team", "metadata: {finalizers: null}");
-  stage.wait(kMinute);
-  EXPECT_EQ(stage.get("LocalQueue", "team")["status"]["admittedWorkloads"].integer(-1), 0);
-  EXPECT_EQ(stage.running(), "a");
-}
-
-TEST(Statuses, AnEvictedWorkloadOfNoJobKeepsItsQuotaUntilItsMakerGivesItBack) {
-  Stage stage;
-  stage.apply(flavorAndClassesText() + clusterQueueText("team", 1, "preemption: {withinClusterQueue: LowerPriority}") +
-              bareWorkload("bare", 1));
-  stage.apply(QueuedJobText{.name = "urgent", .priority = "high"}.text());
-  EXPECT_EQ(stage.condition("bare", "Evicted"), "True/Preempted");
-  EXPECT_EQ(stage.running(), "");
-  stage.remove("Workload", "bare");
-  EXPECT_EQ(stage.running(), "urgent");
-}
-
-TEST(Statuses, AnAdmissionThatTheServerRefusesAtFirstIsTriedAgain) {
-  Stage stage;
-  stage.apply(flavorAndClassesText() + clusterQueueText("team", 1));
-  // Kubernetes 1.36.0 refuses a change to the template until its Job controller has seen the Job.
-  stage.refuses = "patch Job";
-  stage.apply(QueuedJobText{.name = "a"}.text());
-  ASSERT_EQ(stage.condition("a", "Admitted"), "True/Admitted");
-  ASSERT_EQ(stage.running(), "");
-  stage.refuses = "";
-  stage.wait(5 * kSecond);
-  EXPECT_EQ(stage.running(), "a");
-}
-
-TEST(Statuses, ATerminatingNamespaceGetsNoQuota) {
-  Stage stage;
-  stage.apply(flavorAndClassesText() + clusterQueueText("team", 1) + QueuedJobText{.name = "a"}.text());
-  stage.apply(QueuedJobText{.name = "b"}.text());
-  stage.apply("{apiVersion: v1, kind: Namespace, metadata: {name: default, deletionTimestamp: '2027-01-01T00:00:00Z'}, "
-              "status: {phase: Terminating}}");
-  stage.finish("a");
-  EXPECT_EQ(stage.running(), "");
-  EXPECT_HAS(stage.why("b"), "terminating");
 }
 
 }  // namespace

@@ -237,4 +237,27 @@ std::string Stage::running() const {
   return names;
 }
 
+std::string gatedPod(const std::string& name, int groupOf) {
+  return fmt::format(
+      "---\n{{apiVersion: v1, kind: Pod, metadata: {{name: {}, labels: {{kueue.x-k8s.io/queue-name: team, "
+      "kueue.x-k8s.io/managed: 'true', {}}}, annotations: {{kueue.x-k8s.io/pod-group-total-count: '{}'}}}}, spec: "
+      "{{schedulingGates: [{{name: kueue.x-k8s.io/admission}}], containers: [{{name: main, resources: {{requests: "
+      "{{cpu: 1}}}}}}]}}}}\n",
+      name, groupOf > 0 ? "kueue.x-k8s.io/pod-group-name: crew" : "", groupOf);
+}
+
+std::string ungatedPods(const Stage& stage) {
+  std::string names;
+  for (const Value* pod : stage.all("Pod")) {
+    if ((*pod)["spec"]["schedulingGates"].isNull()) names += (*pod)["metadata"]["name"].text();
+  }
+  return names;
+}
+
+std::string bareWorkload(const std::string& name, int pods) {
+  return kueueObjectText("Workload", name,
+                         fmt::format("spec: {{queueName: team, podSets: [{{name: main, count: {}, template: {}}}]}}",
+                                     pods, QueuedJobText().podTemplate()));
+}
+
 }  // namespace muster::test

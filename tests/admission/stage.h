@@ -74,4 +74,10 @@ class Stage {
   int version_ = 0;
 };
 
+// A pod of one CPU in the queue "team". With `groupOf`, it is one of that many in the pod group "crew".
+std::string gatedPod(const std::string& name, int groupOf = 0);
+// Their names, run together.
+std::string ungatedPods(const Stage& stage);
+std::string bareWorkload(const std::string& name, int pods);
+
 }  // namespace muster::test

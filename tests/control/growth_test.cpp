@@ -13,7 +13,9 @@ using manifest::Value;
 // It records what an autoscaler would see, and answers every write.
 class GrowingWorld : public World {
  public:
-  explicit GrowingWorld(bool hasAutoscaler = true) { controller.setPeers({.jobSet = true, .autoscaler = hasAutoscaler}); }
+  explicit GrowingWorld(bool hasAutoscaler = true) {
+    controller.setPeers({.jobSet = true, .autoscaler = hasAutoscaler});
+  }
 
   void runFor(int seconds) {
     for (int second = 0; second < seconds; ++second) {
@@ -31,9 +33,10 @@ class GrowingWorld : public World {
   // Its first Job has one pod, which exists. Its second has three, once that one is ready.
   void addOrderedJobSet() {
     const auto job = [](int pods) {
-      return fmt::format("{{spec: {{parallelism: {0}, completions: {0}, template: {{spec: {{nodeSelector: {{pool: a}}, "
-                         "containers: [{{resources: {{limits: {{nvidia.com/gpu: 1}}}}}}]}}}}}}}}",
-                         pods);
+      return fmt::format(
+          "{{spec: {{parallelism: {0}, completions: {0}, template: {{spec: {{nodeSelector: {{pool: a}}, "
+          "containers: [{{resources: {{limits: {{nvidia.com/gpu: 1}}}}}}]}}}}}}}}",
+          pods);
     };
     apply(fmt::format(R"({{apiVersion: jobset.x-k8s.io/v1alpha2, kind: JobSet, metadata: {{name: set}}, spec: {{
       replicatedJobs: [{{name: first, template: {}}},
@@ -94,8 +97,9 @@ TEST(Growth, PlaceholdersStandForAGangWithMembersToComeUntilItHasItsNodes) {
 
 TEST(Growth, PlaceholdersShowThatAGangMustStayInOneRack) {
   GrowingWorld world;
-  world.apply("{apiVersion: kai.scheduler/v1alpha1, kind: Topology, metadata: {name: hall}, "
-              "spec: {levels: [{nodeLabel: rack}]}}");
+  world.apply(
+      "{apiVersion: kai.scheduler/v1alpha1, kind: Topology, metadata: {name: hall}, "
+      "spec: {levels: [{nodeLabel: rack}]}}");
   world.apply(kaiGroup("g", "minMember: 2, topologyConstraint: {topology: hall, requiredTopologyLevel: rack}"));
   for (const char* pod : {"a", "b"}) world.setPod(pod, inKaiGroup("g"));
   world.runFor(10);
@@ -116,8 +120,9 @@ TEST(Growth, AClusterWithNoAutoscalerGetsNoPlaceholder) {
 
 TEST(Growth, OnlyPodsThatTheirQueueAllowsAreUnschedulable) {
   GrowingWorld world;
-  world.apply("{apiVersion: scheduling.run.ai/v2, kind: Queue, metadata: {name: team}, spec: {resources: {"
-              "gpu: {quota: 2, limit: 2}, cpu: {quota: -1, limit: -1}, memory: {quota: -1, limit: -1}}}}");
+  world.apply(
+      "{apiVersion: scheduling.run.ai/v2, kind: Queue, metadata: {name: team}, spec: {resources: {"
+      "gpu: {quota: 2, limit: 2}, cpu: {quota: -1, limit: -1}, memory: {quota: -1, limit: -1}}}}");
   for (const char* pod : {"a", "b", "c"}) world.setPod(pod, "labels: {kai.scheduler/queue: team}");
   world.setPod("no-queue", "labels: {kai.scheduler/queue: typo}");
   world.setPod("unsupported", "", "volumes: [{name: v, iscsi: {}}]");

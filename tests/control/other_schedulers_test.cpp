@@ -18,8 +18,10 @@ TEST(OtherSchedulers, RoomThatOneHasClearedIsNotRefilled) {
 TEST(DeclaredFeatures, APodGoesOnlyToAKubeletThatHasWhatItNeeds) {
   World world;
   const auto declare = [&](const std::string& feature) {
-    world.apply("{apiVersion: v1, kind: Node, metadata: {name: n1}, status: {allocatable: {nvidia.com/gpu: 1}, "
-                "declaredFeatures: [" + feature + "]}}");
+    world.apply(
+        "{apiVersion: v1, kind: Node, metadata: {name: n1}, status: {allocatable: {nvidia.com/gpu: 1}, "
+        "declaredFeatures: [" +
+        feature + "]}}");
   };
   declare("Another");
   world.setPod("p", "", "hostNetwork: true, hostUsers: false");

@@ -75,8 +75,10 @@ TEST(HttpServer, AnswersBadRequestsAndCarriesOn) {
 
 TEST(GpuAdmission, GivesNvidiasRuntimeToASharerThatNamesNone) {
   const auto patchFor = [](const std::string& spec) {
-    const Value review = manifest::parseYaml("request: {uid: u, object: {metadata: {annotations: {gpu-fraction: '0.5'}}, "
-                                             "spec: {containers: [{name: c}], " + spec + "}}}");
+    const Value review = manifest::parseYaml(
+        "request: {uid: u, object: {metadata: {annotations: {gpu-fraction: '0.5'}}, "
+        "spec: {containers: [{name: c}], " +
+        spec + "}}}");
     return decodeBase64(reviewGpuShare(review, "nvidia")["response"]["patch"].text()).value();
   };
   EXPECT_TRUE(patchFor("").contains(R"("path":"/spec/runtimeClassName","value":"nvidia")"));

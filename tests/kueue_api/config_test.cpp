@@ -120,7 +120,8 @@ TEST(KueueConfig, AnAbsentSettingKeepsItsMeaningInTheReleaseThatIsReplaced) {
   const auto under = [](std::string_view release, std::string_view settings) {
     return parseConfig(withDefaultsOf(release, configText(settings)));
   };
-  for (const char* release : {"v0.18.3", "v0.9.0", "", "main"}) EXPECT_FALSE(under(release, "").waitForPodsReady) << release;
+  for (const char* release : {"v0.18.3", "v0.9.0", "", "main"})
+    EXPECT_FALSE(under(release, "").waitForPodsReady) << release;
   for (const char* release : {"v0.19.0", "v1.0.0"}) EXPECT_TRUE(under(release, "").waitForPodsReady) << release;
   const auto stated = under("v0.15.1", "waitForPodsReady: {timeout: 5m}").waitForPodsReady;
   ASSERT_TRUE(stated);

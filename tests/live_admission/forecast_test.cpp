@@ -24,16 +24,20 @@ bool hasRunningPod(LiveCluster& cluster, const std::string& job) {
 
 TEST(Forecasts, AJobWhosePodsTheServerRefusesEvictsNobodyUntilThatIsMended) {
   LiveCluster cluster({.fleet = {.nodeCount = 1}});
-  cluster.apply(flavorAndClassesText() + clusterQueueText("team", 1, "preemption: {withinClusterQueue: LowerPriority}"));
+  cluster.apply(flavorAndClassesText() +
+                clusterQueueText("team", 1, "preemption: {withinClusterQueue: LowerPriority}"));
   cluster.apply(forecastJob("victim", "low"));
   ASSERT_TRUE(cluster.eventually([&] { return hasRunningPod(cluster, "victim"); }));
   const auto enforce = [&](const std::string& level) {
-    return cluster.kubectl({"label", "namespace", "default", "--overwrite", "pod-security.kubernetes.io/enforce=" + level}).exitCode;
+    return cluster
+        .kubectl({"label", "namespace", "default", "--overwrite", "pod-security.kubernetes.io/enforce=" + level})
+        .exitCode;
   };
   ASSERT_EQ(enforce("baseline"), 0);
   cluster.apply(forecastJob("urgent", "high", "hostNetwork: true"));
   ASSERT_TRUE(cluster.eventually([&] {
-    return cluster.kubectl({"get", "workloads", "--output=yaml"}).output.contains("the API server would refuse its pods");
+    return cluster.kubectl({"get", "workloads", "--output=yaml"})
+        .output.contains("the API server would refuse its pods");
   }));
   EXPECT_TRUE(hasRunningPod(cluster, "victim"));
   ASSERT_EQ(enforce("privileged"), 0);

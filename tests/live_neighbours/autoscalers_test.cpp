@@ -1,4 +1,5 @@
-// Cluster Autoscaler and Karpenter, each with its provider of fake nodes. A node has 8 GPUs, and there is none at first.
+// Cluster Autoscaler and Karpenter, each with its provider of fake nodes. A node has 8 GPUs, and there is none at
+// first.
 #include <fmt/core.h>
 #include <gtest/gtest.h>
 
@@ -56,7 +57,8 @@ void startKarpenter(LiveCluster& cluster, const ScratchFolder& scratch) {
 {apiVersion: karpenter.sh/v1, kind: NodePool, metadata: {name: gpus}, spec: {
   disruption: {consolidationPolicy: WhenEmpty, consolidateAfter: 10s, budgets: [{nodes: 100%}]},
   template: {spec: {requirements: [], nodeClassRef: {group: karpenter.kwok.sh, kind: KWOKNodeClass, name: default}}}}})");
-  startNeighbour(cluster, {"karpenter", "-instance-types-file-path", types, "-leader-election-namespace", "kube-system"});
+  startNeighbour(cluster,
+                 {"karpenter", "-instance-types-file-path", types, "-leader-election-namespace", "kube-system"});
 }
 
 class Autoscalers : public testing::TestWithParam<const char*> {
@@ -103,7 +105,8 @@ class Autoscalers : public testing::TestWithParam<const char*> {
   }
   std::vector<std::string> nodes() {
     std::vector<std::string> names;
-    for (const auto& node : cluster_->client().list("/api/v1/nodes")) names.emplace_back(node["metadata"]["name"].text());
+    for (const auto& node : cluster_->client().list("/api/v1/nodes"))
+      names.emplace_back(node["metadata"]["name"].text());
     return names;
   }
 

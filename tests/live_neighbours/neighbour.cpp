@@ -50,12 +50,13 @@ std::string podSpecText(int gpus, std::string_view container, std::string_view m
 
 std::string gpuQueueText(int gpus) {
   return flavorAndClassesText() +
-         kueueObjectText("ClusterQueue", "team", fmt::format(R"(spec: {{namespaceSelector: {{}},
+         kueueObjectText("ClusterQueue", "team",
+                         fmt::format(R"(spec: {{namespaceSelector: {{}},
            preemption: {{withinClusterQueue: LowerPriority}},
            resourceGroups: [{{coveredResources: [cpu, memory, nvidia.com/gpu], flavors: [{{name: any, resources: [
              {{name: cpu, nominalQuota: 100}}, {{name: memory, nominalQuota: 100Gi}},
              {{name: nvidia.com/gpu, nominalQuota: {}}}]}}]}}]}})",
-                                                             gpus)) +
+                                     gpus)) +
          kueueObjectText("LocalQueue", "team", "spec: {clusterQueue: team}");
 }
 

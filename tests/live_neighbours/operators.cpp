@@ -58,7 +58,8 @@ void RunningOperator::startKubeRay() {
   rayDashboard_ = std::make_unique<serve::HttpServer>(
       serve::HttpServer::Endpoint{.host = "127.0.0.1"}, serve::HttpServer::Security::None,
       [this](const serve::HttpServer::Request&) {
-        return serve::HttpServer::Reply{.text = rayJobIsDone_ ? R"({"status": "SUCCEEDED"})" : R"({"status": "RUNNING"})"};
+        return serve::HttpServer::Reply{.text =
+                                            rayJobIsDone_ ? R"({"status": "SUCCEEDED"})" : R"({"status": "RUNNING"})"};
       });
   startNeighbour(cluster_, {"kuberay-operator", "-enable-leader-election=false"},
                  {fmt::format("HTTP_PROXY=http://127.0.0.1:{}", rayDashboard_->port()), "NO_PROXY=", "no_proxy="});
@@ -72,7 +73,8 @@ void RunningOperator::startTrainingOperator() {
 {apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration,
  metadata: {name: validator.training-operator.kubeflow.org}})");
   makeCertificate();
-  // It reads the certificate at a fixed path, so it gets a /tmp of its own. The files are opened before that hides them.
+  // It reads the certificate at a fixed path, so it gets a /tmp of its own. The files are opened before that hides
+  // them.
   const std::string script = scratch_.write("start", R"sh(
 exec 3<"$1/tls.crt" 4<"$1/tls.key" 5<"$KUBECONFIG" 6<"$(command -v training-operator)"
 mount -t tmpfs none /tmp && mkdir -p /tmp/k8s-webhook-server/serving-certs && cd /tmp/k8s-webhook-server/serving-certs &&

@@ -57,7 +57,8 @@ const std::vector<OperatedKind>& operatedKinds() {
        .queues = {QueueOf::None, QueueOf::Kai}},
       {.name = "RayCluster",
        .program = "kuberay-operator",
-       .text = fmt::format("{{apiVersion: ray.io/v1, kind: RayCluster, metadata: {{name: job}}, spec: {}}}", kRayCluster),
+       .text =
+           fmt::format("{{apiVersion: ray.io/v1, kind: RayCluster, metadata: {{name: job}}, spec: {}}}", kRayCluster),
        .pods = 3},
       {.name = "RayJob",
        .program = "kuberay-operator",
@@ -152,15 +153,17 @@ class Operators : public testing::TestWithParam<OperatorCase> {
   }
 
   static std::string volcanoQueueText(std::string_view name, std::string_view members) {
-    return fmt::format("{{apiVersion: scheduling.volcano.sh/v1beta1, kind: Queue, metadata: {{name: {}}}, "
-                       "spec: {{weight: 1, {}}}}}",
-                       name, members);
+    return fmt::format(
+        "{{apiVersion: scheduling.volcano.sh/v1beta1, kind: Queue, metadata: {{name: {}}}, "
+        "spec: {{weight: 1, {}}}}}",
+        name, members);
   }
 
   static void joinQueue(Value& metadata) {
     if (GetParam().queue == QueueOf::Kueue) metadata.at("labels").at("kueue.x-k8s.io/queue-name") = "team";
     if (GetParam().queue == QueueOf::Kai) metadata.at("labels").at("kai.scheduler/queue") = "team";
-    if (GetParam().queue == QueueOf::Volcano) metadata.at("annotations").at("scheduling.volcano.sh/queue-name") = "team";
+    if (GetParam().queue == QueueOf::Volcano)
+      metadata.at("annotations").at("scheduling.volcano.sh/queue-name") = "team";
   }
 
   static Value job() {
@@ -186,8 +189,8 @@ class Operators : public testing::TestWithParam<OperatorCase> {
 
   // It takes one node, in the queue of the job.
   static Value lonePod(std::string_view name, std::string_view members) {
-    Value pod = manifest::parseYaml(fmt::format("{{apiVersion: v1, kind: Pod, metadata: {{name: {}}}, spec: {{{}}}}}", name,
-                                           podSpecText(8, "main", members)));
+    Value pod = manifest::parseYaml(fmt::format("{{apiVersion: v1, kind: Pod, metadata: {{name: {}}}, spec: {{{}}}}}",
+                                                name, podSpecText(8, "main", members)));
     joinQueue(pod.at("metadata"));
     // Volcano's controller makes a PodGroup for a pod that names its scheduler.
     if (GetParam().kind.name == "VolcanoJob") pod.at("spec").at("schedulerName") = "volcano";
@@ -227,7 +230,8 @@ class Operators : public testing::TestWithParam<OperatorCase> {
     // A launcher's end is the job's, and a submitter has its head's template only in part.
     const std::string ending = GetParam().kind.name == "MPIJob" || isRay ? "job-name" : "of=job";
     cluster_->kubectl({"annotate", "pods", "--selector", ending, "--overwrite", "muster.dev/run-for=0s"});
-    ASSERT_TRUE(cluster_->eventually([&] { return status().find(GetParam().kind.success) != std::string::npos; }, kMinute));
+    ASSERT_TRUE(
+        cluster_->eventually([&] { return status().find(GetParam().kind.success) != std::string::npos; }, kMinute));
   }
 
   std::unique_ptr<LiveCluster> cluster_;

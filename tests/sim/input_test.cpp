@@ -34,7 +34,8 @@ spec:
 TEST(BadInput, AVolcanoJobThatCouldNeverStartIsRefused) {
   EXPECT_HAS(
       refusalOf("apiVersion: batch.volcano.sh/v1alpha1\nkind: Job\nmetadata: {name: j}\nspec:\n  minAvailable: 5\n"
-                "  tasks: [{replicas: 2, template: &pod {spec: {containers: [{name: c}]}}}, {replicas: 2, template: *pod}]\n"),
+                "  tasks: [{replicas: 2, template: &pod {spec: {containers: [{name: c}]}}}, {replicas: 2, template: "
+                "*pod}]\n"),
       ":5: minAvailable is 5, but the tasks have only 4 replicas");
 }
 

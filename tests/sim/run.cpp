@@ -108,4 +108,17 @@ std::string kaiQueue(const std::string& name, int quota, int limit, int weight, 
       name, joined({more}), quota, limit, weight);
 }
 
+std::string queueOfGpus(int gpus) {
+  return fmt::format(R"(---
+{{apiVersion: kueue.x-k8s.io/v1beta2, kind: ResourceFlavor, metadata: {{name: any}}}}
+---
+{{apiVersion: kueue.x-k8s.io/v1beta2, kind: ClusterQueue, metadata: {{name: team}}, spec: {{namespaceSelector: {{}},
+  resourceGroups: [{{coveredResources: [nvidia.com/gpu, cpu, memory], flavors: [{{name: any, resources: [
+    {{name: nvidia.com/gpu, nominalQuota: {}}}, {{name: cpu, nominalQuota: 9}}, {{name: memory, nominalQuota: 9Gi}}]}}]}}]}}}}
+---
+{{apiVersion: kueue.x-k8s.io/v1beta2, kind: LocalQueue, metadata: {{name: team}}, spec: {{clusterQueue: team}}}}
+)",
+                     gpus);
+}
+
 }  // namespace muster::test

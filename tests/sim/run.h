@@ -52,5 +52,7 @@ std::string workload(const std::string& kind, const std::string& name, const std
 // A pod that preempts what it must.
 std::string urgentPod(int gpus, const std::string& arriveAt, const std::string& runFor);
 std::string kaiQueue(const std::string& name, int quota, int limit, int weight = 1, const std::string& more = "");
+// The ClusterQueue and LocalQueue "team", with 9 CPUs and 9Gi beside the GPUs.
+std::string queueOfGpus(int gpus);
 
 }  // namespace muster::test

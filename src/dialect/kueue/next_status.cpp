@@ -25,6 +25,12 @@ class StatusPass {
   Value run() && {
     using enum WorkloadState;
     if (!isActive(next_)) deactivate();
+    // A controller that gives quota back by server-side apply cannot remove the admission, which is muster's field.
+    // Kueue's webhook refuses a new admission in the place of an old one, so that goes in a write of its own.
+    if (!holdsQuota(next_) && !next_["status"]["admission"].isNull()) {
+      next_.at("status").erase("admission");
+      return std::move(next_);
+    }
     switch (found_.state) {
       case Blocked:
       case Pending:

@@ -25,6 +25,14 @@ void followPriorityLabel(Value& workload, const QueuedJob& job, const Catalog& c
   setPriority(workload.at("spec"), job, catalog, lookUp);
 }
 
+void dropOwningPods(Value& workload) {
+  Value others;
+  for (const Value& owner : workload["metadata"]["ownerReferences"].items()) {
+    if (owner["kind"].text() != "Pod") others.push(owner);
+  }
+  setOrErase(workload.at("metadata"), "ownerReferences", std::move(others));
+}
+
 }  // namespace
 
 bool hasPrebuiltWorkload(const QueuedJob& job) { return !prebuiltNameOf(job.objects()[0]).empty(); }
@@ -58,11 +66,11 @@ uint64_t followPriorityClass(Value& workload, const Catalog& catalog, uint64_t r
 void followJob(Value& workload, const QueuedJob& job, std::string_view queue, const Catalog& catalog,
                const PriorityLookup& lookUp) {
   if (!hasPrebuiltWorkload(job)) followPriorityLabel(workload, job, catalog, lookUp);
-  // The garbage collector would take the Workload with the pods that this eviction deletes.
-  if (isGroupWorkload(workload) && holdsQuota(workload) && isTrue(workload, kEvicted))
-    return workload.at("metadata").erase("ownerReferences");
+  // Until it is admitted again, the garbage collector must not take the Workload, and its backoff, with any pods.
+  const bool outlastsItsPods = isGroupWorkload(workload) && isTrue(workload, kEvicted);
+  if (outlastsItsPods) dropOwningPods(workload);
   if (job.deleted()) return;
-  claimFor(job, workload);
+  if (!outlastsItsPods) claimFor(job, workload);
   if (holdsQuota(workload) || hasPrebuiltWorkload(job)) return;
   if (!queue.empty()) workload.at("spec").at("queueName") = queue;
   setOrErase(workload.at("spec"), "maximumExecutionTimeSeconds", maximumExecutionTimeOf(job));

@@ -98,12 +98,9 @@ model::Explanation WorkloadExplainer::diagnose(GangId id) {
     return waitsFor(WaitReason::Placement, "it has quota, but the pods of one of its stages do not fit");
 
   const model::Explanation room = explainRoom(proposal);
-  std::vector<Symbol> flavors;
   std::vector<std::string> names;
   for (const Symbol& flavor : first.flavors) {
-    if (std::ranges::count(flavors, flavor) > 0) continue;
-    flavors.push_back(flavor);
-    names.push_back(flavor.str());
+    if (std::ranges::count(names, flavor.str()) == 0) names.push_back(flavor.str());
   }
   notes = shortages(id);
   // Where no node of this flavor could ever hold the pods, it is another flavor's quota that they wait for.
@@ -116,7 +113,6 @@ model::Explanation WorkloadExplainer::diagnose(GangId id) {
       waitsFor(waitsForQuota ? WaitReason::Quota : WaitReason::Placement, joined(notes, "; "));
   explanation.podsNeeded = room.podsNeeded;
   explanation.podsThatFit = room.podsThatFit;
-  explanation.flavors = std::move(flavors);
   if (chooser.hasSeveralChoices() && !search.planAdmission() && search.ranOut()) {
     explanation.blocker = Blocker::SearchBudget;
     explanation.message += "; the search for other flavors ran out of steps";
