@@ -119,5 +119,16 @@ TEST(Statuses, TheLocalQueueThatHasUsedMostIsPreemptedFirst) {
   EXPECT_HAS(toJson(stage.get("LocalQueue", "idle")["status"]["fairSharing"]), R"("consumedResources":{"cpu":"0"})");
 }
 
+TEST(Statuses, AJobThatWasAdmittedInPartGetsItsSizeBackWhenItsAdmissionIsCleared) {
+  Stage stage;
+  stage.apply(flavorAndClassesText() + clusterQueueText("team", 2) +
+              QueuedJobText{.name = "a", .pods = 5, .annotations = "kueue.x-k8s.io/job-min-parallelism: '1'"}.text());
+  ASSERT_EQ(stage.get("Job", "a")["spec"]["parallelism"].integer(), 2);
+  stage.remove("LocalQueue", "team");
+  stage.patch("Workload", "a", "status: {admission: null, conditions: [{type: QuotaReserved, status: 'False'}]}");
+  EXPECT_EQ(stage.running(), "");
+  EXPECT_EQ(stage.get("Job", "a")["spec"]["parallelism"].integer(), 5);
+}
+
 }  // namespace
 }  // namespace muster::test

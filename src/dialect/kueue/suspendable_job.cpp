@@ -206,7 +206,10 @@ class SuspendableJob final : public QueuedJob {
       const Value& granted = entryNamed(workload["status"]["admission"]["podSetAssignments"], podSet.name);
       // What admission did not set is the user's latest word.
       if (hasAdditions(*podSet.podTemplate)) restore(editAt(after, podSet.path), original["template"]);
-      if (granted["count"].integer(-1) == podSet.count) resize(after, static_cast<int>(original["count"].integer(1)));
+      // An admission that somebody has cleared no longer shows by how much it shrank the job.
+      const bool mayHaveShrunk = granted.isNull() && minimum() > 0 && podSet.count < original["count"].integer();
+      if (granted["count"].integer(-1) == podSet.count || mayHaveShrunk)
+        resize(after, static_cast<int>(original["count"].integer(1)));
     }
     if (!annotation(kStoppingAnnotation).empty()) after.at("metadata").at("annotations").erase(kStoppingAnnotation);
     return {{.after = std::move(after), .decisive = started()}};
