@@ -48,5 +48,15 @@ TEST_F(LimitedBinds, PassOverPodsThatWentOrWereBoundMeanwhile) {
   EXPECT_EQ(world.step(), "bind e");
 }
 
+TEST(Binding, APodWhoseAnnotationsAreFullGetsNoMore) {
+  World world;
+  world.addNode("n1", 2);
+  world.setPod("full", "annotations: {a: " + std::string(256 * 1024 - 10, 'x') + "}");
+  world.setPod("usual");
+  ASSERT_EQ(world.step(), "bind full, bind usual");
+  EXPECT_TRUE(std::get<Bind>(world.written("bind full").action).unrecorded);
+  EXPECT_FALSE(std::get<Bind>(world.written("bind usual").action).unrecorded);
+}
+
 }  // namespace
 }  // namespace muster::control

@@ -73,5 +73,15 @@ TEST(Protobuf, NeverDropsAFieldSilently) {
   EXPECT_THROW(encodeProtobuf(parseYaml("{kind: Binding, target: {colour: red}}")), Error);
 }
 
+// The server of the live tests is older than these fields, so their numbers are spelled out.
+TEST(Protobuf, ReadsTheFieldsThatKubernetes136Adds) {
+  const auto objectOf = [](const std::string& kind, const std::string& fields) {
+    const std::string type = bytesField(1, "v1") + bytesField(2, kind);
+    return decodeProtobuf(std::string("k8s\0", 4) + bytesField(1, type) + bytesField(2, fields));
+  };
+  EXPECT_FALSE(objectOf("Pod", bytesField(2, bytesField(43, bytesField(1, "g"))))["spec"]["schedulingGroup"].isNull());
+  EXPECT_EQ(objectOf("Node", bytesField(3, bytesField(14, "A")))["status"]["declaredFeatures"], Value::array({"A"}));
+}
+
 }  // namespace
 }  // namespace muster::manifest

@@ -100,5 +100,22 @@ TEST(Operators, ADaemonSetTakesItsRoomOnEveryNodeThatItSelects) {
   EXPECT_EQ(run.count("Pending", "whole"), 1);
 }
 
+TEST(Operators, ALauncherThatDoesNotNameItsWorkloadStartsWithTheWorkers) {
+  // mpi-operator 0.7 makes the launcher's Job before the admission, and never updates its template.
+  const std::string job =
+      operated("kubeflow.org/v2beta1", "MPIJob", kOperatedCases[2].spec, kInTeamsQueue + ", uid: u");
+  const std::string owner =
+      "ownerReferences: [{apiVersion: kubeflow.org/v2beta1, kind: MPIJob, name: job, uid: u, controller: true}]";
+  std::string pods;
+  for (const auto& [name, role, gpus] :
+       {std::tuple("job-launcher", "launcher", 0), std::tuple("job-worker-0", "worker", 8),
+        std::tuple("job-worker-1", "worker", 8)}) {
+    std::string pod = barePod(
+        name, {.gpus = gpus, .arriveAt = "5s", .labels = fmt::format("training.kubeflow.org/job-role: {}", role)});
+    pods += pod.insert(pod.find("metadata: {") + 11, owner + ", ");
+  }
+  EXPECT_EQ(Simulated(queueOfGpus(16) + job + pods, kTwoNodes).times("bind", "job-"), (Times{5, 5, 5}));
+}
+
 }  // namespace
 }  // namespace muster::test
