@@ -75,7 +75,8 @@ TEST(Statuses, ATerminatingNamespaceGetsNoQuota) {
   stage.apply(flavorAndClassesText() + clusterQueueText("team", 1) + QueuedJobText{.name = "a"}.text());
   stage.apply(QueuedJobText{.name = "b"}.text());
   stage.apply(
-      "{apiVersion: v1, kind: Namespace, metadata: {name: default, deletionTimestamp: '2027-01-01T00:00:00Z'}, "
+      "{apiVersion: v1, kind: Namespace, metadata: {name: default, finalizers: [f], deletionTimestamp: "
+      "'2027-01-01T00:00:00Z'}, "
       "status: {phase: Terminating}}");
   stage.finish("a");
   EXPECT_EQ(stage.running(), "");
@@ -128,6 +129,15 @@ TEST(Statuses, AJobThatWasAdmittedInPartGetsItsSizeBackWhenItsAdmissionIsCleared
   stage.patch("Workload", "a", "status: {admission: null, conditions: [{type: QuotaReserved, status: 'False'}]}");
   EXPECT_EQ(stage.running(), "");
   EXPECT_EQ(stage.get("Job", "a")["spec"]["parallelism"].integer(), 5);
+}
+
+TEST(Statuses, ADeactivatedWorkloadOfNoJobGivesItsQuotaBack) {
+  Stage stage;
+  stage.apply(flavorAndClassesText() + clusterQueueText("team", 1) + bareWorkload("bare", 1));
+  stage.apply(QueuedJobText{.name = "next"}.text());
+  ASSERT_EQ(stage.running(), "");
+  stage.patch("Workload", "bare", "spec: {active: false}");
+  EXPECT_EQ(stage.running(), "next");
 }
 
 }  // namespace

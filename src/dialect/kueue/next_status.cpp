@@ -237,9 +237,10 @@ void StatusPass::obeyTimeLimit() {
 
 void StatusPass::releaseOnceStopped() {
   if (job_ != nullptr && (job_->hasActivePods() || !job_->stop(in_.workload).empty())) return;
-  // Whoever made any other Workload gives its quota back, unless it is muster that stops its pods.
+  // Whoever made any other Workload gives its quota back, unless it is muster that stops its pods. Kueue does not
+  // count one that is deactivated, so its maker may never do so.
   const bool ownerless = next_["metadata"]["ownerReferences"].items().empty();
-  if (job_ == nullptr && !(ownerless && (facts_.namedByPod || isGroupWorkload(next_)))) return;
+  if (job_ == nullptr && !(ownerless && (facts_.namedByPod || isGroupWorkload(next_) || !isActive(next_)))) return;
   const Cause cause = causeOf(next_, kEvicted);
   const bool atOnce =
       cause.reason == "Preempted" || cause.reason == "NodeFailures" || cause.reason == kReclaimedPodsNeeded;
