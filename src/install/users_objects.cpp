@@ -151,7 +151,9 @@ void releaseUsersObjects(const Changes& changes, Lift lift) {
   // An autoscaler would keep their nodes for ever.
   const std::string placeholders = kube::withQuery(kube::resources::pods().path(dialect::kPlaceholderNamespace),
                                                    "labelSelector", dialect::kPlaceholderLabel);
-  if (!changes.dryRun) client.call(kube::Request::remove(placeholders)).check();
+  for (const Value& pod : client.list(placeholders)) {
+    if (!changes.dryRun) client.remove(client.pathOf(pod));
+  }
   if (lift == Lift::Nothing) return;
   patchAndCount(changes, kube::resources::pods(), "freed of gates and finalizers",
                 [&](const Value& pod) { return podRelease(pod, lift); });

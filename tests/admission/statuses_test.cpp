@@ -80,7 +80,7 @@ TEST(Statuses, ATerminatingNamespaceGetsNoQuota) {
       "status: {phase: Terminating}}");
   stage.finish("a");
   EXPECT_EQ(stage.running(), "");
-  EXPECT_HAS(stage.why("b"), "terminating");
+  EXPECT_HAS(stage.why("b"), "its namespace is being deleted");
 }
 
 TEST(Statuses, APodGroupKeepsItsBackoffThroughAnyNumberOfReplacements) {

@@ -3,6 +3,7 @@
 #include <set>
 
 #include "base/files.h"
+#include "dialect/core/autoscalers.h"
 #include "live_install/helm.h"
 #include "live_install/kueue_crds.h"
 #include "live_install/own_network.h"
@@ -135,7 +136,12 @@ TEST(LiveInstall, HelmUpgradesTheReleasedChartWhosePodServesAndTakesItOut) {
 
   client.remove(kube::resources::pods().path("default", "another"));
   cluster.processes().stopProcess("pod");
+  Value placeholder =
+      dialect::placeholderFor({.key = "g", .name = "g"}, {.count = 1, .needs = model::intern(model::Needs())}, {});
+  placeholder.at("metadata").at("name") = "muster-placeholder-0";
+  client.create(placeholder);
   EXPECT_FALSE(helm({"uninstall", "muster"}).contains("forbidden"));
+  EXPECT_TRUE(cluster.pod("muster-placeholder-0", "kube-system").isNull());
   EXPECT_FALSE(client.find(kMutatingHooks));
   EXPECT_TRUE(cluster.pod("muster")["spec"]["schedulingGates"].isNull());
   EXPECT_TRUE(client.get(team)["metadata"]["finalizers"].isNull());

@@ -248,7 +248,9 @@ void LiveAnswers::compareDialect(const Dialect& dialect) {
   const double mostWait = toSeconds(wallClock() - began) + 1;
   SCOPED_TRACE(manifest::toJson(Value::fromItems(answers)));
   const auto comesToSay = [&](const std::string& name, const Value& answer) {
-    return cluster_.eventually([&] { return schedulersWord(dialect, name) == answer["message"].text(); });
+    // A Workload's condition leads in with Kueue's words.
+    const std::string_view said = answer["message"].text();
+    return !said.empty() && cluster_.eventually([&] { return schedulersWord(dialect, name).ends_with(said); });
   };
   const auto summaryOf = [](const Value& answer) {
     return fmt::format("{} in {}, {} waiting and {} running", answer["state"].text(), answer["queue"].text(),

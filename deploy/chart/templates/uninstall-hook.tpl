@@ -15,13 +15,13 @@ rules:
   - {apiGroups: [""], resources: [services], verbs: [get]}
   - {apiGroups: [apps], resources: [statefulsets], verbs: [list]}
   - {apiGroups: [batch], resources: [cronjobs], verbs: [list]}
-  - {apiGroups: [kubeflow.org], resources: [pytorchjobs, tfjobs, xgboostjobs, jaxjobs, mpijobs], verbs: [list]}
-  - {apiGroups: [ray.io], resources: [rayclusters, rayjobs], verbs: [list]}
 
   # Gates, finalizers, suspensions and annotations, and objects that are stored in an older version.
   - {apiGroups: [""], resources: [pods, nodes], verbs: [list, patch]}
   - {apiGroups: [batch], resources: [jobs], verbs: [list, patch]}
   - {apiGroups: [jobset.x-k8s.io], resources: [jobsets], verbs: [list, patch]}
+  - {apiGroups: [kubeflow.org], resources: [pytorchjobs, tfjobs, xgboostjobs, jaxjobs, mpijobs], verbs: [list, patch]}
+  - {apiGroups: [ray.io], resources: [rayclusters, rayjobs], verbs: [list, patch]}
   - apiGroups: [kueue.x-k8s.io]
     resources: [workloads, clusterqueues, localqueues, cohorts, multikueueclusters, resourceflavors, admissionchecks,
                 topologies]
@@ -44,7 +44,8 @@ rules:
     verbs: [get, create]
   - {apiGroups: [apiregistration.k8s.io], resources: [apiservices], verbs: [get, create]}
 
-  # muster's own objects.
+  # muster's own objects. The pods are its placeholders.
+  - {apiGroups: [""], resources: [pods], verbs: [delete]}
   - apiGroups: ["", apps, policy, coordination.k8s.io, rbac.authorization.k8s.io, flowcontrol.apiserver.k8s.io,
                 admissionregistration.k8s.io]
     resources: [namespaces, serviceaccounts, services, configmaps, deployments, poddisruptionbudgets, leases, roles,

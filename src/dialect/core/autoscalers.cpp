@@ -69,7 +69,12 @@ Value encodeToleration(const model::Toleration& toleration) {
 }
 
 Value encodeContainer(const model::Needs& needs) {
-  Value container = Value::object({{"name", "placeholder"}, {"image", "pause"}});
+  // It meets the strictest level of Pod Security.
+  const Value security = Value::object({{"runAsNonRoot", true},
+                                        {"allowPrivilegeEscalation", false},
+                                        {"capabilities", Value::object({{"drop", Value::array({"ALL"})}})},
+                                        {"seccompProfile", Value::object({{"type", "RuntimeDefault"}})}});
+  Value container = Value::object({{"name", "placeholder"}, {"image", "pause"}, {"securityContext", security}});
   for (const auto& [resource, amount] : needs.requests) {
     for (const auto* field : {"requests", "limits"})
       container.at("resources").at(field).at(resource.view()) =
