@@ -310,12 +310,12 @@ void LiveAnswers::compareRefusals() {
   const Arguments insecure{"explain", "job/insecure", "-n", "strict"};
   const Arguments pair{"explain", "job/pair", "-n", "capped"};
   await("both are refused", [&] {
-    return ask(insecure)["message"].text().contains("refuses") && ask(pair)["message"].text().contains("refuses") &&
-           cluster_.pods("", "capped").size() == 1;
+    return ask(insecure)["message"].text().contains("would refuse") &&
+           ask(pair)["message"].text().contains("refuses") && cluster_.pods("", "capped").size() == 1;
   });
   const std::vector<Value> answers = askBoth({insecure, pair});
   EXPECT_EQ(answers[0]["state"].text(), "Waiting");
-  EXPECT_TRUE(answers[0]["admitted"].boolean());
+  EXPECT_FALSE(answers[0]["admitted"].boolean());
   EXPECT_TRUE(mentions(answers[0]["message"].text(), "violates PodSecurity"));
   EXPECT_EQ(answers[1]["waitingPods"].integer(), 2);
   EXPECT_TRUE(mentions(answers[1]["message"].text(), "exceeded quota: few"));

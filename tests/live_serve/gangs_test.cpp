@@ -63,7 +63,7 @@ void expectAMissingSubgroupToBlockNobody(Scene& scene) {
   scene.apply(kaiGroupText("parts", "minMember: 7, subGroups: [{name: known, minMember: 1}]") + member("known") +
               member("later"));
   EXPECT_TRUE(scene.eventuallyTold("later", "FailedScheduling", "subgroup \"later\""));
-  EXPECT_TRUE(scene.eventually([&] { return scene.scheduledCondition("later")["reason"].text() == "Unschedulable"; }));
+  EXPECT_TRUE(scene.eventually([&] { return scene.scheduledCondition("later")["reason"].text() == "Blocked"; }));
   EXPECT_EQ(scene.nodesOf("parts").size(), 1);
   scene.apply(kaiGroupText("parts", "subGroups: [{name: known, minMember: 1}, {name: later, minMember: 1}]"));
   EXPECT_TRUE(scene.eventuallyBound("parts", 2));
