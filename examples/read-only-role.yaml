@@ -8,8 +8,8 @@ kind: ClusterRole
 metadata: {name: muster-check}
 rules:
   - apiGroups: [""]
-    resources: [pods, nodes, namespaces, limitranges, podtemplates, persistentvolumes, persistentvolumeclaims,
-                events]
+    resources: [pods, nodes, namespaces, limitranges, resourcequotas, podtemplates, persistentvolumes,
+                persistentvolumeclaims, events]
     verbs: &read [get, list, watch]
   - apiGroups: [apps, batch, policy, coordination.k8s.io, node.k8s.io, resource.k8s.io, scheduling.k8s.io, storage.k8s.io,
                 autoscaling.x-k8s.io, jobset.x-k8s.io, kueue.x-k8s.io, leaderworkerset.x-k8s.io, scheduling.x-k8s.io,

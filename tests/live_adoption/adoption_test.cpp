@@ -104,8 +104,10 @@ TEST(LiveAdoption, CheckAndDryRunOnlyRead) {
   const std::string reader = "--kubeconfig=" + folder.write("reader", manifest::toYaml(config));
   ASSERT_TRUE(cluster.eventually([&] { return cluster.kubectl({reader, "get", "nodes"}).exitCode == 0; }, kPatience));
 
+  // Volcano's own configuration here does not preempt.
+  const std::string actions = "--actions=allocate,reserve,preempt,reclaim";
   cluster.processes().startProcess("dry", {musterBinary(), "serve", "--dry-run", reader, "--scheduler-name=volcano",
-                                           "--webhook-port=0", "--usage-half-life=1h"});
+                                           actions, "--webhook-port=0", "--usage-half-life=1h"});
   ASSERT_TRUE(eventuallyLogs(cluster, "dry", "would admit 1 job, start 1 pod, evict 0 and leave 1 waiting"));
   const std::string urgent = "schedulerName: volcano, priorityClassName: urgent";
   ASSERT_TRUE(cluster.eventually(
@@ -117,7 +119,7 @@ TEST(LiveAdoption, CheckAndDryRunOnlyRead) {
   EXPECT_EQ(log.find("would admit default/queued"), log.rfind("would admit default/queued"));
 
   const std::string saved = folder.path() + "/snapshot.json";
-  const RunResult check = cluster.muster({"check", reader, "--scheduler-name=volcano", "--save", saved});
+  const RunResult check = cluster.muster({"check", reader, "--scheduler-name=volcano", actions, "--save", saved});
   EXPECT_EQ(check.exitCode, 0) << check.errors;
   for (const char* part :
        {"gcePersistentDisk is not supported", "the plugin tdm", "Volcano does not preempt", "multiKueue",
@@ -128,9 +130,11 @@ TEST(LiveAdoption, CheckAndDryRunOnlyRead) {
   }
   EXPECT_FALSE(check.output.contains("may not") || check.output.contains("cannot tell")) << check.output;
   const Value result =
-      manifest::parseJson(cluster.muster({"check", reader, "--scheduler-name=volcano", "-o", "json"}).output);
+      manifest::parseJson(cluster.muster({"check", reader, "--scheduler-name=volcano", actions, "-o", "json"}).output);
   ASSERT_EQ(result["evict"].items().size(), 1);
   EXPECT_EQ(result["evict"].items()[0]["name"].text(), "low");
+  const RunResult asVolcano = cluster.muster({"check", reader, "--scheduler-name=volcano", "-o", "json"});
+  EXPECT_TRUE(manifest::parseJson(asVolcano.output)["evict"].items().empty());
 
   EXPECT_FALSE(readFile(saved).contains("SECRET"));
   const auto answer = [&](const std::string& source) {
