@@ -59,7 +59,11 @@ TEST(LiveClient, AuthenticatesInEveryWayAndExplainsEachFailure) {
       mentions(as([](Config& c) { c.token = "wrong"; }), "rejected the credentials in " + cluster.kubeconfig()));
   EXPECT_TRUE(
       mentions(as([](Config& c) { c.certificateAuthority = makeAuthority("other").certificate; }), "certificate"));
-  EXPECT_TRUE(mentions(as(plugin("echo log in first >&2; exit 1")), "log in first"));
+  // A plugin may ask the user to sign in, so what it says is shown at once.
+  testing::internal::CaptureStderr();
+  const std::string refusal = as(plugin("echo log in first >&2; exit 1"));
+  EXPECT_TRUE(mentions(testing::internal::GetCapturedStderr(), "log in first"));
+  EXPECT_TRUE(mentions(refusal, "exit code 1"));
 
   Value kubeconfig = manifest::parseYaml(readFile(cluster.kubeconfig()));
   kubeconfig.at("users").editItems()[0].at("user").at("token") = "wrong";
