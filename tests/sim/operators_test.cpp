@@ -117,5 +117,17 @@ TEST(Operators, ALauncherThatDoesNotNameItsWorkloadStartsWithTheWorkers) {
   EXPECT_EQ(Simulated(queueOfGpus(16) + job + pods, kTwoNodes).times("bind", "job-"), (Times{5, 5, 5}));
 }
 
+TEST(Operators, RaysCleanUpPodWaitsForNoWorkers) {
+  const auto startOf = [](const std::string& nodeType) {
+    std::string job =
+        workload("Job", "last", "", {.gpus = 0, .labels = "ray.io/cluster: job, ray.io/node-type: " + nodeType});
+    job.insert(job.find("metadata: {") + 11,
+               "ownerReferences: [{apiVersion: ray.io/v1, kind: RayCluster, name: job, uid: u, controller: true}], ");
+    return Simulated(operated("ray.io/v1", "RayCluster", kRayCluster, "uid: u") + job, kTwoNodes).times("bind", "last");
+  };
+  EXPECT_EQ(startOf("redis-cleanup"), Times{0});
+  EXPECT_EQ(startOf("head"), Times{});
+}
+
 }  // namespace
 }  // namespace muster::test

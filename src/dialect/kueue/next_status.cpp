@@ -240,7 +240,8 @@ void StatusPass::releaseOnceStopped() {
   // Whoever made any other Workload gives its quota back, unless it is muster that stops its pods. Kueue does not
   // count one that is deactivated, so its maker may never do so.
   const bool ownerless = next_["metadata"]["ownerReferences"].items().empty();
-  if (job_ == nullptr && !(ownerless && (facts_.namedByPod || isGroupWorkload(next_) || !isActive(next_)))) return;
+  const bool leftToMuster = ownerless && (facts_.namedByPod || isGroupWorkload(next_) || !isActive(next_));
+  if (job_ == nullptr && !leftToMuster) return;
   const Cause cause = causeOf(next_, kEvicted);
   const bool atOnce =
       cause.reason == "Preempted" || cause.reason == "NodeFailures" || cause.reason == kReclaimedPodsNeeded;
