@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/strings.h"
 #include "dialect/jobs/job.h"
 #include "dialect/kueue/workload_status.h"
 #include "sim/workload_specs.h"
@@ -77,9 +78,8 @@ void OperatedJobs::replan(Job& job) {
 void OperatedJobs::reconcile(const std::string& key, Job& job) {
   if (job.ended) return;
   const dialect::JobKind& kind = jobKindOf(job.object);
-  const std::string title =
-      fmt::format("{} {}/{}", job.object["kind"].text(), job.object["metadata"]["namespace"].text(),
-                  job.object["metadata"]["name"].text());
+  const std::string title = titleOf(job.object["kind"].text(), job.object["metadata"]["namespace"].text(),
+                                    job.object["metadata"]["name"].text());
   if (job.stored != nullptr && (job.stored->gone || job.stored->deleting() || dialect::endOf(kind, job.object)))
     return end(job, {"Deleted", title + " has ended"}, false);
   if (hasSucceeded(job)) {
