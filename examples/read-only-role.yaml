@@ -14,7 +14,7 @@ rules:
   - apiGroups: [apps, batch, policy, coordination.k8s.io, node.k8s.io, resource.k8s.io, scheduling.k8s.io, storage.k8s.io,
                 autoscaling.x-k8s.io, jobset.x-k8s.io, kueue.x-k8s.io, leaderworkerset.x-k8s.io, scheduling.x-k8s.io,
                 kai.scheduler, scheduling.run.ai, batch.volcano.sh, scheduling.volcano.sh, topology.volcano.sh,
-                kubeflow.org, ray.io]
+                kubeflow.org, trainer.kubeflow.org, ray.io]
     resources: ["*"]
     verbs: *read
   # What a stopped Kueue or JobSet leaves behind.

@@ -10,7 +10,9 @@
 #include "cli/cluster_flags.h"
 #include "cli/engine_flags.h"
 #include "control/brakes.h"
+#include "dialect/core/fields.h"
 #include "dialect/kueue/config.h"
+#include "dialect/kueue/enqueue.h"
 #include "install/take_over.h"
 #include "kube/transport.h"
 #include "manifest/json.h"
@@ -93,9 +95,12 @@ int runCheck(const CheckFlags& flags) {
   std::set<sim::Finding> findings;
   sim::SnapshotFile snapshot;
   sim::Loader loader({}, true);
+  std::vector<manifest::Value> foreignWorkloads;
   sim::requireRights(sim::takeSnapshot(client, loader, {}, [&](const manifest::Value& object) {
     for (sim::Finding& finding : sim::unsupportedIn(object)) findings.insert(std::move(finding));
     if (!flags.saveTo.empty()) snapshot.add(object);
+    if (object["kind"] == "Workload" && dialect::kueue::needsKueue(object, {}) && !dialect::isTrue(object, "Finished"))
+      foreignWorkloads.push_back(object);
   }));
   sim::Scenario scenario = loader.finish();
   if (!flags.saveTo.empty()) {
@@ -109,6 +114,14 @@ int runCheck(const CheckFlags& flags) {
   Incumbents incumbents = inspectIncumbents(client, options);
   if (!note.empty()) incumbents.warnings.push_back(note);
   findings.insert(incumbents.unsupported.begin(), incumbents.unsupported.end());
+  // `install --take-over` refuses to go on while there are any.
+  int status = 0;
+  for (const manifest::Value& workload : foreignWorkloads) {
+    if (options.kueue && !dialect::kueue::needsKueue(workload, *options.kueue)) continue;
+    findings.insert(
+        sim::Finding::about(workload, dialect::kueue::whyKueueIsNeeded(workload) + ", so a take-over would stop"));
+    status = 1;
+  }
   const auto simulation = sim::rehearseTakeover(std::move(scenario), options);
   std::set<std::string> listed;
   for (const sim::Finding& finding : findings) listed.insert(fmt::format("{}: {}", finding.title(), finding.message));
@@ -117,13 +130,13 @@ int runCheck(const CheckFlags& flags) {
   }
   if (flags.output == "json") {
     fmt::print("{}", manifest::toPrettyJson(checkValue(findings, incumbents.warnings, sim::movesOf(*simulation))));
-    return 0;
+    return status;
   }
   if (options.schedulerNames.empty())
     fmt::print(stderr, "note: as if muster scheduled every pod; --scheduler-name narrows that\n");
   fmt::print("{}{}", checkTables(findings, incumbents.warnings),
              report::whatIfTables(*simulation, sim::summarise(*simulation)));
-  return 0;
+  return status;
 }
 
 void addCheck(Command root) {

@@ -1,6 +1,8 @@
 #pragma once
 
 #include "control/reconciler.h"
+#include "dialect/kueue/config.h"
+#include "model/queue.h"
 
 namespace muster::control {
 
@@ -20,17 +22,26 @@ class Attachments : public Reconciler {
     std::vector<model::DevicePick> devices;
     // The engine cannot tell where else a placed pod would fit.
     bool tiedToNode = false;
+    // It claims a channel to the GPUs of other nodes, so its gang should share a clique.
+    bool usesChannel = false;
   };
 
   // Takes in the pods on the agenda and the objects that changed, and touches the pods that this concerns.
   virtual void commit(Time now) = 0;
+  // This holds for a pod with volumes or claims, and for one that may get an extended resource through a claim.
+  virtual bool concerns(const dialect::PodSpec& spec) const = 0;
   // Adds to the pod's other needs.
   virtual Resolved resolve(const TrackedPod& record, model::SharedNeeds needs) = 0;
   // Does the same for pods that do not exist yet. With an obstacle, the needs fit no node. The answer stands while
   // version() does.
   virtual Resolved resolveTemplate(const Symbol& namespaceName, const dialect::PodSpec& spec,
                                    model::SharedNeeds needs) = 0;
+  // Adds what such a pod's devices cost a ClusterQueue. It throws InputError where that cannot be told.
+  virtual void addQuotaCharge(const Symbol& namespaceName, const dialect::PodSpec& spec,
+                              const dialect::kueue::Config& config, model::Resources& charge) = 0;
   virtual uint64_t version() const = 0;
+  // Call this after a change to the queues, some of which may count classes of devices.
+  virtual void setQueues(const std::vector<model::Queue>& queues) = 0;
   // Takes a pod that the engine has just bound. If this returns true, its bind is later sent or taken back.
   virtual bool keepBack(TrackedPod& record) = 0;
 };

@@ -6,6 +6,7 @@
 #include "control/owners.h"
 #include "control/pod_forecasts.h"
 #include "dialect/core/fields.h"
+#include "dialect/dra/drivers.h"
 
 namespace muster::control {
 namespace {
@@ -215,7 +216,16 @@ model::Gang Groups::gangOf(Group& group) {
   setRestriction(group, std::move(translated.nodes));
   setObstacle(group, translated.fault, gang);
   if (!gang.templates.empty()) foreseeTemplates(group, gang);
+  const auto hasLevels = [](const model::Subgroup& it) { return !it.topology.levels.empty(); };
+  if (group.usesChannel && std::ranges::none_of(gang.subgroups, hasLevels))
+    gang.subgroups[0].topology = {.levels = {dialect::dra::kCliqueLabel}, .preferred = 0};
   return std::move(gang);
+}
+
+// A Workload's gang has its topology from admission.
+void Groups::preferClique(Group& group) {
+  if (std::exchange(group.usesChannel, true) || group.key.ofWorkload() || group.key.ofLonePod()) return;
+  engine_->updateGang(group.id, gangOf(group));
 }
 
 void Groups::foreseeTemplates(Group& group, model::Gang& gang) {
@@ -233,6 +243,7 @@ void Groups::foreseeTemplates(Group& group, model::Gang& gang) {
       const Attachments::Resolved resolved =
           attachments_.resolveTemplate(space, *spec, group.nodes ? group.nodes->applyTo(*spec->needs) : spec->needs);
       needs = resolved.needs;
+      group.usesChannel |= resolved.usesChannel;
       // Nobody is evicted for a gang whose later members may never come.
       if (forecast.awaited || !forecast.why.empty() || !resolved.missingClaim.empty()) gang.preemptionDelay = kNever;
     }

@@ -47,6 +47,8 @@ class Groups {
   Group& join(TrackedPod& record, const GroupKey& key);
   void leave(TrackedPod& record);
   void setSpec(Group& group, dialect::GroupSpec spec);
+  // Unless it names a topology, the gang then keeps to one NVLink clique where it can.
+  void preferClique(Group& group);
   // This brings the group's counts up to date with the pod.
   void count(TrackedPod& record);
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "control/attachments.h"
+#include "control/native_groups.h"
 #include "control/setbacks.h"
 #include "dialect/core/fields.h"
 
@@ -59,7 +60,7 @@ JobFate fateOfJob(const TrackedPod& record, const Owners& owners) {
 
 Pods::Pods(const Options& options, const Confinement& confinement, TimedEngine& engine, Agenda& agenda, Outbox& outbox,
            const dialect::Priorities& priorities, Owners& owners, Groups& groups, Budgets& budgets,
-           Attachments& attachments, Setbacks& setbacks)
+           Attachments& attachments, Setbacks& setbacks, NativeGroups& nativeGroups)
     : schedulerNames_(options.schedulerNames.begin(), options.schedulerNames.end()),
       confinement_(confinement),
       engine_(engine),
@@ -71,6 +72,7 @@ Pods::Pods(const Options& options, const Confinement& confinement, TimedEngine& 
       budgets_(budgets),
       attachments_(attachments),
       setbacks_(setbacks),
+      nativeGroups_(nativeGroups),
       bindsAllowed_(options.mostBindsUnderWay) {}
 
 TrackedPod* Pods::find(const Symbol& namespaceName, std::string_view name) const {
@@ -238,6 +240,7 @@ void Pods::regroup(TrackedPod& record) {
   record.belonging = Belonging::Settled;
   if (record.ours) owners_.attach(record);
   const dialect::OwnerChain owners = owners_.chainOf(record);
+  const auto tree = pod.spec->schedulingGroup.empty() ? nullptr : nativeGroups_.enter(record);
   const Group* admitted = record.ours ? groups_.workloadGroupOf(record, owners) : nullptr;
   const std::optional<GroupKey> key = admitted != nullptr ? admitted->key : dialect::podGroupNamedBy(pod);
   if (key && !dialect::cleansUpAfter(pod, owners)) {
@@ -246,19 +249,26 @@ void Pods::regroup(TrackedPod& record) {
   }
   if (!record.ours) return groups_.leave(record);
 
-  if (record.ownersKnown() && dialect::skipsGrouping(pod, owners)) record.belonging = Belonging::NameAwaited;
+  if (!tree && record.ownersKnown() && dialect::skipsGrouping(pod, owners)) record.belonging = Belonging::NameAwaited;
   const bool alone = record.belonging != Belonging::Settled;
-  const dialect::AutomaticGroup automatic = dialect::automaticGroup(pod, alone ? dialect::OwnerChain() : owners);
-  Group& group = groups_.join(record, dialect::automaticKey(pod, automatic));
+  const dialect::AutomaticGroup automatic =
+      dialect::automaticGroup(pod, alone || tree ? dialect::OwnerChain() : owners);
+  Group& group =
+      groups_.join(record, tree && !alone ? dialect::nativeKey(*tree) : dialect::automaticKey(pod, automatic));
+  const auto specOfGroup = [&] {
+    dialect::GroupSpec spec = dialect::automaticGroupSpec(pod, owners, automatic);
+    if (tree && !alone) tree->applyTo(spec);
+    return spec;
+  };
   const bool undefined = group.definer == nullptr || (group.definer->removed() && !record.removed());
   if (undefined || (dialect::namesQueue(pod) && !dialect::namesQueue(group.definer->pod))) {
-    dialect::GroupSpec spec = dialect::automaticGroupSpec(pod, owners, automatic);
+    dialect::GroupSpec spec = specOfGroup();
     const bool losesQueue = !group.spec->queue.name.empty() && spec.queue.name.empty() && group.members.size() > 1;
     if (losesQueue) return;
     group.definer = &record;
     groups_.setSpec(group, std::move(spec));
   } else if (group.definer == &record) {
-    groups_.setSpec(group, dialect::automaticGroupSpec(pod, owners, automatic));
+    groups_.setSpec(group, specOfGroup());
   }
 }
 
@@ -277,6 +287,7 @@ void Pods::discard(TrackedPod& record) {
   withdraw(record);
   owners_.detach(record);
   groups_.forgetWorkloadOf(record);
+  if (!record.pod.spec->schedulingGroup.empty()) nativeGroups_.leave(record);
   groups_.leave(record);
   if (record.remembered()) record.existence = Existence::Deleted;
 }
@@ -348,6 +359,9 @@ std::string Pods::holdOn(const TrackedPod& record, int leaf, dialect::OwnerChain
   }
   if (record.bindAgainAt > now_)
     return fmt::format("its bind failed, and will be tried again: {}", record.bindFailure.view());
+  if (!record.pod.spec->schedulingGroup.empty()) {
+    if (std::string why = nativeGroups_.obstacleTo(record); !why.empty()) return why;
+  }
   const Group& group = *record.group;
   return dialect::unhonouredConstraint(record.pod, owners, group.key, group.subgroups(), leaf, !group.obstacle.empty());
 }
@@ -358,6 +372,7 @@ void Pods::offer(TrackedPod& record) {
   int leaf = 0;
   record.hold = {};
   record.setAside = false;
+  if (!record.pod.spec->schedulingGroup.empty()) nativeGroups_.noteChange(record);
   if (record.ours) {
     const auto found = groups_.leafOf(record);
     if (const auto* missing = std::get_if<std::string>(&found)) {
@@ -382,7 +397,7 @@ void Pods::offer(TrackedPod& record) {
     pod.node = record.pod.nominatedNode;
     pod.timeLimit = kNever;
     pod.onlyNominated = true;
-  } else if (record.pod.spec->usesAttachments() && !record.removed()) {
+  } else if (attachments_.concerns(*record.pod.spec) && !record.removed()) {
     addAttachments(record, pod);
   }
   if (pod.state == PodState::Pending) {
@@ -436,6 +451,7 @@ void Pods::addAttachments(TrackedPod& record, model::Pod& pod) {
   Attachments::Resolved resolved = attachments_.resolve(record, std::move(pod.needs));
   pod.needs = std::move(resolved.needs);
   pod.devices = std::move(resolved.devices);
+  if (resolved.usesChannel && record.ours) groups_.preferClique(*record.group);
   // Consolidation moves only what is recreated.
   if (resolved.tiedToNode) pod.recreated = false;
   if (pod.state == PodState::Pending && !resolved.obstacle.empty()) holdBack(record, resolved.obstacle, pod);

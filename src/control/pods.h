@@ -10,6 +10,7 @@
 namespace muster::control {
 
 class Attachments;
+class NativeGroups;
 class Setbacks;
 
 // This keeps every pod: which group it is in, what the engine is told of it, and its bind.
@@ -17,7 +18,7 @@ class Pods {
  public:
   Pods(const Options& options, const Confinement& confinement, TimedEngine& engine, Agenda& agenda, Outbox& outbox,
        const dialect::Priorities& priorities, Owners& owners, Groups& groups, Budgets& budgets,
-       Attachments& attachments, Setbacks& setbacks);
+       Attachments& attachments, Setbacks& setbacks, NativeGroups& nativeGroups);
 
   Attachments& attachments() const { return attachments_; }
 
@@ -89,6 +90,7 @@ class Pods {
   Budgets& budgets_;
   Attachments& attachments_;
   Setbacks& setbacks_;
+  NativeGroups& nativeGroups_;
   boost::unordered_flat_map<PodName, PodHandle, NameHash> records_;
   std::vector<TrackedPod*> byId_;
   std::vector<dialect::SucceededPods> expectedSuccesses_;

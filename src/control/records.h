@@ -156,6 +156,8 @@ struct Group : std::enable_shared_from_this<Group> {
   int minimumPods = 0;
   bool preemptible = true;
   bool shielded = false;
+  // A member claims a channel to the GPUs of other nodes.
+  bool usesChannel = false;
   // This says why none of the group's pods can start.
   Symbol obstacle;
   model::Blocker blocker = model::Blocker::None;

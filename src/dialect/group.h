@@ -14,7 +14,7 @@ enum class Dialect { Core, Kai, Volcano, Coscheduling, Kueue };
 
 // Levels by name, to be looked up among the dialect's topology objects. Volcano's are tiers, by number or name.
 struct TopologyRequest {
-  // Core for none.
+  // Under Core, the required level is a plain node label, or is empty for none.
   Dialect dialect = Dialect::Core;
   Symbol topology;
   Symbol required;
@@ -31,6 +31,7 @@ struct SubgroupSpec {
   TopologyRequest topology;
   // In place of a topology: it gets a domain of this node label to itself.
   Symbol exclusiveLabel;
+  bool indivisible = false;
 
   bool operator==(const SubgroupSpec&) const = default;
 };

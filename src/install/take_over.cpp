@@ -4,8 +4,12 @@
 
 #include "base/error.h"
 #include "base/strings.h"
+#include "base/text.h"
+#include "dialect/core/fields.h"
 #include "dialect/kueue/config.h"
+#include "dialect/kueue/enqueue.h"
 #include "dialect/kueue/names.h"
+#include "dialect/kueue/ownership.h"
 #include "install/crds.h"
 #include "install/install.h"
 #include "install/peer.h"
@@ -71,6 +75,7 @@ class TakeOver {
   // It only reads.
   void plan(const Peer& peer) {
     if (peer.id == "kueue") importConfiguration();
+    if (peer.id == "kueue") requireKnownKinds();
     Share share{peer};
     for (const Value& object : registrations_) {
       if (serve::peerCalledBy(object) != peer.id) continue;
@@ -94,6 +99,26 @@ class TakeOver {
           peer.name);
     }
     shares_.push_back(std::move(share));
+  }
+
+  // Such work would keep its quota for good, since nobody would see it end.
+  void requireKnownKinds() {
+    const auto definition = client_.find(serve::definitionResource().path({}, "workloads.kueue.x-k8s.io"));
+    if (!definition) return;
+    if (serve::storesSeveralVersions(*definition) && !webhookRuns_)
+      return changes_.note(
+          "cannot look for kinds of job that only Kueue queues, since Workloads are stored in two versions");
+    const auto config =
+        saved_.configuration.empty() ? dialect::kueue::Config() : dialect::kueue::parseConfig(saved_.configuration);
+    std::vector<std::string> stranded;
+    client_.forEach(storedResourceOf(*definition).path(), [&](const Value& workload) {
+      if (!dialect::kueue::needsKueue(workload, config) || dialect::isTrue(workload, "Finished")) return;
+      const Value& owner = dialect::kueue::controllerOf(workload);
+      stranded.push_back(titleOf(owner["kind"].text(), workload["metadata"]["namespace"].text(), owner["name"].text()));
+    });
+    if (stranded.empty()) return;
+    fail("only Kueue can start and stop {}. Let such work end, or delete it, and try again. Nothing was changed",
+         someOf(stranded));
   }
 
   void importConfiguration() {

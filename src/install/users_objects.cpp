@@ -79,8 +79,10 @@ Value withoutFinalizer(const Value& object, std::string_view finalizer) {
   return Value::object({{"metadata", Value::object({{"finalizers", after["metadata"]["finalizers"]}})}});
 }
 
+constexpr std::array kQueueGates{kueue::kAdmissionGate, kueue::kTopologyGate, kueue::kElasticGate};
+
 bool losesGates(const Value& pod, Lift lift) {
-  const bool gated = kueue::hasGate(pod, kueue::kAdmissionGate) || kueue::hasGate(pod, kueue::kTopologyGate);
+  const bool gated = std::ranges::any_of(kQueueGates, [&](std::string_view gate) { return kueue::hasGate(pod, gate); });
   return gated && (lift == Lift::All || pod["spec"]["schedulerName"].text() == kName);
 }
 
@@ -88,8 +90,7 @@ Value podRelease(const Value& pod, Lift lift) {
   Value patch = withoutFinalizer(pod, kueue::kPodFinalizer);
   if (!losesGates(pod, lift)) return patch;
   Value after = pod;
-  kueue::removeGate(after, kueue::kAdmissionGate);
-  kueue::removeGate(after, kueue::kTopologyGate);
+  for (const std::string_view gate : kQueueGates) kueue::removeGate(after, gate);
   patch.at("spec").at("schedulingGates") = after["spec"]["schedulingGates"];
   return patch;
 }
@@ -109,6 +110,8 @@ Value nodeRelease(const Value& node) {
 bool namesMuster(const Value& value) {
   if (value.isArray()) return std::ranges::any_of(value.items(), namesMuster);
   return value.isObject() && std::ranges::any_of(value.members(), [](const manifest::Member& member) {
+           // Nobody would lift the gates of its new pods.
+           if (member.key == kueue::kParentAnnotation) return true;
            return member.key == "schedulerName" ? member.value == Value(kName) : namesMuster(member.value);
          });
 }
@@ -172,9 +175,8 @@ std::vector<Dependent> findDependents(kube::Client& client) {
   const std::string_view unfinished = "spec.schedulerName=muster,status.phase!=Succeeded,status.phase!=Failed";
   client.forEach(kube::withQuery(kube::resources::pods().path(), "fieldSelector", unfinished),
                  [&](const Value& pod) { add(pod, pod["status"]["phase"].text()); });
-  std::vector<std::pair<std::string_view, std::string_view>> makers{
-      {"apps", "Deployment"}, {"apps", "StatefulSet"}, {"batch", "CronJob"}};
-  for (const dialect::JobKind& kind : dialect::queueableKinds()) makers.emplace_back(kind.group, kind.name);
+  std::vector<std::pair<std::string_view, std::string_view>> makers{{"batch", "CronJob"}};
+  for (const dialect::JobKind& kind : dialect::integratedKinds()) makers.emplace_back(kind.group, kind.name);
   for (const auto& [group, kind] : makers) {
     const auto resource = servedResource(client, group, kind, lowerCase(kind) + "s");
     if (!resource) continue;

@@ -114,6 +114,7 @@ constexpr Field kVolumeSource[] = {one(1, "hostPath"),
 constexpr Field kVolume[] = {{1, "name"}, inlined(2, kVolumeSource)};
 constexpr Field kReadinessGate[] = {{1, "conditionType"}};
 constexpr Field kResourceClaim[] = {{1, "name"}, {3, "resourceClaimName"}, {4, "resourceClaimTemplateName"}};
+constexpr Field kSchedulingGroup[] = {{1, "podGroupName"}};
 constexpr Field kPodSpec[] = {many(1, "volumes", kVolume),
                               many(2, "containers", kContainer),
                               {3, "restartPolicy"},
@@ -138,7 +139,7 @@ constexpr Field kPodSpec[] = {many(1, "volumes", kVolume),
                               many(39, "resourceClaims", kResourceClaim),
                               one(40, "resources", kResources),
                               one(42, "workloadRef"),
-                              one(43, "schedulingGroup")};
+                              one(43, "schedulingGroup", kSchedulingGroup)};
 constexpr Field kPodCondition[] = {
     {1, "type"}, {2, "status"}, {4, "lastTransitionTime", Type::Timestamp}, {5, "reason"}, {6, "message"}};
 constexpr Field kTerminated[] = {
@@ -149,6 +150,7 @@ constexpr Field kContainerStatus[] = {{1, "name"},
                                       {10, "allocatedResources", Type::QuantityMap},
                                       one(11, "resources", kResources)};
 constexpr Field kClaimStatus[] = {{1, "name"}, {2, "resourceClaimName"}};
+constexpr Field kExtendedClaimStatus[] = {{2, "resourceClaimName"}};
 constexpr Field kPodStatus[] = {{1, "phase"},
                                 many(2, "conditions", kPodCondition),
                                 {3, "message"},
@@ -159,6 +161,7 @@ constexpr Field kPodStatus[] = {{1, "phase"},
                                 many(10, "initContainerStatuses", kContainerStatus),
                                 {11, "nominatedNodeName"},
                                 many(15, "resourceClaimStatuses", kClaimStatus),
+                                one(18, "extendedResourceClaimStatus", kExtendedClaimStatus),
                                 {19, "allocatedResources", Type::QuantityMap},
                                 one(20, "resources", kResources)};
 constexpr Field kPod[] = {one(1, "metadata", kObjectMeta), one(2, "spec", kPodSpec), one(3, "status", kPodStatus)};

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "model/gang.h"
 #include "model/pod.h"
 
 namespace muster::model {
@@ -37,6 +38,14 @@ struct RankLabels {
   bool operator==(const RankLabels&) const = default;
 };
 
+// The pods of a pod set are, or must be, on nodes with the required labels, and should be on nodes with the others.
+struct Neighbourhood {
+  Labels required;
+  Labels preferred;
+
+  bool operator==(const Neighbourhood&) const = default;
+};
+
 struct PodSet {
   Symbol name;
   int count = 1;
@@ -44,6 +53,10 @@ struct PodSet {
   int minCount = 0;
   // These pods have finished for good, so they take neither quota nor room.
   int reclaimable = 0;
+  // If this is present, the pod set's pods may be evicted one by one until so many are left.
+  std::optional<int> shrinksTo;
+  // So many pods have been evicted in that way. Their quota is held until the grant is lowered, and no room is.
+  int shed = 0;
   // One pod costs its queue this much. "pods" is implied where the queue covers it.
   Resources charge;
   // These are the template's, without anything that a flavor adds.
@@ -57,6 +70,9 @@ struct PodSet {
   Symbol exclusiveLabel;
   // The pods start only once the pod sets with these indices have finished, so they may have their room.
   std::vector<int> after;
+  // The pods join others that run already, so they get no other flavors than these, and stay near them.
+  std::vector<Symbol> flavors;
+  Neighbourhood neighbourhood;
 
   bool operator==(const PodSet&) const = default;
 };
@@ -114,6 +130,12 @@ struct Workload {
   // This is the id of the leaf queue with admission rules that the workload waits in, or that granted it quota.
   Symbol queue;
   std::vector<PodSet> podSets;
+  // This keeps all the pod sets together, on any flavor.
+  TopologyConstraint topology;
+  // The workload adds pods to the one with this uid, which is therefore never its victim.
+  std::string extends;
+  // The workload is a newer version of those with these uids. It may evict them, whatever its queue's rules say.
+  std::vector<std::string> supersedes;
   // A lower precedence goes first in line, then a higher priority, and then the earlier time.
   double precedence = 0;
   int priority = 0;

@@ -66,9 +66,11 @@ enum class EvictionCause {
 // What one gang loses.
 struct Eviction {
   GangId gang = kNone;
-  // A workload is stopped through its job, so this is empty for one.
+  // A workload is stopped through its job, so this is empty if the next is set.
   std::vector<PodId> pods;
   bool ofWorkload = false;
+  // The pods are a workload's, which goes on without them. Its pod sets count them as shed.
+  bool shrinks = false;
   // The gang loses all that it had running.
   bool wholeGang = false;
   EvictionCause cause = EvictionCause::Preempted;

@@ -44,6 +44,8 @@ struct Subgroup {
   int maxPods = kAnyNumber;
   // The minimum is already lower by this many members that have succeeded, so they do not count towards it.
   int released = 0;
+  // An eviction takes all of the subgroup's pods or none, whatever its minimum.
+  bool indivisible = false;
 
   bool operator==(const Subgroup&) const = default;
 };

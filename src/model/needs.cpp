@@ -45,8 +45,12 @@ class KeyWriter {
   void write(const PreferredNodeTerm& it) { (*this)(it.weight, it.term); }
   void write(const NodeFilter& it) { (*this)(it.selector, it.required, it.preferred, it.tolerations, it.reaches); }
   void write(const Reach& it) { (*this)(it.of, it.terms); }
-  void write(const DeviceOption& it) { (*this)(it.kind, it.count, it.matches, it.nodes); }
-  void write(const DeviceClaim& it) { (*this)(it.of, it.sharedAs, it.requests, it.sameAttributes); }
+  void write(const DeviceOption& it) {
+    (*this)(it.kind, it.count, it.matches, it.nodes, it.differs, it.amounts, it.barredBy);
+  }
+  void write(const DeviceClaim& it) {
+    (*this)(it.of, it.sharedAs, it.requests, it.sameAttributes, it.distinctAttributes, it.serves);
+  }
   void write(const Volume& it) { (*this)(it.driver, it.sharedAs, it.exclusive); }
   void write(const PodMatcher& it) { (*this)(it.labels, it.namespaces, it.namespaceSelector); }
   void write(const PodTerm& it) { (*this)(it.pods, it.topologyKey, it.weight); }

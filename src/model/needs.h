@@ -4,8 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "model/ids.h"
-#include "model/node.h"
+#include "model/device.h"
 
 namespace muster::model {
 
@@ -18,13 +17,6 @@ struct Toleration {
   std::optional<TaintEffect> effect;
 
   bool operator==(const Toleration&) const = default;
-};
-
-// A term with no requirement at all matches no node.
-struct NodeTerm {
-  Selector labels;
-  // These come from matchFields, and are tested against the node's name.
-  Selector name;
 };
 
 struct PreferredNodeTerm {
@@ -88,32 +80,6 @@ struct GpuShare {
   int64_t memoryMib = 0;
 };
 
-inline constexpr int kAllDevices = -1;
-
-// An option is one way to satisfy a request for devices.
-struct DeviceOption {
-  // This is one of Device::kinds.
-  Symbol kind;
-  // kAllDevices asks for every one within the node's reach, and at least one.
-  int count = 1;
-  // These are indices into the claim's sameAttributes.
-  std::vector<int> matches;
-  // If present, the option is open only on these nodes.
-  std::optional<std::vector<NodeTerm>> nodes;
-};
-
-// A claim's devices are chosen together, and no other claim may have them.
-struct DeviceClaim {
-  // Messages name this field, such as "spec.resourceClaims[gpu]".
-  Symbol of;
-  // Pods that give the same name share the devices, and must all reach them. The name is empty for the pod's own.
-  Symbol sharedAs;
-  // Each takes the first of its options that can be had.
-  std::vector<std::vector<DeviceOption>> requests;
-  // For each, all the devices under the options that list it must have the attribute, with one value.
-  std::vector<Symbol> sameAttributes;
-};
-
 struct Volume {
   // The volume counts against this driver's limit on a node's volumes, or against none if this is empty.
   Symbol driver;
@@ -141,35 +107,6 @@ struct Needs {
 };
 
 bool usesAccelerators(const Needs& needs);
-
-// A device is a thing that claims take whole: an accelerator, a network card, or a volume that nobody owns yet.
-struct Device {
-  // If the node is empty, the terms say which nodes reach the device. With neither, all do.
-  Symbol node;
-  std::optional<std::vector<NodeTerm>> reach;
-  // If set, its node has one more of this resource. A pod may request as many as its own claims are sure to take,
-  // which lets searches skip full nodes and charges its queue.
-  Symbol countsAs;
-  // The device is in these sets.
-  std::vector<Symbol> kinds;
-  Labels attributes;
-  // Smaller ones go first.
-  int64_t size = 0;
-  // Something other than a placed pod has it.
-  bool taken = false;
-  // The device's set is still being listed, so nobody can be given all of it.
-  bool provisional = false;
-};
-
-// A pick is a device that a pod has, with the indices of what it satisfies.
-struct DevicePick {
-  DeviceId device{};
-  int claim = 0;
-  int request = 0;
-  int option = 0;
-
-  bool operator==(const DevicePick&) const = default;
-};
 
 // Equal needs share one object, so that its address stands for them.
 using SharedNeeds = std::shared_ptr<const Needs>;

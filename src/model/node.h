@@ -24,6 +24,8 @@ struct Node {
   Labels labels;
   std::vector<Taint> taints;
   Resources allocatable;
+  // The engine has added these resources to it, from what the node's devices offer.
+  std::vector<Symbol> fromDevices;
   // Each keeps off the pods that do not tolerate the matching node.kubernetes.io taint.
   bool cordoned = false;
   bool ready = true;

@@ -30,6 +30,8 @@ bool isAccelerator(std::string_view resource) {
          resource.starts_with("nvidia.com/mig-");
 }
 
+bool isOnlyLimited(std::string_view resource) { return resource == kPods || resource.contains(".deviceclass/"); }
+
 int64_t acceleratorsIn(const Resources& resources) {
   int64_t total = 0;
   for (const auto& [resource, value] : resources)

@@ -37,6 +37,8 @@ int64_t& amountFor(Resources& resources, const Symbol& resource);
 // Accelerators are GPUs, TPUs and other vendors' like devices. Slices of a GPU count as one each.
 bool isAccelerator(std::string_view resource);
 int64_t acceleratorsIn(const Resources& resources);
+// A queue may limit its pods, or a capacity of a class of devices, but neither is anything to share fairly.
+bool isOnlyLimited(std::string_view resource);
 // Writes an amount for people, such as "1.5" CPUs or "16Gi" of memory.
 std::string formatAmount(std::string_view resource, double value);
 

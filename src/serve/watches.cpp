@@ -187,9 +187,9 @@ void Watches::onFailure(Feed& feed, const kube::Response& response) {
   // Without the reconcilers' kinds, the pods that need one wait and the rest are scheduled.
   // A server that is starting refuses everyone, so a kind that could once be read is never given up.
   using enum control::Role;
-  const bool dispensable =
-      response.status == 403 && !feed.listed &&
-      (kind.role == Owner || kind.role == Admission || kind.role == Provisioning || kind.role == Attachment);
+  const bool dispensable = response.status == 403 && !feed.listed &&
+                           (kind.role == Owner || kind.role == NativeGroup || kind.role == Admission ||
+                            kind.role == Provisioning || kind.role == Attachment);
   if (denied && !dispensable && !synced_) fail("cannot read {}: {}", kind.plural, response.message);
   if (std::exchange(feed.lastFailure, response.message) != response.message) {
     log::warn("cannot watch {}: {}", kind.plural, response.message);

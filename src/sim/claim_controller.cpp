@@ -10,7 +10,30 @@
 
 namespace muster::sim {
 
-void ClaimController::observe(StoredObject& object) { templatesChanged_ |= object.kind == &templateKind_; }
+void ClaimController::observe(StoredObject& object) {
+  templatesChanged_ |= object.kind == &templateKind_;
+  if (object.kind != &claimKind_ || object.gone) return;
+  const manifest::Value& status = object.value()["status"];
+  const auto awaits = [](const manifest::Value& result) { return !result["bindingConditions"].isNull(); };
+  const bool unprepared =
+      status["devices"].isNull() && std::ranges::any_of(status["allocation"]["devices"]["results"].items(), awaits);
+  if (unprepared || (object.deleting() && status["reservedFor"].items().empty())) unsettled_[object.key] = &object;
+}
+
+void ClaimController::tend(StoredObject& claim) {
+  using manifest::Value;
+  if (claim.gone) return;
+  if (claim.deleting()) return store_.removeAtOnce(claim);
+  Value devices = Value::array();
+  for (const Value& result : claim.value()["status"]["allocation"]["devices"]["results"].items()) {
+    Value& device = devices.push(
+        Value::object({{"driver", result["driver"]}, {"pool", result["pool"]}, {"device", result["device"]}}));
+    for (const Value& type : result["bindingConditions"].items())
+      device.at("conditions").push(Value::object({{"type", type}, {"status", "True"}}));
+  }
+  claim.edit().at("status").at("devices") = std::move(devices);
+  store_.commit(claim);
+}
 
 void ClaimController::podCreated(SimPod& pod) {
   if (!pod.live()) return;
@@ -35,6 +58,10 @@ void ClaimController::podCreated(SimPod& pod) {
 
 void ClaimController::podChanged(const SimPod& pod) {
   if (pod.live()) return;
+  if (const Symbol* name = model::findLabel(pod.pod.rest().claimNames, dialect::kExtendedClaimUse)) {
+    if (StoredObject* claim = store_.find(claimKind_, pod.pod.namespaceName.view(), name->view()))
+      store_.removeAtOnce(*claim);
+  }
   for (const dialect::ClaimUse& use : pod.pod.spec->claims) {
     const Symbol* name = use.claim.empty() ? model::findLabel(pod.pod.rest().claimNames, use.name) : &use.claim;
     StoredObject* claim =
@@ -61,11 +88,13 @@ void ClaimController::release(StoredObject& claim, const SimPod& pod) {
   const bool freed = others.empty() && std::ranges::count(finalizers, manifest::Value(dialect::dra::kFinalizer)) > 0;
   manifest::Value& status = claim.edit().at("status");
   if (freed) status.erase("allocation");
+  if (freed) status.erase("devices");
   status.at("reservedFor") = manifest::Value::fromItems(std::move(others));
   store_.commit(claim);
 }
 
 void ClaimController::settle() {
+  while (!unsettled_.empty()) tend(*unsettled_.extract(unsettled_.begin()).mapped());
   if (!std::exchange(templatesChanged_, false)) return;
   for (const auto& [serial, pod] : std::exchange(waiting_, {})) {
     if (!pod->live()) continue;

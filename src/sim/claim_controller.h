@@ -6,7 +6,8 @@
 
 namespace muster::sim {
 
-// Makes the ResourceClaims of pods' templates, and frees a claim with the last pod that it is reserved for.
+// Makes the ResourceClaims of pods' templates, and frees a claim with the last pod that it is reserved for. As a
+// driver would, it also says at once that a device is ready to be bound.
 class ClaimController final : public StandIn {
  public:
   ClaimController(Cluster& cluster, Store& store) : cluster_(cluster), store_(store) {}
@@ -15,8 +16,10 @@ class ClaimController final : public StandIn {
   void podCreated(SimPod& pod) override;
   void podChanged(const SimPod& pod) override;
   void settle() override;
+  Time nextWake() const override { return unsettled_.empty() ? kNever : cluster_.now(); }
 
  private:
+  void tend(StoredObject& claim);
   void release(StoredObject& claim, const SimPod& pod);
 
   Cluster& cluster_;
@@ -25,6 +28,8 @@ class ClaimController final : public StandIn {
   const control::Kind& templateKind_ = *control::findKind("resource.k8s.io/v1", "ResourceClaimTemplate");
   // The pods that name a template which does not exist, by serial.
   std::map<size_t, SimPod*> waiting_;
+  // These claims are being deleted, or have binding conditions. They are by key.
+  std::map<std::string, StoredObject*> unsettled_;
   bool templatesChanged_ = false;
   size_t claimsMade_ = 0;
 };

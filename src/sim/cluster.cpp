@@ -21,8 +21,14 @@ void showProgress(const dialect::Pod& pod, manifest::Value& object) {
   using manifest::Value;
   Value status = Value::object({{"phase", nameOf(pod.phase)}});
   if (!pod.nominatedNode.empty()) status.add("nominatedNodeName", pod.nominatedNode.view());
-  for (const auto& [use, claim] : pod.claimNames)
-    status.at("resourceClaimStatuses").push(Value::object({{"name", use.view()}, {"resourceClaimName", claim.view()}}));
+  for (const auto& [use, claim] : pod.claimNames) {
+    if (use.view() == dialect::kExtendedClaimUse) {
+      status.at("extendedResourceClaimStatus").at("resourceClaimName") = claim.view();
+    } else {
+      status.at("resourceClaimStatuses")
+          .push(Value::object({{"name", use.view()}, {"resourceClaimName", claim.view()}}));
+    }
+  }
   if (pod.terminating()) object.at("metadata").at("deletionTimestamp") = formatMicroTimestamp(pod.goneBy);
   if (!pod.node.empty()) {
     const std::string started = formatMicroTimestamp(pod.started);

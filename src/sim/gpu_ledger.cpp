@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "dialect/dra/devices.h"
+#include "dialect/dra/drivers.h"
 
 namespace muster::sim {
 namespace {
@@ -69,7 +70,11 @@ void GpuLedger::removeNode(const Symbol& name) {
 void GpuLedger::setSlice(const std::string& name, const manifest::Value& slice) {
   const manifest::Value& spec = slice["spec"];
   const bool hasGpus = dialect::dra::resourceOf(spec["driver"].text()).view() == model::kClaimedGpu;
-  const std::pair<Symbol, int64_t> now(spec["nodeName"].text(), hasGpus ? spec["devices"].items().size() : 0);
+  // A GPU that can be partitioned is listed as one set of counters, and as many devices that draw on it.
+  const auto isWhole = [](const manifest::Value& device) { return device["consumesCounters"].items().empty(); };
+  const int64_t gpus =
+      std::ranges::count_if(spec["devices"].items(), isWhole) + std::ssize(spec["sharedCounters"].items());
+  const std::pair<Symbol, int64_t> now(spec["nodeName"].text(), hasGpus ? gpus : 0);
   const auto before = std::exchange(slices_[name], now);
   for (const auto& [node, more] : {std::pair(before.first, -before.second), now}) {
     if (more == 0 || node.empty()) continue;

@@ -19,6 +19,7 @@
 #include "sim/node_groups.h"
 #include "sim/replay.h"
 #include "sim/snapshot_file.h"
+#include "sim/trainer.h"
 #include "sim/workload_specs.h"
 
 namespace muster::sim {
@@ -280,7 +281,7 @@ void Loader::add(Value object, const std::string& file, bool changesLive) {
     workload->settled = file.empty();
     workload->changed = changesLive;
     slot(scenario_.workloads, "workload " + key, arrival) = std::move(*workload);
-  } else if (kind->role == Role::Owner && !file.empty() && !checkOperated(object, key)) {
+  } else if (kind->role == Role::Owner && !kind->job->runsAsJobSet() && !file.empty() && !checkOperated(object, key)) {
     unexpanded_[std::string(kind->name)].emplace_back(object["metadata"]["name"].text());
   }
   slot(scenario_.objects, key, arrival) = {arrival, kind, std::move(object), file};
@@ -290,7 +291,7 @@ void Loader::addUnlisted(Value object, const std::string& file, Duration arrival
   const std::string kind(object["kind"].text());
   const std::string withVersion = fmt::format("{} ({})", kind, object["apiVersion"].text());
   const std::string name(object["metadata"]["name"].text());
-  if (!file.empty() && !checkOperated(object, unlistedKeyOf(object))) {
+  if (!file.empty() && !isTrainingRuntime(object) && !checkOperated(object, unlistedKeyOf(object))) {
     if (isForeignWorkload(object)) {
       unexpanded_[withVersion].push_back(name);
     } else if (apiGroupOf(object) == "config.kueue.x-k8s.io") {

@@ -18,6 +18,7 @@
 #include "sim/operated_jobs.h"
 #include "sim/operators.h"
 #include "sim/pod_admitter.h"
+#include "sim/trainer.h"
 #include "sim/volume_controller.h"
 
 namespace muster::sim {
@@ -53,6 +54,7 @@ Simulation::Simulation(Scenario scenario, control::Options options)
   standIns_.push_back(std::make_unique<Operators>(cluster_, store_, options_, scenario_.operated));
   if (!scenario_.operated.empty())
     standIns_.push_back(std::make_unique<OperatedJobs>(scenario_.operated, cluster_, store_, workloads_));
+  standIns_.push_back(std::make_unique<Trainer>(cluster_, store_, webhook_));
   if (!scenario_.daemonSets.empty())
     standIns_.push_back(std::make_unique<DaemonSets>(scenario_.daemonSets, cluster_, workloads_));
   if (scenario_.limitsPods || options_.addsTolerations) {
@@ -199,12 +201,14 @@ void Simulation::arrive(ObjectPlan& plan) {
     return scenario_.remarks.push_back(fmt::format("warning: {}:{}: a cluster refuses this change to JobSet {}: {}",
                                                    plan.file, error.line(), earlier->name, error.what()));
   }
+  const bool concerned =
+      plan.kind->role == control::Role::Owner && webhook_.mayConcern(metadata["namespace"].text(), metadata);
+  const manifest::Value before = earlier != nullptr && concerned ? earlier->value() : manifest::Value();
   StoredObject& object = store_.apply(*plan.kind, plan.object);
   if (!plan.file.empty()) sources_[&object] = &plan;
   try {
-    if (isNew && plan.kind->role == control::Role::Owner &&
-        webhook_.mayConcern(object.namespaceName, plan.object["metadata"]))
-      webhook_.intercept(object.edit());
+    if (isNew && concerned) webhook_.intercept(object.edit());
+    if (!before.isNull()) webhook_.interceptChange(object.edit(), before);
     workloads_.claim(object);
   } catch (const InputError& error) {
     throw error.inFile(plan.file);

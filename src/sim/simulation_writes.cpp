@@ -80,6 +80,15 @@ Store::Answer Simulation::carryOut(const control::Patch& patch) {
   const control::ObjectRef& ref = patch.object;
   StoredObject* object = store_.find(*ref.kind, ref.namespaceName.view(), ref.name);
   SimPod* pod = ref.kind->role == control::Role::Pod ? cluster_.find(ref.namespaceName, ref.name) : nullptr;
+  if (pod != nullptr && patch.status &&
+      std::ranges::count(patch.patch["status"].members(), "extendedResourceClaimStatus", &manifest::Member::key) > 0) {
+    model::Labels& names = pod->pod.editRest().claimNames;
+    std::erase_if(names, [](const model::Label& it) { return it.key.view() == dialect::kExtendedClaimUse; });
+    const std::string_view claim = patch.patch["status"]["extendedResourceClaimStatus"]["resourceClaimName"].text();
+    if (!claim.empty()) names.push_back({dialect::kExtendedClaimUse, claim});
+    cluster_.publish(*pod);
+    return {};
+  }
   if (pod != nullptr && object == nullptr)
     return {control::WriteOutcome::Refused, "a simulation patches only pods that are queued or gated"};
   const bool awaitedAdmission =
@@ -87,7 +96,7 @@ Store::Answer Simulation::carryOut(const control::Patch& patch) {
   Store::Answer answer = store_.carryOut(patch);
   if (answer.outcome != control::WriteOutcome::Done || object == nullptr || object->gone) return answer;
   if (pod != nullptr) cluster_.reread(*pod);
-  if (ref.kind->group == "batch" && !patch.status) workloads_.follow(*object, false);
+  if (ref.kind->job != nullptr && !ref.kind->custom && !patch.status) workloads_.follow(*object, false);
   if (awaitedAdmission && dialect::isTrue(object->value(), "Admitted")) {
     constexpr int64_t kManyRequeues = 8;
     const manifest::Value& workload = object->value();

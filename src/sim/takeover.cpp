@@ -9,9 +9,11 @@
 #include "dialect/dra/claim.h"
 #include "dialect/jobset/job_set.h"
 #include "dialect/kueue/conversion.h"
+#include "dialect/kueue/enqueue.h"
 #include "dialect/kueue/names.h"
 #include "dialect/kueue/queue_objects.h"
 #include "dialect/kueue/queued_job.h"
+#include "dialect/native/pod_group.h"
 #include "dialect/provisioning/request.h"
 #include "sim/result.h"
 
@@ -32,24 +34,22 @@ bool isOver(const Value& object) {
 }
 
 // A pod, and every pod template wherever its kind keeps it.
-void examinePods(const Value& value, bool queued, Complaints& complaints) {
+void examinePods(const Value& value, Complaints& complaints) {
   if (value.isArray()) {
-    for (const Value& item : value.items()) examinePods(item, queued, complaints);
+    for (const Value& item : value.items()) examinePods(item, complaints);
   } else if (value.isObject() && value["spec"].isObject() && value["spec"]["containers"].isArray()) {
     Value pod = value;
     pod.at("spec").erase("schedulingGates");
     complaints.insert(dialect::decodePod(pod).spec->obstacle);
-    if (queued && !pod["spec"]["resourceClaims"].items().empty())
-      complaints.insert("spec.resourceClaims is not supported in a queue");
   } else if (value.isObject()) {
-    for (const auto& [name, member] : value.members()) examinePods(member, queued, complaints);
+    for (const auto& [name, member] : value.members()) examinePods(member, complaints);
   }
 }
 
 void examineWork(const control::Kind& kind, const Value& object, Complaints& complaints) {
   namespace kueue = dialect::kueue;
   const bool queued = kind.name == "Workload" || !object["metadata"]["labels"][kueue::kQueueLabel].isNull();
-  examinePods(object, queued, complaints);
+  examinePods(object, complaints);
   if (kind.name == "JobSet") {
     const dialect::jobset::JobSet set = dialect::jobset::decode(object);
     if (set.foreignManager.empty()) complaints.insert(set.unsupported);
@@ -91,6 +91,9 @@ Complaints complaintsOf(const control::Kind& kind, const Value& object) {
   try {
     if (kind.role == Role::Queue) ofQueue(kind.translator().decodeQueue(object, 0));
     if (kind.role == Role::PodGroup) ofGroup(kind.translator().decodePodGroup(object, 0));
+    if (kind.role == Role::NativeGroup)
+      complaints.insert(
+          dialect::native::decodeGroup(object, kind.name == dialect::native::kCompositeKind, 0).policy.obstacle);
     if (kind.role == Role::Attachment) examineDevices(kind.name, object, complaints);
     if (kind.group == dialect::kueue::kApiGroup) examineKueue(kind.name, dialect::kueue::toV1beta2(object), complaints);
     const bool isWork = kind.role == Role::Pod || kind.role == Role::Owner || kind.name == "Workload";

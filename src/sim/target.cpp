@@ -10,7 +10,7 @@ namespace muster::sim {
 namespace {
 
 bool holdsPods(const control::Kind& kind) {
-  return kind.role == control::Role::Pod || kind.role == control::Role::Owner || kind.name == "PodGroup" ||
+  return kind.role == control::Role::Pod || kind.role == control::Role::Owner || kind.name.ends_with("PodGroup") ||
          kind.name == "Workload";
 }
 

@@ -5,6 +5,8 @@
 #include "base/error.h"
 #include "dialect/core/fields.h"
 #include "dialect/jobset/children.h"
+#include "dialect/kueue/ownership.h"
+#include "dialect/kueue/slice.h"
 #include "sim/job_state.h"
 #include "sim/loader.h"
 #include "sim/workload_specs.h"
@@ -50,6 +52,8 @@ Withheld withheldPodsOf(Simulation& simulation, const StoredObject& object) {
   const bool suspended = isSuspended(object);
   if (!suspended && !isJobSet(object)) return {};
   if (simulation.store().ownerOf(object, jobSetKind) != nullptr) return {};
+  // The Workload of the TrainJob that owns it tells why it waits.
+  if (isJobSet(object) && withOwners(simulation.store(), object).size() > 1 && suspended) return {};
   Withheld job{object.namespaceName, object.name, suspended ? waitOf(simulation, object) : Wait()};
   if (!isJobSet(object)) {
     const Workload* workload = simulation.findWorkload(object.key);
@@ -75,6 +79,8 @@ Withheld withheldPodsOfWorkload(Simulation& simulation, const StoredObject& work
   const std::vector<const StoredObject*> chain = withOwners(simulation.store(), workload);
   const StoredObject& subject = chain.size() > 1 ? *chain[1] : workload;
   if (hasStandIn(subject) || subject.kind->role == control::Role::Pod) return {};
+  // Their pods exist, and wait behind gates.
+  if (dialect::kueue::isOfService(workload.value()) || dialect::kueue::hasGrown(workload.value())) return {};
   const auto place = simulation.controller().queueing(*workload.kind, workload.namespaceName, workload.name);
   if (!place || place->stage >= control::Queueing::Stage::Admitted) return {};
   Withheld job{subject.namespaceName, subject.name, waitOf(simulation, subject)};

@@ -19,7 +19,11 @@ bool Webhook::hasDefaultQueue(std::string_view namespaceName) const {
 
 bool Webhook::mayConcern(const Symbol& namespaceName, const manifest::Value& metadata) const {
   return config_->manageJobsWithoutQueueName || !metadata["labels"][dialect::kueue::kQueueLabel].isNull() ||
-         hasDefaultQueue(namespaceName.view());
+         !metadata["annotations"][dialect::kueue::kParentAnnotation].isNull() || hasDefaultQueue(namespaceName.view());
+}
+
+void Webhook::interceptChange(manifest::Value& object, const manifest::Value& before) const {
+  dialect::kueue::keepQueued(object, before, *config_);
 }
 
 void Webhook::intercept(manifest::Value& object) const {
@@ -30,7 +34,10 @@ void Webhook::intercept(manifest::Value& object) const {
       labels.push_back(std::move(label));
   }
   if (!model::matches(namespaces_, labels)) return;
-  if (object["kind"].text() == "JobSet") dialect::jobset::applyDefaults(object);
+  if (object["kind"].text() == "JobSet") {
+    dialect::jobset::applyDefaults(object);
+    dialect::kueue::claimForOwner(object);
+  }
   dialect::kueue::enqueue(object, *config_, hasDefaultQueue(space));
 }
 

@@ -14,6 +14,8 @@ class Webhook {
   bool mayConcern(const Symbol& namespaceName, const manifest::Value& metadata) const;
   // For a new object. Throws InputError.
   void intercept(manifest::Value& object) const;
+  // For a later copy of an object. Throws InputError.
+  void interceptChange(manifest::Value& object, const manifest::Value& before) const;
 
  private:
   bool hasDefaultQueue(std::string_view namespaceName) const;

@@ -11,14 +11,14 @@ rules:
     resources: [pods, nodes, namespaces, limitranges, resourcequotas, podtemplates, persistentvolumes,
                 persistentvolumeclaims]
     verbs: &read [get, list, watch]
-  - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: *read}
+  - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses, podgroups, compositepodgroups], verbs: *read}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: *read}
   - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: *read}
   - apiGroups: [storage.k8s.io]
     resources: [storageclasses, csinodes, csidrivers, csistoragecapacities, volumeattachments]
     verbs: *read
   - apiGroups: [resource.k8s.io]
-    resources: [deviceclasses, resourceslices, resourceclaims, resourceclaimtemplates]
+    resources: [deviceclasses, devicetaintrules, resourceslices, resourceclaims, resourceclaimtemplates]
     verbs: *read
   - {apiGroups: [batch], resources: [jobs], verbs: *read}
   - {apiGroups: [apps], resources: [deployments, replicasets, statefulsets], verbs: *read}
@@ -26,6 +26,7 @@ rules:
   - {apiGroups: [kubeflow.org], resources: &kubeflow [pytorchjobs, tfjobs, xgboostjobs, jaxjobs, mpijobs], verbs: *read}
   - {apiGroups: [ray.io], resources: [rayclusters, rayjobs, rayservices], verbs: *read}
   - {apiGroups: [leaderworkerset.x-k8s.io], resources: [leaderworkersets], verbs: *read}
+  - {apiGroups: [trainer.kubeflow.org], resources: [trainjobs], verbs: *read}
   - {apiGroups: [scheduling.run.ai, scheduling.volcano.sh], resources: [podgroups, queues], verbs: *read}
   - {apiGroups: [scheduling.x-k8s.io], resources: [podgroups], verbs: *read}
   - {apiGroups: [kai.scheduler], resources: [topologies], verbs: *read}
@@ -61,6 +62,8 @@ rules:
   - {apiGroups: [""], resources: [pods/status, persistentvolumes, persistentvolumeclaims], verbs: [patch]}
   - {apiGroups: [resource.k8s.io], resources: [resourceclaims, resourceclaims/status], verbs: [patch]}
   - {apiGroups: [resource.k8s.io], resources: [resourceclaims/binding], verbs: [update, patch]}
+  # The claim of a pod that asks for an extended resource on a node whose devices come from a class.
+  - {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [create, delete]}
   # To note on a node that it is skipped.
   - {apiGroups: [""], resources: [nodes], verbs: [patch]}
 
@@ -68,6 +71,7 @@ rules:
   - {apiGroups: [scheduling.run.ai, scheduling.volcano.sh], resources: [podgroups/status, queues/status], verbs: [patch]}
   - {apiGroups: [scheduling.run.ai, scheduling.volcano.sh, scheduling.x-k8s.io], resources: [podgroups], verbs: [patch]}
   - {apiGroups: [scheduling.x-k8s.io], resources: [podgroups/status], verbs: [patch]}
+  - {apiGroups: [scheduling.k8s.io], resources: [podgroups/status, compositepodgroups/status], verbs: [patch]}
   - apiGroups: [kueue.x-k8s.io]
     resources: [clusterqueues/status, localqueues/status, cohorts/status, workloads/status, admissionchecks/status]
     verbs: [patch]
@@ -79,7 +83,11 @@ rules:
   - {apiGroups: [jobset.x-k8s.io], resources: [jobsets], verbs: [patch, delete]}
   - {apiGroups: [jobset.x-k8s.io], resources: [jobsets/status], verbs: [patch]}
   - {apiGroups: [kubeflow.org], resources: *kubeflow, verbs: [patch, delete]}
-  - {apiGroups: [ray.io], resources: [rayclusters, rayjobs], verbs: [patch, delete]}
+  - {apiGroups: [ray.io], resources: [rayclusters, rayjobs, rayservices], verbs: [patch, delete]}
+  - {apiGroups: [trainer.kubeflow.org], resources: [trainjobs], verbs: [patch, delete]}
+  # To mark the pod templates of a service that names a queue, if the webhook has not.
+  - {apiGroups: [apps], resources: [deployments, statefulsets], verbs: [patch]}
+  - {apiGroups: [leaderworkerset.x-k8s.io], resources: [leaderworkersets], verbs: [patch]}
   - {apiGroups: [""], resources: [services, persistentvolumeclaims], verbs: [get, create]}
   # Finalizers, and objects that were stored in the older version before the conversion webhook ran.
   - apiGroups: [kueue.x-k8s.io]
@@ -90,7 +98,8 @@ rules:
   - apiGroups: [kubeflow.org]
     resources: [pytorchjobs/finalizers, tfjobs/finalizers, xgboostjobs/finalizers, jaxjobs/finalizers, mpijobs/finalizers]
     verbs: [update]
-  - {apiGroups: [ray.io], resources: [rayclusters/finalizers, rayjobs/finalizers], verbs: [update]}
+  - {apiGroups: [ray.io], resources: [rayclusters/finalizers, rayjobs/finalizers, rayservices/finalizers], verbs: [update]}
+  - {apiGroups: [trainer.kubeflow.org], resources: [trainjobs/finalizers], verbs: [update]}
   - {apiGroups: [batch], resources: [jobs/finalizers], verbs: [update]}
   - {apiGroups: [jobset.x-k8s.io], resources: [jobsets/finalizers], verbs: [update]}
   - {apiGroups: [kueue.x-k8s.io], resources: [workloads/finalizers], verbs: [update]}

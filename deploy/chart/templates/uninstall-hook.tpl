@@ -15,6 +15,8 @@ rules:
   - {apiGroups: [""], resources: [services], verbs: [get]}
   - {apiGroups: [apps], resources: [statefulsets], verbs: [list]}
   - {apiGroups: [batch], resources: [cronjobs], verbs: [list]}
+  - {apiGroups: [leaderworkerset.x-k8s.io], resources: [leaderworkersets], verbs: [list]}
+  - {apiGroups: [ray.io], resources: [rayservices], verbs: [list]}
 
   # Gates, finalizers, suspensions and annotations, and objects that are stored in an older version.
   - {apiGroups: [""], resources: [pods, nodes], verbs: [list, patch]}
@@ -22,6 +24,7 @@ rules:
   - {apiGroups: [jobset.x-k8s.io], resources: [jobsets], verbs: [list, patch]}
   - {apiGroups: [kubeflow.org], resources: [pytorchjobs, tfjobs, xgboostjobs, jaxjobs, mpijobs], verbs: [list, patch]}
   - {apiGroups: [ray.io], resources: [rayclusters, rayjobs], verbs: [list, patch]}
+  - {apiGroups: [trainer.kubeflow.org], resources: [trainjobs], verbs: [list, patch]}
   - apiGroups: [kueue.x-k8s.io]
     resources: [workloads, clusterqueues, localqueues, cohorts, multikueueclusters, resourceflavors, admissionchecks,
                 topologies]

@@ -6,10 +6,13 @@
 
 #include "base/error.h"
 #include "base/strings.h"
+#include "control/admission/child_jobs.h"
 #include "control/admission/namespace_limits.h"
 #include "control/admission/offer.h"
 #include "control/admission/pod_check.h"
 #include "control/admission/queue_reporter.h"
+#include "control/admission/services.h"
+#include "control/admission/slices.h"
 #include "control/admission/write_pacer.h"
 #include "control/attachments.h"
 #include "control/pod_forecasts.h"
@@ -18,6 +21,7 @@
 #include "dialect/kueue/eligibility.h"
 #include "dialect/kueue/enqueue.h"
 #include "dialect/kueue/names.h"
+#include "dialect/kueue/slice.h"
 #include "manifest/guarded_patch.h"
 
 namespace muster::control {
@@ -56,6 +60,7 @@ class WorkloadReconciler final : public QueuedJobs {
   void forgetPod(const Symbol& namespaceName, std::string_view name) override;
   void peersChanged() override {
     index_.touchAll();
+    services_.touchAll();
     podCheck_.noteQueuesChanged();
     queuesSeen_ = true;
   }
@@ -81,7 +86,7 @@ class WorkloadReconciler final : public QueuedJobs {
   void lookAt(TrackedWorkload& tracked, Time now);
   void loadJob(TrackedWorkload& tracked, LifecycleInput& input, std::unique_ptr<kueue::QueuedJob>& job);
   void noteStray(TrackedWorkload& tracked);
-  void noteChildOfStray(const ObjectRef& ref, const Value& object);
+  void noteGrant(TrackedWorkload& admitted, const model::Grant& grant, Time now);
   void summarise(TrackedWorkload& tracked, const LifecycleInput& input, const WorkloadMoves& moves);
   void complain(TrackedWorkload& tracked, const kueue::Cause& problem);
   void notePod(const ObjectRef& ref, const Value& pod, Time arrival);
@@ -92,6 +97,9 @@ class WorkloadReconciler final : public QueuedJobs {
   StoredObject::Recent recent_{context_.options.mostObjectsUnpacked};
   WorkloadIndex index_{catalog_, recent_};
   WritePacer pacer_{context_, index_};
+  ChildJobs children_{index_, recent_};
+  Slices slices_{context_, catalog_, index_, children_, recent_};
+  Services services_{context_, catalog_, index_, recent_};
   PodCheck podCheck_{context_, catalog_, index_};
   NamespaceLimits limits_{context_, index_};
   LocalQueueUsage usage_{context_.engine, catalog_, index_};
@@ -100,8 +108,6 @@ class WorkloadReconciler final : public QueuedJobs {
   HashMap<model::GangId, TrackedWorkload*> byId_;
   // These pods have the topology gate.
   std::map<WorkloadKey, StoredObject> gated_;
-  // These JobSets have ended, and have an owner with this uid that only Kueue queues.
-  std::map<WorkloadKey, std::pair<std::string, kueue::Cause>> endedChildren_;
   uint64_t forecastRevision_ = 0;
   Time firstStep_ = kNever;
   // muster has admitted Workloads since then, in Kueue's place or another replica's.
@@ -115,17 +121,32 @@ class WorkloadReconciler final : public QueuedJobs {
 };
 
 void WorkloadReconciler::observe(const ObjectRef& ref, const Value& object, Time arrival) {
-  if (ref.kind == &workloadKind()) return index_.setWorkload(ref, object, arrival);
+  if (ref.kind == &workloadKind()) {
+    slices_.observeWorkload(ref, object);
+    services_.observeWorkload(ref, object);
+    return index_.setWorkload(ref, object, arrival);
+  }
   if (ref.kind->role == Role::Pod) notePod(ref, object, arrival);
-  if (ref.kind->name == "JobSet") noteChildOfStray(ref, object);
+  if (ref.kind->role == Role::Owner) {
+    children_.observe(ref, object, arrival);
+    slices_.observeJob(ref);
+    services_.observe(ref, object, arrival);
+  }
   if (isJobKind(*ref.kind)) return index_.setJob(ref, object, arrival);
   queuesSeen_ |= ref.kind->group == kueue::kApiGroup;
   catalog_.observe(ref.kind->group, nameOf(ref), object, arrival);
 }
 
 void WorkloadReconciler::forget(const ObjectRef& ref) {
-  if (ref.kind == &workloadKind()) return index_.removeWorkload(ref);
-  if (ref.kind->name == "JobSet") endedChildren_.erase({ref.namespaceName, ref.name});
+  if (ref.kind == &workloadKind()) {
+    slices_.forgetWorkload(ref);
+    services_.forgetWorkload(ref);
+    return index_.removeWorkload(ref);
+  }
+  if (ref.kind->role == Role::Owner) {
+    children_.forget(ref);
+    services_.forget(ref);
+  }
   if (isJobKind(*ref.kind)) return index_.removeJob(ref, context_.serves(*ref.kind));
   catalog_.forget(ref.kind->group, nameOf(ref));
 }
@@ -133,6 +154,8 @@ void WorkloadReconciler::forget(const ObjectRef& ref) {
 void WorkloadReconciler::forgetPod(const Symbol& namespaceName, std::string_view name) {
   podCheck_.notePodEnded(namespaceName, name);
   if (!gated_.empty()) gated_.erase({namespaceName, std::string(name)});
+  slices_.forgetPod(namespaceName, name);
+  services_.forgetPod(namespaceName, name);
   if (index_.hasPods()) index_.removeJob({&kindFor(Role::Pod), namespaceName, std::string(name)});
 }
 
@@ -149,6 +172,7 @@ void WorkloadReconciler::commitCatalog() {
     if (reason == "Invalid" || (reason.ends_with("NotFound") && !context_.outbox.keepsReports()))
       context_.outbox.problem(refOf(*queue), queue->inactive.message);
   }
+  services_.touchAll();
   if (changes.everywhere) index_.touchAll();
   for (const Symbol& name : changes.namespaces) index_.touchNamespace(name);
   podCheck_.noteQueuesChanged();
@@ -177,7 +201,11 @@ void WorkloadReconciler::prepare(Time now) {
       if (tracked.usesVolumes && tracked.id != model::kNone) index_.touch(tracked);
     }
   }
-  const bool changed = lookAtTouched(now) || queuesSeen_ || usage_.next() <= now;
+  slices_.settleRoles();
+  bool changed = lookAtTouched(now) || queuesSeen_ || usage_.next() <= now;
+  slices_.resize(now);
+  services_.reconcile(now);
+  changed |= lookAtTouched(now);
   queuesSeen_ = false;
   if (pacer_.mayReleaseCreates()) {
     pacer_.releaseCreates();
@@ -200,6 +228,8 @@ bool WorkloadReconciler::lookAtTouched(Time now) {
     if (tracked->id != model::kNone) byId_[tracked->id] = tracked;
     volumesUsed_ |= tracked->usesVolumes;
     reporter_.noteLook(*tracked, now);
+    slices_.noteLook(*tracked);
+    services_.noteLook(*tracked);
     index_.eraseIfUnused(*tracked);
   }
   return any;
@@ -229,7 +259,7 @@ void WorkloadReconciler::lookAt(TrackedWorkload& tracked, Time now) {
   orComplain([&] { loadJob(tracked, input, job); });
   if (!tracked.watcher && context_.options.triesPods)
     tracked.watcher = std::make_shared<std::function<void()>>([this, &tracked] { index_.touch(tracked); });
-  WorkloadOffer offer(context_, limits_, tracked, input);
+  WorkloadOffer offer(context_, index_, limits_, tracked, input);
   orComplain([&] { offer.describe(); });
   // It is in no line until this passes, which is no fault of its job's.
   if (input.fault.empty() && !tracked.shortage.evictionsMayEndIt) input.fault = tracked.shortage.why;
@@ -260,7 +290,6 @@ void WorkloadReconciler::loadJob(TrackedWorkload& tracked, LifecycleInput& input
   tracked.created = tracked.workload ? createdAt(input.workload) : kNever;
   tracked.claimedJob.reset();
   tracked.duplicate = false;
-  tracked.childOutcome.reset();
   if (tracked.members.empty()) return noteStray(tracked);
   std::vector<Value> objects;
   objects.reserve(tracked.members.size());
@@ -269,9 +298,9 @@ void WorkloadReconciler::loadJob(TrackedWorkload& tracked, LifecycleInput& input
     tracked.created = std::min(tracked.created, createdAt(objects.emplace_back(member.value())));
   }
   const Kind& kind = *tracked.firstMember().kind;
-  job = kind.role == Role::Pod
-            ? kueue::podJob(std::move(objects))
-            : kueue::suspendableJob(*dialect::findQueueableKind(kind.group, kind.name), std::move(objects[0]));
+  job = kind.role == Role::Pod ? kueue::podJob(std::move(objects))
+                               : kueue::suspendableJob(*dialect::findQueueableKind(kind.group, kind.name),
+                                                       std::move(objects[0]), children_.of(tracked.firstMember()));
   input.job = job.get();
 
   const Value& owner = kueue::controllerOf(job->objects()[0]);
@@ -294,25 +323,9 @@ void WorkloadReconciler::loadJob(TrackedWorkload& tracked, LifecycleInput& input
   complain(tracked, {"Invalid", fmt::format("label {} has no effect: {}", kueue::kQueueLabel, eligibility.whyNot)});
 }
 
-// A TrainJob ends with its JobSet. The Workload may be listed after that.
-void WorkloadReconciler::noteChildOfStray(const ObjectRef& ref, const Value& object) {
-  const Value& owner = kueue::controllerOf(object);
-  if (!kueue::keepsChildRunning(owner)) return;
-  const std::optional<dialect::JobEnd> end = dialect::endOf(*ref.kind->job, object);
-  if (!end) return;
-  endedChildren_[{ref.namespaceName, ref.name}] = {std::string(owner["uid"].text()),
-                                                   {end->succeeded ? "Succeeded" : "Failed", end->message}};
-  if (TrackedWorkload* tracked = index_.findByOwner(owner["uid"].text())) index_.touch(*tracked);
-}
-
 // This is for a Workload without a job that muster queues.
 void WorkloadReconciler::noteStray(TrackedWorkload& tracked) {
-  if (!endedChildren_.empty() && tracked.workload && kueue::needsKueue(tracked.workload->value(), catalog_.config())) {
-    const Value owner = kueue::controllerOf(tracked.workload->value());
-    const auto child = endedChildren_.find({tracked.namespaceName, std::string(owner["name"].text())});
-    if (child != endedChildren_.end() && child->second.first == owner["uid"].text())
-      tracked.childOutcome = child->second.second;
-  }
+  if (!tracked.grows.empty() || tracked.retirement) return;
   const TrackedWorkload* first = tracked.ownership ? index_.findByOwner(tracked.ownership->controllerUid) : nullptr;
   tracked.duplicate = first != nullptr && first->namespaceName == tracked.namespaceName && first->workload &&
                       !first->members.empty() && first->state != WorkloadState::Finished;
@@ -345,19 +358,38 @@ void WorkloadReconciler::complain(TrackedWorkload& tracked, const kueue::Cause& 
   }
 }
 
-void WorkloadReconciler::conclude(const model::Decisions& decisions, Time /*now*/) {
+void WorkloadReconciler::noteGrant(TrackedWorkload& admitted, const model::Grant& grant, Time now) {
+  const engine::Engine& engine = context_.engine.untimed();
+  const TrackedWorkload* base =
+      admitted.grows.empty() ? nullptr : index_.find({admitted.namespaceName, admitted.grows});
+  const model::Grant whole = base != nullptr ? kueue::grantWith(*engine.workload(base->id).grant, grant) : grant;
+  admitted.grant = {kueue::encodeAdmission(admitted.clusterQueue.view(), engine.workload(admitted.id).podSets, whole),
+                    admitted.generation};
+  if (base == nullptr) return;
+  const Value running = base->workload->value();
+  admitted.grant->secondsRun = running["status"]["accumulatedPastExecutionTimeSeconds"].integer() +
+                               std::max<Duration>(now - kueue::changedAt(running, kueue::kAdmitted), 0) / kSecond;
+}
+
+void WorkloadReconciler::conclude(const model::Decisions& decisions, Time now) {
   const engine::Engine& engine = context_.engine.untimed();
   for (const auto& [id, grant] : decisions.admissions) {
     TrackedWorkload& admitted = *byId_.at(id);
-    admitted.grant = {kueue::encodeAdmission(admitted.clusterQueue.view(), engine.workload(id).podSets, grant),
-                      admitted.generation};
+    noteGrant(admitted, grant, now);
     usage_.noteAdmission(admitted);
     index_.touch(admitted);
   }
   std::map<model::GangId, std::vector<std::string>> victimsOf;
   for (const model::Eviction& eviction : decisions.evictions) {
-    if (!eviction.ofWorkload) continue;
+    if (!eviction.ofWorkload && !eviction.shrinks) continue;
     TrackedWorkload& victim = *byId_.at(eviction.gang);
+    if (eviction.shrinks) {
+      victim.shedTo.clear();
+      for (const model::PodSet& podSet : engine.workload(victim.id).podSets)
+        victim.shedTo.push_back(podSet.count - podSet.shed);
+      index_.touch(victim);
+      continue;
+    }
     std::string claimant;
     if (eviction.claimant != model::kNone && engine.isWorkload(eviction.claimant)) {
       const TrackedWorkload& other = *byId_.at(eviction.claimant);
@@ -378,7 +410,7 @@ void WorkloadReconciler::conclude(const model::Decisions& decisions, Time /*now*
 Time WorkloadReconciler::nextStep() const {
   const bool due = catalog_.changed() || queuesSeen_ || volumesChanged() || pacer_.mayReleaseCreates() ||
                    (!gated_.empty() && admitsWorkloads(context_));
-  return due ? 0 : std::min(index_.next(), usage_.next());
+  return due ? 0 : std::min({index_.next(), usage_.next(), slices_.next(), services_.next()});
 }
 
 std::optional<Queueing> WorkloadReconciler::queueing(const ObjectRef& object, bool withAdvice) {
@@ -408,6 +440,8 @@ std::optional<Queueing> WorkloadReconciler::queueing(const ObjectRef& object, bo
 
 void WorkloadReconciler::notePod(const ObjectRef& ref, const Value& pod, Time arrival) {
   if (!gated_.empty()) gated_.erase({ref.namespaceName, ref.name});
+  slices_.observePod(ref, pod, arrival);
+  services_.observePod(ref, pod, arrival);
   // A job that Kueue admitted has this gate in its template. The engine keeps such pods within their topology itself.
   if (kueue::hasGate(pod, kueue::kTopologyGate) && !kueue::hasGate(pod, kueue::kAdmissionGate)) {
     gated_.emplace(WorkloadKey(ref.namespaceName, ref.name), StoredObject(ref, pod, arrival, recent_));

@@ -7,6 +7,7 @@
 #include "dialect/kueue/names.h"
 #include "dialect/kueue/next_status.h"
 #include "dialect/kueue/ownership.h"
+#include "dialect/kueue/slice.h"
 #include "dialect/kueue/workload_history.h"
 #include "dialect/kueue/workload_spec.h"
 
@@ -90,6 +91,7 @@ kueue::PriorityLookup WorkloadPass::priorityLookup() const {
 void WorkloadPass::advance() {
   if (moves_.state == WorkloadState::Missing) return submitJob();
   if (moves_.state == WorkloadState::Finished) return tidyFinished();
+  if (facts_.retirement) return void(finish(*facts_.retirement));
   if (job_ != nullptr && editJob(job_->release(workload_, job_->deleted()))) return;
   const bool hasJob = job_ != nullptr && !job_->deleted();
   if (hasJob ? followJob() : tidyOrphan()) return;
@@ -135,9 +137,18 @@ void WorkloadPass::tidyFinished() {
   const bool abandoned = kueue::causeOf(workload_, kueue::kFinished).reason == "OutOfSync";
   if (job_ != nullptr && abandoned && !job_->outcome(workload_) && stopJob("Workload is out of sync")) return;
   if (job_ != nullptr && editJob(job_->release(workload_, /*all=*/true))) return;
+  // The slice that took over from it is gone, so the job needs a new Workload.
+  const bool replaced = kueue::causeOf(workload_, kueue::kFinished).reason == kueue::kSliceReplaced;
+  const bool superseded = kueue::isSlice(workload_) && (replaced || abandoned);
+  if (superseded && job_ != nullptr && !job_->outcome(workload_) && !kueue::hasPrebuiltWorkload(*job_) &&
+      !kueue::isDeleted(workload_)) {
+    return void(discardWorkload("Deleted not matching Workload"));
+  }
   moves_.canWait = !kueue::isDeleted(workload_);
   if (dropFinalizer()) return;
-  const Duration keep = moves_.notes.jobGone && kueue::goesWithItsJob(workload_) ? 0 : config_.keepFinished;
+  Duration keep = moves_.notes.jobGone && kueue::goesWithItsJob(workload_) ? 0 : config_.keepFinished;
+  // A job that autoscales would leave thousands.
+  if (superseded) keep = std::min(keep, kHour);
   expire(kueue::changedAt(workload_, kueue::kFinished) + keep);
 }
 
@@ -145,11 +156,10 @@ void WorkloadPass::tidyFinished() {
 bool WorkloadPass::tidyOrphan() {
   const bool ownerless = workload_["metadata"]["ownerReferences"].items().empty();
   if (kueue::isDeleted(workload_)) {
-    const bool abandoned = kueue::needsKueue(workload_, config_);
+    const bool abandoned = kueue::needsKueue(workload_, config_) || kueue::isOfService(workload_);
     return (ownerless || abandoned || kueue::ownedByQueuedKind(workload_, config_)) && dropFinalizer();
   }
-  if (job_ != nullptr) return false;
-  if (facts_.childOutcome) return finish(*facts_.childOutcome);
+  if (job_ != nullptr || kueue::isOfService(workload_)) return false;
   if (facts_.duplicate && !kueue::holdsQuota(workload_)) return discardWorkload("Deleted not matching Workload");
   if (kueue::awaitsReplacements(workload_)) {
     constexpr Duration kReplacementsAwaitedFor = kHour;
@@ -178,6 +188,8 @@ bool WorkloadPass::followJob() {
   const bool unlabelled = kueue::queueOf(*job_, facts_).empty() && !config_.manageJobsWithoutQueueName;
   if (unlabelled && !prebuilt && hasJobUid() && !holdsQuota) return discardWorkload("The job names no queue");
 
+  // Its service keeps it in line with the pod templates.
+  if (kueue::isOfService(workload_)) return false;
   const int64_t generation = job_->objects()[0]["metadata"]["generation"].integer(-2);
   if (moves_.notes.copiedGeneration == generation || job_->matches(workload_)) return false;
   if (!holdsQuota) moves_.obstacle = {"PendingEvaluation", "its job has changed"};

@@ -7,7 +7,11 @@
 #include "control/attachments.h"
 #include "control/owners.h"
 #include "control/pods.h"
+#include "dialect/core/fields.h"
+#include "dialect/dra/drivers.h"
 #include "dialect/kueue/enqueue.h"
+#include "dialect/kueue/ownership.h"
+#include "dialect/kueue/slice.h"
 #include "dialect/kueue/workload_history.h"
 
 namespace muster::control::admission {
@@ -28,6 +32,7 @@ bool WorkloadOffer::willBindPods(const kueue::DecodedPodSets& decoded) const {
   };
   if (!std::ranges::all_of(decoded.specs, ours)) return false;
   if (job_ != nullptr) return job_->traceable();
+  if (kueue::isOfService(workload_)) return true;
   if (tracked_.notes.jobGone) return tracked_.linked;
   if (tracked_.namedByPod || !context_.groups.podsNaming(tracked_.namespaceName, tracked_.name).empty()) return true;
   // Another controller's pods are sure to name their Workload only where Kueue's own placement would need that.
@@ -42,18 +47,117 @@ void WorkloadOffer::addPodTraits(const kueue::DecodedPodSets& decoded) {
     described_.podPriority = std::max(described_.podPriority, priority.value);
     described_.podsMayPreempt &= priority.mayPreempt;
     // No room is to be held where its volumes cannot go.
-    if (!spec.usesAttachments() || (!described_.placed && job_ == nullptr)) continue;
+    if (!context_.pods.attachments().concerns(spec) || (!described_.placed && job_ == nullptr)) continue;
     tracked_.usesVolumes = true;
     model::SharedNeeds& needs = described_.podSets[index].needs;
     auto resolved = context_.pods.attachments().resolveTemplate(tracked_.namespaceName, spec, needs);
     if (!resolved.missingClaim.empty()) missingClaims_.emplace_back(index, std::move(resolved.missingClaim));
     if (!described_.placed) continue;
+    const auto namesTopology = [](const model::PodSet& it) { return it.topology.stated(); };
+    if (resolved.usesChannel && std::ranges::none_of(described_.podSets, namesTopology))
+      described_.topology = {.levels = {dialect::dra::kCliqueLabel}, .preferred = 0};
     // Once it is admitted, the obstacle may be that its own pods use the claim.
     if (resolved.obstacle.empty() || !kueue::holdsQuota(workload_)) needs = std::move(resolved.needs);
   }
 }
 
+std::string WorkloadOffer::addDeviceCharges(const kueue::DecodedPodSets& decoded) {
+  const kueue::Config& config = in_.catalog.config();
+  for (size_t index = 0; index < decoded.specs.size(); ++index) {
+    const dialect::PodSpec& spec = *decoded.specs[index];
+    if (spec.claims.empty() && (spec.extendedUses.empty() || config.deviceClassMappings.empty())) continue;
+    tracked_.usesVolumes = true;
+    try {
+      context_.pods.attachments().addQuotaCharge(tracked_.namespaceName, spec, config,
+                                                 described_.podSets[index].charge);
+    } catch (const InputError& error) {
+      return fmt::format("pod set {}: {}", described_.podSets[index].name.view(), error.what());
+    }
+  }
+  return {};
+}
+
+// Quota alone cannot tell which pods to evict, so under --admit-on=quota a Workload is only ever stopped whole.
+void WorkloadOffer::settleSizes() {
+  const bool ofService = kueue::isOfService(workload_);
+  const bool resizes = job_ != nullptr && !ofService ? job_->resizes(workload_) : kueue::resizesInPlace(workload_);
+  const bool mayShed =
+      resizes && described_.placed && (ofService || job_ != nullptr) && context_.options.settings.admission.onPlacement;
+  const std::string_view least = workload_["metadata"]["annotations"][kueue::kMinParallelismAnnotation].text();
+  if (!kueue::holdsQuota(workload_) || !mayShed) tracked_.shedTo.clear();
+  for (size_t index = 0; index < described_.podSets.size(); ++index) {
+    model::PodSet& podSet = described_.podSets[index];
+    if (ofService) podSet.shrinksTo = std::max(dialect::parseInteger(least).value_or(1), 1);
+    if (!mayShed) podSet.shrinksTo.reset();
+    if (!kueue::resizesInPlace(workload_)) continue;
+    podSet.count = kueue::sizeOf(workload_, podSet.name.view());
+    if (resizes) podSet.reclaimable = 0;
+    if (index < tracked_.shedTo.size()) podSet.shed = std::max(podSet.count - tracked_.shedTo[index], 0);
+  }
+  // It may have grown to more than its queue can now hold at once.
+  const bool namesLeast = job_ != nullptr && !job_->annotation(kueue::kMinParallelismAnnotation).empty();
+  if (ofService || kueue::holdsQuota(workload_) || !(namesLeast || dialect::isTrue(workload_, kueue::kEvicted))) return;
+  const auto mayStartSmaller = [](const model::PodSet& it) {
+    return it.shrinksTo && it.count > std::max(*it.shrinksTo, 1);
+  };
+  if (const auto found = std::ranges::find_if(described_.podSets, mayStartSmaller); found != described_.podSets.end())
+    found->minCount = std::max(*found->shrinksTo, 1);
+}
+
+void WorkloadOffer::stayBeside(const TrackedWorkload& base) {
+  const engine::Engine& engine = context_.engine.untimed();
+  const model::Workload& running = engine.workload(base.id);
+  if (!running.grant || running.podSets.size() != described_.podSets.size()) return;
+  described_.extends = running.uid;
+  const manifest::Value admission = base.workload->value()["status"]["admission"];
+  for (size_t index = 0; index < described_.podSets.size(); ++index) {
+    model::PodSet& podSet = described_.podSets[index];
+    // These were settled when it was given quota.
+    if (known() != nullptr && known()->grant && known()->podSets.size() == described_.podSets.size()) {
+      podSet.neighbourhood = known()->podSets[index].neighbourhood;
+    } else if (!kueue::holdsQuota(workload_)) {
+      podSet.neighbourhood = engine.neighbourhoodOf(base.id, index);
+    }
+    if (tracked_.grows.empty()) continue;
+    for (const auto& [resource, flavor] :
+         kueue::entryNamed(admission["podSetAssignments"], podSet.name.view())["flavors"].members())
+      podSet.flavors.emplace_back(flavor.text());
+  }
+}
+
+// The engine knows it by the pods that it adds to the running slice, so that no quota or room counts twice.
+void WorkloadOffer::describeGrowth() {
+  const TrackedWorkload* base = index_.find({tracked_.namespaceName, tracked_.grows});
+  if (base == nullptr || base->id == model::kNone || !context_.engine.untimed().workload(base->id).grant)
+    refuse("it waits for Workload {}, which it is to replace", tracked_.grows);
+  const model::Workload& running = context_.engine.untimed().workload(base->id);
+  described_.name = running.name;
+  described_.podSets = running.podSets;
+  described_.topology = running.topology;
+  described_.podPriority = running.podPriority;
+  described_.podsMayPreempt = running.podsMayPreempt;
+  described_.timeLimit = running.timeLimit;
+  described_.neverEnds = running.neverEnds;
+  described_.placed = running.placed;
+  described_.shielded = running.shielded;
+  for (model::PodSet& podSet : described_.podSets) {
+    podSet.count = std::max(kueue::sizeOf(workload_, podSet.name.view()) - podSet.count, 0);
+    podSet.shed = 0;
+  }
+  // Some of the pods are better than none.
+  const auto grows = [](const model::PodSet& it) { return it.count > 1 && it.shrinksTo; };
+  if (const auto found = std::ranges::find_if(described_.podSets, grows);
+      found != described_.podSets.end() && !kueue::holdsQuota(workload_))
+    found->minCount = 1;
+  for (model::PodSet& podSet : described_.podSets) podSet.shrinksTo.reset();
+  stayBeside(*base);
+  if (kueue::holdsQuota(workload_)) return;
+  if (running.evicting || !base->shedTo.empty()) refuse("its job is giving up pods");
+  if (std::ranges::none_of(described_.podSets, &model::PodSet::count)) refuse("its job needs no more pods");
+}
+
 void WorkloadOffer::settleReclaimablePods() {
+  if (job_ != nullptr && job_->resizes(workload_)) return;
   const model::Workload* before = known();
   const bool granted = before != nullptr && before->grant && before->podSets.size() == described_.podSets.size();
   for (size_t index = 0; index < described_.podSets.size(); ++index) {
@@ -71,7 +175,6 @@ void WorkloadOffer::settleReclaimablePods() {
 }
 
 void WorkloadOffer::checkAdmissible(const kueue::DecodedPodSets& decoded) const {
-  if (!decoded.inadmissible.empty()) refuse("{}", decoded.inadmissible);
   if (described_.placed && !decoded.unplaceable.empty()) refuse("{}", decoded.unplaceable);
   if (described_.placed || (job_ != nullptr && job_->started())) return;
   if (const std::string why = kueue::whyTopologyIsLost(described_.podSets); !why.empty()) refuse("{}", why);
@@ -150,7 +253,7 @@ void WorkloadOffer::describe() {
   tracked_.restraint.clear();
   tracked_.chargeGrew = false;
   tracked_.evictedBy.reset();
-  if (workload_.isNull() || dialect::isTrue(workload_, kueue::kFinished)) return;
+  if (workload_.isNull() || dialect::isTrue(workload_, kueue::kFinished) || tracked_.retirement) return;
   if (known() != nullptr) tracked_.evictedBy = evictedByText(context_.engine.untimed(), tracked_.id);
   const kueue::Config& config = in_.catalog.config();
   const manifest::Value& spec = workload_["spec"];
@@ -162,6 +265,7 @@ void WorkloadOffer::describe() {
       .uid = std::string(workload_["metadata"]["uid"].text()),
       .arrival = tracked_.serial,
       .queue = kueue::clusterQueueId(holdsQuota ? workload_["status"]["admission"]["clusterQueue"].text() : queue),
+      .supersedes = tracked_.supersedes,
       .precedence = tracked_.precedence,
       .priority = static_cast<int>(spec["priority"].integer()),
       .queued = kueue::placeInLine(workload_, config, tracked_.created),
@@ -169,6 +273,7 @@ void WorkloadOffer::describe() {
       .shielded = in_.custodian != Custodian::Muster};
   // These stand if the templates cannot be read, so that its quota still counts.
   described_.podSets = kueue::decodeBarePodSets(workload_);
+  if (!tracked_.grows.empty()) return describeGrowth();
   kueue::DecodedPodSets decoded = decodePodSets();
   described_.failedFlavors = kueue::failedFlavorsOf(workload_);
   // Nobody would stop its job.
@@ -178,20 +283,36 @@ void WorkloadOffer::describe() {
   described_.shielded |= !described_.placed && !context_.options.nodeSelector.empty();
   described_.podSets = std::move(decoded.podSets);
   addPodTraits(decoded);
+  const std::string unchargeable = addDeviceCharges(decoded);
   settleReclaimablePods();
   described_.timeLimit = std::min(decoded.timeLimit, kueue::executionTimeLeft(workload_));
   described_.neverEnds = decoded.restartAlways && described_.timeLimit == kNever;
   if (job_ != nullptr) job_->complete(described_);
+  settleSizes();
+  const std::string_view groupsLabel = workload_["metadata"]["annotations"][dialect::kExclusiveGroupAnnotation].text();
+  if (!groupsLabel.empty()) described_.topology = {.levels = {groupsLabel}, .required = 0};
+  if (const std::string_view beside = job_ != nullptr ? job_->annotation(kueue::kExtendsAnnotation) : "";
+      !beside.empty()) {
+    const TrackedWorkload* base = index_.find({tracked_.namespaceName, std::string(beside)});
+    if (base != nullptr && base->id != model::kNone && base->workload) stayBeside(*base);
+  }
   const kueue::ListedQueue* cluster = kueue::findByName(in_.catalog.clusterQueues, queue);
   if (cluster != nullptr && config.ignoreUndeclaredResources) kueue::dropUncovered(described_, cluster->spec.rules);
   if (cluster != nullptr) dropInjectedCharges(cluster->spec.rules);
   if (holdsQuota) return;
+  if (!unchargeable.empty()) refuse("{}", unchargeable);
   checkAdmissible(decoded);
   if (in_.custodian == Custodian::Muster) checkPodsCanBeMade(decoded);
 }
 
 void WorkloadOffer::addGrant(const WorkloadMoves& moves) {
   described_.grant = kueue::decodeGrant(workload_);
+  if (const TrackedWorkload* base =
+          tracked_.grows.empty() ? nullptr : index_.find({tracked_.namespaceName, tracked_.grows}))
+    described_.grant = kueue::grantBeyond(*described_.grant, kueue::decodeGrant(base->workload->value()));
+  // The job has run since the first of its slices was admitted.
+  if (known() != nullptr && known()->grant && kueue::resizesInPlace(workload_))
+    described_.grant->since = known()->grant->since;
   if (known() != nullptr && known()->grant) kueue::keepDetail(*described_.grant, *known()->grant);
   described_.started = dialect::isTrue(workload_, kueue::kAdmitted);
   described_.evicting = moves.stopping;
@@ -208,20 +329,20 @@ void WorkloadOffer::link() {
     if (ref.kind->job->grouping == dialect::Grouping::Roles)
       job = context_.owners.find({ref.namespaceName, ref.kind->group, ref.kind->name, ref.name});
   }
-  context_.groups.linkWorkload(tracked_.namespaceName, tracked_.name, tracked_.id,
+  context_.groups.linkWorkload(tracked_.namespaceName, tracked_.linkedAs, tracked_.id,
                                job != nullptr && job->owner ? job : nullptr);
   // Now that muster places its pods, it is worth asking what they will be.
   if (tracked_.watcher && (job_ == nullptr || in_.custodian != Custodian::Muster)) (*tracked_.watcher)();
 }
 
 void WorkloadOffer::unlink() {
-  if (tracked_.linked) context_.groups.unlinkWorkload(tracked_.namespaceName, tracked_.name);
+  if (tracked_.linked) context_.groups.unlinkWorkload(tracked_.namespaceName, tracked_.linkedAs);
   tracked_.linked = false;
 }
 
 void WorkloadOffer::submit(const WorkloadMoves& moves) {
   TimedEngine& engine = context_.engine;
-  const bool over = workload_.isNull() || moves.state == WorkloadState::Finished;
+  const bool over = workload_.isNull() || moves.state == WorkloadState::Finished || tracked_.retirement;
   const bool holdsQuota = !over && kueue::holdsQuota(workload_);
   const bool overruled = in_.custodian != Custodian::Muster && tracked_.writes.underWay == 0;
   if (over || holdsQuota || overruled || moves.dropsGrant) tracked_.grant.reset();
@@ -243,7 +364,12 @@ void WorkloadOffer::submit(const WorkloadMoves& moves) {
   described_.waiting &= std::ranges::none_of(forecasts_, &PodForecasts::Forecast::awaited);
   described_.blocked = moves.state == WorkloadState::Blocked;
   described_.backInLine = kueue::backInLineAt(workload_);
-  if (!described_.placed) unlink();
+  // The pods join the gang of the slice that has the job. Anyone may write the annotation, so no other is believed.
+  const bool linked = described_.placed && tracked_.grows.empty();
+  const bool hadJob = job_ != nullptr || tracked_.notes.jobGone;
+  const std::string_view name = hadJob ? kueue::chainOf(workload_) : tracked_.name;
+  if (!linked || name != tracked_.linkedAs) unlink();
+  tracked_.linkedAs = name;
   if (tracked_.id == model::kNone) {
     tracked_.id = engine->addWorkload(described_);
     const model::GangHistory history = kueue::decodeHistory(workload_, described_);
@@ -251,8 +377,8 @@ void WorkloadOffer::submit(const WorkloadMoves& moves) {
   } else if (*known() != described_) {
     engine->updateWorkload(tracked_.id, described_);
   }
-  if (described_.placed && !tracked_.linked) link();
-  tracked_.linked = described_.placed;
+  if (linked && !tracked_.linked) link();
+  tracked_.linked = linked;
 }
 
 }  // namespace muster::control::admission

@@ -11,8 +11,15 @@ namespace muster::control::admission {
 // one look, in which describe() comes before the lifecycle and submit() after it. Both throw InputError.
 class WorkloadOffer {
  public:
-  WorkloadOffer(Context& context, NamespaceLimits& limits, TrackedWorkload& tracked, const LifecycleInput& input)
-      : context_(context), limits_(limits), tracked_(tracked), in_(input), workload_(input.workload), job_(input.job) {}
+  WorkloadOffer(Context& context, WorkloadIndex& index, NamespaceLimits& limits, TrackedWorkload& tracked,
+                const LifecycleInput& input)
+      : context_(context),
+        index_(index),
+        limits_(limits),
+        tracked_(tracked),
+        in_(input),
+        workload_(input.workload),
+        job_(input.job) {}
 
   // This also fills in the facts that come from the engine.
   void describe();
@@ -22,7 +29,12 @@ class WorkloadOffer {
   const model::Workload* known() const;
   bool willBindPods(const kueue::DecodedPodSets& decoded) const;
   void addPodTraits(const kueue::DecodedPodSets& decoded);
+  // The result says why what its devices cost cannot be told, or is empty.
+  std::string addDeviceCharges(const kueue::DecodedPodSets& decoded);
   void settleReclaimablePods();
+  void settleSizes();
+  void describeGrowth();
+  void stayBeside(const TrackedWorkload& base);
   kueue::DecodedPodSets decodePodSets();
   void dropInjectedCharges(const model::AdmissionRules& rules);
   void checkAdmissible(const kueue::DecodedPodSets& decoded) const;
@@ -33,6 +45,7 @@ class WorkloadOffer {
   void unlink();
 
   Context& context_;
+  WorkloadIndex& index_;
   NamespaceLimits& limits_;
   TrackedWorkload& tracked_;
   const LifecycleInput& in_;

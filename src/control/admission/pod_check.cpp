@@ -38,7 +38,8 @@ bool PodCheck::hasAdmittedOwner(const TrackedPod& record) const {
 // These are the pods that form its job, or else those that name it.
 std::vector<TrackedPod*> PodCheck::podsOf(const TrackedWorkload& tracked) const {
   if (tracked.members.empty() || tracked.firstMember().kind->role != Role::Pod) {
-    const auto& naming = context_.groups.podsNaming(tracked.namespaceName, tracked.name);
+    const auto& naming =
+        context_.groups.podsNaming(tracked.namespaceName, tracked.linkedAs.empty() ? tracked.name : tracked.linkedAs);
     return {naming.begin(), naming.end()};
   }
   std::vector<TrackedPod*> pods;

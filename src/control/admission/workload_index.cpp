@@ -8,6 +8,7 @@
 #include "dialect/kueue/conversion.h"
 #include "dialect/kueue/names.h"
 #include "dialect/kueue/queued_job.h"
+#include "dialect/kueue/service.h"
 #include "dialect/kueue/validation.h"
 
 namespace muster::control::admission {
@@ -152,7 +153,8 @@ void WorkloadIndex::removeWorkload(const ObjectRef& ref) {
 bool WorkloadIndex::mayBeQueued(const ObjectRef& ref, const Value& object) const {
   const Value& labels = object["metadata"]["labels"];
   if (ref.kind->role == Role::Pod) {
-    return labels[kueue::kManagedLabel].text() == "true" || kueue::hasGate(object, kueue::kAdmissionGate);
+    return labels[kueue::kManagedLabel].text() == "true" ||
+           (kueue::hasGate(object, kueue::kAdmissionGate) && !kueue::awaitsItsService(object));
   }
   if (!labels[kueue::kQueueLabel].isNull() || !labels[kueue::kPrebuiltWorkloadLabel].isNull()) return true;
   if (catalog_.config().manageJobsWithoutQueueName || byOwnerUid_.contains(ref.uid)) return true;
@@ -224,6 +226,22 @@ void WorkloadIndex::dropJob(TrackedWorkload& tracked) {
   while (!tracked.members.empty()) detach(tracked, ObjectRef(tracked.firstMember()));
   tracked.defaulted = false;
   recallThoseAside(tracked);
+}
+
+void WorkloadIndex::moveJob(TrackedWorkload& from, TrackedWorkload& to) {
+  to.members = std::exchange(from.members, {});
+  byJob_[keyOf(to.firstMember())] = &to;
+  byOwnerUid_[to.firstMember().uid] = to.key();
+  to.defaulted = from.defaulted;
+  std::swap(to.id, from.id);
+  std::swap(to.linked, from.linked);
+  std::swap(to.linkedAs, from.linkedAs);
+  if (from.preemption) to.preemption = std::exchange(from.preemption, std::nullopt);
+  // What it shed counted against the old size.
+  to.shedTo = std::exchange(from.shedTo, {});
+  from.grant.reset();
+  touch(from);
+  touch(to);
 }
 
 void WorkloadIndex::eraseIfUnused(TrackedWorkload& tracked) {

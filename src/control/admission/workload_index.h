@@ -58,7 +58,14 @@ struct TrackedWorkload : WorkloadFacts {
   bool linked = false;
   // This is the job of a duplicate.
   std::optional<ObjectRef> claimedJob;
+  // What it needs or costs follows from volumes or devices.
   bool usesVolumes = false;
+  // Its pods name it so. Only a slice has another name than its own.
+  std::string linkedAs;
+  // The engine has evicted pods of it, so it is to shrink to these counts. This is empty at any other time.
+  std::vector<int> shedTo;
+  // It is part of a rollout that is stuck, and may evict the Workloads with these uids.
+  std::vector<std::string> supersedes;
   // This is a PodForecasts::Watcher.
   std::shared_ptr<std::function<void()>> watcher;
   // While it waits in a namespace that has a ResourceQuota, its first pods would cost this.
@@ -101,6 +108,8 @@ class WorkloadIndex {
   void removeJob(const ObjectRef& ref, bool deleted = true);
   // Forgets a job that turns out to be in no queue.
   void dropJob(TrackedWorkload& tracked);
+  // The job, and the engine's id with it, goes from one of its Workloads to another.
+  void moveJob(TrackedWorkload& from, TrackedWorkload& to);
   void eraseIfUnused(TrackedWorkload& tracked);
   // Once the first lists are in, an unlabelled job is kept only where a default queue could take it.
   void markListed() { listed_ = true; }

@@ -45,7 +45,7 @@ Controller::Parts::Parts(Options chosen)
       nodeCare(makeNodeCare(context)),
       growth(makeGrowth(context, [this](Time now) { reporter.noteChange(now); })),
       reconcilers{jobSets.get(),  provisioning.get(), admission.get(), attachments.get(), stopMarks.get(),
-                  attempts.get(), nodeCare.get(),     growth.get(),    &forecasts} {
+                  attempts.get(), nodeCare.get(),     growth.get(),    &forecasts,        &nativeGroups} {
   std::erase(reconcilers, nullptr);
 }
 
@@ -53,7 +53,16 @@ AttachmentHooks Controller::Parts::attachmentHooks() {
   return {
       .sendBind = [this](TrackedPod& record, Time now) { pods.sendBind(record, now); },
       .takeBack = [this](TrackedPod& record, std::string_view reason, Time now) { pods.takeBack(record, reason, now); },
-      .templatesChanged = [this] { groups.lookUpTemplatesAgain(); }};
+      .templatesChanged = [this] { groups.lookUpTemplatesAgain(); },
+      .podsChanged = [this] { pods.forEach([this](TrackedPod& record) { agenda.touch(record); }); }};
+}
+
+NativeGroups::Hooks Controller::Parts::nativeGroupHooks() {
+  const auto whyWaiting = [this](const TrackedPod& record) {
+    std::string own = Pods::ownObstacle(record).message;
+    return !own.empty() || record.group == nullptr ? own : groups.explain(*record.group).message;
+  };
+  return {whyWaiting, [this](model::PodId id) -> const TrackedPod& { return pods.byId(id); }};
 }
 
 // Returns when the next step is due, apart from the timers of the brakes and the reconcilers.
@@ -80,7 +89,9 @@ Time Controller::Parts::commitChanges(Time now, bool leading) {
   nodesChanged = false;
 
   const bool prioritiesChanged = priorities.commit();
+  const bool queuesEdited = queues.changed();
   const bool queuesChanged = queues.commit();
+  if (queuesEdited) attachments->setQueues(queues.directory().usable());
   const bool topologiesChanged = topologies.commit();
   if (prioritiesChanged) groups.forgetPodPriorities();
   if (prioritiesChanged || queuesChanged || topologiesChanged) groups.lookUpAllAgain();
@@ -219,6 +230,7 @@ std::vector<Report> Controller::takeReports(Time now, size_t limit) {
   // The two take turns, so that neither backlog holds up the other.
   parts.admissionReportsFirst = !parts.admissionReportsFirst;
   std::vector<Report> reports;
+  parts.nativeGroups.addReports(now, limit / 2 + 1, reports);
   if (parts.admissionReportsFirst) parts.admission->addReports(now, limit, reports);
   std::ranges::move(parts.reporter.take(now, limit - std::min(limit, reports.size())), std::back_inserter(reports));
   if (!parts.admissionReportsFirst) parts.admission->addReports(now, limit, reports);
@@ -227,7 +239,8 @@ std::vector<Report> Controller::takeReports(Time now, size_t limit) {
 }
 
 Time Controller::nextReport() const {
-  return parts_->deciding ? std::min(parts_->reporter.next(), parts_->admission->nextReport()) : kNever;
+  if (!parts_->deciding) return kNever;
+  return std::min({parts_->reporter.next(), parts_->admission->nextReport(), parts_->nativeGroups.nextReport()});
 }
 
 void Controller::reportFailed(const Report& report) { parts_->reporter.retry(report); }
@@ -300,6 +313,9 @@ std::vector<std::string> Controller::podsOf(const Kind& kind, const Symbol& name
     if (const OwnerEntry* entry = parts_->owners.find({namespaceName, kind.group, kind.name, name})) {
       for (const TrackedPod* record : entry->pods) add(*record);
     }
+  } else if (kind.role == Role::NativeGroup) {
+    for (const TrackedPod* record : parts_->nativeGroups.podsOf({&kind, namespaceName, std::string(name)}))
+      add(*record);
   } else if (const Group* group = parts_->groups.find({kind.dialect, namespaceName, std::string(name)})) {
     for (const PodHandle& member : group->members) add(*member);
   }

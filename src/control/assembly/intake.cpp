@@ -70,6 +70,7 @@ void Controller::Parts::read(const ObjectRef& ref, const manifest::Value& object
       return queues.set(ref, kind.translator().decodeQueue(object, arrival), object["status"]);
     case Role::Topology:
       return topologies.directory().set(kind.dialect, ref.name, object);
+    case Role::NativeGroup:
     case Role::Admission:
     case Role::Provisioning:
     case Role::Attachment:
@@ -150,6 +151,7 @@ void Controller::Parts::forget(const Kind& kind, const Symbol& namespaceName, st
       return queues.remove(dialect::queueId(kind.dialect, name));
     case Role::Topology:
       return topologies.directory().remove(kind.dialect, name);
+    case Role::NativeGroup:
     case Role::Admission:
     case Role::Provisioning:
     case Role::Attachment:

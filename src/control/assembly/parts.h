@@ -5,6 +5,7 @@
 #include "control/evictions.h"
 #include "control/growth/growth.h"
 #include "control/history/tracker.h"
+#include "control/native_groups.h"
 #include "control/pod_forecasts.h"
 #include "control/reconciler.h"
 #include "control/reporter.h"
@@ -28,6 +29,7 @@ struct Controller::Parts {
   void decide(Time now);
   Step takeStep();
   AttachmentHooks attachmentHooks();
+  NativeGroups::Hooks nativeGroupHooks();
   Time nextDecision();
   bool hasChanges() const {
     return nodesChanged || !agenda.empty() || groups.changed() || budgets.changed() || queues.changed() ||
@@ -55,7 +57,9 @@ struct Controller::Parts {
   };
   PodForecasts forecasts{options, outbox};
   Groups groups{options, engine, agenda, outbox, brakes, directories, *attachments, forecasts, quotaCheck};
-  Pods pods{options, confinement, engine, agenda, outbox, priorities, owners, groups, budgets, *attachments, setbacks};
+  NativeGroups nativeGroups{engine, agenda, outbox, priorities, nativeGroupHooks()};
+  Pods pods{options, confinement, engine,  agenda,       outbox,   priorities,
+            owners,  groups,      budgets, *attachments, setbacks, nativeGroups};
   Evictions evictions{agenda, outbox, owners, pods, brakes};
   Reporter reporter{engine, outbox,
                     queues, groups,
@@ -70,7 +74,7 @@ struct Controller::Parts {
   std::unique_ptr<AttemptTracker> attempts;
   std::unique_ptr<Reconciler> nodeCare;
   std::unique_ptr<Growth> growth;
-  // These are all of the above, the attachments and the forecasts, in the order in which they act.
+  // These are all of the above, the attachments, the forecasts and the native groups, in the order in which they act.
   std::vector<Reconciler*> reconcilers;
 
   uint64_t forecastRevision = 0;

@@ -2,8 +2,12 @@
 
 #include <fmt/core.h>
 
+#include "base/error.h"
 #include "control/attachments/device_claims.h"
+#include "control/attachments/extended_claims.h"
 #include "control/attachments/storage.h"
+#include "dialect/dra/drivers.h"
+#include "dialect/kueue/device_charge.h"
 #include "engine/fit/filter.h"
 
 namespace muster::control {
@@ -19,6 +23,8 @@ constexpr Duration kNodeCheckPeriod = 5 * kSecond;
 struct Links {
   std::vector<Storage::VolumeClaim*> volumes;
   std::vector<DeviceClaims::ResourceClaim*> claims;
+  // This is null unless the pod may need one for its extended resources.
+  DeviceClaims::ResourceClaim* extended = nullptr;
   Symbol node;
   uint64_t group = 0;
 
@@ -37,6 +43,12 @@ std::vector<model::DevicePick> picksFor(const model::Pod& placed, const Symbol& 
   std::vector<model::DevicePick> picks = placed.devices;
   std::erase_if(picks, [&](const model::DevicePick& pick) { return placed.needs->claims[pick.claim].of != field; });
   return picks;
+}
+
+bool usesChannel(const dialect::dra::ClaimSpec& spec) {
+  return std::ranges::any_of(spec.requests, [](const std::vector<dialect::dra::Option>& options) {
+    return dialect::dra::isChannelClass(options.front().className.view());
+  });
 }
 
 class Coordinator final : public Attachments {
@@ -73,14 +85,21 @@ class Coordinator final : public Attachments {
 
   void commit(Time now) override {
     host_.now = now;
+    // Which pods are concerned depends on the classes.
+    claims_.commitInventory();
+    if (claims_.takeExtendedChange()) hooks_.podsChanged();
     for (const PodHandle& record : agenda_.sorted()) {
-      if (record->pod.spec->usesAttachments() || !links_.empty()) track(*record);
+      if (!links_.empty() || concerns(*record->pod.spec)) track(*record);
       if (stageOf_.empty() || (record->bindAssumed && record->currentWhereabouts() == Whereabouts::Placed)) continue;
       if (const auto staged = stageOf_.find(record->serial); staged != stageOf_.end())
         dueStages_.insert(staged->second);
     }
     storage_.commit();
     claims_.commit();
+  }
+
+  bool concerns(const dialect::PodSpec& spec) const override {
+    return spec.usesAttachments() || extended_.concerns(spec);
   }
 
   Resolved resolve(const TrackedPod& record, model::SharedNeeds needs) override {
@@ -95,19 +114,28 @@ class Coordinator final : public Attachments {
           resolved.tiedToNode |= storage_.addHoldings(entry, all);
         },
         [&](DeviceClaims::ResourceClaim* entry, const dialect::ClaimUse& use) {
+          resolved.usesChannel |= entry != nullptr && entry->claim && usesChannel(*entry->claim->spec);
           if (!isSeated(record)) return noteObstacle(resolved, use.field, claims_.addNeeds(entry, record, use, all));
           if (entry != nullptr) claims_.addHoldings(*entry, record, all, resolved.devices);
           resolved.tiedToNode = true;
         });
+    if (DeviceClaims::ResourceClaim* entry = found->second.extended; entry != nullptr && isSeated(record)) {
+      extended_.offerResourcesOf(*record.pod.spec);
+      claims_.addHoldings(*entry, record, all, resolved.devices);
+      // Its needs no longer say that it takes devices.
+      resolved.tiedToNode = true;
+    } else if (entry != nullptr) {
+      noteObstacle(resolved, "status.extendedResourceClaimStatus", extended_.addNeeds(*entry, record, all));
+    }
     resolved.needs = resolved.obstacle.empty() ? model::intern(std::move(all)) : std::move(needs);
     return resolved;
   }
 
   Resolved resolveTemplate(const Symbol& namespaceName, const dialect::PodSpec& spec,
                            model::SharedNeeds needs) override {
-    if (!spec.usesAttachments()) return {std::move(needs)};
     storage_.commit();
     claims_.commit();
+    if (!concerns(spec)) return {std::move(needs)};
     Resolved resolved;
     model::Needs all = *needs;
     const auto note = [&](const Symbol& field, const std::string& obstacle) {
@@ -120,12 +148,46 @@ class Coordinator final : public Attachments {
       resolved.missingClaim =
           fmt::format("{}: the PersistentVolumeClaim {} does not exist", use.field.view(), use.claim.view());
     }
-    for (const dialect::ClaimUse& use : spec.claims) note(use.field, claims_.addTemplateNeeds(namespaceName, use, all));
+    for (const dialect::ClaimUse& use : spec.claims) {
+      note(use.field, claims_.addTemplateNeeds(namespaceName, use, all));
+      const auto claimed = claims_.specOf(namespaceName, use);
+      resolved.usesChannel |= claimed && usesChannel(*claimed);
+    }
+    if (extended_.concerns(spec)) extended_.addTemplateNeeds(spec, all);
     resolved.needs = model::intern(std::move(all));
     return resolved;
   }
 
+  void addQuotaCharge(const Symbol& namespaceName, const dialect::PodSpec& spec, const dialect::kueue::Config& config,
+                      model::Resources& charge) override {
+    claims_.commitInventory();
+    dialect::kueue::mapExtendedResources(charge, config, claims_.inventory());
+    if (std::exchange(chargedAtVersion_, claims_.inventory().version()) != claims_.inventory().version())
+      charges_.clear();
+    for (const dialect::ClaimUse& use : spec.claims) {
+      const bool shared = !use.claim.empty();
+      const auto claimed = claims_.specOf(namespaceName, use);
+      if (!claimed) {
+        refuse("{}: the ResourceClaim{} {} does not exist", use.field.view(), shared ? "" : "Template",
+               (shared ? use.claim : use.claimTemplate).view());
+      }
+      const ClaimCharge& known = chargeOf(claimed, shared, config);
+      if (!known.refusal.empty()) refuse("{}: {}", use.field.view(), known.refusal);
+      for (const auto& [resource, amount] : known.amounts) model::amountFor(charge, resource) += amount;
+    }
+  }
+
   uint64_t version() const override { return version_; }
+
+  void setQueues(const std::vector<model::Queue>& queues) override {
+    std::set<Symbol> resources;
+    for (const model::Queue& queue : queues) {
+      for (const model::Allowance& allowance : queue.allowances) {
+        if (!dialect::dra::classCountedBy(allowance.resource.view()).empty()) resources.insert(allowance.resource);
+      }
+    }
+    if (claims_.setQueueResources(std::move(resources))) hooks_.templatesChanged();
+  }
 
   bool keepBack(TrackedPod& record) override {
     if (links_.empty()) return false;
@@ -149,8 +211,9 @@ class Coordinator final : public Attachments {
           storage_.begin(entry, record.pod.node, picksFor(placed, use.field));
         },
         [&](DeviceClaims::ResourceClaim* entry, const auto& use) {
-          if (entry != nullptr) claims_.begin(*entry, picksFor(placed, use.field));
+          if (entry != nullptr) claims_.begin(*entry, picksFor(placed, use.field), record);
         });
+    if (links->second.extended != nullptr) extended_.begin(*links->second.extended, record, placed);
     return true;
   }
 
@@ -158,11 +221,33 @@ class Coordinator final : public Attachments {
   // This holds the serials of a group and, if it goes by itself, of a pod.
   using StageKey = std::pair<uint64_t, uint64_t>;
 
+  struct ClaimCharge {
+    model::Resources amounts;
+    std::string refusal;
+  };
+
+  // This takes a look at every device, and all the workloads of one template get the same answer.
+  const ClaimCharge& chargeOf(const std::shared_ptr<const dialect::dra::ClaimSpec>& spec, bool shared,
+                              const dialect::kueue::Config& config) {
+    constexpr size_t kMostKept = 4096;
+    if (charges_.size() > kMostKept) charges_.clear();
+    const auto [known, added] = charges_.try_emplace(spec);
+    try {
+      if (added) known->second.amounts = dialect::kueue::chargeOfClaim(*spec, shared, config, claims_.inventory());
+    } catch (const InputError& error) {
+      known->second.refusal = error.what();
+    }
+    return known->second;
+  }
+
   void read(const ObjectRef& ref, const manifest::Value* object) {
     if (ref.kind->role != Role::Attachment) return;
     stepAgain_ = true;
-    ++version_;
-    hooks_.templatesChanged();
+    // A claim that was made for one pod bears on no template, and there is one for each pod.
+    if (!claims_.isForOnePod(ref, object)) {
+      ++version_;
+      hooks_.templatesChanged();
+    }
     if (!claims_.observe(ref, object)) storage_.observe(ref, object);
   }
 
@@ -195,10 +280,11 @@ class Coordinator final : public Attachments {
     const bool ended = whereabouts == Whereabouts::Absent || whereabouts == Whereabouts::Finished;
     const auto known = links_.find(record.serial);
     std::optional<Links> links;
-    if (!ended && record.pod.spec->usesAttachments()) {
+    if (!ended && concerns(*record.pod.spec)) {
       links = {.node = record.pod.node, .group = record.group != nullptr ? record.group->serial : 0};
       for (const auto& use : record.pod.spec->volumes) links->volumes.push_back(&storage_.entryFor(record.pod, use));
       for (const auto& use : record.pod.spec->claims) links->claims.push_back(claims_.entryFor(record.pod, use));
+      if (extended_.concerns(*record.pod.spec)) links->extended = &extended_.entryFor(record.pod);
     }
     if (known != links_.end()) {
       if (known->second == links) return;
@@ -214,6 +300,7 @@ class Coordinator final : public Attachments {
     for (DeviceClaims::ResourceClaim* entry : links.claims) {
       if (entry != nullptr) claims_.enter(*entry, record);
     }
+    if (links.extended != nullptr) claims_.enter(*links.extended, record);
   }
 
   void unlink(const TrackedPod& record, const Links& links, bool ended) {
@@ -222,6 +309,7 @@ class Coordinator final : public Attachments {
     for (DeviceClaims::ResourceClaim* entry : links.claims) {
       if (entry != nullptr) claims_.leave(*entry, record, ended);
     }
+    if (links.extended != nullptr) claims_.leave(*links.extended, record, ended);
   }
 
   // The wait can be long, and the node may have changed.
@@ -232,13 +320,14 @@ class Coordinator final : public Attachments {
            engine::untoleratedTaint(filter, engine::withImpliedTaints(*node)) == nullptr;
   }
 
-  // Sends the member's next writes. Sets `slow` if it waits for a volume.
+  // Sends the member's next writes. Sets `slow` if it waits for a volume, or for a device to be attached.
   Progress advance(const TrackedPod& record, bool& slow) {
     Progress all{.ready = true};
     const auto links = links_.find(record.serial);
     if (links == links_.end()) return all;
     const auto add = [&](const Progress& one) {
       all.ready &= one.ready;
+      slow |= one.slow;
       if (all.failure.empty()) all.failure = one.failure;
       return one.ready;
     };
@@ -248,6 +337,7 @@ class Coordinator final : public Attachments {
         [&](DeviceClaims::ResourceClaim* entry, const auto& /*use*/) {
           if (entry != nullptr) add(claims_.advance(*entry, record));
         });
+    if (links->second.extended != nullptr) add(extended_.advance(*links->second.extended, record));
     return all;
   }
 
@@ -295,6 +385,7 @@ class Coordinator final : public Attachments {
     for (size_t at = 0; at < stage.members.size(); ++at) {
       TrackedPod& member = *stage.members[at];
       stageOf_.erase(member.serial);
+      extended_.forget(member);
       if (broken) {
         takeBack(member, failures[at]);
       } else {
@@ -322,7 +413,7 @@ class Coordinator final : public Attachments {
       host_.outbox.send(Nominate{member.ref(), member.pod.node});
       host_.outbox.event(
           {member.ref(), /*warning=*/false, "WaitingForVolumes",
-           fmt::format("room is held on {} until its gang's volumes are ready", member.pod.node.view())});
+           fmt::format("room is held on {} until its gang's volumes and devices are ready", member.pod.node.view())});
     }
   }
 
@@ -341,6 +432,9 @@ class Coordinator final : public Attachments {
   Host host_;
   Storage storage_{host_};
   DeviceClaims claims_{host_};
+  ExtendedClaims extended_{host_, claims_};
+  std::map<std::shared_ptr<const dialect::dra::ClaimSpec>, ClaimCharge> charges_;
+  uint64_t chargedAtVersion_ = 0;
   // The keys are the serials of pods, and in the last map those of groups.
   HashMap<uint64_t, Links> links_;
   HashMap<uint64_t, StageKey> stageOf_;

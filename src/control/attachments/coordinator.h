@@ -11,6 +11,8 @@ struct AttachmentHooks {
   std::function<void(TrackedPod& record, std::string_view reason, Time now)> takeBack;
   // What resolveTemplate() answers may have changed.
   std::function<void()> templatesChanged;
+  // So may what concerns() answers, for any pod.
+  std::function<void()> podsChanged;
 };
 
 std::unique_ptr<Attachments> makeAttachments(TimedEngine& engine, Agenda& agenda, Outbox& outbox,

@@ -63,6 +63,9 @@ bool DeviceClaims::observe(const ObjectRef& ref, const Value* object) {
   } else if (kind == "DeviceClass") {
     inventory_.setClass(key.second, std::nullopt);
     if (object != nullptr) inventory_.setClass(key.second, dra::decodeDeviceClass(*object));
+  } else if (kind == "DeviceTaintRule") {
+    inventory_.setRule(key.second, std::nullopt);
+    if (object != nullptr) inventory_.setRule(key.second, dra::decodeTaintRule(*object));
   } else if (kind == "ResourceClaimTemplate") {
     templates_.erase(key);
     if (object == nullptr) return true;
@@ -76,13 +79,21 @@ bool DeviceClaims::observe(const ObjectRef& ref, const Value* object) {
   return true;
 }
 
+bool DeviceClaims::isForOnePod(const ObjectRef& ref, const Value* object) const {
+  if (ref.kind != &claimKind()) return false;
+  if (object != nullptr) return dialect::decodeController((*object)["metadata"]).kind.view() == "Pod";
+  const auto found = entries_.find({ref.namespaceName, ref.name});
+  return found != entries_.end() && found->second.claim && found->second.claim->owner.kind.view() == "Pod";
+}
+
 void DeviceClaims::setClaim(const QualifiedName& key, const Value* object) {
   ResourceClaim& entry = touch(key);
   host_.wakeAll(entry.users);
   entry.problem.clear();
   try {
     std::optional<dra::Claim> claim = object != nullptr ? std::optional(dra::decodeClaim(*object)) : std::nullopt;
-    if (!claim || !entry.claim || claim->uid != entry.claim->uid) entry.plan.reset();
+    const bool madeForPlan = entry.forExtendedResources && claim && !entry.claim;
+    if (!madeForPlan && (!claim || !entry.claim || claim->uid != entry.claim->uid)) entry.plan.reset();
     entry.claim = std::move(claim);
   } catch (const InputError& error) {
     // The claim keeps whatever devices it had.
@@ -110,17 +121,39 @@ void DeviceClaims::leave(ResourceClaim& entry, const TrackedPod& record, bool en
   entry.departedAt = host_.now;
 }
 
-void DeviceClaims::commit() {
-  deadlines_.moveDue(host_.now, changed_);
+std::shared_ptr<const dra::ClaimSpec> DeviceClaims::specOf(const Symbol& namespaceName,
+                                                           const dialect::ClaimUse& use) const {
+  if (use.claim.empty()) {
+    const auto found = templates_.find({namespaceName, use.claimTemplate});
+    return found == templates_.end() ? nullptr : found->second.spec;
+  }
+  const auto found = entries_.find({namespaceName, use.claim});
+  return found == entries_.end() || !found->second.claim ? nullptr : found->second.claim->spec;
+}
+
+bool DeviceClaims::setQueueResources(std::set<Symbol> resources) {
+  if (resources == queueResources_) return false;
+  queueResources_ = resources;
+  inventory_.setQueueResources(std::move(resources));
+  return chargesChanged_ = true;
+}
+
+void DeviceClaims::commitInventory() {
   const dra::Inventory::Relisting changes = inventory_.commit();
   for (const model::DeviceId device : changes.devices) {
     const auto found = owners_.find(device);
     for (const ResourceClaim* owner : found == owners_.end() ? std::span<ResourceClaim*>() : found->second)
       host_.wakeAll(owner->users);
   }
+  extendedChanged_ |= changes.extendedResources || std::exchange(chargesChanged_, false);
   if (changes.offers) {
     for (const auto& [key, entry] : entries_) host_.wakeWaiting(entry.users);
   }
+}
+
+void DeviceClaims::commit() {
+  deadlines_.moveDue(host_.now, changed_);
+  commitInventory();
   for (const QualifiedName& key : std::exchange(changed_, {})) {
     const auto found = entries_.find(key);
     if (found == entries_.end()) continue;
@@ -133,14 +166,14 @@ void DeviceClaims::commit() {
 
 void DeviceClaims::refresh(ResourceClaim& entry) {
   const auto seenByUsers = [&] {
-    return std::tuple(entry.devices, entry.allocation() != nullptr, entry.releasing, entry.payer, entry.lastAdmitted,
+    return std::tuple(entry.allocated, entry.allocation() != nullptr, entry.releasing, entry.payer, entry.lastAdmitted,
                       entry.reclaimAt <= host_.now);
   };
   const auto before = seenByUsers();
   const auto seated = std::ranges::find_if(entry.users, [](const auto& it) { return isSeated(*it.second); });
   const TrackedPod* firstSeated = seated == entry.users.end() ? nullptr : seated->second;
   if (!entry.writes.inFlight) {
-    if (firstSeated == nullptr || !entry.claim || entry.claim->allocation) {
+    if (firstSeated == nullptr || (entry.claim ? entry.claim->allocation.has_value() : !entry.forExtendedResources)) {
       entry.plan.reset();
       entry.planned = {};
     }
@@ -150,7 +183,7 @@ void DeviceClaims::refresh(ResourceClaim& entry) {
     });
   }
   judge(entry, firstSeated);
-  own(entry, entry.allocation() != nullptr ? entry.allocation()->devices : std::vector<Symbol>());
+  own(entry, entry.allocation() != nullptr ? entry.allocation()->devices : std::vector<dra::AllocatedDevice>());
   entry.payer = firstSeated != nullptr ? firstSeated->serial : 0;
   entry.lastAdmitted = lastWithRoom(entry);
   // Until one user has a node, what each of them needs depends on who the others are.
@@ -181,6 +214,7 @@ void DeviceClaims::judge(ResourceClaim& entry, const TrackedPod* firstSeated) {
       freedWithItsPods && forWaiting == 0 && !entry.departed.empty() && host_.now < entry.departedAt + kCleanUpTime;
   entry.pinned = !entry.releasing;
   if (entry.releasing) return deadlines_.add(entry.departedAt + kCleanUpTime, entry.key);
+  if (entry.forExtendedResources) return;
   if (!freedWithItsPods || std::ranges::none_of(entry.users, [](const auto& it) { return it.second->ours; })) return;
   entry.reclaimAt = std::min(reclaimAt, host_.now + kKeptForWaitingPod);
   if (entry.reclaimAt > host_.now) return deadlines_.add(entry.reclaimAt, entry.key);
@@ -188,18 +222,19 @@ void DeviceClaims::judge(ResourceClaim& entry, const TrackedPod* firstSeated) {
 }
 
 // Makes the claim an owner of exactly these devices.
-void DeviceClaims::own(ResourceClaim& entry, const std::vector<Symbol>& keys) {
+void DeviceClaims::own(ResourceClaim& entry, const std::vector<dra::AllocatedDevice>& allocated) {
   std::vector<model::DeviceId> former;
-  if (keys != entry.deviceKeys) {
-    entry.deviceKeys = keys;
+  if (allocated != entry.allocated) {
+    entry.allocated = allocated;
     former = std::exchange(entry.devices, {});
     for (const model::DeviceId device : former) std::erase(owners_[device], &entry);
-    for (const Symbol& key : keys) owners_[entry.devices.emplace_back(inventory_.retain(key))].push_back(&entry);
+    for (const dra::AllocatedDevice& it : allocated)
+      owners_[entry.devices.emplace_back(inventory_.retain(it.key))].push_back(&entry);
   }
   for (const auto* devices : {&entry.devices, &former}) {
     for (const model::DeviceId device : *devices) {
       const std::vector<ResourceClaim*>& owners = owners_[device];
-      inventory_.setTaken(device, std::ranges::any_of(owners, &ResourceClaim::pinned));
+      markTaken(device);
       for (const ResourceClaim* other : owners) {
         if (other != &entry) host_.wakeAll(other->users);
       }
@@ -209,6 +244,22 @@ void DeviceClaims::own(ResourceClaim& entry, const std::vector<Symbol>& keys) {
   for (const model::DeviceId device : former) inventory_.release(device);
 }
 
-Time DeviceClaims::nextStep() const { return toDeallocate_.empty() && changed_.empty() ? deadlines_.next() : 0; }
+void DeviceClaims::markTaken(model::DeviceId device) {
+  bool whole = false;
+  std::vector<model::Portion> portions;
+  for (const ResourceClaim* owner : owners_[device]) {
+    for (size_t index = 0; owner->pinned && index < owner->devices.size(); ++index) {
+      if (owner->devices[index] != device) continue;
+      const std::optional<model::Portion>& portion = owner->allocated[index].portion;
+      whole |= !portion;
+      if (portion) portions.push_back(*portion);
+    }
+  }
+  inventory_.setTaken(device, whole, std::move(portions));
+}
+
+Time DeviceClaims::nextStep() const {
+  return toDeallocate_.empty() && toDiscard_.empty() && changed_.empty() && !chargesChanged_ ? deadlines_.next() : 0;
+}
 
 }  // namespace muster::control::attachments

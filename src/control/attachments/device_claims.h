@@ -19,6 +19,9 @@ class DeviceClaims {
     manifest::Value planned;
     std::optional<dialect::dra::Allocation> plan;
     ClaimWrites writes;
+    // muster makes this claim itself. Its pod's ordinary request pays for it.
+    bool forExtendedResources = false;
+    Time discardAgainAt = 0;
     // These pods were seen to end while the claim may still be reserved for them. The last ended at departedAt.
     std::vector<dialect::dra::Consumer> departed;
     Time departedAt = 0;
@@ -26,7 +29,7 @@ class DeviceClaims {
     Time reclaimAt = kNever;
 
     // These follow from the rest, in commit().
-    std::vector<Symbol> deviceKeys;
+    std::vector<dialect::dra::AllocatedDevice> allocated;
     std::vector<model::DeviceId> devices;
     // No eviction would free its devices.
     bool pinned = false;
@@ -43,11 +46,23 @@ class DeviceClaims {
 
   // Null removes the object. Returns false for a kind that is not its own. Throws InputError.
   bool observe(const ObjectRef& ref, const manifest::Value* object);
+  // Says whether the object, or the one that is removed, is a claim that a pod owns.
+  bool isForOnePod(const ObjectRef& ref, const manifest::Value* object) const;
   // Returns null if the pod needs no claim for this, or has none yet.
   ResourceClaim* entryFor(const dialect::Pod& pod, const dialect::ClaimUse& use);
   void enter(ResourceClaim& entry, TrackedPod& record);
   void leave(ResourceClaim& entry, const TrackedPod& record, bool ended);
+  // The second includes the first.
+  void commitInventory();
   void commit();
+  // Says whether, since the last call, other extended resources have come to stand for devices.
+  bool takeExtendedChange() { return std::exchange(extendedChanged_, false); }
+  // This returns whether they are others than before.
+  bool setQueueResources(std::set<Symbol> resources);
+  dialect::dra::Inventory& inventory() { return inventory_; }
+  // Returns null if the claim or the template does not exist.
+  std::shared_ptr<const dialect::dra::ClaimSpec> specOf(const Symbol& namespaceName,
+                                                        const dialect::ClaimUse& use) const;
   void sendDeallocations();
   Time nextStep() const;
 
@@ -59,10 +74,16 @@ class DeviceClaims {
                    std::vector<model::DevicePick>& devices) const;
 
   // These are for a pod that has just been given a node.
-  void begin(ResourceClaim& entry, std::span<const model::DevicePick> picks);
+  void begin(ResourceClaim& entry, std::span<const model::DevicePick> picks, const TrackedPod& record);
+  void plan(ResourceClaim& entry, const dialect::dra::ClaimSpec& spec, std::span<const model::DevicePick> picks,
+            const TrackedPod& record);
   Progress advance(ResourceClaim& entry, const TrackedPod& record);
   // The pod lost its node before it was bound.
   void abandon(ResourceClaim& entry);
+  // Takes the next step towards deleting the claim, and wakes its users once that is done.
+  void discard(const ResourceClaim& entry);
+  void send(ResourceClaim& entry, decltype(Write::action) action);
+  static const Kind& claimKind();
 
  private:
   struct ClaimTemplate {
@@ -74,11 +95,14 @@ class DeviceClaims {
   void setClaim(const QualifiedName& key, const manifest::Value* object);
   void refresh(ResourceClaim& entry);
   void judge(ResourceClaim& entry, const TrackedPod* firstSeated);
-  void own(ResourceClaim& entry, const std::vector<Symbol>& keys);
+  void own(ResourceClaim& entry, const std::vector<dialect::dra::AllocatedDevice>& allocated);
+  void markTaken(model::DeviceId device);
   static bool wouldPay(const ResourceClaim& entry, const TrackedPod& record);
   void addCharge(const ResourceClaim& entry, model::Needs& needs) const;
   std::string addClaimNeeds(ResourceClaim& entry, const Symbol& of, bool shared, bool charged, model::Needs& needs);
-  void send(ResourceClaim& entry, manifest::Value patch, bool status);
+  void sendPatch(ResourceClaim& entry, manifest::Value patch, bool status);
+  void sendDiscard(ResourceClaim& entry);
+  Progress checkPlannedDevices(const ResourceClaim& entry) const;
 
   Host& host_;
   dialect::dra::Inventory inventory_;
@@ -87,6 +111,10 @@ class DeviceClaims {
   HashMap<model::DeviceId, std::vector<ResourceClaim*>> owners_;
   std::set<QualifiedName> changed_;
   std::set<QualifiedName> toDeallocate_;
+  std::set<QualifiedName> toDiscard_;
+  std::set<Symbol> queueResources_;
+  bool extendedChanged_ = false;
+  bool chargesChanged_ = false;
   Deadlines<QualifiedName> deadlines_;
 };
 

@@ -22,16 +22,17 @@ Symbol sharedNameOf(const DeviceClaims::ResourceClaim& entry) {
 }  // namespace
 
 void DeviceClaims::addCharge(const ResourceClaim& entry, model::Needs& needs) const {
-  for (const model::DeviceId device : entry.devices) {
-    const dra::Inventory::Listing& listing = inventory_.listingOf(device);
-    if (listing.device != nullptr && !listing.slice->node.empty())
-      ++model::amountFor(needs.requests, dra::resourceOf(listing.slice->driver));
+  for (size_t index = 0; index < entry.devices.size() && !entry.forExtendedResources; ++index) {
+    const dra::Option* option =
+        entry.claim ? dra::findOption(*entry.claim->spec, entry.allocated[index].request) : nullptr;
+    inventory_.addCharge(option, entry.devices[index], needs);
   }
 }
 
 void DeviceClaims::addHoldings(const ResourceClaim& entry, const TrackedPod& record, model::Needs& needs,
                                std::vector<model::DevicePick>& devices) const {
-  for (const model::DeviceId device : entry.devices) devices.push_back({device});
+  for (size_t index = 0; index < entry.devices.size(); ++index)
+    devices.push_back({.device = entry.devices[index], .portion = entry.allocated[index].portion});
   if (entry.payer == record.serial) addCharge(entry, needs);
 }
 
@@ -94,11 +95,35 @@ std::string DeviceClaims::addTemplateNeeds(const Symbol& namespaceName, const di
   return inventory_.addNeeds(*found->second.spec, {use.field}, /*charged=*/true, needs, found->second.kinds);
 }
 
-void DeviceClaims::begin(ResourceClaim& entry, std::span<const model::DevicePick> picks) {
+void DeviceClaims::begin(ResourceClaim& entry, std::span<const model::DevicePick> picks, const TrackedPod& record) {
   if (!entry.writes.inFlight) entry.writes = {};
   if (!entry.claim || entry.allocation() != nullptr || picks.size() < entry.claim->spec->requests.size()) return;
-  touch(entry.key).planned = inventory_.allocationOf(*entry.claim->spec, picks);
+  plan(entry, *entry.claim->spec, picks, record);
+}
+
+void DeviceClaims::plan(ResourceClaim& entry, const dra::ClaimSpec& spec, std::span<const model::DevicePick> picks,
+                        const TrackedPod& record) {
+  const std::string identity = fmt::format("{} {} {}", sharedNameOf(entry).view(), record.pod.uid, host_.now);
+  touch(entry.key).planned =
+      dra::encodeAllocation(spec, inventory_.grantsOf(spec, picks), record.pod.node, identity, host_.now);
   entry.plan = dra::decodeAllocation(entry.planned);
+}
+
+// The engine counts what a departed pod had as free, while its claim may show otherwise for a moment.
+Progress DeviceClaims::checkPlannedDevices(const ResourceClaim& entry) const {
+  for (size_t index = 0; entry.plan && index < entry.devices.size(); ++index) {
+    const dra::Inventory::Listing& listing = inventory_.listingOf(entry.devices[index]);
+    if (listing.device == nullptr) return {.failure = "was to have a device that is gone"};
+    const dra::Option* option = dra::findOption(*entry.claim->spec, entry.allocated[index].request);
+    if (option != nullptr && dra::untolerated(listing.taints, option->tolerations) != nullptr)
+      return {.failure = "was to have a device that has been tainted"};
+    for (const ResourceClaim* other : owners_.at(entry.devices[index])) {
+      if (other == &entry) continue;
+      if (other->releasing) return {};
+      if (!entry.allocated[index].portion) return {.failure = "was to have a device that another claim took"};
+    }
+  }
+  return {.ready = true};
 }
 
 Progress DeviceClaims::advance(ResourceClaim& entry, const TrackedPod& record) {
@@ -112,26 +137,21 @@ Progress DeviceClaims::advance(ResourceClaim& entry, const TrackedPod& record) {
   if (allocation == nullptr) return failed("lost its devices");
   if (allocation->nodes && !engine::matchesAny(*allocation->nodes, *host_.topologies.findNode(record.pod.node)))
     return failed("has devices on another node");
-  for (const model::DeviceId device : entry.devices) {
-    if (entry.plan && inventory_.listingOf(device).device == nullptr)
-      return failed("was to have a device that is gone");
-    for (const ResourceClaim* other : entry.plan ? owners_.at(device) : std::span<ResourceClaim* const>()) {
-      if (other == &entry) continue;
-      return other->releasing ? Progress{} : failed("was to have a device that another claim took");
-    }
-  }
-
+  if (const Progress planned = checkPlannedDevices(entry); !planned.ready)
+    return planned.failure.empty() ? planned : failed(planned.failure);
   const dra::Claim& claim = *entry.claim;
-  if (!entry.plan && isReservedFor(claim, record.pod)) return {.ready = true};
+  if (!claim.failedCondition.empty()) return failed(fmt::format("has a device that reports {}", claim.failedCondition));
+  if (!entry.plan && isReservedFor(claim, record.pod))
+    return {.ready = claim.awaitedCondition.empty(), .slow = !claim.awaitedCondition.empty()};
   std::vector<dra::Consumer> consumers;
   for (const auto& [serial, user] : entry.users) {
     if (user->bindAssumed && !isReservedFor(claim, user->pod)) consumers.push_back(dra::Consumer::of(user->pod));
   }
   if (entry.plan && !claim.protectedByFinalizer) {
-    send(entry, dra::finalizerPatch(claim), /*status=*/false);
+    sendPatch(entry, dra::finalizerPatch(claim), /*status=*/false);
   } else {
-    send(entry, dra::reservationPatch(claim, entry.plan ? entry.planned : manifest::Value(), consumers),
-         /*status=*/true);
+    sendPatch(entry, dra::reservationPatch(claim, entry.plan ? entry.planned : manifest::Value(), consumers),
+              /*status=*/true);
   }
   return {};
 }
@@ -139,6 +159,9 @@ Progress DeviceClaims::advance(ResourceClaim& entry, const TrackedPod& record) {
 void DeviceClaims::abandon(ResourceClaim& entry) { touch(entry.key).reclaimAt = host_.now; }
 
 void DeviceClaims::sendDeallocations() {
+  for (const QualifiedName& key : std::exchange(toDiscard_, {})) {
+    if (const auto found = entries_.find(key); found != entries_.end()) sendDiscard(found->second);
+  }
   for (const QualifiedName& key : std::exchange(toDeallocate_, {})) {
     const auto found = entries_.find(key);
     if (found == entries_.end()) continue;
@@ -150,21 +173,47 @@ void DeviceClaims::sendDeallocations() {
       touch(key).reclaimAt = kNever;
       host_.wakeAll(entry.users);
     } else {
-      send(entry, dra::deallocationPatch(*entry.claim), /*status=*/true);
+      sendPatch(entry, dra::deallocationPatch(*entry.claim), /*status=*/true);
     }
   }
 }
 
-void DeviceClaims::send(ResourceClaim& entry, manifest::Value patch, bool status) {
+void DeviceClaims::discard(const ResourceClaim& entry) {
+  if (entry.discardAgainAt <= host_.now) toDiscard_.insert(entry.key);
+}
+
+void DeviceClaims::sendDiscard(ResourceClaim& entry) {
+  constexpr Duration kPauseAfterRefusal = 30 * kSecond;
+  const auto seated = [](const auto& user) { return isSeated(*user.second); };
+  if (entry.writes.inFlight || !entry.claim || std::ranges::any_of(entry.users, seated)) return;
+  if (!entry.writes.refusal.empty()) {
+    entry.writes = {};
+    deadlines_.add(entry.discardAgainAt = host_.now + kPauseAfterRefusal, entry.key);
+  } else if (entry.claim->allocation) {
+    sendPatch(entry, dra::deallocationPatch(*entry.claim), /*status=*/true);
+  } else if (!entry.claim->deleting) {
+    // Kubernetes takes the finalizer off a claim that has no devices.
+    send(entry, Delete{{&claimKind(), entry.key.first, entry.key.second.str(), entry.claim->uid}});
+  }
+}
+
+const Kind& DeviceClaims::claimKind() {
+  static const Kind& kind = *findKind("resource.k8s.io/v1", "ResourceClaim");
+  return kind;
+}
+
+void DeviceClaims::sendPatch(ResourceClaim& entry, manifest::Value patch, bool status) {
+  const ObjectRef ref{&claimKind(), entry.key.first, entry.key.second.str(), entry.claim->uid};
+  send(entry, Patch{.object = ref, .patch = std::move(patch), .status = status, .strategic = true});
+}
+
+void DeviceClaims::send(ResourceClaim& entry, decltype(Write::action) action) {
   entry.writes.inFlight = true;
-  const ObjectRef ref{findKind("resource.k8s.io/v1", "ResourceClaim"), entry.key.first, entry.key.second.str(),
-                      entry.claim->uid};
-  host_.outbox.send(Patch{.object = ref, .patch = std::move(patch), .status = status, .strategic = true},
-                    [this, key = entry.key](WriteOutcome outcome, std::string_view detail) {
-                      ResourceClaim& written = touch(key);
-                      written.writes.settle(outcome, detail);
-                      host_.wakeAll(written.users);
-                    });
+  host_.outbox.send(std::move(action), [this, key = entry.key](WriteOutcome outcome, std::string_view detail) {
+    ResourceClaim& written = touch(key);
+    written.writes.settle(outcome, detail);
+    host_.wakeAll(written.users);
+  });
 }
 
 }  // namespace muster::control::attachments

@@ -28,6 +28,8 @@ struct Progress {
   bool ready = false;
   // This is empty unless the claim will never be ready.
   std::string failure;
+  // It waits for another controller, which may take minutes.
+  bool slow = false;
 };
 
 // The writes that prepare a claim go one at a time.

@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <cstdlib>
 #include <ranges>
 
 #include "base/error.h"
+#include "base/quantity.h"
 #include "base/strings.h"
 #include "dialect/core/constraints.h"
 #include "dialect/core/fields.h"
@@ -60,6 +62,24 @@ std::vector<ClaimUse> decodeClaimUses(const Value& spec) {
   return uses;
 }
 
+std::vector<ExtendedUse> decodeExtendedUses(const Value& spec) {
+  std::vector<ExtendedUse> uses;
+  for (const std::string_view list : {"initContainers", "containers"}) {
+    for (const Value& container : spec[list].items()) {
+      // The API server wants a limit on each, and takes no other amount as the request.
+      const Value& resources = container["resources"];
+      for (const auto& [name, amount] : resources[resources["limits"].isNull() ? "requests" : "limits"].members()) {
+        if (!name.contains('/')) continue;
+        const int64_t count =
+            amount.isText() ? parseQuantity(amount.text()).value_or(0) : std::llround(amount.number());
+        if (count > 0)
+          uses.push_back({container["name"].text(), name, count, list != "containers" && !isSidecar(container)});
+      }
+    }
+  }
+  return uses;
+}
+
 std::string unsupportedNeed(const Value& spec) {
   for (const Value& volume : spec["volumes"].items()) {
     for (const auto& [source, settings] : volume.members()) {
@@ -68,9 +88,9 @@ std::string unsupportedNeed(const Value& spec) {
                          source);
     }
   }
-  for (const std::string_view field : {"schedulingGroup", "workloadRef"}) {
-    if (!spec[field].isNull()) return fmt::format("spec.{} is not supported: name a PodGroup instead", field);
-  }
+  if (!spec["workloadRef"].isNull()) return "spec.workloadRef is not supported: name a PodGroup instead";
+  if (!spec["schedulingGroup"].isNull() && spec["schedulingGroup"]["podGroupName"].text().empty())
+    return "spec.schedulingGroup without podGroupName is not supported";
   return {};
 }
 
@@ -102,11 +122,13 @@ PodSpec decodePodSpec(const Value& object, const Symbol& namespaceName, const mo
       .gated = !spec["schedulingGates"].items().empty(),
       .annotationsFull = areFull(object["metadata"]["annotations"]),
       .volumes = decodeVolumeUses(spec),
-      .claims = decodeClaimUses(spec)};
+      .claims = decodeClaimUses(spec),
+      .schedulingGroup = spec["schedulingGroup"]["podGroupName"].text()};
   if (!spec["priority"].isNull()) decoded.priority = static_cast<int>(spec["priority"].integer());
   if (!spec["preemptionPolicy"].isNull()) decoded.mayPreempt = spec["preemptionPolicy"].text() != "Never";
 
   model::Needs needs{.requests = decodeRequests(object)};
+  decoded.extendedUses = decodeExtendedUses(spec);
   decodeConstraints(spec, namespaceName, labels, needs);
   decoded.obstacle = kai::readGpuShare(decoded.annotations, needs);
   decoded.invalid = !decoded.obstacle.empty();
@@ -194,6 +216,8 @@ void readProgress(const Value& object, Pod& pod) {
   const Value& scheduled = findCondition(status["conditions"], "PodScheduled");
   for (const Value& claim : status["resourceClaimStatuses"].items())
     pod.claimNames.push_back({claim["name"].text(), claim["resourceClaimName"].text()});
+  if (const Value& made = status["extendedResourceClaimStatus"]; !made.isNull())
+    pod.claimNames.push_back({kExtendedClaimUse, made["resourceClaimName"].text()});
   if (pod.finished()) pod.end = std::make_shared<const PodEnd>(decodeEnd(status, pod.phase == PodPhase::Failed));
   if (pod.node.empty()) {
     pod.nominatedNode = status["nominatedNodeName"].text();

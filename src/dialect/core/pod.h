@@ -54,6 +54,20 @@ struct ClaimUse {
   bool operator==(const ClaimUse&) const = default;
 };
 
+// The claim that a scheduler makes for a pod's extended resources has this name in Pod::claimNames.
+inline constexpr std::string_view kExtendedClaimUse = "extended resources";
+
+// A container asks for so much of an extended resource.
+struct ExtendedUse {
+  Symbol container;
+  Symbol resource;
+  int64_t count = 0;
+  // It is an init container, which ends before the others start.
+  bool runsFirst = false;
+
+  bool operator==(const ExtendedUse&) const = default;
+};
+
 // What pods made from one template have in common.
 struct PodSpec {
   model::SharedNeeds needs;
@@ -78,6 +92,9 @@ struct PodSpec {
   std::string obstacle;
   std::vector<VolumeUse> volumes;
   std::vector<ClaimUse> claims;
+  std::vector<ExtendedUse> extendedUses;
+  // This names one of Kubernetes' own PodGroups.
+  Symbol schedulingGroup;
 
   bool usesAttachments() const { return !volumes.empty() || !claims.empty(); }
   bool operator==(const PodSpec&) const = default;

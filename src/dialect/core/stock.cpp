@@ -38,8 +38,9 @@ void Stock::offer(DeviceId id, std::optional<model::Device> device, bool usable)
   announce(id);
 }
 
-void Stock::setTaken(DeviceId id, bool taken) {
-  if (item(id).taken == taken) return;
+void Stock::setTaken(DeviceId id, bool taken, std::vector<model::Portion> portions) {
+  if (item(id).taken == taken && item(id).takenPortions == portions) return;
+  item(id).takenPortions = std::move(portions);
   item(id).taken = taken;
   if (item(id).device) announce(id);
 }
@@ -47,6 +48,7 @@ void Stock::setTaken(DeviceId id, bool taken) {
 void Stock::announce(DeviceId id) {
   StockItem& told = item(id);
   if (told.device) told.device->taken = told.taken || !told.usable;
+  if (told.device) told.device->takenPortions = told.takenPortions;
   listener_(id, told.device ? &*told.device : nullptr);
 }
 
@@ -60,10 +62,13 @@ bool Stock::enrol(DeviceId id, DeviceKind& kind) {
 void Stock::count(const StockItem& counted, DeviceKind& kind, int sign) {
   if (!counted.usable) return;
   const model::Device& device = *counted.device;
-  kind.byResource[device.countsAs] += sign;
-  kind.byNode[device.node] += sign;
-  if (kind.byResource[device.countsAs] == 0) kind.byResource.erase(device.countsAs);
-  if (kind.byNode[device.node] == 0) kind.byNode.erase(device.node);
+  const auto add = [&](auto& counts, const Symbol& key) {
+    if ((counts[key] += sign) == 0) counts.erase(key);
+  };
+  // A node's count of entangled devices says nothing of how many claims they serve.
+  add(kind.byResource, device.entangled() ? Symbol() : device.countsAs);
+  add(kind.byCharge, device.chargedAs);
+  add(kind.byNode, device.node);
   kind.recount = true;
 }
 
@@ -74,7 +79,7 @@ bool Stock::summarise(DeviceKind& kind) {
   if (kind.byResource.size() == 1) summary.resource = kind.byResource.begin()->first;
   if (!summary.resource.empty())
     summary.fewestOnNode = std::ranges::min_element(kind.byNode, {}, [](const auto& it) { return it.second; })->second;
-  for (const auto& [resource, devices] : kind.byResource) {
+  for (const auto& [resource, devices] : kind.byCharge) {
     if (!resource.empty()) summary.resources.push_back(resource);
   }
   for (const auto& [node, devices] : kind.byNode)

@@ -20,7 +20,7 @@ class Stock {
     // All its devices count as this resource, if there is one, and a node with any has at least this many.
     Symbol resource;
     int fewestOnNode = 0;
-    // Each of its devices counts as one of these resources, and no node has more than this many.
+    // Each of its devices is charged as one of these resources, and no node has more than this many.
     std::vector<Symbol> resources;
     int mostOnNode = 0;
 
@@ -34,6 +34,7 @@ class Stock {
     // These count only its usable devices.
     Summary summary;
     std::map<Symbol, int> byResource;
+    std::map<Symbol, int> byCharge;
     HashMap<Symbol, int> byNode;
     bool recount = false;
   };
@@ -50,7 +51,7 @@ class Stock {
   void release(model::DeviceId id);
   // With no device, it is withdrawn. One that is not usable is offered as taken.
   void offer(model::DeviceId id, std::optional<model::Device> device, bool usable = true);
-  void setTaken(model::DeviceId id, bool taken);
+  void setTaken(model::DeviceId id, bool taken, std::vector<model::Portion> portions = {});
 
   // Returns null if there is none yet.
   KindHandle find(const Symbol& name) const;
@@ -63,6 +64,7 @@ class Stock {
     std::optional<model::Device> device;
     bool usable = true;
     bool taken = false;
+    std::vector<model::Portion> takenPortions;
   };
 
   StockItem& item(model::DeviceId id) { return items_[id / 2]; }

@@ -1,10 +1,14 @@
 #include "dialect/dra/devices.h"
 
 #include <algorithm>
+#include <array>
 #include <charconv>
 
 #include "base/error.h"
+#include "base/quantity.h"
 #include "dialect/core/constraints.h"
+#include "dialect/core/fields.h"
+#include "dialect/dra/taints.h"
 
 namespace muster::dialect::dra {
 namespace {
@@ -28,18 +32,75 @@ Symbol decodeAttribute(std::string_view name, const Value& attribute) {
   return fmt::format("v{}", version.text());
 }
 
+std::string quantityText(const Value& quantity) {
+  if (quantity.isInteger()) return std::to_string(quantity.integer());
+  return quantity.isNumber() ? fmt::format("{}", quantity.number()) : std::string(quantity.text());
+}
+
 Symbol decodeAmountOfCapacity(std::string_view name, const Value& quantity) {
-  const std::string text = quantity.isInteger()  ? std::to_string(quantity.integer())
-                           : quantity.isNumber() ? fmt::format("{}", quantity.number())
-                                                 : std::string(quantity.text());
+  const std::string text = quantityText(quantity);
   if (!cel::Quantity::parse(text)) refuseAt(quantity.line(), "{}: \"{:.60}\" is not a quantity", name, text);
   return "q" + text;
 }
 
-Device decodeDevice(const Symbol& driver, const Value& listed) {
+model::Capacity decodeCapacity(const Symbol& driver, std::string_view name, const Value& stated) {
+  const int64_t total = std::max<int64_t>(parseMilliQuantity(quantityText(stated["value"])).value_or(0), 0);
+  const auto amount = [&](const Value& quantity, int64_t absent) {
+    return quantity.isNull() ? absent : decodeThousandths(name, quantity);
+  };
+  const Value& policy = stated["requestPolicy"];
+  const Value& range = policy["validRange"];
+  model::Capacity capacity{.name = name,
+                           .alias = fullName(driver, name),
+                           .total = total,
+                           .byDefault = amount(policy["default"], total),
+                           .least = amount(range["min"], 0),
+                           .step = std::max<int64_t>(amount(range["step"], 1), 1),
+                           .most = amount(range["max"], kMaxQuantity)};
+  for (const Value& size : policy["validValues"].items()) capacity.sizes.push_back(amount(size, 0));
+  std::ranges::sort(capacity.sizes);
+  return capacity;
+}
+
+CounterSets decodeCounterSets(const Value& list, std::string_view nameField) {
+  CounterSets sets;
+  for (const Value& set : list.items()) {
+    model::Resources& counters = sets[set[nameField].text()];
+    for (const auto& [name, counter] : set["counters"].members())
+      model::amountFor(counters, name) += decodeThousandths(name, counter["value"]);
+  }
+  return sets;
+}
+
+// The fields are a slice's, or one device's.
+DevicePlace decodePlace(const Value& fields) {
+  DevicePlace place{.node = fields["nodeName"].text(), .nodeSelector = fields["nodeSelector"]};
+  if (!place.nodeSelector.isNull()) {
+    place.reach = decodeNodeSelector(place.nodeSelector);
+    if (place.reach->size() != 1) refuseAt(place.nodeSelector.line(), "spec.nodeSelector must have exactly one term");
+  }
+  if (place.node.empty() && !place.reach && !fields["allNodes"].boolean())
+    refuseAt(fields.line(), "one of spec.nodeName, spec.nodeSelector and spec.allNodes is required");
+  return place;
+}
+
+// Without a place, the device must name its own.
+Device decodeDevice(const Symbol& driver, const Value& listed, const std::optional<DevicePlace>& place) {
+  constexpr std::array<std::string_view, 12> kKnownFields{
+      "name",     "attributes",   "capacity", "allowMultipleAllocations", "consumesCounters",         "taints",
+      "nodeName", "nodeSelector", "allNodes", "bindingConditions",        "bindingFailureConditions", "bindsToNode"};
   // v1beta1 has the fields one level down.
   const Value& fields = listed["basic"].isNull() ? listed : listed["basic"];
-  Device device{.name = listed["name"].text()};
+  Device device{.name = listed["name"].text(),
+                .shareable = fields["allowMultipleAllocations"].boolean(),
+                .consumes = decodeCounterSets(fields["consumesCounters"], "counterSet"),
+                .place = place ? *place : decodePlace(fields),
+                .bindsToNode = fields["bindsToNode"].boolean()};
+  for (const Value& type : fields["bindingConditions"].items()) device.bindingConditions.push(type.text());
+  for (const Value& type : fields["bindingFailureConditions"].items()) device.failureConditions.push(type.text());
+  for (const Value& stated : fields["taints"].items()) {
+    if (const std::optional<DeviceTaint> taint = decodeTaint(stated)) device.taints.push_back(*taint);
+  }
   for (const auto& [name, attribute] : fields["attributes"].members()) {
     const Symbol value = decodeAttribute(name, attribute);
     if (value.empty()) {
@@ -48,13 +109,13 @@ Device decodeDevice(const Symbol& driver, const Value& listed) {
       device.attributes.push_back({fullName(driver, name), value});
     }
   }
-  for (const auto& [name, capacity] : fields["capacity"].members())
+  for (const auto& [name, capacity] : fields["capacity"].members()) {
     device.capacity.push_back({fullName(driver, name), decodeAmountOfCapacity(name, capacity["value"])});
+    device.capacities.push_back(decodeCapacity(driver, name, capacity));
+  }
   for (const auto& [field, value] : fields.members()) {
     const bool unset = value.isNull() || value == Value(false) || value == Value::array();
-    const auto harmless = [](const Value& taint) { return taint["effect"].text() == "None"; };
-    if (unset || field == "name" || field == "attributes" || field == "capacity") continue;
-    if (field != "taints" || !std::ranges::all_of(value.items(), harmless)) device.unsupported = field;
+    if (!unset && std::ranges::count(kKnownFields, field) == 0) device.unsupported = field;
   }
   return device;
 }
@@ -109,21 +170,12 @@ Slice decodeSlice(const Value& object) {
               .pool = spec["pool"]["name"].text(),
               .generation = spec["pool"]["generation"].integer(),
               .slicesInPool = spec["pool"]["resourceSliceCount"].integer(1),
-              .node = spec["nodeName"].text(),
-              .nodeSelector = spec["nodeSelector"]};
+              .name = object["metadata"]["name"].text(),
+              .counters = decodeCounterSets(spec["sharedCounters"], "name")};
   if (slice.driver.empty() || slice.pool.empty()) refuseAt(spec.line(), "spec.driver and spec.pool.name are required");
-  if (!slice.nodeSelector.isNull()) {
-    slice.reach = decodeNodeSelector(slice.nodeSelector);
-    if (slice.reach->size() != 1) refuseAt(slice.nodeSelector.line(), "spec.nodeSelector must have exactly one term");
-  }
-  const bool perDevice = spec["perDeviceNodeSelection"].boolean();
-  if (slice.node.empty() && !slice.reach && !spec["allNodes"].boolean() && !perDevice)
-    refuseAt(spec.line(), "one of spec.nodeName, spec.nodeSelector and spec.allNodes is required");
-  if (perDevice) slice.reach.emplace();
-  for (const Value& device : spec["devices"].items()) {
-    slice.devices.push_back(decodeDevice(slice.driver, device));
-    if (perDevice) slice.devices.back().unsupported = "perDeviceNodeSelection";
-  }
+  const auto place = spec["perDeviceNodeSelection"].boolean() ? std::nullopt : std::optional(decodePlace(spec));
+  for (const Value& device : spec["devices"].items())
+    slice.devices.push_back(decodeDevice(slice.driver, device, place));
   return slice;
 }
 
@@ -137,16 +189,19 @@ std::vector<std::string> decodeSelectors(const Value& selectors, std::string& pr
 }
 
 DeviceClass decodeDeviceClass(const Value& object) {
-  DeviceClass decoded;
+  DeviceClass decoded{.extendedResource = object["spec"]["extendedResourceName"].text(),
+                      .created = decodeTime(object["metadata"]["creationTimestamp"], 0)};
   decoded.selectors = decodeSelectors(object["spec"]["selectors"], decoded.problem);
   for (const Value& config : object["spec"]["config"].items())
     decoded.config.push(Value::object({{"source", "FromClass"}, {"opaque", config["opaque"]}}));
   return decoded;
 }
 
-Symbol resourceOf(const Symbol& driver) {
-  const bool gpus = driver.view() == "gpu.nvidia.com" || driver.view() == "gpu.amd.com";
-  return gpus ? Symbol(model::kClaimedGpu) : fullName(driver, "devices");
+int64_t decodeThousandths(std::string_view name, const Value& quantity) {
+  const std::optional<int64_t> amount = parseMilliQuantity(quantityText(quantity));
+  if (!amount || *amount < 0)
+    refuseAt(quantity.line(), "{}: \"{:.60}\" is not a quantity", name, quantityText(quantity));
+  return *amount;
 }
 
 DeviceSelector::DeviceSelector(const std::vector<std::string>& expressions) {
@@ -165,7 +220,7 @@ bool DeviceSelector::matches(const Slice& slice, const Device& device) const {
   fields.entries = {{"driver", {slice.driver.str()}},
                     {"attributes", byDomain(device.attributes)},
                     {"capacity", byDomain(device.capacity)},
-                    {"allowMultipleAllocations", {device.unsupported.view() == "allowMultipleAllocations"}}};
+                    {"allowMultipleAllocations", {device.shareable}}};
   const cel::Value variable{std::make_shared<const cel::Fields>(std::move(fields))};
   return std::ranges::all_of(expressions_, [&](const auto& entry) {
     try {

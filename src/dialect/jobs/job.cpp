@@ -47,10 +47,11 @@ JobPodSet podSetAt(const PodSetPaths& paths, const Value& holder, std::string_vi
   if (paths.replicaIsJob) width = jobWidth(valueAt(holder, paths.podTemplate.substr(0, paths.podTemplate.rfind('.'))));
   const int stated = countAt(paths.replicas);
   int replicas = stated;
+  int least = 0;
   if (!paths.minReplicas.empty()) {
     const auto bound = [&](std::string_view field, int absent) { return decodeCount(holder[field], field, absent); };
-    replicas =
-        std::max(std::min(bound(paths.replicas, 0), bound(paths.maxReplicas, stated)), bound(paths.minReplicas, 0));
+    least = bound(paths.minReplicas, 0);
+    replicas = std::max(std::min(bound(paths.replicas, 0), bound(paths.maxReplicas, stated)), least);
     if (holder[paths.suspend].boolean()) replicas = 0;
   }
   const auto podsOf = [&](int count) {
@@ -61,7 +62,8 @@ JobPodSet podSetAt(const PodSetPaths& paths, const Value& holder, std::string_vi
           .podTemplate = &valueAt(holder, paths.podTemplate),
           .count = podsOf(replicas),
           .replicas = replicas,
-          .statedCount = podsOf(stated)};
+          .statedCount = podsOf(stated),
+          .leastCount = paths.minReplicas.empty() ? std::nullopt : std::optional(podsOf(least))};
 }
 
 std::optional<JobEnd> endBy(const FieldTest& success, const FieldTest& failure, const Value& job) {

@@ -23,6 +23,8 @@ struct JobPodSet {
   int replicas = 1;
   // The spec states so many pods, before the operator's own bounds.
   int statedCount = 1;
+  // Its operator keeps at least so many pods, if it has such a bound.
+  std::optional<int> leastCount;
   // These pod sets have completed before it starts, directly or by way of others. They are indices, in order.
   std::vector<int> after;
 };

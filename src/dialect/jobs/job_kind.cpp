@@ -14,6 +14,7 @@ JobKind batchJob() {
           .ranks = {.indexLabel = kCompletionIndexLabel},
           .suspend = "spec.suspend",
           .suspendedToEvict = true,
+          .elasticity = Elasticity::OnRequest,
           .deadline = "spec.activeDeadlineSeconds",
           .succeeded = {.value = "Complete"},
           .failed = {.value = "Failed"},
@@ -49,6 +50,8 @@ JobKind deployment() {
   JobKind kind = replicated("Deployment");
   kind.grouping = Grouping::EachPodAlone;
   kind.kaiPriorityClass = "inference";
+  kind.serviceUnit = ServiceUnit::Pod;
+  kind.serviceTemplates = {"spec.template"};
   return kind;
 }
 
@@ -56,6 +59,8 @@ JobKind statefulSet() {
   JobKind kind = replicated("StatefulSet");
   kind.memberLabel = "statefulset.kubernetes.io/pod-name";
   kind.ranks.indexLabel = "apps.kubernetes.io/pod-index";
+  kind.serviceUnit = ServiceUnit::AllPods;
+  kind.serviceTemplates = {"spec.template"};
   return kind;
 }
 
@@ -106,7 +111,10 @@ JobKind rayKind(std::string_view name, Grouping grouping, std::string_view head,
                        .minReplicas = "minReplicas",
                        .maxReplicas = "maxReplicas",
                        .suspend = "suspend"}},
-          .grouping = grouping};
+          .grouping = grouping,
+          .elasticity = Elasticity::OnRequest,
+          .raySpec = head.substr(0, head.rfind('.')),
+          .childKind = grouping == Grouping::RayParent ? "RayCluster" : ""};
 }
 
 JobKind rayJob() {
@@ -114,7 +122,6 @@ JobKind rayJob() {
                          "spec.rayClusterSpec.workerGroupSpecs");
   kind.podSets.push_back({.at = "spec.submitterPodTemplate", .name = "submitter", .podTemplate = ""});
   kind.suspend = "spec.suspend";
-  kind.unqueueable = {{"spec.rayClusterSpec.enableInTreeAutoscaling", "true"}};
   kind.ready = {"status.rayClusterStatus.state", "ready"};
   kind.succeeded = {"status.jobDeploymentStatus", "Complete"};
   kind.failed = {"status.jobDeploymentStatus", "Failed"};
@@ -129,9 +136,30 @@ JobKind rayJob() {
 JobKind rayCluster() {
   JobKind kind = rayKind("RayCluster", Grouping::RayCluster, "spec.headGroupSpec", "spec.workerGroupSpecs");
   kind.suspend = "spec.suspend";
-  kind.unqueueable = {{"spec.enableInTreeAutoscaling", "true"}};
   kind.ready = {"status.state", "ready"};
   return kind;
+}
+
+JobKind rayService() {
+  JobKind kind = rayKind("RayService", Grouping::RayParent, "spec.rayClusterConfig.headGroupSpec",
+                         "spec.rayClusterConfig.workerGroupSpecs");
+  kind.suspend = "spec.rayClusterConfig.suspend";
+  kind.ready = {.value = "Ready"};
+  // An upgrade runs a second cluster beside the first.
+  kind.elasticity = Elasticity::Always;
+  return kind;
+}
+
+JobKind trainJob() {
+  return {.group = "trainer.kubeflow.org",
+          .version = "v1alpha1",
+          .name = "TrainJob",
+          .suspend = "spec.suspend",
+          .suspendedToEvict = true,
+          .childKind = "JobSet",
+          .deadline = "spec.activeDeadlineSeconds",
+          .succeeded = {.value = "Complete"},
+          .failed = {.value = "Failed"}};
 }
 
 std::vector<JobKind> makeJobKinds() {
@@ -144,8 +172,10 @@ std::vector<JobKind> makeJobKinds() {
       {.group = "leaderworkerset.x-k8s.io",
        .name = "LeaderWorkerSet",
        .grouping = Grouping::LeaderAndWorkers,
-       .nameLabels = {"leaderworkerset.sigs.k8s.io/name"},
-       .ranks = {.indexLabel = kWorkerIndexLabel, .leaderIsCounted = true}},
+       .nameLabels = {kLeaderWorkerSetLabel},
+       .ranks = {.indexLabel = kWorkerIndexLabel, .leaderIsCounted = true},
+       .serviceUnit = ServiceUnit::Group,
+       .serviceTemplates = {"spec.leaderWorkerTemplate.leaderTemplate", "spec.leaderWorkerTemplate.workerTemplate"}},
       statefulSet(),
       {.group = "apps",
        .name = "DaemonSet",
@@ -162,8 +192,8 @@ std::vector<JobKind> makeJobKinds() {
       {.group = "kubeflow.org", .name = "Notebook", .watched = false, .kaiPriorityClass = "build"},
       rayJob(),
       rayCluster(),
-      rayKind("RayService", Grouping::RayParent, "spec.rayClusterConfig.headGroupSpec",
-              "spec.rayClusterConfig.workerGroupSpecs"),
+      rayService(),
+      trainJob(),
   };
 }
 
@@ -180,6 +210,11 @@ const JobKind* findJobKind(std::string_view apiVersion, std::string_view name) {
     if (kind.name == name && kind.group == group) return &kind;
   }
   return nullptr;
+}
+
+const JobKind* findIntegratedKind(std::string_view apiVersion, std::string_view name) {
+  const JobKind* kind = findJobKind(apiVersion, name);
+  return kind != nullptr && (kind->canQueue() || kind->isService()) ? kind : nullptr;
 }
 
 const JobKind* findQueueableKind(std::string_view apiVersion, std::string_view name) {

@@ -17,6 +17,7 @@ inline constexpr std::string_view kCompletionIndexLabel = "batch.kubernetes.io/j
 inline constexpr std::string_view kReplicatedJobLabel = "jobset.sigs.k8s.io/replicatedjob-name";
 inline constexpr std::string_view kJobIndexLabel = "jobset.sigs.k8s.io/job-index";
 inline constexpr std::string_view kReplicaIndexLabel = "training.kubeflow.org/replica-index";
+inline constexpr std::string_view kLeaderWorkerSetLabel = "leaderworkerset.sigs.k8s.io/name";
 inline constexpr std::string_view kWorkerIndexLabel = "leaderworkerset.sigs.k8s.io/worker-index";
 inline constexpr std::string_view kGroupIndexLabel = "leaderworkerset.sigs.k8s.io/group-index";
 inline constexpr std::string_view kExclusiveGroupAnnotation = "leaderworkerset.sigs.k8s.io/exclusive-topology";
@@ -64,6 +65,12 @@ enum class Grouping {
   LeaderAndWorkers,
 };
 
+// A service has no field to suspend it by, so its pods wait behind a gate. This says which of them share a Workload.
+enum class ServiceUnit { None, Pod, AllPods, Group };
+
+// An elastic job changes its size while it runs.
+enum class Elasticity { Never, OnRequest, Always };
+
 struct Ranks {
   // This pod label counts the pods of a pod set, or of each of its jobs where the second label counts those.
   std::string_view indexLabel;
@@ -98,7 +105,7 @@ struct JobKind {
 
   Ranks ranks;
 
-  // Only a kind with this field can wait in a ClusterQueue.
+  // Only a service, or a kind with this field, can wait in a ClusterQueue.
   std::string_view suspend;
   // Outside a ClusterQueue too, muster evicts it by suspending it, since that counts as no failure.
   bool suspendedToEvict = false;
@@ -107,8 +114,14 @@ struct JobKind {
   // With this field the job runs in another's pods, so it neither queues nor can be suspended.
   std::string_view runsElsewhereWith;
   bool neverEvicted = false;
-  // Under these settings the job would run pods that its Workload does not cover.
-  std::vector<FieldTest> unqueueable;
+  Elasticity elasticity = Elasticity::Never;
+  // This field holds the spec of a RayCluster.
+  std::string_view raySpec;
+  // Its operator makes jobs of this kind, whose specs say which pods it really runs.
+  std::string_view childKind;
+
+  ServiceUnit serviceUnit = ServiceUnit::None;
+  std::vector<std::string_view> serviceTemplates;
 
   // This field holds the seconds that the job may run for.
   std::string_view deadline;
@@ -125,12 +138,20 @@ struct JobKind {
 
   bool isCustom() const { return group.contains('.'); }
   bool canQueue() const { return !suspend.empty(); }
+  bool isService() const { return serviceUnit != ServiceUnit::None; }
+  // Its own spec has no pod templates.
+  bool runsAsJobSet() const { return childKind == "JobSet"; }
 };
 
 std::span<const JobKind> jobKinds();
 // The first argument is a group, with or without its version. The result is null for a kind that the table lacks.
 const JobKind* findJobKind(std::string_view apiVersion, std::string_view name);
-// These see only the kinds that can wait in a ClusterQueue.
+// These two see the kinds that join a ClusterQueue by their own label.
+inline auto integratedKinds() {
+  return jobKinds() | std::views::filter([](const JobKind& kind) { return kind.canQueue() || kind.isService(); });
+}
+const JobKind* findIntegratedKind(std::string_view apiVersion, std::string_view name);
+// These two see only those of them that are suspended while they wait.
 inline auto queueableKinds() { return jobKinds() | std::views::filter(&JobKind::canQueue); }
 const JobKind* findQueueableKind(std::string_view apiVersion, std::string_view name);
 // A kind that the table lacks gets a description without a name.

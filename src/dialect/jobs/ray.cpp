@@ -22,6 +22,7 @@ bool hasSubmitterJob(const Value& rayJob) {
 }
 
 Value withSubmitterTemplate(Value rayJob) {
+  if (rayJob["spec"]["rayClusterSpec"].isNull()) return rayJob;
   if (!hasSubmitterJob(rayJob) || !rayJob["spec"]["submitterPodTemplate"].isNull()) return rayJob;
   const Value head = rayJob["spec"]["rayClusterSpec"]["headGroupSpec"]["template"]["spec"];
   Value spec = Value::object({{"containers", Value::array({submitterContainer(head)})}, {"restartPolicy", "Never"}});
@@ -29,6 +30,21 @@ Value withSubmitterTemplate(Value rayJob) {
   if (!head["schedulerName"].isNull()) spec.add("schedulerName", head["schedulerName"]);
   rayJob.at("spec").at("submitterPodTemplate").at("spec") = std::move(spec);
   return rayJob;
+}
+
+bool autoscales(const Value& raySpec) { return raySpec["enableInTreeAutoscaling"].boolean(); }
+
+Value withAutoscalerSidecar(Value headTemplate, const Value& raySpec) {
+  if (!autoscales(raySpec)) return headTemplate;
+  Value resources = raySpec["autoscalerOptions"]["resources"];
+  if (resources.isNull()) {
+    const Value amounts = Value::object({{"cpu", "500m"}, {"memory", "512Mi"}});
+    resources = Value::object({{"requests", amounts}, {"limits", amounts}});
+  }
+  Value& containers = headTemplate.at("spec").at("containers");
+  const Value image = containers.items().empty() ? Value("") : containers.items()[0]["image"];
+  containers.push(Value::object({{"name", "autoscaler"}, {"image", image}, {"resources", resources}}));
+  return headTemplate;
 }
 
 Value withSubmitterSidecar(Value headTemplate, const Value& rayJob) {

@@ -15,5 +15,8 @@ bool hasSubmitterJob(const manifest::Value& rayJob);
 manifest::Value withSubmitterTemplate(manifest::Value rayJob);
 // In SidecarMode, the submitter runs in the head's pod.
 manifest::Value withSubmitterSidecar(manifest::Value headTemplate, const manifest::Value& rayJob);
+// These two take the spec of a RayCluster. Its autoscaler runs in the head's pod.
+bool autoscales(const manifest::Value& raySpec);
+manifest::Value withAutoscalerSidecar(manifest::Value headTemplate, const manifest::Value& raySpec);
 
 }  // namespace muster::dialect

@@ -24,7 +24,12 @@ constexpr std::array<std::string_view, 10> kProcessSettings = {
     "health",           "metrics",          "webhook", "leaderElection",         "controller",
     "clientConnection", "pprofBindAddress", "tls",     "internalCertManagement", "visibilityServer"};
 // Features that muster has, and always uses.
-constexpr std::array<std::string_view, 14> kGatesAlwaysOn = {"PartialAdmission",
+constexpr std::array<std::string_view, 19> kGatesAlwaysOn = {"PartialAdmission",
+                                                             "ElasticJobsViaWorkloadSlices",
+                                                             "KueueDRAIntegration",
+                                                             "KueueDRAIntegrationExtendedResource",
+                                                             "KueueDRAIntegrationPartitionableDevices",
+                                                             "KueueDRAIntegrationConsumableCapacity",
                                                              "FlavorFungibility",
                                                              "PrioritySortingWithinCohort",
                                                              "TopologyAwareScheduling",
@@ -152,7 +157,35 @@ std::optional<AdmissionFairSharingConfig> readAdmissionSharingSection(ConfigSect
   return sharing;
 }
 
+DeviceSource readDeviceSource(ConfigSection source) {
+  const bool isCounter = !source["counter"].isNull();
+  if (isCounter == !source["capacity"].isNull()) source.refuse("counter", "or capacity must be given, and not both");
+  ConfigSection fields = source.section(isCounter ? "counter" : "capacity");
+  for (const std::string_view key : {"name", "driver"}) {
+    if (fields[key].text().empty()) fields.refuse(key, "must be given");
+  }
+  return {isCounter, std::string(fields["name"].text()), std::string(fields["driver"].text()),
+          std::string(fields["deviceSelector"]["cel"]["expression"].text())};
+}
+
+DeviceClassMapping readDeviceClassMapping(ConfigSection section, const Config& config) {
+  DeviceClassMapping mapping{std::string(section["name"].text()), section.texts("deviceClassNames")};
+  if (mapping.name.empty()) section.refuse("name", "must be given");
+  for (const DeviceClassMapping& earlier : config.deviceClassMappings) {
+    const auto repeated = std::ranges::find_first_of(mapping.classes, earlier.classes);
+    if (repeated != mapping.classes.end()) section.refuse("deviceClassNames", fmt::format("repeats {}", *repeated));
+  }
+  for (size_t index = 0; index < section["sources"].items().size(); ++index) {
+    mapping.sources.push_back(readDeviceSource(section.item("sources", index)));
+    if (mapping.sources.back().isCounter != mapping.sources.front().isCounter)
+      section.refuse("sources", "cannot have both a counter and a capacity");
+  }
+  return mapping;
+}
+
 void readResourcesSection(ConfigSection section, Config& config) {
+  for (size_t index = 0; index < section["deviceClassMappings"].items().size(); ++index)
+    config.deviceClassMappings.push_back(readDeviceClassMapping(section.item("deviceClassMappings", index), config));
   config.excludeResourcePrefixes = section.texts("excludeResourcePrefixes");
   config.ignoreUndeclaredResources = section.choosesOther("quotaCheckStrategy", "BlockUndeclared", "IgnoreUndeclared");
   for (size_t index = 0; index < section["transformations"].items().size(); ++index) {
@@ -172,7 +205,7 @@ void readResourcesSection(ConfigSection section, Config& config) {
 void readIntegrationsSection(ConfigSection section, Config& config) {
   config.frameworks = section.texts("frameworks");
   for (const Value& name : section["frameworks"].items()) {
-    if (name.text() == "pod" || std::ranges::count(queueableKinds(), name.text(), frameworkOf) > 0) continue;
+    if (name.text() == "pod" || std::ranges::count(integratedKinds(), name.text(), frameworkOf) > 0) continue;
     config.notes.push_back({name.line(), fmt::format("integrations.frameworks: muster has no integration for {}, whose "
                                                      "pods it queues one by one if they name a queue",
                                                      name.text())});
@@ -251,6 +284,12 @@ Config parseEmbeddedConfig(const Value& content, std::string_view file) {
 
 bool Config::manages(std::string_view framework) const {
   return frameworks.empty() || std::ranges::count(frameworks, framework) > 0;
+}
+
+bool Config::managesPods() const {
+  return manages("pod") || std::ranges::any_of(jobKinds(), [&](const JobKind& kind) {
+           return kind.isService() && manages(frameworkOf(kind));
+         });
 }
 
 Value Config::allNamespacesBut(std::string_view own) {

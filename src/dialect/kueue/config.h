@@ -47,6 +47,22 @@ struct ResourceTransformation {
   std::map<std::string, double> outputs;
 };
 
+// A device costs what it draws on this counter, or what is asked of this capacity.
+struct DeviceSource {
+  bool isCounter = false;
+  std::string name;
+  std::string driver;
+  // CEL, or empty.
+  std::string selector;
+};
+
+// The devices of these classes are charged to the resource of that name: one each, unless there are sources.
+struct DeviceClassMapping {
+  std::string name;
+  std::vector<std::string> classes;
+  std::vector<DeviceSource> sources;
+};
+
 // A setting that muster does not act on.
 struct ConfigNote {
   int line = 0;
@@ -61,6 +77,7 @@ struct Config {
 
   std::vector<std::string> excludeResourcePrefixes;
   std::vector<ResourceTransformation> transformations;
+  std::vector<DeviceClassMapping> deviceClassMappings;
   // A resource that the ClusterQueue does not cover is left uncharged, and does not block admission.
   bool ignoreUndeclaredResources = false;
 
@@ -84,6 +101,8 @@ struct Config {
   manifest::Value source;
 
   bool manages(std::string_view framework) const;
+  // The pods of services queue as plain pods do, so any service's framework implies "pod".
+  bool managesPods() const;
   // And but kube-system.
   static manifest::Value allNamespacesBut(std::string_view own);
 };

@@ -13,7 +13,8 @@ Eligibility eligibilityOf(const QueuedJob& job, const JobCircumstances& circumst
   const manifest::Value& object = job.objects()[0];
   const JobKind* kind = findQueueableKind(object["apiVersion"].text(), object["kind"].text());
   const std::string framework = kind != nullptr ? frameworkOf(*kind) : "pod";
-  if (!catalog.config().manages(framework) && !circumstances.besideKueue) {
+  const bool managed = kind != nullptr ? catalog.config().manages(framework) : catalog.config().managesPods();
+  if (!managed && !circumstances.besideKueue) {
     return {.whyNot = fmt::format("the Configuration's integrations.frameworks lacks {}", framework)};
   }
   // Work that has a Workload must be seen through, whatever has changed since.
@@ -27,7 +28,6 @@ Eligibility eligibilityOf(const QueuedJob& job, const JobCircumstances& circumst
     return {.whyNot = fmt::format("put it on {} {}", owner["kind"].text(), owner["name"].text())};
   }
 
-  if (keepsChildRunning(owner)) return {.whyNot = fmt::format("muster cannot queue a {}", owner["kind"].text())};
   if (runsElsewhere(*kind, object))
     return {.whyNot = fmt::format("with {}, it makes no cluster", kind->runsElsewhereWith)};
   if (!canBeSuspended(*kind, object) && job.started()) return {.whyNot = whyNotSuspendable(*kind)};

@@ -9,6 +9,9 @@
 #include "dialect/kueue/names.h"
 #include "dialect/kueue/ownership.h"
 #include "dialect/kueue/pod_additions.h"
+#include "dialect/kueue/runtime_patch.h"
+#include "dialect/kueue/service.h"
+#include "dialect/kueue/slice.h"
 
 namespace muster::dialect::kueue {
 namespace {
@@ -19,9 +22,47 @@ constexpr std::string_view kOwnSchedulerName = "muster";
 
 bool hasQueueingOwner(const Value& metadata, const Config& config) {
   return std::ranges::any_of(metadata["ownerReferences"].items(), [&](const Value& owner) {
-    return owner["controller"].boolean() &&
-           (keepsChildRunning(owner) || std::ranges::count(queueingOwnerKinds(config), owner["kind"].text()) > 0);
+    return owner["controller"].boolean() && std::ranges::count(queueingOwnerKinds(config), owner["kind"].text()) > 0;
   });
+}
+
+void gateQueuedPod(Value& pod, bool claimPods) {
+  // Its service has yet to say which Workload it belongs to.
+  if (!awaitsItsService(pod)) pod.at("metadata").at("labels").at(kManagedLabel) = "true";
+  addGate(pod, kAdmissionGate);
+  if (claimPods) claimForMuster(pod.at("spec"));
+}
+
+void claimTemplates(const JobKind& kind, Value& job) {
+  for (const JobPodSet& podSet : podSetsOf(kind, job)) claimForMuster(editAt(job, podSet.path).at("spec"));
+}
+
+// A manifest that is applied again replaces a list of worker groups whole, and with it what admission added.
+void keepAdditions(const JobKind& kind, Value& job, const Value& before) {
+  const std::vector<JobPodSet> earlier = podSetsOf(kind, before);
+  const Value written = job;
+  for (const JobPodSet& podSet : podSetsOf(kind, written)) {
+    const auto old = std::ranges::find(earlier, podSet.name, &JobPodSet::name);
+    if (old == earlier.end() || !hasGate(*old->podTemplate, kElasticGate) || hasGate(*podSet.podTemplate, kElasticGate))
+      continue;
+    Value& podTemplate = editAt(job, podSet.path);
+    for (const auto& [part, field] :
+         {std::pair("metadata", "labels"), {"metadata", "annotations"}, {"spec", "nodeSelector"}}) {
+      for (const auto& [key, value] : (*old->podTemplate)[part][field].members()) {
+        if (podTemplate[part][field][key].isNull()) podTemplate.at(part).at(field).at(key) = value;
+      }
+    }
+    Value lists;
+    for (const auto* field : {"tolerations", "schedulingGates"})
+      lists.at("spec").at(field) = (*old->podTemplate)["spec"][field];
+    addTo(podTemplate, lists);
+  }
+}
+
+}  // namespace
+
+std::string frameworkOf(const JobKind& kind) {
+  return kind.group == "apps" ? lowerCase(kind.name) : fmt::format("{}/{}", kind.group, lowerCase(kind.name));
 }
 
 void claimForMuster(Value& podSpec) {
@@ -30,16 +71,9 @@ void claimForMuster(Value& podSpec) {
   if (named.empty() || named == "default-scheduler") podSpec.at("schedulerName") = kOwnSchedulerName;
 }
 
-void gateQueuedPod(Value& pod) {
-  pod.at("metadata").at("labels").at(kManagedLabel) = "true";
-  const Value gate = Value::object({{"name", kAdmissionGate}});
-  Value& gates = pod.at("spec").at("schedulingGates");
-  if (std::ranges::count(gates.items(), gate) == 0) gates.push(gate);
+void claimForOwner(Value& jobSet) {
+  if (isMarkedForScheduler(jobSet)) claimTemplates(*findJobKind("jobset.x-k8s.io", "JobSet"), jobSet);
 }
-
-}  // namespace
-
-std::string frameworkOf(const JobKind& kind) { return fmt::format("{}/{}", kind.group, lowerCase(kind.name)); }
 
 bool isExternalFramework(const Value& ownerReference, const Config& config) {
   const std::string_view apiVersion = ownerReference["apiVersion"].text();
@@ -51,20 +85,23 @@ bool isExternalFramework(const Value& ownerReference, const Config& config) {
 bool ownedByQueuedKind(const Value& workload, const Config& config) {
   const auto owners = workload["metadata"]["ownerReferences"].items();
   return !owners.empty() && std::ranges::all_of(owners, [&](const Value& owner) {
-    if (owner["apiVersion"].text() == "v1" && owner["kind"].text() == "Pod") return config.manages("pod");
+    if (owner["apiVersion"].text() == "v1" && owner["kind"].text() == "Pod") return config.managesPods();
     const JobKind* kind = findQueueableKind(owner["apiVersion"].text(), owner["kind"].text());
     return kind != nullptr && config.manages(frameworkOf(*kind));
   });
 }
 
 bool needsKueue(const Value& workload, const Config& config) {
-  constexpr std::array<std::string_view, 5> kKinds{"TrainJob", "AppWrapper", "RayService", "SparkApplication",
-                                                   "PaddleJob"};
+  constexpr std::array<std::string_view, 3> kKinds{"AppWrapper", "SparkApplication", "PaddleJob"};
   const Value& owner = controllerOf(workload);
   return std::ranges::count(kKinds, owner["kind"].text()) > 0 && !isExternalFramework(owner, config);
 }
 
-bool keepsChildRunning(const Value& ownerReference) { return ownerReference["kind"].text() == "TrainJob"; }
+std::string whyKueueIsNeeded(const Value& workload) {
+  const Value& owner = controllerOf(workload);
+  return fmt::format("muster cannot start or stop {} {}, since only Kueue queues that kind", owner["kind"].text(),
+                     owner["name"].text());
+}
 
 bool mayAwaitAdmission(const JobKind& kind, const Value& job) {
   const bool isNew = job["status"]["startTime"].isNull() && job["status"]["conditions"].items().empty();
@@ -88,9 +125,14 @@ std::vector<std::string> queueingOwnerKinds(const Config& config) {
 
 bool enqueue(Value& object, const Config& config, bool namespaceHasDefaultQueue, bool claimPods) {
   const bool isPod = object["apiVersion"].text() == "v1" && object["kind"].text() == "Pod";
-  const JobKind* kind = findQueueableKind(object["apiVersion"].text(), object["kind"].text());
-  if (!isPod && kind == nullptr) return false;
+  const JobKind* kind = findIntegratedKind(object["apiVersion"].text(), object["kind"].text());
+  if (!isPod && (kind == nullptr || isPartOfService(object))) return false;
   const Value& metadata = object["metadata"];
+  if (isPod && !metadata["annotations"][kParentAnnotation].isNull()) {
+    // The template that Kueue marked has no gate.
+    gateQueuedPod(object, claimPods);
+    return true;
+  }
   const bool named = !metadata["labels"][kQueueLabel].text().empty();
   if (!named && !namespaceHasDefaultQueue && !config.manageJobsWithoutQueueName) return false;
   if (!config.manages(isPod ? "pod" : frameworkOf(*kind)) || hasQueueingOwner(metadata, config)) return false;
@@ -99,19 +141,33 @@ bool enqueue(Value& object, const Config& config, bool namespaceHasDefaultQueue,
       !object["spec"]["nodeName"].text().empty() || !metadata["annotations"][kWorkloadAnnotation].isNull();
   if (isPod && !named && spokenFor) return false;
   if (!isPod && runsElsewhere(*kind, object)) return false;
-  if (!isPod && !canBeSuspended(*kind, object) && !isSuspended(*kind, object))
+  if (!isPod && kind->canQueue() && !canBeSuspended(*kind, object) && !isSuspended(*kind, object))
     refuseAt(object["spec"].line(), "{}", whyNotSuspendable(*kind));
 
   if (!named && namespaceHasDefaultQueue) object.at("metadata").at("labels").at(kQueueLabel) = kDefaultQueue;
   if (isPod) {
-    gateQueuedPod(object);
-    if (claimPods) claimForMuster(object.at("spec"));
+    gateQueuedPod(object, claimPods);
+    return true;
+  }
+  if (kind->isService()) {
+    markTemplates(*kind, object, claimPods);
     return true;
   }
   suspend(*kind, object);
-  if (!claimPods) return true;
-  for (const JobPodSet& podSet : podSetsOf(*kind, object)) claimForMuster(editAt(object, podSet.path).at("spec"));
+  if (claimPods) kind->runsAsJobSet() ? markForScheduler(object) : claimTemplates(*kind, object);
   return true;
+}
+
+void keepQueued(Value& object, const Value& before, const Config& config, bool claimPods) {
+  const JobKind* kind = findIntegratedKind(object["apiVersion"].text(), object["kind"].text());
+  if (kind == nullptr || !config.manages(frameworkOf(*kind)) || isPartOfService(object)) return;
+  if (kind->isService()) {
+    const bool named = !object["metadata"]["labels"][kQueueLabel].text().empty();
+    if (named || config.manageJobsWithoutQueueName) markChangedTemplates(*kind, object, before, claimPods);
+  } else if (isElastic(*kind, before) && !isSuspended(*kind, object) && !isSuspended(*kind, before)) {
+    keepScheduler(object, before);
+    keepAdditions(*kind, object, before);
+  }
 }
 
 void keepScheduler(Value& job, const Value& before) {

@@ -12,10 +12,9 @@ std::string frameworkOf(const JobKind& kind);
 bool isExternalFramework(const manifest::Value& ownerReference, const Config& config);
 // The Workload has owners, and all are of kinds that muster queues.
 bool ownedByQueuedKind(const manifest::Value& workload, const Config& config);
-// Only Kueue's own controller starts and stops the kind of job that owns the Workload, such as a TrainJob.
+// Only Kueue's own controller starts and stops the kind of job that owns the Workload, such as an AppWrapper.
 bool needsKueue(const manifest::Value& workload, const Config& config);
-// The owner resumes its child whenever anyone else suspends it.
-bool keepsChildRunning(const manifest::Value& ownerReference);
+std::string whyKueueIsNeeded(const manifest::Value& workload);
 // The job is suspended, has yet to start, or was started by an admission.
 bool mayAwaitAdmission(const JobKind& kind, const manifest::Value& job);
 // The pod is new and names a queue, but the webhook has not seen it.
@@ -28,7 +27,13 @@ std::vector<std::string> queueingOwnerKinds(const Config& config);
 // `managedNamespaces`. Throws InputError.
 bool enqueue(manifest::Value& object, const Config& config, bool namespaceHasDefaultQueue, bool claimPods = true);
 
+// Gives the pod to muster, unless it names a scheduler.
+void claimForMuster(manifest::Value& podSpec);
+// For a new JobSet: does that to its pods, if its owner is queued and could not do so itself.
+void claimForOwner(manifest::Value& jobSet);
 // For an update that repeats the manifest: puts back the schedulerName that `enqueue` gave.
 void keepScheduler(manifest::Value& job, const manifest::Value& before);
+// For an update of a service or of an elastic job: keeps its new pods from running without quota. Throws InputError.
+void keepQueued(manifest::Value& object, const manifest::Value& before, const Config& config, bool claimPods = true);
 
 }  // namespace muster::dialect::kueue

@@ -20,6 +20,19 @@ inline constexpr std::string_view kEqualCompletionsAnnotation = "kueue.x-k8s.io/
 inline constexpr std::string_view kStoppingAnnotation = "kueue.x-k8s.io/stopping";
 inline constexpr std::string_view kGatedByAnnotation = "kueue.x-k8s.io/admission-gated-by";
 
+// On elastic jobs, their Workloads and their pods. The gate holds a pod until there is quota for it.
+inline constexpr std::string_view kElasticAnnotation = "kueue.x-k8s.io/elastic-job";
+inline constexpr std::string_view kElasticGate = "kueue.x-k8s.io/elastic-job";
+inline constexpr std::string_view kSliceNameAnnotation = "kueue.x-k8s.io/workload-slice-name";
+inline constexpr std::string_view kReplacesAnnotation = "kueue.x-k8s.io/workload-slice-replacement-for";
+
+// On the pods of a service. The first names the service's framework.
+inline constexpr std::string_view kParentAnnotation = "kueue.x-k8s.io/pod-suspending-parent";
+inline constexpr std::string_view kServingAnnotation = "kueue.x-k8s.io/pod-group-serving";
+inline constexpr std::string_view kFastAdmissionAnnotation = "kueue.x-k8s.io/pod-group-fast-admission";
+// The pod has a Workload of its own, and belongs beside the pods of the one that this names.
+inline constexpr std::string_view kExtendsAnnotation = "muster.dev/extends";
+
 // On plain pods. The gate holds one until it is admitted.
 inline constexpr std::string_view kAdmissionGate = "kueue.x-k8s.io/admission";
 inline constexpr std::string_view kManagedLabel = "kueue.x-k8s.io/managed";

@@ -134,6 +134,8 @@ void StatusPass::reserve() {
   if (found_.dropsGrant) return;
 
   const Time since = isTrue(in_.workload, kRequeued) ? changedAt(in_.workload, kRequeued) : facts_.created;
+  if (facts_.grant->secondsRun > 0)
+    next_.at("status").at("accumulatedPastExecutionTimeSeconds") = facts_.grant->secondsRun;
   reserveQuota(next_, withoutReclaimablePods(admission, next_), in_.catalog.checksFor(admission), now_);
   tell({"QuotaReserved", fmt::format("Quota reserved in ClusterQueue {}, wait time since queued was {}s",
                                      clusterQueueName(), std::max<Duration>(0, now_ - since) / kSecond)});
@@ -212,7 +214,7 @@ bool StatusPass::obeyPodsReady() {
   const auto& policy = in_.catalog.config().waitForPodsReady;
   if (!policy || isTrue(next_, kPodsReady) || in_.paused) return false;
   // Nobody reports on its pods any more.
-  if (job_ == nullptr && needsKueue(next_, in_.catalog.config())) return false;
+  if (job_ == nullptr && (needsKueue(next_, in_.catalog.config()) || !facts_.grows.empty())) return false;
   const bool recovering = causeOf(next_, kPodsReady).reason == "WaitForRecovery";
   // The time counts only from when somebody watched its readiness, and its pods could be bound.
   const Time since = std::max({changedAt(next_, kPodsReady), changedAt(next_, kAdmitted), in_.resumedAt});
@@ -241,7 +243,7 @@ void StatusPass::releaseOnceStopped() {
   // count one that is deactivated, so its maker may never do so.
   const bool ownerless = next_["metadata"]["ownerReferences"].items().empty();
   const bool leftToMuster = ownerless && (facts_.namedByPod || isGroupWorkload(next_) || !isActive(next_));
-  if (job_ == nullptr && !leftToMuster) return;
+  if (job_ == nullptr && !leftToMuster && !isOfService(next_) && facts_.grows.empty()) return;
   const Cause cause = causeOf(next_, kEvicted);
   const bool atOnce =
       cause.reason == "Preempted" || cause.reason == "NodeFailures" || cause.reason == kReclaimedPodsNeeded;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "dialect/jobs/job_kind.h"
 #include "dialect/kueue/names.h"
 
 namespace muster::dialect::kueue {
@@ -33,6 +34,16 @@ const Value& controllerOf(const Value& object) {
 
 bool isGroupWorkload(const Value& workload) {
   return workload["metadata"]["annotations"][kGroupWorkloadAnnotation].text() == "true";
+}
+
+const Value& serviceOwnerOf(const Value& workload) {
+  static const Value kNoService;
+  for (const Value& owner : workload["metadata"]["ownerReferences"].items()) {
+    if (owner["controller"].boolean() || refersToPod(owner)) continue;
+    const JobKind* kind = findJobKind(owner["apiVersion"].text(), owner["kind"].text());
+    if (kind != nullptr && kind->isService()) return owner;
+  }
+  return kNoService;
 }
 
 Ownership ownershipOf(const Value& workload) {

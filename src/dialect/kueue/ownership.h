@@ -34,6 +34,9 @@ Ownership ownershipOf(const manifest::Value& workload);
 // How the sentence "Workload NAME ..." ends if this job or pod may not have it. Empty if it may.
 std::string whyNotFor(const Ownership& ownership, std::string_view kind, const manifest::Value& job);
 bool isGroupWorkload(const manifest::Value& workload);
+// The result is the reference to the StatefulSet or LeaderWorkerSet that owns it, or null. Its pods come and go.
+const manifest::Value& serviceOwnerOf(const manifest::Value& workload);
+inline bool isOfService(const manifest::Value& workload) { return !serviceOwnerOf(workload).isNull(); }
 // Whether it has owners, and they are only its job or the pods of its group.
 bool goesWithItsJob(const manifest::Value& workload);
 

@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "dialect/kueue/names.h"
+#include "dialect/kueue/slice.h"
 
 namespace muster::dialect::kueue {
 namespace {
@@ -22,7 +23,8 @@ constexpr std::array<TemplateField, 5> kAddedFields{{{"metadata", "labels"},
                                                      {"spec", "nodeSelector"},
                                                      {"spec", "tolerations", false},
                                                      {"spec", "schedulingGates", false}}};
-constexpr std::array kOwnKeys{kPodSetLabel, kLocalQueueLabel, kClusterQueueLabel, kWorkloadAnnotation};
+constexpr std::array kOwnKeys{kPodSetLabel, kLocalQueueLabel, kClusterQueueLabel, kWorkloadAnnotation,
+                              kSliceNameAnnotation};
 // The API server puts these on a Job's template, and refuses one without them.
 constexpr std::array<std::string_view, 4> kJobSelectorLabels{
     "job-name", "controller-uid", "batch.kubernetes.io/job-name", "batch.kubernetes.io/controller-uid"};
@@ -101,6 +103,7 @@ std::vector<PodAdditions> additionsOf(const Value& workload, const FlavorLookup&
                                        std::pair(kClusterQueueLabel, admission["clusterQueue"].text())}) {
       if (fitsInLabel(queue)) metadata.at("labels").at(label) = queue;
     }
+    if (isSlice(workload)) metadata.at("annotations").at(kSliceNameAnnotation) = chainOf(workload);
     for (const auto& [resource, name] : assignment["flavors"].members()) {
       addTo(additions.fields, asTemplate(flavor(name.text()), "nodeLabels"));
     }
@@ -127,11 +130,16 @@ void restore(Value& podTemplate, const Value& original) {
     setOrDrop(podTemplate, part, name, std::move(restored));
   }
   removeGate(podTemplate, kTopologyGate);
+  removeGate(podTemplate, kElasticGate);
 }
 
 bool hasGate(const Value& pod, std::string_view gate) {
   return std::ranges::any_of(pod["spec"]["schedulingGates"].items(),
                              [&](const Value& each) { return each["name"].text() == gate; });
+}
+
+void addGate(Value& pod, std::string_view gate) {
+  if (!hasGate(pod, gate)) pod.at("spec").at("schedulingGates").push(Value::object({{"name", gate}}));
 }
 
 void removeGate(Value& pod, std::string_view gate) {

@@ -30,6 +30,7 @@ bool hasAdditions(const manifest::Value& podTemplate);
 void restore(manifest::Value& podTemplate, const manifest::Value& original);
 
 bool hasGate(const manifest::Value& pod, std::string_view gate);
+void addGate(manifest::Value& pod, std::string_view gate);
 void removeGate(manifest::Value& pod, std::string_view gate);
 bool hasFinalizer(const manifest::Value& object, std::string_view finalizer);
 void removeFinalizer(manifest::Value& object, std::string_view finalizer);

@@ -8,7 +8,9 @@
 #include "base/sha1.h"
 #include "dialect/core/fields.h"
 #include "dialect/kueue/names.h"
+#include "dialect/kueue/ownership.h"
 #include "dialect/kueue/queued_job.h"
+#include "dialect/kueue/slice.h"
 #include "dialect/kueue/workload.h"
 #include "manifest/json.h"
 
@@ -133,9 +135,12 @@ class PodJob final : public QueuedJob {
   }
   bool hasActivePods() const override { return started(); }
 
-  bool podsReady(const Value& /*workload*/) const override {
+  bool podsReady(const Value& workload) const override {
     const auto ready = [](const Value& pod) { return podSucceeded(pod) || (podRuns(pod) && isTrue(pod, "Ready")); };
-    return std::ranges::count_if(objects(), ready) >= total();
+    // A service replaces its pods one by one, and may have changed its size since they were made.
+    if (isOfService(workload) && isTrue(workload, kPodsReady)) return true;
+    const int needed = resizesInPlace(workload) ? sizeOf(workload, "main") : total();
+    return std::ranges::count_if(objects(), ready) >= needed;
   }
 
   std::optional<Cause> outcome(const Value& workload) const override {
@@ -263,8 +268,8 @@ class PodJob final : public QueuedJob {
     return places.contains(role) ? role : shapeOf(pod);
   }
 
-  bool startsFromFirstPod() const { return annotation("kueue.x-k8s.io/pod-group-fast-admission") == "true"; }
-  bool serving() const { return annotation("kueue.x-k8s.io/pod-group-serving") == "true"; }
+  bool startsFromFirstPod() const { return annotation(kFastAdmissionAnnotation) == "true"; }
+  bool serving() const { return annotation(kServingAnnotation) == "true"; }
 
   int total() const {
     if (!isGroup()) return 1;

@@ -8,6 +8,7 @@
 #include "dialect/core/fields.h"
 #include "dialect/kueue/names.h"
 #include "dialect/kueue/ownership.h"
+#include "dialect/kueue/slice.h"
 
 namespace muster::dialect::kueue {
 
@@ -24,6 +25,7 @@ std::string workloadNameFor(std::string_view apiGroup, std::string_view kind, co
 }
 
 void claimFor(const QueuedJob& job, Value& workload) {
+  if (isOfService(workload)) return;
   Value& metadata = workload.at("metadata");
   for (const Value& object : job.objects()) {
     const Value& uid = object["metadata"]["uid"];
@@ -58,14 +60,20 @@ Value workloadFor(const QueuedJob& job, std::string_view name, const Config& con
                                   {"namespace", source["namespace"].text("default")},
                                   {"finalizers", Value::array({kInUseFinalizer})}});
   for (const std::string& key : config.labelKeysToCopy) {
-    for (const Value& object : job.objects()) {
-      const Value& label = object["metadata"]["labels"][key];
+    for (const Value& member : job.objects()) {
+      const Value& label = member["metadata"]["labels"][key];
       if (!label.isNull() && metadata["labels"][key].isNull()) metadata.at("labels").at(key) = label;
     }
   }
   for (const auto& [key, value] : source["annotations"].members()) {
     if (key.starts_with("provreq.kueue.x-k8s.io/") || key == kGatedByAnnotation)
       metadata.at("annotations").add(key, value);
+  }
+  const Value& object = job.objects()[0];
+  if (const JobKind* kind = findQueueableKind(object["apiVersion"].text(), object["kind"].text());
+      kind != nullptr && isElastic(*kind, object)) {
+    metadata.at("annotations").at(kElasticAnnotation) = "true";
+    metadata.at("annotations").at(kSliceNameAnnotation) = name;
   }
   if (job.isGroup()) metadata.at("annotations").at(kGroupWorkloadAnnotation) = "true";
 
@@ -80,8 +88,7 @@ Value workloadFor(const QueuedJob& job, std::string_view name, const Config& con
 }
 
 std::string unsupportedAnnotation(const Value& object) {
-  for (const auto* key : {"kueue.x-k8s.io/elastic-job", "kueue.x-k8s.io/priority-boost",
-                          "kueue.x-k8s.io/workload-allowed-resource-flavors"}) {
+  for (const auto* key : {"kueue.x-k8s.io/priority-boost", "kueue.x-k8s.io/workload-allowed-resource-flavors"}) {
     const std::string_view value = object["metadata"]["annotations"][key].text();
     if (!value.empty() && value != "false") return fmt::format("annotation {} is not supported", key);
   }

@@ -42,6 +42,10 @@ class QueuedJob {
   // Adds what only the job knows.
   virtual void complete(model::Workload& workload) const = 0;
   virtual bool isGroup() const { return false; }
+  // It changes its size while it runs under that Workload. A gate holds the pods that have no quota yet.
+  virtual bool resizes(const manifest::Value& /*workload*/) const { return false; }
+  // For one that resizes: so many pods of that pod set it would run now.
+  virtual int wantedPods(std::string_view /*podSet*/) const { return 0; }
   // The pods of a group come one by one. This says how many there are, and is empty once all have come.
   virtual std::string missingPods() const { return {}; }
 
@@ -71,7 +75,11 @@ class QueuedJob {
   std::vector<manifest::Value> objects_;
 };
 
-std::unique_ptr<QueuedJob> suspendableJob(const JobKind& kind, manifest::Value object);
+// The children are the jobs of its `childKind` that it owns.
+std::unique_ptr<QueuedJob> suspendableJob(const JobKind& kind, manifest::Value object,
+                                          std::vector<manifest::Value> children = {});
+// suspendableJob() gives this for a kind that runs as a JobSet, which is null until the operator has made it.
+std::unique_ptr<QueuedJob> trainJob(const JobKind& kind, manifest::Value object, manifest::Value jobSet);
 // One pod, or the pods of one group.
 std::unique_ptr<QueuedJob> podJob(std::vector<manifest::Value> pods);
 

@@ -10,7 +10,10 @@
 #include "dialect/jobset/children.h"
 #include "dialect/kueue/names.h"
 #include "dialect/kueue/queued_job.h"
+#include "dialect/kueue/slice.h"
 #include "dialect/kueue/workload.h"
+#include "dialect/kueue/workload_status.h"
+#include "dialect/native/pod_group.h"
 
 namespace muster::dialect::kueue {
 namespace {
@@ -44,11 +47,12 @@ Value completed(const JobKind& kind, const Value& job) {
 
 class SuspendableJob final : public QueuedJob {
  public:
-  SuspendableJob(const JobKind& kind, std::vector<Value> object)
+  SuspendableJob(const JobKind& kind, std::vector<Value> object, std::vector<Value> children)
       : QueuedJob(std::move(object)),
         kind_(kind),
         job_(completed(kind, objects()[0])),
-        podSets_(podSetsOf(kind, job_)) {}
+        podSets_(podSetsOf(kind, job_)),
+        children_(std::move(children)) {}
 
   Value podSets() const override {
     validateForQueue();
@@ -67,7 +71,7 @@ class SuspendableJob final : public QueuedJob {
         request.add("subGroupIndexLabel", kind_.ranks.jobIndexLabel);
         request.add("subGroupCount", podSet.replicas);
       }
-      Value& entry = list.push(Value::object({{"name", podSet.name}, {"count", podSet.count}}));
+      Value& entry = list.push(Value::object({{"name", podSet.name}, {"count", firstCount(podSet)}}));
       entry.add("template", std::move(podTemplate));
       if (!request.isNull()) entry.add("topologyRequest", std::move(request));
       if (minimum() > 0) entry.add("minCount", std::min(minimum(), podSet.count));
@@ -78,6 +82,7 @@ class SuspendableJob final : public QueuedJob {
   // Once it has started, the Workload need only cover it: Kueue adds pods and containers that an operator will make.
   bool matches(const Value& workload) const override {
     const bool asWritten = !started() && !stopping();
+    const bool anySize = resizes(workload) && holdsQuota(workload);
     if (asWritten && workload["spec"]["podSets"].items().size() != podSets_.size()) return false;
     return std::ranges::all_of(podSets_, [&](const JobPodSet& podSet) {
       const Value& asked = entryNamed(workload["spec"]["podSets"], podSet.name);
@@ -85,11 +90,31 @@ class SuspendableJob final : public QueuedJob {
       const bool reduced = minimum() > 0 && granted["count"].integer(-1) == podSet.count;
       // Kueue counts the replicas as they are written.
       const bool stated = !asWritten && asked["count"].integer(1) == podSet.statedCount;
-      if (asked.isNull() || (asked["count"].integer(1) != podSet.count && !reduced && !stated)) return false;
+      const bool sameSize = asked["count"].integer(1) == (resizes(workload) ? firstCount(podSet) : podSet.count);
+      if (asked.isNull() || !(sameSize || reduced || stated || anySize)) return false;
       if (!asWritten) return requestsNoMore(*podSet.podTemplate, asked["template"]);
       return asked["minCount"].integer() == std::min(minimum(), podSet.count) &&
              sameNeeds(templateOf(podSet), asked["template"]);
     });
+  }
+
+  // Without the gate, nothing would hold back the pods that a larger size brings.
+  bool resizes(const Value& workload) const override {
+    const auto gated = [](const JobPodSet& podSet) { return hasGate(*podSet.podTemplate, kElasticGate); };
+    return isElastic(kind_, job_) && isSlice(workload) && (!started() || std::ranges::all_of(podSets_, gated));
+  }
+
+  // An autoscaler writes to the RayCluster, and not to the job that made it.
+  int wantedPods(std::string_view name) const override {
+    const auto own = std::ranges::find(podSets_, name, &JobPodSet::name);
+    if (own == podSets_.end()) return 0;
+    if (children_.empty() || name == kRaySubmitter || !started()) return firstCount(*own);
+    const JobKind& childKind = *findJobKind(kind_.group, kind_.childKind);
+    int64_t count = 0;
+    for (const Value& child : children_) {
+      for (const JobPodSet& podSet : podSetsOf(childKind, child)) count += podSet.name == name ? podSet.count : 0;
+    }
+    return static_cast<int>(std::min<int64_t>(count, kMaxPods));
   }
 
   std::string_view priorityClass() const override {
@@ -106,7 +131,12 @@ class SuspendableJob final : public QueuedJob {
     for (model::PodSet& podSet : workload.podSets) {
       addControllerLabels(podSet);
       addOrder(podSet, workload.podSets);
+      podSet.shrinksTo = leastPods(podSet.name.view());
       if (podSet.name.view() == "worker") podSet.ranks.firstIndex = firstWorkerIndex(kind_, job_);
+    }
+    if (const Value& scheduling = job_["spec"]["scheduling"]; isJob() && !scheduling.isNull()) {
+      const Symbol key = native::decodePolicy(scheduling, "minCount", 1).topologyKey;
+      if (!key.empty()) workload.topology = {.levels = {key}, .required = 0};
     }
     if (!isJobSet() || workload.podSets.size() != podSets_.size()) return;
     for (size_t index = 0; index < podSets_.size(); ++index) {
@@ -137,7 +167,9 @@ class SuspendableJob final : public QueuedJob {
   }
 
   bool podsReady(const Value& workload) const override {
-    if (!kind_.ready.value.empty()) return holds(kind_.ready, job_);
+    // Pods that join later must not cost the others their place.
+    if (resizes(workload) && (isTrue(workload, kPodsReady) || hasGrown(workload))) return true;
+    if (!kind_.ready.value.empty()) return holds(kind_.ready, job_) || (resizes(workload) && lacksQuota(workload));
     if (isJobSet()) {
       const bool wasReady = isTrue(workload, kPodsReady);
       return std::ranges::all_of(std::views::iota(size_t{0}, podSets_.size()),
@@ -146,7 +178,7 @@ class SuspendableJob final : public QueuedJob {
     const Value& status = job_["status"];
     const int64_t ended = status["succeeded"].integer() + countIndexes(status["failedIndexes"]) +
                           std::ssize(status["uncountedTerminatedPods"]["succeeded"].items());
-    return status["ready"].integer() + ended >= podSets_[0].count;
+    return status["ready"].integer() + ended >= (resizes(workload) ? sizeOf(workload, "main") : podSets_[0].count);
   }
 
   std::optional<Cause> outcome(const Value& /*workload*/) const override {
@@ -157,6 +189,8 @@ class SuspendableJob final : public QueuedJob {
 
   Value reclaimablePods(const Value& workload) const override {
     Value list;
+    // Its Workload shrinks instead.
+    if (resizes(workload)) return list;
     const Value& status = job_["status"];
     for (const JobPodSet& podSet : podSets_) {
       int64_t count = 0;
@@ -185,6 +219,7 @@ class SuspendableJob final : public QueuedJob {
       const auto added = std::ranges::find(additions, podSet.name, &PodAdditions::podSet);
       if (added == additions.end()) refuse("the admission has no pod set {}", podSet.name);
       addTo(editAt(after, podSet.path), added->fields);
+      if (resizes(workload)) addGate(editAt(after, podSet.path), kElasticGate);
       if (added->count >= 0) resize(after, added->count);
     }
     if (after["spec"]["template"] != job_["spec"]["template"] && hasFrozenTemplate(kind_, job_)) return {thaw()};
@@ -220,8 +255,29 @@ class SuspendableJob final : public QueuedJob {
   bool isJobSet() const { return kind_.grouping == Grouping::JobSet; }
 
   Value templateOf(const JobPodSet& podSet) const {
-    const bool isHead = kind_.grouping == Grouping::RayParent && &podSet == podSets_.data();
-    return isHead ? withSubmitterSidecar(*podSet.podTemplate, job_) : *podSet.podTemplate;
+    if (kind_.raySpec.empty() || &podSet != podSets_.data()) return *podSet.podTemplate;
+    return withAutoscalerSidecar(withSubmitterSidecar(*podSet.podTemplate, job_), valueAt(job_, kind_.raySpec));
+  }
+
+  // An elastic Job asks for no more pods than it has yet to see end.
+  int firstCount(const JobPodSet& podSet) const {
+    if (!isJob() || !isElastic(kind_, job_) || job_["spec"]["completions"].isNull()) return podSet.count;
+    const int64_t ended = job_["status"]["succeeded"].integer() + countIndexes(job_["status"]["failedIndexes"]);
+    return static_cast<int>(std::clamp<int64_t>(job_["spec"]["completions"].integer() - ended, 0, podSet.count));
+  }
+
+  bool lacksQuota(const Value& workload) const {
+    return std::ranges::any_of(podSets_,
+                               [&](const JobPodSet& it) { return wantedPods(it.name) > sizeOf(workload, it.name); });
+  }
+
+  // This is absent for a pod set that cannot lose single pods, such as a head or replicas of several hosts.
+  std::optional<int> leastPods(std::string_view name) const {
+    const auto own = std::ranges::find(podSets_, name, &JobPodSet::name);
+    if (own == podSets_.end() || !isElastic(kind_, job_)) return std::nullopt;
+    if (isJob()) return std::max(statedMinimum(), 1);
+    const std::string_view group = std::string_view(own->path).substr(0, own->path.rfind('.'));
+    return valueAt(job_, group)["numOfHosts"].integer(1) > 1 ? std::nullopt : own->leastCount;
   }
 
   static void addExclusionClass(model::PodSet& podSet, const Value& podTemplate) {
@@ -283,8 +339,10 @@ class SuspendableJob final : public QueuedJob {
     return edit;
   }
 
-  // 0 unless it may be admitted in part.
-  int minimum() const {
+  // 0 unless admission may lower its parallelism.
+  int minimum() const { return isElastic(kind_, job_) ? 0 : statedMinimum(); }
+
+  int statedMinimum() const {
     return isJob() ? std::max(0, parseInteger(annotation(kMinParallelismAnnotation)).value_or(0)) : 0;
   }
 
@@ -296,26 +354,29 @@ class SuspendableJob final : public QueuedJob {
 
   void validateForQueue() const {
     const Value& least = job_["metadata"]["annotations"][kMinParallelismAnnotation];
-    if (!least.isNull() && minimum() == 0) {
+    if (!least.isNull() && statedMinimum() == 0) {
       refuseAt(least.line(), "annotation {} must be a whole number from 1 up, on a Job", kMinParallelismAnnotation);
     }
-    for (const FieldTest& setting : kind_.unqueueable) {
-      if (holds(setting, job_))
-        refuseAt(job_.line(), "{}: {} is not supported in a queue", setting.field, setting.value);
+    checkElasticity(kind_, job_);
+    if (const Value& scheduling = job_["spec"]["scheduling"]; isJob() && !scheduling.isNull()) {
+      const std::string obstacle = native::decodePolicy(scheduling, "minCount", 1).obstacle;
+      if (!obstacle.empty()) refuseAt(scheduling.line(), "{}", obstacle);
     }
   }
 
   const JobKind& kind_;
   Value job_;
   std::vector<JobPodSet> podSets_;
+  std::vector<Value> children_;
 };
 
 }  // namespace
 
-std::unique_ptr<QueuedJob> suspendableJob(const JobKind& kind, Value object) {
+std::unique_ptr<QueuedJob> suspendableJob(const JobKind& kind, Value object, std::vector<Value> children) {
+  if (kind.runsAsJobSet()) return trainJob(kind, std::move(object), children.empty() ? Value() : children[0]);
   std::vector<Value> objects;
   objects.push_back(std::move(object));
-  return std::make_unique<SuspendableJob>(kind, std::move(objects));
+  return std::make_unique<SuspendableJob>(kind, std::move(objects), std::move(children));
 }
 
 }  // namespace muster::dialect::kueue

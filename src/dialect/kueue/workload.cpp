@@ -9,6 +9,7 @@
 #include "dialect/kueue/pod_additions.h"
 #include "dialect/kueue/queue_objects.h"
 #include "dialect/kueue/ranks.h"
+#include "dialect/kueue/slice.h"
 #include "dialect/kueue/workload_status.h"
 #include "manifest/json.h"
 
@@ -18,6 +19,7 @@ namespace {
 using manifest::Value;
 
 int64_t scaled(int64_t amount, int64_t from, int64_t to) {
+  if (to == 0) return 0;
   return from == to ? amount : std::min(amount / from, kMaxQuantity / to) * to;
 }
 
@@ -81,9 +83,6 @@ DecodedPodSets decodePodSets(const Value& workload, const PodOfTemplate& podOf, 
     decoded.timeLimit = std::max(decoded.timeLimit, pod.spec->timeLimit);
     decoded.restartAlways &= pod.spec->restartsAlways;
     if (!pod.spec->gated && !pod.spec->obstacle.empty()) decoded.unplaceable = pod.spec->obstacle;
-    if (!source["template"]["spec"]["resourceClaims"].items().empty()) {
-      decoded.inadmissible = "spec.resourceClaims is not supported in a queue: muster cannot charge claims to a quota";
-    }
   }
   numberOnFromLeaders(decoded.podSets);
   return decoded;
@@ -99,6 +98,7 @@ model::Grant decodeGrant(const Value& workload) {
     const int listed = decodeCount(assignment["count"], "count", asked);
     const bool leavesPodsOut = podSet["minCount"].isNull() && listed > 0 && listed < asked;
     granted.count = leavesPodsOut ? asked : listed;
+    if (resizesInPlace(workload)) granted.count = std::min(asked, listed);
     for (const auto& [resource, amount] : decodeResources(assignment["resourceUsage"])) {
       const std::string_view flavor = assignment["flavors"][resource.view()].text();
       if (!flavor.empty()) granted.charges.push_back({resource, flavor, scaled(amount, listed, granted.count)});

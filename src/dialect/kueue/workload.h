@@ -19,8 +19,7 @@ struct DecodedPodSets {
   // Of the pods themselves.
   Duration timeLimit = 0;
   bool restartAlways = true;
-  // Why it can get no quota, and why muster could not bind its pods. Either may be empty.
-  std::string inadmissible;
+  // Why muster could not bind its pods, or empty.
   std::string unplaceable;
 };
 

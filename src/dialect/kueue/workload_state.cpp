@@ -44,11 +44,12 @@ Cause findObstacle(const LifecycleInput& input, WorkloadAssessment& found) {
     return {"PendingEvaluation", fmt::format("{}{}its pod group waits for replacement pods", evicted.message,
                                              evicted.message.empty() ? "" : "; ")};
   }
-  if (input.job == nullptr && ownedByQueuedKind(workload, input.catalog.config())) {
+  if (input.facts.retirement) return {"PendingEvaluation", input.facts.retirement->message};
+  if (input.job == nullptr && input.facts.grows.empty() && ownedByQueuedKind(workload, input.catalog.config())) {
     return {"Misconfigured", "the job that owns it is not in this queue, or does not exist"};
   }
   if (input.job == nullptr && needsKueue(workload, input.catalog.config()))
-    return {"Misconfigured", fmt::format("muster cannot start a {}", controllerOf(workload)["kind"].text())};
+    return {"Misconfigured", whyKueueIsNeeded(workload)};
   if (!input.facts.malformed.empty()) return {"Misconfigured", input.facts.malformed};
   if (!workload["spec"]["preemptionGates"].items().empty())
     return {"Misconfigured", "spec.preemptionGates is not supported"};
@@ -79,11 +80,14 @@ bool awaitsReplacements(const Value& workload) {
 }
 
 bool jobLeaves(const LifecycleInput& input) {
+  if (isOfService(input.workload)) return false;
   return (input.job != nullptr ? input.job->deleted() : input.facts.notes.jobGone) &&
          !awaitsReplacements(input.workload);
 }
 
 bool lacksPods(const LifecycleInput& input) {
+  // Its service makes them at once, or only once others run.
+  if (isOfService(input.workload)) return false;
   if (input.job == nullptr) return awaitsReplacements(input.workload);
   return input.job->lacksPods(input.workload);
 }
@@ -91,7 +95,8 @@ bool lacksPods(const LifecycleInput& input) {
 bool needsPodsBack(const LifecycleInput& input) {
   if (input.job == nullptr) return input.facts.chargeGrew;
   const Value& recorded = input.workload["status"]["reclaimablePods"];
-  return !recorded.isNull() && needsPodsBack(recorded, input.job->reclaimablePods(input.workload));
+  return !recorded.isNull() && !input.job->resizes(input.workload) &&
+         needsPodsBack(recorded, input.job->reclaimablePods(input.workload));
 }
 
 void readState(const LifecycleInput& input, WorkloadAssessment& found) {

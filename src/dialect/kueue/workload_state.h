@@ -43,6 +43,8 @@ struct UnwrittenGrant {
   manifest::Value admission;
   // The grant was made for this generation of the Workload.
   int64_t generation = 0;
+  // The job has run for so long under earlier slices.
+  int64_t secondsRun = 0;
 };
 
 // One look at a Workload leaves these for the next. Losing them at a restart does no harm.
@@ -72,8 +74,10 @@ struct WorkloadFacts {
   bool namedByPod = false;
   // The job that controls it has another Workload.
   bool duplicate = false;
-  // Only Kueue would have finished it, and the JobSet that ran it has ended so.
-  std::optional<Cause> childOutcome;
+  // It is a slice that would replace the one with this name, which has the job until then.
+  std::string grows;
+  // It is a slice that no longer counts, and is to finish for this reason.
+  std::optional<Cause> retirement;
   WorkloadNotes notes;
 
   // The engine has decided these two, and the status has yet to show them.

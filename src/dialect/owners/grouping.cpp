@@ -78,12 +78,12 @@ void readKaiSettings(const Inherited& inherited, GroupSpec& spec) {
     spec.stalenessGrace = *grace < 0 ? kNever : *grace;
 }
 
-// Admission sees only pods, and the kinds of job that it can suspend.
+// Admission sees only pods, services, and the kinds of job that it can suspend.
 std::string idleQueueLabel(const Pod& pod, OwnerChain owners) {
   const Owner* labelled = nullptr;
   for (const Owner* owner : owners) {
     if (valueOf(owner->labels, kueue::kQueueLabel).empty()) continue;
-    if (owner->kind->canQueue()) return {};
+    if (owner->kind->canQueue() || owner->kind->isService()) return {};
     labelled = owner;
   }
   if (labelled == nullptr || !labelOf(pod, kueue::kQueueLabel).empty()) return {};
@@ -151,7 +151,8 @@ GroupSpec automaticGroupSpec(const Pod& pod, OwnerChain owners, const AutomaticG
     if (group.owner->created != kNever) spec.created = group.owner->created;
   }
   const bool oneLeaf = group.owner == nullptr || spec.shape.subgroups.size() == 1;
-  spec.shape.subgroups[0].topology = inheritedTopology(pod, owners, inherited, oneLeaf ? nullptr : group.owner);
+  if (TopologyRequest& topology = spec.shape.subgroups[0].topology; topology.required.empty())
+    topology = inheritedTopology(pod, owners, inherited, oneLeaf ? nullptr : group.owner);
   if (const auto text = inherited.annotation(kVolcanoMinimum); !text.empty() && group.owner != nullptr) {
     const int minimum = parseInteger(text).value_or(-1);
     spec.shape.subgroups[0].minPods = std::max(minimum, 0);

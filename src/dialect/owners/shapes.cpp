@@ -10,6 +10,7 @@
 #include "dialect/jobset/children.h"
 #include "dialect/jobset/job_set.h"
 #include "dialect/kueue/topology_request.h"
+#include "dialect/native/pod_group.h"
 
 namespace muster::dialect {
 namespace {
@@ -40,6 +41,12 @@ void readJob(const Value& job, Owner& owner) {
   const bool isGang =
       spec["completionMode"].text() == "Indexed" && spec["parallelism"].integer(1) == spec["completions"].integer(1);
   owner.shape.subgroups[0].minPods = annotatedCount(job, kBatchMinimum).value_or(isGang ? jobWidth(spec) : 1);
+  // Where the cluster knows this field, its Job controller makes a PodGroup of it, which then decides.
+  if (spec["scheduling"].isNull()) return;
+  const native::GroupPolicy policy = native::decodePolicy(spec["scheduling"], "minCount", std::max(jobWidth(spec), 1));
+  owner.shape.subgroups[0].minPods = policy.minimum.value_or(owner.shape.subgroups[0].minPods);
+  native::applyPolicy(policy, owner.shape.subgroups[0]);
+  owner.obstacle = policy.obstacle;
 }
 
 std::string leafOfJobSet(const Shape& /*shape*/, const Pod& pod) {

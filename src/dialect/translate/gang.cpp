@@ -29,6 +29,7 @@ void addSubgroups(const std::vector<SubgroupSpec>& subgroups, const TopologyDire
   int64_t minimum = 0;
   for (const SubgroupSpec& subgroup : subgroups) {
     translated.gang.subgroups.push_back({subgroup.name, subgroup.parent, subgroup.minPods, subgroup.minChildren});
+    translated.gang.subgroups.back().indivisible = subgroup.indivisible;
     minimum += subgroup.minPods;
     model::TopologyConstraint& topology = translated.gang.subgroups.back().topology;
     if (!subgroup.exclusiveLabel.empty()) {

@@ -22,13 +22,20 @@ GroupKey automaticKey(const Pod& pod, const AutomaticGroup& group) {
   return {Dialect::Core, pod.namespaceName, group.name, group.owner->self.kind, group.owner->self.uid};
 }
 
+GroupKey nativeKey(const native::GroupTree& tree) {
+  return {Dialect::Core, tree.root.namespaceName, tree.root.name.str(), tree.root.kind(), tree.uid};
+}
+
 std::optional<GroupKey> podGroupNamedBy(const Pod& pod) {
   const GroupName named = groupNamedBy(pod);
   if (named.dialect == Dialect::Core) return std::nullopt;
   return GroupKey{named.dialect, pod.namespaceName, std::string(named.name)};
 }
 
-std::string_view workloadNamedBy(const Pod& pod) { return annotationOf(pod, kueue::kWorkloadAnnotation); }
+std::string_view workloadNamedBy(const Pod& pod) {
+  const std::string_view firstSlice = annotationOf(pod, kueue::kSliceNameAnnotation);
+  return firstSlice.empty() ? annotationOf(pod, kueue::kWorkloadAnnotation) : firstSlice;
+}
 
 manifest::Value encodeGroupKey(const GroupKey& key) {
   return manifest::Value::object({{"dialect", translatorOf(key.dialect).name},

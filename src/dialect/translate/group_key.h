@@ -5,6 +5,7 @@
 #include <string>
 #include <string_view>
 
+#include "dialect/native/directory.h"
 #include "dialect/owners/grouping.h"
 
 namespace muster::dialect {
@@ -32,9 +33,11 @@ struct GroupKey {
 
 GroupKey workloadKey(const Symbol& namespaceName, std::string_view name);
 GroupKey automaticKey(const Pod& pod, const AutomaticGroup& group);
+// Kubernetes' own PodGroups leave the queue to their pods, so each tree of them is an automatic group.
+GroupKey nativeKey(const native::GroupTree& tree);
 // This is absent if the pod names no PodGroup.
 std::optional<GroupKey> podGroupNamedBy(const Pod& pod);
-// This is empty if no Workload has admitted the pod.
+// This is empty if no Workload has admitted the pod. For an elastic job it is the name of the first slice.
 std::string_view workloadNamedBy(const Pod& pod);
 
 manifest::Value encodeGroupKey(const GroupKey& key);

@@ -47,6 +47,8 @@ constexpr std::array kOtherKinds{
     clusterWide(custom("scheduling.volcano.sh", "v1beta1", "Queue", "queues", Role::Queue, Dialect::Volcano)),
     clusterWide(custom("topology.volcano.sh", "v1alpha1", "HyperNode", "hypernodes", Role::Topology, Dialect::Volcano)),
     custom("scheduling.x-k8s.io", "v1alpha1", "PodGroup", "podgroups", Role::PodGroup, Dialect::Coscheduling),
+    custom("scheduling.k8s.io", "v1beta1", "PodGroup", "podgroups", Role::NativeGroup),
+    custom("scheduling.k8s.io", "v1alpha3", "CompositePodGroup", "compositepodgroups", Role::NativeGroup),
     clusterWide(custom("kueue.x-k8s.io", "v1beta2", "Topology", "topologies", Role::Topology, Dialect::Kueue)),
     clusterWide(ofKueue("ResourceFlavor", "resourceflavors")),
     clusterWide(ofKueue("ClusterQueue", "clusterqueues")),
@@ -70,6 +72,7 @@ constexpr std::array kOtherKinds{
     builtIn("storage.k8s.io", "CSIStorageCapacity", "csistoragecapacities", Role::Attachment),
     clusterWide(custom("resource.k8s.io", "v1", "DeviceClass", "deviceclasses", Role::Attachment)),
     clusterWide(custom("resource.k8s.io", "v1", "ResourceSlice", "resourceslices", Role::Attachment)),
+    clusterWide(custom("resource.k8s.io", "v1", "DeviceTaintRule", "devicetaintrules", Role::Attachment)),
     custom("resource.k8s.io", "v1", "ResourceClaim", "resourceclaims", Role::Attachment),
     custom("resource.k8s.io", "v1", "ResourceClaimTemplate", "resourceclaimtemplates", Role::Attachment),
 };

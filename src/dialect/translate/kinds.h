@@ -22,6 +22,7 @@ enum class Role {
   Queue,
   Topology,
   // The rest are read by the reconcilers alone.
+  NativeGroup,
   Admission,
   Provisioning,
   Attachment,

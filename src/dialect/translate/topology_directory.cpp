@@ -64,7 +64,8 @@ const Topology& TopologyDirectory::topologyFor(const TopologyRequest& request) c
 }
 
 model::TopologyConstraint TopologyDirectory::resolve(const TopologyRequest& request) const {
-  if (request.dialect == Dialect::Core) return {};
+  if (request.dialect == Dialect::Core && request.required.empty()) return {};
+  if (request.dialect == Dialect::Core) return {.levels = {request.required}, .required = 0};
   if (request.dialect == Dialect::Volcano) return hyperNodes_.constraint(request.required.view());
   // As in KAI, a preference means nothing without a Topology.
   if (request.dialect == Dialect::Kai && request.topology.empty() && request.required.empty()) return {};

@@ -40,6 +40,8 @@ model::Explanation WorkloadExplainer::explain(GangId id) {
         std::ranges::count(cluster_.stoppingWorkloads, cluster_.ledger.topOf(gang.queue), [&](GangId it) {
           return cluster_.gangs[it].queue == kNone ? kRootQueue : cluster_.ledger.topOf(cluster_.gangs[it].queue);
         });
+    if (stopping == 0 && holds.front().awaited.empty() && !cluster_.shrinkingWorkloads.empty())
+      return waitsFor(WaitReason::Victims, "its quota and room are held; waiting for another workload to shrink");
     return waitsFor(WaitReason::Victims, fmt::format("its quota and room are held; waiting for {} to stop",
                                                      stopping > 0 ? counted(stopping, "workload")
                                                                   : counted(holds.front().awaited.size(), "pod")));

@@ -22,10 +22,13 @@ void forEachCandidate(const Candidates& candidates, Visit visit) {
 uint64_t fingerprintOf(const Allocator::Want& want) {
   uint64_t sum = hash_value(want.claim->sharedAs);
   for (const Symbol& attribute : want.claim->sameAttributes) sum = mix(sum, hash_value(attribute));
+  for (const Symbol& attribute : want.claim->distinctAttributes) sum = mix(sum, 1, hash_value(attribute));
   for (size_t request = 0; request < want.claim->requests.size(); ++request) {
     for (const model::DeviceOption& option : want.claim->requests[request]) {
       sum = mix(sum, request, option.count);
       for (const int match : option.matches) sum = mix(sum, match);
+      for (const int differ : option.differs) sum = mix(sum, -1, differ);
+      for (const auto& [name, amount] : option.amounts) sum = mix(sum, hash_value(name), amount);
     }
     for (const auto& devices : (*want.candidates)[request]) sum = mix(sum, devices ? std::ssize(*devices) : -1);
   }
@@ -43,6 +46,19 @@ model::Labels anchorsOf(const model::Device& device) {
     for (const Symbol& value : labelled->values) anchors.push_back({labelled->key, value});
   }
   return anchors;
+}
+
+void countResource(HashMap<Symbol, std::map<Symbol, int>>& byNode, const Symbol& node, const Symbol& resource,
+                   int sign) {
+  std::map<Symbol, int>& counts = byNode[node];
+  if ((counts[resource] += sign) == 0) counts.erase(resource);
+  if (counts.empty()) byNode.erase(node);
+}
+
+void holdPortion(DeviceState& device, const model::Portion& portion, int sign) {
+  auto held = std::ranges::find(device.portions, portion.id, [](const auto& it) { return it.portion.id; });
+  if (held == device.portions.end()) held = device.portions.insert(held, {portion});
+  if ((held->holders += sign) == 0) device.portions.erase(held);
 }
 
 // Trials take seats back in reverse, so the item is near the end.
@@ -63,10 +79,19 @@ const model::Device* Devices::find(DeviceId id) const {
 }
 
 void Devices::set(DeviceId id, const model::Device* spec) {
-  if (state(id).spec) index(id, -1);
+  draw(state(id), -1);
+  if (devices_[id].spec) index(id, -1);
   devices_[id].spec = spec != nullptr ? std::optional(*spec) : std::nullopt;
   if (spec != nullptr) index(id, 1);
+  draw(devices_[id], 1);
   candidatesAreStale_ = true;
+}
+
+void Devices::draw(const DeviceState& device, int sign) {
+  if (!device.inUse()) return;
+  for (const model::CounterUse& use : device.spec->counters) {
+    if ((draws_[use.counter] += sign * use.amount) == 0) draws_.erase(use.counter);
+  }
 }
 
 void Devices::index(DeviceId id, int sign) {
@@ -82,23 +107,45 @@ void Devices::index(DeviceId id, int sign) {
       }
     }
   }
+  for (const model::Portion& portion : device.takenPortions) holdPortion(devices_[id], portion, sign);
+  for (const model::CounterUse& use : device.counters) {
+    std::vector<DeviceId>& listed = byCounterSet_[use.set];
+    if (sign > 0 && (listed.empty() || listed.back() != id)) listed.push_back(id);
+    if (sign < 0) std::erase(listed, id);
+    if (listed.empty()) byCounterSet_.erase(use.set);
+  }
   if (device.node.empty()) {
     roaming_ += sign;
-  } else if (!device.countsAs.empty()) {
-    countedResources_.insert(device.countsAs);
-    std::map<Symbol, int>& counts = countsByNode_[device.node];
-    counts[device.countsAs] += sign;
-    if (counts[device.countsAs] == 0) counts.erase(device.countsAs);
-    if (counts.empty()) countsByNode_.erase(device.node);
+    return;
   }
+  for (const Symbol& resource : device.offers) countResource(offersByNode_, device.node, resource, sign);
+  if (device.countsAs.empty()) return;
+  countedResources_.insert(device.countsAs);
+  countResource(countsByNode_, device.node, device.countsAs, sign);
 }
 
 void Devices::countOn(model::Node& node) const {
-  if (countedResources_.empty()) return;
-  std::erase_if(node.allocatable, [&](const model::Amount& it) { return countedResources_.contains(it.resource); });
-  const auto found = countsByNode_.find(node.name);
-  if (found == countsByNode_.end()) return;
-  for (const auto& [resource, devices] : found->second) node.allocatable.push_back({resource, devices});
+  if (countedResources_.empty() && offersByNode_.empty() && node.fromDevices.empty()) return;
+  std::erase_if(node.allocatable, [&](const model::Amount& it) {
+    return countedResources_.contains(it.resource) || std::ranges::count(node.fromDevices, it.resource) > 0;
+  });
+  node.fromDevices.clear();
+  if (const auto found = countsByNode_.find(node.name); found != countsByNode_.end()) {
+    for (const auto& [resource, devices] : found->second) node.allocatable.push_back({resource, devices});
+  }
+  const auto offered = offersByNode_.find(node.name);
+  if (offered == offersByNode_.end()) return;
+  for (const auto& [resource, devices] : offered->second) {
+    // A device plugin that has been removed leaves its resource at 0.
+    int64_t& amount = model::amountFor(node.allocatable, resource);
+    if (amount > 0) continue;
+    amount = devices;
+    node.fromDevices.push_back(resource);
+  }
+}
+
+bool Devices::holdsOn(const model::DeviceClaim& claim, NodeId node) const {
+  return claim.serves.empty() || std::ranges::count(nodes_[node].spec.fromDevices, claim.serves) > 0;
 }
 
 bool Devices::reaches(DeviceId id, NodeId node) const {
@@ -132,6 +179,7 @@ Candidates Devices::candidatesFor(const model::DeviceClaim& claim, std::span<con
   const auto qualifying = [&](const model::DeviceOption& option) -> std::optional<std::vector<DeviceId>> {
     if (option.nodes && !onEveryNode([&](NodeId node) { return matchesAny(*option.nodes, nodes_[node].spec); }))
       return std::nullopt;
+    if (!option.barredBy.empty() && !within(option.barredBy, users.front().node).empty()) return std::nullopt;
     std::vector<DeviceId> devices = within(option.kind, users.front().node);
     const size_t unreached = std::erase_if(
         devices, [&](DeviceId id) { return !onEveryNode([&](NodeId node) { return reaches(id, node); }); });
@@ -148,7 +196,13 @@ Candidates Devices::candidatesFor(const model::DeviceClaim& claim, std::span<con
 }
 
 void Devices::hold(std::span<const model::DevicePick> picks, int sign) {
-  for (const model::DevicePick& pick : picks) state(pick.device).holders += sign;
+  for (const model::DevicePick& pick : picks) {
+    DeviceState& device = state(pick.device);
+    draw(device, -1);
+    if (pick.portion) holdPortion(device, *pick.portion, sign);
+    if (!pick.portion) device.holders += sign;
+    draw(device, 1);
+  }
 }
 
 // Enters the claim with the devices that it has or could have, or takes it out so that it can change.
@@ -189,7 +243,7 @@ void Devices::enter(const User& user, const model::Pod& pod, bool bound) {
     int id = shared == sharedClaims_.end() ? kNone : shared->second;
     if (id != kNone) {
       court(id, -1);
-    } else if (!bound || !spec.sharedAs.empty()) {
+    } else if ((!bound || !spec.sharedAs.empty()) && holdsOn(spec, user.node)) {
       id = claims_.add();
       claims_[id] = {pod.needs, &spec, ++claimsMade_};
       if (!spec.sharedAs.empty()) sharedClaims_.emplace(spec.sharedAs, id);
@@ -228,10 +282,18 @@ std::vector<int> Devices::rivalsOf(std::span<const Allocator::Want> wants, std::
   std::vector<int> rivals;
   boost::unordered_flat_set<DeviceId> seenDevices;
   boost::unordered_flat_set<int> seenClaims(except.begin(), except.end());
-  const auto visit = [&](DeviceId id) {
+  boost::unordered_flat_set<Symbol> seenSets;
+  const auto addSuitors = [&](DeviceId id) {
     if (devices_[id].suitors.empty() || !devices_[id].free() || !seenDevices.insert(id).second) return;
     for (const int suitor : devices_[id].suitors) {
       if (seenClaims.insert(suitor).second) rivals.push_back(suitor);
+    }
+  };
+  // Devices that draw on the same counters compete too.
+  const auto visit = [&](DeviceId id) {
+    addSuitors(id);
+    for (const model::CounterUse& use : devices_[id].spec->counters) {
+      if (seenSets.insert(use.set).second) std::ranges::for_each(byCounterSet_.at(use.set), addSuitors);
     }
   };
   for (const Allocator::Want& want : wants) forEachCandidate(*want.candidates, visit);
@@ -249,6 +311,7 @@ bool Devices::fit(std::span<const model::DeviceClaim> claims, NodeId node) {
   std::vector<int> joined;
   uint64_t question = 0;
   for (const model::DeviceClaim& spec : claims) {
+    if (!holdsOn(spec, node)) continue;
     std::vector<User> users;
     if (const auto shared = sharedClaims_.find(spec.sharedAs); shared != sharedClaims_.end()) {
       const ClaimState& claim = claims_[shared->second];
@@ -287,7 +350,9 @@ bool Devices::settleAmong(std::vector<int> claims, Presence weakest) {
     if (firmest(id) != Presence::Running) continue;
     court(id, -1);
     const auto own = std::ranges::equal_range(*picks, index, {}, &model::DevicePick::claim);
-    claims_[id].picks.emplace(own.begin(), own.end());
+    for (model::DevicePick& pick : claims_[id].picks.emplace(own.begin(), own.end())) {
+      if (pick.portion) pick.portion->id = ++portionsMade_;
+    }
     court(id, 1);
   }
   return true;
@@ -298,6 +363,7 @@ std::vector<model::DevicePick> Devices::settle(PodId pod) {
   std::vector<model::DevicePick> picks;
   const std::vector<int>& own = claimsOf_[pod];
   for (int index = 0; index < std::ssize(own); ++index) {
+    if (own[index] == kNone) continue;
     const ClaimState& claim = claims_[own[index]];
     if (!claim.picks) {
       const Allocator::Want want{claim.spec, &claim.candidates};
@@ -309,7 +375,7 @@ std::vector<model::DevicePick> Devices::settle(PodId pod) {
       }
     }
     if (!claim.picks) continue;
-    for (const model::DevicePick& pick : *claim.picks) picks.push_back({pick.device, index, pick.request, pick.option});
+    for (const model::DevicePick& pick : *claim.picks) picks.emplace_back(pick).claim = index;
   }
   return picks;
 }

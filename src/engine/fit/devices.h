@@ -17,7 +17,7 @@ class Devices {
   // Null removes it.
   void set(DeviceId id, const model::Device* spec);
   const model::Device* find(DeviceId id) const;
-  // Replaces what the node has of the resources that devices count as.
+  // Replaces what the node has of the resources that devices count as or offer.
   void countOn(model::Node& node) const;
   // Says whether any device is not tied to one node.
   bool anyRoaming() const { return roaming_ > 0; }
@@ -48,7 +48,9 @@ class Devices {
 
   DeviceState& state(DeviceId id);
   void index(DeviceId id, int sign);
+  void draw(const DeviceState& device, int sign);
   bool reaches(DeviceId id, NodeId node) const;
+  bool holdsOn(const model::DeviceClaim& claim, NodeId node) const;
   std::vector<DeviceId> within(const Symbol& kind, NodeId node) const;
   Candidates candidatesFor(const model::DeviceClaim& claim, std::span<const User> users) const;
   void hold(std::span<const model::DevicePick> picks, int sign);
@@ -61,15 +63,19 @@ class Devices {
 
   const Nodes& nodes_;
   std::vector<DeviceState> devices_;
-  Allocator allocator_{devices_};
+  CounterDraws draws_;
+  Allocator allocator_{devices_, draws_};
+  HashMap<Symbol, std::vector<DeviceId>> byCounterSet_;
   HashMap<Anchor, std::vector<DeviceId>> byAnchor_;
   std::set<Symbol> anchorKeys_;
   std::set<Symbol> countedResources_;
   HashMap<Symbol, std::map<Symbol, int>> countsByNode_;
+  HashMap<Symbol, std::map<Symbol, int>> offersByNode_;
   int roaming_ = 0;
 
   Slots<ClaimState> claims_;
   uint64_t claimsMade_ = 0;
+  uint64_t portionsMade_ = 0;
   HashMap<Symbol, int> sharedClaims_;
   // These follow the pod's needs. A bound pod's own claim is kNone, since the pod itself holds its devices.
   HashMap<PodId, std::vector<int>> claimsOf_;

@@ -133,10 +133,11 @@ GangId AdmissionSearch::keeperAgainst(const Proposal& proposal, const Plan& plan
   }
   const Trial trial(cluster_);
   for (const Victim& victim : kept.empty() ? std::span<const Victim>() : plan.victims) {
-    if (cluster_.gangs[victim.gang].workload) cluster_.liftUsage(victim.gang);
+    if (cluster_.gangs[victim.gang].workload && !victim.shrinks) cluster_.liftUsage(victim.gang);
+    for (const PodId id : victim.shrinks ? victim.pods : std::span<const PodId>())
+      cluster_.seat(id, {cluster_.pods[id].seat.node, Presence::Evicted, cluster_.pods[id].seat.devices});
   }
-  for (const GangId stopping : plan.grounds && !kept.empty() ? cluster_.stoppingWorkloads : std::set<GangId>())
-    cluster_.liftUsage(stopping);
+  if (plan.grounds && !kept.empty()) cluster_.liftStopping();
   std::list<SupposedUsage> counted;
   for (auto& [gang, usage] : kept) {
     // A queue can keep no more than it could be given.

@@ -153,14 +153,14 @@ std::pair<QuotaFit, int> FlavorChooser::weigh(Slot slot, WideAmount amount, bool
   const bool fairSharing = parts_.cluster.settings.admission.fairSharing;
   const bool takesToBorrow =
       rules_.preemptsWhileBorrowing || (fairSharing && rules_.reclaim != model::PreemptionPolicy::None);
-  if (!entitled && !takesToBorrow) {
+  if (!entitled && !takesToBorrow && workload_.supersedes.empty()) {
     // Work that starts before this quota is back might be evicted at once.
     const Trial trial(parts_.cluster);
-    for (const GangId stopping : parts_.cluster.stoppingWorkloads) parts_.cluster.liftUsage(stopping);
+    parts_.cluster.liftStopping();
     const bool fitsSoon = parts_.cluster.settings.admission.onPlacement && amount <= ledger_.free(queue_, slot);
     return fitsSoon ? std::pair(QuotaFit::Reclaims, level) : std::pair(QuotaFit::Never, 0);
   }
-  if (!seeksVictims || !preempts(rules_) || parts_.patience.holdsBack()) return {QuotaFit::NoVictims, level};
+  if (!seeksVictims || !preempts(rules_, workload_) || parts_.patience.holdsBack()) return {QuotaFit::NoVictims, level};
   if (!comparesFlavors_) return {QuotaFit::Preempts, level};
 
   const Proposal proposal =

@@ -1,6 +1,7 @@
 #include "engine/flavor/flavor_victims.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "base/mix.h"
 
@@ -21,7 +22,8 @@ FlavorVictims::FlavorVictims(Cluster& cluster, const Proposal& proposal)
       ledger_(cluster.ledger),
       rules_(*cluster.queues[claimant_.queue].spec.admission),
       admitted_(claimant_.workload->spec.grant),
-      evictsWorkloads_(preempts(rules_) && (!admitted_ || cluster.settings.admission.onPlacement)),
+      evictsWorkloads_(preempts(rules_, claimant_.workload->spec) &&
+                       (!admitted_ || cluster.settings.admission.onPlacement)),
       usage_(proposal.candidate ? proposal.candidate->assignment().usage : claimant_.workload->usage),
       hasPods_(proposal.demand != nullptr) {
   if (proposal.candidate) contested_ = proposal.candidate->assignment().contested;
@@ -33,7 +35,9 @@ bool FlavorVictims::anyPossible() {
   if (claimant_.workload->spec.reach == model::EvictionReach::Nowhere) return false;
   if (cluster_.settings.preempt && claimant_.workload->spec.placed && outranksAcrossQueues()) return true;
   if (!evictsWorkloads_) return false;
-  if (!cluster_.stoppingWorkloads.empty() || (hasPods_ && !cluster_.terminating.empty())) return true;
+  if (!cluster_.stoppingWorkloads.empty() || !cluster_.shrinkingWorkloads.empty() ||
+      (hasPods_ && !cluster_.terminating.empty()))
+    return true;
   const std::set<GangId>& holders = cluster_.queues[claimant_.queue].holders;
   cluster_.effort += std::ssize(holders);
   if (std::ranges::any_of(holders, [&](GangId id) { return permits(rules_.withinQueue, cluster_.gangs[id]); }))
@@ -190,6 +194,9 @@ void FlavorVictims::orderCandidates() {
   candidates_.clear();
   for (const auto& key : ordered) candidates_.push_back(std::get<GangId>(key));
 
+  shrinkable_.clear();
+  std::ranges::copy_if(candidates_ | std::views::reverse, std::back_inserter(shrinkable_),
+                       [&](GangId id) { return cluster_.gangs[id].workload->elastic; });
   nextCandidate_ = 0;
   untried_.clear();
   passedOver_.clear();
@@ -198,6 +205,9 @@ void FlavorVictims::orderCandidates() {
 }
 
 bool FlavorVictims::permits(PreemptionPolicy policy, const GangRecord& victim) const {
+  const model::Workload& own = claimant_.workload->spec;
+  if (!own.extends.empty() && own.extends == victim.key()) return false;
+  if (victim.queue == claimant_.queue && std::ranges::count(own.supersedes, victim.key()) > 0) return true;
   const int priority = claimant_.spec.priority;
   const bool newerPeer = victim.spec.priority == priority && victim.spec.created > claimant_.spec.created;
   return policy == PreemptionPolicy::Any || (policy != PreemptionPolicy::None && victim.spec.priority < priority) ||
@@ -279,6 +289,9 @@ bool FlavorVictims::takeForQuota(Victims& victims, RoomMaker& /*evictor*/) {
   if (!evictsWorkloads_) return false;
   if (orderIsRestarted_) orderCandidates();
   orderIsRestarted_ = false;
+  for (; !shrinkable_.empty(); shrinkable_.pop_back()) {
+    if (helpsQuota(shrinkable_.back()) && victims.shedForQuota(shrinkable_.back())) return true;
+  }
   if (cluster_.settings.admission.fairSharing) return takeByShare(victims);
   while (nextCandidate_ < candidates_.size()) {
     const GangId id = candidates_[nextCandidate_++];

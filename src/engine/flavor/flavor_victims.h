@@ -71,6 +71,8 @@ class FlavorVictims final : public VictimRules {
   std::vector<GangId> outranked_;
   // These hold contested quota, and are in the order in which they go.
   std::vector<GangId> candidates_;
+  // Those among them that may shrink give up pods before any is stopped. The next one is last.
+  std::vector<GangId> shrinkable_;
   bool orderIsRestarted_ = false;
   size_t nextCandidate_ = 0;
   // Under fair sharing these are indices into the candidates, with each queue's next one last.
@@ -79,9 +81,10 @@ class FlavorVictims final : public VictimRules {
   bool secondRound_ = false;
 };
 
-// Says whether the queue's workloads may evict other workloads at all.
-inline bool preempts(const model::AdmissionRules& rules) {
-  return rules.withinQueue != model::PreemptionPolicy::None || rules.reclaim != model::PreemptionPolicy::None;
+// Says whether the workload may evict other workloads at all, under its queue's rules.
+inline bool preempts(const model::AdmissionRules& rules, const model::Workload& workload) {
+  return rules.withinQueue != model::PreemptionPolicy::None || rules.reclaim != model::PreemptionPolicy::None ||
+         !workload.supersedes.empty();
 }
 
 }  // namespace muster::engine

@@ -31,7 +31,7 @@ int64_t EvictionGate::chargeBrake(const model::Eviction& eviction) {
     for (size_t index = 0; index < std::min(workload.podSets.size(), workload.grant->podSets.size()); ++index) {
       const model::PodSet& podSet = workload.podSets[index];
       thousandths += model::acceleratorsIn(podSet.needs->requests) * model::kWholeDevice *
-                     activePods(podSet, workload.grant->podSets[index]);
+                     (activePods(podSet, workload.grant->podSets[index]) - podSet.shed);
     }
   }
   for (const PodId id : eviction.pods) {
@@ -68,6 +68,7 @@ void EvictionGate::evict(model::Eviction eviction, std::span<const PodId> pods) 
     return;
   } else {
     eviction.pods = std::move(evicted);
+    if (eviction.shrinks) workloads_.shed(eviction.gang, eviction.pods, 1);
   }
   eviction.wholeGang = gang.running == 0;
   eviction.forGuarantee &= cluster_.brake.hasSecondAllowance();
@@ -100,6 +101,7 @@ bool EvictionGate::takeBack(size_t index) {
     cluster_.updatePod(member, std::move(pod));
   }
   if (eviction.ofWorkload) workloads_.resume(id);
+  if (eviction.shrinks) workloads_.shed(id, eviction.pods, -1);
   if (std::ranges::count(evictions, id, &model::Eviction::gang) == 0) gang.lastEvicted = evictedBefore_.at(id);
   gang.evictions -= static_cast<int>(eviction.wholeGang);
   cluster_.brake.refund(eviction.accelerators, eviction.forGuarantee);

@@ -17,7 +17,7 @@ std::optional<Plan> Planner::planEvictions(const Proposal& proposal, VictimRules
   const Trial trial(cluster_);
   // Quota that is on its way back costs nothing, whatever the rules say.
   if (cluster_.gangs[proposal.gang].workload) {
-    for (const GangId stopping : cluster_.stoppingWorkloads) cluster_.liftUsage(stopping);
+    cluster_.liftStopping();
     cluster_.liftUsage(proposal.gang);
   }
   const auto isOwn = [&](const Victim& victim) { return cluster_.gangs[victim.gang].queue == rules.claimant().queue; };
@@ -187,7 +187,7 @@ bool Planner::findRoom(Victims& victims, bool anyLifted) {
 std::vector<Victim> Planner::victimsSince(size_t mark) const {
   std::vector<Victim> victims;
   HashMap<GangId, size_t> indices;
-  for (const auto& [pod, workload, before] : cluster_.movesSince(mark)) {
+  for (const auto& [pod, workload, before, ofShedPods] : cluster_.movesSince(mark)) {
     const bool taken = pod == kNone ? cluster_.gangs[workload].workload->usageLifted
                                     : cluster_.pods[pod].seat.presence == Presence::Evicted;
     if (!taken) continue;
@@ -197,6 +197,8 @@ std::vector<Victim> Planner::victimsSince(size_t mark) const {
     if (pod != kNone) victims[entry->second].pods.push_back(pod);
   }
   for (Victim& victim : victims) {
+    const auto& workload = cluster_.gangs[victim.gang].workload;
+    victim.shrinks = workload && workload->elastic && !workload->usageLifted;
     std::ranges::sort(victim.pods);
     victim.pods.erase(std::ranges::unique(victim.pods).begin(), victim.pods.end());
   }

@@ -11,6 +11,8 @@ struct Victim {
   GangId gang = kNone;
   std::vector<PodId> pods;
   model::EvictionCause cause{};
+  // The gang is a workload's, which loses only these pods.
+  bool shrinks = false;
 };
 
 // Where a gang will run, and what must be gone first.

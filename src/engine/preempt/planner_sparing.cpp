@@ -21,7 +21,7 @@ void Planner::spareVictims(size_t mark) {
     Loss loss{gang.running == 0 ? Loss::Severity::WholeGang : Loss::Severity::Surplus, queueRank, priority};
     if (gang.running == 0 && gang.evictions >= kManyEvictions) loss.kind = Loss::Severity::LastResort;
     for (const PodId id : victim.pods) loss += {.work = workOf(cluster_, cluster_.pods[id])};
-    if (gang.workload) loss.work = workOf(cluster_, gang);
+    if (gang.workload && !victim.shrinks) loss.work = workOf(cluster_, gang);
     count += victim.pods.size();
     victims.emplace_back(cluster_.hasStarted(victim.gang, victim.pods) ? loss : Loss(), std::move(victim));
   }
@@ -35,7 +35,10 @@ void Planner::spareVictims(size_t mark) {
   }
   thorough_ = count * placements_.size() <= kThoroughLimit;
   for (const auto& [loss, victim] : victims) {
-    if (!spare(victim) && victim.pods.size() > 1 && !cluster_.gangs[victim.gang].workload) sparePartOf(victim);
+    if (spare(victim) || victim.pods.size() < 2) continue;
+    if (!cluster_.gangs[victim.gang].workload) sparePartOf(victim);
+    for (const PodId id : victim.shrinks ? victim.pods : std::span<const PodId>())
+      spare({.gang = victim.gang, .pods = {id}, .shrinks = true});
   }
 }
 
@@ -63,7 +66,12 @@ void Planner::sparePartOf(const Victim& victim) {
       if (cluster_.pods[id].leaf == part) spare({victim.gang, {id}});
     }
     for (const int child : gang.parts[part].children) self(self, child);
-    if (gang.parts[part].running == before || gang.satisfied(part)) {
+    const auto staysOut = [&](PodId id) {
+      const PodRecord& pod = cluster_.pods[id];
+      return pod.seat.presence == Presence::Evicted && pod.leaf != kNone && gang.contains(part, pod.leaf);
+    };
+    const bool torn = gang.spec.subgroups[part].indivisible && std::ranges::any_of(ordered, staysOut);
+    if (gang.parts[part].running == before || (gang.satisfied(part) && !torn)) {
       trial.keep();
       return;
     }
@@ -78,7 +86,7 @@ void Planner::restore(const Victim& victim) {
     const Presence presence = pod.spec.state == model::PodState::Bound ? Presence::Running : Presence::Nominated;
     cluster_.seat(id, {pod.seat.node, presence, pod.seat.devices});
   }
-  if (cluster_.gangs[victim.gang].workload) cluster_.putBackUsage(victim.gang);
+  if (cluster_.gangs[victim.gang].workload && !victim.shrinks) cluster_.putBackUsage(victim.gang);
 }
 
 bool Planner::spare(const Victim& victim) {

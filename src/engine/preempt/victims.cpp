@@ -76,7 +76,8 @@ int Victims::unitOf(const PodRecord& pod) const {
   if (gang.running == 1) return 0;
   const auto spares = [&](int from, int pods) {
     for (int part = from; part != kNone; part = gang.parentOf(part)) {
-      if (gang.parts[part].have() - pods < gang.parts[part].minPods) return false;
+      if (gang.parts[part].have() - pods < gang.parts[part].minPods || gang.spec.subgroups[part].indivisible)
+        return false;
     }
     return true;
   };
@@ -143,6 +144,20 @@ Loss Victims::lossOfWholeGang(const GangRecord& gang, const PodRecord* pod, cons
   return loss;
 }
 
+// Says whether the pod's workload can go on without it.
+bool Victims::canShed(const PodRecord& pod) const {
+  const GangRecord& gang = cluster_.gangs[pod.spec.gang];
+  if (!gang.workload || !gang.workload->elastic || pod.spec.standIn || pod.seat.presence != Presence::Running)
+    return false;
+  const WorkloadRecord& workload = *gang.workload;
+  const size_t index = workload.podSetOf(pod.leaf);
+  // A pod set that is cut into slices needs each of them whole.
+  if (index >= workload.spec.podSets.size() || workload.leaves[index].size() != 1) return false;
+  const int running = gang.parts[pod.leaf].running;
+  return running > workload.spec.podSets[index].shrinksTo.value_or(running) && cluster_.hasStarted(pod) &&
+         cluster_.hasStarted(pod.spec.gang, {}) && mayTakeAlone(pod) && gate_.hasBudget(pod);
+}
+
 Loss Victims::lossOfWorkload(GangId id, const PodRecord* pod, DimSet contended) {
   const GangRecord& gang = cluster_.gangs[id];
   const WorkloadRecord& workload = *gang.workload;
@@ -153,6 +168,11 @@ Loss Victims::lossOfWorkload(GangId id, const PodRecord* pod, DimSet contended) 
   const auto cause = rules_->causeFor(id, pod, contended);
   const bool unsent = workload.admittedInBatch == cluster_.batch;
   if (!cause || ((unsent || !workload.spec.grant) && !mayRecall())) return kImpossible;
+  if (pod != nullptr && canShed(*pod)) {
+    lastCause_ = *cause;
+    const auto [queueRank, priority] = rules_->rankOf(gang);
+    return {Loss::Severity::Surplus, queueRank, priority, workOf(cluster_, *pod)};
+  }
   const WholeGang whole = wholeGang(id);
   // A pod that has outlived an earlier grant would outlive this one too.
   if (!whole.evictable || (unsent && pod != nullptr && cluster_.hasStarted(*pod))) return kImpossible;
@@ -223,6 +243,21 @@ bool Victims::takeForQuota(GangId workload) {
   return lossOfWorkload(workload, nullptr, 0) != kImpossible && takeWorkload(workload);
 }
 
+// The pod that started last goes first, and of those the highest rank.
+bool Victims::shedForQuota(GangId workload) {
+  PodId last = kNone;
+  for (const PodId id : cluster_.gangs[workload].pods) {
+    ++cluster_.effort;
+    if (!canShed(cluster_.pods[id])) continue;
+    const model::Pod& pod = cluster_.pods[id].spec;
+    const model::Pod* other = last == kNone ? nullptr : &cluster_.pods[last].spec;
+    if (other == nullptr ||
+        (pod.started != other->started ? pod.started > other->started : ranksBefore(other->name, pod.name)))
+      last = id;
+  }
+  return last != kNone && lossOfWorkload(workload, &cluster_.pods[last], 0) != kImpossible && take(last);
+}
+
 bool Victims::take(PodId id) {
   if (grounds_ == Grounds::Wait) {
     liftDeparting(cluster_, cluster_.pods[id].seat.node);
@@ -231,8 +266,8 @@ bool Victims::take(PodId id) {
   }
   const GangId owner = cluster_.ownerOf(cluster_.pods[id].spec.gang);
   const GangRecord& gang = cluster_.gangs[owner];
-  if (gang.workload) return takeWorkload(owner);
-  const int unit = unitOf(cluster_.pods[id]);
+  if (gang.workload && !canShed(cluster_.pods[id])) return takeWorkload(owner);
+  const int unit = gang.workload ? kNone : unitOf(cluster_.pods[id]);
   Trial trial(cluster_);
   for (const PodId member : unit == kNone ? std::span(&id, 1) : std::span<const PodId>(gang.pods)) {
     const PodRecord& pod = cluster_.pods[member];

@@ -35,6 +35,8 @@ class Victims {
   bool take(PodId id);
   // Takes the workload for its quota, if the rules allow that.
   bool takeForQuota(GangId workload);
+  // Takes one pod of the workload for its quota, if the workload can do without that and the rules allow it.
+  bool shedForQuota(GangId workload);
   // Says why the gang was last found to be a possible victim.
   model::EvictionCause causeOf(GangId gang) const { return causes_.at(gang); }
 
@@ -49,6 +51,7 @@ class Victims {
   Loss lossOfWholeGang(const GangRecord& gang, const PodRecord* pod, const WholeGang& whole) const;
   int podsServedBy(const PodRecord& pod) const;
   Loss lossOfWorkload(GangId id, const PodRecord* pod, DimSet contended);
+  bool canShed(const PodRecord& pod) const;
   bool takeWorkload(GangId id);
   bool takeMember(PodId id);
   bool mayRecall() const { return rules_->claimant().recalledInVainInBatch != cluster_.batch; }

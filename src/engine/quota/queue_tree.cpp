@@ -67,8 +67,7 @@ Account QueueTree::accountFor(const model::Queue& spec, Dim dim) const {
     const double scale = dim == kGpuDim ? model::kWholeDevice : 1;
     account = {stated->quota * scale, stated->limit * scale, stated->weight, stated->withheld * scale};
   }
-  // A count of pods can be limited, but is nothing to share fairly.
-  if (dim == kPodsDim) account.quota = model::kUnlimited;
+  if (model::isOnlyLimited(dimensions_.name(dim).view())) account.quota = model::kUnlimited;
   return account;
 }
 

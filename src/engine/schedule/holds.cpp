@@ -277,7 +277,7 @@ Holds::Settled Holds::settleCandidate(GangId gang, Hold& hold, bool mayAdmit) {
   const bool hasRoom = hold.placements.empty() || !placements.empty();
   if (hasRoom) hold.stuckAt = kNever;
   if (hasQuota && hasRoom && mayAdmit) return {gang, Plan{gang, hold.candidate, std::nullopt, std::move(placements)}};
-  for (const GangId stopping : cluster_.stoppingWorkloads) cluster_.liftUsage(stopping);
+  cluster_.liftStopping();
   return {.gang = gang, .broken = !cluster_.ledger.allows(queue, usage) || (!hasRoom && !awaitsPods)};
 }
 

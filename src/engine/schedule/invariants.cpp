@@ -73,7 +73,7 @@ void checkGang(const Mechanism& parts, GangId id) {
   require(line == nullptr || line->queue == gang.queue, "a gang waits in its own queue", name);
   if (!gang.workload) return;
   const bool nominated = !holds.empty() && holds.front().candidate && !holds.front().reserved;
-  require(!gang.workload->usageLifted, "no usage is left lifted", name);
+  require(!gang.workload->usageLifted && !gang.workload->shedUsageLifted, "no usage is left lifted", name);
   require(gang.workload->usage.empty() || gang.workload->spec.grant || nominated,
           "usage comes from a grant or a nomination", name);
   const bool rests = gang.restsUntil > cluster.now || parts.workloads.stopDueAt(id);

@@ -121,6 +121,10 @@ uint64_t signatureOfWorkload(const Cluster& cluster, GangId id) {
   const auto add = [&](const Symbol& text) { signature = mix(signature, hash_value(text)); };
   if (workload.reach != model::EvictionReach::Anywhere)
     signature = mix(signature, workload.reach, hash_value(workload.namespaceName));
+  // What is tied to other workloads has a line to itself.
+  if (!workload.extends.empty() || !workload.supersedes.empty())
+    signature = mix(signature, id, workload.supersedes.size());
+  if (workload.topology.required >= 0) add(workload.topology.levels[workload.topology.required]);
   for (const Symbol& flavor : workload.failedFlavors) add(flavor);
   for (const model::PodSet& podSet : workload.podSets) {
     const model::Needs& needs = *podSet.needs;

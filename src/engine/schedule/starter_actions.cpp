@@ -16,6 +16,8 @@ std::string describeEviction(const Cluster& cluster, const GangRecord& claimant,
   if (victim.cause != model::EvictionCause::Preempted && victim.cause != model::EvictionCause::Outranked)
     return fmt::format("reclaimed for {} of queue {}, since queue {} is above its due", claimant.spec.name,
                        queueName(claimant), queueName(loser));
+  if (claimant.workload && std::ranges::count(claimant.workload->spec.supersedes, loser.key()) > 0)
+    return fmt::format("replaced by {}, a newer version that has no other way to start", claimant.spec.name);
   const bool byPods = claimant.queue != loser.queue;
   return fmt::format("preempted by {}, whose priority {} is above this gang's {}", claimant.spec.name,
                      byPods ? claimant.podPriority() : claimant.spec.priority,
@@ -126,7 +128,8 @@ void Starter::evictFor(const Plan& plan, bool forGuarantee) {
     holds_.drop(victim.gang);
     if (!started) continue;
     gate_.evict({.gang = victim.gang,
-                 .ofWorkload = workload != nullptr,
+                 .ofWorkload = workload != nullptr && !victim.shrinks,
+                 .shrinks = victim.shrinks,
                  .cause = victim.cause,
                  .claimant = plan.gang,
                  .message = describeEviction(cluster_, claimant, victim),

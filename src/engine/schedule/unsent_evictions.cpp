@@ -45,7 +45,7 @@ bool UnsentEvictions::takeBackUnclaimed() {
   const std::set<GangId> claimants = takeBackPlans([&](const model::Eviction& it) {
     if (!holds_.of(it.claimant).empty() && !holds_.reservers().contains(it.claimant)) return false;
     // A workload's quota and its stand-ins' room come free at once, so its claimant may have started on those.
-    if (it.ofWorkload && cluster_.gangs[it.claimant].running > 0) return false;
+    if ((it.ofWorkload || it.shrinks) && cluster_.gangs[it.claimant].running > 0) return false;
     return std::ranges::none_of(podsOf(cluster_, it), [&](PodId id) { return holds_.nominationAwaits(id); });
   });
   for (const GangId id : claimants) cluster_.gangs[id].evictedInVainInBatch = cluster_.batch;

@@ -68,6 +68,8 @@ class Cluster {
     PodId pod = kNone;
     GangId workload = kNone;
     Seat before;
+    // Only the usage of the workload's shed pods was lifted.
+    bool ofShedPods = false;
   };
 
   explicit Cluster(const model::Settings& chosen);
@@ -93,6 +95,8 @@ class Cluster {
 
   void seat(PodId id, Seat seat);
   void unseat(PodId id) { seat(id, {}); }
+  // Lifts all the usage that is on its way back.
+  void liftStopping();
   void liftUsage(GangId id);
   void putBackUsage(GangId id);
   size_t mark() const { return journal_.size(); }
@@ -158,8 +162,9 @@ class Cluster {
   Norms norms;
   // These pods have the state Terminating.
   std::set<PodId> terminating;
-  // The workloads that are stopping, and those that are nominated. Both still have usage.
+  // The workloads that are stopping, that have shed pods, and that are nominated. All still have usage.
   std::set<GangId> stoppingWorkloads;
+  std::set<GangId> shrinkingWorkloads;
   std::set<GangId> nominatedWorkloads;
   Changes changes;
   // What the current batch has decided so far.
@@ -173,6 +178,9 @@ class Cluster {
   void count(PodId id, int sign);
   void countDemand(const PodRecord& pod, int sign);
   void toggleUsage(GangId id);
+  void toggleShedUsage(GangId id);
+  void liftPart(GangId id, const Usage& part, int sign);
+  Usage usageOfMember(const PodRecord& pod);
   void keepWithinMaximum(const GangRecord& gang, std::vector<PodId>& waiting) const;
   void countUsage(GangId id, int sign);
   void countAgainstCapacity(NodeId id, const Request& request, int thousandths, int sign);

@@ -155,6 +155,8 @@ void Cluster::setUsage(GangId id, Usage usage) {
   const bool holds = !usage.empty();
   stoppingWorkloads.erase(id);
   nominatedWorkloads.erase(id);
+  shrinkingWorkloads.erase(id);
+  if (holds && !workload.shedUsage.empty()) shrinkingWorkloads.insert(id);
   if (holds && !workload.spec.grant) nominatedWorkloads.insert(id);
   if (holds && workload.spec.grant && workload.spec.evicting) stoppingWorkloads.insert(id);
   if (usage == workload.usage) return;

@@ -31,13 +31,50 @@ void Cluster::putBackUsage(GangId id) {
 void Cluster::toggleUsage(GangId id) {
   WorkloadRecord& workload = *gangs[id].workload;
   workload.usageLifted = !workload.usageLifted;
-  if (queues.byFlavor(gangs[id].queue)) ledger.add(gangs[id].queue, workload.usage, workload.usageLifted ? -1 : 1);
+  if (!queues.byFlavor(gangs[id].queue)) return;
+  const int sign = workload.usageLifted ? -1 : 1;
+  ledger.add(gangs[id].queue, workload.usage, sign);
+  if (workload.elastic) ledger.add(gangs[id].queue, workload.liftedPart, -sign);
+}
+
+void Cluster::liftStopping() {
+  for (const GangId id : stoppingWorkloads) liftUsage(id);
+  for (const GangId id : shrinkingWorkloads) {
+    if (gangs[id].workload->shedUsageLifted) continue;
+    journal_.push_back({.workload = id, .ofShedPods = true});
+    toggleShedUsage(id);
+  }
+}
+
+void Cluster::toggleShedUsage(GangId id) {
+  WorkloadRecord& workload = *gangs[id].workload;
+  workload.shedUsageLifted = !workload.shedUsageLifted;
+  liftPart(id, workload.shedUsage, workload.shedUsageLifted ? 1 : -1);
+}
+
+void Cluster::liftPart(GangId id, const Usage& part, int sign) {
+  WorkloadRecord& workload = *gangs[id].workload;
+  for (const Draw& draw : part) drawOn(workload.liftedPart, draw.slot) += sign * draw.amount;
+  if (!workload.usageLifted && queues.byFlavor(gangs[id].queue)) ledger.add(gangs[id].queue, part, -sign);
+}
+
+Usage Cluster::usageOfMember(const PodRecord& pod) {
+  const WorkloadRecord& workload = *gangs[pod.spec.gang].workload;
+  const size_t index = workload.podSetOf(pod.leaf);
+  Usage usage;
+  if (!workload.spec.grant || index >= workload.spec.grant->podSets.size()) return usage;
+  const model::PodSetGrant& granted = workload.spec.grant->podSets[index];
+  for (const auto& [resource, flavor, amount] : granted.charges)
+    drawOn(usage, ledger.slotOf(flavor, resource)) += amount / std::max(granted.count, 1);
+  return usage;
 }
 
 void Cluster::undo(size_t mark) {
   for (; journal_.size() > mark; journal_.pop_back()) {
     const Move& last = journal_.back();
-    if (last.pod == kNone) {
+    if (last.ofShedPods) {
+      toggleShedUsage(last.workload);
+    } else if (last.pod == kNone) {
       toggleUsage(last.workload);
     } else {
       move(last.pod, last.before);
@@ -67,7 +104,11 @@ void Cluster::enlist(std::vector<PodId>& list, PodId id, int PodRecord::* index,
 void Cluster::count(PodId id, int sign) {
   PodRecord& pod = pods[id];
   const Presence presence = pod.seat.presence;
-  if (presence == Presence::Evicted && pod.spec.budget != kNone && hasStarted(pod)) budget(pod.spec.budget) -= sign;
+  if (presence == Presence::Evicted) {
+    if (pod.spec.budget != kNone && hasStarted(pod)) budget(pod.spec.budget) -= sign;
+    const WorkloadRecord* workload = pod.spec.gang == kNone ? nullptr : gangs[pod.spec.gang].workload.get();
+    if (workload != nullptr && workload->elastic) liftPart(pod.spec.gang, usageOfMember(pod), sign);
+  }
   if (!takesRoom(presence)) return;
 
   const Request& request = pod.shape->request;
@@ -151,7 +192,7 @@ void Cluster::listAsPreemptible(PodId id, int sign) {
 }
 
 void Cluster::commit() {
-  for (const auto& [id, workload, before] : journal_) {
+  for (const auto& [id, workload, before, ofShedPods] : journal_) {
     PodRecord& pod = pods[id];
     noteMove(id, before);
     if (pod.spec.gang == kNone) continue;

@@ -111,6 +111,13 @@ struct WorkloadRecord {
   // The ledger has this from it, for its grant or its nomination. A trial may lift it.
   Usage usage;
   bool usageLifted = false;
+  // This part of it is for pods that were shed. A trial may lift that too.
+  Usage shedUsage;
+  bool shedUsageLifted = false;
+  // A trial has lifted this part of it: for the pods that were shed, and for those that it would shed.
+  Usage liftedPart;
+  // Some pod set may shrink.
+  bool elastic = false;
   // This is the gang of the candidate for which room is nominated.
   GangId nominatedAs = kNone;
   // Its pods count as terminating from then on.

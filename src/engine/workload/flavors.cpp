@@ -76,6 +76,8 @@ std::string Flavors::mismatch(const model::AdmissionRules& rules, const model::P
                               bool needsTopology) const {
   const model::Flavor* flavor = find(name);
   if (flavor == nullptr) return fmt::format("flavor {} does not exist", name.view());
+  if (!podSet.flavors.empty() && std::ranges::count(podSet.flavors, name) == 0)
+    return fmt::format("flavor {} is not one that its running pods have", name.view());
   if (needsTopology || (podSet.topology.stated() && !flavor->levels.empty())) {
     if (flavor->levels.empty()) return fmt::format("flavor {} has no topology", name.view());
     if (const Symbol level = missingLevel(podSet.topology, *flavor); !level.empty())
@@ -117,6 +119,9 @@ model::SharedNeeds Flavors::needsUnder(const model::PodSet& podSet, const model:
   addMissing(needs.nodes.tolerations, tolerationsUnder(grant));
   addMissing(needs.nodes.selector, grant.nodeSelector);
   addMissing(needs.nodes.tolerations, grant.tolerations);
+  addMissing(needs.nodes.selector, podSet.neighbourhood.required);
+  for (const auto& [key, value] : podSet.neighbourhood.preferred)
+    needs.nodes.preferred.push_back({100, {.labels = {{.key = key, .values = {value}}}}});
   if (preferDomains && !grant.levels.empty() && !grant.domains.empty()) {
     model::Requirement inDomains{grant.levels.back()};
     for (const model::DomainCount& domain : grant.domains) {

@@ -96,6 +96,7 @@ model::Gang bareGang(const model::Workload& workload) {
 Layout layOut(const model::Workload& workload, const model::Grant& grant, const Flavors& flavors, bool preferDomains) {
   Layout layout{bareGang(workload)};
   model::Gang& gang = layout.gang;
+  gang.subgroups[0].topology = workload.topology;
   const auto add = [&](model::Subgroup subgroup) {
     gang.subgroups.push_back(std::move(subgroup));
     return static_cast<int>(gang.subgroups.size()) - 1;
@@ -108,7 +109,7 @@ Layout layOut(const model::Workload& workload, const model::Grant& grant, const 
     model::Subgroup whole{.name = podSet.name.str(),
                           .topology = constraintOn(levels, podSet.topology.required, podSet.topology.preferred)};
     int part = 0;
-    if (workload.podSets.size() == 1) {
+    if (workload.podSets.size() == 1 && workload.topology.levels.empty()) {
       gang.subgroups[0] = std::move(whole);
     } else {
       const Symbol& group = podSet.topology.group;
@@ -123,7 +124,7 @@ Layout layOut(const model::Workload& workload, const model::Grant& grant, const 
       part = add(std::move(whole));
     }
 
-    const int active = activePods(podSet, granted);
+    const int active = std::max(activePods(podSet, granted) - podSet.shed, 0);
     const int count = podSet.minCount > 0 ? granted.count : podSet.count;
     std::vector<RankRange>& leaves = layout.leaves.emplace_back();
     cut(gang, {part, 0, count}, layersOf(podSet, levels, count), leaves);

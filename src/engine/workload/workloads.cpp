@@ -9,12 +9,14 @@ namespace {
 // A job's controller gets this long to delete its pods, and the watch to show that.
 constexpr Duration kStopPatience = 30 * kSecond;
 
-Usage usageOf(const model::Workload& workload, FlavorLedger& ledger) {
+// `podsOf` says how many pods of each granted pod set count.
+template <typename Count>
+Usage usageOf(const model::Workload& workload, FlavorLedger& ledger, const Count& podsOf) {
   Usage usage;
   const std::vector<model::PodSetGrant>& granted = workload.grant->podSets;
   for (size_t index = 0; index < granted.size(); ++index) {
     const int count = std::max(granted[index].count, 1);
-    const int active = index < workload.podSets.size() ? activePods(workload.podSets[index], granted[index]) : count;
+    const int active = index < workload.podSets.size() ? podsOf(workload.podSets[index], granted[index]) : count;
     for (const model::FlavorCharge& charge : granted[index].charges)
       drawOn(usage, ledger.slotOf(charge.flavor, charge.resource)) += WideAmount{charge.amount} * active / count;
   }
@@ -86,7 +88,8 @@ void Workloads::update(GangId id, model::Workload spec) {
   }
   // Room that is held for it stays so, wherever it now stands in line.
   const bool asksTheSame = record.asksForGrant() && spec.waiting && !spec.grant && spec.queue == known.queue &&
-                           spec.podSets == known.podSets && spec.placed == known.placed && spec.reach == known.reach;
+                           spec.podSets == known.podSets && spec.placed == known.placed && spec.reach == known.reach &&
+                           spec.topology == known.topology;
   if (asksTheSame) {
     record.spec = std::move(spec);
     return reshape(id);
@@ -96,6 +99,8 @@ void Workloads::update(GangId id, model::Workload spec) {
   const Usage formerUsage = record.usage;
   const bool cheaperVictim = spec.priority < known.priority || spec.evicting != known.evicting;
   if (!spec.grant) record.admittedInBatch = 0;
+  // A gang that grows is short for a while, and must not pass for one that never started.
+  gang.hasRun |= spec.uid != known.uid && spec.grant && known.grant && gang.running > 0;
   record.spec = std::move(spec);
   refresh(id);
   const bool eases = cheaperVictim || formerQueue != gang.queue || !drawsAtLeast(record.usage, formerUsage);
@@ -144,7 +149,12 @@ void Workloads::refresh(GangId id) {
   // The usage must leave the old queue before the gang does.
   if (spec.queue != cluster_.gangs[id].spec.queue) cluster_.setUsage(id, {});
   reshape(id);
-  cluster_.setUsage(id, spec.grant ? usageOf(spec, cluster_.ledger) : Usage());
+  const auto mayShrink = [](const model::PodSet& it) { return it.shrinksTo.has_value(); };
+  record.elastic = spec.grant && std::ranges::any_of(spec.podSets, mayShrink);
+  record.shedUsage.clear();
+  if (record.elastic && std::ranges::any_of(spec.podSets, &model::PodSet::shed))
+    record.shedUsage = usageOf(spec, cluster_.ledger, [](const model::PodSet& it, const auto&) { return it.shed; });
+  cluster_.setUsage(id, spec.grant ? usageOf(spec, cluster_.ledger, activePods) : Usage());
   if (!spec.grant && !spec.shielded && awaitsStop(cluster_, id)) {
     stopsDueAt_.try_emplace(id, std::max(cluster_.now, record.stoppedAt.value_or(0) + kStopPatience));
   } else {
@@ -225,6 +235,7 @@ void Workloads::adapt(model::Pod& pod) const {
   if (pod.state != model::PodState::Pending || !record.spec.grant || index >= record.spec.grant->podSets.size()) return;
   // A job's controller adds these labels, but any pod can name a workload.
   model::Labels missing = flavors_.labelsUnder(record.spec.grant->podSets[index]);
+  std::ranges::copy(record.spec.podSets[index].neighbourhood.required, std::back_inserter(missing));
   std::erase_if(missing,
                 [&](const model::Label& label) { return std::ranges::count(pod.needs->nodes.selector, label) > 0; });
   if (missing.empty()) return;

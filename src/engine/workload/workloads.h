@@ -17,6 +17,7 @@ class Workloads {
   void update(GangId id, model::Workload spec);
   void remove(GangId id);
   int leafOf(GangId id, const Symbol& podSet, int job, int index) const;
+  model::Neighbourhood neighbourhoodOf(GangId id, size_t podSet) const;
   std::vector<GangId> takeReshaped() { return std::exchange(reshaped_, {}); }
 
   // Call this after the queues were replaced.
@@ -39,6 +40,8 @@ class Workloads {
   // Takes back a stop of the current batch.
   void resume(GangId id);
 
+  // The workload goes on without these pods, which are terminating. A sign of -1 takes that back.
+  void shed(GangId id, std::span<const PodId> pods, int sign);
   // These lost their grant a while ago, and still have pods that nobody is deleting.
   std::vector<GangId> takeOverdueStops();
   // Says when that will be, if the workload has such pods.

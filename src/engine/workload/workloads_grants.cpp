@@ -88,6 +88,37 @@ void Workloads::resume(GangId id) {
   standIns_.sync(id);
 }
 
+void Workloads::shed(GangId id, std::span<const PodId> pods, int sign) {
+  WorkloadRecord& record = *cluster_.gangs[id].workload;
+  for (const PodId pod : pods) record.spec.podSets[record.podSetOf(cluster_.pods[pod].leaf)].shed += sign;
+  refresh(id);
+  standIns_.sync(id);
+}
+
+model::Neighbourhood Workloads::neighbourhoodOf(GangId id, size_t podSet) const {
+  const GangRecord& gang = cluster_.gangs[id];
+  const std::vector<std::vector<RankRange>>& leaves = gang.workload->leaves;
+  model::Neighbourhood found;
+  if (podSet >= leaves.size() || leaves[podSet].empty()) return found;
+  // What is cut into slices gets new slices, so only the constraints above those bear on further pods.
+  int part = leaves[podSet].front().subgroup;
+  while (gang.spec.subgroups[part].name != gang.workload->spec.podSets[podSet].name.view()) part = gang.parentOf(part);
+  for (; part != kNone; part = gang.parentOf(part)) {
+    const model::TopologyConstraint& topology = gang.spec.subgroups[part].topology;
+    const auto member = std::ranges::find_if(gang.pods, [&](PodId pod) {
+      const PodRecord& it = cluster_.pods[pod];
+      return it.seat.presence == Presence::Running && it.leaf != kNone && gang.contains(part, it.leaf);
+    });
+    if (member == gang.pods.end()) continue;
+    const model::Labels& labels = cluster_.nodes[cluster_.pods[*member].seat.node].spec.labels;
+    for (int level = 0; level <= std::max(topology.required, topology.preferred); ++level) {
+      if (const Symbol* value = model::findLabel(labels, topology.levels[level]))
+        (level <= topology.required ? found.required : found.preferred).push_back({topology.levels[level], *value});
+    }
+  }
+  return found;
+}
+
 void Workloads::recordDomains(WorkloadRecord& record, std::span<const StandIns::Spot> spots) const {
   for (size_t index = 0; index < record.leaves.size(); ++index) {
     model::PodSetGrant& granted = record.spec.grant->podSets[index];

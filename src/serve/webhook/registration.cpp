@@ -2,6 +2,7 @@
 
 #include "base/base64.h"
 #include "base/error.h"
+#include "base/strings.h"
 #include "base/text.h"
 #include "dialect/jobs/job.h"
 #include "dialect/kueue/enqueue.h"
@@ -42,12 +43,55 @@ Value hookRule(const Value& operations, std::string_view group, const Value& res
 
 Value queuedKindRules(const kueue::Config& config, const char* operation, bool withPods) {
   Value rules = Value::array();
-  for (const dialect::JobKind& kind : dialect::queueableKinds()) {
+  for (const dialect::JobKind& kind : dialect::integratedKinds()) {
     if (!config.manages(kueue::frameworkOf(kind))) continue;
     rules.push(hookRule(Value::array({operation}), kind.group, Value::array({lowerCase(kind.name) + "s"})));
   }
   if (withPods && config.manages("pod")) rules.push(hookRule(Value::array({operation}), "", Value::array({"pods"})));
   return rules;
+}
+
+// These change their pod templates while they run.
+Value changingKindRules(const kueue::Config& config) {
+  Value rules = Value::array();
+  for (const dialect::JobKind& kind : dialect::integratedKinds()) {
+    if (config.manages(kueue::frameworkOf(kind)) && (kind.isService() || !kind.raySpec.empty()))
+      rules.push(hookRule(Value::array({"UPDATE"}), kind.group, Value::array({kind.plural})));
+  }
+  return rules;
+}
+
+std::string isServicePodCondition() {
+  return fmt::format("object.metadata.?annotations[?'{}'].hasValue()", kueue::kParentAnnotation);
+}
+
+std::string hasGateCondition(std::string_view podSpec, std::string_view gate) {
+  return fmt::format("{}.?schedulingGates.orValue([]).exists(gate, gate.name == '{}')", podSpec, gate);
+}
+
+// A LeaderWorkerSet makes these whenever it replaces a group.
+std::string isNoPartOfServiceCondition() {
+  return fmt::format("request.resource.resource != 'statefulsets' || !object.metadata.?labels[?'{}'].hasValue()",
+                     dialect::kLeaderWorkerSetLabel);
+}
+
+// Scaling, and what controllers write, must not wait for muster.
+std::string changesTemplatesCondition() {
+  std::vector<std::string> tests;
+  for (const auto* field : {"template", "leaderWorkerTemplate"})
+    tests.push_back(fmt::format("object.spec.?{0} != oldObject.spec.?{0}", field));
+  for (const std::string_view label : {kueue::kQueueLabel, kueue::kPriorityClassLabel})
+    tests.push_back(fmt::format(
+        "(request.resource.group != 'ray.io' && object.metadata.?labels[?'{0}'] != oldObject.metadata.?labels[?'{0}'])",
+        label));
+  const std::string gated = hasGateCondition("group.template.spec", kueue::kElasticGate);
+  for (const auto* raySpec : {"", ".?rayClusterSpec", ".?rayClusterConfig"}) {
+    tests.push_back(
+        fmt::format("(oldObject.spec{0}.?workerGroupSpecs.orValue([]).exists(group, {1}) && "
+                    "!object.spec{0}.?workerGroupSpecs.orValue([]).all(group, {1}))",
+                    raySpec, gated));
+  }
+  return joined(tests, " || ");
 }
 
 Value queueLabelSelector(const char* test) {
@@ -83,6 +127,9 @@ class HookList {
                      fmt::format("!has(object.metadata.ownerReferences) || !object.metadata.ownerReferences.exists("
                                  "owner, has(owner.controller) && owner.controller && owner.kind in {})",
                                  manifest::toJson(listOfTexts(kueue::queueingOwnerKinds(options_.queueing)))));
+    addHookCondition(hook, "is-no-pod-of-a-service",
+                     "request.resource.resource != 'pods' || !" + isServicePodCondition());
+    addHookCondition(hook, "is-no-part-of-a-service", isNoPartOfServiceCondition());
     return hook;
   }
 
@@ -110,6 +157,22 @@ void addQueueHooks(HookList& hooks, const WebhookOptions& options, const Webhook
   if (scope.queues) {
     Value& hook = hooks.addForQueuedWork(fmt::format("{}{}", kNamedQueuePath, suffix));
     if (!options.queueing.manageJobsWithoutQueueName) hook.at("objectSelector") = queueLabelSelector("Exists");
+  }
+  if (scope.queues && options.queueing.managesPods()) {
+    const Value newPods = hookRule(Value::array({"CREATE"}), "", Value::array({"pods"}));
+    Value& hook =
+        hooks.add(fmt::format("{}{}", kServicePodPath, suffix), Value::array({newPods}), HookList::WhenDown::Refuse);
+    addHookCondition(
+        hook, "lacks-its-gate",
+        fmt::format("{} && !{}", isServicePodCondition(), hasGateCondition("object.spec", kueue::kAdmissionGate)));
+  }
+  if (Value rules = changingKindRules(options.queueing); scope.queues && !rules.items().empty()) {
+    Value& hook =
+        hooks.add(fmt::format("{}{}", kTemplateChangePath, suffix), std::move(rules), HookList::WhenDown::Refuse);
+    hook.at("namespaceSelector") = options.queueing.managedNamespaces;
+    if (!options.queueing.manageJobsWithoutQueueName) hook.at("objectSelector") = queueLabelSelector("Exists");
+    addHookCondition(hook, "is-no-part-of-a-service", isNoPartOfServiceCondition());
+    addHookCondition(hook, "changes-templates", changesTemplatesCondition());
   }
   if (scope.queues && !scope.namespacesWithDefaultQueue.empty()) {
     Value& hook = hooks.addForQueuedWork(fmt::format("{}{}", kDefaultQueuePath, suffix));
@@ -146,7 +209,8 @@ Value holdingRegistration(const WebhookOptions& options, const WebhookScope& sco
   Value registration = hooks.registration("MutatingWebhookConfiguration");
   for (Value& hook : registration.at("webhooks").editItems()) {
     addHookCondition(hook, "would-start",
-                     "!object.spec.?suspend.orValue(false) && !object.spec.?runPolicy.?suspend.orValue(false)");
+                     "!object.spec.?suspend.orValue(false) && !object.spec.?runPolicy.?suspend.orValue(false) && "
+                     "!object.spec.?rayClusterConfig.?suspend.orValue(false)");
   }
   return registration;
 }

@@ -1,5 +1,7 @@
 #include "serve/webhook/reviews.h"
 
+#include <algorithm>
+
 #include "base/base64.h"
 #include "base/error.h"
 #include "base/strings.h"
@@ -9,6 +11,7 @@
 #include "dialect/kueue/enqueue.h"
 #include "dialect/kueue/names.h"
 #include "dialect/kueue/pod_handover.h"
+#include "dialect/kueue/service.h"
 #include "dialect/kueue/validation.h"
 #include "manifest/json.h"
 #include "serve/webhook/gpu_admission.h"
@@ -31,12 +34,15 @@ std::string pointerToMember(std::string pointer, std::string_view key) {
   return pointer;
 }
 
-// The webhook only adds and replaces.
 void collectPatchOperations(const Value& before, const Value& after, const std::string& pointer, Value& patch) {
   if (before == after) return;
   if (before.isObject() && after.isObject()) {
     for (const auto& [key, value] : after.members()) {
       collectPatchOperations(before[key], value, pointerToMember(pointer, key), patch);
+    }
+    for (const auto& [key, value] : before.members()) {
+      if (std::ranges::count(after.members(), key, &manifest::Member::key) == 0)
+        patch.push(Value::object({{"op", "remove"}, {"path", pointerToMember(pointer, key)}}));
     }
   } else if (before.isArray() && after.isArray() && before.items().size() == after.items().size()) {
     for (size_t index = 0; index < after.items().size(); ++index) {
@@ -56,6 +62,7 @@ void reviewJobSet(Value& jobSet, const Value& before) {
   if (leavesSpecAlone(jobSet, before)) return;
   if (before.isNull()) {
     dialect::jobset::applyDefaults(jobSet);
+    kueue::claimForOwner(jobSet);
     return dialect::jobset::validate(jobSet);
   }
   // Applying the manifest again takes out what was added at creation.
@@ -77,7 +84,14 @@ void reviewQueueObject(const Value& object, const Value& before) {
 }
 
 void reviewQueueChange(const Value& job, const Value& before) {
-  const dialect::JobKind* kind = dialect::findQueueableKind(job["apiVersion"].text(), job["kind"].text());
+  const dialect::JobKind* kind = dialect::findIntegratedKind(job["apiVersion"].text(), job["kind"].text());
+  if (kind != nullptr && kind->isService()) {
+    if (!kueue::isMarked(*kind, before) || kueue::isPartOfService(job)) return;
+    if (job["metadata"]["labels"][kueue::kQueueLabel].isNull())
+      refuse("the label {} cannot be removed", kueue::kQueueLabel);
+    if (before["status"]["readyReplicas"].integer() == 0) return;
+    refuse("the label {} can change only while the {} has no ready replicas", kueue::kQueueLabel, kind->name);
+  }
   if (kind == nullptr || (dialect::isSuspended(*kind, before) && dialect::isSuspended(*kind, job))) return;
   refuse("the label {} can change only while the {} is suspended", kueue::kQueueLabel, kind->name);
 }
@@ -88,8 +102,10 @@ Value admissionResponse(std::string_view path, const Value& request, const kueue
   const bool forKueue = path.ends_with(kForKueueSuffix);
   if (forKueue) path.remove_suffix(kForKueueSuffix.size());
   try {
-    if (path == kNamedQueuePath || path == kDefaultQueuePath) {
+    if (path == kNamedQueuePath || path == kDefaultQueuePath || path == kServicePodPath) {
       if (kueue::enqueue(object, config, path == kDefaultQueuePath, !forKueue)) kueue::addRoleHash(object);
+    } else if (path == kTemplateChangePath) {
+      kueue::keepQueued(object, request["oldObject"], config, !forKueue);
     } else if (path == kQueueChangePath) {
       reviewQueueChange(object, request["oldObject"]);
     } else if (path == kJobSetPath) {

@@ -8,7 +8,10 @@ namespace muster::serve {
 inline constexpr std::string_view kGpuSharingPath = "/gpu-sharing";
 inline constexpr std::string_view kNamedQueuePath = "/named-queue";
 inline constexpr std::string_view kDefaultQueuePath = "/default-queue";
-// After either of those two while Kueue admits: the job is held, and its pods keep their scheduler.
+// This is for the pods of a service whose template has no gate, as Kueue leaves it.
+inline constexpr std::string_view kServicePodPath = "/service-pods";
+inline constexpr std::string_view kTemplateChangePath = "/template-change";
+// After any of those four while Kueue admits: the job is held, and its pods keep their scheduler.
 inline constexpr std::string_view kForKueueSuffix = "-for-kueue";
 inline constexpr std::string_view kQueueChangePath = "/queue-change";
 inline constexpr std::string_view kJobSetPath = "/jobsets";
