@@ -26,6 +26,8 @@ parts:
     alpha.jobset.sigs.k8s.io/*: keep
     leaderworkerset.sigs.k8s.io/exclusive-topology: keep
     batch.kubernetes.io/job-completion-index: keep
+    deployment.kubernetes.io/revision: keep
+    resource.kubernetes.io/extended-resource-claim: keep
     kubernetes.io/config.mirror: keep
     pv.kubernetes.io/bind-completed: keep
     storageclass.kubernetes.io/is-default-class: keep
@@ -80,7 +82,7 @@ parts:
       runtimeClassName: keep
       schedulerName: keep
       schedulingGates: keep
-      schedulingGroup: empty
+      schedulingGroup: keep
       terminationGracePeriodSeconds: keep
       tolerations: keep
       topologySpreadConstraints: keep
@@ -94,6 +96,7 @@ parts:
       startTime: keep
       nominatedNodeName: keep
       resourceClaimStatuses: keep
+      extendedResourceClaimStatus: keep
       resources: keep
       allocatedResources: keep
       containerStatuses: *containerStatus
@@ -103,12 +106,13 @@ parts:
     spec: {template: *pod, parallelism: keep, completions: keep, completionMode: keep, suspend: keep, managedBy: keep,
            activeDeadlineSeconds: keep, backoffLimit*: keep, maxFailedIndexes: keep, podFailurePolicy: keep,
            podReplacementPolicy: keep, successPolicy: keep, manualSelector: keep, selector: keep,
-           ttlSecondsAfterFinished: keep}
+           scheduling: keep, ttlSecondsAfterFinished: keep}
     status: keep
   - &roles {"*": {replicas: keep, restartPolicy: keep, template: *pod}}
   - &rayGroup {groupName: keep, replicas: keep, minReplicas: keep, maxReplicas: keep, numOfHosts: keep, suspend: keep,
                template: *pod}
-  - &rayCluster {headGroupSpec: *rayGroup, workerGroupSpecs: *rayGroup, enableInTreeAutoscaling: keep, suspend: keep}
+  - &rayCluster {headGroupSpec: *rayGroup, workerGroupSpecs: *rayGroup, enableInTreeAutoscaling: keep, suspend: keep,
+                 autoscalerOptions: {resources: keep}}
   - &deviceClaim {devices: {requests: keep, constraints: keep}}
   - &parameters {maxRunDurationSeconds: keep}
 
@@ -132,7 +136,8 @@ kinds:
   apps/*:
     <<: *object
     spec: {template: *pod, replicas: keep, selector: keep, ordinals: keep, podManagementPolicy: keep,
-           volumeClaimTemplates: *claim}
+           volumeClaimTemplates: *claim, paused: keep}
+    status: {readyReplicas: keep}
   jobset.x-k8s.io/JobSet:
     <<: *object
     spec:
@@ -164,7 +169,25 @@ kinds:
     <<: *object
     spec: {replicas: keep, startupPolicy: keep,
            leaderWorkerTemplate: {size: keep, leaderTemplate: *pod, workerTemplate: *pod}}
+    status: {readyReplicas: keep}
+  trainer.kubeflow.org/TrainJob:
+    <<: *object
+    spec:
+      runtimeRef: keep
+      suspend: keep
+      activeDeadlineSeconds: keep
+      trainer: {numNodes: keep, resourcesPerNode: keep}
+      runtimePatches:
+        manager: keep
+        trainingRuntimeSpec: {template: {metadata: {labels: keep}, spec: {replicatedJobs: {name: keep, template: *job}}}}
+    status: {conditions: *condition}
+  trainer.kubeflow.org/*:
+    <<: *object
+    spec: {mlPolicy: {numNodes: keep, mpi: {runLauncherAsNode: keep}},
+           template: {spec: {replicatedJobs: {name: keep, replicas: keep, dependsOn: keep, template: *job}}}}
 
+  scheduling.k8s.io/PodGroup: *whole
+  scheduling.k8s.io/CompositePodGroup: *whole
   scheduling.run.ai/PodGroup: *whole
   scheduling.run.ai/Queue: *whole
   kai.scheduler/Topology: *whole
@@ -230,10 +253,12 @@ kinds:
     spec: {attacher: keep, nodeName: keep, source: {persistentVolumeName: keep}}
   resource.k8s.io/DeviceClass: {<<: *object, spec: {selectors: keep, extendedResourceName: keep}}
   resource.k8s.io/ResourceSlice: *whole
+  resource.k8s.io/DeviceTaintRule: *whole
   resource.k8s.io/ResourceClaim:
     <<: *object
     spec: *deviceClaim
-    status: {allocation: {devices: {results: keep}, nodeSelector: keep}, reservedFor: keep}
+    status: {allocation: {devices: {results: keep}, nodeSelector: keep}, reservedFor: keep,
+             devices: {driver: keep, pool: keep, device: keep, conditions: *condition}}
   resource.k8s.io/ResourceClaimTemplate: {<<: *object, spec: {spec: *deviceClaim}}
 
   # Namespaces, and owners of other kinds.

@@ -54,13 +54,13 @@ TEST(Queues, WhatIsNotImplementedIsNamed) {
   stage.apply(flavorAndClassesText() + clusterQueueText("team", 9) +
               clusterQueueText("odd", 9, "concurrentAdmissionPolicy: {migration: {mode: TryPreferredFlavors}}") +
               QueuedJobText{.name = "a", .queue = "odd"}.text() +
-              QueuedJobText{.name = "b", .annotations = "kueue.x-k8s.io/elastic-job: 'true'"}.text() +
+              QueuedJobText{.name = "b", .annotations = "kueue.x-k8s.io/priority-boost: '5'"}.text() +
               QueuedJobText{.name = "c", .podSpec = "resourceClaims: [{name: gpu, resourceClaimName: one}]"}.text() +
               QueuedJobText{.name = "d", .podAnnotations = "kueue.x-k8s.io/podset-required-topology: rack"}.text() +
               QueuedJobText{.name = "e", .labels = "kueue.x-k8s.io/max-exec-time-seconds: soon"}.text() +
               QueuedJobText{.name = "f"}.text());
   EXPECT_HAS(stage.why("a"), "concurrentAdmissionPolicy");
-  EXPECT_HAS(stage.why("b"), "elastic-job");
+  EXPECT_HAS(stage.why("b"), "priority-boost");
   EXPECT_HAS(stage.why("c"), "resourceClaims");
   EXPECT_HAS(stage.why("d"), "schedulerName");
   EXPECT_HAS(stage.why("e"), "max-exec-time-seconds");

@@ -124,7 +124,7 @@ TEST(Unsupported, NamesEachFieldOfEachDialect) {
   const std::string text = unsupportedInText(
       podText("a", "bare", "workloadRef: {name: w}") +
       podText("a", "owned", disk, "ownerReferences: [{apiVersion: batch/v1, kind: Job, name: parent}]") +
-      QueuedJobText{.name = "elastic", .annotations = "kueue.x-k8s.io/elastic-job: 'true'", .podSpec = disk}.text() +
+      QueuedJobText{.name = "elastic", .annotations = "kueue.x-k8s.io/priority-boost: '5'", .podSpec = disk}.text() +
       clusterQueueText("team", 1, "first: 1, second: 2") +
       kueueObjectText("AdmissionCheck", "far", "spec: {controllerName: kueue.x-k8s.io/multikueue}") + R"(---
 {apiVersion: scheduling.volcano.sh/v1beta1, kind: Queue, metadata: {name: v}, spec: {extendClusters: [{name: b}]}}
@@ -136,7 +136,7 @@ TEST(Unsupported, NamesEachFieldOfEachDialect) {
 )");
   for (const char* line :
        {"Pod a/bare: spec.workloadRef is not", "Job a/parent: spec.volumes[d].gcePersistentDisk is not",
-        "Job default/elastic: spec.volumes[d]", "Job default/elastic: annotation kueue.x-k8s.io/elastic-job is not",
+        "Job default/elastic: spec.volumes[d]", "Job default/elastic: annotation kueue.x-k8s.io/priority-boost is not",
         "ClusterQueue team: spec.first is not", "ClusterQueue team: spec.second is not",
         "AdmissionCheck far: MultiKueue", "Queue v: spec.extendClusters has no effect",
         "PodGroup a/k: spec.novel is not", "ResourceClaim a/c: requests[r].adminAccess is not"}) {

@@ -92,13 +92,13 @@ TEST(Annotations, WhatHasNoEffectIsSaidOnceAndStopsNothing) {
   }
 }
 
-TEST(Annotations, KueuesLabelOnADeploymentGetsAWarning) {
+TEST(Annotations, KueuesLabelOnAReplicaSetGetsAWarning) {
   World world;
-  world.apply("{apiVersion: apps/v1, kind: Deployment, metadata: {name: d, labels: {kueue.x-k8s.io/queue-name: q}}}");
-  world.setPod("a", ownedBy("Deployment", "d", "apps/v1"));
+  world.apply("{apiVersion: apps/v1, kind: ReplicaSet, metadata: {name: d, labels: {kueue.x-k8s.io/queue-name: q}}}");
+  world.setPod("a", ownedBy("ReplicaSet", "d", "apps/v1"));
   world.step();
   ASSERT_EQ(world.problems.size(), 1);
-  EXPECT_TRUE(mentions(world.problems[0], "queue-name has no effect on a Deployment"));
+  EXPECT_TRUE(mentions(world.problems[0], "queue-name has no effect on a ReplicaSet"));
 }
 
 TEST(Annotations, NodePoolsAndNodeGroupsConfineAQueuesWork) {

@@ -40,7 +40,7 @@ int indexOfWorker(const std::vector<model::PodSet>& podSets, const std::string& 
 TEST(JobKinds, EachThatCanQueueSaysWhereItsPodsAreAndIsWatched) {
   for (const JobKind& kind : jobKinds()) {
     EXPECT_EQ(findJobKind(kind.group, kind.name), &kind);
-    EXPECT_TRUE(!kind.canQueue() || (kind.watched && !kind.podSets.empty())) << kind.name;
+    EXPECT_TRUE(!kind.canQueue() || (kind.watched && (!kind.podSets.empty() || kind.runsAsJobSet()))) << kind.name;
   }
 }
 

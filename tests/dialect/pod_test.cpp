@@ -113,7 +113,6 @@ spec:
 TEST(PodConstraints, WhatCannotBeHonouredIsNamed) {
   for (const auto& [spec, field] : std::initializer_list<std::pair<std::string, std::string_view>>{
            {"volumes: [{name: data, iscsi: {iqn: x}}]", "spec.volumes[data].iscsi"},
-           {"schedulingGroup: {podGroupName: g}", "spec.schedulingGroup"},
            {"schedulingGates: [{name: example.com/wait}]", "example.com/wait"}}) {
     EXPECT_TRUE(podFrom("spec: {" + spec + "}").spec->obstacle.contains(field)) << spec;
   }

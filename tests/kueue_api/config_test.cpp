@@ -84,9 +84,9 @@ multiKueue: {origin: here}
 waitForPodsReady: {enable: false}
 resources: {deviceClassMappings: [], transformations: [{input: a, output: {}}]}
 featureGates: {PartialAdmission: false, FlavorFungibility: true, TASBalancedPlacement: true}
-integrations: {frameworks: [batch/job, statefulset]})"))),
+integrations: {frameworks: [batch/job, statefulset, workload.codeflare.dev/appwrapper]})"))),
             "3 health;4 multiKueue;5 waitForPodsReady.enable;6 resources.transformations[0].output;"
-            "6 resources.deviceClassMappings;7 featureGates.PartialAdmission;7 featureGates.TASBalancedPlacement;"
+            "7 featureGates.PartialAdmission;7 featureGates.TASBalancedPlacement;"
             "8 integrations.frameworks:;");
 }
 

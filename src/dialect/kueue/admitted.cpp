@@ -39,6 +39,9 @@ void readAdmission(const Value& workload, Time arrival, Admitted& admitted) {
 
 Symbol clusterQueueOf(const Pod& pod) { return clusterQueueId(labelOf(pod, kClusterQueueLabel)); }
 
-std::string_view podGroupOf(const Pod& pod) { return labelOf(pod, kGroupNameLabel); }
+std::string_view podGroupOf(const Pod& pod) {
+  const std::string_view label = labelOf(pod, kGroupNameLabel);
+  return label.empty() ? annotationOf(pod, kGroupNameLabel) : label;
+}
 
 }  // namespace muster::dialect::kueue
