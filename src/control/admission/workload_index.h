@@ -29,7 +29,7 @@ struct WriteProgress {
   std::string lastProblem;
 };
 
-// What a namespace's ResourceQuotas have against a Workload.
+// What a namespace's ResourceQuotas, or the job of a slice, have against a Workload for now.
 struct QuotaShortage {
   // This is empty if they have room for its pods.
   std::string why;

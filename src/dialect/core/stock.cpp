@@ -63,7 +63,8 @@ void Stock::count(const StockItem& counted, DeviceKind& kind, int sign) {
   if (!counted.usable) return;
   const model::Device& device = *counted.device;
   const auto add = [&](auto& counts, const Symbol& key) {
-    if ((counts[key] += sign) == 0) counts.erase(key);
+    counts[key] += sign;
+    if (counts[key] == 0) counts.erase(key);
   };
   // A node's count of entangled devices says nothing of how many claims they serve.
   add(kind.byResource, device.entangled() ? Symbol() : device.countsAs);

@@ -51,14 +51,16 @@ model::Labels anchorsOf(const model::Device& device) {
 void countResource(HashMap<Symbol, std::map<Symbol, int>>& byNode, const Symbol& node, const Symbol& resource,
                    int sign) {
   std::map<Symbol, int>& counts = byNode[node];
-  if ((counts[resource] += sign) == 0) counts.erase(resource);
+  counts[resource] += sign;
+  if (counts[resource] == 0) counts.erase(resource);
   if (counts.empty()) byNode.erase(node);
 }
 
 void holdPortion(DeviceState& device, const model::Portion& portion, int sign) {
   auto held = std::ranges::find(device.portions, portion.id, [](const auto& it) { return it.portion.id; });
   if (held == device.portions.end()) held = device.portions.insert(held, {portion});
-  if ((held->holders += sign) == 0) device.portions.erase(held);
+  held->holders += sign;
+  if (held->holders == 0) device.portions.erase(held);
 }
 
 // Trials take seats back in reverse, so the item is near the end.
@@ -90,7 +92,8 @@ void Devices::set(DeviceId id, const model::Device* spec) {
 void Devices::draw(const DeviceState& device, int sign) {
   if (!device.inUse()) return;
   for (const model::CounterUse& use : device.spec->counters) {
-    if ((draws_[use.counter] += sign * use.amount) == 0) draws_.erase(use.counter);
+    draws_[use.counter] += sign * use.amount;
+    if (draws_[use.counter] == 0) draws_.erase(use.counter);
   }
 }
 
