@@ -18,7 +18,8 @@ class LabScene {
   LabScene() {
     int index = 0;
     for (const Value& node : cluster.client().list("/api/v1/nodes")) {
-      cluster.kubectl({"label", "node", std::string(node["metadata"]["name"].text()), index++ < 4 ? "gpu=h100" : "gpu=l4"});
+      cluster.kubectl(
+          {"label", "node", std::string(node["metadata"]["name"].text()), index++ < 4 ? "gpu=h100" : "gpu=l4"});
     }
     cluster.apply(readFile(sourcePath("examples/lab.yaml")));
   }
@@ -51,8 +52,11 @@ TEST(Lab, InferenceScalesIntoItsGuaranteeAndRollsOutAtFullQuota) {
 
   // The Deployment makes a new pod before it removes an old one, and no quota is left for that.
   lab.scale("deployment/chat", 8);
-  ASSERT_EQ(lab.cluster.kubectl({"patch", "deployment/chat", "-p", R"({"spec": {"strategy": {"rollingUpdate":
-      {"maxSurge": 1, "maxUnavailable": 0}}, "template": {"metadata": {"labels": {"version": "2"}}}}})"}).exitCode, 0);
+  ASSERT_EQ(lab.cluster
+                .kubectl({"patch", "deployment/chat", "-p", R"({"spec": {"strategy": {"rollingUpdate":
+      {"maxSurge": 1, "maxUnavailable": 0}}, "template": {"metadata": {"labels": {"version": "2"}}}}})"})
+                .exitCode,
+            0);
   EXPECT_TRUE(lab.reaches("version=2", 1, kMinute));
   EXPECT_LE(lab.bound("app=chat"), 8);
 }
@@ -60,7 +64,8 @@ TEST(Lab, InferenceScalesIntoItsGuaranteeAndRollsOutAtFullQuota) {
 TEST(Lab, AStatefulSetScalesWithinItsQuotaAndAnElasticJobTakesWhatItLeaves) {
   LabScene lab;
   ASSERT_TRUE(lab.reaches("job-name=sweep", 8));
-  lab.cluster.apply(R"({apiVersion: apps/v1, kind: StatefulSet, metadata: {name: asr, labels: {kueue.x-k8s.io/queue-name: speech}},
+  lab.cluster.apply(
+      R"({apiVersion: apps/v1, kind: StatefulSet, metadata: {name: asr, labels: {kueue.x-k8s.io/queue-name: speech}},
     spec: {replicas: 2, selector: {matchLabels: {app: asr}}, template: {metadata: {labels: {app: asr}},
       spec: {nodeSelector: {gpu: l4}, containers: [{name: c, image: none, resources: {limits: {nvidia.com/gpu: 1}}}]}}}})");
   EXPECT_TRUE(lab.reaches("app=asr", 2));

@@ -98,6 +98,21 @@ TEST(ElasticJobs, GiveUpPodsUnderReclaimAndGetThemBack) {
   EXPECT_EQ(run.count("Running", "work"), 6);
 }
 
+TEST(ElasticJobs, RayClustersAndServicesGrowWithinTheirQuota) {
+  for (const std::string kind : {"RayCluster", "RayService"}) {
+    const auto rayWith = [&](int workers, const std::string& at) {
+      const std::string cluster = fmt::format(
+          "headGroupSpec: {{template: {0}}}, workerGroupSpecs: [{{groupName: g, replicas: {1}, template: {0}}}]",
+          oneGpuPods(), workers);
+      return QueuedText{.type = "apiVersion: ray.io/v1, kind: " + kind, .at = at, .annotations = kElastic}.with(
+          kind == "RayService" ? "rayClusterConfig: {" + cluster + "}" : cluster);
+    };
+    const Simulated run = anHourOf(twoTeams(8, 4, 0) + rayWith(1, "0s") + rayWith(6, "5m"));
+    EXPECT_EQ(run.times("bind", "work"), (Times{0, 0, 300, 300})) << kind;
+    EXPECT_EQ(run.times("evict", "work"), Times()) << kind;
+  }
+}
+
 TEST(Services, RunNoMoreReplicasThanTheQuotaHolds) {
   for (const char* kind : {"Deployment", "StatefulSet"}) {
     const Simulated run = anHourOf(twoTeams(8, 4, 0) + replicasOf(kind, 2) + replicasOf(kind, 6, "5m"));

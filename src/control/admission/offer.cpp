@@ -153,7 +153,8 @@ void WorkloadOffer::describeGrowth() {
   stayBeside(*base);
   if (kueue::holdsQuota(workload_)) return;
   if (running.evicting || !base->shedTo.empty()) tracked_.shortage.why = "its job is giving up pods";
-  if (std::ranges::none_of(described_.podSets, &model::PodSet::count)) tracked_.shortage.why = "its job needs no more pods";
+  if (std::ranges::none_of(described_.podSets, &model::PodSet::count))
+    tracked_.shortage.why = "its job needs no more pods";
 }
 
 void WorkloadOffer::settleReclaimablePods() {
