@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 #include <gtest/gtest.h>
 
+#include <random>
+
 #include "sim/run.h"
 
 namespace muster::test {
@@ -76,6 +78,51 @@ TEST(NewerDevices, ClaimedGpusCountAgainstAClusterQueue) {
   for (const char* name : {"p1", "p2", "p3"})
     input += barePod(name, {.gpus = 0, .labels = "kueue.x-k8s.io/queue-name: team", .podSpec = kClaimsAGpu});
   EXPECT_EQ(Simulated(input, {"--until", "1m"}).count("Running"), 2);
+}
+
+// The seed gives the nodes, and the sizes, minimums and times of the gangs.
+std::string gangsOfSeed(unsigned seed, bool native) {
+  std::mt19937 random(seed);
+  const auto upTo = [&](unsigned most) { return static_cast<int>(random() % most) + 1; };
+  std::string input;
+  for (int node = upTo(4); node > 0; --node) input += gpuNode(fmt::format("n{}", node), 4);
+  for (int gang = 0; gang < 8; ++gang) {
+    const int pods = upTo(5);
+    const int minimum = upTo(pods);
+    Shape shape{
+        .gpus = upTo(3), .runFor = fmt::format("{}m", upTo(20)), .arriveAt = fmt::format("{}s", gang * 100 + upTo(90))};
+    const std::string metadata =
+        fmt::format("{{name: g{}, annotations: {{muster.dev/arrive-at: {}}}}}", gang, shape.arriveAt);
+    if (native) {
+      input += fmt::format(
+          "---\n{{apiVersion: scheduling.k8s.io/v1beta1, kind: PodGroup, metadata: {}, "
+          "spec: {{schedulingPolicy: {{gang: {{minCount: {}}}}}}}}}\n",
+          metadata, minimum);
+      shape.podSpec = fmt::format("schedulingGroup: {{podGroupName: g{}}}", gang);
+    } else {
+      input += fmt::format(
+          "---\n{{apiVersion: scheduling.run.ai/v2alpha2, kind: PodGroup, metadata: {}, "
+          "spec: {{minMember: {}}}}}\n",
+          metadata, minimum);
+      shape.annotations = fmt::format("pod-group-name: g{}", gang);
+    }
+    for (int pod = 0; pod < pods; ++pod) input += barePod(fmt::format("p{}-{}", gang, pod), shape);
+  }
+  return input;
+}
+
+TEST(NativeGroups, GetTheDecisionsOfEqualKaiGroups) {
+  size_t binds = 0;
+  for (unsigned seed = 1; seed <= 40; ++seed) {
+    const Simulated native(gangsOfSeed(seed, true), {"--until", "6h"});
+    const Simulated kai(gangsOfSeed(seed, false), {"--until", "6h"});
+    for (const char* type : {"bind", "evict"})
+      EXPECT_EQ(native.times(type, "p"), kai.times(type, "p")) << "seed " << seed;
+    for (const char* field : {"node", "phase"})
+      EXPECT_EQ(native.field(field, "p"), kai.field(field, "p")) << "seed " << seed;
+    binds += native.times("bind", "p").size();
+  }
+  EXPECT_GT(binds, 400);
 }
 
 TEST(NativeGroups, StartWholeOrNotAtAll) {
