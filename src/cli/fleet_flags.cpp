@@ -63,6 +63,7 @@ void FleetFlags::addShape(Command& command) {
   add(command, "--zones", &Spec::zones, "Blocks are dealt out over this many zones").valueName("N");
   add(command, "--taint", &Spec::taint, "Taint the nodes with kwok.x-k8s.io/node=fake:NoSchedule");
   add(command, "--enable-dra", &Spec::resourceSlices, "Also publish the GPUs as resource slices");
+  add(command, "--gb200", &Spec::gb200, "Make GB200 racks: 18 nodes of 4 GPUs, with NVLink cliques and channels");
   const Flag pools =
       command.option("--node-pools", poolsFile_, "Also make the node pools that this file lists").valueName("FILE");
   flags_.emplace_back("--node-pools", pools);
@@ -116,6 +117,12 @@ std::vector<std::string> FleetFlags::given() const {
     if (flag.given()) names.push_back(name);
   }
   return names;
+}
+
+Spec FleetFlags::spec() const {
+  Spec defaults = values_;
+  if (defaults.gb200) fleet::takeGb200Sizes(defaults);
+  return over(std::move(defaults));
 }
 
 Spec FleetFlags::over(Spec base) const {

@@ -25,7 +25,7 @@ class FleetFlags {
   // The first name of each flag that the user gave.
   std::vector<std::string> given() const;
   // The defaults, changed by the flags that were given.
-  fleet::Spec spec() const { return over(values_); }
+  fleet::Spec spec() const;
   // The same, with another spec in place of the defaults.
   fleet::Spec over(fleet::Spec base) const;
 

@@ -11,6 +11,7 @@
 #include "base/quantity.h"
 #include "base/strings.h"
 #include "dialect/core/node.h"
+#include "dialect/dra/drivers.h"
 #include "fleet/addresses.h"
 #include "fleet/pools.h"
 #include "manifest/csv.h"
@@ -120,6 +121,8 @@ NodeMaker::Shape NodeMaker::shapeOf(int index) const {
   return listed_.empty() ? Shape{spec_.cpu, spec_.memory, spec_.gpus, "", spec_.pods} : listed_[index % listed_.size()];
 }
 
+bool NodeMaker::isGb200(int index) const { return spec_.gb200 && placeOf(spec_, index).pool == nullptr; }
+
 std::string NodeMaker::nameAt(int index) const {
   const auto [pool, position] = placeOf(spec_, index);
   return fmt::format("{}-{}-{}", spec_.name, pool != nullptr ? pool->name : "node", position);
@@ -178,6 +181,11 @@ void NodeMaker::addMetadata(Value& node, int index) const {
   setUnlessPresent(labels, kRackLabel, fmt::format("rack-{}", rack));
   setUnlessPresent(labels, kPoolLabel, spec_.pool);
   if (const std::string model = shapeOf(index).gpuModel; !model.empty()) labels.at("nvidia.com/gpu.product") = model;
+  if (isGb200(index)) {
+    labels.at("kubernetes.io/arch") = "arm64";
+    labels.at("nvidia.com/gpu.product") = "NVIDIA-GB200";
+    labels.at(dialect::dra::kCliqueLabel) = fmt::format("{}.{}", spec_.name, rack);
+  }
   const auto addLabels = [&](const std::vector<std::string>& texts) {
     for (const std::string& text : texts) {
       const auto [key, value] = parseLabel(text, "the label");

@@ -24,6 +24,7 @@ class NodeMaker {
   void check() const;
   // Numbered as fleet/pools.h says.
   manifest::Value node(int index) const;
+  bool isGb200(int index) const;
   // 0 without a node list.
   int listedNodes() const { return static_cast<int>(listed_.size()); }
 

@@ -130,7 +130,7 @@ NodeChanges NodePlan::changes() const {
 }
 
 void NodePlan::rehearse() const {
-  if (spec_.resourceSlices) requireResourceSlices(client_);
+  if (hasResourceSlices(spec_)) requireResourceSlices(client_);
   if (missing_.empty()) return;
   const std::string path = kube::withQuery(kube::withQuery(nodePath({}), "dryRun", "All"), "fieldValidation", "Strict");
   const kube::Response response = client_.call(Request::post(path, maker_->node(missing_.front())));

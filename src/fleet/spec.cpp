@@ -26,6 +26,13 @@ void requireQuantity(std::string_view what, std::string_view text) {
 
 }  // namespace
 
+void takeGb200Sizes(Spec& spec) {
+  spec.cpu = "144";
+  spec.memory = "960Gi";
+  spec.gpus = 4;
+  spec.nodesPerRack = 18;
+}
+
 void checkFleetName(std::string_view name) { checkName("the fleet's name", name); }
 
 void checkName(std::string_view what, std::string_view name) {

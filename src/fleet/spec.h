@@ -99,6 +99,8 @@ struct Spec {
   // key=value.
   std::vector<std::string> labels;
   bool resourceSlices = false;
+  // Each rack is one NVLink clique, and each node has a ComputeDomain's devices. The pools' nodes are not meant.
+  bool gb200 = false;
   // Nodes are always tainted in a cluster that has real ones.
   bool taint = false;
   bool allowRealCluster = false;
@@ -115,6 +117,9 @@ struct Spec {
   std::vector<std::string> nodeSelector;
   std::vector<std::string> tolerations;
 };
+
+// Gives the spec the sizes of a GB200 NVL72 rack.
+void takeGb200Sizes(Spec& spec);
 
 // Throws InputError for a spec that cannot work, with file and line for a bad template. Needs no cluster.
 void checkSpec(const Spec& spec);

@@ -53,6 +53,7 @@ Value describeNodes(const Spec& spec) {
                              {"nodesPerController", spec.nodesPerController},
                              {"controller", nameOf(spec.controller)}});
   for (const std::string& resource : spec.resources) out.at("resources").push(resource);
+  if (spec.gb200) out.add("gb200", true);
   if (!spec.templateFile.empty()) out.add("template", absolutePath(spec.templateFile));
   if (!spec.nodeListFile.empty()) out.add("nodeList", absolutePath(spec.nodeListFile));
   return out;
@@ -65,6 +66,7 @@ void readNodes(const Value& in, Spec& spec) {
   spec.pods = static_cast<int>(in["pods"].integer(spec.pods));
   spec.gpus = static_cast<int>(in["gpus"].integer());
   spec.resourceSlices = in["resourceSlices"].boolean();
+  spec.gb200 = in["gb200"].boolean();
   spec.grouped = in["grouped"].boolean();
   spec.nodesPerController = static_cast<int>(in["nodesPerController"].integer(spec.nodesPerController));
   spec.controller = controllerKindNamed(in["controller"].text("muster"));

@@ -86,7 +86,8 @@ Survey surveyNodes(kube::Client& client, const Spec& spec) {
     const Value& group = node["metadata"]["labels"][kGroupLabel];
     if (group != wanted["metadata"]["labels"][kGroupLabel]) survey.wrongGroup.push_back(name);
     ++survey.groupSizes[std::string(group.text())];
-    if (gpusOf(wanted) > 0) survey.slicesNeeded.push_back(resourceSliceName(name));
+    for (const Value& slice : resourceSlicesOf(spec, maker, expected.mapped()))
+      survey.slicesNeeded.emplace_back(slice["metadata"]["name"].text());
   });
   for (const auto& [name, index] : unseen) survey.missing.push_back(name);
   return survey;
@@ -141,7 +142,7 @@ std::vector<Check> validateFleet(kube::Client& client, const Spec& spec, const C
       {"controllers", lagging.empty(),
        fmt::format("{} of {}{}", groupCount(spec) - std::ssize(lagging), groupCount(spec),
                    listed("not ready", lagging, lagging.size()))}};
-  if (spec.resourceSlices) checks.push_back(checkSlices(client, spec, survey.slicesNeeded));
+  if (hasResourceSlices(spec)) checks.push_back(checkSlices(client, spec, survey.slicesNeeded));
   return checks;
 }
 

@@ -11,9 +11,10 @@
 #include "base/error.h"
 #include "control/controller.h"
 #include "kube/watch.h"
-#include "live_differential/random_cluster.h"
+#include "live_differential/recipe.h"
 #include "manifest/json.h"
 #include "serve/http/http_server.h"
+#include "support/feature_gates.h"
 #include "support/live_cluster.h"
 
 namespace muster::test {
@@ -73,6 +74,15 @@ extenders:
 
 class Differential : public testing::Test {
  protected:
+  // The feature gates are for the API server and kube-scheduler.
+  explicit Differential(std::string_view gates = "")
+      : gates_(fmt::format("--feature-gates={}", gates)),
+        cluster_(apiServerOnly(
+            {.installCrds = false,
+             // Nothing here would take the finalizers of that plugin off.
+             .apiServerArguments = {"--disable-admission-plugins=StorageObjectInUseProtection", gates_,
+                                    fmt::format("--runtime-config=resource.k8s.io/v1alpha3={}", !gates.empty())}})) {}
+
   // The pods that the API server accepts: some mixes of features are not valid.
   std::vector<Value> create(const std::vector<Value>& objects, const kube::Resource& resource) {
     std::vector<Value> accepted;
@@ -152,8 +162,10 @@ class Differential : public testing::Test {
     std::vector resources{kube::resources::namespaces(), kube::resources::nodes(), kube::resources::pods()};
     for (const control::Kind& kind : control::kinds()) {
       if (kind.role != control::Role::Attachment) continue;
-      resources.push_back(
-          *client_.resourceFor(kind.group.empty() ? "v1" : fmt::format("{}/v1", kind.group), kind.name));
+      for (const char* version : {"v1", "v1alpha3"}) {
+        const std::string apiVersion = kind.group.empty() ? version : fmt::format("{}/{}", kind.group, version);
+        if (const auto served = client_.resourceFor(apiVersion, kind.name)) resources.push_back(*served);
+      }
     }
     for (const kube::Resource& resource : resources) {
       const control::Kind* kind = control::findKind(resource.apiVersion, resource.kind);
@@ -185,15 +197,15 @@ class Differential : public testing::Test {
     };
     const kube::Watch watch(client_, {.resource = kube::resources::pods()}, {.onChanged = noteCondition});
     const std::string config = scratch_.write("scheduler.yaml", extender_.schedulerConfig(cluster_.kubeconfig()));
-    cluster_.processes().startScheduler(local::Scheduler::KubeScheduler, {"--config=" + config});
+    cluster_.processes().startScheduler(local::Scheduler::KubeScheduler, {"--config=" + config, gates_});
     EXPECT_TRUE(cluster_.eventually([&] { return tried.size() == probeCount; }, 2 * kMinute));
     cluster_.processes().stopProcess("scheduler");
     return extender_.take();
   }
 
   // Agreement means something only if every feature, and every reason for a refusal, had a say.
-  void compare(RandomCluster (*generate)(unsigned), unsigned usualSeeds, const std::vector<std::string>& features,
-               std::initializer_list<const char*> reasons) {
+  void compare(const std::function<RandomCluster(unsigned)>& generate, unsigned usualSeeds,
+               const std::vector<std::string>& features, std::initializer_list<const char*> reasons) {
     cluster_.apply(supportingObjects());
     const char* wanted = std::getenv("MUSTER_DIFFERENTIAL_SEEDS");
     const unsigned seeds = wanted == nullptr ? usualSeeds : std::stoul(wanted);
@@ -224,10 +236,8 @@ class Differential : public testing::Test {
 
   ScratchFolder scratch_;
   RecordingExtender extender_;
-  LiveCluster cluster_{
-      apiServerOnly({.installCrds = false,
-                     // Nothing here would take its finalizers off.
-                     .apiServerArguments = {"--disable-admission-plugins=StorageObjectInUseProtection"}})};
+  std::string gates_;
+  LiveCluster cluster_;
   kube::Client& client_ = cluster_.client();
   std::map<std::string, int> decisive_;
   std::set<std::string> collections_;
@@ -243,10 +253,22 @@ TEST_F(Differential, MusterAndKubeSchedulerAgreeOnFeasibleNodes) {
 }
 
 TEST_F(Differential, TheyAgreeOnVolumesAndDevices) {
-  compare(randomClusterWithAttachments, 2, attachmentFeatureNames(),
+  const Recipe recipe = attachmentRecipe();
+  compare([&](unsigned seed) { return recipe.generate(seed); }, 2, recipe.featureNames(),
           {"PersistentVolume's node affinity", "no available volume zone", "available persistent volumes to bind",
            "enough free storage", "max volume count", "ReadWriteOncePod", "unbound immediate",
            "cannot allocate all claims", "resourceclaim not available on the node"});
+}
+
+class DifferentialWithAlphaGates : public Differential {
+ protected:
+  DifferentialWithAlphaGates() : Differential(kNewerDeviceGates) {}
+};
+
+TEST_F(DifferentialWithAlphaGates, TheyAgreeOnTheNewerFeaturesOfDevices) {
+  const Recipe recipe = newerDevicesRecipe();
+  compare([&](unsigned seed) { return recipe.generate(seed); }, 2, recipe.featureNames(),
+          {"cannot allocate all claims"});
 }
 
 }  // namespace

@@ -1,16 +1,9 @@
-#include <fmt/core.h>
-
-#include "live_differential/patterns.h"
-#include "live_differential/random_cluster.h"
-#include "manifest/yaml.h"
+// Volumes, and the devices of Kubernetes 1.34 without a feature gate.
+#include "live_differential/recipe.h"
 
 namespace muster::test {
 namespace {
 
-using manifest::Value;
-
-// Each pattern here is a list of objects. In it, @ is the name of the pod or item that they are made for, and ^ its
-// node. One without a kind is merged into the pod.
 const Patterns::Parts kAttachmentParts = {
     {"PVC", "apiVersion: v1, kind: PersistentVolumeClaim"},
     {"PV", "apiVersion: v1, kind: PersistentVolume"},
@@ -90,7 +83,6 @@ constexpr std::string_view kAttachmentClasses = R"([
    allNodes: true, devices: [{name: l0}]}},
 ])";
 
-// In turn, for the pods named holder-0, holder-1 and so on.
 constexpr std::string_view kHoldings[] = {
     "[$MOUNT, $BOUND, $ASKS}}, {$PV, metadata: {name: @}, spec: {$DISK}}]",
     "[$CLAIM, spec: {devices: {requests: [{name: r, exactly: {$GPUS}}]}}, status: {reservedFor: [{resource: pods, "
@@ -156,86 +148,10 @@ constexpr std::pair<std::string_view, std::string_view> kDeviceFeatures[] = {
     {"missing class", "[$CLAIM, spec: {devices: {requests: [{name: a, exactly: {deviceClassName: absent}}]}}}]"},
 };
 
-class AttachmentGenerator : Patterns {
- public:
-  explicit AttachmentGenerator(unsigned seed) : Patterns(seed, kAttachmentParts) {}
-
-  RandomCluster generate() {
-    add(kAttachmentClasses, {}, {});
-    for (size_t index = 0; index < kNodeCount; ++index) add(kAttachmentNode, nodeName(index), nodeName(index));
-    for (size_t index = 0; index < kHolders; ++index) {
-      // No two claims may have one device.
-      const std::string node = nodeName(index % 3 == 1 ? index / 3 * 2 + below(2) : below(kNodeCount));
-      cluster_.boundPods.push_back(
-          pod(fmt::format("holder-{}", index), node, {kHoldings[index % std::size(kHoldings)]}));
-      cluster_.boundPods.back().at("spec").at("nodeName") = node;
-    }
-    addProbes(kVolumeFeatures, kDeviceFeatures);
-    addProbes(kDeviceFeatures, kVolumeFeatures);
-    return cluster_;
-  }
-
- private:
-  using Features = std::span<const std::pair<std::string_view, std::string_view>>;
-
-  static constexpr size_t kNodeCount = 16;
-  static constexpr size_t kHolders = 24;
-
-  static std::string nodeName(size_t index) { return fmt::format("n{}", index); }
-
-  // Returns what is to be merged into the pod.
-  Value add(std::string_view pattern, const std::string& name, const std::string& node) {
-    std::string text;
-    for (const char it : expand(pattern)) text += it == '@' ? name : it == '^' ? node : std::string(1, it);
-    Value objects = manifest::parseYaml(text);
-    Value forPod = Value::object();
-    for (Value& object : objects.editItems()) {
-      const std::string kind(object["kind"].text());
-      if (kind.ends_with("Claim") || kind == "CSIStorageCapacity") object.at("metadata").at("namespace") = "red";
-      if (kind.empty()) {
-        merge(forPod, object);
-      } else {
-        (kind == "Node" ? cluster_.nodes : cluster_.others).push_back(object);
-      }
-    }
-    return forPod;
-  }
-
-  Value pod(const std::string& name, const std::string& node, std::initializer_list<std::string_view> patterns) {
-    Value made =
-        pick("{apiVersion: v1, kind: Pod, metadata: {namespace: red}, spec: {containers: [{name: c, image: i}]}}");
-    made.at("metadata").at("name") = name;
-    for (const std::string_view pattern : patterns) merge(made, add(pattern, name, node));
-    return made;
-  }
-
-  // One probe of each feature also has one of the others.
-  void addProbes(Features features, Features others) {
-    for (const auto& [feature, pattern] : features) {
-      for (int repeat = 0; repeat < 6; ++repeat) {
-        const size_t index = cluster_.probes.size();
-        const std::string node = nodeName(below(kNodeCount));
-        const bool mixed = repeat == 0;
-        cluster_.probes.push_back(
-            {std::string(mixed ? "mixed" : feature),
-             pod(fmt::format("with-{}", index), node, {pattern, mixed ? others[below(others.size())].second : "[]"}),
-             pod("plain", node, {})});
-      }
-    }
-  }
-
-  RandomCluster cluster_;
-};
-
 }  // namespace
 
-std::vector<std::string> attachmentFeatureNames() {
-  std::vector<std::string> names;
-  for (const auto& [name, pattern] : kVolumeFeatures) names.emplace_back(name);
-  for (const auto& [name, pattern] : kDeviceFeatures) names.emplace_back(name);
-  return names;
+Recipe attachmentRecipe() {
+  return {kAttachmentParts, kAttachmentClasses, kAttachmentNode, kHoldings, {1}, kVolumeFeatures, kDeviceFeatures};
 }
-
-RandomCluster randomClusterWithAttachments(unsigned seed) { return AttachmentGenerator(seed).generate(); }
 
 }  // namespace muster::test

@@ -26,8 +26,5 @@ struct RandomCluster {
 std::string_view supportingObjects();
 std::vector<std::string> featureNames();
 RandomCluster randomCluster(unsigned seed);
-// The same for volumes and devices.
-std::vector<std::string> attachmentFeatureNames();
-RandomCluster randomClusterWithAttachments(unsigned seed);
 
 }  // namespace muster::test

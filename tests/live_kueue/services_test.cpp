@@ -79,5 +79,19 @@ TEST(Lab, AStatefulSetScalesWithinItsQuotaAndAnElasticJobTakesWhatItLeaves) {
   EXPECT_TRUE(lab.reaches("job-name=sweep", 8));
 }
 
+TEST(Lab, WhileMusterIsStoppedAReplacementPodIsMadeAndWaits) {
+  LabScene lab;
+  ASSERT_TRUE(lab.reaches("app=chat", 2));
+  lab.cluster.processes().stopProcess("scheduler");
+  const std::string lost(lab.cluster.pods("app=chat")[0]["metadata"]["name"].text());
+  lab.cluster.kubectl({"delete", "pod", lost, "--wait=false", "--grace-period=1"});
+  EXPECT_TRUE(lab.cluster.eventually([&] {
+    return std::ranges::any_of(lab.cluster.pods("app=chat"),
+                               [](const Value& pod) { return !pod["spec"]["schedulingGates"].isNull(); });
+  }));
+  lab.cluster.processes().startScheduler(local::Scheduler::Muster);
+  EXPECT_TRUE(lab.reaches("app=chat", 2));
+}
+
 }  // namespace
 }  // namespace muster::test

@@ -13,6 +13,8 @@ RunningOperator::RunningOperator(LiveCluster& cluster, const std::string& progra
     startKubeRay();
   } else if (program == "training-operator") {
     startTrainingOperator();
+  } else if (program == "trainer-controller-manager") {
+    startTrainer();
   } else if (program == "mpi-operator") {
     startNeighbour(cluster, {program, "-kubeConfig", cluster.kubeconfig(), "-lock-namespace", "default"});
   } else {
@@ -58,8 +60,9 @@ void RunningOperator::startKubeRay() {
   rayDashboard_ = std::make_unique<serve::HttpServer>(
       serve::HttpServer::Endpoint{.host = "127.0.0.1"}, serve::HttpServer::Security::None,
       [this](const serve::HttpServer::Request&) {
-        return serve::HttpServer::Reply{.text =
-                                            rayJobIsDone_ ? R"({"status": "SUCCEEDED"})" : R"({"status": "RUNNING"})"};
+        return serve::HttpServer::Reply{
+            .text = fmt::format(R"({{"status": "{}", "applications": {{"app": {{"status": "{}"}}}}}})",
+                                rayJobIsDone_ ? "SUCCEEDED" : "RUNNING", rayServes_ ? "RUNNING" : "DEPLOYING")};
       });
   startNeighbour(cluster_, {"kuberay-operator", "-enable-leader-election=false"},
                  {fmt::format("HTTP_PROXY=http://127.0.0.1:{}", rayDashboard_->port()), "NO_PROXY=", "no_proxy="});
@@ -73,13 +76,42 @@ void RunningOperator::startTrainingOperator() {
 {apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration,
  metadata: {name: validator.training-operator.kubeflow.org}})");
   makeCertificate();
-  // It reads the certificate at a fixed path, so it gets a /tmp of its own. The files are opened before that hides
-  // them.
+  startWithOwnTmp("training-operator", "", "");
+}
+
+void RunningOperator::startTrainer() {
+  const int port = local::freePorts(1)[0];
+  const std::string certificate = makeCertificate();
+  startWithOwnTmp("trainer-controller-manager", "--config=config.yaml",
+                  fmt::format(R"(
+apiVersion: config.trainer.kubeflow.org/v1alpha1
+kind: Configuration
+webhook: {{host: 127.0.0.1, port: {}}}
+certManagement: {{enable: false}}
+leaderElection: {{leaderElect: false}}
+metrics: {{bindAddress: "0"}})",
+                              port));
+  // Its webhooks stamp each runtime patch, and refuse a change to one while the job runs.
+  for (const auto& [kind, path] : {std::pair("Mutating", "mutate"), std::pair("Validating", "validate")}) {
+    cluster_.apply(fmt::format(R"(
+{{apiVersion: admissionregistration.k8s.io/v1, kind: {}WebhookConfiguration, metadata: {{name: trainer}}, webhooks: [
+  {{name: job.trainer.example.com, admissionReviewVersions: [v1], sideEffects: None,
+    rules: [{{operations: [CREATE, UPDATE], apiGroups: [trainer.kubeflow.org], apiVersions: ["*"], resources: [trainjobs]}}],
+    clientConfig: {{url: "https://127.0.0.1:{}/{}-trainer-kubeflow-org-v1alpha1-trainjob", caBundle: {}}}}}]}})",
+                               kind, port, path, certificate));
+  }
+}
+
+void RunningOperator::startWithOwnTmp(const std::string& program, const std::string& arguments,
+                                      const std::string& config) {
+  scratch_.write("config.yaml", config);
+  // The files are opened before the new /tmp hides them.
   const std::string script = scratch_.write("start", R"sh(
-exec 3<"$1/tls.crt" 4<"$1/tls.key" 5<"$KUBECONFIG" 6<"$(command -v training-operator)"
+exec 3<"$1/tls.crt" 4<"$1/tls.key" 5<"$KUBECONFIG" 6<"$(command -v "$2")" 7<"$1/config.yaml"
 mount -t tmpfs none /tmp && mkdir -p /tmp/k8s-webhook-server/serving-certs && cd /tmp/k8s-webhook-server/serving-certs &&
-cat <&3 >tls.crt && cat <&4 >tls.key && cat <&5 >kubeconfig && KUBECONFIG=$PWD/kubeconfig exec /dev/fd/6)sh");
-  startNeighbour(cluster_, {"unshare", "--map-root-user", "--mount", "sh", script, scratch_.path()},
+cat <&3 >tls.crt && cat <&4 >tls.key && cat <&5 >kubeconfig && cat <&7 >config.yaml &&
+KUBECONFIG=$PWD/kubeconfig exec /dev/fd/6 $3)sh");
+  startNeighbour(cluster_, {"unshare", "--map-root-user", "--mount", "sh", script, scratch_.path(), program, arguments},
                  {"MY_POD_NAMESPACE=default"});
 }
 

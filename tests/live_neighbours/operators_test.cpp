@@ -27,6 +27,8 @@ struct OperatedKind {
   int pods = 2;
   // What its status holds once it has succeeded. Without one it serves until it is deleted.
   std::string success;
+  // Objects that must be there before it.
+  std::string needs;
   std::vector<QueueOf> queues = {QueueOf::None, QueueOf::Kueue};
 };
 
@@ -89,6 +91,16 @@ const std::vector<OperatedKind>& operatedKinds() {
        .container = "tensorflow",
        .pods = 3,
        .success = kSucceeded},
+      {.name = "TrainJob",
+       .program = "trainer-controller-manager",
+       .text = R"({apiVersion: trainer.kubeflow.org/v1alpha1, kind: TrainJob, metadata: {name: job},
+         spec: {runtimeRef: {name: torch}, trainer: {numNodes: 2}}})",
+       .container = "node",
+       .success = R"("type":"Complete")",
+       .needs = R"({apiVersion: trainer.kubeflow.org/v1alpha1, kind: ClusterTrainingRuntime, metadata: {name: torch},
+         spec: {mlPolicy: {numNodes: 1, torch: {}}, template: {spec: {replicatedJobs: [{name: node, template: {
+           metadata: {labels: {trainer.kubeflow.org/trainjob-ancestor-step: trainer}}, spec: {template: GPUPOD}}}]}}}})",
+       .queues = {QueueOf::None, QueueOf::Kai, QueueOf::Kueue}},
       // This spells out what Volcano's webhook would add.
       {.name = "VolcanoJob",
        .program = "vc-controller-manager",
@@ -129,6 +141,7 @@ class Operators : public testing::TestWithParam<OperatorCase> {
     operator_ = std::make_unique<RunningOperator>(*cluster_, program);
     cluster_->apply("{apiVersion: scheduling.k8s.io/v1, kind: PriorityClass, metadata: {name: urgent}, value: 99}");
     cluster_->apply(queueText());
+    cluster_->apply(withPods(GetParam().kind.needs));
   }
 
   void TearDown() override {
@@ -166,22 +179,21 @@ class Operators : public testing::TestWithParam<OperatorCase> {
       metadata.at("annotations").at("scheduling.volcano.sh/queue-name") = "team";
   }
 
-  static Value job() {
+  static std::string withPods(const std::string& text) {
     const OperatedKind& kind = GetParam().kind;
-    // Kueue's queues take a LeaderWorkerSet's replica as a pod group.
-    const bool isPodGroup = kind.program == "lws" && GetParam().queue == QueueOf::Kueue;
     const auto podTemplate = [&](int gpus) {
-      return fmt::format(
-          "{{metadata: {{labels: {{of: job, {}}}, annotations: {{muster.dev/run-for: 1h, {}}}}}, spec: {{{}}}}}",
-          isPodGroup ? "kueue.x-k8s.io/queue-name: team, kueue.x-k8s.io/pod-group-name: job" : "",
-          isPodGroup ? "kueue.x-k8s.io/pod-group-total-count: '2', kueue.x-k8s.io/pod-group-serving: 'true'" : "",
-          podSpecText(gpus, kind.container, kind.name == "VolcanoJob" ? "restartPolicy: Never" : ""));
+      return fmt::format("{{metadata: {{labels: {{of: job}}, annotations: {{muster.dev/run-for: 1h}}}}, spec: {{{}}}}}",
+                         podSpecText(gpus, kind.container, kind.name == "VolcanoJob" ? "restartPolicy: Never" : ""));
     };
-    const std::string text = std::regex_replace(kind.text, std::regex("GPUPOD"), podTemplate(8));
-    Value object = manifest::parseYaml(std::regex_replace(text, std::regex("CPUPOD"), podTemplate(0)));
+    return std::regex_replace(std::regex_replace(text, std::regex("GPUPOD"), podTemplate(8)), std::regex("CPUPOD"),
+                              podTemplate(0));
+  }
+
+  static Value job() {
+    Value object = manifest::parseYaml(withPods(GetParam().kind.text));
     if (GetParam().queue == QueueOf::Volcano) {
       object.at("spec").at("queue") = "team";
-    } else if (!isPodGroup) {
+    } else {
       joinQueue(object.at("metadata"));
     }
     return object;

@@ -5,6 +5,7 @@
 
 #include <protozero/pbf_writer.hpp>
 
+#include "base/base64.h"
 #include "base/error.h"
 #include "kube/page.h"
 #include "manifest/yaml.h"
@@ -28,6 +29,18 @@ std::string bytesField(int number, const std::string& bytes) {
 }
 
 TEST(Protobuf, KeepsZeroAndNegativeOptionals) { EXPECT_EQ(decodeProtobuf(encodeProtobuf(samplePod())), samplePod()); }
+
+// The tests' API server has no schedulingGroup. These bytes are from the serializer of Kubernetes 1.36's Go library.
+TEST(Protobuf, ReadsThePodOfANewerServer) {
+  const Value pod = decodeProtobuf(
+      decodeBase64("azhzAAoJCgJ2MRIDUG9kErUBCh4KB3RyYWluLTASABoHZGVmYXVsdCIAKgAyADgAQgASUhIcCgRtYWluEgAqAEIAagByAIABAIg"
+                   "BAJABAKIBABoAMgBCAEoAUgBYAGAAaACCAQCKAQCaAQZtdXN0ZXLCAQDaAg8KDXRyYWluLXdvcmtlcnMaPwoAGgAiACoAMgBKAF"
+                   "oAcgCIAQCSASkKGQoEbWFpbhIObnZpZGlhLmNvbS9ncHUaAXISDHRyYWluLTAtZ3B1cxoAIgA=")
+          .value());
+  EXPECT_EQ(pod["spec"]["schedulerName"], "muster");
+  EXPECT_EQ(pod["spec"]["schedulingGroup"], parseYaml("podGroupName: train-workers"));
+  EXPECT_EQ(pod["status"]["extendedResourceClaimStatus"]["resourceClaimName"], "train-0-gpus");
+}
 
 TEST(Protobuf, WaitsForAWholeWatchFrame) {
   const std::string event = bytesField(1, "ADDED") + bytesField(2, bytesField(1, encodeProtobuf(samplePod())));

@@ -2,6 +2,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <ranges>
 #include <set>
 #include <span>
 
@@ -34,7 +35,9 @@ bool nodeMayBeSkippedBetween(const Audit& audit, Time from, Time to) {
 // Says whether anything that the scheduler did not cause happened after `from`, up to `to`.
 bool worldChangesBetween(const Audit& audit, Time from, Time to) {
   const auto within = [&](Time time) { return time > from && time <= to; };
-  const auto arrives = [&](const JobSpec& job) { return within(job.arrives) || within(job.straysArrive); };
+  const auto arrives = [&](const JobSpec& job) {
+    return within(job.arrives) || within(job.straysArrive) || std::ranges::any_of(job.sizes | std::views::keys, within);
+  };
   const auto ends = [&](const PodLife& pod) {
     return pod.node != kAny && pod.end != PodLife::End::Displaced && (within(pod.stopped) || within(pod.left));
   };

@@ -32,7 +32,8 @@ std::string constraintBroken(const Moment& moment, const PodLife& pod) {
   if (node.tainted && !job.tolerates) return "it does not tolerate the node's taint";
   if (pool != kAny && pool != node.pool) return "it selects another pool";
   const std::vector<int>& flavors = state.workload.flavors;
-  if (!flavors.empty() && flavors[pod.role] != moment.flavorOf(pod)) return "its Workload was granted another flavor";
+  if (!flavors.empty() && !job.resizes() && flavors[pod.role] != moment.flavorOf(pod))
+    return "its Workload was granted another flavor";
   for (const PodLife* other : state.running) {
     if (other == &pod) continue;
     if (job.onePerNode && other->node == pod.node) return "its anti-affinity excludes " + other->name;
@@ -46,7 +47,7 @@ void checkWholeGang(Audit& audit, const Moment& moment, int job) {
   const JobSpec& spec = audit.world.jobs[job];
   const JobState& state = moment.jobs[job];
   // Strays come and go by themselves, and nobody stops them with their job.
-  if (state.running.empty() || spec.strays > 0) return;
+  if (state.running.empty() || spec.strays > 0 || spec.resizes()) return;
   const bool starts = std::ranges::all_of(state.running, [&](const PodLife* pod) { return pod->bound == moment.at; });
   for (int role = 0; role < std::ssize(spec.roles); ++role) {
     if (state.runningOf(role) + state.succeeded[role] >= spec.roles[role].minimum) continue;

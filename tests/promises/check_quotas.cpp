@@ -42,7 +42,7 @@ bool isChargedForItsPodsAlone(const Moment& moment, int queue) {
   return std::ranges::all_of(moment.frame.workloads, [&](const auto& entry) {
     const JobSpec& job = moment.world.jobs[entry.first];
     if (job.queue != queue || entry.second.flavors.empty()) return true;
-    return job.strays == 0 && std::ssize(moment.jobs[entry.first].running) == job.pods();
+    return job.strays == 0 && std::ssize(moment.jobs[entry.first].running) == moment.jobs[entry.first].podsGranted();
   });
 }
 

@@ -35,6 +35,7 @@ Verdict judge(const World& world, const History& history) {
   checkQuotas(audit);
   checkWaits(audit);
   checkAnswers(audit);
+  checkResizing(audit);
   countCoverage(audit);
   return std::move(audit.verdict);
 }

@@ -46,6 +46,8 @@ void checkQuotas(Audit& audit);
 void checkWaits(Audit& audit);
 // Promises 8 and 10.
 void checkAnswers(Audit& audit);
+// Promises 3 to 6, for services and elastic jobs.
+void checkResizing(Audit& audit);
 void countCoverage(Audit& audit);
 
 }  // namespace muster::promises

@@ -192,7 +192,7 @@ TEST_F(Checker, FindsAQueueAboveItsLimit) {
 TEST_F(Checker, FindsAQueuedPodThatStartsUnadmitted) {
   run(addJob({.queue = addQueue(Family::Kueue, {.guarantee = 8})}, 1, 8), {0}, 0);
   History admitted = history();
-  admitted.frames[0].workloads[0] = {WorkloadStatus::Stage::Admitted, {0}};
+  admitted.frames[0].workloads[0] = {WorkloadStatus::Stage::Admitted, {0}, {1, 0}};
   EXPECT_EQ(complaints(admitted), "");
   EXPECT_EQ(complaints(), "6: a queued pod starts without quota");
 }

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <random>
+#include <ranges>
 
 #include "promises/rules.h"
 
@@ -37,6 +38,24 @@ class Generator {
       const Duration runFor = between(60, 300) * 2 * kSecond;
       for (Role& role : job.roles) role.runFor = runFor;
     }
+    return world_;
+  }
+
+  World resizing() {
+    mix();
+    std::vector<int> queues;
+    for (int queue = 0; queue < std::ssize(world_.queues); ++queue) {
+      const auto isBare = [&](const JobSpec& job) { return job.queue == queue && job.form == Form::BareWorkload; };
+      if (world_.queues[queue].family == Family::Kueue && std::ranges::none_of(world_.jobs, isBare))
+        queues.push_back(queue);
+    }
+    while (queues.size() < 2) {
+      queues.push_back(addQueue(Family::Kueue));
+      shapeClusterQueue(world_.queues.back(), 8);
+    }
+    const auto someQueue = [&] { return queues[between(0, static_cast<int>(queues.size()) - 1)]; };
+    for (int count = between(2, 5); count > 0; --count) addResizingJob(someQueue());
+    for (int count = between(2, 5); count > 0; --count) addJob(someQueue());
     return world_;
   }
 
@@ -174,9 +193,10 @@ class Generator {
     return role;
   }
 
+  void addJob() { addJob(between(0, static_cast<int>(world_.queues.size()) - 1)); }
+
   // Most jobs that could never start are drawn again, since they contend for nothing.
-  void addJob() {
-    const int queue = between(0, static_cast<int>(world_.queues.size()) - 1);
+  void addJob(int queue) {
     JobSpec& job = world_.jobs.emplace_back();
     do {
       job = makeJob(queue);
@@ -226,6 +246,27 @@ class Generator {
     if (job.flaw == Flaw::TooLarge) job.roles[0].gpus = 9;
   }
 
+  void addResizingJob(int queue) {
+    JobSpec job{.form = pick({Form::Deployment, Form::StatefulSet, Form::LeaderWorkerSet, Form::ElasticJob}),
+                .queue = queue,
+                .priority = pick({10, 10, 50, 50, 90, 125}),
+                .arrives = chance(60) ? between(0, 2) * kMinute : someTime(),
+                .tolerates = chance(30)};
+    const int least = job.form == Form::ElasticJob ? 1 : 0;
+    Time at = job.arrives;
+    job.sizes[at] = between(1, 2) * job.podsPerReplica();
+    for (int count = between(1, 5); count > 0; --count) {
+      at += chance(15) ? between(1, 40) * kSecond : between(2, 40) * kMinute + between(0, 59) * kSecond;
+      job.sizes[at] = between(least, 6 / job.podsPerReplica()) * job.podsPerReplica();
+    }
+    const int most = std::ranges::max(job.sizes | std::views::values);
+    const int gpus = pick({1, 1, 2, 2, 4});
+    job.roles = {{.count = most, .minimum = most, .gpus = gpus, .cpus = gpus, .runFor = 10 * kHour}};
+    job.oneRack = job.form == Form::ElasticJob && world_.flavorsHaveTopology && chance(60);
+    if (!world_.budgets.empty() && chance(20)) job.budget = between(0, static_cast<int>(world_.budgets.size()) - 1);
+    world_.jobs.push_back(job);
+  }
+
   void addDaemonPod() {
     world_.jobs.push_back({.form = Form::DaemonPod, .priority = 10, .roles = {{.runFor = 90 * kMinute}}});
   }
@@ -270,5 +311,7 @@ World generate(unsigned seed) {
   if (seed % kSeedsPerStream == kSeedsPerStream / 2) return generator.busy();
   return seed % kSeedsPerStream == 0 ? generator.stream() : generator.mix();
 }
+
+World generateWithResizing(unsigned seed) { return Generator(seed).resizing(); }
 
 }  // namespace muster::promises

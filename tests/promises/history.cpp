@@ -37,9 +37,19 @@ WorkloadStatus statusOf(const manifest::Value& workload) {
     return {status["requeueState"].isNull() ? Stage::Waiting : Stage::MayBackOff};
   }
   WorkloadStatus result{conditionHolds(status, "Evicted") ? Stage::Evicting : Stage::Admitted};
-  for (const manifest::Value& podSet : status["admission"]["podSetAssignments"].items())
+  for (const manifest::Value& podSet : status["admission"]["podSetAssignments"].items()) {
     result.flavors.push_back(podSet["flavors"]["nvidia.com/gpu"].text().ends_with('1') ? 1 : 0);
+    result.podsGranted[result.flavors.back()] += static_cast<int>(podSet["count"].integer());
+  }
   return result;
+}
+
+// The whole is at the furthest stage of its parts.
+void addPart(WorkloadStatus& whole, const WorkloadStatus& part) {
+  whole.stage = std::max(whole.stage, part.stage);
+  whole.partWaits |= part.wantsQuota();
+  if (whole.flavors.empty()) whole.flavors = part.flavors;
+  for (const int flavor : {0, 1}) whole.podsGranted[flavor] += part.podsGranted[flavor];
 }
 
 Answer answerOf(const model::Explanation& explanation) {
@@ -210,7 +220,8 @@ class Observer {
     for (const sim::StoredObject& object : simulation_.store().objects()) {
       if (object.gone || object.kind->name != "Workload") continue;
       const int job = jobIn(object.name);
-      const WorkloadStatus& status = frame.workloads[job] = statusOf(object.value());
+      const WorkloadStatus status = statusOf(object.value());
+      addPart(frame.workloads[job], status);
       if (status.stage != WorkloadStatus::Stage::Waiting) continue;
       frame.answers[job] =
           answerOf(simulation_.controller().explainWaiting(*object.kind, object.namespaceName, object.name));

@@ -42,8 +42,12 @@ struct WorkloadStatus {
   Stage stage = Stage::Idle;
   // These are the flavors of its roles, while it has quota.
   std::vector<int> flavors;
+  // A job that resizes may have several Workloads. They have quota for this many pods in each flavor.
+  std::array<int, 2> podsGranted{};
+  // One of them waits, whatever the others do.
+  bool partWaits = false;
 
-  bool wantsQuota() const { return stage == Stage::MayBackOff || stage == Stage::Waiting; }
+  bool wantsQuota() const { return stage == Stage::MayBackOff || stage == Stage::Waiting || partWaits; }
 };
 
 // What muster says about a job that waits.

@@ -225,6 +225,8 @@ class Writer {
 
   void addJob(int job) {
     const JobSpec& spec = world_.jobs[job];
+    for (const auto& [at, size] : spec.sizes) addQueued(resizedObject(job, at, size), job);
+    if (spec.resizes()) return;
     switch (spec.form) {
       case Form::Pod:
         return addQueued(asPod(objectOf("v1", "Pod", jobName(job), spec.arrives), job, 0), job);
@@ -239,6 +241,31 @@ class Writer {
       default:
         return addGroup(job);
     }
+  }
+
+  // A service or an elastic job, as its owner applies it at that time.
+  Value resizedObject(int job, Time at, int size) const {
+    const JobSpec& spec = world_.jobs[job];
+    if (spec.form == Form::ElasticJob) {
+      Value object = asJob(objectOf("batch/v1", "Job", jobName(job), at), job, 0);
+      annotationsOf(object).at("kueue.x-k8s.io/elastic-job") = "true";
+      object.at("spec").at("parallelism") = size;
+      return object;
+    }
+    Value pods = asPod({}, job, 0);
+    pods.at("spec").at("restartPolicy") = "Always";
+    const bool grouped = spec.form == Form::LeaderWorkerSet;
+    Value object =
+        grouped ? objectOf("leaderworkerset.x-k8s.io/v1", "LeaderWorkerSet", jobName(job), at)
+                : objectOf("apps/v1", spec.form == Form::Deployment ? "Deployment" : "StatefulSet", jobName(job), at);
+    object.at("spec").at("replicas") = size / spec.podsPerReplica();
+    if (grouped) {
+      object.at("spec").at("leaderWorkerTemplate") =
+          Value::object({{"size", spec.podsPerReplica()}, {"workerTemplate", pods}});
+    } else {
+      object.at("spec").at("template") = pods;
+    }
+    return object;
   }
 
   void addPlainJob(int job) {

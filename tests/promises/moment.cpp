@@ -65,7 +65,7 @@ void Moment::add(const PodLife& pod) {
   if (pod.stopped > at && !pod.unqueued && (granted || !pod.stray)) used[spec.queue][flavor] += pod.gpus;
   if (pod.stray) charged[kDefaultQueue][0] += pod.gpus;
   // A terminating pod may be left from an earlier grant.
-  const bool leftOver = pod.stopped <= at && job.workload.stage == WorkloadStatus::Stage::Admitted;
+  const bool leftOver = pod.stopped <= at && (spec.resizes() || job.workload.stage == WorkloadStatus::Stage::Admitted);
   if (pod.stray || !granted || leftOver) charged[spec.queue][flavor] += pod.gpus;
   room_[pod.node].gpus -= pod.gpus;
   room_[pod.node].cpus -= spec.roles[pod.role].cpus;
@@ -73,6 +73,11 @@ void Moment::add(const PodLife& pod) {
 
 void Moment::chargeGrant(int job) {
   const JobSpec& spec = world.jobs[job];
+  if (spec.resizes()) {
+    for (const int flavor : {0, 1})
+      charged[spec.queue][flavor] += jobs[job].workload.podsGranted[flavor] * spec.roles[0].gpus;
+    return;
+  }
   const std::vector<int>& flavors = jobs[job].workload.flavors;
   for (size_t role = 0; role < flavors.size(); ++role)
     charged[spec.queue][flavors[role]] += spec.roles[role].count * spec.roles[role].gpus;
@@ -88,7 +93,7 @@ bool Moment::wants(int job) const { return !jobs[job].pending.empty() || jobs[jo
 bool Moment::lacksMinimum(int job) const {
   const JobSpec& spec = world.jobs[job];
   if (!wants(job)) return false;
-  if (spec.strays > 0) return true;
+  if (spec.strays > 0 || spec.resizes()) return true;
   if (!spec.couldEverStart) return false;
   for (int role = 0; role < std::ssize(spec.roles); ++role) {
     if (jobs[job].runningOf(role) < spec.roles[role].minimum) return true;
@@ -100,6 +105,8 @@ bool Moment::waitsWhole(int job) const {
   const JobState& state = jobs[job];
   if (!wants(job) || !state.running.empty() || !state.terminating.empty() || state.hasSucceeded()) return false;
   const JobSpec& spec = world.jobs[job];
+  // Its minimum is not that of its role.
+  if (spec.resizes()) return false;
   if (world.queueOf(job).family == Family::Kueue) return state.workload.stage == WorkloadStatus::Stage::Waiting;
   for (int role = 0; role < std::ssize(spec.roles); ++role) {
     if (std::ranges::count(state.pending, role, &PodLife::role) < spec.roles[role].minimum) return false;
@@ -138,7 +145,7 @@ bool Moment::holdsRoomOtherwise(int except, Time stoppedBefore) const {
     if (at - state.setBack <= kRoomKeptFor) return true;
     if (state.workload.stage == WorkloadStatus::Stage::Evicting && state.evicted.empty()) return true;
     const bool admitted = state.workload.stage == WorkloadStatus::Stage::Admitted;
-    if (admitted && std::ssize(state.running) < world.jobs[job].pods()) return true;
+    if (admitted && std::ssize(state.running) < state.podsGranted()) return true;
     // A stray that is smaller or larger than its template may leave a part of the held room unused.
     if (admitted && std::ranges::any_of(state.running, &PodLife::stray)) return true;
   }

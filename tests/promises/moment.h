@@ -23,6 +23,7 @@ struct JobState {
   WorkloadStatus workload;
 
   int runningOf(int role) const;
+  int podsGranted() const { return workload.podsGranted[0] + workload.podsGranted[1]; }
   bool hasSucceeded() const { return succeeded[0] + succeeded[1] > 0; }
 };
 

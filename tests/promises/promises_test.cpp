@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <span>
 
 #include "base/files.h"
 #include "base/process.h"
@@ -17,6 +18,7 @@ namespace muster::promises {
 namespace {
 
 constexpr unsigned kSeeds = 300;
+constexpr unsigned kResizingSeeds = 200;
 constexpr int kExamplesOfEachRule = 3;
 
 // The usual seeds do each of these several times as often.
@@ -49,6 +51,14 @@ constexpr auto kFloors = std::to_array<std::pair<const char*, int>>({
     {"waits beside a borrower's reservation", 1000},
     {"guarantees searched for borrowers", 100},
     {"queues with only hopeless work", 100},
+});
+
+constexpr auto kResizingFloors = std::to_array<std::pair<const char*, int>>({
+    {"growths", 100},
+    {"running jobs that ask to grow", 100},
+    {"running jobs that shrink", 100},
+    {"evictions of a part of a service or elastic job", 30},
+    {"growths searched for free room", 100},
 });
 
 // Prints the jobs, and then the events, with each change in what muster says about a waiting job.
@@ -136,19 +146,25 @@ TEST(AllDialects, SpareAStartThatPassedWhileItsEvictorWasPutOff) {
   tally.print();
 }
 
-TEST(AllDialects, KeepTheTenPromises) {
+void playSeeds(World (*generator)(unsigned), unsigned seeds, std::span<const std::pair<const char*, int>> floors) {
   const test::ScratchFolder scratch;
   const char* only = std::getenv("MUSTER_SEED");
   const unsigned first = only != nullptr ? std::stoul(only) : 1;
-  const unsigned last = only != nullptr ? first : test::seedCount(kSeeds);
+  const unsigned last = only != nullptr ? first : test::seedCount(seeds);
   Tally tally;
   for (unsigned seed = first; seed <= last; ++seed) {
-    const World world = generate(seed);
+    const World world = generator(seed);
     tally.add(world, seed, playAndJudge(world, scratch, only != nullptr));
   }
   tally.print();
   if (only != nullptr) return;
-  for (const auto& [what, floor] : kFloors) EXPECT_GT(tally.covered(what), test::coverageFloor(floor)) << what;
+  for (const auto& [what, floor] : floors) EXPECT_GT(tally.covered(what), test::coverageFloor(floor)) << what;
+}
+
+TEST(AllDialects, KeepTheTenPromises) { playSeeds(generate, kSeeds, kFloors); }
+
+TEST(AllDialects, KeepThePromisesBesideServicesAndElasticJobs) {
+  playSeeds(generateWithResizing, kResizingSeeds, kResizingFloors);
 }
 
 // Each of these found a fault that the first seeds miss.

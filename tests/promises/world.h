@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -76,7 +77,20 @@ struct Role {
 
 struct JobSpec {
   // A BareWorkload is a Kueue Workload and its pods, with no job.
-  enum class Form { Pod, Job, JobSet, KaiGroup, VolcanoGroup, CoschedulingGroup, BareWorkload, DaemonPod };
+  enum class Form {
+    Pod,
+    Job,
+    JobSet,
+    KaiGroup,
+    VolcanoGroup,
+    CoschedulingGroup,
+    BareWorkload,
+    DaemonPod,
+    Deployment,
+    StatefulSet,
+    LeaderWorkerSet,
+    ElasticJob
+  };
   // These can never start, for a selector, a pod's size or a field that muster cannot honour.
   enum class Flaw { None, NoSuchPool, TooLarge, Unsupported };
 
@@ -97,7 +111,13 @@ struct JobSpec {
   int strays = 0;
   int strayGpus = 0;
   Time straysArrive = 0;
+  // A service or an elastic job wants this many pods from each time on. Its one role has the largest count.
+  std::map<Time, int> sizes;
 
+  bool resizes() const { return !sizes.empty(); }
+  int sizeAt(Time time) const;
+  // This many of its pods come and go together.
+  int podsPerReplica() const { return form == Form::LeaderWorkerSet ? 2 : 1; }
   int pods() const;
   int minimumGpus() const;
 };
@@ -126,6 +146,8 @@ std::string nodeName(int node);
 std::string describe(const World& world, int job);
 
 World generate(unsigned seed);
+// The mix of that seed, with services and elastic jobs that change their sizes.
+World generateWithResizing(unsigned seed);
 // These are all that `muster simulate -f` needs, except for restarts of the scheduler and lost nodes.
 std::string manifestsOf(const World& world);
 

@@ -80,6 +80,46 @@ TEST(NewerDevices, ClaimedGpusCountAgainstAClusterQueue) {
   EXPECT_EQ(Simulated(input, {"--until", "1m"}).count("Running"), 2);
 }
 
+TEST(NewerDevices, AQueuedJobStartsOnceItsTemplateIsMade) {
+  const std::string late =
+      R"(---
+{apiVersion: resource.k8s.io/v1, kind: ResourceClaimTemplate, metadata: {name: late, annotations: {muster.dev/arrive-at: 5m}},
+ spec: {spec: {devices: {requests: [{name: gpu, exactly: {deviceClassName: gpu.nvidia.com}}]}}}}
+---
+{apiVersion: batch/v1, kind: Job, metadata: {name: work, labels: {kueue.x-k8s.io/queue-name: team}}, spec: {template: )" +
+      podTemplate({.gpus = 0, .podSpec = "resourceClaims: [{name: gpu, resourceClaimTemplateName: late}]"}) + "}}\n";
+  const Simulated run(claimableGpus("devices: [{name: a}]") + queueOfGpus(1) + late, {"--until", "1h"});
+  EXPECT_EQ(run.times("bind", "work"), Times{300});
+}
+
+TEST(NewerDevices, AMappingNamesTheQuotaThatAClassIsChargedTo) {
+  std::string input = claimableGpus("devices: [{name: a}, {name: b}, {name: c}]") + R"(---
+{apiVersion: config.kueue.x-k8s.io/v1beta2, kind: Configuration,
+ resources: {deviceClassMappings: [{name: example.com/whole, deviceClassNames: [gpu.nvidia.com]}]}}
+---
+{apiVersion: kueue.x-k8s.io/v1beta2, kind: ResourceFlavor, metadata: {name: any}}
+---
+{apiVersion: kueue.x-k8s.io/v1beta2, kind: ClusterQueue, metadata: {name: team}, spec: {namespaceSelector: {},
+ resourceGroups: [{coveredResources: [example.com/whole, nvidia.com/gpu], flavors: [{name: any, resources: [
+   {name: example.com/whole, nominalQuota: 1}, {name: nvidia.com/gpu, nominalQuota: 3}]}]}]}}
+---
+{apiVersion: kueue.x-k8s.io/v1beta2, kind: LocalQueue, metadata: {name: team}, spec: {clusterQueue: team}}
+)";
+  for (const char* name : {"p1", "p2", "p3"})
+    input += barePod(name, {.gpus = 0, .labels = "kueue.x-k8s.io/queue-name: team", .podSpec = kClaimsAGpu});
+  EXPECT_EQ(Simulated(input, {"--until", "1m"}).count("Running"), 1);
+}
+
+TEST(NewerDevices, AVolcanoQueueLimitsTheDevicesOfAClass) {
+  std::string input = claimableGpus("devices: [{name: a}, {name: b}, {name: c}]") +
+                      "---\n{apiVersion: scheduling.volcano.sh/v1beta1, kind: Queue, metadata: {name: team}, "
+                      "spec: {capability: {deviceclass/gpu.nvidia.com: 2}}}\n";
+  for (const char* name : {"p1", "p2", "p3"})
+    input +=
+        barePod(name, {.gpus = 0, .annotations = "scheduling.volcano.sh/queue-name: team", .podSpec = kClaimsAGpu});
+  EXPECT_EQ(Simulated(input, {"--until", "1m"}).count("Running"), 2);
+}
+
 // The seed gives the nodes, and the sizes, minimums and times of the gangs.
 std::string gangsOfSeed(unsigned seed, bool native) {
   std::mt19937 random(seed);
@@ -134,6 +174,34 @@ TEST(NativeGroups, StartWholeOrNotAtAll) {
       input += barePod(name, {.podSpec = "schedulingGroup: {podGroupName: g}"});
     EXPECT_EQ(Simulated(input, {"--until", "1m"}).count("Running"), running);
   }
+}
+
+// Two groups of two pods under one composite, on nodes of one GPU. Each rack has three nodes.
+Simulated compositeOn(int nodes, int leastGroups, const std::string& constraints = "") {
+  std::string input = fmt::format(
+      "---\n{{apiVersion: scheduling.k8s.io/v1alpha3, kind: CompositePodGroup, metadata: {{name: all}}, spec: {{"
+      "workloadRef: {{workloadName: w, templateName: all}}, schedulingPolicy: {{gang: {{minGroupCount: {}}}}}, "
+      "{}}}}}\n",
+      leastGroups, constraints);
+  for (int node = 0; node < nodes; ++node)
+    input += gpuNode(fmt::format("n{}", node), 1, fmt::format("rack: r{}", node / 3));
+  for (const std::string group : {"a", "b"}) {
+    input += fmt::format(
+        "---\n{{apiVersion: scheduling.k8s.io/v1alpha3, kind: PodGroup, metadata: {{name: {0}}}, spec: {{"
+        "parentCompositePodGroupName: all, workloadRef: {{workloadName: w, templateName: {0}}}, "
+        "schedulingPolicy: {{gang: {{minCount: 2}}}}}}}}\n",
+        group);
+    for (const char* pod : {"0", "1"})
+      input += barePod(group + pod, {.podSpec = "schedulingGroup: {podGroupName: " + group + "}"});
+  }
+  return Simulated(input, {"--until", "1m"});
+}
+
+TEST(NativeGroups, ACompositeStartsEnoughWholeGroupsInOneDomain) {
+  EXPECT_EQ(compositeOn(3, 2).count("Running"), 0);
+  EXPECT_EQ(compositeOn(3, 1).count("Running"), 2);
+  EXPECT_EQ(compositeOn(6, 2).count("Running"), 4);
+  EXPECT_EQ(compositeOn(6, 2, "schedulingConstraints: {topology: [{key: rack}]}").count("Running"), 0);
 }
 
 }  // namespace

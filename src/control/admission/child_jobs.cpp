@@ -4,6 +4,7 @@
 
 #include "dialect/kueue/ownership.h"
 #include "dialect/kueue/workload_status.h"
+#include "manifest/guarded_patch.h"
 
 namespace muster::control::admission {
 
@@ -40,6 +41,25 @@ std::vector<Value> ChildJobs::of(const ObjectRef& owner) const {
   std::ranges::stable_sort(children, std::greater(),
                            [](const Value& it) { return it["metadata"]["creationTimestamp"].text(); });
   return children;
+}
+
+// A suspended child has no pods, and lacks what admission added to its owner's templates. The operator makes another.
+std::vector<Chores::Action> ChildJobs::follow(const ObjectRef& owner, bool ownerRuns) const {
+  std::vector<Chores::Action> writes;
+  const auto found = byOwner_.find(owner.uid);
+  if (found == byOwner_.end() || !owner.kind->job->suspendReachesNewChildrenOnly) return writes;
+  for (const auto& [name, child] : found->second) {
+    const Value before = child.value();
+    if (before["spec"]["suspend"].boolean() != ownerRuns) continue;
+    if (ownerRuns) {
+      writes.emplace_back(Delete{child.ref()});
+    } else {
+      Value after = before;
+      after.at("spec").at("suspend") = true;
+      writes.emplace_back(Patch{child.ref(), manifest::guardedPatch(before, after)});
+    }
+  }
+  return writes;
 }
 
 }  // namespace muster::control::admission

@@ -5,6 +5,7 @@
 #include <tuple>
 #include <vector>
 
+#include "control/admission/chores.h"
 #include "control/admission/workload_index.h"
 
 namespace muster::control::admission {
@@ -18,6 +19,8 @@ class ChildJobs {
   void forget(const ObjectRef& ref);
   // The newest comes first, and those that are being deleted are left out.
   std::vector<manifest::Value> of(const ObjectRef& owner) const;
+  // These writes make the children stop or start with their owner, where its operator does not see to that.
+  std::vector<Chores::Action> follow(const ObjectRef& owner, bool ownerRuns) const;
 
  private:
   WorkloadIndex& index_;

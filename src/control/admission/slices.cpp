@@ -191,11 +191,14 @@ void Slices::resize(Time now) {
 void Slices::resize(const std::string& uid, const Job& job, Time now) {
   static const MembersByName kNoMembers;
   TrackedWorkload* current = index_.find({job.namespaceName, job.current});
-  if (current == nullptr || current->members.empty() || current->state != WorkloadState::Admitted ||
-      current->preemption || custodianOf(context_, job.namespaceName) != Custodian::Muster) {
+  if (current == nullptr || current->members.empty() || custodianOf(context_, job.namespaceName) != Custodian::Muster)
     return;
-  }
   const ObjectRef& ref = current->firstMember();
+  if (ref.kind->job->suspendReachesNewChildrenOnly) {
+    const bool runs = kueue::suspendableJob(*ref.kind->job, current->members.begin()->second.value())->started();
+    if (auto writes = children_.follow(ref, runs); !writes.empty()) return chores_.send(uid, ref, std::move(writes));
+  }
+  if (current->state != WorkloadState::Admitted || current->preemption) return;
   const auto members = members_.find({job.namespaceName, job.chain});
   Look look{*current, current->workload->value(), children_.of(ref),
             members != members_.end() ? members->second : kNoMembers};

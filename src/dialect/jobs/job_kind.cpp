@@ -144,6 +144,7 @@ JobKind rayService() {
   JobKind kind = rayKind("RayService", Grouping::RayParent, "spec.rayClusterConfig.headGroupSpec",
                          "spec.rayClusterConfig.workerGroupSpecs");
   kind.suspend = "spec.rayClusterConfig.suspend";
+  kind.suspendReachesNewChildrenOnly = true;
   kind.ready = {.value = "Ready"};
   // An upgrade runs a second cluster beside the first.
   kind.elasticity = Elasticity::Always;

@@ -119,6 +119,8 @@ struct JobKind {
   std::string_view raySpec;
   // Its operator makes jobs of this kind, whose specs say which pods it really runs.
   std::string_view childKind;
+  // The operator copies `suspend` to a child when it makes it, and never again.
+  bool suspendReachesNewChildrenOnly = false;
 
   ServiceUnit serviceUnit = ServiceUnit::None;
   std::vector<std::string_view> serviceTemplates;
