@@ -7,6 +7,7 @@
 #include <regex>
 #include <set>
 
+#include "base/strings.h"
 #include "kube/watch.h"
 #include "live_neighbours/operators.h"
 #include "manifest/json.h"
@@ -49,10 +50,13 @@ std::vector<ResizedKind> resizedKinds() {
        "/spec/replicas", "/spec/leaderWorkerTemplate/workerTemplate", 2},
       {"RayCluster", "kuberay-operator", "apiVersion: ray.io/v1, kind: RayCluster", ray,
        "/spec/workerGroupSpecs/0/replicas"},
+      {"RayJob", "kuberay-operator", "apiVersion: ray.io/v1, kind: RayJob",
+       "entrypoint: train, submissionMode: HTTPMode, shutdownAfterJobFinishes: true, rayClusterSpec: {" + ray + "}",
+       "/spec/workerGroupSpecs/0/replicas"},
       {"RayService", "kuberay-operator", "apiVersion: ray.io/v1, kind: RayService",
        "serveConfigV2: 'applications: [{name: app}]', rayClusterDeletionDelaySeconds: 1, rayClusterConfig: {" + ray +
            "}",
-       "/spec/rayClusterConfig/workerGroupSpecs/0/replicas", "/spec/rayClusterConfig/workerGroupSpecs/0/template"},
+       "/spec/workerGroupSpecs/0/replicas", "/spec/rayClusterConfig/workerGroupSpecs/0/template"},
   };
 }
 
@@ -110,7 +114,7 @@ class Resizing : public testing::TestWithParam<ResizedKind> {
 
   static Value object() {
     const ResizedKind& kind = GetParam();
-    const bool elastic = kind.name == "Job" || kind.name == "RayCluster";
+    const bool elastic = kind.podTemplate.empty();
     std::string spec = std::regex_replace(kind.spec, std::regex("GPUPOD"), podTemplate("job", 8, kind.name == "Job"));
     spec = std::regex_replace(spec, std::regex("CPUPOD"), podTemplate("job", 0, false));
     return manifest::parseYaml(
@@ -126,13 +130,18 @@ class Resizing : public testing::TestWithParam<ResizedKind> {
         name, queue, labels, podTemplate(name, 8, true)));
   }
 
-  void change(const std::string& pointer, const Value& value) {
+  void change(const std::string& object, const std::string& pointer, const Value& value) {
     const Value patch = Value::array({Value::object({{"op", "add"}, {"path", pointer}, {"value", value}})});
-    const RunResult result =
-        cluster_->kubectl({"patch", GetParam().name, "job", "--type=json", "-p", manifest::toJson(patch)});
+    const RunResult result = cluster_->kubectl({"patch", object, "--type=json", "-p", manifest::toJson(patch)});
     EXPECT_EQ(result.exitCode, 0) << result.errors;
   }
-  void scaleTo(int pods) { change(GetParam().size, pods / GetParam().podsPerReplica); }
+  // Ray's autoscaler writes to the RayCluster, whoever made that.
+  void scaleTo(int pods) {
+    std::string scaled = GetParam().name + "/job";
+    if (GetParam().name.starts_with("Ray"))
+      scaled = trimmed(cluster_->kubectl({"get", "rayclusters", "--output=name"}).output);
+    change(scaled, GetParam().size, pods / GetParam().podsPerReplica);
+  }
 
   Uids running(const std::string& selector = "of=job") {
     Uids uids;
@@ -176,7 +185,7 @@ TEST_P(Resizing, ItScalesYieldsRollsOutAndLeavesWithinItsQuota) {
   if (!GetParam().podTemplate.empty()) {
     // No quota is left for a new pod beside the old ones, and a RayService's new cluster cannot serve without them.
     if (operator_) operator_->setRayServing(false);
-    change(GetParam().podTemplate + "/metadata/labels/version", "2");
+    change(GetParam().name + "/job", GetParam().podTemplate + "/metadata/labels/version", "2");
     ASSERT_TRUE(reaches(2, "version=2", 3 * kMinute));
     if (operator_) operator_->setRayServing(true);
     ASSERT_TRUE(cluster_->eventually(

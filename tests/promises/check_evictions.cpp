@@ -103,6 +103,9 @@ const Moment* checkClaimantStarts(Audit& audit, std::span<const Moment> later, i
   // A claimant that lacked only quota need not wait for its victims to go.
   excused |= !later.front().jobs[claimant].bound.empty();
   excused |= audit.world.jobs[claimant].strays > 0 || nodeMayBeSkippedBetween(audit, at, due);
+  // Its owner may ask for another size meanwhile.
+  excused |= std::ranges::any_of(audit.world.jobs[claimant].sizes | std::views::keys,
+                                 [&](Time time) { return time > at && time <= due; });
   for (const Moment& moment : later) {
     if (moment.at > due) break;
     if (moment.at > at && !moment.jobs[claimant].bound.empty()) {
@@ -175,6 +178,8 @@ bool waitedForQuotaAt(const Audit& audit, int job, Time at) {
   using Stage = WorkloadStatus::Stage;
   const auto moment = std::ranges::find(audit.moments, at, &Moment::at);
   const Stage stage = moment->jobs[job].workload.stage;
+  // One that resizes asks for more only once it has been given some.
+  if (audit.world.jobs[job].resizes() && moment->frame.admitted.contains(job)) return false;
   if (stage == Stage::MayBackOff || stage == Stage::Admitted) return stage == Stage::Admitted;
   const bool hadQuota = moment != audit.moments.begin() && moment[-1].jobs[job].workload.stage == Stage::Admitted;
   return !hadQuota && !moment->frame.admitted.contains(job);

@@ -59,7 +59,9 @@ void checkGuarantee(Audit& audit, const Moment& moment, int queue) {
     }
   }
   // The queue was charged for a grant that came and went within the instant.
-  const auto cameAndWent = [&](int job) { return world.jobs[job].queue == queue && moment.jobs[job].running.empty(); };
+  const auto cameAndWent = [&](int job) {
+    return world.jobs[job].queue == queue && (moment.jobs[job].running.empty() || world.jobs[job].resizes());
+  };
   if (example == nullptr || moment.keepsRoomForFailedPods(queue) ||
       std::ranges::any_of(moment.frame.admitted, cameAndWent))
     return;

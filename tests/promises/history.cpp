@@ -38,8 +38,10 @@ WorkloadStatus statusOf(const manifest::Value& workload) {
   }
   WorkloadStatus result{conditionHolds(status, "Evicted") ? Stage::Evicting : Stage::Admitted};
   for (const manifest::Value& podSet : status["admission"]["podSetAssignments"].items()) {
+    // An admission never changes, so a Workload shrinks by its spec.
+    const int64_t asked = workload["spec"]["podSets"].items()[result.flavors.size()]["count"].integer(1);
     result.flavors.push_back(podSet["flavors"]["nvidia.com/gpu"].text().ends_with('1') ? 1 : 0);
-    result.podsGranted[result.flavors.back()] += static_cast<int>(podSet["count"].integer());
+    result.podsGranted[result.flavors.back()] += static_cast<int>(std::min(podSet["count"].integer(), asked));
   }
   return result;
 }

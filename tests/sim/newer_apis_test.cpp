@@ -6,6 +6,7 @@
 #include <random>
 
 #include "sim/run.h"
+#include "support/paths.h"
 
 namespace muster::test {
 namespace {
@@ -86,7 +87,7 @@ TEST(NewerDevices, AQueuedJobStartsOnceItsTemplateIsMade) {
 {apiVersion: resource.k8s.io/v1, kind: ResourceClaimTemplate, metadata: {name: late, annotations: {muster.dev/arrive-at: 5m}},
  spec: {spec: {devices: {requests: [{name: gpu, exactly: {deviceClassName: gpu.nvidia.com}}]}}}}
 ---
-{apiVersion: batch/v1, kind: Job, metadata: {name: work, labels: {kueue.x-k8s.io/queue-name: team}}, spec: {template: )" +
+{apiVersion: batch/v1, kind: Job, metadata: {name: work, labels: {kueue.x-k8s.io/queue-name: team}}, spec: {)" +
       podTemplate({.gpus = 0, .podSpec = "resourceClaims: [{name: gpu, resourceClaimTemplateName: late}]"}) + "}}\n";
   const Simulated run(claimableGpus("devices: [{name: a}]") + queueOfGpus(1) + late, {"--until", "1h"});
   EXPECT_EQ(run.times("bind", "work"), Times{300});
@@ -94,9 +95,6 @@ TEST(NewerDevices, AQueuedJobStartsOnceItsTemplateIsMade) {
 
 TEST(NewerDevices, AMappingNamesTheQuotaThatAClassIsChargedTo) {
   std::string input = claimableGpus("devices: [{name: a}, {name: b}, {name: c}]") + R"(---
-{apiVersion: config.kueue.x-k8s.io/v1beta2, kind: Configuration,
- resources: {deviceClassMappings: [{name: example.com/whole, deviceClassNames: [gpu.nvidia.com]}]}}
----
 {apiVersion: kueue.x-k8s.io/v1beta2, kind: ResourceFlavor, metadata: {name: any}}
 ---
 {apiVersion: kueue.x-k8s.io/v1beta2, kind: ClusterQueue, metadata: {name: team}, spec: {namespaceSelector: {},
@@ -107,7 +105,11 @@ TEST(NewerDevices, AMappingNamesTheQuotaThatAClassIsChargedTo) {
 )";
   for (const char* name : {"p1", "p2", "p3"})
     input += barePod(name, {.gpus = 0, .labels = "kueue.x-k8s.io/queue-name: team", .podSpec = kClaimsAGpu});
-  EXPECT_EQ(Simulated(input, {"--until", "1m"}).count("Running"), 1);
+  const ScratchFolder scratch;
+  const std::string config =
+      scratch.write("config.yaml", R"({apiVersion: config.kueue.x-k8s.io/v1beta2, kind: Configuration,
+    resources: {deviceClassMappings: [{name: example.com/whole, deviceClassNames: [gpu.nvidia.com]}]}})");
+  EXPECT_EQ(Simulated(input, {"--until", "1m", "--config", config}).count("Running"), 1);
 }
 
 TEST(NewerDevices, AVolcanoQueueLimitsTheDevicesOfAClass) {

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <gtest/gtest.h>
 
+#include "manifest/json.h"
 #include "sim/run.h"
 
 namespace muster::test {
@@ -98,6 +99,33 @@ TEST(ElasticJobs, GiveUpPodsUnderReclaimAndGetThemBack) {
   EXPECT_EQ(run.count("Running", "work"), 6);
 }
 
+TEST(ElasticJobs, SayWhyAPodThatTheyAddedWaits) {
+  const Simulated run = anHourOf(twoTeams(8, 2, 0) + elasticJob(2, "0s") + elasticJob(3, "5m"));
+  EXPECT_HAS(manifest::toJson(run.json["pods"]), "insufficient unused quota for nvidia.com/gpu");
+}
+
+TEST(ElasticJobs, ThatHaveGrownHaveTheirEvictionOnRecord) {
+  const std::string input = twoTeams(4, 0, 4) + elasticJob(2, "0s") + elasticJob(3, "5m") + ownersJob(4, "10m") +
+                            barePod("late", {.gpus = 0, .arriveAt = "20m"});
+  const RunResult answer = runMuster({"explain", "job/work", "-f", "-"}, input);
+  EXPECT_HAS(answer.output.substr(answer.output.find("Recent attempts")), "Preempted to accommodate");
+}
+
+TEST(ElasticJobs, ReserveNothingThatOnlyTheirOwnEndWouldFree) {
+  const auto ofPairs = [](int pods, const std::string& at) {
+    return QueuedText{.queue = "team", .at = at, .annotations = kElastic}.with(
+        fmt::format("parallelism: {}, completions: 99, {}", pods, podTemplate({.gpus = 2})));
+  };
+  const std::string small = barePod("small", {.arriveAt = "50m", .labels = "kueue.x-k8s.io/queue-name: team"});
+  // The first lacks quota for a third pod, and the second lacks room.
+  for (const auto& [gpus, quota] : {std::pair(8, 5), std::pair(5, 8)}) {
+    const Simulated run =
+        anHourOf(gpuNode("n1", gpus) + queueOfGpus(quota) + ofPairs(2, "0s") + ofPairs(3, "5m") + small);
+    EXPECT_EQ(run.times("bind", "work"), (Times{0, 0}));
+    EXPECT_EQ(run.times("bind", "small"), Times{3000}) << gpus << " GPUs";
+  }
+}
+
 TEST(ElasticJobs, RayClustersAndServicesGrowWithinTheirQuota) {
   for (const std::string kind : {"RayCluster", "RayService"}) {
     const auto rayWith = [&](int workers, const std::string& at) {
@@ -127,6 +155,13 @@ TEST(Services, GiveUpReplicasUnderReclaimAndGetThemBack) {
     EXPECT_EQ(run.count("Succeeded", "owner"), 2) << kind;
     EXPECT_EQ(run.count("Running", "work"), 6) << kind;
   }
+}
+
+TEST(Services, AStatefulSetThatHasGrownGivesUpItsHighestOrdinals) {
+  const Simulated run = anHourOf(twoTeams(8, 2, 4) + replicasOf("StatefulSet", 3) + replicasOf("StatefulSet", 6, "1m") +
+                                 ownersJob(2, "5m"));
+  for (int ordinal = 0; ordinal < 6; ++ordinal)
+    EXPECT_EQ(run.times("evict", fmt::format("work-{}", ordinal)).size(), ordinal < 4 ? 0 : 1) << ordinal;
 }
 
 TEST(Services, AStatefulSetOfNoReplicasHoldsNoQuota) {

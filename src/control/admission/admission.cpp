@@ -416,6 +416,8 @@ Time WorkloadReconciler::nextStep() const {
 std::optional<Queueing> WorkloadReconciler::queueing(const ObjectRef& object, bool withAdvice) {
   const TrackedWorkload* tracked =
       object.kind == &workloadKind() ? index_.find({object.namespaceName, object.name}) : index_.findByJob(object);
+  if (tracked == nullptr && object.kind->role == Role::Pod)
+    tracked = slices_.growthFor(object.namespaceName, object.name);
   if (tracked == nullptr || !tracked->queued) return std::nullopt;
   Queueing place{.stage = tracked->stage,
                  .workload = tracked->workload ? tracked->name : "",

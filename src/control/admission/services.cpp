@@ -152,20 +152,28 @@ void Services::freeRollout(const std::string& key, Service& service, Time now) {
   const auto newest = std::ranges::max_element(service.revisions | std::views::values).base();
   TrackedWorkload* claimant = nullptr;
   std::vector<std::string> older;
+  // A LeaderWorkerSet keeps its surge groups until all the others are ready, so they too make way in the end.
+  std::vector<std::string> surge;
+  bool claimantIsSurge = false;
+  const Value spec = service.object->value()["spec"];
   bool newOnesAreReady = newest != service.revisions.end();
   for (const auto& [name, replica] : service.replicas) {
     TrackedWorkload* tracked = newOnesAreReady ? index_.findByJob(replica.ref) : nullptr;
     if (tracked == nullptr || !tracked->workload) continue;
+    const bool isSurge = replica.group && *replica.group >= spec["replicas"].integer(1);
     if (replica.revision != newest->second.second) {
       if (tracked->state == WorkloadState::Admitted) older.push_back(tracked->workload->ref().uid);
     } else if (tracked->state != WorkloadState::Pending) {
       newOnesAreReady = replica.ready;
-    } else if (claimant == nullptr || tracked->serial < claimant->serial) {
+      if (isSurge && tracked->state == WorkloadState::Admitted) surge.push_back(tracked->workload->ref().uid);
+    } else if (claimant == nullptr ||
+               std::pair(isSurge, tracked->serial) < std::pair(claimantIsSurge, claimant->serial)) {
       claimant = tracked;
+      claimantIsSurge = isSurge;
     }
   }
-  const bool stuck =
-      newOnesAreReady && claimant != nullptr && !older.empty() && !service.object->value()["spec"]["paused"].boolean();
+  if (older.empty() && !claimantIsSurge) older = std::move(surge);
+  const bool stuck = newOnesAreReady && claimant != nullptr && !older.empty() && !spec["paused"].boolean();
   const Time due = service.lastProgress + kRolloutPatience;
   if (stuck && now < due) chores_.touchAt(due, key);
   // One that has claimed keeps its claim, since its own victim's leaving counts as progress.

@@ -36,6 +36,7 @@ class Services::ServicePass {
 
  private:
   void mark();
+  void dropUnwantedPods();
   void keepAllPods();
   void keepGroups();
   // The result is the Workload if pods may join it now. Otherwise it is null, and the writes bring that nearer.
@@ -71,7 +72,10 @@ void Services::ServicePass::run() {
              ref_.namespaceName.view());
     return mark();
   }
-  if (kind_.serviceUnit == dialect::ServiceUnit::AllPods) keepAllPods();
+  if (kind_.serviceUnit == dialect::ServiceUnit::AllPods) {
+    dropUnwantedPods();
+    if (writes.empty()) keepAllPods();
+  }
   if (kind_.serviceUnit == dialect::ServiceUnit::Group) keepGroups();
 }
 
@@ -139,6 +143,16 @@ void Services::ServicePass::resize(TrackedWorkload& tracked, const QuotaUsers& m
     kueue::setCounts(after, {next});
   }
   patch(tracked.workload->ref(), before, after, after["spec"] == before["spec"]);
+}
+
+// An ordered StatefulSet does not scale down past a pod that is not ready while another is not ready either.
+void Services::ServicePass::dropUnwantedPods() {
+  if (object_["spec"]["podManagementPolicy"] == "Parallel") return;
+  const int64_t end = object_["spec"]["ordinals"]["start"].integer() + replicas();
+  for (const auto& [name, replica] : service_.replicas) {
+    const std::optional<int> ordinal = dialect::parseInteger(std::string_view(name).substr(name.rfind('-') + 1));
+    if (replica.gated && ordinal && *ordinal >= end) writes.emplace_back(Delete{replica.ref});
+  }
 }
 
 // The pods that it has when it is admitted start together. Those that come later, or cost more, queue one by one.

@@ -172,6 +172,13 @@ void Slices::noteLook(const TrackedWorkload& tracked) {
   if (TrackedWorkload* growth = index_.find({tracked.namespaceName, found->second.growth})) index_.touch(*growth);
 }
 
+TrackedWorkload* Slices::growthFor(const Symbol& namespaceName, const std::string& pod) const {
+  const auto chain = chainOfPod_.find({namespaceName, pod});
+  if (chain == chainOfPod_.end() || !members_.at({namespaceName, chain->second}).at(pod).gated) return nullptr;
+  const auto uid = jobOfChain_.find({namespaceName, chain->second});
+  return uid == jobOfChain_.end() ? nullptr : index_.find({namespaceName, jobs_.at(uid->second).growth});
+}
+
 void Slices::resize(Time now) {
   while (const std::optional<std::string> uid = chores_.take(now)) {
     const auto found = jobs_.find(*uid);

@@ -33,6 +33,8 @@ class Slices {
   void noteLook(const TrackedWorkload& tracked);
   // Writes what follows from the looks.
   void resize(Time now);
+  // This is the slice that asks for quota for that gated pod, or is null.
+  TrackedWorkload* growthFor(const Symbol& namespaceName, const std::string& pod) const;
   Time next() const { return unsettled_.empty() ? chores_.next() : 0; }
 
  private:

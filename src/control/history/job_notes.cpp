@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include "dialect/core/fields.h"
+#include "dialect/kueue/slice.h"
+#include "dialect/kueue/workload_status.h"
 #include "manifest/json.h"
 
 namespace muster::control::history {
@@ -30,6 +33,33 @@ void JobNotes::observe(const ObjectRef& ref, const Value& object, Time arrival) 
   if (!isWorkload) return;
   if (note.seen == 0) note.seen = arrival;
   dialect::kueue::readAdmission(object, arrival, note.admitted);
+  noteSlice(ref, object, note);
+}
+
+// A slice still has its quota for a moment after the next one is admitted.
+void JobNotes::noteSlice(const ObjectRef& ref, const Value& workload, Note& note) {
+  namespace kueue = dialect::kueue;
+  if (kueue::predecessorOf(workload).empty() || !kueue::holdsQuota(workload) || dialect::isTrue(workload, "Finished"))
+    return;
+  note.chain = kueue::chainOf(workload);
+  auto& [latest, previous] = successors_[{ref.kind, ref.namespaceName, note.chain}];
+  if (previous == ref.name) return;
+  latest = ref.name;
+  previous = kueue::predecessorOf(workload);
+}
+
+void JobNotes::forget(const ObjectRef& ref) {
+  const auto found = notes_.find(keyOf(ref));
+  if (found == notes_.end()) return;
+  const auto successor = successors_.find({ref.kind, ref.namespaceName, found->second.chain});
+  if (successor != successors_.end() && successor->second.first == ref.name) successors_.erase(successor);
+  notes_.erase(found);
+}
+
+const JobNotes::Note* JobNotes::findWorkload(ObjectRef ref) const {
+  if (const auto successor = successors_.find(keyOf(ref)); successor != successors_.end())
+    ref.name = successor->second.first;
+  return find(ref);
 }
 
 const JobNotes::Note* JobNotes::find(const ObjectRef& ref) const {

@@ -148,7 +148,7 @@ class Tracker final : public AttemptTracker {
 
   const JobNotes::Note* workloadNote(const TrackedPod& record) const {
     const std::string_view name = workloadNamedBy(record.pod);
-    return name.empty() ? nullptr : notes_.find({workloadKind_, record.pod.namespaceName, std::string(name)});
+    return name.empty() ? nullptr : notes_.findWorkload({workloadKind_, record.pod.namespaceName, std::string(name)});
   }
 
   bool concerns(const TrackedPod& record) const {

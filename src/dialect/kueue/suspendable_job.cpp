@@ -262,7 +262,11 @@ class SuspendableJob final : public QueuedJob {
   // An elastic Job asks for no more pods than it has yet to see end.
   int firstCount(const JobPodSet& podSet) const {
     if (!isJob() || !isElastic(kind_, job_) || job_["spec"]["completions"].isNull()) return podSet.count;
-    const int64_t ended = job_["status"]["succeeded"].integer() + countIndexes(job_["status"]["failedIndexes"]);
+    const Value& status = job_["status"];
+    // For a while after `completions` falls, `succeeded` still counts the indexes that have gone.
+    const int64_t succeeded =
+        status["completedIndexes"].isNull() ? status["succeeded"].integer() : countIndexes(status["completedIndexes"]);
+    const int64_t ended = succeeded + countIndexes(status["failedIndexes"]);
     return static_cast<int>(std::clamp<int64_t>(job_["spec"]["completions"].integer() - ended, 0, podSet.count));
   }
 

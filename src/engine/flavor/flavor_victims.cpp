@@ -197,11 +197,28 @@ void FlavorVictims::orderCandidates() {
   shrinkable_.clear();
   std::ranges::copy_if(candidates_ | std::views::reverse, std::back_inserter(shrinkable_),
                        [&](GangId id) { return cluster_.gangs[id].workload->elastic; });
+  listBeforeShrinking();
   nextCandidate_ = 0;
   untried_.clear();
   passedOver_.clear();
   for (size_t index = cluster_.settings.admission.fairSharing ? candidates_.size() : 0; index-- > 0;)
     untried_[cluster_.gangs[candidates_[index]].queue].push_back(index);
+}
+
+// A StatefulSet needs its lowest ordinals, so the pod that was added to it last goes first.
+void FlavorVictims::listBeforeShrinking() {
+  const auto workloadOf = [&](GangId id) -> const WorkloadRecord& { return *cluster_.gangs[id].workload; };
+  const auto runs = [&](GangId id) {
+    return workloadOf(id).spec.grant && workloadOf(id).admittedInBatch != cluster_.batch;
+  };
+  beforeShrinking_.clear();
+  std::ranges::copy_if(candidates_, std::back_inserter(beforeShrinking_),
+                       [&](GangId id) { return runs(id) && !workloadOf(id).spec.extends.empty(); });
+  std::ranges::stable_sort(beforeShrinking_, {}, [&](GangId id) {
+    return std::pair(-cluster_.gangs[id].spec.priority, workloadOf(id).spec.arrival);
+  });
+  if (!shrinkable_.empty() || !beforeShrinking_.empty())
+    std::ranges::copy_if(candidates_ | std::views::reverse, std::back_inserter(beforeShrinking_), std::not_fn(runs));
 }
 
 bool FlavorVictims::permits(PreemptionPolicy policy, const GangRecord& victim) const {
@@ -289,6 +306,9 @@ bool FlavorVictims::takeForQuota(Victims& victims, RoomMaker& /*evictor*/) {
   if (!evictsWorkloads_) return false;
   if (orderIsRestarted_) orderCandidates();
   orderIsRestarted_ = false;
+  for (; !beforeShrinking_.empty(); beforeShrinking_.pop_back()) {
+    if (helpsQuota(beforeShrinking_.back()) && victims.takeForQuota(beforeShrinking_.back())) return true;
+  }
   for (; !shrinkable_.empty(); shrinkable_.pop_back()) {
     if (helpsQuota(shrinkable_.back()) && victims.shedForQuota(shrinkable_.back())) return true;
   }

@@ -35,6 +35,7 @@ class FlavorVictims final : public VictimRules {
   void findWhereOwed();
   bool anyCandidate(const std::function<bool(GangId)>& test) const;
   void orderCandidates();
+  void listBeforeShrinking();
   bool mayReclaim() const;
   bool takesOnlyItsOwn() const;
   bool mightGetQuota();
@@ -73,6 +74,8 @@ class FlavorVictims final : public VictimRules {
   std::vector<GangId> candidates_;
   // Those among them that may shrink give up pods before any is stopped. The next one is last.
   std::vector<GangId> shrinkable_;
+  // Sooner still go those that have not started, and those that were added to another. The next one is last.
+  std::vector<GangId> beforeShrinking_;
   bool orderIsRestarted_ = false;
   size_t nextCandidate_ = 0;
   // Under fair sharing these are indices into the candidates, with each queue's next one last.

@@ -124,6 +124,11 @@ Duration Victims::minRuntime(QueueId leaf) const {
 // gang, which free together, count as one wait.
 Loss Victims::lossOfWaiting(const PodRecord& pod) const {
   if (pod.spec.neverEnds) return kImpossible;
+  // Growth is of no use once the workload that it extends has ended.
+  if (const auto& growth = cluster_.gangs[cluster_.ownerOf(claimantId_)].workload;
+      growth && !growth->spec.extends.empty()) {
+    if (pod.spec.gang != kNone && cluster_.gangs[pod.spec.gang].key() == growth->spec.extends) return kImpossible;
+  }
   const Duration left = std::clamp<Duration>(pod.declaredEnd() - cluster_.now, 0, kSecond << 30);
   const Duration age = std::max<Duration>(cluster_.now - pod.spec.started, 0);
   return {pod.declaredEnd() < kNever ? Loss::Severity::Surplus : Loss::Severity::WholeGang, 0,
@@ -178,6 +183,11 @@ Loss Victims::lossOfWorkload(GangId id, const PodRecord* pod, DimSet contended) 
   if (!whole.evictable || (unsent && pod != nullptr && cluster_.hasStarted(*pod))) return kImpossible;
   lastCause_ = *cause;
   if (unsent || !workload.spec.grant) return {Loss::Severity::Surplus, std::numeric_limits<int>::min()};
+  // What was added to a workload goes before that one's own pods, since a StatefulSet needs its lowest ordinals.
+  if (!workload.spec.extends.empty()) {
+    const auto [queueRank, priority] = rules_->rankOf(gang);
+    return {Loss::Severity::Surplus, queueRank, priority, whole.work};
+  }
   return lossOfWholeGang(gang, pod, whole);
 }
 
