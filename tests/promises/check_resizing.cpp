@@ -59,12 +59,10 @@ bool couldGrow(Audit& audit, const Moment& moment, int job) {
   if (moment.mayHoldRoom(job) || moment.mayWaitInOrder(job) || !moment.mayReserve(job).empty()) return false;
   if (state.setBack >= 0 || audit.world.queueOf(job).strict) return false;
   audit.cover("growths searched for free room");
-  World smaller = audit.world;
-  smaller.jobs[job].roles[0].count = smaller.jobs[job].roles[0].minimum = spec.podsPerReplica();
   Trial trial = moment.trialFor(job);
   if (spec.form == Form::ElasticJob || spec.form == Form::StatefulSet)
     trial.flavors = {moment.flavorOf(*state.running[0])};
-  return canStart(smaller, trial);
+  return canStart(audit.world, trial);
 }
 
 void checkGrowth(Audit& audit, int job) {

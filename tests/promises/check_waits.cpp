@@ -120,8 +120,7 @@ class ReclaimSearch {
       }
       // An elastic gang gives up its surplus first, and what is left may be inside the guarantee.
       const JobSpec& spec = world.jobs[last];
-      const int least = spec.resizes() ? spec.roles[0].gpus : spec.minimumGpus();
-      const int surplus = std::max(gpusOf(moment_.jobs[last].running) - least, 0);
+      const int surplus = std::max(gpusOf(moment_.jobs[last].running) - spec.minimumGpus(), 0);
       for (const PodLife* pod : moment_.jobs[last].running) {
         const int flavor = flavorOn(world, queue, pod->node);
         Load load = rest.load;

@@ -105,7 +105,7 @@ bool Moment::waitsWhole(int job) const {
   const JobState& state = jobs[job];
   if (!wants(job) || !state.running.empty() || !state.terminating.empty() || state.hasSucceeded()) return false;
   const JobSpec& spec = world.jobs[job];
-  // Its minimum is not that of its role.
+  // It starts at the size that it has then, and not at its minimum.
   if (spec.resizes()) return false;
   if (world.queueOf(job).family == Family::Kueue) return state.workload.stage == WorkloadStatus::Stage::Waiting;
   for (int role = 0; role < std::ssize(spec.roles); ++role) {

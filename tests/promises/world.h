@@ -111,7 +111,8 @@ struct JobSpec {
   int strays = 0;
   int strayGpus = 0;
   Time straysArrive = 0;
-  // A service or an elastic job wants this many pods from each time on. Its one role has the largest count.
+  // A service or an elastic job wants this many pods from each time on. Its one role has the largest count, and a
+  // minimum of one replica.
   std::map<Time, int> sizes;
 
   bool resizes() const { return !sizes.empty(); }
