@@ -258,6 +258,7 @@ model::Decisions Engine::decide(Time now) {
   parts.drains.decide();
   parts.lateBinds.release();
   parts.gate.evictLeftovers();
+  parts.workloads.handOverRoom();
   parts.standIns.note(cluster.changes);
   parts.standIns.syncAll();
   parts.restarts.review();

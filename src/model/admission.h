@@ -125,6 +125,8 @@ struct Workload {
   std::string name;
   // This tells it from every other workload, across restarts.
   std::string uid;
+  // The workloads of one service or elastic job share this. Evictions are remembered by it, or else by the uid.
+  std::string lineage;
   // The order of arrival is the last tie-break in line.
   uint64_t arrival = 0;
   // This is the id of the leaf queue with admission rules that the workload waits in, or that granted it quota.

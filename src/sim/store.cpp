@@ -4,6 +4,9 @@
 
 #include <algorithm>
 
+#include "dialect/core/fields.h"
+#include "dialect/kueue/slice.h"
+#include "dialect/kueue/workload_status.h"
 #include "manifest/json.h"
 #include "sim/loader.h"
 
@@ -177,7 +180,8 @@ void Store::setOwners(StoredObject& object, std::vector<std::string> keys) {
   object.ownerKeys_ = std::move(keys);
   for (const std::string& key : object.ownerKeys_) {
     dependents_[key][object.serial_] = &object;
-    if (object.kind->name == "Workload") workloads_[key] = &object;
+    if (object.kind->name == "Workload" && dialect::kueue::predecessorOf(object.value()).empty())
+      workloads_[key] = &object;
   }
 }
 
@@ -189,6 +193,11 @@ void Store::commit(StoredObject& object) {
     for (const manifest::Value& owner : object.value()["metadata"]["ownerReferences"].items())
       owners.push_back(objectKey(owner["kind"].text(), object.namespaceName.view(), owner["name"].text()));
     setOwners(object, std::move(owners));
+  }
+  // A larger slice stands for its job once it is admitted.
+  if (object.kind->name == "Workload" && !dialect::kueue::predecessorOf(object.value()).empty() &&
+      dialect::isTrue(object.value(), "QuotaReserved") &&       !dialect::isTrue(object.value(), "Finished")) {
+    for (const std::string& key : object.ownerKeys_) workloads_[key] = &object;
   }
   listener_(object);
 }

@@ -245,9 +245,17 @@ int Workload::takeIndex() {
   }
 }
 
+// An ordered StatefulSet waits only for the pods before the one that it lacks.
+bool Workload::mayAddPod() const {
+  if (!plan_.set.oneAtATime || running_ == held_) return true;
+  return !freedIndexes_.empty() && std::ranges::none_of(pods_, [&](const SimPod* pod) {
+    return pod->seat.held && !pod->seat.running && pod->seat.index < *freedIndexes_.begin();
+  });
+}
+
 void Workload::grow() {
   const PodSetPlan& spec = plan_.set;
-  while (held_ < wanted() && (!spec.oneAtATime || running_ == held_)) {
+  while (held_ < wanted() && mayAddPod()) {
     const int index = spec.hasIndexes() ? takeIndex() : -1;
     PodPlan plan = spec.pod;
     SimPod* namesake = nullptr;

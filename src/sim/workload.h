@@ -69,6 +69,7 @@ class Workload {
   void removeLivePods(const Cause& why, bool asFailed);
   int wanted() const;
   void shrink();
+  bool mayAddPod() const;
   void grow();
   int takeIndex();
 

@@ -8,6 +8,8 @@
 #include "dialect/jobs/job.h"
 #include "dialect/jobset/job_set.h"
 #include "dialect/kueue/names.h"
+#include "dialect/kueue/ownership.h"
+#include "sim/job_state.h"
 #include "sim/workload_specs.h"
 
 namespace muster::sim {
@@ -267,7 +269,11 @@ Cause Workloads::whyStopped(const StoredObject& object) const {
   if (!top.value()["metadata"]["annotations"][control::kSuspendedAnnotation].isNull()) {
     if (const auto noted = suspensions_.find(top.key); noted != suspensions_.end()) return noted->second;
   }
-  if (const StoredObject* queued = store_.workloadOf(top)) {
+  const StoredObject* queued = store_.workloadOf(top);
+  // A service owns the Workloads of its pods.
+  if (queued == nullptr && top.kind->role == control::Role::Pod)
+    queued = store_.find(workloadKind(), top.namespaceName.view(), dialect::kueue::groupNameOf(top.value()));
+  if (queued != nullptr) {
     const manifest::Value& evicted = dialect::conditionOf(queued->value(), "Evicted");
     if (evicted["status"].text() == "True")
       return {std::string(evicted["reason"].text()), std::string(evicted["message"].text())};

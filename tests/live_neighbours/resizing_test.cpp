@@ -198,10 +198,10 @@ TEST_P(Resizing, ItScalesYieldsRollsOutAndLeavesWithinItsQuota) {
   cluster_->kubectl({"delete", "job", "urgent"});
   ASSERT_TRUE(reaches(2));
 
-  submitJobOfTwo("next", "team");
   cluster_->kubectl({"delete", GetParam().name, "job"});
-  EXPECT_TRUE(reaches(2, "of=next"));
   EXPECT_TRUE(cluster_->eventually([&] { return cluster_->pods("of=job").empty(); }));
+  submitJobOfTwo("next", "team");
+  EXPECT_TRUE(reaches(2, "of=next"));
   EXPECT_EQ(mostBound_, 4);
 }
 

@@ -247,6 +247,16 @@ void WorkloadOffer::chargeToNamespace(const kueue::DecodedPodSets& decoded) {
   tracked_.restraint = "it evicts only in its own namespace, since " + tracked_.shortage.why;
 }
 
+// A service replaces an evicted pod with one that has another Workload, which must not start a circle of evictions
+// anew.
+std::string WorkloadOffer::lineage() const {
+  if (kueue::isSlice(workload_)) return std::string(kueue::controllerOf(workload_)["uid"].text());
+  if (kueue::isOfService(workload_)) return std::string(kueue::serviceOwnerOf(workload_)["uid"].text());
+  if (job_ == nullptr) return known() != nullptr ? known()->lineage : "";
+  if (job_->annotation(kueue::kParentAnnotation).empty()) return "";
+  return std::string(kueue::controllerOf(job_->objects()[0])["uid"].text());
+}
+
 void WorkloadOffer::describe() {
   tracked_.underQuota = context_.forecasts.quotasIn(tracked_.namespaceName) != nullptr;
   tracked_.quotaCharges.clear();
@@ -264,6 +274,7 @@ void WorkloadOffer::describe() {
       .namespaceName = tracked_.namespaceName,
       .name = job_ != nullptr && !job_->isGroup() ? tracked_.firstMember().name : tracked_.name,
       .uid = std::string(workload_["metadata"]["uid"].text()),
+      .lineage = lineage(),
       .arrival = tracked_.serial,
       .queue = kueue::clusterQueueId(holdsQuota ? workload_["status"]["admission"]["clusterQueue"].text() : queue),
       .supersedes = tracked_.supersedes,

@@ -34,6 +34,7 @@ class WorkloadOffer {
   void settleReclaimablePods();
   void settleSizes();
   void describeGrowth();
+  std::string lineage() const;
   void stayBeside(const TrackedWorkload& base);
   kueue::DecodedPodSets decodePodSets();
   void dropInjectedCharges(const model::AdmissionRules& rules);

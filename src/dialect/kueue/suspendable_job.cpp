@@ -160,8 +160,12 @@ class SuspendableJob final : public QueuedJob {
   bool hasActivePods() const override {
     const Value& status = job_["status"];
     const auto active = [](const Value& counts) { return counts["active"].integer() > 0; };
+    // A cluster that has pods behind the elastic gate is not ready, though others run.
+    const auto hasWorkers = [](const Value& cluster) {
+      return cluster["status"]["availableWorkerReplicas"].integer() > 0;
+    };
     if (kind_.grouping == Grouping::RayCluster || kind_.grouping == Grouping::RayParent)
-      return holds(kind_.ready, job_);
+      return holds(kind_.ready, job_) || hasWorkers(job_) || std::ranges::any_of(children_, hasWorkers);
     return active(status) || std::ranges::any_of(status["replicatedJobsStatus"].items(), active) ||
            std::ranges::any_of(status["replicaStatuses"].members(), active, &manifest::Member::value);
   }

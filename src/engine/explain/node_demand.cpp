@@ -139,7 +139,8 @@ void DemandSurvey::describe(GangId owner, const GangRecord& gang, const std::vec
   const bool choosesDomains = gang.running == 0 && std::ranges::any_of(gang.spec.subgroups, [](const auto& it) {
                                 return it.topology.required >= 0;
                               });
-  model::UnseenGang unseen{std::string(cluster_.gangs[owner].key()), cluster_.gangs[owner].spec.name};
+  const GangRecord& asker = cluster_.gangs[owner];
+  model::UnseenGang unseen{asker.workload ? asker.workload->spec.uid : std::string(asker.key()), asker.spec.name};
   std::map<std::pair<int, uint64_t>, model::WantedPods> sets;
   for (const PodId member : members) {
     const PodRecord& pod = cluster_.pods[member];

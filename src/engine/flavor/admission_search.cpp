@@ -190,7 +190,7 @@ std::optional<Time> AdmissionSearch::whenQuotaIsFree(const Usage& usage) {
     for (const GangId holder : cluster_.queues[leaf].holders) {
       const model::Workload& other = cluster_.gangs[holder].workload->spec;
       // Growth is of no use once the workload that it extends has ended.
-      if (!workload_.extends.empty() && workload_.extends == cluster_.gangs[holder].key()) continue;
+      if (gang_.extends(cluster_.gangs[holder])) continue;
       const Time since = other.grant ? other.grant->since : cluster_.now;
       if (!other.neverEnds || other.evicting)
         ends.emplace_back(other.evicting ? 0 : std::min(since + other.timeLimit, kNever), holder);

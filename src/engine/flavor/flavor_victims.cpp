@@ -222,9 +222,8 @@ void FlavorVictims::listBeforeShrinking() {
 }
 
 bool FlavorVictims::permits(PreemptionPolicy policy, const GangRecord& victim) const {
-  const model::Workload& own = claimant_.workload->spec;
-  if (!own.extends.empty() && own.extends == victim.key()) return false;
-  if (victim.queue == claimant_.queue && std::ranges::count(own.supersedes, victim.key()) > 0) return true;
+  if (claimant_.extends(victim)) return false;
+  if (victim.queue == claimant_.queue && claimant_.supersedes(victim)) return true;
   const int priority = claimant_.spec.priority;
   const bool newerPeer = victim.spec.priority == priority && victim.spec.created > claimant_.spec.created;
   return policy == PreemptionPolicy::Any || (policy != PreemptionPolicy::None && victim.spec.priority < priority) ||

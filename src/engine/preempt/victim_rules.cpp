@@ -79,6 +79,7 @@ bool VictimRules::isShielded(const GangRecord& victim, EvictionCause cause, cons
   const bool byPriority = cause == EvictionCause::Preempted || cause == EvictionCause::Outranked;
   // A guarantee that holds only once the claimant has evicted its own queue's work counts for no more than a share.
   const bool byGuarantee = !byPriority && pass_.insideGuarantee && !pass_.needsOwnVictims;
+  if (sameQueue && claimant_.supersedes(victim)) return false;
   if (wouldCloseCycle(victim, byGuarantee, byPriority && !(sameQueue && victim.workload))) return true;
   if (byGuarantee || cause == EvictionCause::Outranked || (sameQueue && pass_.insideGuarantee)) return false;
   // What a guarantee took back is not for a borrower of that queue.

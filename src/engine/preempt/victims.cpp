@@ -125,10 +125,8 @@ Duration Victims::minRuntime(QueueId leaf) const {
 Loss Victims::lossOfWaiting(const PodRecord& pod) const {
   if (pod.spec.neverEnds) return kImpossible;
   // Growth is of no use once the workload that it extends has ended.
-  if (const auto& growth = cluster_.gangs[cluster_.ownerOf(claimantId_)].workload;
-      growth && !growth->spec.extends.empty()) {
-    if (pod.spec.gang != kNone && cluster_.gangs[pod.spec.gang].key() == growth->spec.extends) return kImpossible;
-  }
+  if (pod.spec.gang != kNone && cluster_.gangs[cluster_.ownerOf(claimantId_)].extends(cluster_.gangs[pod.spec.gang]))
+    return kImpossible;
   const Duration left = std::clamp<Duration>(pod.declaredEnd() - cluster_.now, 0, kSecond << 30);
   const Duration age = std::max<Duration>(cluster_.now - pod.spec.started, 0);
   return {pod.declaredEnd() < kNever ? Loss::Severity::Surplus : Loss::Severity::WholeGang, 0,

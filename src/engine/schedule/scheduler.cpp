@@ -221,9 +221,9 @@ void Scheduler::serveFormerClaimants() {
     const GangId victim = cluster_.pods[id].spec.gang;
     if (victim == kNone) continue;
     const std::vector<std::string> evictors = cluster_.evictionGraph.evictorsOf(cluster_.gangs[victim].key());
-    if (!evictors.empty()) claimants.insert(parts_.workloads.find(evictors.back()));
+    if (evictors.empty()) continue;
+    for (const GangId evictor : parts_.workloads.withKey(evictors.back())) claimants.insert(evictor);
   }
-  claimants.erase(kNone);
   for (const GangId id : claimants) {
     absorbChanges();
     if (Line* line = waitList_.lineOf(id)) serve(*line);

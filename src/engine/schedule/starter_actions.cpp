@@ -16,7 +16,7 @@ std::string describeEviction(const Cluster& cluster, const GangRecord& claimant,
   if (victim.cause != model::EvictionCause::Preempted && victim.cause != model::EvictionCause::Outranked)
     return fmt::format("reclaimed for {} of queue {}, since queue {} is above its due", claimant.spec.name,
                        queueName(claimant), queueName(loser));
-  if (claimant.workload && std::ranges::count(claimant.workload->spec.supersedes, loser.key()) > 0)
+  if (claimant.supersedes(loser))
     return fmt::format("replaced by {}, a newer version that has no other way to start", claimant.spec.name);
   const bool byPods = claimant.queue != loser.queue;
   return fmt::format("preempted by {}, whose priority {} is above this gang's {}", claimant.spec.name,

@@ -202,9 +202,16 @@ struct GangRecord {
   std::unique_ptr<Restart> restart;
   std::unique_ptr<WorkloadRecord> workload;
 
+  bool extends(const GangRecord& other) const {
+    return workload && other.workload && !workload->spec.extends.empty() &&
+           workload->spec.extends == other.workload->spec.uid;
+  }
+  bool supersedes(const GangRecord& other) const {
+    return workload && other.workload && std::ranges::count(workload->spec.supersedes, other.workload->spec.uid) > 0;
+  }
   // This outlasts the gang, and a restart.
   std::string_view key() const {
-    if (workload) return workload->spec.uid;
+    if (workload) return workload->spec.lineage.empty() ? workload->spec.uid : workload->spec.lineage;
     return spec.owner.empty() ? spec.name : spec.owner.view();
   }
   int parentOf(int part) const { return spec.subgroups[part].parent; }

@@ -69,8 +69,8 @@ GangId Workloads::add(model::Workload spec) {
   const model::Settings& settings = cluster_.settings;
   if (spec.grant && settings.reserve && settings.admission.onPlacement && waited >= settings.reserveAfter)
     gang.shieldFor(spec.grant->since, spec.queued);
-  byUid_[spec.uid] = id;
   gang.workload = std::make_unique<WorkloadRecord>(WorkloadRecord{.spec = std::move(spec)});
+  byKey_[std::string(gang.key())].push_back(id);
   refresh(id);
   return id;
 }
@@ -81,10 +81,10 @@ void Workloads::update(GangId id, model::Workload spec) {
   const model::Workload& known = record.spec;
   shareEqualLabels(spec, known);
   if (spec == known) return;
-  if (spec.priority > known.priority || spec.queue != known.queue) cluster_.evictionGraph.forget(known.uid);
-  if (spec.uid != known.uid) {
-    byUid_.erase(known.uid);
-    byUid_[spec.uid] = id;
+  if (spec.priority > known.priority || spec.queue != known.queue) cluster_.evictionGraph.forget(gang.key());
+  if (const std::string& key = spec.lineage.empty() ? spec.uid : spec.lineage; key != gang.key()) {
+    dropKey(id);
+    byKey_[key].push_back(id);
   }
   // Room that is held for it stays so, wherever it now stands in line.
   const bool asksTheSame = record.asksForGrant() && spec.waiting && !spec.grant && spec.queue == known.queue &&
@@ -109,20 +109,21 @@ void Workloads::update(GangId id, model::Workload spec) {
 
 void Workloads::remove(GangId id) {
   GangRecord& gang = cluster_.gangs[id];
+  noteHandover(id);
   model::Workload ended = gang.workload->spec;
   ended.grant.reset();
   ended.waiting = false;
   update(id, std::move(ended));
   standIns_.dismiss(id);
-  if (find(gang.workload->spec.uid) == id) byUid_.erase(gang.workload->spec.uid);
+  dropKey(id);
   stopsDueAt_.erase(id);
-  cluster_.evictionGraph.forget(gang.key());
   gang.workload.reset();
   orphans_.push_back(id);
   std::erase(reshaped_, id);
 }
 
 void Workloads::sweep() {
+  handovers_.clear();
   std::erase_if(orphans_, [&](GangId id) {
     const bool empty = cluster_.gangs[id].pods.empty();
     if (empty) cluster_.removeGang(id);
@@ -130,9 +131,17 @@ void Workloads::sweep() {
   });
 }
 
-GangId Workloads::find(std::string_view uid) const {
-  const auto found = byUid_.find(uid);
-  return found == byUid_.end() ? kNone : found->second;
+void Workloads::dropKey(GangId id) {
+  const auto found = byKey_.find(cluster_.gangs[id].key());
+  std::erase(found->second, id);
+  if (!found->second.empty()) return;
+  cluster_.evictionGraph.forget(found->first);
+  byKey_.erase(found);
+}
+
+std::span<const GangId> Workloads::withKey(std::string_view key) const {
+  const auto found = byKey_.find(key);
+  return found == byKey_.end() ? std::span<const GangId>() : found->second;
 }
 
 // Brings the ledger, the gang and its members into line with the workload's spec.

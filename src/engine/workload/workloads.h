@@ -22,6 +22,8 @@ class Workloads {
 
   // Call this after the queues were replaced.
   void reshapeAll();
+  // Seats the pods that workloads have grown by where room was held for them. Call this before anyone is served.
+  void handOverRoom();
   // Removes the gangs of removed workloads once their pods have left.
   void sweep();
   // Holds a member to its workload's grant: a pending one to the flavor's nodes, and a bound one to its end.
@@ -51,10 +53,19 @@ class Workloads {
   Flavors& flavors() { return flavors_; }
   // No workload is admitted until the pods of this one are ready. It is kNone if there is no such workload.
   GangId blocker() const { return blockers_.empty() ? kNone : *blockers_.begin(); }
-  // This returns kNone if no workload has the uid.
-  GangId find(std::string_view uid) const;
+  // These are the workloads whose GangRecord::key() that is.
+  std::span<const GangId> withKey(std::string_view key) const;
 
  private:
+  // The room that was found for a workload's growth, which has now become a part of it. Each leaf is a pod set's index.
+  struct Handover {
+    std::string key;
+    std::string uid;
+    std::vector<StandIns::Spot> spots;
+  };
+
+  void noteHandover(GangId growth);
+  void dropKey(GangId id);
   void refresh(GangId id);
   void reshape(GangId id);
   void adaptMembers(GangId id);
@@ -65,7 +76,8 @@ class Workloads {
   Cluster& cluster_;
   StandIns& standIns_;
   Flavors flavors_;
-  TextMap<GangId> byUid_;
+  TextMap<std::vector<GangId>> byKey_;
+  std::vector<Handover> handovers_;
   std::set<GangId> blockers_;
   std::vector<GangId> reshaped_;
   std::vector<GangId> orphans_;

@@ -65,6 +65,36 @@ void Workloads::admit(GangId id, model::Grant grant, std::span<const StandIns::S
   cluster_.decisions.admissions.push_back({id, *record.spec.grant});
 }
 
+void Workloads::noteHandover(GangId growth) {
+  const GangRecord& gang = cluster_.gangs[growth];
+  const WorkloadRecord& record = *gang.workload;
+  if (record.spec.extends.empty() || !record.spec.grant) return;
+  Handover handover{std::string(gang.key()), record.spec.uid};
+  for (const PodId id : gang.pods) {
+    const PodRecord& pod = cluster_.pods[id];
+    if (pod.spec.standIn && pod.seat.presence == Presence::Running)
+      handover.spots.push_back({static_cast<int>(record.podSetOf(pod.leaf)), pod.seat.node, pod.seat.devices});
+  }
+  if (!handover.spots.empty()) handovers_.push_back(std::move(handover));
+}
+
+void Workloads::handOverRoom() {
+  for (Handover& handover : std::exchange(handovers_, {})) {
+    const std::span<const GangId> kin = withKey(handover.key);
+    const auto grown =
+        std::ranges::find_if(kin, [&](GangId id) { return cluster_.gangs[id].workload->spec.uid == handover.uid; });
+    if (grown == kin.end()) continue;
+    const WorkloadRecord& record = *cluster_.gangs[*grown].workload;
+    // A pod set that is cut into slices is placed afresh, and a node may have gone meanwhile.
+    std::erase_if(handover.spots, [&](const StandIns::Spot& spot) {
+      return spot.leaf >= std::ssize(record.leaves) || record.leaves[spot.leaf].size() != 1 ||
+             !cluster_.nodes[spot.node].present;
+    });
+    for (StandIns::Spot& spot : handover.spots) spot.leaf = record.leaves[spot.leaf].front().subgroup;
+    if (record.spec.grant && !cluster_.gangs[*grown].spec.frozen) standIns_.seatAt(*grown, handover.spots);
+  }
+}
+
 void Workloads::recall(GangId id) {
   std::erase_if(cluster_.decisions.admissions, [&](const model::Admission& it) { return it.workload == id; });
   WorkloadRecord& record = *cluster_.gangs[id].workload;
