@@ -15,11 +15,9 @@ constexpr size_t kMostFirstVictims = 16;
 std::optional<Plan> Planner::planEvictions(const Proposal& proposal, VictimRules& rules,
                                            const std::function<bool(const Plan&)>& test) {
   const Trial trial(cluster_);
-  // Quota that is on its way back costs nothing, whatever the rules say.
-  if (cluster_.gangs[proposal.gang].workload) {
-    cluster_.liftStopping();
-    cluster_.liftUsage(proposal.gang);
-  }
+  // Quota that is on its way back costs nothing, whatever the rules say. Nor does it make its queue a borrower.
+  cluster_.liftStopping();
+  if (cluster_.gangs[proposal.gang].workload) cluster_.liftUsage(proposal.gang);
   const auto isOwn = [&](const Victim& victim) { return cluster_.gangs[victim.gang].queue == rules.claimant().queue; };
   std::optional<Plan> best;
   bool putOff = false;
