@@ -266,6 +266,7 @@ void Workload::grow() {
     if (namesake != nullptr && namesake->live()) {
       // Another pod has this ordinal's name, which blocks the real controller too.
       freedIndexes_.insert(index);
+      awaitsName_ = true;
       return;
     }
     if (namesake != nullptr) cluster_.remove(*namesake, 0);
@@ -287,6 +288,7 @@ void Workload::grow() {
 
 Time Workload::reconcile() {
   refusal_.clear();
+  awaitsName_ = false;
   if (!arrived_ || !outcome_.empty()) return kNever;
   judge();
   if (!failure_.empty()) {

@@ -57,6 +57,8 @@ class Workload {
 
   // This says why the API server refused the last pod that it tried to make, or is empty.
   const std::string& refusal() const { return refusal_; }
+  // It cannot make a pod until another of that name has gone.
+  bool awaitsName() const { return awaitsName_; }
   Time waitingSince() const { return suspendedAt_; }
   // Of the pods that it would make if it were not suspended, or if the server took them.
   std::vector<std::string> withheldNames() const;
@@ -103,6 +105,7 @@ class Workload {
   // As in the Job's condition; empty unless it failed.
   std::string failure_;
   std::string refusal_;
+  bool awaitsName_ = false;
 };
 
 }  // namespace muster::sim

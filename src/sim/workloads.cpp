@@ -322,6 +322,8 @@ void Workloads::settle() {
     for (SimPod* pod : cluster_.takeChanged()) {
       pod->seat.workload->podChanged(*pod);
       wake(*byWorkload_.at(pod->seat.workload));
+      if (pod->live()) continue;
+      for (const size_t number : std::exchange(awaitingNames_, {})) wake(entries_[number]);
     }
     if (cluster_.takeEasing()) {
       for (const size_t number : std::exchange(refused_, {})) wake(entries_[number]);
@@ -332,6 +334,7 @@ void Workloads::settle() {
       entry.wakeAt = entry.workload.reconcile();
       if (entry.wakeAt != kNever) wakes_.emplace(entry.wakeAt, entry.number);
       if (!entry.workload.refusal().empty()) refused_.insert(entry.number);
+      if (entry.workload.awaitsName()) awaitingNames_.insert(entry.number);
       showStatus(entry);
     }
   }

@@ -79,6 +79,7 @@ class Workloads {
   std::set<std::pair<Time, size_t>> wakes_;
   // These are the numbers of the entries whose pods the API server refuses.
   std::set<size_t> refused_;
+  std::set<size_t> awaitingNames_;
   // Pods of the input whose Job is not in it. A JobSet may yet make that.
   TextMap<std::vector<SimPod*>> orphans_;
   TextMap<Cause> suspensions_;

@@ -181,6 +181,16 @@ TEST(AllDialects, KeepThePromisesOnSeedsThatOnceBrokeThem) {
   tally.print();
 }
 
+TEST(AllDialects, KeepThePromisesOnSeedsWithResizingThatOnceBrokeThem) {
+  const test::ScratchFolder scratch;
+  Tally tally;
+  for (const unsigned seed : {257, 289, 489, 605, 653, 681, 702, 739, 858, 1043, 1153, 1214, 1237, 1457}) {
+    const World world = generateWithResizing(seed);
+    tally.add(world, seed, playAndJudge(world, scratch, false));
+  }
+  tally.print();
+}
+
 // The saved manifests are only of use if the program plays them as the test does. Another process also has other
 // addresses, so this shows that no decision depends on one.
 TEST(AllDialects, SimulateReplaysAHistory) {

@@ -18,6 +18,9 @@ void Scheduler::decide() {
   retries_.beginBatch();
   reservations_.beginBatch();
   while (resting_.next() <= cluster_.now) cluster_.noteGangChange(resting_.takeNext());
+  // A reservation keeps quota from fewer workloads on a busy cluster.
+  cluster_.changes.reservations |=
+      std::exchange(wasSteady_, cluster_.turnover.isSteady()) != cluster_.turnover.isSteady();
   absorbChanges();
   waitList_.wakeForTime();
   policies_.fairShare.beginBatch();

@@ -63,6 +63,7 @@ class Scheduler {
   Reservations reservations_;
 
   bool hasDecided_ = false;
+  bool wasSteady_ = false;
   std::map<GangId, LostHold> toRestore_;
   std::map<GangId, int> restoredInBatch_;
   // These gangs join a line again at the given times.
