@@ -72,6 +72,14 @@ extenders:
   serve::HttpServer server_;
 };
 
+// For a pod that has claims, kube-scheduler 1.34 claims an extended resource even where a device plugin offers it.
+bool hasClaimsBesideAPlugin(const Value& pod, const Value& node) {
+  const auto has = [](const Value& amounts) { return !amounts["example.com/accelerator"].isNull(); };
+  return !pod["spec"]["resourceClaims"].isNull() && has(node["status"]["capacity"]) &&
+         std::ranges::any_of(pod["spec"]["containers"].items(),
+                             [&](const Value& it) { return has(it["resources"]["limits"]); });
+}
+
 class Differential : public testing::Test {
  protected:
   // The feature gates are for the API server and kube-scheduler.
@@ -224,6 +232,11 @@ class Differential : public testing::Test {
     for (const Value& pod : probes) present.insert(nameOf(pod));
     for (const ProbePair& pair : world.probes) {
       for (const Value& pod : {pair.with, pair.without}) {
+        for (const Value& node : world.nodes) {
+          if (!hasClaimsBesideAPlugin(pod, node)) continue;
+          ours[nameOf(pod)].erase(nameOf(node));
+          theirs[nameOf(pod)].erase(nameOf(node));
+        }
         EXPECT_EQ(ours[nameOf(pod)], theirs[nameOf(pod)]) << "seed " << seed << ": " << manifest::toJson(pod);
       }
       const bool both = present.contains(nameOf(pair.with)) && present.contains(nameOf(pair.without));

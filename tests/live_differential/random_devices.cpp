@@ -8,6 +8,9 @@ const Patterns::Parts kNewerParts = {
     {"DRA", "apiVersion: resource.k8s.io/v1, kind"},
     {"RULE", "apiVersion: resource.k8s.io/v1alpha3, kind: DeviceTaintRule"},
     {"POOL", "nodeName: @, pool: {name: @, resourceSliceCount: 1}"},
+    // kube-scheduler 1.34 judges each device of a slice by the first one's capacity, so each NIC has its own slice.
+    // It also lets two NICs with the same port pass a distinctAttribute, so their ports differ.
+    {"PAIRED", "nodeName: @, pool: {name: @, resourceSliceCount: 2}"},
     {"EFFECT", "effect: <NoSchedule|NoExecute>"},
     {"TAINTS", "<|||, taints: [{key: broken, value: <ecc|xid>, $EFFECT}<||, {key: hot, $EFFECT}>]>"},
     {"WHOLE",
@@ -39,6 +42,8 @@ const Patterns::Parts kNewerParts = {
     {"ACCELERATORS", "image: i, resources: {limits: {example.com/accelerator: <1|1|2|3>}}"},
 };
 
+// Each rule has a selector. kube-scheduler 1.34 lets one that has none taint every device, which Kubernetes has since
+// fixed.
 constexpr std::string_view kNewerOnce = R"([
   {$DRA: DeviceClass, metadata: {name: gpu}, spec: {selectors: [{cel: {expression: "device.driver == 'gpu.example.com'"}}]}},
   {$DRA: DeviceClass, metadata: {name: ruled}, spec: {selectors: [{cel: {expression: "device.driver == 'ruled.example.com'"}}]}},
@@ -47,7 +52,6 @@ constexpr std::string_view kNewerOnce = R"([
   {$DRA: DeviceClass, metadata: {name: far}, spec: {selectors: [{cel: {expression: "device.driver == 'far.example.com'"}}]}},
   {$DRA: DeviceClass, metadata: {name: accelerator}, spec: {extendedResourceName: example.com/accelerator,
    selectors: [{cel: {expression: "device.driver == 'accelerator.example.com'"}}]}},
-  {$RULE, metadata: {name: idle}, spec: {taint: {key: broken, effect: NoSchedule}}},
   {$RULE, metadata: {name: old}, spec: {taint: {key: old, $EFFECT}, deviceSelector: {deviceClassName: ruled, selectors: [
     {cel: {expression: "device.attributes['ruled.example.com'].?age.orValue(0) == 2"}}]}}},
 ])";
@@ -65,9 +69,10 @@ constexpr std::string_view kNewerNode = R"([
    sharedCounters: [{name: gpu, counters: {memory: {value: 80Gi}, cores: {value: '4'}}}],
    devices: [{name: whole, $WHOLE}, {name: h0, $HALF}, {name: h1, $HALF},
              {name: q0, $QUARTER}, {name: q1, $QUARTER}, {name: q2, $QUARTER}, {name: q3, $QUARTER}]}},
-  {$DRA: ResourceSlice, metadata: {name: nic-@}, spec: {driver: nic.example.com, $POOL,
-   devices: [{name: n0, allowMultipleAllocations: true, attributes: {port: {int: 0}}, capacity: {bandwidth: {value: 100G$POLICY}}}
-     <||, {name: n1, attributes: {port: {int: <0|1>}}, capacity: {bandwidth: {value: 50G}}}>]}},
+  {$DRA: ResourceSlice, metadata: {name: nic-@}, spec: {driver: nic.example.com, $PAIRED,
+   devices: [{name: n0, allowMultipleAllocations: true, attributes: {port: {int: 0}}, capacity: {bandwidth: {value: 100G$POLICY}}}]}},
+  {$DRA: ResourceSlice, metadata: {name: second-nic-@}, spec: {driver: nic.example.com, $PAIRED,
+   devices: [<||{name: n1, attributes: {port: {int: 1}}, capacity: {bandwidth: {value: 50G}}}>]}},
   <|{$DRA: ResourceSlice, metadata: {name: far-@}, spec: {driver: far.example.com, $POOL,
      devices: [{name: f0, $WAITS<|, bindsToNode: true>}<|, {name: f1<|, $WAITS>}>]}},>
   <|{$DRA: ResourceSlice, metadata: {name: accelerator-@}, spec: {driver: accelerator.example.com, $POOL,

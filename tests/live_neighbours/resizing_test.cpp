@@ -98,7 +98,7 @@ class Resizing : public testing::TestWithParam<ResizedKind> {
 
   void note(const Value& pod, bool holdsANode) {
     const std::string uid(pod["metadata"]["uid"].text());
-    if (holdsANode && pod["metadata"]["deletionTimestamp"].isNull()) {
+    if (holdsANode && pod["metadata"]["deletionTimestamp"].isNull() && !ofDeletedJobs_.contains(uid)) {
       bound_.insert(uid);
     } else {
       bound_.erase(uid);
@@ -154,10 +154,18 @@ class Resizing : public testing::TestWithParam<ResizedKind> {
     return cluster_->eventually([&] { return running(selector).size() == pods; }, timeout);
   }
 
+  // Its quota is free at once, and the garbage collector tells its pods to stop a moment later.
+  void remove(const std::string& kind, const std::string& name) {
+    ofDeletedJobs_.merge(running("of=" + name));
+    std::erase_if(bound_, [&](const std::string& uid) { return ofDeletedJobs_.contains(uid); });
+    cluster_->kubectl({"delete", kind, name});
+  }
+
   std::unique_ptr<LiveCluster> cluster_;
   std::unique_ptr<RunningOperator> operator_;
   std::unique_ptr<kube::Watch> watch_;
   Uids bound_;
+  Uids ofDeletedJobs_;
   size_t mostBound_ = 0;
 };
 
@@ -195,13 +203,13 @@ TEST_P(Resizing, ItScalesYieldsRollsOutAndLeavesWithinItsQuota) {
   submitJobOfTwo("urgent", "team", "kueue.x-k8s.io/priority-class: high");
   ASSERT_TRUE(reaches(2, "of=urgent"));
   EXPECT_EQ(running().size(), 0);
-  cluster_->kubectl({"delete", "job", "urgent"});
+  remove("job", "urgent");
   ASSERT_TRUE(reaches(2));
 
-  cluster_->kubectl({"delete", GetParam().name, "job"});
-  EXPECT_TRUE(cluster_->eventually([&] { return cluster_->pods("of=job").empty(); }));
   submitJobOfTwo("next", "team");
+  remove(GetParam().name, "job");
   EXPECT_TRUE(reaches(2, "of=next"));
+  EXPECT_TRUE(cluster_->eventually([&] { return cluster_->pods("of=job").empty(); }));
   EXPECT_EQ(mostBound_, 4);
 }
 
