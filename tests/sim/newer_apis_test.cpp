@@ -57,6 +57,29 @@ TEST(NewerDevices, ASharedOneGivesNoMoreThanItsCapacity) {
             3);
 }
 
+TEST(NewerDevices, ADistinctAttributeNeedsDevicesThatDifferInIt) {
+  const auto running = [](std::string_view secondPort) {
+    std::string input = claimableGpus(
+        fmt::format(
+            "devices: [{{name: a, attributes: {{port: {{int: 0}}}}}}, {{name: b, attributes: {{port: {{int: {}}}}}}}]",
+            secondPort),
+        "count: 2");
+    return claimantsRunning(
+        input.insert(input.rfind("]}}") + 1, ", constraints: [{distinctAttribute: gpu.nvidia.com/port}]"));
+  };
+  EXPECT_EQ(running("0"), 0);
+  EXPECT_EQ(running("1"), 1);
+}
+
+TEST(NewerDevices, ARuleWithoutASelectorTaintsNone) {
+  const auto running = [](const std::string& selector) {
+    return claimantsRunning(claimableGpus("devices: [{name: a}]") +
+                            resourceApiText("DeviceTaintRule", "r", selector + "taint: {key: k, effect: NoSchedule}"));
+  };
+  EXPECT_EQ(running(""), 1);
+  EXPECT_EQ(running("deviceSelector: {}, "), 0);
+}
+
 TEST(NewerDevices, OneWithBindingConditionsIsBoundOnceTheyHold) {
   EXPECT_EQ(claimantsRunning(
                 claimableGpus("devices: [{name: a, bindingConditions: [Attached], bindingFailureConditions: [Lost]}]")),
