@@ -184,6 +184,8 @@ TEST(PodEnds, NameTheContainerThatFailedFirstOrElseEndedLast) {
 TEST(Quantities, AreWrittenAsKubernetesReadsThem) {
   EXPECT_EQ(encodeQuantity("cpu", 1500), "1500m");
   EXPECT_EQ(encodeQuantity("cpu", 2000), "2");
+  EXPECT_EQ(encodeQuantity("gpu.memory", 4864.0 * (1 << 20)), "4864Mi");
+  EXPECT_EQ(encodeQuantity("nvidia.com/gpu", 1024), "1024");
   EXPECT_EQ(encodeQuantity("memory", 3.0 * (1 << 30)), "3Gi");
   EXPECT_EQ(encodeQuantity("nvidia.com/gpu", 0.25), "250m");
 }

@@ -171,6 +171,21 @@ TEST(Services, AStatefulSetOfNoReplicasHoldsNoQuota) {
   EXPECT_EQ(run.count("Running", "work"), 3);
 }
 
+TEST(Services, AStatefulSetKeepsAWorkloadThatKueueNamedWithoutItsUid) {
+  const std::string set =
+      QueuedText{.type = "apiVersion: apps/v1, kind: StatefulSet"}.with("replicas: 2, template: " + oneGpuPods());
+  const std::string workload = fmt::format(R"(---
+{{apiVersion: kueue.x-k8s.io/v1beta2, kind: Workload, metadata: {{name: statefulset-work-4be6d,
+  annotations: {{kueue.x-k8s.io/is-group-workload: 'true'}},
+  ownerReferences: [{{apiVersion: apps/v1, kind: StatefulSet, name: work, uid: u1}}]}},
+ spec: {{queueName: first, podSets: [{{name: main, count: 2, template: {}}}]}}}}
+)",
+                                           oneGpuPods());
+  const Simulated run = anHourOf(twoTeams(8, 4, 0) + workload + set + ownersJob(2, "5m"));
+  EXPECT_EQ(run.count("Running", "work"), 2);
+  EXPECT_EQ(run.times("bind", "owner"), Times(2, 300));
+}
+
 TEST(Services, ALeaderWorkerSetLosesWholeGroups) {
   const std::string groups = QueuedText{.type = "apiVersion: leaderworkerset.x-k8s.io/v1, kind: LeaderWorkerSet"}.with(
       "replicas: 3, leaderWorkerTemplate: {size: 3, workerTemplate: " + oneGpuPods() + "}");

@@ -164,7 +164,12 @@ void Services::ServicePass::keepAllPods() {
     alone += replica.workload.empty() && !replica.unassigned ? 1 : 0;
   }
   const int count = std::max(replicas() - alone, 0);
-  const Value wanted = wantedWorkload(std::nullopt, count);
+  Value wanted = wantedWorkload(std::nullopt, count);
+  // A second Workload would take the quota again for pods that run under one from an older Kueue.
+  if (const std::string older = kueue::workloadNameWithoutUid(kind_, object_);
+      service_.workloads.contains(older) &&
+      !service_.workloads.contains(std::string(wanted["metadata"]["name"].text())))
+    wanted.at("metadata").at("name") = older;
   TrackedWorkload* tracked = keepWorkload(wanted, count > 0);
   const bool lacksWorkload = count == 0 && service_.workloads.empty();
   if (tracked == nullptr && !lacksWorkload) return;

@@ -115,9 +115,11 @@ std::string encodeQuantity(std::string_view resource, double amount) {
   const double thousandths = std::round(units * 1000);
   if (std::fmod(thousandths, 1000) != 0 && units < 1e12) return fmt::format("{:.0f}m", thousandths);
   double whole = std::round(units);
+  // No count of things is a whole number of mebibytes, but a GPU's memory is.
+  const bool isBytes = resource == model::kMemory || std::fmod(whole, 1 << 20) == 0;
   std::string_view suffix;
   for (const std::string_view larger : {"Ki", "Mi", "Gi", "Ti"}) {
-    if (resource != model::kMemory || whole == 0 || std::fmod(whole, 1024) != 0) break;
+    if (!isBytes || whole == 0 || std::fmod(whole, 1024) != 0) break;
     whole /= 1024;
     suffix = larger;
   }

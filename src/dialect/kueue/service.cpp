@@ -105,6 +105,12 @@ std::string serviceWorkloadName(const JobKind& kind, const Value& service, std::
   return workloadNameFor(kind.group, kind.name, seed);
 }
 
+std::string workloadNameWithoutUid(const JobKind& kind, const Value& service) {
+  Value seed;
+  seed.at("metadata").at("name") = service["metadata"]["name"];
+  return workloadNameFor(kind.group, kind.name, seed);
+}
+
 std::unique_ptr<QueuedJob> serviceAsJob(const JobKind& kind, const Value& service) {
   Value metadata;
   for (const auto* field : {"name", "namespace", "uid", "labels", "annotations"})

@@ -27,6 +27,8 @@ bool awaitsItsService(const manifest::Value& pod);
 
 // A StatefulSet has no groups, and so no number for one.
 std::string serviceWorkloadName(const JobKind& kind, const manifest::Value& service, std::optional<int> group);
+// Older releases of Kueue gave a StatefulSet's Workload this name.
+std::string workloadNameWithoutUid(const JobKind& kind, const manifest::Value& service);
 // A Workload takes its queue, its priority and its time limit from this, as from a job.
 std::unique_ptr<QueuedJob> serviceAsJob(const JobKind& kind, const manifest::Value& service);
 // A StatefulSet's has `count` pods. It lacks its queue and its priority.
