@@ -80,7 +80,7 @@ class Trial:
 
     def simulated(self) -> float:
         nodes = self.folder / "nodes.yaml"
-        nodes.write_text(self.run(self.muster, "snapshot"))
+        self.run(self.muster, "check", "--save", nodes)
         before = cpu_seconds_of_children()
         output = self.run(self.muster, "simulate", "-f", nodes, "-f", self.jobs, "-o", "json")
         seconds = cpu_seconds_of_children() - before
