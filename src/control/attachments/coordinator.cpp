@@ -37,6 +37,8 @@ struct BindStage {
   std::vector<PodHandle> members;
   // This many members have been told that the gang waits for volumes.
   size_t announced = 0;
+  // This is how far each member was at its last look, by serial, unless something has woken it since.
+  HashMap<uint64_t, Progress> looks;
 };
 
 std::vector<model::DevicePick> picksFor(const model::Pod& placed, const Symbol& field) {
@@ -91,8 +93,7 @@ class Coordinator final : public Attachments {
     for (const PodHandle& record : agenda_.sorted()) {
       if (!links_.empty() || concerns(*record->pod.spec)) track(*record);
       if (stageOf_.empty() || (record->bindAssumed && record->currentWhereabouts() == Whereabouts::Placed)) continue;
-      if (const auto staged = stageOf_.find(record->serial); staged != stageOf_.end())
-        dueStages_.insert(staged->second);
+      lookAgainAt(*record);
     }
     storage_.commit();
     claims_.commit();
@@ -253,7 +254,14 @@ class Coordinator final : public Attachments {
 
   void wake(TrackedPod& record) {
     agenda_.touch(record);
-    if (const auto staged = stageOf_.find(record.serial); staged != stageOf_.end()) dueStages_.insert(staged->second);
+    lookAgainAt(record);
+  }
+
+  void lookAgainAt(const TrackedPod& record) {
+    const auto staged = stageOf_.find(record.serial);
+    if (staged == stageOf_.end()) return;
+    stages_.at(staged->second).looks.erase(record.serial);
+    dueStages_.insert(staged->second);
   }
 
   static void noteObstacle(Resolved& resolved, const Symbol& field, const std::string& obstacle) {
@@ -320,20 +328,20 @@ class Coordinator final : public Attachments {
            engine::untoleratedTaint(filter, engine::withImpliedTaints(*node)) == nullptr;
   }
 
-  // Sends the member's next writes. Sets `slow` if it waits for a volume, or for a device to be attached.
-  Progress advance(const TrackedPod& record, bool& slow) {
+  // Sends the member's next writes. It is slow if it waits for a volume, or for a device to be attached.
+  Progress advance(const TrackedPod& record) {
     Progress all{.ready = true};
     const auto links = links_.find(record.serial);
     if (links == links_.end()) return all;
     const auto add = [&](const Progress& one) {
       all.ready &= one.ready;
-      slow |= one.slow;
+      all.slow |= one.slow;
       if (all.failure.empty()) all.failure = one.failure;
       return one.ready;
     };
     forEachUse(
         record, links->second,
-        [&](Storage::VolumeClaim& entry, const auto& /*use*/) { slow |= !add(storage_.advance(entry, record)); },
+        [&](Storage::VolumeClaim& entry, const auto& /*use*/) { all.slow |= !add(storage_.advance(entry, record)); },
         [&](DeviceClaims::ResourceClaim* entry, const auto& /*use*/) {
           if (entry != nullptr) add(claims_.advance(*entry, record));
         });
@@ -358,17 +366,28 @@ class Coordinator final : public Attachments {
     const auto stands = [&](const PodHandle& it) {
       return it->bindAssumed && it->currentWhereabouts() == Whereabouts::Placed && nodeStillAdmits(*it);
     };
-    bool broken = !std::ranges::all_of(stage.members, stands);
+    const auto isUnchanged = [&](const PodHandle& it) { return stage.looks.contains(it->serial); };
+    const bool looksAtAll = stage.looks.empty();
+    bool broken =
+        !std::ranges::all_of(stage.members, [&](const PodHandle& it) { return isUnchanged(it) || stands(it); });
     bool ready = true;
     bool slow = false;
     std::vector<std::string> failures(stage.members.size());
     for (size_t at = 0; at < stage.members.size() && !broken; ++at) {
-      const Progress progress = advance(*stage.members[at], slow);
+      const TrackedPod& member = *stage.members[at];
+      if (!isUnchanged(stage.members[at])) stage.looks[member.serial] = advance(member);
+      const Progress& progress = stage.looks.at(member.serial);
       ready &= progress.ready;
+      slow |= progress.slow;
       failures[at] = progress.failure;
       if (!progress.ready && failures[at].empty() && host_.now >= stage.deadline)
         failures[at] = fmt::format("its volumes and devices were not ready after {} minutes", kBindPatience / kMinute);
       broken = !failures[at].empty();
+    }
+    // Nothing is bound on the word of an earlier look.
+    if (!broken && ready && !looksAtAll) {
+      stage.looks.clear();
+      return advance(stage);
     }
     if (!broken && ready && awaitsMembers(*stage.members.front()->group)) {
       broken = host_.now >= stage.deadline;
@@ -418,9 +437,12 @@ class Coordinator final : public Attachments {
   }
 
   void advanceStages() {
-    deadlines_.moveDue(host_.now, dueStages_);
+    std::set<StageKey> dueByTheClock;
+    deadlines_.moveDue(host_.now, dueByTheClock);
+    dueStages_.insert(dueByTheClock.begin(), dueByTheClock.end());
     for (const StageKey& key : std::exchange(dueStages_, {})) {
       const auto found = stages_.find(key);
+      if (found != stages_.end() && dueByTheClock.contains(key)) found->second.looks.clear();
       if (found == stages_.end() || !advance(found->second)) continue;
       deadlines_.cancel(found->second.deadline, key);
       stages_.erase(found);

@@ -47,9 +47,9 @@ const dra::Allocation* DeviceClaims::ResourceClaim::allocation() const {
 }
 
 DeviceClaims::ResourceClaim& DeviceClaims::touch(const QualifiedName& key) {
-  changed_.insert(key);
   ResourceClaim& entry = entries_[key];
   entry.key = key;
+  if (!std::exchange(entry.changed, true)) changed_.push_back(&entry);
   return entry;
 }
 
@@ -152,15 +152,12 @@ void DeviceClaims::commitInventory() {
 }
 
 void DeviceClaims::commit() {
-  deadlines_.moveDue(host_.now, changed_);
+  while (deadlines_.next() <= host_.now) touch(deadlines_.takeNext());
   commitInventory();
-  for (const QualifiedName& key : std::exchange(changed_, {})) {
-    const auto found = entries_.find(key);
-    if (found == entries_.end()) continue;
-    ResourceClaim& entry = found->second;
-    refresh(entry);
-    if (entry.claim || !entry.users.empty() || entry.writes.inFlight) continue;
-    entries_.erase(found);
+  for (ResourceClaim* entry : std::exchange(changed_, {})) {
+    refresh(*entry);
+    entry->changed = false;
+    if (!entry->claim && entry->users.empty() && !entry->writes.inFlight) entries_.erase(entries_.find(entry->key));
   }
 }
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <unordered_map>
+
 #include "control/attachments/host.h"
 #include "dialect/dra/inventory.h"
 
@@ -13,6 +15,7 @@ class DeviceClaims {
     std::optional<dialect::dra::Claim> claim;
     std::string problem;
     Users users;
+    bool changed = false;
     std::vector<Stock::KindHandle> kinds;
 
     // These hold the engine's choice until the claim shows it.
@@ -106,10 +109,11 @@ class DeviceClaims {
 
   Host& host_;
   dialect::dra::Inventory inventory_;
-  std::map<QualifiedName, ResourceClaim> entries_;
+  // Pods point at these, so they must not move.
+  std::unordered_map<QualifiedName, ResourceClaim, boost::hash<QualifiedName>> entries_;
   std::map<QualifiedName, ClaimTemplate> templates_;
   HashMap<model::DeviceId, std::vector<ResourceClaim*>> owners_;
-  std::set<QualifiedName> changed_;
+  std::vector<ResourceClaim*> changed_;
   std::set<QualifiedName> toDeallocate_;
   std::set<QualifiedName> toDiscard_;
   std::set<Symbol> queueResources_;
