@@ -15,7 +15,7 @@ RACKS = 14
 PODS = 18
 JOBS = 56
 MOST_TIMES = 3
-PATIENCE_SECONDS = 600
+PATIENCE_SECONDS = 300
 KUEUE = "kueue.x-k8s.io/v1beta2"
 CLASSES = {"channel": ("compute-domain-default-channel.nvidia.com", 1), "gpus": ("gpu.nvidia.com", 4)}
 VARIANTS = {"no claims": [], "a channel": ["channel"], "a channel and 4 GPUs": ["channel", "gpus"]}
@@ -29,10 +29,10 @@ def made(api: str, kind: str, name: str, spec: Object) -> Object:
 
 def job(index: int, claims: list[str]) -> Object:
     limits = {} if "gpus" in claims else {"nvidia.com/gpu": 4}
-    container = {"name": "main", "image": "work", "resources": {"limits": limits, "claims": [{"name": it} for it in claims]}}
+    container = {"name": "main", "image": "work", "resources": {"limits": limits, "claims": [{"name": "devices"}] if claims else []}}
     pod = {"metadata": {"annotations": {"muster.dev/run-for": "5s"}},
            "spec": {"restartPolicy": "Never", "containers": [container],
-                    "resourceClaims": [{"name": it, "resourceClaimTemplateName": it} for it in claims]}}
+                    "resourceClaims": [{"name": "devices", "resourceClaimTemplateName": "devices"}] if claims else []}}
     result = made("batch/v1", "Job", f"job-{index}",
                   {"parallelism": PODS, "completions": PODS, "completionMode": "Indexed", "template": pod})
     result["metadata"]["labels"] = {"kueue.x-k8s.io/queue-name": "team"}
@@ -45,9 +45,9 @@ def work(claims: list[str]) -> str:
              made(KUEUE, "ClusterQueue", "team", {
                  "namespaceSelector": {}, "resourceGroups": [{"coveredResources": ["nvidia.com/gpu"], "flavors": [quota]}]}),
              made(KUEUE, "LocalQueue", "team", {"clusterQueue": "team"})]
-    for name in claims:
-        request = {"name": name, "exactly": {"deviceClassName": CLASSES[name][0], "count": CLASSES[name][1]}}
-        items.append(made("resource.k8s.io/v1", "ResourceClaimTemplate", name, {"spec": {"devices": {"requests": [request]}}}))
+    # One claim has all of a pod's requests. With two, Kubernetes 1.34's claim controller may never settle under load.
+    requests = [{"name": it, "exactly": {"deviceClassName": CLASSES[it][0], "count": CLASSES[it][1]}} for it in claims]
+    items.append(made("resource.k8s.io/v1", "ResourceClaimTemplate", "devices", {"spec": {"devices": {"requests": requests}}}))
     items += [job(index, claims) for index in range(JOBS)]
     return json.dumps({"apiVersion": "v1", "kind": "List", "items": items})
 

@@ -175,6 +175,40 @@ TEST_F(Writes, AClaimantWaitsForItsVictimsClaimToBeDeallocatedAndEvictsNoOther) 
   EXPECT_EQ(objects_["c"]["status"]["allocation"]["devices"]["results"].items()[0]["device"].text(), "gpu-1");
 }
 
+// Under load, Kubernetes 1.34 makes a pod's claim twice, and takes the first off the pod's status.
+class WritesForAClaimFromATemplate : public Writes {
+ protected:
+  void SetUp() override {
+    const std::string owned = ", ownerReferences: [{apiVersion: v1, kind: Pod, name: p, uid: p, controller: true}]";
+    apply(node("n1") + gpuClass() + gpus("n1", 2) + claimTemplate("t", gpuRequest("")) + pod("p", claimsFrom("t")) +
+          deviceClaim("first" + owned, gpuRequest("")) + deviceClaim("second" + owned, gpuRequest("")));
+    nameInStatus("{name: gpu, resourceClaimName: first}");
+    ASSERT_EQ(step(), "patch first");
+  }
+
+  void nameInStatus(const std::string& claim) { change("p", "status: {resourceClaimStatuses: [" + claim + "]}"); }
+};
+
+TEST_F(WritesForAClaimFromATemplate, GoOnWithTheOneThatReplacesIt) {
+  nameInStatus("{name: gpu, resourceClaimName: second}");
+  std::string writes = step();
+  answer("first");
+  writes += step(5 * kSecond);
+  ASSERT_EQ(writes, "patch second");
+  allocate("second");
+  EXPECT_EQ(step(), "bind p");
+}
+
+TEST_F(WritesForAClaimFromATemplate, BindNoPodThatHasLostIt) {
+  nameInStatus("");
+  EXPECT_EQ(step(), "");
+  answer("first");
+  EXPECT_EQ(step(5 * kSecond), "");
+  EXPECT_TRUE(why("p").contains("spec.resourceClaims[gpu]")) << why("p");
+  nameInStatus("{name: gpu, resourceClaimName: second}");
+  EXPECT_EQ(step(5 * kSecond), "patch second");
+}
+
 TEST_F(Writes, ADeviceThatAnotherSchedulerTookFirstIsNotWritten) {
   apply(node("n1") + gpuClass() + gpus("n1", 2) + deviceClaim("c", gpuRequest("")) + pod("p", claims("c")));
   ASSERT_EQ(step(), "patch c");

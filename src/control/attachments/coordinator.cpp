@@ -298,6 +298,8 @@ class Coordinator final : public Attachments {
       if (known->second == links) return;
       unlink(record, known->second, ended);
       links_.erase(known);
+      // Kubernetes may take a claim off a pod while that is being written.
+      lookAgainAt(record);
     }
     if (links) link(record, links_[record.serial] = std::move(*links));
   }
@@ -342,8 +344,12 @@ class Coordinator final : public Attachments {
     forEachUse(
         record, links->second,
         [&](Storage::VolumeClaim& entry, const auto& /*use*/) { all.slow |= !add(storage_.advance(entry, record)); },
-        [&](DeviceClaims::ResourceClaim* entry, const auto& /*use*/) {
-          if (entry != nullptr) add(claims_.advance(*entry, record));
+        [&](DeviceClaims::ResourceClaim* entry, const auto& use) {
+          if (entry != nullptr) {
+            add(claims_.advance(*entry, record));
+          } else if (model::findLabel(record.pod.claimNames, use.name) == nullptr) {
+            add({.failure = fmt::format("{}: its status no longer names a ResourceClaim", use.field.view())});
+          }
         });
     if (links->second.extended != nullptr) add(extended_.advance(*links->second.extended, record));
     return all;
