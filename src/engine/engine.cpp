@@ -184,10 +184,6 @@ int Engine::leafOf(model::GangId id, const Symbol& podSet, int job, int index) c
   return parts_->workloads.leafOf(id, podSet, job, index);
 }
 
-model::Neighbourhood Engine::neighbourhoodOf(model::GangId id, size_t podSet) const {
-  return parts_->workloads.neighbourhoodOf(id, podSet);
-}
-
 std::vector<model::GangId> Engine::takeReshapedWorkloads() { return parts_->workloads.takeReshaped(); }
 
 void Engine::setBudget(model::BudgetId id, int allowed) { parts_->cluster.setBudget(id, allowed); }

@@ -64,8 +64,6 @@ class Engine {
   // Returns the subgroup for a pod of that job and index, either of which may be -1, or kNone if there is no such pod
   // set.
   int leafOf(model::GangId id, const Symbol& podSet, int job, int index) const;
-  // Says where further pods of that pod set of an admitted workload belong, by where its members are.
-  model::Neighbourhood neighbourhoodOf(model::GangId id, size_t podSet) const;
   // Returns the workloads whose gangs have changed since the last call. Update their pods.
   std::vector<model::GangId> takeReshapedWorkloads();
 

@@ -72,6 +72,7 @@ struct PodSet {
   std::vector<int> after;
   // The pods join others that run already, so they get no other flavors than these, and stay near them.
   std::vector<Symbol> flavors;
+  // The engine sets this, from where the workload's kin run.
   Neighbourhood neighbourhood;
 
   bool operator==(const PodSet&) const = default;
@@ -127,6 +128,8 @@ struct Workload {
   std::string uid;
   // The workloads of one service or elastic job share this. Evictions are remembered by it, or else by the uid.
   std::string lineage;
+  // Its pods keep to one topology with those of the others of its lineage that say so.
+  bool staysWithKin = false;
   // The order of arrival is the last tie-break in line.
   uint64_t arrival = 0;
   // This is the id of the leaf queue with admission rules that the workload waits in, or that granted it quota.

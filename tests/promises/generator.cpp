@@ -263,6 +263,7 @@ class Generator {
     const int gpus = pick({1, 1, 2, 2, 4});
     job.roles = {{.count = most, .minimum = job.podsPerReplica(), .gpus = gpus, .cpus = gpus, .runFor = 10 * kHour}};
     job.oneRack = job.form == Form::ElasticJob && world_.flavorsHaveTopology && chance(60);
+    job.oneRack |= job.form == Form::StatefulSet && world_.flavorsHaveTopology && job.tolerates;
     if (!world_.budgets.empty() && chance(20)) job.budget = between(0, static_cast<int>(world_.budgets.size()) - 1);
     world_.jobs.push_back(job);
   }

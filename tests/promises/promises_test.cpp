@@ -184,7 +184,8 @@ TEST(AllDialects, KeepThePromisesOnSeedsThatOnceBrokeThem) {
 TEST(AllDialects, KeepThePromisesOnSeedsWithResizingThatOnceBrokeThem) {
   const test::ScratchFolder scratch;
   Tally tally;
-  for (const unsigned seed : {257, 289, 489, 605, 653, 681, 702, 739, 858, 1043, 1153, 1214, 1237, 1457}) {
+  for (const unsigned seed :
+       {257, 289, 307, 325, 489, 605, 653, 681, 702, 739, 766, 858, 1043, 1153, 1214, 1237, 1457}) {
     const World world = generateWithResizing(seed);
     tally.add(world, seed, playAndJudge(world, scratch, false));
   }

@@ -105,20 +105,12 @@ void WorkloadOffer::settleSizes() {
 }
 
 void WorkloadOffer::stayBeside(const TrackedWorkload& base) {
-  const engine::Engine& engine = context_.engine.untimed();
-  const model::Workload& running = engine.workload(base.id);
+  const model::Workload& running = context_.engine.untimed().workload(base.id);
   if (!running.grant || running.podSets.size() != described_.podSets.size()) return;
   described_.extends = running.uid;
+  if (tracked_.grows.empty()) return;
   const manifest::Value admission = base.workload->value()["status"]["admission"];
-  for (size_t index = 0; index < described_.podSets.size(); ++index) {
-    model::PodSet& podSet = described_.podSets[index];
-    // These were settled when it was given quota.
-    if (known() != nullptr && known()->grant && known()->podSets.size() == described_.podSets.size()) {
-      podSet.neighbourhood = known()->podSets[index].neighbourhood;
-    } else if (!kueue::holdsQuota(workload_)) {
-      podSet.neighbourhood = engine.neighbourhoodOf(base.id, index);
-    }
-    if (tracked_.grows.empty()) continue;
+  for (model::PodSet& podSet : described_.podSets) {
     for (const auto& [resource, flavor] :
          kueue::entryNamed(admission["podSetAssignments"], podSet.name.view())["flavors"].members())
       podSet.flavors.emplace_back(flavor.text());
@@ -275,6 +267,8 @@ void WorkloadOffer::describe() {
       .name = job_ != nullptr && !job_->isGroup() ? tracked_.firstMember().name : tracked_.name,
       .uid = std::string(workload_["metadata"]["uid"].text()),
       .lineage = lineage(),
+      .staysWithKin =
+          kueue::resizesInPlace(workload_) || (job_ != nullptr && !job_->annotation(kueue::kExtendsAnnotation).empty()),
       .arrival = tracked_.serial,
       .queue = kueue::clusterQueueId(holdsQuota ? workload_["status"]["admission"]["clusterQueue"].text() : queue),
       .supersedes = tracked_.supersedes,

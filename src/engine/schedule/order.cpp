@@ -132,6 +132,7 @@ uint64_t signatureOfWorkload(const Cluster& cluster, GangId id) {
                     podSet.jobSize, podSet.topology.unconstrained);
     for (const auto& [resource, amount] : podSet.charge) signature = mix(signature, hash_value(resource), amount);
     for (const auto& [level, size] : podSet.topology.slices) signature = mix(signature, hash_value(level), size);
+    for (const model::Label& label : podSet.neighbourhood.required) add(label.value);
     for (const int earlier : podSet.after) signature = mix(signature, earlier);
     for (const Symbol& text :
          {podSet.topology.required, podSet.topology.preferred, podSet.topology.group, podSet.exclusiveLabel})

@@ -72,6 +72,7 @@ void Scheduler::dropHold(GangId id) {
 }
 
 void Scheduler::absorbChanges() {
+  parts_.workloads.keepKinTogether();
   Changes& changes = cluster_.changes;
   if (changes.queues) {
     waitList_.clear();

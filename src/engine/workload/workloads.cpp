@@ -76,11 +76,17 @@ GangId Workloads::add(model::Workload spec) {
 }
 
 void Workloads::update(GangId id, model::Workload spec) {
+  const model::Workload& known = cluster_.gangs[id].workload->spec;
+  shareEqualLabels(spec, known);
+  for (size_t index = 0; spec.podSets.size() == known.podSets.size() && index < spec.podSets.size(); ++index)
+    spec.podSets[index].neighbourhood = known.podSets[index].neighbourhood;
+  if (spec != known) replace(id, std::move(spec));
+}
+
+void Workloads::replace(GangId id, model::Workload spec) {
   GangRecord& gang = cluster_.gangs[id];
   WorkloadRecord& record = *gang.workload;
   const model::Workload& known = record.spec;
-  shareEqualLabels(spec, known);
-  if (spec == known) return;
   if (spec.priority > known.priority || spec.queue != known.queue) cluster_.evictionGraph.forget(gang.key());
   if (const std::string& key = spec.lineage.empty() ? spec.uid : spec.lineage; key != gang.key()) {
     dropKey(id);
@@ -117,6 +123,7 @@ void Workloads::remove(GangId id) {
   standIns_.dismiss(id);
   dropKey(id);
   stopsDueAt_.erase(id);
+  tiedToKin_.erase(id);
   gang.workload.reset();
   orphans_.push_back(id);
   std::erase(reshaped_, id);
@@ -124,6 +131,7 @@ void Workloads::remove(GangId id) {
 
 void Workloads::sweep() {
   handovers_.clear();
+  kinMayHaveMoved_ = true;
   std::erase_if(orphans_, [&](GangId id) {
     const bool empty = cluster_.gangs[id].pods.empty();
     if (empty) cluster_.removeGang(id);
@@ -152,6 +160,14 @@ void Workloads::refresh(GangId id) {
     blockers_.insert(id);
   } else if (blockers_.erase(id) > 0) {
     cluster_.changes.unblocked = true;
+  }
+  const auto hasTopology = [](const model::PodSet& it) {
+    return !it.topology.required.empty() || !it.topology.preferred.empty() || !it.exclusiveLabel.empty();
+  };
+  if (spec.staysWithKin && (!spec.topology.levels.empty() || std::ranges::any_of(spec.podSets, hasTopology))) {
+    tiedToKin_.insert(id);
+  } else {
+    tiedToKin_.erase(id);
   }
   if (spec.grant && spec.evicting) record.stoppedAt = record.stoppedAt.value_or(cluster_.now);
   if (spec.grant && !spec.evicting) record.stoppedAt.reset();

@@ -17,13 +17,14 @@ class Workloads {
   void update(GangId id, model::Workload spec);
   void remove(GangId id);
   int leafOf(GangId id, const Symbol& podSet, int job, int index) const;
-  model::Neighbourhood neighbourhoodOf(GangId id, size_t podSet) const;
   std::vector<GangId> takeReshaped() { return std::exchange(reshaped_, {}); }
 
   // Call this after the queues were replaced.
   void reshapeAll();
   // Seats the pods that workloads have grown by where room was held for them. Call this before anyone is served.
   void handOverRoom();
+  // Holds each workload that has no room yet to the domains where its kin run.
+  void keepKinTogether();
   // Removes the gangs of removed workloads once their pods have left.
   void sweep();
   // Holds a member to its workload's grant: a pending one to the flavor's nodes, and a bound one to its end.
@@ -65,6 +66,9 @@ class Workloads {
   };
 
   void noteHandover(GangId growth);
+  // Says where further pods of that pod set of an admitted workload belong, by where its members are.
+  model::Neighbourhood neighbourhoodOf(GangId id, size_t podSet) const;
+  void replace(GangId id, model::Workload spec);
   void dropKey(GangId id);
   void refresh(GangId id);
   void reshape(GangId id);
@@ -78,6 +82,9 @@ class Workloads {
   Flavors flavors_;
   TextMap<std::vector<GangId>> byKey_;
   std::vector<Handover> handovers_;
+  // These stay with their kin, and have a topology.
+  std::set<GangId> tiedToKin_;
+  bool kinMayHaveMoved_ = true;
   std::set<GangId> blockers_;
   std::vector<GangId> reshaped_;
   std::vector<GangId> orphans_;

@@ -63,6 +63,7 @@ void Workloads::admit(GangId id, model::Grant grant, std::span<const StandIns::S
     recordDomains(record, spots);
   }
   cluster_.decisions.admissions.push_back({id, *record.spec.grant});
+  kinMayHaveMoved_ |= tiedToKin_.contains(id);
 }
 
 void Workloads::noteHandover(GangId growth) {
@@ -123,6 +124,33 @@ void Workloads::shed(GangId id, std::span<const PodId> pods, int sign) {
   for (const PodId pod : pods) record.spec.podSets[record.podSetOf(cluster_.pods[pod].leaf)].shed += sign;
   refresh(id);
   standIns_.sync(id);
+}
+
+void Workloads::keepKinTogether() {
+  if (!std::exchange(kinMayHaveMoved_, false)) return;
+  TextMap<GangId> anchors;
+  std::vector<GangId> unplaced;
+  for (const GangId id : tiedToKin_) {
+    const GangRecord& gang = cluster_.gangs[id];
+    if (gang.running == 0) {
+      unplaced.push_back(id);
+    } else if (gang.workload->spec.grant && !gang.workload->spec.evicting) {
+      anchors.try_emplace(std::string(gang.key()), id);
+    }
+  }
+  for (const GangId id : unplaced) {
+    const model::Workload& known = cluster_.gangs[id].workload->spec;
+    const auto anchor = anchors.find(cluster_.gangs[id].key());
+    std::optional<model::Workload> moved;
+    for (size_t index = 0; index < known.podSets.size(); ++index) {
+      model::Neighbourhood found =
+          anchor != anchors.end() ? neighbourhoodOf(anchor->second, index) : model::Neighbourhood();
+      if (found == known.podSets[index].neighbourhood) continue;
+      if (!moved) moved = known;
+      moved->podSets[index].neighbourhood = std::move(found);
+    }
+    if (moved) replace(id, std::move(*moved));
+  }
 }
 
 model::Neighbourhood Workloads::neighbourhoodOf(GangId id, size_t podSet) const {
