@@ -196,7 +196,7 @@ void Store::commit(StoredObject& object) {
   }
   // A larger slice stands for its job once it is admitted.
   if (object.kind->name == "Workload" && !dialect::kueue::predecessorOf(object.value()).empty() &&
-      dialect::isTrue(object.value(), "QuotaReserved") &&       !dialect::isTrue(object.value(), "Finished")) {
+      dialect::isTrue(object.value(), "QuotaReserved") && !dialect::isTrue(object.value(), "Finished")) {
     for (const std::string& key : object.ownerKeys_) workloads_[key] = &object;
   }
   listener_(object);

@@ -58,6 +58,9 @@ bool couldGrow(Audit& audit, const Moment& moment, int job) {
   if (state.running.empty() || std::ssize(state.running) >= spec.sizeAt(moment.at) || spec.oneRack) return false;
   if (moment.mayHoldRoom(job) || moment.mayWaitInOrder(job) || !moment.mayReserve(job).empty()) return false;
   if (state.setBack >= 0 || audit.world.queueOf(job).strict) return false;
+  // A StatefulSet that has lost its first pods waits for all of them together.
+  const auto isFirst = [](const PodLife* pod) { return pod->name.ends_with("-0"); };
+  if (spec.form == Form::StatefulSet && std::ranges::none_of(state.running, isFirst)) return false;
   audit.cover("growths searched for free room");
   Trial trial = moment.trialFor(job);
   if (spec.form == Form::ElasticJob || spec.form == Form::StatefulSet)

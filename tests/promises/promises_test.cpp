@@ -54,11 +54,11 @@ constexpr auto kFloors = std::to_array<std::pair<const char*, int>>({
 });
 
 constexpr auto kResizingFloors = std::to_array<std::pair<const char*, int>>({
-    {"growths", 100},
-    {"running jobs that ask to grow", 100},
-    {"running jobs that shrink", 100},
-    {"evictions of a part of a service or elastic job", 30},
-    {"growths searched for free room", 100},
+    {"growths", 400},
+    {"running jobs that ask to grow", 300},
+    {"running jobs that shrink", 150},
+    {"evictions of a part of a service or elastic job", 70},
+    {"growths searched for free room", 150},
 });
 
 // Prints the jobs, and then the events, with each change in what muster says about a waiting job.
