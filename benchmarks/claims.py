@@ -18,7 +18,7 @@ MOST_TIMES = 3
 PATIENCE_SECONDS = 300
 KUEUE = "kueue.x-k8s.io/v1beta2"
 CLASSES = {"channel": ("compute-domain-default-channel.nvidia.com", 1), "gpus": ("gpu.nvidia.com", 4)}
-VARIANTS = {"no claims": [], "a channel": ["channel"], "a channel and 4 GPUs": ["channel", "gpus"]}
+VARIANTS: dict[str, list[str]] = {"no claims": [], "a channel": ["channel"], "a channel and 4 GPUs": ["channel", "gpus"]}
 
 Object = dict[str, Any]
 

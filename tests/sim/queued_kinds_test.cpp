@@ -164,6 +164,14 @@ TEST(Services, AStatefulSetThatHasGrownGivesUpItsHighestOrdinals) {
     EXPECT_EQ(run.times("evict", fmt::format("work-{}", ordinal)).size(), ordinal < 4 ? 0 : 1) << ordinal;
 }
 
+TEST(Services, AStatefulSetGrowsOnlyWithinItsRack) {
+  const auto replicas = [](int pods, const std::string& at) {
+    return QueuedText{.type = "apiVersion: apps/v1, kind: StatefulSet", .at = at}.with(
+        fmt::format("replicas: {}, template: {}", pods, oneGpuPods("kueue.x-k8s.io/podset-required-topology: rack")));
+  };
+  EXPECT_EQ(anHourOf(twoTeams(8, 8, 0) + replicas(2, "0s") + replicas(7, "5m")).count("Running", "work"), 4);
+}
+
 TEST(Services, AStatefulSetOfNoReplicasHoldsNoQuota) {
   const Simulated run = anHourOf(twoTeams(8, 4, 0) + replicasOf("StatefulSet", 4) + replicasOf("StatefulSet", 0, "5m") +
                                  ownersJob(4, "1m", "10m") + replicasOf("StatefulSet", 3, "30m"));

@@ -80,7 +80,8 @@ std::string WorkloadOffer::addDeviceCharges(const kueue::DecodedPodSets& decoded
 // Quota alone cannot tell which pods to evict, so under --admit-on=quota a Workload is only ever stopped whole.
 void WorkloadOffer::settleSizes() {
   const bool ofService = kueue::isOfService(workload_);
-  const bool resizes = job_ != nullptr && !ofService ? job_->resizes(workload_) : kueue::resizesInPlace(workload_);
+  const bool inPlace = kueue::resizesInPlace(workload_);
+  const bool resizes = inPlace && (job_ == nullptr || ofService || job_->resizes(workload_));
   const bool mayShed =
       resizes && described_.placed && (ofService || job_ != nullptr) && context_.options.settings.admission.onPlacement;
   const std::string_view least = workload_["metadata"]["annotations"][kueue::kMinParallelismAnnotation].text();
@@ -89,14 +90,15 @@ void WorkloadOffer::settleSizes() {
     model::PodSet& podSet = described_.podSets[index];
     if (ofService) podSet.shrinksTo = std::max(dialect::parseInteger(least).value_or(1), 1);
     if (!mayShed) podSet.shrinksTo.reset();
-    if (!kueue::resizesInPlace(workload_)) continue;
+    if (!inPlace) continue;
     podSet.count = kueue::sizeOf(workload_, podSet.name.view());
     if (resizes) podSet.reclaimable = 0;
     if (index < tracked_.shedTo.size()) podSet.shed = std::max(podSet.count - tracked_.shedTo[index], 0);
   }
   // It may have grown to more than its queue can now hold at once.
-  const bool namesLeast = job_ != nullptr && !job_->annotation(kueue::kMinParallelismAnnotation).empty();
-  if (ofService || kueue::holdsQuota(workload_) || !(namesLeast || dialect::isTrue(workload_, kueue::kEvicted))) return;
+  if (!mayShed || ofService || kueue::holdsQuota(workload_)) return;
+  if (job_->annotation(kueue::kMinParallelismAnnotation).empty() && !dialect::isTrue(workload_, kueue::kEvicted))
+    return;
   const auto mayStartSmaller = [](const model::PodSet& it) {
     return it.shrinksTo && it.count > std::max(*it.shrinksTo, 1);
   };
@@ -240,13 +242,17 @@ void WorkloadOffer::chargeToNamespace(const kueue::DecodedPodSets& decoded) {
 }
 
 // A service replaces an evicted pod with one that has another Workload, which must not start a circle of evictions
-// anew.
+// anew. Anyone may write an owner's uid, so the namespace is a part of it.
 std::string WorkloadOffer::lineage() const {
-  if (kueue::isSlice(workload_)) return std::string(kueue::controllerOf(workload_)["uid"].text());
-  if (kueue::isOfService(workload_)) return std::string(kueue::serviceOwnerOf(workload_)["uid"].text());
+  const auto under = [&](const manifest::Value& owner) {
+    return owner["uid"].text().empty() ? std::string()
+                                       : fmt::format("{}/{}", tracked_.namespaceName.view(), owner["uid"].text());
+  };
+  if (kueue::isSlice(workload_)) return under(kueue::controllerOf(workload_));
+  if (kueue::isOfService(workload_)) return under(kueue::serviceOwnerOf(workload_));
   if (job_ == nullptr) return known() != nullptr ? known()->lineage : "";
   if (job_->annotation(kueue::kParentAnnotation).empty()) return "";
-  return std::string(kueue::controllerOf(job_->objects()[0])["uid"].text());
+  return under(kueue::controllerOf(job_->objects()[0]));
 }
 
 void WorkloadOffer::describe() {

@@ -161,9 +161,7 @@ void Workloads::refresh(GangId id) {
   } else if (blockers_.erase(id) > 0) {
     cluster_.changes.unblocked = true;
   }
-  const auto hasTopology = [](const model::PodSet& it) {
-    return !it.topology.required.empty() || !it.topology.preferred.empty() || !it.exclusiveLabel.empty();
-  };
+  const auto hasTopology = [](const model::PodSet& it) { return it.topology.stated() || !it.exclusiveLabel.empty(); };
   if (spec.staysWithKin && (!spec.topology.levels.empty() || std::ranges::any_of(spec.podSets, hasTopology))) {
     tiedToKin_.insert(id);
   } else {
