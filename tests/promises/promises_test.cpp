@@ -135,15 +135,19 @@ class Tally {
   std::map<std::string, std::vector<unsigned>> seedsByRule_;
 };
 
-// In these, a claimant's wait ends just after a start in its way: with a shield, its patience or a restart.
-TEST(AllDialects, SpareAStartThatPassedWhileItsEvictorWasPutOff) {
+void playListedSeeds(World (*generator)(unsigned), std::initializer_list<unsigned> seeds) {
   const test::ScratchFolder scratch;
   Tally tally;
-  for (const unsigned seed : {1302, 1746, 2058, 2850, 19507, 23618}) {
-    const World world = generate(seed);
+  for (const unsigned seed : seeds) {
+    const World world = generator(seed);
     tally.add(world, seed, playAndJudge(world, scratch, false));
   }
   tally.print();
+}
+
+// In these, a claimant's wait ends just after a start in its way: with a shield, its patience or a restart.
+TEST(AllDialects, SpareAStartThatPassedWhileItsEvictorWasPutOff) {
+  playListedSeeds(generate, {1302, 1746, 2058, 2850, 19507, 23618});
 }
 
 void playSeeds(World (*generator)(unsigned), unsigned seeds, std::span<const std::pair<const char*, int>> floors) {
@@ -169,27 +173,15 @@ TEST(AllDialects, KeepThePromisesBesideServicesAndElasticJobs) {
 
 // Each of these found a fault that the first seeds miss.
 TEST(AllDialects, KeepThePromisesOnSeedsThatOnceBrokeThem) {
-  const test::ScratchFolder scratch;
-  Tally tally;
-  for (const unsigned seed :
-       {306,  326,  379,  407,  482,  522,  525,  593,  621,  677,  1081,  1363,  1369,  1396, 1451,
-        1465, 1713, 1790, 1877, 1902, 2203, 2272, 2414, 2603, 3416, 3907,  4197,  4266,  4528, 4689,
-        4734, 4858, 5240, 5495, 7063, 7190, 8241, 8680, 8883, 9525, 11335, 13304, 14225, 20591}) {
-    const World world = generate(seed);
-    tally.add(world, seed, playAndJudge(world, scratch, false));
-  }
-  tally.print();
+  playListedSeeds(generate,
+                  {306,  326,  379,  407,  482,  522,  525,  593,  621,  677,  1081,  1363,  1369,  1396, 1451,
+                   1465, 1713, 1790, 1877, 1902, 2203, 2272, 2414, 2603, 3416, 3907,  4197,  4266,  4528, 4689,
+                   4734, 4858, 5240, 5495, 7063, 7190, 8241, 8680, 8883, 9525, 11335, 13304, 14225, 20591});
 }
 
 TEST(AllDialects, KeepThePromisesOnSeedsWithResizingThatOnceBrokeThem) {
-  const test::ScratchFolder scratch;
-  Tally tally;
-  for (const unsigned seed :
-       {257, 289, 307, 325, 489, 605, 653, 681, 702, 739, 766, 858, 1043, 1153, 1214, 1237, 1457}) {
-    const World world = generateWithResizing(seed);
-    tally.add(world, seed, playAndJudge(world, scratch, false));
-  }
-  tally.print();
+  playListedSeeds(generateWithResizing,
+                  {257, 289, 307, 325, 489, 605, 653, 681, 702, 739, 766, 858, 1043, 1153, 1214, 1237, 1457});
 }
 
 // The saved manifests are only of use if the program plays them as the test does. Another process also has other

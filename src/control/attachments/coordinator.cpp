@@ -443,12 +443,14 @@ class Coordinator final : public Attachments {
   }
 
   void advanceStages() {
-    std::set<StageKey> dueByTheClock;
-    deadlines_.moveDue(host_.now, dueByTheClock);
-    dueStages_.insert(dueByTheClock.begin(), dueByTheClock.end());
+    while (deadlines_.next() <= host_.now) {
+      const auto due = stages_.find(deadlines_.takeNext());
+      if (due == stages_.end()) continue;
+      due->second.looks.clear();
+      dueStages_.insert(due->first);
+    }
     for (const StageKey& key : std::exchange(dueStages_, {})) {
       const auto found = stages_.find(key);
-      if (found != stages_.end() && dueByTheClock.contains(key)) found->second.looks.clear();
       if (found == stages_.end() || !advance(found->second)) continue;
       deadlines_.cancel(found->second.deadline, key);
       stages_.erase(found);

@@ -209,9 +209,10 @@ struct GangRecord {
   bool supersedes(const GangRecord& other) const {
     return workload && other.workload && std::ranges::count(workload->spec.supersedes, other.workload->spec.uid) > 0;
   }
+  static const std::string& keyOf(const model::Workload& it) { return it.lineage.empty() ? it.uid : it.lineage; }
   // This outlasts the gang, and a restart.
   std::string_view key() const {
-    if (workload) return workload->spec.lineage.empty() ? workload->spec.uid : workload->spec.lineage;
+    if (workload) return keyOf(workload->spec);
     return spec.owner.empty() ? spec.name : spec.owner.view();
   }
   int parentOf(int part) const { return spec.subgroups[part].parent; }

@@ -88,7 +88,7 @@ void Workloads::replace(GangId id, model::Workload spec) {
   WorkloadRecord& record = *gang.workload;
   const model::Workload& known = record.spec;
   if (spec.priority > known.priority || spec.queue != known.queue) cluster_.evictionGraph.forget(gang.key());
-  if (const std::string& key = spec.lineage.empty() ? spec.uid : spec.lineage; key != gang.key()) {
+  if (const std::string& key = GangRecord::keyOf(spec); key != gang.key()) {
     dropKey(id);
     byKey_[key].push_back(id);
   }
