@@ -59,7 +59,10 @@ parts:
     name: keep
     resources: keep
     allocatedResources: keep
-    state: {waiting: {reason: keep}, terminated: {exitCode: keep, reason: keep, finishedAt: keep}}
+    restartCount: keep
+    state: &containerState {waiting: {reason: keep}, running: empty,
+                            terminated: {exitCode: keep, reason: keep, finishedAt: keep}}
+    lastState: *containerState
   - &pod
     <<: *object
     spec:

@@ -9,11 +9,12 @@
 namespace muster {
 namespace {
 
-std::atomic<bool> stopWasRequested = false;
+// This is 0 until a stop is requested.
+std::atomic<int> signalToStop = 0;
 
 void onStopSignal(int number) {
   const int savedErrno = errno;
-  if (stopWasRequested.exchange(true)) {
+  if (signalToStop.exchange(number) != 0) {
     std::signal(number, SIG_DFL);
     std::raise(number);
   }
@@ -33,12 +34,14 @@ void catchStopSignals() {
   sigaction(SIGINT, &action, nullptr);
 }
 
-bool stopRequested() { return stopWasRequested; }
+bool stopRequested() { return signalToStop != 0; }
+
+int stopSignal() { return signalToStop; }
 
 void clearStopRequest() {
   eventfd_t ignored = 0;
   eventfd_read(stopDescriptor(), &ignored);
-  stopWasRequested = false;
+  signalToStop = 0;
 }
 
 int stopDescriptor() {

@@ -1,5 +1,6 @@
 #include "base/error.h"
 #include "cli/scenario_flags.h"
+#include "dialect/core/fields.h"
 #include "manifest/json.h"
 #include "report/answers.h"
 #include "sim/outlook.h"
@@ -34,6 +35,16 @@ void quoteScheduler(sim::Answer& answer, sim::Simulation& simulation, kube::Clie
   if (message.empty()) message = "nothing yet, on the pod or in an event";
 }
 
+// The result is null if there is none, or the user may not read it.
+manifest::Value failureLogOf(kube::Client& client, const control::ObjectRef& job) {
+  const kube::Resource logs{std::string(dialect::kFailureLogVersion), "FailureLog", "failurelogs"};
+  const kube::Response response = client.call(
+      kube::Request::get(logs.path(job.namespaceName.view(), dialect::failureLogName(job.kind->name, job.name))));
+  const manifest::Value log = response.ok() ? response.value() : manifest::Value();
+  // An earlier job of that name may have left it.
+  return dialect::decodeController(log["metadata"]).uid.view() == job.uid ? log : manifest::Value();
+}
+
 int explain(ExplainFlags& flags) {
   ScenarioFlags& source = flags.source;
   sim::Target target = sim::parseTarget(flags.name.empty() ? flags.target : flags.target + "/" + flags.name);
@@ -55,6 +66,7 @@ int explain(ExplainFlags& flags) {
   const bool present = source.asksAboutPresent();
   sim::Simulation& simulation = present ? source.observe(source.scenario) : source.runToQuestion();
   sim::Answer answer = sim::lookUp(simulation, target, *ended);
+  if (live && answer.faultHolder) answer.failureLog = failureLogOf(source.client(), *answer.faultHolder);
   // A cluster's own faults are reported on its objects, and most are not this user's.
   if (!live) source.printRemarks();
   // What the scheduler wrote is about the cluster as it was.

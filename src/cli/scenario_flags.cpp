@@ -106,6 +106,7 @@ sim::Simulation& ScenarioFlags::observe(sim::Scenario seen) {
     seen.remarks.emplace_back("note: muster is paused");
   seen.claimsPendingPods = false;
   seen.provisionAfter = kNever;
+  seen.obeysTaints = false;
   seen.workloads.clear();
   sim::Simulation& simulation = begin(std::move(seen), control::Pause::All);
   simulation.cluster().forgetRunTimes();

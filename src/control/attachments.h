@@ -39,6 +39,8 @@ class Attachments : public Reconciler {
   // Adds what such a pod's devices cost a ClusterQueue. It throws InputError where that cannot be told.
   virtual void addQuotaCharge(const Symbol& namespaceName, const dialect::PodSpec& spec,
                               const dialect::kueue::Config& config, model::Resources& charge) = 0;
+  // Names a volume that the pod's replacement would share, and that only one node may write. It is empty if none is.
+  virtual Symbol singleWriterVolumeOf(const dialect::Pod& pod) const = 0;
   virtual uint64_t version() const = 0;
   // Call this after a change to the queues, some of which may count classes of devices.
   virtual void setQueues(const std::vector<model::Queue>& queues) = 0;

@@ -40,6 +40,10 @@ struct Options {
   bool followsVolcano = false;
   // The driver can ask the API server what it would make of a pod.
   bool triesPods = false;
+  // The driver can read a pod's events and its log.
+  bool readsPods = false;
+  // A Job's pod on a silent node is ended this long before Kubernetes would delete it, which the Job would count.
+  Duration headStart = 0;
   // The API server is known to let a pod tolerate the taints of the extended resources that it asks for.
   bool addsTolerations = false;
   // No more binds than this are unsettled at a time. The rest wait for moreWrites(), in far less memory.
@@ -76,6 +80,10 @@ struct Step {
   std::vector<OwnerRequest> wantedOwners;
   // Answer each with answerTrial().
   std::vector<PodTrial> trials;
+  // Answer each with answerEvents().
+  std::vector<ObjectRef> wantedEvents;
+  // These need no answer.
+  std::vector<LogRequest> wantedLogs;
 };
 
 struct Membership {
@@ -113,6 +121,14 @@ struct UnacceptedGroup {
   std::string reason;
 };
 
+// A pod is on a node that does not answer.
+struct Silence {
+  // This names both.
+  std::string problem;
+  // This says when muster gives the pod up, or else why it does not and what a person can do.
+  std::string outlook;
+};
+
 // The controller turns objects and the time into writes. It does no I/O, and its work follows what changed.
 // Give it every change of an instant, in any order, then call step().
 class Controller {
@@ -139,6 +155,8 @@ class Controller {
 
   // The status is that of HTTP, and 0 without a reply. The pod is null unless the server accepted it.
   void answerTrial(uint64_t id, int status, const manifest::Value& pod, std::string_view message);
+  // The list is empty if the pod's events cannot be read.
+  void answerEvents(const ObjectRef& pod, std::span<const manifest::Value> events);
   void setPeers(const Peers& peers);
   // Says whether the cluster has that kind. A job that names a queue is left alone until there are Workloads.
   void setServed(const Kind& kind, bool served);
@@ -175,6 +193,10 @@ class Controller {
   Membership membership(const Symbol& namespaceName, std::string_view pod) const;
   model::Explanation explain(const Symbol& namespaceName, std::string_view pod);
   model::Advice advise(const Symbol& namespaceName, std::string_view pod);
+  // This is absent unless the pod is on a silent node.
+  std::optional<Silence> silenceOf(const Symbol& namespaceName, std::string_view pod) const;
+  // Returns the nodes that are kept for the pod's gang.
+  std::vector<Symbol> sparesOf(const Symbol& namespaceName, std::string_view pod) const;
   // Returns, in order of name, every node that could take this pending pod now, its gang aside.
   std::vector<Symbol> feasibleNodes(const Symbol& namespaceName, std::string_view pod);
   std::optional<UnacceptedGroup> unacceptedGroup(const Kind& kind, const Symbol& namespaceName,

@@ -24,6 +24,10 @@ std::string_view eventReason(model::EvictionCause cause) {
       return "Consolidated";
     case model::EvictionCause::Drained:
       return "Drained";
+    case model::EvictionCause::NodeFailures:
+    case model::EvictionCause::StuckGang:
+    case model::EvictionCause::SpareNeeded:
+      return model::nameOf(cause);
     default:
       return "GangReleased";
   }
@@ -31,10 +35,13 @@ std::string_view eventReason(model::EvictionCause cause) {
 
 }  // namespace
 
-// This finds the job above the pod, unless another controller decides when that is suspended.
-OwnerEntry* Evictions::suspendable(const TrackedPod& victim) {
+// This finds the job above the pod, unless another controller decides when that is suspended. A queued job that has
+// lost a node restarts under the admission that it has.
+OwnerEntry* Evictions::suspendable(const TrackedPod& victim, model::EvictionCause cause) {
+  const bool admitted = cause == model::EvictionCause::NodeFailures && victim.group != nullptr &&
+                        victim.group->linked && !engine_.untimed().workload(victim.group->id).shielded;
   const dialect::OwnerChain chain = owners_.chainOf(victim);
-  const std::optional<size_t> index = dialect::ownerToSuspend(chain);
+  const std::optional<size_t> index = dialect::ownerToSuspend(chain, admitted);
   if (!index) return nullptr;
   OwnerEntry* entry = victim.owners[*index];
   const bool usable = entry->owner && &*entry->owner == chain[*index] && !entry->deleted && !entry->suspending &&
@@ -50,7 +57,7 @@ Evictions::GangLoss Evictions::planLoss(const model::Eviction& eviction) {
     victim.evictionAssumed = true;
     victim.pod.goneBy = now_ + victim.pod.spec->gracePeriod;
     agenda_.touch(victim);
-    OwnerEntry* job = suspendable(victim);
+    OwnerEntry* job = suspendable(victim, eviction.cause);
     const auto [found, added] = indices.emplace(job, byJob.size());
     if (added) byJob.push_back({.job = job != nullptr ? job->shared_from_this() : nullptr});
     byJob[found->second].victims.push_back(victim.shared_from_this());
@@ -177,6 +184,32 @@ void Evictions::evict(const std::shared_ptr<const GangLoss>& loss, const PodHand
       });
 }
 
+void Evictions::abandon(TrackedPod& record, const std::string& why) {
+  record.lostBecause = why;
+  record.abandoned = true;
+  if (!record.pod.terminating()) {
+    record.evictionAssumed = true;
+    record.pod.goneBy = now_;
+  }
+  agenda_.touch(record);
+  const Evict write{.pod = record.ref(),
+                    .cause = model::EvictionCause::NodeFailures,
+                    .message = why,
+                    .uncounted = dialect::kindOf(record.pod.owner).grouping == dialect::Grouping::Job,
+                    .force = true,
+                    .abandoned = true};
+  outbox_.send(write, [this, victim = record.shared_from_this(), why](WriteOutcome outcome, std::string_view detail) {
+    if (outcome == WriteOutcome::Done) warn(victim->ref(), eventReason(model::EvictionCause::NodeFailures), why);
+    if (outcome != WriteOutcome::Refused) return;
+    warn(victim->ref(), "EvictionRefused", detail);
+    victim->abandoned = false;
+    victim->lostBecause = {};
+    spare(*victim);
+    victim->evictAgainAt = now_ + kRefusalPause;
+    agenda_.touchAt(victim->evictAgainAt, *victim);
+  });
+}
+
 void Evictions::warn(const ObjectRef& object, std::string_view reason, std::string_view message) {
   outbox_.event({.object = object, .warning = true, .reason = std::string(reason), .message = std::string(message)});
 }
@@ -186,8 +219,9 @@ void Evictions::announce(const GangLoss& loss, const TrackedPod& victim) {
 }
 
 bool Evictions::spare(TrackedPod& victim) {
-  if (victim.removed() || !victim.evictionAssumed) return false;
+  if (victim.removed() || !victim.evictionAssumed || victim.abandoned) return false;
   victim.evictionAssumed = false;
+  victim.lostBecause = {};
   victim.pod.goneBy = kNever;
   agenda_.touch(victim);
   return true;
@@ -258,12 +292,13 @@ void Evictions::advance(const std::shared_ptr<Suspension>& suspension) {
   }
   suspension->resuming = true;
   suspension->wakeAt = kNever;
-  outbox_.send(Resume{job.ref()}, [this, suspension](WriteOutcome outcome, std::string_view detail) {
-    suspension->resuming = false;
-    if (outcome != WriteOutcome::Refused) return finish(*suspension);
-    suspension->wakeAt = suspension->resumeAgainAt = now_ + kResumePause;
-    warn(suspension->job->ref(), "ResumeRefused", detail);
-  });
+  outbox_.send(Resume{job.ref(), dialect::namesKueuesQueue(*job.owner)},
+               [this, suspension](WriteOutcome outcome, std::string_view detail) {
+                 suspension->resuming = false;
+                 if (outcome != WriteOutcome::Refused) return finish(*suspension);
+                 suspension->wakeAt = suspension->resumeAgainAt = now_ + kResumePause;
+                 warn(suspension->job->ref(), "ResumeRefused", detail);
+               });
 }
 
 Time Evictions::nextTimer() const {

@@ -9,10 +9,12 @@ namespace muster::control {
 // Carries out the engine's evictions, and resumes the jobs that it suspended for them.
 class Evictions {
  public:
-  Evictions(Agenda& agenda, Outbox& outbox, Owners& owners, Pods& pods, Brakes& brakes)
-      : agenda_(agenda), outbox_(outbox), owners_(owners), pods_(pods), brakes_(brakes) {}
+  Evictions(TimedEngine& engine, Agenda& agenda, Outbox& outbox, Owners& owners, Pods& pods, Brakes& brakes)
+      : engine_(engine), agenda_(agenda), outbox_(outbox), owners_(owners), pods_(pods), brakes_(brakes) {}
 
   void start(const std::vector<model::Eviction>& evictions);
+  // Ends a pod on a silent node, whose kubelet will not.
+  void abandon(TrackedPod& record, const std::string& why);
   // Call this after any change to a job. This is also how suspensions are found again after a restart.
   void observe(OwnerEntry& job);
   // Call it each step, before start().
@@ -53,7 +55,7 @@ class Evictions {
   using OnRefusal = std::function<void(bool refused)>;
 
   GangLoss planLoss(const model::Eviction& eviction);
-  OwnerEntry* suspendable(const TrackedPod& victim);
+  OwnerEntry* suspendable(const TrackedPod& victim, model::EvictionCause cause);
   void carryOut(LossList losses);
   void remove(const std::shared_ptr<const GangLoss>& loss, const Removal& removal, Budgeting budgeting,
               const OnRefusal& then);
@@ -67,6 +69,7 @@ class Evictions {
   void advance(const std::shared_ptr<Suspension>& suspension);
   void finish(Suspension& suspension);
 
+  TimedEngine& engine_;
   Agenda& agenda_;
   Outbox& outbox_;
   Owners& owners_;

@@ -1,5 +1,7 @@
 #include "control/gang_timers.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <ranges>
 #include <tuple>
@@ -18,6 +20,9 @@ constexpr size_t kMostSavedLeaves = 4000;
 constexpr Duration kEvictionsKeptFor = 24 * kHour;
 constexpr size_t kMostEvictedGangs = 10'000;
 constexpr int kMostCounted = 1'000'000;
+// These are Kueue's defaults for a Workload whose pods were not ready.
+constexpr Duration kFirstBackOff = kMinute;
+constexpr Duration kLongestBackOff = kHour;
 
 Value encodeTimer(const GroupKey& key, Time at) {
   Value timer = dialect::encodeGroupKey(key);
@@ -63,6 +68,58 @@ void GangTimers::noteStale(const std::vector<std::pair<const Group*, Time>>& sta
   ++revision_;
 }
 
+void GangTimers::noteHealing(std::vector<std::pair<GroupKey, model::GangHistory>> healing) {
+  if (healing == healing_) return;
+  healing_ = std::move(healing);
+  ++revision_;
+}
+
+void GangTimers::backOff(const Group& group, std::string why, Time now) {
+  const BackOff* last = backOffOf(group);
+  const int count = last != nullptr ? last->count : 0;
+  std::erase_if(backOffs_, [&](const auto& it) { return it.first == group.key; });
+  if (backOffs_.size() >= kMostSavedTimers) backOffs_.erase(backOffs_.begin());
+  const Duration pause = std::min(kFirstBackOff << std::min(count, 10), kLongestBackOff);
+  backOffs_.emplace_back(group.key, BackOff{group.created, now + pause, count + 1, std::move(why)});
+  ++revision_;
+}
+
+const GangTimers::BackOff* GangTimers::backOffOf(const Group& group) const {
+  const auto found = std::ranges::find(backOffs_, group.key, &std::pair<GroupKey, BackOff>::first);
+  return found != backOffs_.end() && found->second.created == group.created ? &found->second : nullptr;
+}
+
+void GangTimers::saveHealingTo(Value& state) const {
+  for (const auto& [key, backOff] : backOffs_) {
+    Value& stored = state.at("backOffs").push(encodeTimer(key, backOff.created));
+    stored.add("until", formatMicroTimestamp(backOff.until));
+    stored.add("count", backOff.count);
+    stored.add("why", fmt::format("{:.300}", backOff.why));
+  }
+  size_t nodes = 0;
+  for (const auto& [key, history] : healing_ | std::views::take(kMostSavedTimers)) {
+    nodes += history.spares.size() + history.lostNodes.size();
+    if (nodes > kMostSavedLeaves) break;
+    Value& stored = state.at("healingGangs").push(dialect::encodeGroupKey(key));
+    for (const Symbol& node : history.spares) stored.at("spares").push(node.view());
+    for (const Symbol& node : history.lostNodes) stored.at("lostNodes").push(node.view());
+  }
+}
+
+void GangTimers::restoreHealing(const Value& state) {
+  for (const Value& stored : state["backOffs"].items()) {
+    backOffs_.emplace_back(dialect::decodeGroupKey(stored),
+                           BackOff{dialect::decodeTime(stored["at"], 0), dialect::decodeTime(stored["until"], 0),
+                                   std::min(dialect::decodeCount(stored["count"], "count", 1), kMostCounted),
+                                   std::string(stored["why"].text())});
+  }
+  for (const Value& stored : state["healingGangs"].items()) {
+    model::GangHistory& history = healing_.emplace_back(dialect::decodeGroupKey(stored), model::GangHistory()).second;
+    for (const Value& node : stored["spares"].items()) history.spares.emplace_back(node.text());
+    for (const Value& node : stored["lostNodes"].items()) history.lostNodes.emplace_back(node.text());
+  }
+}
+
 GangTimers::Successes GangTimers::successesOf(const Group& group) const {
   const engine::Engine& engine = engine_.untimed();
   Successes successes;
@@ -93,6 +150,7 @@ void GangTimers::forgetOld(Time now) {
     evicted_ = {sorted.begin(), sorted.begin() + kMostEvictedGangs};
   }
   for (; !edges_.empty() && edges_.front().at + kEvictionsKeptFor <= now; ++revision_) edges_.pop_front();
+  revision_ += std::erase_if(backOffs_, [&](const auto& it) { return it.second.until + kEvictionsKeptFor <= now; });
   if (nextExpiry_ > now) return;
   boost::unordered::erase_if(evicted_, [&](const auto& entry) { return entry.second.expiry() <= now; });
   nextExpiry_ = kNever;
@@ -123,6 +181,7 @@ void GangTimers::saveTo(Value& state) const {
   for (const auto& [key, since] : stale_ | std::views::take(kMostSavedTimers)) {
     state.at("staleGangs").push(encodeTimer(key, since));
   }
+  saveHealingTo(state);
   size_t leaves = 0;
   for (const auto& [key, successes] : successes_ | std::views::values | std::views::take(kMostSavedTimers)) {
     if (leaves + successes.byLeaf.size() > kMostSavedLeaves) continue;
@@ -134,6 +193,7 @@ void GangTimers::saveTo(Value& state) const {
 
 void GangTimers::restore(const Value& state) {
   restored_ = true;
+  restoreHealing(state);
   for (const Value& timer : state["evictedGangs"].items()) {
     const PastEvictions past{dialect::decodeTime(timer["at"], 0), dialect::decodeTime(timer["until"], 0),
                              std::min(dialect::decodeCount(timer["evictions"], "evictions", 1), kMostCounted)};
@@ -174,6 +234,11 @@ void GangTimers::applyRestored(const std::function<const Group*(const GroupKey&)
   for (const auto& [victim, claimant, at] : edges_) engine_->restoreEviction(victim, claimant, at);
   for (const auto& [key, past] : evicted_) {
     if (const Group* group = find(key); group != nullptr && group->id != model::kNone) remind(*group);
+  }
+  for (const auto& [key, history] : healing_) {
+    const Group* group = find(key);
+    if (group != nullptr && group->id != model::kNone && (group->linked || !key.ofWorkload()))
+      engine_->restoreHistory(group->id, history);
   }
   for (const auto& [key, since] : stale_) {
     const Group* group = find(key);

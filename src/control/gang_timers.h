@@ -11,7 +11,8 @@
 namespace muster::control {
 
 // This keeps what no object in the cluster says about a gang, so that it survives a restart: its evictions, since when
-// it has been stale, and its members that succeeded. The evictions outlive the gang too.
+// it has been stale, its members that succeeded, its spares and the nodes that it has lost. The evictions and the
+// back-off outlive the gang too.
 class GangTimers {
  public:
   // The members that have succeeded, apart from those that a Job's status counts.
@@ -23,6 +24,15 @@ class GangTimers {
     bool operator==(const Successes&) const = default;
   };
 
+  // A gang that was stuck waits before it starts again.
+  struct BackOff {
+    // A group that was created at another time is another job.
+    Time created = 0;
+    Time until = 0;
+    int count = 0;
+    std::string why;
+  };
+
   explicit GangTimers(TimedEngine& engine) : engine_(engine) {}
 
   // Call this for a group that has just got its gang.
@@ -31,6 +41,12 @@ class GangTimers {
   void noteEdge(const model::Eviction& eviction, Time now);
   // This replaces all the groups that are stale.
   void noteStale(const std::vector<std::pair<const Group*, Time>>& stale);
+  // This replaces all the groups that have spares or have lost nodes.
+  void noteHealing(std::vector<std::pair<GroupKey, model::GangHistory>> healing);
+  // Each back-off is twice as long as the one before.
+  void backOff(const Group& group, std::string why, Time now);
+  // The result is null if the group has not backed off lately.
+  const BackOff* backOffOf(const Group& group) const;
   // Call this for each group whose members have changed.
   void noteSuccesses(Group& group);
   void forgetOld(Time now);
@@ -60,6 +76,8 @@ class GangTimers {
     Time at = 0;
   };
 
+  void saveHealingTo(manifest::Value& state) const;
+  void restoreHealing(const manifest::Value& state);
   Successes successesOf(const Group& group) const;
   // The first are those whose delay ends last.
   std::vector<std::pair<GroupKey, PastEvictions>> sortedEvictions() const;
@@ -69,6 +87,9 @@ class GangTimers {
   // The oldest comes first.
   std::deque<EvictionEdge> edges_;
   std::vector<std::pair<GroupKey, Time>> stale_;
+  std::vector<std::pair<GroupKey, model::GangHistory>> healing_;
+  // The latest comes last.
+  std::vector<std::pair<GroupKey, BackOff>> backOffs_;
   // These are by the serial of the group.
   std::map<uint64_t, std::pair<GroupKey, Successes>> successes_;
   std::vector<std::pair<GroupKey, Successes>> restoredSuccesses_;

@@ -7,6 +7,7 @@
 #include "control/pod_forecasts.h"
 #include "dialect/core/fields.h"
 #include "dialect/dra/drivers.h"
+#include "dialect/owners/recovery.h"
 
 namespace muster::control {
 namespace {
@@ -174,12 +175,53 @@ void Groups::count(TrackedPod& record) {
 
 void Groups::commit() {
   for (const model::GangId id : engine_.untimed().takeReshapedWorkloads()) {
-    if (Group* group = groupOf(id)) markStale(*group);
+    if (Group* group = ofGang(id)) markStale(*group);
   }
   if (!std::ranges::is_sorted(touched_, {}, &Group::serial)) std::ranges::sort(touched_, {}, &Group::serial);
   for (const GroupHandle& group : touched_) {
+    const bool reread = std::exchange(group->recoveryChanged, false);
+    if (reread) readRecovery(*group);
     if (group->stale) rebuild(*group);
+    const bool hasGang = group->linked || !group->key.ofWorkload();
+    if (reread && hasGang) engine_->setRecovery(group->id, group->recovery());
   }
+}
+
+void Groups::noteAnnotations(const TrackedPod& record) {
+  if (record.group == nullptr || record.group->recoveryChanged) return;
+  const auto states = [](const OwnerEntry* it) { return it->owner && dialect::statesRecovery(it->owner->annotations); };
+  if (!record.group->statedRecovery && !dialect::statesRecovery(record.pod.spec->annotations) &&
+      std::ranges::none_of(record.owners, states))
+    return;
+  record.group->recoveryChanged = true;
+  touch(*record.group);
+}
+
+void Groups::setAnnotations(Group& group, model::Labels annotations) {
+  if (!dialect::statesRecovery(annotations)) annotations.clear();
+  if (group.object->annotations == annotations) return;
+  group.object->annotations = std::move(annotations);
+  group.recoveryChanged = true;
+  touch(group);
+}
+
+void Groups::readRecovery(Group& group) {
+  dialect::RecoveryReader reader;
+  const TrackedPod* last = nullptr;
+  for (const PodHandle& member : group.members) {
+    if (last != nullptr && last->pod.spec == member->pod.spec && last->owners == member->owners) continue;
+    last = member.get();
+    reader.add(last->pod.spec->annotations);
+    for (const OwnerEntry* entry : last->owners) {
+      if (entry->owner) reader.add(entry->owner->annotations);
+    }
+  }
+  if (group.object) reader.add(group.object->annotations);
+  group.stale |= reader.recovery().spares != group.recovery().spares;
+  group.statedRecovery = reader.found() ? std::make_unique<const model::Recovery>(reader.recovery()) : nullptr;
+  if (std::exchange(group.recoveryNotice, reader.notice()).view() == reader.notice() || reader.notice().empty()) return;
+  const std::optional<ObjectRef> object = definingObject(group);
+  if (object || last != nullptr) outbox_.problem(object ? *object : last->ref(), reader.notice());
 }
 
 void Groups::rebuild(Group& group) {
@@ -208,6 +250,7 @@ model::Gang Groups::gangOf(Group& group) {
       dialect::translateGang(group.key, *group.spec, group.subgroups(), group.memberPriority, directories_);
   model::Gang& gang = translated.gang;
   gang.created = group.created;
+  if (group.statedRecovery) gang.spares = group.statedRecovery->spares;
   gang.owner = group.key.ofLonePod() && group.definer != nullptr ? group.definer->pod.owner.uid : group.key.ownerUid;
   group.queue = gang.queue;
   group.minimumPods = translated.minimumPods;
@@ -328,15 +371,20 @@ void Groups::beforeDecision() {
 void Groups::afterDecision(const model::Decisions& decisions, Time now) {
   for (const model::Eviction& eviction : decisions.evictions) {
     if (eviction.claimant != model::kNone) timers_.noteEdge(eviction, now);
-    const Group* group = groupOf(eviction.gang);
+    const Group* group = ofGang(eviction.gang);
     if (group != nullptr && !group->linked) timers_.noteEviction(*group, eviction, now);
   }
   std::vector<std::pair<const Group*, Time>> stale;
   for (const auto& [id, since] : engine_.untimed().staleGangs()) {
-    const Group* group = groupOf(id);
+    const Group* group = ofGang(id);
     if (group != nullptr && !group->linked) stale.emplace_back(group, since);
   }
   timers_.noteStale(stale);
+  std::vector<std::pair<GroupKey, model::GangHistory>> healing;
+  for (auto& [id, history] : engine_.untimed().healing()) {
+    if (const Group* group = ofGang(id)) healing.emplace_back(group->key, std::move(history));
+  }
+  timers_.noteHealing(std::move(healing));
   timers_.forgetOld(now);
 }
 

@@ -38,6 +38,8 @@ class Groups {
   // This says which quota a pending pod with these needs must have and lacks, or is empty.
   std::string missingQuota(const TrackedPod& record, const model::Needs& needs) const;
   Group* find(const GroupKey& key) const;
+  // The result is null for a gang without a group.
+  Group* ofGang(model::GangId id) const { return id < std::ssize(byGang_) ? byGang_[id] : nullptr; }
   // Call this after a change to the queues, topologies or priority classes that specs name.
   void lookUpAllAgain();
   // Call this after a change to the volumes, devices or admission rules that bear on pod templates.
@@ -47,6 +49,9 @@ class Groups {
   Group& join(TrackedPod& record, const GroupKey& key);
   void leave(TrackedPod& record);
   void setSpec(Group& group, dialect::GroupSpec spec);
+  // Call the first for a pod that has joined its group or changed, and the second for a PodGroup that has.
+  void noteAnnotations(const TrackedPod& record);
+  void setAnnotations(Group& group, model::Labels annotations);
   // Unless it names a topology, the gang then keeps to one NVLink clique where it can.
   void preferClique(Group& group);
   // This brings the group's counts up to date with the pod.
@@ -74,12 +79,11 @@ class Groups {
   };
 
   Group& groupFor(const GroupKey& key);
-  // The result is null for a gang without a group.
-  Group* groupOf(model::GangId id) const { return id < std::ssize(byGang_) ? byGang_[id] : nullptr; }
   void setGang(Group& group, model::GangId id);
   void touch(Group& group);
   void markStale(Group& group);
   void rebuild(Group& group);
+  void readRecovery(Group& group);
   model::Gang gangOf(Group& group);
   void foreseeTemplates(Group& group, model::Gang& gang);
   void setObstacle(Group& group, const std::string& fault, model::Gang& gang);

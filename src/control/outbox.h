@@ -17,6 +17,8 @@ class Outbox {
   void settle(WriteId id, WriteOutcome outcome, std::string_view detail);
   void want(OwnerRequest request) { next_.wantedOwners.push_back(std::move(request)); }
   void ask(PodTrial trial) { next_.trials.push_back(std::move(trial)); }
+  void wantEvents(ObjectRef pod) { next_.wantedEvents.push_back(std::move(pod)); }
+  void wantLog(LogRequest request) { next_.wantedLogs.push_back(std::move(request)); }
   // A problem goes to the driver, and also becomes an event on the object.
   void problem(const ObjectRef& object, std::string message, std::string_view reason = "Invalid");
   void event(Event event);
@@ -27,7 +29,8 @@ class Outbox {
   void keepReports() { keepsReports_ = true; }
   bool keepsReports() const { return keepsReports_; }
   bool empty() const {
-    return next_.writes.empty() && next_.problems.empty() && next_.wantedOwners.empty() && next_.trials.empty();
+    return next_.writes.empty() && next_.problems.empty() && next_.wantedOwners.empty() && next_.trials.empty() &&
+           next_.wantedEvents.empty() && next_.wantedLogs.empty();
   }
   Step take() { return std::exchange(next_, {}); }
   bool hasEvents() const { return !events_.empty(); }

@@ -141,6 +141,7 @@ void Pods::update(TrackedPod& record, dialect::Pod pod) {
   const auto before = progress();
   known.phase = pod.phase;
   known.end = std::move(pod.end);
+  known.health = std::move(pod.health);
   // The watch can lag behind muster's own writes.
   if (!pod.node.empty()) {
     record.bindAssumed = false;
@@ -210,7 +211,9 @@ std::vector<GroupHandle> Pods::commit(Time now) {
   noteStops();
   for (const PodHandle& record : agenda_.sorted()) {
     if (record->removed()) retire(*record);
-    if (record->needsGrouping && record->existence != Existence::Deleted) regroup(*record);
+    if (!record->needsGrouping || record->existence == Existence::Deleted) continue;
+    regroup(*record);
+    groups_.noteAnnotations(*record);
   }
   recallFromJobs();
   groups_.commit();
@@ -347,7 +350,7 @@ void Pods::withdraw(TrackedPod& record) {
   engine_->removePod(std::exchange(record.id, model::kNone));
 }
 
-std::string Pods::holdOn(const TrackedPod& record, int leaf, dialect::OwnerChain owners) const {
+std::string Pods::holdOn(TrackedPod& record, int leaf, dialect::OwnerChain owners) {
   if (!record.ownersKnown()) {
     const OwnerKey& owner = record.owners.back()->key;
     return fmt::format("waiting to read its owner, {} {}", owner.kind.view(), owner.name.view());
@@ -363,6 +366,11 @@ std::string Pods::holdOn(const TrackedPod& record, int leaf, dialect::OwnerChain
     if (std::string why = nativeGroups_.obstacleTo(record); !why.empty()) return why;
   }
   const Group& group = *record.group;
+  if (const GangTimers::BackOff* backOff = groups_.timers().backOffOf(group);
+      backOff != nullptr && backOff->until > now_) {
+    agenda_.touchAt(backOff->until, record);
+    return fmt::format("its gang was {}; it starts again at {}", backOff->why, formatTimestamp(backOff->until));
+  }
   return dialect::unhonouredConstraint(record.pod, owners, group.key, group.subgroups(), leaf, !group.obstacle.empty());
 }
 

@@ -69,7 +69,7 @@ class Pods {
   void recallFromStore();
   void forgetRemembered(Group& group);
   void offer(TrackedPod& record);
-  std::string holdOn(const TrackedPod& record, int leaf, dialect::OwnerChain owners) const;
+  std::string holdOn(TrackedPod& record, int leaf, dialect::OwnerChain owners);
   model::Pod describe(const TrackedPod& record, int leaf, dialect::OwnerChain owners);
   void addAttachments(TrackedPod& record, model::Pod& pod);
   model::SharedNeeds needsOf(const TrackedPod& record);

@@ -9,6 +9,7 @@
 #include "dialect/jobs/job.h"
 #include "dialect/translate/gang.h"
 #include "dialect/translate/leaves.h"
+#include "model/recovery.h"
 
 // The controller's parts share these records of each pod and each group.
 namespace muster::control {
@@ -91,6 +92,10 @@ struct TrackedPod : std::enable_shared_from_this<TrackedPod> {
   Symbol bindFailure;
   Time bindAgainAt = 0;
   Time evictAgainAt = 0;
+  // muster has given the pod up, or is moving it off its node, for this reason.
+  Symbol lostBecause;
+  // muster is ending it without its kubelet.
+  bool abandoned = false;
   // muster first saw the pod then.
   Time seen = 0;
   // These are the last messages that were sent as an event, and as a condition.
@@ -112,6 +117,7 @@ struct StatusHolder {
   ObjectRef ref;
   manifest::Value seen;
   std::optional<manifest::Value> sent;
+  model::Labels annotations;
 };
 
 // A gang's latest trouble began with the loss of this member.
@@ -162,6 +168,14 @@ struct Group : std::enable_shared_from_this<Group> {
   Symbol obstacle;
   model::Blocker blocker = model::Blocker::None;
 
+  // This is null unless its job says something.
+  std::unique_ptr<const model::Recovery> statedRecovery;
+  Symbol recoveryNotice;
+  bool recoveryChanged = false;
+  // A member's container last failed by itself then, and a member was last seen to get on with a slow start then.
+  Time failedAt = -kNever;
+  Time progressedAt = 0;
+
   std::unique_ptr<Setback> setback;
   // Until then the group outlives its members, since its owner may replace them.
   Time keptUntil = 0;
@@ -173,6 +187,7 @@ struct Group : std::enable_shared_from_this<Group> {
   Duration reportPause = 0;
   uint64_t reportedEpoch = 0;
 
+  model::Recovery recovery() const { return statedRecovery ? *statedRecovery : model::Recovery(); }
   const std::vector<dialect::SubgroupSpec>& subgroups() const {
     return leaves ? leaves->subgroups() : spec->shape.subgroups;
   }

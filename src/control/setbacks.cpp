@@ -62,7 +62,7 @@ void Setbacks::note(std::vector<TrackedPod*> stopped, Time now) {
 
 bool Setbacks::lostWithNode(const TrackedPod& record, Time now) const {
   const model::Node* node = topologies_.findNode(record.pod.node);
-  if (node == nullptr) return true;
+  if (node == nullptr || !record.lostBecause.empty()) return true;
   // The room of a preempted gang is its claimant's.
   return record.evictionAssumed ? node->drainBy <= now : node->cordoned || !node->ready;
 }
@@ -106,6 +106,7 @@ void Setbacks::reconsiderCause(TrackedPod& record, Time now) {
     if (earlier || (record.exit == Exit::Failed && ended <= first.ended + kSameMoment))
       blame.excuse(jobNameOf(record), now);
     if (!earlier) return;
+    firstToFail_.push_back(record.shared_from_this());
   }
   if (!first.nodeFailed) engine_->stopAvoiding(record.id, first.node);
   if (!pod.end || pod.end->reason.view() != "OOMKilled") engine_->avoidNodeOf(record.id, now);
@@ -117,12 +118,14 @@ void Setbacks::reconsiderCause(TrackedPod& record, Time now) {
 void Setbacks::noteFailure(TrackedPod& record, Time now) {
   const dialect::Pod& pod = record.pod;
   if (!pod.end || pod.end->reason.view() == "DeadlineExceeded") return;
+  record.group->failedAt = now;
   const bool ownFault = pod.end->reason.view() == "OOMKilled";
   if (followsEarlierLoss(record, now)) {
     reconsiderCause(record, now);
     if (!pod.end->rejected) return;
   } else {
     beginSetback(record, now);
+    firstToFail_.push_back(record.shared_from_this());
   }
   if (ownFault) return;
   engine_->avoidNodeOf(record.id, now);

@@ -19,6 +19,9 @@ class Setbacks {
   // These groups need no longer outlive their members.
   std::vector<GroupHandle> takeExpired(Time now);
 
+  // Each of these pods has failed by itself since the last call, before any other of its gang that is known.
+  std::vector<PodHandle> takeFirstToFail() { return std::exchange(firstToFail_, {}); }
+
   Blame blame;
 
  private:
@@ -38,6 +41,7 @@ class Setbacks {
   // The earliest comes first.
   std::deque<KeptGroup> kept_;
   HashMap<OwnerKey, GroupHandle> byJob_;
+  std::vector<PodHandle> firstToFail_;
 };
 
 }  // namespace muster::control

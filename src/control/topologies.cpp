@@ -11,6 +11,10 @@ bool Topologies::setNode(model::Node node) {
     if (model::isAccelerator(had.resource.view()) && model::amountOf(node.allocatable, had.resource.view()) < had.value)
       shrunk_.emplace(node.name, had);
   }
+  if (!known.ready || !node.ready || known.brokenDevices != node.brokenDevices || known.faultedAt != node.faultedAt)
+    healthChanges_.insert(node.name);
+  // A node that joins is not ready at first, which is no fault.
+  if (known.ready && !known.name.empty() && !node.ready) fallen_.push_back(node.name);
   known = std::move(node);
   if (!directory_.labelsChanged()) tellEngine(known);
   return true;
@@ -20,6 +24,8 @@ bool Topologies::removeNode(const Symbol& name) {
   if (nodes_.erase(name) == 0) return false;
   withheld_.erase(name);
   shrunk_.erase(name);
+  faults_.erase(name);
+  healthChanges_.insert(name);
   engine_->removeNode(name);
   return true;
 }
@@ -33,6 +39,13 @@ void Topologies::withhold(const Symbol& name, model::Withheld why, Time until) {
   withheld_[name] = {why, until};
   withheldChanged_ = true;
   tellEngine(nodes_.at(name));
+}
+
+void Topologies::setFaults(const Symbol& name, int faults) {
+  const model::Node* node = findNode(name);
+  if (node == nullptr || std::exchange(faults_[name], faults) == faults) return;
+  withheldChanged_ = true;
+  tellEngine(*node);
 }
 
 void Topologies::release(const Symbol& name, model::Withheld why) {
@@ -55,6 +68,7 @@ void Topologies::tellEngine(const model::Node& node) {
     if (node.withheld == model::Withheld::No || node.withheldUntil < found->second.second)
       std::tie(labelled.withheld, labelled.withheldUntil) = found->second;
   }
+  if (const auto found = faults_.find(node.name); found != faults_.end()) labelled.faults = found->second;
   directory_.addLabels(labelled);
   engine_->setNode(labelled);
 }

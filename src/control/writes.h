@@ -35,6 +35,8 @@ struct Evict {
   bool uncounted = false;
   // Part of its gang is gone already, so no disruption budget may stop it.
   bool force = false;
+  // No kubelet will confirm its end, so it is deleted without waiting for one.
+  bool abandoned = false;
 };
 
 // Sets spec.suspend and kSuspendedAnnotation on a Job or JobSet, whose controller then deletes all its pods.
@@ -49,6 +51,8 @@ struct Suspend {
 // Clears both.
 struct Resume {
   ObjectRef workload;
+  // The job stays suspended until its queue starts it.
+  bool leftToQueue = false;
 };
 
 // Sets status.nominatedNodeName, or clears it.
@@ -139,6 +143,16 @@ struct PodTrial {
   uint64_t id = 0;
   Symbol namespaceName;
   manifest::Value pod;
+};
+
+// The driver copies the end of this container's log to the job's FailureLog.
+struct LogRequest {
+  ObjectRef job;
+  ObjectRef pod;
+  Symbol node;
+  std::optional<int> rank;
+  // This names the container, and says how it failed.
+  dialect::PodHealth health;
 };
 
 struct OwnerRequest {

@@ -26,6 +26,10 @@ struct Engine::Assembly {
     const PodRecord& pod = cluster.pods[id];
     if (pod.spec.state != model::PodState::Bound || pod.spec.standIn) return;
     cluster.evictionGraph.noteOutsideChange();
+    const NodeState& node = cluster.nodes[pod.seat.node];
+    const bool mayBeLost = !node.present || !node.spec.taints.empty() || node.spec.withheld != model::Withheld::No;
+    if (mayBeLost && pod.spec.gang != kNone && !pod.shape->filter->allows(pod.seat.node))
+      cluster.noteLostNode(pod.spec.gang, pod.spec.node);
     if (hasClock) cluster.turnover.noteEnd(pod.seat.node, pod.shape->size);
   }
 
@@ -83,7 +87,8 @@ struct Engine::Assembly {
   ShortGangs shortGangs{cluster, gate, holds};
   LateBinds lateBinds{cluster, gate};
   Drains drains{cluster, gate};
-  Scheduler scheduler{mechanism, policies, standIns, shortGangs};
+  Spares spares{cluster, workloads, starter};
+  Scheduler scheduler{mechanism, policies, standIns, shortGangs, spares, gate};
   Explainer explainer{mechanism, policies};
   WorkloadExplainer workloadExplainer{mechanism, byFlavor, explainer};
   // A brake has come off since the last decision.
@@ -160,6 +165,35 @@ void Engine::stopAvoiding(model::PodId id, const Symbol& node) { parts_->restart
 
 void Engine::stopKeeping(model::GangId id) { parts_->restarts.stopKeeping(id); }
 
+void Engine::setRecovery(model::GangId id, const model::Recovery& recovery) {
+  auto& known = parts_->cluster.gangs[id].recovery;
+  if (!known || *known != recovery) known = std::make_unique<const model::Recovery>(recovery);
+}
+
+bool Engine::release(model::Eviction eviction, Time now) {
+  parts_->setClock(now);
+  std::vector<PodId> pods = std::exchange(eviction.pods, {});
+  if (pods.empty()) pods = runningPods(parts_->cluster, eviction.gang);
+  if (!eviction.ofWorkload) std::erase_if(pods, [&](PodId id) { return pod(id).standIn; });
+  return parts_->gate.release(std::move(eviction), pods);
+}
+
+std::vector<model::PodId> Engine::podsOn(const Symbol& node) const {
+  const Cluster& cluster = parts_->cluster;
+  const NodeId id = cluster.nodes.find(node);
+  std::vector<PodId> pods = id == kNone ? std::vector<PodId>() : cluster.nodes[id].pods;
+  std::erase_if(pods, [&](PodId it) { return pod(it).standIn || isHeld(cluster.pods[it].seat.presence); });
+  std::ranges::sort(pods);
+  return pods;
+}
+
+std::vector<std::pair<model::GangId, model::GangHistory>> Engine::healing() const {
+  std::map<GangId, model::GangHistory> found;
+  for (auto& [id, nodes] : parts_->spares.all()) found[id].spares = std::move(nodes);
+  for (const auto& [id, lost] : parts_->cluster.lostNodes) found[id].lostNodes = lost.nodes;
+  return {found.begin(), found.end()};
+}
+
 const model::Pod& Engine::pod(model::PodId id) const { return parts_->cluster.pods[id].spec; }
 
 void Engine::setFlavors(std::vector<model::Flavor> flavors) { parts_->workloads.setFlavors(std::move(flavors)); }
@@ -230,6 +264,8 @@ void Engine::restoreHistory(model::GangId id, const model::GangHistory& history)
   if (history.shortSince) gang.shortSince = history.shortSince;
   gang.shortSinceRestored |= history.shortSince.has_value();
   for (const std::string& key : history.evictedBy) parts_->cluster.evictionGraph.add(gang.key(), key, -kNever, true);
+  for (const Symbol& node : history.lostNodes) parts_->cluster.noteLostNode(id, node);
+  if (!history.spares.empty()) parts_->spares.restore(id, history.spares);
   parts_->cluster.noteGangChange(id);
 }
 

@@ -6,6 +6,7 @@
 #include "model/gang.h"
 #include "model/node_demand.h"
 #include "model/queue.h"
+#include "model/recovery.h"
 
 namespace muster::engine {
 
@@ -50,6 +51,15 @@ class Engine {
   void stopAvoiding(model::PodId id, const Symbol& node);
   // The gang's pods will not be replaced.
   void stopKeeping(model::GangId id);
+  // The engine reads the checkpoints, and whether the gang may be moved. Spares are a part of the gang itself.
+  void setRecovery(model::GangId id, const model::Recovery& recovery);
+  // Stops the eviction's pods or, if it lists none, all that its gang still runs. The next decide() reports that. It
+  // returns false, and changes nothing, if a disruption budget or a pause forbids it.
+  bool release(model::Eviction eviction, Time now);
+  // Returns the pods that run on the node or are leaving it, in the order of their ids.
+  std::vector<model::PodId> podsOn(const Symbol& node) const;
+  // Returns the gangs that have spares or lack nodes that they lost. Only those parts of each history are set.
+  std::vector<std::pair<model::GangId, model::GangHistory>> healing() const;
 
   // Replaces them all. A queue's flavor that is not among them is never granted.
   void setFlavors(std::vector<model::Flavor> flavors);

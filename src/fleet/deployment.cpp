@@ -154,9 +154,10 @@ std::vector<Value> controllerObjects(const Spec& spec) {
   for (int group = 0; group < groupCount(spec); ++group) controllers.push_back(controllerName(spec.name, group));
 
   std::vector<Value> objects{fleetObject("v1", "ServiceAccount", spec.name, sharedName(spec.name), kSystemNamespace)};
-  Value everywhere = Value::array({rule("", {"nodes", "pods"}, {"get", "list", "watch"}),
-                                   rule("", {"nodes/status", "pods/status"}, {"patch"}), rule("", {"pods"}, {"delete"}),
-                                   rule("", {"events"}, {"create"})});
+  Value everywhere =
+      Value::array({rule("", {"nodes", "pods"}, {"get", "list", "watch"}),
+                    rule("", {"nodes/status", "pods/status"}, {"patch"}), rule("", {"pods"}, {"delete"}),
+                    rule("", {"events"}, {"create"}), rule("jobset.x-k8s.io", {"jobsets"}, {"list", "watch"})});
   if (spec.controller == ControllerKind::Kwok) {
     everywhere.push(rule("coordination.k8s.io", {"leases"}, {"get", "list", "watch"}));
   }

@@ -4,6 +4,7 @@
 #include <charconv>
 
 #include "base/error.h"
+#include "dialect/core/fields.h"
 #include "fleet/pod_status.h"
 
 namespace muster::fleet {
@@ -54,6 +55,13 @@ void PodRunner::reviewPodsOn(const std::string& node) {
   sendQueued();
 }
 
+void PodRunner::reviewPodsOf(const std::string& jobSetUid) {
+  for (auto& [uid, pod] : pods_) {
+    if (pod.jobSetUid == jobSetUid) review(uid, pod);
+  }
+  sendQueued();
+}
+
 void PodRunner::onPod(const PodView& view, bool deleted) {
   const std::string uid(view.uid);
   const bool ours = nodes_.serves(view.node);
@@ -74,7 +82,10 @@ void PodRunner::onPod(const PodView& view, bool deleted) {
     pod.started = view.startTime;
     pod.hostNetwork = view.hostNetwork;
     pod.reservesGpu = view.reservesGpu;
+    pod.jobSetUid = view.jobSetUid;
+    if (!view.jobSetUid.empty()) barriers_.start();
   }
+  if (view.inPlaceAttempt) pod.attempt = std::max(pod.attempt, dialect::parseInteger(*view.inPlaceAttempt));
   pod.changedSinceWrite |= std::exchange(pod.version, view.version) != view.version;
   // A view from before our own write says nothing about readiness.
   if (view.phase >= pod.phase) pod.ready = view.ready;
@@ -161,7 +172,8 @@ PodRunner::Action PodRunner::dueAction(const Pod& pod) const {
   if (pod.phase == Phase::Ended) return Action::None;
   if (wallClock() >= pod.started + endingOnNode(pod).after) return Action::End;
   // Kubernetes marks the pods of a node that went silent as not ready.
-  return pod.ready ? Action::None : Action::Start;
+  if (!pod.ready) return Action::Start;
+  return barriers_.announcement(pod.jobSetUid, pod.attempt) ? Action::Announce : Action::None;
 }
 
 void PodRunner::review(const std::string& uid, Pod& pod) {
@@ -228,7 +240,10 @@ std::optional<kube::Request> PodRunner::requestFor(Action action, const std::str
   const Time now = wallClock();
   if (pod.started == 0) pod.started = now;
   Value patch = Value::object({{"metadata", identity}});
-  if (action == Action::Start) {
+  if (action == Action::Announce) {
+    pod.announcing = *barriers_.announcement(pod.jobSetUid, pod.attempt);
+    patch.at("metadata").at("annotations").at(dialect::kInPlaceAttemptAnnotation) = std::to_string(pod.announcing);
+  } else if (action == Action::Start) {
     // It must not revive a pod that someone has ended meanwhile.
     patch.at("metadata").add("resourceVersion", pod.version);
     pod.changedSinceWrite = false;
@@ -265,6 +280,10 @@ void PodRunner::onWritten(Action action, const std::string& uid, const kube::Res
   }
   pod.failures = 0;
   pod.busy = false;
+  if (action == Action::Announce) {
+    pod.attempt = pod.announcing;
+    return review(uid, pod);
+  }
   pod.ready = action == Action::Start;
   pod.graceIsOver |= action == Action::Delete;
   pod.phase = std::max(pod.phase, action == Action::Start ? Phase::Running : Phase::Ended);

@@ -7,6 +7,7 @@
 #include <unordered_map>
 
 #include "fleet/addresses.h"
+#include "fleet/barriers.h"
 #include "fleet/node_keeper.h"
 
 namespace muster::fleet {
@@ -23,7 +24,7 @@ class PodRunner {
   void reviewPodsOn(const std::string& node);
 
  private:
-  enum class Action : uint8_t { None, Start, End, Delete };
+  enum class Action : uint8_t { None, Start, Announce, End, Delete };
   struct Ending {
     // From its start.
     Duration after = kNever;
@@ -35,6 +36,10 @@ class PodRunner {
     std::string name;
     std::string node;
     std::string version;
+    std::string jobSetUid;
+    // Its agent has announced this attempt, or is announcing the second.
+    std::optional<int> attempt;
+    int announcing = 0;
     PodOutline outline;
     Time started = 0;
     Ending ending;
@@ -56,6 +61,7 @@ class PodRunner {
     bool listed = true;
   };
 
+  void reviewPodsOf(const std::string& jobSetUid);
   void onPod(const PodView& view, bool deleted);
   Ending endingOf(const PodView& view, Pod& pod);
   Ending endingOnNode(const Pod& pod) const;
@@ -73,6 +79,7 @@ class PodRunner {
   const ControllerOptions& options_;
   const NodeKeeper& nodes_;
   AddressPool addresses_;
+  Barriers barriers_{client_, [this](const std::string& jobSet) { reviewPodsOf(jobSet); }};
   // By UID. Other nodes' pods are here only while they hold an address of this range.
   std::unordered_map<std::string, Pod> pods_;
   // Nodes whose pods were passed over, and nodes whose pods wait for them to come back.

@@ -4,6 +4,8 @@
 #include <protozero/pbf_reader.hpp>
 
 #include "base/error.h"
+#include "dialect/core/pod_health.h"
+#include "dialect/jobset/in_place.h"
 #include "fleet/spec.h"
 
 // Field numbers are those of generated.proto in k8s.io/api/core/v1 and k8s.io/apimachinery/pkg/apis/meta/v1.
@@ -86,12 +88,14 @@ void readPodMetadata(const Field& field, PodView& pod) {
   if (field.number == DeletionTimestamp) pod.deleting = true;
   if (field.number == DeletionGracePeriod) pod.graceIsOver = field.integer == 0;
   if (field.number == Label) pod.reservesGpu |= valueIfNamed(field, "app") == "muster-gpu-reservation";
+  if (field.number == Label) pod.jobSetUid = valueIfNamed(field, dialect::jobset::kUidLabel).value_or(pod.jobSetUid);
   if (field.number == Owner) pod.ownedByJob |= fieldOf(field.bytes, 1).bytes == "Job";
   if (field.number == Finalizer) pod.hasFinalizers = true;
   if (field.number != Annotation) return;
   if (const auto value = valueIfNamed(field, "muster.dev/run-for")) pod.runFor = value;
   if (const auto value = valueIfNamed(field, "muster.dev/fail-after")) pod.failAfter = value;
   if (const auto value = valueIfNamed(field, "muster.dev/exit-code")) pod.exitCode = value;
+  if (const auto value = valueIfNamed(field, dialect::kInPlaceAttemptAnnotation)) pod.inPlaceAttempt = value;
 }
 
 void readPodStatus(const Field& field, PodView& pod) {

@@ -39,6 +39,9 @@ struct PodView {
   std::optional<std::string_view> runFor;
   std::optional<std::string_view> failAfter;
   std::optional<std::string_view> exitCode;
+  std::optional<std::string_view> inPlaceAttempt;
+  // This is from a label, and empty for a pod of no JobSet.
+  std::string_view jobSetUid;
   // The encoded PodSpec, for outlineOf.
   std::string_view spec;
   Phase phase = Phase::Pending;

@@ -147,7 +147,9 @@ void releaseUsersObjects(const Changes& changes, Lift lift) {
     if (!kind.suspendedToEvict) continue;
     patchAndCount(changes, servedResource(client, kind.group, kind.name, kind.plural), "resumed after an eviction",
                   [&](const Value& job) {
-                    return dialect::isSuspendedForEviction(job) ? dialect::resumptionAfterEviction(kind) : Value();
+                    return dialect::isSuspendedForEviction(job)
+                               ? dialect::resumptionAfterEviction(kind, /*leftToQueue=*/false)
+                               : Value();
                   });
   }
   patchAndCount(changes, kube::resources::nodes(), "freed of muster's annotations", nodeRelease);

@@ -144,9 +144,13 @@ constexpr Field kPodCondition[] = {
     {1, "type"}, {2, "status"}, {4, "lastTransitionTime", Type::Timestamp}, {5, "reason"}, {6, "message"}};
 constexpr Field kTerminated[] = {
     {1, "exitCode", Type::OptionalInteger}, {3, "reason"}, {4, "message"}, {6, "finishedAt", Type::Timestamp}};
-constexpr Field kContainerState[] = {one(3, "terminated", kTerminated)};
+constexpr Field kWaiting[] = {{1, "reason"}};
+constexpr Field kContainerState[] = {one(1, "waiting", kWaiting), one(2, "running"), one(3, "terminated", kTerminated)};
 constexpr Field kContainerStatus[] = {{1, "name"},
                                       one(2, "state", kContainerState),
+                                      one(3, "lastState", kContainerState),
+                                      {5, "restartCount", Type::Integer},
+                                      {8, "containerID"},
                                       {10, "allocatedResources", Type::QuantityMap},
                                       one(11, "resources", kResources)};
 constexpr Field kClaimStatus[] = {{1, "name"}, {2, "resourceClaimName"}};

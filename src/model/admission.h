@@ -152,6 +152,8 @@ struct Workload {
   // The workload had these flavors and got no nodes, so it tries them last. The most recent comes last of all.
   std::vector<Symbol> failedFlavors;
   Duration timeLimit = kNever;
+  // This is as in Gang.
+  int spares = 0;
   // The workload has no limit, and its pods always restart.
   bool neverEnds = false;
   // muster will bind its pods, and will know them as this workload's. If not, quota alone admits, and no room is held.

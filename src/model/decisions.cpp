@@ -12,9 +12,10 @@ std::string_view nameOf(Blocker blocker) {
 }
 
 std::string_view nameOf(EvictionCause cause) {
-  static constexpr std::array kNames{"Preempted",     "Reclaimed",     "Consolidated", "StaleGang",
-                                     "HalfBoundGang", "Overcommitted", "Drained",      "ReclaimedWhileBorrowing",
-                                     "FairSharing",   "Outranked"};
+  static constexpr std::array kNames{
+      "Preempted", "Reclaimed",    "Consolidated", "StaleGang",   "HalfBoundGang",           "Overcommitted",
+      "Drained",   "NodeFailures", "StuckGang",    "SpareNeeded", "ReclaimedWhileBorrowing", "FairSharing",
+      "Outranked"};
   return kNames[static_cast<size_t>(cause)];
 }
 

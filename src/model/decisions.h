@@ -56,6 +56,12 @@ enum class EvictionCause {
   HalfBoundGang,
   Overcommitted,
   Drained,
+  // The gang lost a node or a device.
+  NodeFailures,
+  // A member could not start, or keep running.
+  StuckGang,
+  // The gang had borrowed a spare node, which its claimant now needs.
+  SpareNeeded,
   // Only workloads are evicted for the rest.
   ReclaimedWhileBorrowing,
   FairSharing,
@@ -90,6 +96,15 @@ struct Nomination {
   Symbol node;
 };
 
+// An admitted workload has lost nodes, or is whole again.
+struct Repair {
+  GangId workload = kNone;
+  // This is empty once it is whole.
+  std::vector<Symbol> lostNodes;
+  // This says where its pods are now, if its grant records that.
+  std::optional<Grant> grant;
+};
+
 // The engine already counts these as done: bound pods are Bound, victims Terminating, admitted workloads have their
 // grant and evicted ones are evicting. To take one back, update the pod or the workload with its true state.
 struct Decisions {
@@ -98,6 +113,7 @@ struct Decisions {
   std::vector<Eviction> evictions;
   std::vector<Nomination> nominations;
   std::vector<Admission> admissions;
+  std::vector<Repair> repairs;
 };
 
 // What the engine has learnt about a gang, and would forget with it or at a restart.
@@ -109,6 +125,9 @@ struct GangHistory {
   int evictions = 0;
   // These are the keys of the gangs that have evicted this one. A workload's key is its uid.
   std::vector<std::string> evictedBy;
+  // The gang has yet to replace the members that it lost with these nodes.
+  std::vector<Symbol> lostNodes;
+  std::vector<Symbol> spares;
 
   bool operator==(const GangHistory&) const = default;
 };

@@ -96,12 +96,14 @@ struct Gang {
   Duration preemptionDelay = 0;
   // A gang that has run may stay below its minimum for this long before the rest is evicted.
   Duration releaseWhenShortFor = kNever;
+  // So many nodes are kept for it in each domain where it runs.
+  int spares = 0;
   // The gang's definition is missing or invalid, so it neither starts nor loses a pod.
   bool frozen = false;
   std::vector<Template> templates;
   // The gang has been admitted, so its templates count even while it has no pod, and its queue may be closed.
   bool holdsWithoutPods = false;
-  // The engine sets this on a gang that only keeps room for another, which is restarting.
+  // The engine sets this on a gang that only keeps room for another, or pays for its spares.
   bool keeper = false;
 
   bool operator==(const Gang&) const = default;

@@ -16,6 +16,10 @@ struct Toleration {
   // Without an effect it tolerates every effect.
   std::optional<TaintEffect> effect;
 
+  bool tolerates(const Taint& taint) const {
+    return (!effect || effect == taint.effect) && (key.empty() || key == taint.key) &&
+           (anyValue || value == taint.value);
+  }
   bool operator==(const Toleration&) const = default;
 };
 

@@ -8,10 +8,15 @@ namespace muster::model {
 
 enum class TaintEffect { NoSchedule, PreferNoSchedule, NoExecute };
 
+inline constexpr std::string_view kNotReadyTaint = "node.kubernetes.io/not-ready";
+inline constexpr std::string_view kUnreachableTaint = "node.kubernetes.io/unreachable";
+
 struct Taint {
   Symbol key;
   Symbol value;
   TaintEffect effect = TaintEffect::NoSchedule;
+  // A NoExecute taint was added then. This is 0 if that is unknown.
+  Time added = 0;
 
   bool operator==(const Taint&) const = default;
 };
@@ -29,6 +34,14 @@ struct Node {
   // Each keeps off the pods that do not tolerate the matching node.kubernetes.io taint.
   bool cordoned = false;
   bool ready = true;
+  // The node reports so many of its accelerators as unhealthy.
+  int brokenDevices = 0;
+  // The node has had this many faults of late. Gangs prefer nodes with fewer.
+  int faults = 0;
+  // Its object records faults at these times.
+  std::vector<Time> faultedAt;
+  // The node has not been ready since then. This is 0 if it is ready, or does not say.
+  Time silentSince = 0;
   // This is the memory of one GPU, or 0 if that is unknown.
   int64_t gpuMemoryMib = 0;
   // This is false for a fake node in a real cluster. It and its pods then count towards no queue.

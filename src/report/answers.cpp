@@ -7,6 +7,7 @@
 
 #include "base/strings.h"
 #include "base/text.h"
+#include "report/faults.h"
 #include "report/simulation.h"
 #include "report/table.h"
 
@@ -61,6 +62,8 @@ BlockerName blockerOf(const sim::Answer& answer) {
       return {"PodCreation", "the API server"};
     case Obstacle::Container:
       return {"Container", "a container"};
+    case Obstacle::SilentNode:
+      return {"SilentNode", "a node that does not answer"};
     case Obstacle::Advised:
       break;
   }
@@ -70,7 +73,7 @@ BlockerName blockerOf(const sim::Answer& answer) {
 
 // Whose word the reason is.
 std::string_view sourceOf(const sim::Answer& answer) {
-  if (answer.obstacle == Obstacle::PodCreation || answer.obstacle == Obstacle::Container) return "cluster";
+  if (answer.obstacle != Obstacle::Advised && answer.obstacle != Obstacle::Scheduler) return "cluster";
   return answer.secondHand || answer.obstacle == Obstacle::Scheduler ? "scheduler" : "simulation";
 }
 
@@ -130,6 +133,7 @@ void addWaitRows(Table& table, const sim::Answer& answer) {
       table.add({"Scheduler says:", answer.schedulerMessage});
     if (answer.obstacle == Obstacle::Advised) addAdviceRows(table, answer);
   }
+  if (answer.obstacle == Obstacle::SilentNode) return table.add({"What next:", answer.advice.suggestions.front()});
   table.add({"Expected start:", startWords(answer)});
 }
 
@@ -196,9 +200,11 @@ std::string answerText(const sim::Answer& answer) {
     table.add({"Workload:", answer.queueing->workload});
   if (answer.queueing && !answer.queueing->flavors.empty())
     table.add({"Flavors:", joined(answer.queueing->flavors, ", ")});
+  if (!answer.spares.empty()) table.add({"Spares:", joined(answer.spares, ", ", &Symbol::view)});
   if (answer.state == State::Waiting) addWaitRows(table, answer);
   const std::string rows = table.render("  ");
-  return printable(headline(answer)) + (rows.empty() ? "\n" : "\n\n") + rows + attemptsText(answer);
+  return printable(headline(answer)) + (rows.empty() ? "\n" : "\n\n") + rows + attemptsText(answer) +
+         faultsText(answer);
 }
 
 Value answerValue(const sim::Answer& answer) {
@@ -223,6 +229,7 @@ Value answerValue(const sim::Answer& answer) {
   }
   Value& attempts = value.add("attempts", Value::array());
   for (const dialect::Attempt& attempt : answer.attempts) attempts.push(dialect::encodeEnding(attempt));
+  addFaultFields(value, answer);
   if (answer.end && answer.end->result != sim::Ending::Result::Other)
     value.add("outcome", answer.end->result == sim::Ending::Result::Failed ? "Failed" : "Succeeded");
   if (answer.state == State::Running && answer.runningPods > 0) value.add("waitedSeconds", toSeconds(answer.waited));

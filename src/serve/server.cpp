@@ -25,6 +25,8 @@ control::Options forServing(control::Options options) {
   // A job that ends within the delay is spared the write altogether.
   options.choreDelay = 500;
   options.triesPods = true;
+  options.readsPods = true;
+  options.headStart = 5 * kSecond;
   return options;
 }
 
@@ -38,6 +40,7 @@ Server::Server(kube::Client& client, const control::Options& options, Election* 
       controller_(forServing(options)),
       watches_(client, controller_, [this] { wake(); }),
       owners_(client, controller_, watches_, [this] { wake(); }),
+      pods_(client, controller_, watches_, [this] { wake(); }),
       writer_(client, watches_),
       reports_(client, controller_, watches_, [this] { wake(); }),
       brakes_(client, controller_, [this] { wake(); }) {
@@ -126,6 +129,8 @@ void Server::carryOut(control::Step step) {
   for (control::Write& write : step.writes) send(std::move(write));
   for (const control::OwnerRequest& request : step.wantedOwners) owners_.read(request);
   for (const control::PodTrial& trial : step.trials) tryPod(trial);
+  for (const control::ObjectRef& pod : step.wantedEvents) pods_.readEvents(pod);
+  for (const control::LogRequest& request : step.wantedLogs) pods_.keepLog(request);
   for (const control::Problem& problem : step.problems) log::warn("{}: {}", describe(problem.object), problem.message);
 }
 

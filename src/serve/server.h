@@ -5,6 +5,7 @@
 #include "serve/gpu_handover.h"
 #include "serve/monitor/monitor.h"
 #include "serve/owner_reader.h"
+#include "serve/pod_reader.h"
 #include "serve/report_sender.h"
 #include "serve/writer.h"
 
@@ -50,6 +51,7 @@ class Server {
   control::Controller controller_;
   Watches watches_;
   OwnerReader owners_;
+  PodReader pods_;
   Writer writer_;
   // Only a leader has one, and only a leader writes.
   std::optional<GpuHandover> handover_;

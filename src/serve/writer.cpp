@@ -119,7 +119,27 @@ void Writer::rehearseEviction(const ObjectRef& pod, Done done) {
   postEviction(pod, std::move(options), std::move(done));
 }
 
+// A finalizer may keep the pod in sight, and its owner then waits for it to have ended.
+void Writer::abandonPod(const ObjectRef& pod, Done done) {
+  const Done markFailed = [this, pod, done = std::move(done)](WriteOutcome outcome, const std::string& detail) {
+    if (outcome != WriteOutcome::Done) return done(outcome, detail);
+    Value patch = patchFor(pod);
+    patch.add("status", Value::object({{"phase", "Failed"}, {"reason", "NodeLost"}}));
+    const auto verdict = doneIf([](const Value& object) { return object["status"]["phase"] == "Failed"; });
+    sendAtOnce({Request::patch(pathOf(pod, "status"), patch), pod, verdict,
+                [done](WriteOutcome marked, const std::string& why) {
+                  done(marked == WriteOutcome::Obsolete ? WriteOutcome::Done : marked, why);
+                }});
+  };
+  Value options = uidPrecondition(pod);
+  options.add("gracePeriodSeconds", 0);
+  const auto verdict =
+      doneIf([](const Value& object) { return object["metadata"]["deletionGracePeriodSeconds"] == 0; });
+  sendAtOnce({Request::remove(pathOf(pod), options), pod, verdict, markFailed});
+}
+
 void Writer::removePod(const control::Evict& evict, Done done) {
+  if (evict.abandoned) return abandonPod(evict.pod, std::move(done));
   const Done deleteIfRefused = [this, evict, done = std::move(done)](WriteOutcome outcome, const std::string& detail) {
     if (outcome != WriteOutcome::Refused || !evict.force) return done(outcome, detail);
     sendAtOnce(
@@ -185,7 +205,7 @@ void Writer::send(control::Suspend suspend, Done done) {
 void Writer::send(const control::Resume& resume, Done done) {
   const ObjectRef& workload = resume.workload;
   log::info("resuming {}", describe(workload));
-  const Value patch = dialect::guardedResumptionAfterEviction(*workload.kind->job, workload.uid);
+  const Value patch = dialect::guardedResumptionAfterEviction(*workload.kind->job, workload.uid, resume.leftToQueue);
   const auto verdict = doneIf(std::not_fn(dialect::isSuspendedForEviction));
   sendAtOnce({Request::patch(pathOf(workload), patch, kube::kJsonPatch), workload, verdict, std::move(done)});
 }

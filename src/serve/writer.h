@@ -56,6 +56,7 @@ class Writer {
   void postEviction(const control::ObjectRef& pod, manifest::Value options, Done done);
   void rehearseEviction(const control::ObjectRef& pod, Done done);
   void removePod(const control::Evict& evict, Done done);
+  void abandonPod(const control::ObjectRef& pod, Done done);
   void releaseFromJob(const control::ObjectRef& pod, Done done);
   void returnToJob(const control::ObjectRef& pod, Done done);
   kube::Request requestFor(const control::Create& create) const;

@@ -76,7 +76,9 @@ void Cluster::advanceTo(Time time) {
   while (nextEnd() <= now_) {
     const Timer timer = timers_.top();
     timers_.pop();
-    if (timer.cause == Timer::Cause::GraceOver) {
+    if (const Symbol& node = pods_[timer.serial].pod.node; isSilent(node)) {
+      parked_[node].push_back(timer);
+    } else if (timer.cause == Timer::Cause::GraceOver) {
       erase(pods_[timer.serial]);
     } else {
       end(pods_[timer.serial], timer.cause);
@@ -87,6 +89,12 @@ void Cluster::advanceTo(Time time) {
 void Cluster::setNode(const model::Node& node, Duration failsPodsAfter) {
   faultyNodes_.erase(node.name);
   if (failsPodsAfter != kNever) faultyNodes_[node.name] = failsPodsAfter;
+  if (!node.ready) {
+    parked_.try_emplace(node.name);
+  } else if (isSilent(node.name)) {
+    for (const Timer& timer : parked_[node.name]) timers_.push({now_, timer.cause, timer.serial});
+    parked_.erase(node.name);
+  }
   gpus_.setNode(node);
   controller_.setNode(node);
   for (StandIn* standIn : standIns_) standIn->nodeChanged(node.name, &node);
@@ -112,6 +120,7 @@ SimPod& Cluster::create(PodPlan plan) {
                    .deletedAtEnd = plan.deletedAtEnd,
                    .runsOnce = plan.runsOnce});
   SimPod& made = pods_.back();
+  if (plan.recovery) made.work = std::make_unique<PodWork>(*plan.recovery);
   SlimPod& pod = made.pod;
   if (pod.created == 0) pod.created = now_;
   if (!byName_.insert(&made).second) {
@@ -196,7 +205,7 @@ void Cluster::start(SimPod& pod) {
   if (!pod.pod.spec->claims.empty()) newClaimants_.push_back(&pod);
   pod.leftAt = kNever;
   const Duration limit = pod.pod.spec->timeLimit;
-  if (pod.runFor != kNever) timers_.push({pod.pod.started + pod.runFor, Timer::Cause::Done, pod.serial});
+  if (pod.runFor != kNever && !pod.work) timers_.push({pod.pod.started + pod.runFor, Timer::Cause::Done, pod.serial});
   if (limit != kNever) timers_.push({pod.pod.started + limit, Timer::Cause::Deadline, pod.serial});
   if (const auto fault = faultyNodes_.find(pod.pod.node); fault != faultyNodes_.end())
     timers_.push({now_ + fault->second, Timer::Cause::Fault, pod.serial});
@@ -227,8 +236,22 @@ void Cluster::nominate(SimPod& pod, const Symbol& node) {
 void Cluster::evict(SimPod& pod, const Cause& why) {
   if (!pod.live() || pod.pod.terminating()) return;
   pod.message = why.message;
-  if (pod.holdsNode()) events_.push_back({now_, Event::Type::Evict, &pod, why.reason, why.message});
+  if (isSilent(pod.pod.node)) {
+    stuck_[pod.serial] = why;
+  } else if (pod.holdsNode()) {
+    recordEviction(pod, why);
+  }
   remove(pod, pod.pod.spec->gracePeriod);
+}
+
+void Cluster::recordEviction(SimPod& pod, const Cause& why) {
+  if (!std::exchange(pod.evicted, true)) events_.push_back({now_, Event::Type::Evict, &pod, why.reason, why.message});
+}
+
+void Cluster::abandon(SimPod& pod, const Cause& why) {
+  if (!pod.holdsNode()) return;
+  stuck_[pod.serial] = why;
+  erase(pod);
 }
 
 void Cluster::remove(SimPod& pod, Duration gracePeriod) {
@@ -274,6 +297,10 @@ void Cluster::leaveNode(SimPod& pod) {
 }
 
 void Cluster::erase(SimPod& pod) {
+  if (const auto stuck = stuck_.empty() ? stuck_.end() : stuck_.find(pod.serial); stuck != stuck_.end()) {
+    recordEviction(pod, stuck->second);
+    stuck_.erase(stuck);
+  }
   if (pod.holdsNode()) leaveNode(pod);
   pod.gone = true;
   ++erased_;

@@ -34,6 +34,18 @@ struct Seat {
   bool failureOwed = false;
 };
 
+// How far a pod has come that says how it saves its work. Checkpoints keeps this.
+struct PodWork {
+  model::Recovery recovery;
+  // So much of its time on its node is in checkpoints.
+  Duration kept = 0;
+  // It last started then. This is kNever while it does not work.
+  Time since = kNever;
+
+  // The work since its last checkpoint counts too.
+  Duration keptBy(Time now) const { return kept + std::max<Duration>(now - since - recovery.startUp, 0); }
+};
+
 struct SimPod {
   // In order of creation.
   size_t serial = 0;
@@ -45,6 +57,10 @@ struct SimPod {
   bool boundInRun = false;
   // A result lists it as Failed although it was deleted, so that a Job's failure leaves a trace.
   bool failedWithJob = false;
+  // An event says that it was evicted.
+  bool evicted = false;
+  // This is null for most.
+  std::unique_ptr<PodWork> work;
   Seat seat;
   // Only for a pod that waits in a queue or behind a gate, which controllers read whole and patch.
   StoredObject* object = nullptr;
@@ -99,8 +115,13 @@ class Cluster {
   Time nextEnd();
   // From here on, only declared limits end a pod.
   void forgetRunTimes() { knowsRunTimes_ = false; }
+  bool knowsRunTimes() const { return knowsRunTimes_; }
 
   void setNode(const model::Node& node, Duration failsPodsAfter = kNever);
+  // Only the node's taints have changed.
+  void retaint(const model::Node& node) { controller_.setNode(node); }
+  // No pod on such a node ends or goes, since no kubelet says so.
+  bool isSilent(const Symbol& node) const { return !parked_.empty() && parked_.contains(node); }
   // It holds no pod.
   void removeNode(const Symbol& name);
   // A ResourceSlice, or null for one that is gone.
@@ -121,8 +142,12 @@ class Cluster {
   void reread(SimPod& pod);
   // Tells everyone of a change to it.
   void publish(SimPod& pod);
-  // Deletes it, with an evict event if it was running.
+  // Deletes it, with an evict event if it was running. On a silent node, that comes only once the pod goes.
   void evict(SimPod& pod, const Cause& why);
+  // Ends a pod that is stuck on a silent node.
+  void abandon(SimPod& pod, const Cause& why);
+  // The pod with that serial has done its work.
+  void complete(size_t serial) { end(pods_[serial], Timer::Cause::Done); }
   // A running pod holds its node for the grace period.
   void remove(SimPod& pod, Duration gracePeriod);
   void recordFinish(const SimPod& pod, std::string_view reason);
@@ -130,6 +155,7 @@ class Cluster {
 
   // The pods of workloads that were bound, have ended or are gone since the last call.
   std::vector<SimPod*> takeChanged() { return std::exchange(changed_, {}); }
+  bool hasChanged() const { return !changed_.empty(); }
   const std::deque<SimPod>& pods() const { return pods_; }
   const std::vector<Event>& events() const { return events_; }
   const GpuLedger& ledger() const { return gpus_; }
@@ -163,6 +189,7 @@ class Cluster {
   void keepWhole(SimPod& pod, const manifest::Value& source);
   void start(SimPod& pod);
   void end(SimPod& pod, Timer::Cause cause);
+  void recordEviction(SimPod& pod, const Cause& why);
   void leaveNode(SimPod& pod);
   void erase(SimPod& pod);
   void noteChange(SimPod& pod);
@@ -183,6 +210,10 @@ class Cluster {
   std::vector<Event> events_;
   GpuLedger gpus_;
   HashMap<Symbol, Duration> faultyNodes_;
+  // Each silent node has the timers that came due meanwhile.
+  HashMap<Symbol, std::vector<Timer>> parked_;
+  // These pods, by serial, were deleted while their nodes were silent.
+  HashMap<size_t, Cause> stuck_;
   size_t successes_ = 0;
   size_t erased_ = 0;
 };

@@ -53,6 +53,9 @@ class Inquiry {
     findQueueing();
     describeState();
     answer_.attempts = attemptsOf(simulation_, answer_, ended);
+    addFaults(simulation_, answer_);
+    if (speaker_ != nullptr)
+      answer_.spares = simulation_.controller().sparesOf(speaker_->pod.namespaceName, speaker_->pod.name);
     measureWait();
     return std::move(answer_);
   }
@@ -101,7 +104,7 @@ class Inquiry {
     answer_.pods = std::ssize(pods_);
     for (const SimPod* pod : pods_) {
       if (!pod->live()) continue;
-      const bool runs = pod->holdsNode() && stallOf(*pod) == nullptr;
+      const bool runs = pod->holdsNode() && stallOf(*pod) == nullptr && !simulation_.cluster().isSilent(pod->pod.node);
       ++(runs ? answer_.runningPods : answer_.waitingPods);
     }
     speaker_ = chooseSpeaker();
@@ -150,6 +153,7 @@ class Inquiry {
     if (!answer_.end && workload_ != nullptr && isItselfQueued() && answer_.runningPods + answer_.waitingPods == 0)
       answer_.end = endOfJob(simulation_, {workload_->kind, workload_->namespaceName, workload_->name});
     if (answer_.end) return describeEnd(*answer_.end);
+    if (describeSilence()) return;
     if (answer_.awaitsAdmission()) return describeAdmissionWait(job);
     if (job != nullptr && isSuspended(*job)) return describeSuspension(*job);
     if (describeRefusal(job) || (job != nullptr && describeUnacceptedGroup(*job))) return;
@@ -239,6 +243,28 @@ class Inquiry {
                                    answer_.object.namespaceName.view(), lowerCase(kind.name), name);
   }
 
+  // Returns whether a pod is on a silent node: one of its own, or one of the gang of a pod that waits.
+  bool describeSilence() {
+    std::vector<const SimPod*> pods = pods_;
+    if (const StoredObject* owner = pods_.size() == 1 && awaitsNode(speaker_) ? ownerOf(*speaker_) : nullptr;
+        owner != nullptr && lacksMembers()) {
+      const StoredObject& top = *withOwners(simulation_.store(), *owner).back();
+      pods = podsBeneath(simulation_, *top.kind, top.namespaceName, top.name);
+    }
+    for (const SimPod* pod : pods) {
+      auto silence =
+          pod->live() ? simulation_.controller().silenceOf(pod->pod.namespaceName, pod->pod.name) : std::nullopt;
+      if (!silence) continue;
+      answer_.state = State::Waiting;
+      answer_.obstacle = Answer::Obstacle::SilentNode;
+      answer_.advice.explanation.message = std::move(silence->problem);
+      answer_.advice.suggestions = {std::move(silence->outlook)};
+      answer_.schedulerMessage.clear();
+      return true;
+    }
+    return false;
+  }
+
   void describeStall() {
     for (const SimPod* pod : pods_) {
       const StalledPod* stall = pod->live() ? stallOf(*pod) : nullptr;
@@ -316,7 +342,7 @@ class Inquiry {
           fmt::format("it started {} ago, after waiting {}",
                       formatDuration(std::max<Duration>(0, answer_.now - first.started) / kSecond * kSecond),
                       formatDuration(std::max<Duration>(0, answer_.waited) / kSecond * kSecond));
-    } else if (answer_.state != State::Waiting) {
+    } else if (answer_.state != State::Waiting || answer_.obstacle == Answer::Obstacle::SilentNode) {
       return;
     } else if (answer_.awaitsAdmission()) {
       answer_.waited = answer_.now - inLine();

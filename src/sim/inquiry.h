@@ -1,6 +1,7 @@
 #pragma once
 
 #include "dialect/history/attempt.h"
+#include "dialect/history/fault.h"
 #include "sim/job_state.h"
 #include "sim/target.h"
 
@@ -20,6 +21,8 @@ struct Answer {
     PodCreation,
     // A pod has its node, and a container that cannot run.
     Container,
+    // A pod is on a node that does not answer.
+    SilentNode,
   };
 
   control::ObjectRef object;
@@ -37,6 +40,11 @@ struct Answer {
   control::ObjectRef queued;
   // The oldest comes first.
   std::vector<dialect::Attempt> attempts;
+  std::vector<dialect::Fault> faults;
+  // This object has the faults, and may have a FailureLog. The command adds that, if the user may read it.
+  std::optional<control::ObjectRef> faultHolder;
+  manifest::Value failureLog;
+  std::vector<Symbol> spares;
   // The moment of the question.
   Time now = 0;
   // This is how long it has waited, or did before it started. The wait for admission is part of it.

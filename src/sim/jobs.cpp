@@ -96,6 +96,18 @@ class JobList {
     const Time from = std::max(pod.pod.started, origin_);
     job.gpus.used += hoursOf(pod.gpus.thousandths, from, std::min(pod.leftAt, end_));
     job.tpus.used += hoursOf(pod.gpus.tpus, from, std::min(pod.leftAt, end_));
+    if (!pod.work) return;
+    // A pod that saves its work loses only the rest of its time, however it was stopped.
+    const Time until = std::min(pod.leftAt, end_);
+    addLoss(job, pod, pod.pod.started + pod.work->keptBy(until), until);
+  }
+
+  void addLoss(JobResult& job, const SimPod& pod, Time since, Time until) const {
+    const Time from = std::max(since, origin_);
+    for (const auto& [hours, thousandths] : {std::pair(&job.gpus, pod.gpus.thousandths), {&job.tpus, pod.gpus.tpus}}) {
+      hours->lost += hoursOf(thousandths, from, until);
+      hours->lostFromEarlier += hoursOf(thousandths, since, from);
+    }
   }
 
   void addBind(const Event& event, Duration earlierWait) {
@@ -114,11 +126,7 @@ class JobList {
     JobResult& job = jobs_[index];
     job.evictions += progress_[index].lastEvicted == event.at ? 0 : 1;
     progress_[index].lastEvicted = event.at;
-    const Time from = std::max(pod.pod.started, origin_);
-    for (const auto& [hours, thousandths] : {std::pair(&job.gpus, pod.gpus.thousandths), {&job.tpus, pod.gpus.tpus}}) {
-      hours->lost += hoursOf(thousandths, from, std::min(pod.leftAt, end_));
-      hours->lostFromEarlier += hoursOf(thousandths, pod.pod.started, from);
-    }
+    if (!pod.work) addLoss(job, pod, pod.pod.started, std::min(pod.leftAt, end_));
   }
 
   Simulation& simulation_;

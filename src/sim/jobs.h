@@ -6,6 +6,7 @@
 namespace muster::sim {
 
 // This is in hours of one device. What was lost is the whole of each attempt that was evicted, grace period included.
+// Of a job that says how it saves its work, it is all the time that is in no checkpoint.
 struct DeviceHours {
   double used = 0;
   double lost = 0;

@@ -130,6 +130,7 @@ void Loader::readInputFile(const std::string& file, const std::string& text, boo
   const std::string name = manifest::displayName(file);
   try {
     if (file.ends_with(".log") || AttemptLog::isLog(text)) return log_.read(text, name);
+    if (FaultTrace::isTrace(text)) return faults_.read(text);
     if (file.ends_with(".csv") || file.ends_with(".CSV") || Traces::startsWithHeader(text)) {
       if (traces_.read(text) == 0) remark(fmt::format("warning: {} holds a header and no row", name));
       return;
@@ -246,6 +247,7 @@ void Loader::add(Value object, const std::string& file, bool changesLive) {
     PodPlan plan{.arrival = arrival,
                  .pod = dialect::decodePod(object),
                  .runFor = durationAnnotation(object, kRunForAnnotation).value_or(kNever)};
+    addRecovery(plan, object);
     if (arrival > 0) plan.pod.started = 0;
     const bool queued = !object["metadata"]["labels"][dialect::kueue::kQueueLabel].isNull();
     if (queued || plan.pod.spec->gated || (keepsPods_ && !file.empty()))
@@ -450,6 +452,7 @@ Scenario Loader::finish() {
   for (const auto& [key, count] : laterPods_) pods += count;
   pods += scenario_.daemonSets.size() * scenario_.nodes.size();
   if (pods > kMaxPods) refuse("the input makes more than {} pods", kMaxPods);
+  faults_.addTo(scenario_.nodes);
   remarkOnLeftovers();
   return std::move(scenario_);
 }

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "sim/attempt_log.h"
+#include "sim/fault_trace.h"
 #include "sim/traces.h"
 
 namespace muster::sim {
@@ -87,6 +88,7 @@ class Loader {
   Input input_;
   Scenario scenario_;
   Traces traces_;
+  FaultTrace faults_;
   AttemptLog log_;
   std::optional<Time> liveTime_;
   std::vector<Change> changes_;

@@ -60,17 +60,10 @@ std::optional<StalledPod> stallOf(const Value& pod) {
 
 }  // namespace
 
-Time timeOfEvent(const Value& event) {
-  Time time = 0;
-  for (const Value* stamp : {&event["lastTimestamp"], &event["eventTime"], &event["series"]["lastObservedTime"]})
-    time = std::max(time, parseTimestamp(stamp->text()).value_or(0));
-  return time;
-}
-
 std::optional<Value> asRefusalEvent(Value event) {
   if (!reportsRefusal(event["reason"].text())) return std::nullopt;
   event.at("message") = causeOfRefusal(std::string(event["message"].text()));
-  event.at("lastTimestamp") = formatTimestamp(timeOfEvent(event));
+  event.at("lastTimestamp") = formatTimestamp(dialect::timeOfEvent(event));
   return event;
 }
 
@@ -82,7 +75,7 @@ void Observations::note(const Value& object) {
     refusals_.push_back(
         {.namespaceName = about["namespace"].text(),
          .owner = {about["apiVersion"].text(), about["kind"].text(), about["name"].text(), about["uid"].text()},
-         .at = timeOfEvent(object),
+         .at = dialect::timeOfEvent(object),
          .cause = std::string(object["message"].text())});
   } else if (kind == "Pod") {
     const Value& metadata = object["metadata"];

@@ -24,8 +24,6 @@ struct StalledPod {
   std::string message;
 };
 
-// The time at which an Event last happened.
-Time timeOfEvent(const manifest::Value& event);
 // If the Event reports a refusal, this returns it with only the cause as its message, so that it quotes no image,
 // command or environment and can go into a snapshot.
 std::optional<manifest::Value> asRefusalEvent(manifest::Value event);

@@ -77,4 +77,14 @@ std::vector<dialect::Attempt> attemptsOf(Simulation& simulation, const Answer& a
   return attempts;
 }
 
+void addFaults(Simulation& simulation, Answer& answer) {
+  for (const StoredObject* object : objectsAround(simulation, answer)) {
+    const manifest::Value& metadata = object->value()["metadata"];
+    answer.faults = dialect::storedFaults(metadata);
+    if (answer.faults.empty()) continue;
+    answer.faultHolder = {object->kind, object->namespaceName, object->name, std::string(metadata["uid"].text())};
+    return;
+  }
+}
+
 }  // namespace muster::sim

@@ -8,5 +8,7 @@ namespace muster::sim {
 // Options::onAttempt was told.
 std::vector<dialect::Attempt> attemptsOf(Simulation& simulation, const Answer& answer,
                                          const std::vector<dialect::Attempt>& ended);
+// Fills in the faults that are noted on the object or on one around it.
+void addFaults(Simulation& simulation, Answer& answer);
 
 }  // namespace muster::sim

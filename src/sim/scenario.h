@@ -8,6 +8,7 @@
 #include "control/kinds.h"
 #include "dialect/core/pod.h"
 #include "model/node.h"
+#include "model/recovery.h"
 #include "sim/observations.h"
 
 // What a simulation is given. Each arrival counts from the scenario's origin.
@@ -46,6 +47,8 @@ struct PodPlan {
   bool deletedAtEnd = false;
   // If it is evicted it counts as done, and leaves no later than it would have ended.
   bool runsOnce = false;
+  // This is null unless it says how it saves its work, or how long it takes to start.
+  std::shared_ptr<const model::Recovery> recovery;
   // The pod or its template, kept only where it may wait in a queue or behind a gate, or the API server may change it.
   std::shared_ptr<const manifest::Value> source;
 };
@@ -130,6 +133,8 @@ struct Scenario {
   bool limitsPods = false;
   // Pending pods that name another scheduler are given to the controller's.
   bool claimsPendingPods = false;
+  // Without this, no pod is deleted for a taint.
+  bool obeysTaints = true;
   // How long a ProvisioningRequest waits for its nodes. With kNever, nothing stands in for the autoscaler.
   Duration provisionAfter = kMinute;
   // The header of the saved snapshot that it was read from, or null.

@@ -11,10 +11,12 @@
 #include "dialect/kueue/config.h"
 #include "dialect/kueue/names.h"
 #include "sim/autoscaler/provisioner.h"
+#include "sim/checkpoints.h"
 #include "sim/claim_controller.h"
 #include "sim/daemon_sets.h"
 #include "sim/disruption_controller.h"
 #include "sim/loader.h"
+#include "sim/node_lifecycle.h"
 #include "sim/operated_jobs.h"
 #include "sim/operators.h"
 #include "sim/pod_admitter.h"
@@ -62,6 +64,12 @@ Simulation::Simulation(Scenario scenario, control::Options options)
     cluster_.askFirst(*admitter);
     standIns_.push_back(std::move(admitter));
   }
+  if (scenario_.obeysTaints && std::ranges::any_of(scenario_.nodes, NodeLifecycle::concerns, &NodePlan::node)) {
+    auto lifecycle = std::make_unique<NodeLifecycle>(cluster_, workloads_, !scenario_.ofCluster);
+    lifecycle_ = lifecycle.get();
+    standIns_.push_back(std::move(lifecycle));
+  }
+  standIns_.push_back(std::make_unique<Checkpoints>(cluster_));
   for (const auto& standIn : standIns_) cluster_.tell(*standIn);
   planArrivals();
   for (const PodPlan& plan : scenario_.pods) namespaces_.insert(plan.pod.namespaceName);
@@ -250,7 +258,7 @@ void Simulation::settle() {
   do {
     workloads_.settle();
     for (const auto& standIn : standIns_) standIn->settle();
-  } while (nextWake() <= cluster_.now());
+  } while (nextWake() <= cluster_.now() || cluster_.hasChanged());
 }
 
 void Simulation::report(const control::Problem& problem) {
@@ -260,6 +268,12 @@ void Simulation::report(const control::Problem& problem) {
       source == sources_.end() ? "" : fmt::format("{}:{}: ", source->second->file, source->second->object.line());
   scenario_.remarks.push_back(fmt::format(
       "warning: {}{}: {}", where, titleOf(ref.kind->name, ref.namespaceName.view(), ref.name), problem.message));
+}
+
+bool Simulation::deleteForTaints() {
+  if (lifecycle_ == nullptr || !lifecycle_->deleteDuePods()) return false;
+  settle();
+  return true;
 }
 
 void Simulation::runInstant() {
@@ -279,7 +293,8 @@ void Simulation::runInstant() {
       control::Step step = controller_.step(now);
       if (checking_) controller_.checkInvariants();
       carryOut(std::move(step));
-      if (std::min(controller_.nextStep(), provisioner_ ? provisioner_->nextStep() : kNever) > now)
+      if (std::min(controller_.nextStep(), provisioner_ ? provisioner_->nextStep() : kNever) > now &&
+          !deleteForTaints())
         return cluster_.countClaimedGpus();
     }
     fruitless = cluster_.pods().size() > pods ? 0 : fruitless + 1;
@@ -291,8 +306,8 @@ void Simulation::runInstant() {
 Time Simulation::nextInstant(Duration until) {
   if (!begun_) return origin();
   const Time arrival = arrived_ < arrivals_.size() ? origin() + arrivals_[arrived_].at : kNever;
-  const Time next =
-      std::min({arrival, cluster_.nextEnd(), nextWake(), provisioner_ ? provisioner_->nextStep() : kNever});
+  const Time next = std::min({arrival, cluster_.nextEnd(), nextWake(), provisioner_ ? provisioner_->nextStep() : kNever,
+                              lifecycle_ != nullptr ? lifecycle_->nextDeletion() : kNever});
   if (next == kNever && until == kNever && (controller_.idle() || requeuesForEver())) return kNever;
   return std::min(next, controller_.nextStep());
 }

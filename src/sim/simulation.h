@@ -7,6 +7,8 @@
 
 namespace muster::sim {
 
+class NodeLifecycle;
+
 // The state just after one instant.
 struct Sample {
   Duration at = 0;
@@ -84,6 +86,7 @@ class Simulation {
   void settle();
   void moveClockTo(Time time);
   void runInstant();
+  bool deleteForTaints();
   void answer(const control::OwnerRequest& request);
   void report(const control::Problem& problem);
 
@@ -111,6 +114,8 @@ class Simulation {
   Cluster cluster_;
   Workloads workloads_;
   std::vector<std::unique_ptr<StandIn>> standIns_;
+  // This is one of those, or null where no node is silent or has a NoExecute taint.
+  NodeLifecycle* lifecycle_ = nullptr;
   // Only where the input has an admission check.
   std::unique_ptr<Provisioner> provisioner_;
   // Those that the input uses, whether or not it gives their objects.

@@ -46,8 +46,9 @@ Store::Answer Simulation::carryOut(const control::Nominate& nominate) {
 
 Store::Answer Simulation::carryOut(const control::Evict& evict) {
   SimPod* pod = cluster_.find(evict.pod.namespaceName, evict.pod.name);
-  if (pod != nullptr)
-    workloads_.evict(*pod, {std::string(model::nameOf(evict.cause)), evict.message}, !evict.uncounted);
+  const Cause why{std::string(model::nameOf(evict.cause)), evict.message};
+  if (pod != nullptr && evict.abandoned) workloads_.abandon(*pod, why, !evict.uncounted);
+  if (pod != nullptr && !evict.abandoned) workloads_.evict(*pod, why, !evict.uncounted);
   return doneIfThere(pod);
 }
 
@@ -59,7 +60,8 @@ Store::Answer Simulation::carryOut(const control::Suspend& suspend) {
 }
 
 Store::Answer Simulation::carryOut(const control::Resume& resume) {
-  return carryOut(control::Patch{resume.workload, dialect::resumptionAfterEviction(*resume.workload.kind->job)});
+  return carryOut(control::Patch{resume.workload,
+                                 dialect::resumptionAfterEviction(*resume.workload.kind->job, resume.leftToQueue)});
 }
 
 Store::Answer Simulation::carryOut(const control::Create& create) {

@@ -94,7 +94,7 @@ std::vector<Value> listRefusals(kube::Client& client, std::string_view onlyNames
     std::optional<Value> refusal = asRefusalEvent(std::move(event));
     if (!refusal) return;
     Value& known = latest[std::string((*refusal)["involvedObject"]["uid"].text())];
-    if (timeOfEvent(*refusal) >= timeOfEvent(known)) known = std::move(*refusal);
+    if (dialect::timeOfEvent(*refusal) >= dialect::timeOfEvent(known)) known = std::move(*refusal);
   });
   std::vector<Value> events;
   events.reserve(latest.size());
@@ -136,7 +136,7 @@ std::string latestSchedulingEvent(kube::Client& client, const dialect::Pod& pod)
   if (!mayList(client, path)) return {};
   std::pair<Time, std::string> latest;
   client.forEach(path, [&](const Value& event) {
-    const Time time = timeOfEvent(event);
+    const Time time = dialect::timeOfEvent(event);
     if (time >= latest.first) latest = {time, std::string(event["message"].text())};
   });
   return latest.second;

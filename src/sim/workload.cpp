@@ -74,6 +74,11 @@ JobStatus Workload::status() {
   return status;
 }
 
+bool Workload::lacksPods() const {
+  const auto isCounted = [](const SimPod* pod) { return pod->seat.running; };
+  return outcome_.empty() && (running_ < wanted() || std::ranges::any_of(leaving_, isCounted));
+}
+
 void Workload::adopt(SimPod& pod) {
   const PodSetPlan& spec = plan_.set;
   pod.seat = {.workload = this, .index = spec.hasIndexes() ? indexOfPod(pod.pod, spec) : -1};

@@ -36,6 +36,8 @@ class Workload {
   const std::string& outcome() const { return outcome_; }
   bool arrived() const { return arrived_; }
   JobStatus status();
+  // Some pod that it would have is missing, has no node or is on its way out.
+  bool lacksPods() const;
 
   // The input holds its pods, so it makes none until one of them ends.
   void expectPods() { quiet_ = quiet_ || !plan_.changed; }

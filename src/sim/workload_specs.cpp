@@ -7,8 +7,10 @@
 #include "base/error.h"
 #include "base/limits.h"
 #include "base/text.h"
+#include "dialect/core/fields.h"
 #include "dialect/jobs/job.h"
 #include "dialect/jobset/children.h"
+#include "dialect/owners/recovery.h"
 
 namespace muster::sim {
 namespace {
@@ -46,6 +48,8 @@ PodPlan decodeTemplate(Value podTemplate, const Value& workload, bool keep) {
   plan.pod.created = plan.pod.started = 0;
   plan.runFor = durationAnnotation(podTemplate, kRunForAnnotation)
                     .value_or(durationAnnotation(workload, kRunForAnnotation).value_or(kNever));
+  addRecovery(plan, podTemplate);
+  addRecovery(plan, workload);
   plan.runsOnce = podTemplate["metadata"]["annotations"][kRunOnceAnnotation] == "true";
   if (keep || plan.pod.spec->gated) plan.source = std::make_shared<const Value>(std::move(podTemplate));
   return plan;
@@ -152,6 +156,14 @@ std::optional<Duration> durationAnnotation(const Value& object, std::string_view
   const Duration duration = value.isText() ? parseDuration(value.text()).value_or(-1) : -1;
   if (duration < 0) refuseAt(value.line(), "{} must be a duration with a unit, such as 90s or 1h30m", key);
   return duration;
+}
+
+void addRecovery(PodPlan& plan, const Value& object) {
+  const Value& annotations = object["metadata"]["annotations"];
+  if (annotations["muster.dev/checkpoint-every"].isNull() && annotations["muster.dev/start-up"].isNull()) return;
+  dialect::RecoveryReader reader(plan.recovery ? *plan.recovery : model::Recovery());
+  reader.add(dialect::decodeSchedulingAnnotations(annotations));
+  plan.recovery = std::make_shared<const model::Recovery>(reader.recovery());
 }
 
 std::optional<WorkloadPlan> decodeWorkload(const Value& object, bool keepsTemplate) {

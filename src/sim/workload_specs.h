@@ -22,6 +22,8 @@ size_t checkJobSet(const manifest::Value& object);
 bool isForeignWorkload(const manifest::Value& object);
 
 std::optional<Duration> durationAnnotation(const manifest::Value& object, std::string_view key);
+// Adds what the pod, or an object above it, says of checkpoints and of its start.
+void addRecovery(PodPlan& plan, const manifest::Value& object);
 
 // How many pods the workload makes if nothing fails.
 size_t expectedPods(const WorkloadPlan& workload);

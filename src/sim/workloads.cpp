@@ -173,6 +173,7 @@ WorkloadPlan Workloads::decode(const StoredObject& object) const {
   const StoredObject* parent = store_.ownerOf(object, *jobSetKind_);
   if (parent != nullptr && plan.set.pod.runFor == kNever)
     plan.set.pod.runFor = durationAnnotation(parent->value(), kRunForAnnotation).value_or(kNever);
+  if (parent != nullptr) addRecovery(plan.set.pod, parent->value());
   return plan;
 }
 
@@ -288,6 +289,12 @@ void Workloads::evict(SimPod& pod, const Cause& why, bool counted) {
   if (pod.seat.workload == nullptr) return;
   pod.seat.workload->podEvicted(pod, counted);
   wake(*byWorkload_.at(pod.seat.workload));
+}
+
+void Workloads::abandon(SimPod& pod, const Cause& why, bool counted) {
+  evict(pod, why, counted);
+  pod.seat.failureOwed &= counted;
+  cluster_.abandon(pod, why);
 }
 
 void Workloads::wake(Entry& entry) {

@@ -39,6 +39,8 @@ class Workloads {
   // Any change to an object of the store.
   void observe(StoredObject& object);
   void evict(SimPod& pod, const Cause& why, bool counted);
+  // The pod goes at once, although its node is silent.
+  void abandon(SimPod& pod, const Cause& why, bool counted);
   // For the pods that this Job or JobSet is about to lose.
   void noteSuspension(const StoredObject& object, Cause why) { suspensions_[object.key] = std::move(why); }
   // Why a job or a queued pod is being stopped.

@@ -22,9 +22,9 @@ std::string summary(const Delete& removal) { return "delete " + removal.object.n
 
 World::World(const Options& options) : controller(options) { controller.keepReports(); }
 
-void World::apply(const std::string& yaml) {
-  manifest::forEachYamlObject(yaml, [this](const manifest::Value& object) {
-    controller.apply(*findKind(object["apiVersion"].text(), object["kind"].text()), object, now);
+void World::apply(const std::string& yaml, Time arrival) {
+  manifest::forEachYamlObject(yaml, [&](const manifest::Value& object) {
+    controller.apply(*findKind(object["apiVersion"].text(), object["kind"].text()), object, arrival);
   });
 }
 
@@ -45,6 +45,7 @@ std::string World::step(Duration later) {
   Step step = controller.step(now);
   for (const Problem& problem : step.problems) problems.push_back(problem.object.name + ": " + problem.message);
   wantedOwners = step.wantedOwners;
+  wantedEvents = step.wantedEvents;
   std::vector<std::string> summaries;
   for (const Write& write : step.writes) {
     const std::string text = std::visit([](const auto& action) { return summary(action); }, write.action);

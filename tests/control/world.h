@@ -11,7 +11,8 @@ class World {
  public:
   explicit World(const Options& options = {.schedulerNames = {"default-scheduler"}});
 
-  void apply(const std::string& yaml);
+  void apply(const std::string& yaml) { apply(yaml, now); }
+  void apply(const std::string& yaml, Time arrival);
   void addNode(const std::string& name, int gpus, const std::string& labels = "");
   // A pod that asks for one GPU. `metadata`, `spec` and `status` are extra members in YAML's flow style.
   void setPod(const std::string& name, const std::string& metadata = "", const std::string& spec = "",
@@ -30,6 +31,7 @@ class World {
   Time now = 1000 * kSecond;
   std::vector<std::string> problems;
   std::vector<OwnerRequest> wantedOwners;
+  std::vector<ObjectRef> wantedEvents;
 
  private:
   std::map<std::string, Write> writes_;

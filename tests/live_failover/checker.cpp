@@ -76,6 +76,13 @@ std::vector<std::string> Checker::podsOn(std::string_view node) const {
   return names;
 }
 
+int Checker::unfinishedOn(std::string_view node) const {
+  const auto isThere = [&](const auto& entry) {
+    return entry.second["spec"]["nodeName"].text() == node && holdsRoom(entry.second);
+  };
+  return static_cast<int>(std::ranges::count_if(pods_.objects, isThere));
+}
+
 int64_t Checker::reservedGpus() const {
   int64_t reserved = 0;
   for (const auto& [name, workload] : workloads_.objects) {

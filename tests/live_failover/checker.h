@@ -40,6 +40,7 @@ class Checker {
   // Of the Jobs that exist.
   const std::map<std::string, Gang>& gangs() const { return gangs_; }
   std::vector<std::string> podsOn(std::string_view node) const;
+  int unfinishedOn(std::string_view node) const;
   // GPUs that unfinished Workloads have reserved.
   int64_t reservedGpus() const;
   const std::set<std::string>& violations() const { return violations_; }

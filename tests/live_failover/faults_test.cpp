@@ -118,6 +118,19 @@ class Ordeal {
     client.create(spare);
   }
 
+  // It stops answering under a gang, and comes back once muster has ended that gang's pods there.
+  void silenceNode() {
+    std::string node;
+    until("a node with pods", [&] {
+      const std::vector<Value> nodes = cluster_.client().list(kube::resources::nodes().path());
+      node = nodes[random_() % nodes.size()]["metadata"]["name"].text();
+      if (traffic_.checker().unfinishedOn(node) == 0) return false;
+      return cluster_.muster({"fleet", "fail", node}).exitCode == 0;
+    });
+    until("the pods of " + node + " to be given up", [&] { return traffic_.checker().unfinishedOn(node) == 0; });
+    until("that node to come back", [&] { return cluster_.muster({"fleet", "recover", node}).exitCode == 0; });
+  }
+
   void throttle() { mistreat(Treatment::Throttle, 8, isNoWatch); }
   void failRequests() { mistreat(Treatment::FailEarly, 8, isNoWatch); }
   void failWritesThatTookEffect() { mistreat(Treatment::FailLate, 8, isDecision); }
@@ -218,12 +231,13 @@ struct Fault {
 
 // MUSTER_FAULTS and MUSTER_SEED make it longer or different: see benchmarks/faults.sh.
 TEST(LiveFaults, EveryGangRunsWholeAndNothingLeaks) {
-  std::array<Fault, 11> faults{{{"kill the leader mid-bind", &Ordeal::killLeaderMidBind},
+  std::array<Fault, 12> faults{{{"kill the leader mid-bind", &Ordeal::killLeaderMidBind},
                                 {"kill the leader and delay its bind", &Ordeal::killLeaderAndDelayItsBind},
                                 {"pause the leader past its lease", &Ordeal::pauseLeaderPastItsLease},
                                 {"restart the API server", &Ordeal::restartApiServer},
                                 {"compact etcd", &Ordeal::compactEtcd},
                                 {"delete a node", &Ordeal::deleteNode},
+                                {"silence a node", &Ordeal::silenceNode},
                                 {"403s", &Ordeal::forbidWatches},
                                 {"429s", &Ordeal::throttle},
                                 {"500s", &Ordeal::failRequests},

@@ -83,7 +83,7 @@ spec:
   backoffLimit: 1000
   suspend: {5}
   template:
-    metadata: {{labels: {{gang: {0}}}, annotations: {{muster.dev/run-for: 24h}}}}
+    metadata: {{labels: {{gang: {0}}}, annotations: {{muster.dev/run-for: 24h, muster.dev/replace-after: 1s}}}}
     spec: {{schedulerName: muster, restartPolicy: Never, terminationGracePeriodSeconds: 1,
       containers: [{{name: main, image: work, resources: {{limits: {{nvidia.com/gpu: {2}}}}}}}], {6}}}
 )",

@@ -105,6 +105,14 @@ TEST_F(Launcher, ACrashAndARebootEachSpendARestartAndBlameTheirNode) {
   EXPECT_EQ(nodeBlamedFor("train", 0), crashed);
   EXPECT_NE(nodeOf("train", 0), crashed);
   EXPECT_NE(nodeOf("train", 1), crashed);
+  const std::string explained = muster("explain jobset/train").output;
+  EXPECT_TRUE(mentions(explained, "The last lines of rank 1"));
+  EXPECT_TRUE(mentions(explained, "out of memory"));
+  EXPECT_FALSE(explained.contains('\x1b'));
+  EXPECT_FALSE(manifest::toJson(jobSet("train")).contains("out of memory"));
+  ASSERT_TRUE(succeeds(kubectl("create rolebinding viewer --clusterrole view --user viewer")));
+  EXPECT_TRUE(succeeds(kubectl("get failurelog jobset-train --as viewer")));
+  EXPECT_FALSE(succeeds(kubectl("get failurelog jobset-train --as stranger")));
 
   // The survivor fails first, as far as anybody can tell until the node is back.
   const std::string survivor = nodeOf("train", 0);

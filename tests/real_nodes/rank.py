@@ -62,6 +62,7 @@ def main() -> None:
             save_and_exit()
         if crash.exists():
             crash.unlink()
+            sys.stdout.buffer.write(b"out of memory \x1b[2J\xff\n")
             sys.exit(1)
         if Path(f"{NAME}.finish").exists():
             return

@@ -1,3 +1,5 @@
+#include "dialect/core/fields.h"
+#include "local/real_nodes.h"
 #include "manifest/yaml.h"
 #include "real_nodes/workloads.h"
 
@@ -26,6 +28,44 @@ class Training : public WithWorkloads {
     if (countIn("train.log", text) == times) return testing::AssertionSuccess();
     return testing::AssertionFailure() << text << ": " << manifest::toJson(jobSet("train")["status"]);
   }
+
+  // The job pulls its image at each start, and its pods tolerate a silent node for so long.
+  void launchFragile(int tolerationSeconds, const std::string& replaceAfter = "") const {
+    const std::string file = shared() + "/manifest";
+    ASSERT_TRUE(
+        succeeds(launch("train", twoNodes_ + " --max-restarts 2 --dry-run --output-manifest-file " + shellQuoted(file),
+                        "torchrun train.py model.pt 100000")));
+    Value set = manifest::parseYaml(readFile(file));
+    if (!replaceAfter.empty()) set.at("metadata").at("annotations").at("muster.dev/replace-after") = replaceAfter;
+    Value& pod = set.at("spec").at("replicatedJobs").editItems()[0].at("template").at("spec").at("template").at("spec");
+    pod.at("containers").editItems()[0].at("imagePullPolicy") = "Always";
+    pod.at("tolerations")
+        .push(Value::object({{"key", "node.kubernetes.io/unreachable"},
+                             {"operator", "Exists"},
+                             {"effect", "NoExecute"},
+                             {"tolerationSeconds", tolerationSeconds}}));
+    cluster().apply(manifest::toYaml(set));
+  }
+
+  // Starts a pod that runs the script among the node's own processes, with the node's /etc at /node-etc.
+  static void startOnNode(const std::string& name, const std::string& node, const std::string& script) {
+    cluster().apply(fmt::format(R"({{apiVersion: v1, kind: Pod, metadata: {{name: {}, namespace: kube-system}}, spec: {{
+      nodeName: {}, hostPID: true, restartPolicy: Never, volumes: [{{name: etc, hostPath: {{path: /etc}}}}],
+      containers: [{{name: c, image: {}, imagePullPolicy: IfNotPresent, command: [bash, -c, {}],
+                     volumeMounts: [{{name: etc, mountPath: /node-etc}}]}}]}}}})",
+                                name, node, imageNamed("job"), manifest::toJson(script)));
+  }
+
+  static bool hasRunOnNode(const std::string& name) {
+    return soon([&] { return cluster().pod(name, "kube-system")["status"]["phase"] == "Succeeded"; });
+  }
+
+  bool goesOn() const {
+    const int saved = countIn("train.log", ": loss");
+    return soon([&] { return countIn("train.log", ": loss") > saved; });
+  }
+
+  static bool isOn(const std::string& node) { return nodeOf("train", 0) == node || nodeOf("train", 1) == node; }
 
   // One process on each of two whole nodes, which leaves the machine time for the rest.
   const std::string twoNodes_ = "--device-type l4-8 --num-nodes 2 --env PET_NPROC_PER_NODE=1";
@@ -84,6 +124,66 @@ TEST_F(Training, TorchrunRestartsAfterAWorkersCrashAndAReboot) {
   EXPECT_EQ(nodeBlamedFor("train", 1), rebooted);
   EXPECT_TRUE(completes("train", 2));
   EXPECT_TRUE(prints("step 700:"));
+}
+
+TEST_F(Training, HealsAfterAPowerCutAndAnUnhealthyGpu) {
+  launchFragile(20);
+  ASSERT_TRUE(prints("step 100:"));
+  const std::string dead = nodeOf("train", 1);
+  ASSERT_TRUE(succeeds(muster("fleet fail " + dead)));
+  ASSERT_TRUE(prints("resuming at step"));
+  EXPECT_FALSE(isOn(dead));
+  ASSERT_TRUE(succeeds(muster("fleet recover " + dead)));
+
+  const std::string ailing = nodeOf("train", 0);
+  const std::string broken = local::RealNodes(cluster().processes()).logFolder(ailing) + "/../kubelet/broken-gpus";
+  writeFile(broken, "3\n");
+  EXPECT_TRUE(prints("resuming at step", 2));
+  EXPECT_FALSE(isOn(ailing));
+  std::filesystem::remove(broken);
+  EXPECT_TRUE(goesOn());
+  const std::string explained = muster("explain jobset/train").output;
+  EXPECT_TRUE(explained.contains(dead + " was lost with that node") &&
+              explained.contains(ailing + " has an accelerator that is unhealthy"))
+      << explained;
+}
+
+TEST_F(Training, HealsWhenOneNodeCannotPull) {
+  launchFragile(300, "30s");
+  ASSERT_TRUE(prints("step 100:"));
+  const std::string node = nodeOf("train", 1);
+  startOnNode("break-pulls", node, "mv /node-etc/containerd/certs.d{,.off}");
+  ASSERT_TRUE(hasRunOnNode("break-pulls"));
+  // The job comes back to its nodes after a failure, except to the one where that began.
+  ASSERT_TRUE(succeeds(muster("workload exec train --rank 0 -- bash -c 'kill -KILL $(pgrep -f \"[-]u train.py\")'")));
+  EXPECT_TRUE(soon([] { return kubectl("events").output.contains("cannot pull its image"); }));
+  EXPECT_TRUE(prints("resuming at step"));
+  EXPECT_FALSE(isOn(node));
+  startOnNode("mend-pulls", node, "mv /node-etc/containerd/certs.d{.off,}");
+  EXPECT_TRUE(hasRunOnNode("mend-pulls"));
+}
+
+TEST_F(Training, LosesNothingToAMinuteOfSilenceOrAnOutageOfTheApiServer) {
+  launchFragile(300);
+  ASSERT_TRUE(prints("step 100:"));
+  const std::string node = nodeOf("train", 1);
+  const Value uid = podOf("train", 1)["metadata"]["uid"];
+  const auto isReady = [&] {
+    return dialect::isTrue(cluster().client().get(kube::resources::nodes().path({}, node)), "Ready");
+  };
+  startOnNode("silence", node, "k=$(pgrep -x kubelet); kill -STOP $k; sleep 115; kill -CONT $k");
+  ASSERT_TRUE(soon([&] { return !isReady(); }));
+  EXPECT_TRUE(muster("explain jobset/train").output.contains("muster gives that pod up in"));
+  ASSERT_TRUE(soon(isReady));
+
+  const std::vector<std::string> arguments = cluster().processes().argumentsOf("kube-apiserver");
+  cluster().processes().stopProcess("kube-apiserver", 0);
+  cluster().loop().runFor(70 * kSecond);
+  cluster().processes().startProcess("kube-apiserver", arguments);
+  ASSERT_TRUE(soon([] { return cluster().client().call(kube::Request::get("/readyz")).ok(); }));
+  EXPECT_FALSE(cluster().eventually([&] { return podOf("train", 1)["metadata"]["uid"] != uid; }, kMinute));
+  EXPECT_TRUE(goesOn());
+  EXPECT_EQ(countIn("train.log", "resuming at step"), 0);
 }
 
 TEST_F(Training, TorchrunResumesAfterADrainAndAPreemption) {

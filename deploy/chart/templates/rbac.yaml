@@ -64,7 +64,11 @@ rules:
   - {apiGroups: [resource.k8s.io], resources: [resourceclaims/binding], verbs: [update, patch]}
   # The claim of a pod that asks for an extended resource on a node whose devices come from a class.
   - {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [create, delete]}
-  # To note on a node that it is skipped.
+  # To tell a slow pull from a pod that is stuck, and to keep the last lines of the first rank to fail.
+  - {apiGroups: [""], resources: [events], verbs: [list]}
+  - {apiGroups: [""], resources: [pods/log], verbs: [get]}
+  - {apiGroups: [muster.dev], resources: [failurelogs], verbs: [create, patch]}
+  # To note on a node that it is skipped, and when it had faults.
   - {apiGroups: [""], resources: [nodes], verbs: [patch]}
 
   # The status of groups and queues.
@@ -127,6 +131,15 @@ rules:
     resourceNames: [clusterqueues.kueue.x-k8s.io, localqueues.kueue.x-k8s.io, workloads.kueue.x-k8s.io,
                     cohorts.kueue.x-k8s.io, multikueueclusters.kueue.x-k8s.io]
     verbs: [patch]
+---
+# The stock view, edit and admin roles may read pods' logs, so they may read what muster keeps of them.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: muster-view
+  labels: {rbac.authorization.k8s.io/aggregate-to-view: "true"}
+rules:
+  - {apiGroups: [muster.dev], resources: [failurelogs], verbs: [get, list, watch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

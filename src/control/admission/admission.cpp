@@ -87,6 +87,7 @@ class WorkloadReconciler final : public QueuedJobs {
   void loadJob(TrackedWorkload& tracked, LifecycleInput& input, std::unique_ptr<kueue::QueuedJob>& job);
   void noteStray(TrackedWorkload& tracked);
   void noteGrant(TrackedWorkload& admitted, const model::Grant& grant, Time now);
+  void noteRepair(const model::Repair& repair);
   void summarise(TrackedWorkload& tracked, const LifecycleInput& input, const WorkloadMoves& moves);
   void complain(TrackedWorkload& tracked, const kueue::Cause& problem);
   void notePod(const ObjectRef& ref, const Value& pod, Time arrival);
@@ -245,6 +246,11 @@ void WorkloadReconciler::lookAt(TrackedWorkload& tracked, Time now) {
                        .custodian = custodianOf(context_, tracked.namespaceName),
                        .paused = pause_ != Pause::None,
                        .resumedAt = std::max(context_.brakes.resumedAt(), custodySince_)};
+  if (tracked.linked && tracked.state == WorkloadState::Admitted) {
+    // The default timeout for readiness leaves a slow pull alone.
+    const Group* group = context_.groups.ofGang(tracked.id);
+    if (group != nullptr) input.resumedAt = std::max(input.resumedAt, group->progressedAt);
+  }
   // A fault in one part stops no other, so that the quota which it holds still counts.
   const auto orComplain = [&](const auto& part) {
     try {
@@ -371,6 +377,18 @@ void WorkloadReconciler::noteGrant(TrackedWorkload& admitted, const model::Grant
                                std::max<Duration>(now - kueue::changedAt(running, kueue::kAdmitted), 0) / kSecond;
 }
 
+void WorkloadReconciler::noteRepair(const model::Repair& repair) {
+  TrackedWorkload& tracked = *byId_.at(repair.workload);
+  kueue::NodeLosses& losses = tracked.losses ? *tracked.losses : tracked.losses.emplace();
+  losses.unhealthy.clear();
+  for (const Symbol& node : repair.lostNodes) losses.unhealthy.push_back(node.str());
+  if (repair.grant) {
+    losses.admission = kueue::encodeAdmission(tracked.clusterQueue.view(),
+                                              context_.engine.untimed().workload(tracked.id).podSets, *repair.grant);
+  }
+  index_.touch(tracked);
+}
+
 void WorkloadReconciler::conclude(const model::Decisions& decisions, Time now) {
   const engine::Engine& engine = context_.engine.untimed();
   for (const auto& [id, grant] : decisions.admissions) {
@@ -379,6 +397,7 @@ void WorkloadReconciler::conclude(const model::Decisions& decisions, Time now) {
     usage_.noteAdmission(admitted);
     index_.touch(admitted);
   }
+  for (const model::Repair& repair : decisions.repairs) noteRepair(repair);
   std::map<model::GangId, std::vector<std::string>> victimsOf;
   for (const model::Eviction& eviction : decisions.evictions) {
     if (!eviction.ofWorkload && !eviction.shrinks) continue;

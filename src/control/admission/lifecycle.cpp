@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "base/error.h"
+#include "dialect/jobs/suspension.h"
 #include "dialect/kueue/enqueue.h"
 #include "dialect/kueue/names.h"
 #include "dialect/kueue/next_status.h"
@@ -257,6 +258,8 @@ bool WorkloadPass::driveJob() {
     return stopJob(evicted ? kueue::causeOf(workload_, kueue::kEvicted).message : "Not admitted by cluster queue");
   }
   if (job_->started() && !job_->isGroup()) return false;
+  // The job is being restarted under its admission, and its old pods have yet to go.
+  if (dialect::isSuspendedForEviction(job_->objects()[0])) return false;
   bool lacksFlavor = false;
   const auto flavorSpec = [&](std::string_view name) -> const Value& {
     const kueue::ListedFlavor* flavor = kueue::findByName(in_.catalog.flavors, name);

@@ -151,6 +151,13 @@ void WorkloadOffer::describeGrowth() {
     tracked_.shortage.why = "its job needs no more pods";
 }
 
+void WorkloadOffer::readRecovery(const kueue::DecodedPodSets& decoded) {
+  for (const auto& spec : decoded.specs) recovery_.add(spec->annotations);
+  const manifest::Value& top = job_ != nullptr ? job_->objects()[0] : workload_;
+  recovery_.add(dialect::decodeSchedulingAnnotations(top["metadata"]["annotations"]));
+  if (described_.placed) described_.spares = recovery_.recovery().spares;
+}
+
 void WorkloadOffer::settleReclaimablePods() {
   if (job_ != nullptr && job_->resizes(workload_)) return;
   const model::Workload* before = known();
@@ -295,6 +302,7 @@ void WorkloadOffer::describe() {
   described_.shielded |= !described_.placed && !context_.options.nodeSelector.empty();
   described_.podSets = std::move(decoded.podSets);
   addPodTraits(decoded);
+  readRecovery(decoded);
   const std::string unchargeable = addDeviceCharges(decoded);
   settleReclaimablePods();
   described_.timeLimit = std::min(decoded.timeLimit, kueue::executionTimeLeft(workload_));
@@ -361,6 +369,7 @@ void WorkloadOffer::submit(const WorkloadMoves& moves) {
   // While its grant is being written, it stays as the engine left it.
   if (tracked_.grant) return;
   if (!holdsQuota || overruled || moves.state == WorkloadState::Evicting) tracked_.preemption.reset();
+  if (!holdsQuota || moves.state == WorkloadState::Evicting) tracked_.losses.reset();
   if (over) {
     tracked_.watcher.reset();
     unlink();
@@ -389,6 +398,8 @@ void WorkloadOffer::submit(const WorkloadMoves& moves) {
   } else if (*known() != described_) {
     engine->updateWorkload(tracked_.id, described_);
   }
+  // Once it has pods in its gang, they say it.
+  if (recovery_.found() && (!linked || !tracked_.linked)) engine->setRecovery(tracked_.id, recovery_.recovery());
   if (linked && !tracked_.linked) link();
   tracked_.linked = linked;
 }

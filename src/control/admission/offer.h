@@ -4,6 +4,7 @@
 #include "control/admission/workload_index.h"
 #include "control/pod_forecasts.h"
 #include "control/timed_engine.h"
+#include "dialect/owners/recovery.h"
 
 namespace muster::control::admission {
 
@@ -31,6 +32,7 @@ class WorkloadOffer {
   void addPodTraits(const kueue::DecodedPodSets& decoded);
   // The result says why what its devices cost cannot be told, or is empty.
   std::string addDeviceCharges(const kueue::DecodedPodSets& decoded);
+  void readRecovery(const kueue::DecodedPodSets& decoded);
   void settleReclaimablePods();
   void settleSizes();
   void describeGrowth();
@@ -53,6 +55,7 @@ class WorkloadOffer {
   const manifest::Value& workload_;
   const kueue::QueuedJob* job_;
   model::Workload described_;
+  dialect::RecoveryReader recovery_;
   // There is one for each pod set.
   std::vector<PodForecasts::Forecast> forecasts_;
   // These pod sets name a claim that does not exist.

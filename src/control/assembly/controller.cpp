@@ -44,8 +44,9 @@ Controller::Parts::Parts(Options chosen)
       attempts(options.onAttempt ? makeAttemptTracker(context) : nullptr),
       nodeCare(makeNodeCare(context)),
       growth(makeGrowth(context, [this](Time now) { reporter.noteChange(now); })),
-      reconcilers{jobSets.get(),  provisioning.get(), admission.get(), attachments.get(), stopMarks.get(),
-                  attempts.get(), nodeCare.get(),     growth.get(),    &forecasts,        &nativeGroups} {
+      reconcilers{jobSets.get(),   provisioning.get(), admission.get(), attachments.get(),
+                  stopMarks.get(), attempts.get(),     nodeCare.get(),  growth.get(),
+                  &forecasts,      &nativeGroups,      &healer} {
   std::erase(reconcilers, nullptr);
 }
 
@@ -99,6 +100,7 @@ Time Controller::Parts::commitChanges(Time now, bool leading) {
   pods.touchNamespaces(budgets.takeNewNamespaces());
   for (TrackedPod* record : budgets.takeReselected()) agenda.touch(*record);
   commitPods(now);
+  healer.follow(now, leading);
   return now;
 }
 
@@ -115,6 +117,8 @@ void Controller::Parts::decide(Time now) {
   if (!deciding) return;
   brakes.apply();
   groups.beforeDecision();
+  if (healer.giveUpLostPods(now)) commitPods(now);
+  healer.releaseGangs(now);
   const model::Decisions decisions = engine->decide(now);
   brakes.count(decisions);
   groups.afterDecision(decisions, now);
@@ -152,6 +156,10 @@ bool Controller::awaitsOwner(const OwnerRequest& request) const { return parts_-
 
 void Controller::answerTrial(uint64_t id, int status, const manifest::Value& pod, std::string_view message) {
   parts_->forecasts.answer(id, status, pod, message);
+}
+
+void Controller::answerEvents(const ObjectRef& pod, std::span<const manifest::Value> events) {
+  parts_->healer.answerEvents(pod, events);
 }
 
 void Controller::setPeers(const Peers& peers) {
@@ -210,8 +218,9 @@ Time Controller::nextStep() const {
   Parts& parts = *parts_;
   Time next = std::min(parts.nextDecision(), parts.brakes.nextTimer());
   for (const Reconciler* reconciler : parts.reconcilers) {
-    // Growth acts only after a decision.
-    if (parts.deciding || reconciler != parts.growth.get()) next = std::min(next, reconciler->nextStep());
+    // These two act only around a decision.
+    if (parts.deciding || (reconciler != parts.growth.get() && reconciler != &parts.healer))
+      next = std::min(next, reconciler->nextStep());
   }
   return std::clamp(next, parts.lastStep, kNever);
 }
@@ -277,6 +286,20 @@ model::Advice Controller::advise(const Symbol& namespaceName, std::string_view p
                            Pods::ownObstacle(*record).message.empty() &&
                            parts_->brakes.explainGang(record->group->id).message.empty();
   return engineKnows ? parts_->engine.untimed().advise(record->group->id) : model::Advice{explain(namespaceName, pod)};
+}
+
+std::optional<Silence> Controller::silenceOf(const Symbol& namespaceName, std::string_view pod) const {
+  const TrackedPod* record = parts_->pods.find(namespaceName, pod);
+  return record != nullptr ? parts_->healer.silenceOf(*record, parts_->lastStep) : std::nullopt;
+}
+
+std::vector<Symbol> Controller::sparesOf(const Symbol& namespaceName, std::string_view pod) const {
+  const TrackedPod* record = parts_->pods.find(namespaceName, pod);
+  if (record == nullptr || record->group == nullptr) return {};
+  for (auto& [id, history] : parts_->engine.untimed().healing()) {
+    if (id == record->group->id) return std::move(history.spares);
+  }
+  return {};
 }
 
 std::vector<Symbol> Controller::feasibleNodes(const Symbol& namespaceName, std::string_view pod) {

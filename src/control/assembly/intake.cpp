@@ -92,6 +92,7 @@ void Controller::Parts::readPodGroup(const ObjectRef& ref, const manifest::Value
   const dialect::Translator& translator = ref.kind->translator();
   Group& group = groups.define(ref, translator.decodePodGroup(object, arrival), {});
   group.object->seen = object["status"];
+  groups.setAnnotations(group, dialect::decodeSchedulingAnnotations(object["metadata"]["annotations"]));
   // A phase that another controller waits on is put back if it was overwritten.
   const std::optional<manifest::Value>& sent = group.object->sent;
   if (translator.podsWaitForPhase && sent && (*sent)["phase"] != object["status"]["phase"]) {

@@ -4,6 +4,7 @@
 #include "control/attachments/coordinator.h"
 #include "control/evictions.h"
 #include "control/growth/growth.h"
+#include "control/healing/healer.h"
 #include "control/history/tracker.h"
 #include "control/native_groups.h"
 #include "control/pod_forecasts.h"
@@ -60,7 +61,7 @@ struct Controller::Parts {
   NativeGroups nativeGroups{engine, agenda, outbox, priorities, nativeGroupHooks()};
   Pods pods{options, confinement, engine,  agenda,       outbox,   priorities,
             owners,  groups,      budgets, *attachments, setbacks, nativeGroups};
-  Evictions evictions{agenda, outbox, owners, pods, brakes};
+  Evictions evictions{engine, agenda, outbox, owners, pods, brakes};
   Reporter reporter{engine, outbox,
                     queues, groups,
                     pods,   [this](const TrackedPod& record, Time now) { return growth->requestOf(record, now); }};
@@ -74,6 +75,7 @@ struct Controller::Parts {
   std::unique_ptr<AttemptTracker> attempts;
   std::unique_ptr<Reconciler> nodeCare;
   std::unique_ptr<Growth> growth;
+  Healer healer{context, evictions};
   // These are all of the above, the attachments, the forecasts and the native groups, in the order in which they act.
   std::vector<Reconciler*> reconcilers;
 

@@ -103,6 +103,14 @@ class Coordinator final : public Attachments {
     return spec.usesAttachments() || extended_.concerns(spec);
   }
 
+  Symbol singleWriterVolumeOf(const dialect::Pod& pod) const override {
+    const auto found = std::ranges::find_if(pod.spec->volumes, [&](const dialect::VolumeUse& use) {
+      return use.origin != dialect::VolumeUse::Origin::Ephemeral &&
+             storage_.hasOneWriter({pod.namespaceName, use.claimOf(pod.name)});
+    });
+    return found == pod.spec->volumes.end() ? Symbol() : found->field;
+  }
+
   Resolved resolve(const TrackedPod& record, model::SharedNeeds needs) override {
     const auto found = links_.find(record.serial);
     if (found == links_.end() || !(record.ours || isSeated(record))) return {std::move(needs)};

@@ -40,6 +40,8 @@ class Storage {
                        model::Needs& needs);
   bool lacksClaim(const Symbol& namespaceName, const dialect::VolumeUse& use) const;
   std::string addTemplateNeeds(const Symbol& namespaceName, const dialect::VolumeUse& use, model::Needs& needs);
+  // A claim that is unknown may have only one.
+  bool hasOneWriter(const QualifiedName& claim) const;
   // Returns whether the volume ties its pod to some nodes.
   bool addHoldings(const VolumeClaim& entry, model::Needs& needs) const;
 

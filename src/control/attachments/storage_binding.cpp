@@ -96,6 +96,13 @@ bool Storage::lacksClaim(const Symbol& namespaceName, const dialect::VolumeUse& 
   return found == entries_.end() || !found->second.claim;
 }
 
+bool Storage::hasOneWriter(const QualifiedName& claim) const {
+  const auto found = entries_.find(claim);
+  if (found == entries_.end() || !found->second.claim) return true;
+  const int modes = found->second.claim->terms.accessModes;
+  return (modes & dialect::volumes::kReadWriteMany) == 0 && modes != dialect::volumes::kReadOnlyMany;
+}
+
 std::string Storage::addTemplateNeeds(const Symbol& namespaceName, const dialect::VolumeUse& use, model::Needs& needs) {
   if (use.origin == dialect::VolumeUse::Origin::Named) {
     const auto found = entries_.find({namespaceName, use.claim});

@@ -223,6 +223,7 @@ class Tracker final : public AttemptTracker {
 
   // The result is empty if nothing says.
   Stop whyStopped(const TrackedPod& record) const {
+    if (!record.lostBecause.empty()) return {Attempt::Ending::Evicted, record.lostBecause};
     if (const auto found = evicted_.find(&record); found != evicted_.end())
       return {Attempt::Ending::Evicted, found->second};
     if (const JobNotes::Note* note = workloadNote(record); note != nullptr && note->stop) return note->stop;

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "control/jobset/lifecycle.h"
 #include "control/outbox.h"
+#include "control/pods.h"
 #include "dialect/core/fields.h"
 #include "dialect/jobset/children.h"
 #include "dialect/jobset/validation.h"
@@ -17,13 +18,16 @@ namespace api = dialect::jobset;
 class JobSets : public Reconciler {
  public:
   explicit JobSets(const Context& context)
-      : outbox_(context.outbox),
+      : pods_(context.pods),
+        outbox_(context.outbox),
         peers_(context.peers),
         confinement_(context.confinement),
         schedulerNames_(context.options.schedulerNames) {}
 
   void observe(const ObjectRef& ref, const manifest::Value& object, Time arrival) override;
   void forget(const ObjectRef& ref) override;
+  void observePod(const dialect::Pod& pod) override;
+  void forgetPod(const Symbol& namespaceName, std::string_view name) override;
   void peersChanged() override;
   void prepare(Time now) override;
   Time nextStep() const override { return due_.empty() ? kNever : due_.begin()->first.first; }
@@ -52,6 +56,9 @@ class JobSets : public Reconciler {
     JobSetKey key;
     std::optional<Incarnation> current;
     Children children;
+    RankStates ranks;
+    // muster has stopped one of those, so the restart that follows is not the JobSet's to pay for.
+    bool owesExcuse = false;
     int unsettled = 0;
     // This is its place in due_, which keeps the order of arrival.
     std::pair<Time, uint64_t> due{kNever, 0};
@@ -63,6 +70,8 @@ class JobSets : public Reconciler {
   void changed(TrackedJobSet& tracked);
   void observeJob(const ObjectRef& ref, const manifest::Value& job);
   void forgetJob(const JobSetKey& job);
+  void noteRanksChanged(TrackedJobSet& tracked, const Symbol& namespaceName, std::string_view pod);
+  bool excuseRestart(TrackedJobSet& tracked);
   void complain(Incarnation& current, const std::string& message);
   void reconcile(TrackedJobSet& tracked);
   void send(TrackedJobSet& tracked, decltype(Write::action) action, std::string_view failure, AfterWrite then = {});
@@ -73,12 +82,15 @@ class JobSets : public Reconciler {
 
   const Kind* jobSetKind_ = findKind(api::kApiVersion, "JobSet");
   const Kind* jobKind_ = findKind("batch/v1", "Job");
+  const Pods& pods_;
   Outbox& outbox_;
   const Peers& peers_;
   const Confinement& confinement_;
   const std::vector<std::string>& schedulerNames_;
   std::map<JobSetKey, TrackedJobSet> byName_;
+  // These two are by the name of a Job, and of a pod that is among the ranks.
   HashMap<JobSetKey, TrackedJobSet*> parents_;
+  HashMap<JobSetKey, TrackedJobSet*> ranked_;
   std::map<std::pair<Time, uint64_t>, TrackedJobSet*> due_;
   uint64_t lastSerial_ = 0;
   Time now_ = 0;
@@ -101,7 +113,8 @@ void JobSets::changed(TrackedJobSet& tracked) {
   const bool acts =
       tracked.current && tracked.unsettled == 0 && !peers_.jobSet && confinement_.covers(tracked.key.first);
   wakeAt(tracked, acts ? 0 : kNever);
-  if (!tracked.current && tracked.children.empty() && tracked.unsettled == 0) byName_.erase(JobSetKey(tracked.key));
+  if (!tracked.current && tracked.children.empty() && tracked.ranks.empty() && tracked.unsettled == 0)
+    byName_.erase(JobSetKey(tracked.key));
 }
 
 void JobSets::peersChanged() {
@@ -145,6 +158,49 @@ void JobSets::forgetJob(const JobSetKey& job) {
   changed(tracked);
 }
 
+void JobSets::noteRanksChanged(TrackedJobSet& tracked, const Symbol& namespaceName, std::string_view pod) {
+  if (tracked.current && tracked.current->set && !tracked.current->set->restartsInPlace()) return;
+  const TrackedPod* record = pods_.find(namespaceName, pod);
+  tracked.owesExcuse |= record != nullptr && (record->evictionAssumed || record->abandoned);
+  changed(tracked);
+}
+
+void JobSets::observePod(const dialect::Pod& pod) {
+  const bool speaks = pod.health && (pod.health->inPlaceAttempt || pod.health->restarts > 0);
+  const std::string_view name = speaks ? dialect::labelOf(pod, api::kNameLabel) : "";
+  if (name.empty()) return forgetPod(pod.namespaceName, pod.name);
+  TrackedJobSet& tracked = track({pod.namespaceName, std::string(name)});
+  const JobSetKey key{pod.namespaceName, pod.name};
+  if (const auto known = ranked_.find(key); known != ranked_.end() && known->second != &tracked)
+    forgetPod(key.first, key.second);
+  ranked_[key] = &tracked;
+  const api::Rank rank{pod.phase == dialect::PodPhase::Failed ? std::nullopt : pod.health->inPlaceAttempt,
+                       pod.health->restarts};
+  if (std::exchange(tracked.ranks[pod.name], rank) != rank || pod.terminating())
+    noteRanksChanged(tracked, pod.namespaceName, pod.name);
+}
+
+void JobSets::forgetPod(const Symbol& namespaceName, std::string_view name) {
+  if (ranked_.empty()) return;
+  const auto found = ranked_.find({namespaceName, std::string(name)});
+  if (found == ranked_.end()) return;
+  TrackedJobSet& tracked = *found->second;
+  ranked_.erase(found);
+  tracked.ranks.erase(std::string(name));
+  noteRanksChanged(tracked, namespaceName, name);
+}
+
+// Returns whether it wrote. This comes before the status, so that no restart of muster's making is ever counted.
+bool JobSets::excuseRestart(TrackedJobSet& tracked) {
+  const Incarnation& current = *tracked.current;
+  const bool owes = std::exchange(tracked.owesExcuse, false) || current.set->suspended;
+  manifest::Value patch =
+      owes && current.set->restartsInPlace() ? api::excuseNextAttempt(current.object) : manifest::Value();
+  if (patch.isNull()) return false;
+  send(tracked, Patch{current.ref, std::move(patch)}, "StatusUpdateFailed");
+  return true;
+}
+
 void JobSets::forget(const ObjectRef& ref) {
   if (ref.kind == jobKind_) return forgetJob({ref.namespaceName, ref.name});
   if (ref.kind != jobSetKind_) return;
@@ -185,7 +241,8 @@ void JobSets::reconcile(TrackedJobSet& tracked) {
   }
   current.checked = true;
 
-  JobSetMoves moves = nextMoves(current.object, *current.set, tracked.children, now_);
+  if (excuseRestart(tracked)) return;
+  JobSetMoves moves = nextMoves(current.object, *current.set, tracked.children, tracked.ranks, now_);
   if (moves.expires <= now_ && moves.remove.empty())
     return send(tracked, Delete{.object = current.ref, .foreground = true}, "DeletionFailed");
   if (moves.goesOn && (!current.hasCompanions || current.companionAttempt != moves.attempt)) {

@@ -13,8 +13,8 @@ using manifest::Value;
 // This is one look at a JobSet.
 class JobSetPass {
  public:
-  JobSetPass(const Value& object, const JobSet& set, const Children& children, Time now)
-      : set_(set), children_(children), draft_(object, set, children, now) {}
+  JobSetPass(const Value& object, const JobSet& set, const Children& children, const RankStates& ranks, Time now)
+      : set_(set), children_(children), ranks_(ranks), draft_(object, set, children, now) {}
 
   JobSetMoves run() && {
     if (const std::optional<Time> ended = draft_.endedAt()) {
@@ -35,6 +35,7 @@ class JobSetPass {
 
   const JobSet& set_;
   const Children& children_;
+  const RankStates& ranks_;
   dialect::jobset::StatusDraft draft_;
   JobSetMoves moves_;
 };
@@ -73,7 +74,7 @@ void JobSetPass::advance() {
     hasOldJobs = true;
     if (!child.deleting) moves_.remove.push_back(name);
   }
-  if (draft_.applyPolicies()) return;
+  if (draft_.applyPolicies() || (set_.restartsInPlace() && draft_.followRanks(ranks_))) return;
 
   moves_.goesOn = true;
   for (const auto& [name, child] : children_) {
@@ -91,8 +92,9 @@ void JobSetPass::advance() {
 
 }  // namespace
 
-JobSetMoves nextMoves(const Value& object, const JobSet& set, const Children& children, Time now) {
-  return JobSetPass(object, set, children, now).run();
+JobSetMoves nextMoves(const Value& object, const JobSet& set, const Children& children, const RankStates& ranks,
+                      Time now) {
+  return JobSetPass(object, set, children, ranks, now).run();
 }
 
 }  // namespace muster::control::jobset

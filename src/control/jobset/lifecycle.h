@@ -2,10 +2,11 @@
 
 #include "dialect/jobset/status.h"
 
-// What a JobSet needs next, worked out from it and its Jobs alone.
+// What a JobSet needs next, worked out from it, its Jobs and their pods alone.
 namespace muster::control::jobset {
 
 using dialect::jobset::Children;
+using dialect::jobset::RankStates;
 
 struct JobSetMoves {
   struct JobSlot {
@@ -31,6 +32,6 @@ struct JobSetMoves {
 // A restart or an end changes the status alone. Jobs are deleted only once that is stored, so that neither can be lost.
 // This throws InputError.
 JobSetMoves nextMoves(const manifest::Value& object, const dialect::jobset::JobSet& set, const Children& children,
-                      Time now);
+                      const RankStates& ranks, Time now);
 
 }  // namespace muster::control::jobset

@@ -15,10 +15,19 @@ using manifest::Value;
 using Operator = model::Requirement::Operator;
 
 bool bearsOnScheduling(std::string_view key) {
-  constexpr std::array<std::string_view, 9> kPrefixes{
-      "kai.scheduler/",    "pod-group-name", "gpu-",
-      "volcano.sh/",       "scheduling.",    "kueue.x-k8s.io/",
-      "alpha.jobset.sigs", "runai/",         "kubernetes.io/config.mirror"};
+  constexpr std::array<std::string_view, 13> kPrefixes{"kai.scheduler/",
+                                                       "pod-group-name",
+                                                       "gpu-",
+                                                       "volcano.sh/",
+                                                       "scheduling.",
+                                                       "kueue.x-k8s.io/",
+                                                       "alpha.jobset.sigs",
+                                                       "runai/",
+                                                       "kubernetes.io/config.mirror",
+                                                       "muster.dev/checkpoint",
+                                                       "muster.dev/replace-after",
+                                                       "muster.dev/spares",
+                                                       "muster.dev/start-up"};
   return std::ranges::any_of(kPrefixes, [&](std::string_view prefix) { return key.starts_with(prefix); });
 }
 

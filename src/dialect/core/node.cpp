@@ -3,11 +3,32 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/strings.h"
 #include "dialect/core/constraints.h"
 #include "dialect/core/fields.h"
 #include "dialect/core/node_features.h"
 
 namespace muster::dialect {
+namespace {
+
+void readHealth(const manifest::Value& object, model::Node& node) {
+  const manifest::Value& status = object["status"];
+  if (!node.ready) node.silentSince = decodeTime(findCondition(status["conditions"], "Ready")["lastTransitionTime"], 0);
+  // A device plugin counts an unhealthy device in the capacity alone.
+  for (const auto& [resource, count] : decodeResources(status["capacity"])) {
+    if (!model::isAccelerator(resource.view())) continue;
+    const int64_t broken = count - model::amountOf(node.allocatable, resource.view());
+    node.brokenDevices += static_cast<int>(std::clamp<int64_t>(broken, 0, 1 << 20));
+  }
+  const std::string_view faults = object["metadata"]["annotations"][kFaultedAtAnnotation].text();
+  if (faults.empty()) return;
+  for (const std::string_view text : split(faults, ',')) {
+    if (const std::optional<Time> time = parseTimestamp(trimmed(text))) node.faultedAt.push_back(*time);
+  }
+  std::ranges::sort(node.faultedAt);
+}
+
+}  // namespace
 
 model::Node decodeNode(const manifest::Value& object) {
   constexpr int kDefaultPodCount = 110;
@@ -24,9 +45,11 @@ model::Node decodeNode(const manifest::Value& object) {
   }
   for (const manifest::Value& taint : object["spec"]["taints"].items()) {
     if (taint["effect"].isNull()) refuseAt(taint.line(), "the taint {} has no effect", taint["key"].text());
-    node.taints.push_back({taint["key"].text(), taint["value"].text(), decodeTaintEffect(taint["effect"])});
+    node.taints.push_back({taint["key"].text(), taint["value"].text(), decodeTaintEffect(taint["effect"]),
+                           decodeTime(taint["timeAdded"], 0)});
   }
   addLackedFeatures(status, node);
+  readHealth(object, node);
   const auto annotatedTime = [&](std::string_view key) {
     const manifest::Value& text = metadata["annotations"][key];
     const std::optional<Time> time = text.isNull() ? kNever : parseTimestamp(text.text());

@@ -13,6 +13,8 @@ inline constexpr std::string_view kBackfillAnnotation = "muster.dev/drain-backfi
 // serve writes these on a node that fails pods.
 inline constexpr std::string_view kSkippedUntilAnnotation = "muster.dev/skipped-until";
 inline constexpr std::string_view kSkippedBecauseAnnotation = "muster.dev/skipped-because";
+// serve lists here the times of a node's latest faults, with commas between them.
+inline constexpr std::string_view kFaultedAtAnnotation = "muster.dev/faulted-at";
 
 // Throws InputError. `allocatable` defaults to `capacity`, and a node that states no pod count takes 110.
 model::Node decodeNode(const manifest::Value& object);

@@ -108,6 +108,19 @@ bool areFull(const Value& annotations) {
   return bytes > kMostBytes;
 }
 
+// Each of the decoded tolerations came of the stated one at its index.
+std::vector<std::pair<model::Toleration, Duration>> timeTolerations(std::span<const Value> stated,
+                                                                    const std::vector<model::Toleration>& decoded) {
+  std::vector<std::pair<model::Toleration, Duration>> timed;
+  if (std::ranges::all_of(stated, [](const Value& it) { return it["tolerationSeconds"].isNull(); })) return timed;
+  timed.reserve(stated.size());
+  for (size_t index = 0; index < stated.size(); ++index) {
+    const int64_t seconds = stated[index]["tolerationSeconds"].integer(kNever);
+    timed.emplace_back(decoded[index], seconds >= kNever / kSecond ? kNever : std::max<int64_t>(seconds, 0) * kSecond);
+  }
+  return timed;
+}
+
 PodSpec decodePodSpec(const Value& object, const Symbol& namespaceName, const model::Labels& labels) {
   const Value& spec = object["spec"];
   const std::string_view schedulerName = spec["schedulerName"].text();
@@ -130,6 +143,7 @@ PodSpec decodePodSpec(const Value& object, const Symbol& namespaceName, const mo
   model::Needs needs{.requests = decodeRequests(object)};
   decoded.extendedUses = decodeExtendedUses(spec);
   decodeConstraints(spec, namespaceName, labels, needs);
+  decoded.timedTolerations = timeTolerations(spec["tolerations"].items(), needs.nodes.tolerations);
   decoded.obstacle = kai::readGpuShare(decoded.annotations, needs);
   decoded.invalid = !decoded.obstacle.empty();
   if (!decoded.invalid)
@@ -230,6 +244,7 @@ void readProgress(const Value& object, Pod& pod) {
   pod.started =
       boundAt ? *boundAt : decodeTime(scheduled["lastTransitionTime"], decodeTime(status["startTime"], pod.created));
   pod.gpus = parseDevices(annotations[kGpusAnnotation].text());
+  pod.health = decodeHealth(object);
 }
 
 }  // namespace

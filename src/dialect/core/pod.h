@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/time.h"
+#include "dialect/core/pod_health.h"
 #include "manifest/value.h"
 #include "model/needs.h"
 
@@ -95,6 +96,8 @@ struct PodSpec {
   std::vector<ExtendedUse> extendedUses;
   // This names one of Kubernetes' own PodGroups.
   Symbol schedulingGroup;
+  // If any toleration has a limit, these are all of them, in order, each with how long it lasts.
+  std::vector<std::pair<model::Toleration, Duration>> timedTolerations;
 
   bool usesAttachments() const { return !volumes.empty() || !claims.empty(); }
   bool operator==(const PodSpec&) const = default;
@@ -148,6 +151,8 @@ struct Pod {
   model::Labels claimNames;
   // Null until it has finished.
   std::shared_ptr<const PodEnd> end;
+  // Null while nothing is or was wrong with its containers.
+  std::shared_ptr<const PodHealth> health;
 
   bool terminating() const { return goneBy != kNever; }
   bool finished() const { return phase == PodPhase::Succeeded || phase == PodPhase::Failed; }

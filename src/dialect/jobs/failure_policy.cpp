@@ -1,5 +1,7 @@
 #include "dialect/jobs/failure_policy.h"
 
+#include <limits>
+
 namespace muster::dialect {
 
 using manifest::Value;
@@ -14,6 +16,19 @@ Remedy remedyFor(const Value& policy) {
     }
   }
   return Remedy::None;
+}
+
+bool hasSeparatePods(const Value& spec) {
+  const int64_t parallelism = spec["parallelism"].integer(1);
+  return !spec["backoffLimitPerIndex"].isNull() || spec["completions"].integer(parallelism) > parallelism;
+}
+
+bool failsWithItsPods(const Value& spec) {
+  constexpr int kDefaultBackoffLimit = 6;
+  const int64_t limit = spec["backoffLimit"].integer(kDefaultBackoffLimit);
+  // JobSet asks for this limit where pods restart in place.
+  if (limit == std::numeric_limits<int>::max()) return false;
+  return limit < spec["parallelism"].integer(1) || remedyFor(spec["podFailurePolicy"]) != Remedy::None;
 }
 
 }  // namespace muster::dialect

@@ -11,4 +11,9 @@ enum class Remedy { None, Condition, Unlabel };
 // This reads a Job's spec.podFailurePolicy.
 Remedy remedyFor(const manifest::Value& policy);
 
+// These two read a Job's spec. The first holds for a sweep or a work queue, whose pods do not wait for each other.
+bool hasSeparatePods(const manifest::Value& spec);
+// This holds if the Job cannot afford that all of its pods fail for want of one.
+bool failsWithItsPods(const manifest::Value& spec);
+
 }  // namespace muster::dialect

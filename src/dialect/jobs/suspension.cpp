@@ -28,19 +28,20 @@ Value suspensionForEviction(const JobKind& kind, std::string_view why) {
   return patch;
 }
 
-Value resumptionAfterEviction(const JobKind& kind) {
+Value resumptionAfterEviction(const JobKind& kind, bool leftToQueue) {
   Value patch;
   patch.at("metadata").at("annotations").at(kSuspendedForEviction) = {};
-  resume(kind, patch);
+  if (!leftToQueue) resume(kind, patch);
   return patch;
 }
 
-Value guardedResumptionAfterEviction(const JobKind& kind, std::string_view uid) {
+Value guardedResumptionAfterEviction(const JobKind& kind, std::string_view uid, bool leftToQueue) {
   const std::string mark = "/metadata/annotations/" + joined(split(kSuspendedForEviction, '/'), "~1");
   const std::string field = "/" + joined(split(kind.suspend, '.'), "/");
-  return Value::array({Value::object({{"op", "test"}, {"path", "/metadata/uid"}, {"value", uid}}),
-                       Value::object({{"op", "remove"}, {"path", mark}}),
-                       Value::object({{"op", "add"}, {"path", field}, {"value", false}})});
+  Value patch = Value::array({Value::object({{"op", "test"}, {"path", "/metadata/uid"}, {"value", uid}}),
+                              Value::object({{"op", "remove"}, {"path", mark}})});
+  if (!leftToQueue) patch.push(Value::object({{"op", "add"}, {"path", field}, {"value", false}}));
+  return patch;
 }
 
 }  // namespace muster::dialect

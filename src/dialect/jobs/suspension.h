@@ -20,10 +20,10 @@ void thawTemplate(manifest::Value& job);
 bool hasFrozenTemplate(const JobKind& kind, const manifest::Value& job);
 
 bool isSuspendedForEviction(const manifest::Value& job);
-// These two are merge patches.
+// These two are merge patches. A job that is left to its queue only loses the mark.
 manifest::Value suspensionForEviction(const JobKind& kind, std::string_view why);
-manifest::Value resumptionAfterEviction(const JobKind& kind);
+manifest::Value resumptionAfterEviction(const JobKind& kind, bool leftToQueue);
 // This JSON patch does the same, but fails once the mark is gone, so it never undoes a suspension by someone else.
-manifest::Value guardedResumptionAfterEviction(const JobKind& kind, std::string_view uid);
+manifest::Value guardedResumptionAfterEviction(const JobKind& kind, std::string_view uid, bool leftToQueue);
 
 }  // namespace muster::dialect

@@ -20,6 +20,10 @@ struct Child {
   std::string ownerUid;
   // This is absent where its label is.
   std::optional<int> attempt;
+  // The Job alone had been made again so often. Its place is from its labels.
+  int jobAttempt = 0;
+  std::string role;
+  int index = -1;
   ChildState state = ChildState::Unfinished;
   bool deleting = false;
   bool suspended = false;

@@ -49,6 +49,9 @@ Value identityOf(const Value& object, const JobSet& set, int role, int index, in
   put("group-replicas", replicated.jobsInGroup);
   put("job-group-index", replicated.firstInGroup + index);
   put("restart-attempt", attempt);
+  const int jobAttempt = jobAttemptOf(object["status"], replicated.name, index);
+  if (jobAttempt > 0 || (set.failurePolicy && set.failurePolicy->restartsSingleJobs()))
+    put("job-restart-attempt", jobAttempt);
   put("job-key", sha1Hex(fmt::format("{}/{}", metadata["namespace"].text("default"), set.jobName(role, index))));
   if (!set.coordinator.empty()) put("coordinator", set.coordinator);
   return identity;

@@ -3,6 +3,7 @@
 #include <re2/re2.h>
 
 #include <algorithm>
+#include <array>
 #include <map>
 
 #include "base/error.h"
@@ -14,6 +15,10 @@ namespace muster::dialect::jobset {
 namespace {
 
 using manifest::Value;
+
+// These are in the order of FailureRule::Action.
+constexpr std::array<std::string_view, 5> kActionNames{
+    "FailJobSet", "RestartJobSet", "RestartJobSetAndIgnoreMaxRestarts", "RestartJob", "RestartJobAndIgnoreMaxRestarts"};
 
 // The first choice is the default.
 std::string_view choiceOf(const Value& parent, std::string_view field,
@@ -43,7 +48,8 @@ void readRoles(const Value& replicatedJobs, JobSet& set) {
     ReplicatedJob role{.name = std::string(replicated["name"].text()),
                        .group = std::string(replicated["groupName"].text("default")),
                        .replicas = decodeCount(replicated["replicas"], "replicas", 1),
-                       .firstJob = set.jobs};
+                       .firstJob = set.jobs,
+                       .parallelism = decodeCount(replicated["template"]["spec"]["parallelism"], "parallelism", 1)};
     if (role.name.empty() || std::ranges::count(set.roles, role.name, &ReplicatedJob::name) > 0)
       refuseAt(replicated.line(), "each replicated job needs a name of its own");
     if (role.replicas > kMaxJobs - set.jobs) refuseAt(replicated.line(), "more than {} Jobs", kMaxJobs);
@@ -62,28 +68,26 @@ void readRoles(const Value& replicatedJobs, JobSet& set) {
   for (ReplicatedJob& role : set.roles) role.jobsInGroup = jobsByGroup[role.group];
 }
 
-FailureRule readRule(const Value& rule, size_t index, JobSet& set) {
-  using enum FailureRule::Action;
+FailureRule readRule(const Value& rule, size_t index, const JobSet& set) {
   const std::string_view action = choiceOf(rule, "action",
                                            {"RestartJobSet", "RestartJobSetAndIgnoreMaxRestarts", "FailJobSet",
                                             "RestartJob", "RestartJobAndIgnoreMaxRestarts"});
-  FailureRule decoded{.name = std::string(rule["name"].text()), .roles = targetsOf(set, rule)};
+  FailureRule decoded{
+      .name = std::string(rule["name"].text()),
+      .action = static_cast<FailureRule::Action>(std::ranges::find(kActionNames, action) - kActionNames.begin()),
+      .roles = targetsOf(set, rule)};
   if (decoded.name.empty()) decoded.name = fmt::format("failurePolicyRule{}", index);
-  if (action != "RestartJobSet") decoded.action = action == "FailJobSet" ? Fail : RestartUncounted;
-  if (!action.contains("JobSet"))
-    set.unsupported = fmt::format("spec.failurePolicy.rules[{}].action {} is not supported", index, action);
   for (const Value& reason : rule["onJobFailureReasons"].items()) decoded.reasons.emplace_back(reason.text());
   for (const Value& pattern : rule["onJobFailureMessagePatterns"].items())
     decoded.messagePatterns.emplace_back(pattern.text());
   return decoded;
 }
 
-FailurePolicy readFailurePolicy(const Value& policy, JobSet& set) {
+FailurePolicy readFailurePolicy(const Value& policy, const JobSet& set) {
   const std::string_view strategy =
       choiceOf(policy, "restartStrategy", {"Recreate", "BlockingRecreate", "InPlaceRestart"});
-  if (strategy == "InPlaceRestart")
-    set.unsupported = "spec.failurePolicy.restartStrategy InPlaceRestart is not supported";
-  FailurePolicy decoded{decodeCount(policy["maxRestarts"], "maxRestarts", 0), strategy == "BlockingRecreate"};
+  FailurePolicy decoded{decodeCount(policy["maxRestarts"], "maxRestarts", 0), strategy == "BlockingRecreate",
+                        strategy == "InPlaceRestart"};
   for (const Value& rule : policy["rules"].items()) decoded.rules.push_back(readRule(rule, decoded.rules.size(), set));
   return decoded;
 }
@@ -106,6 +110,22 @@ bool FailureRule::matches(int role, std::string_view reason, const std::string& 
   return (roles.empty() || std::ranges::count(roles, role) > 0) &&
          (reasons.empty() || std::ranges::count(reasons, reason) > 0) &&
          (messagePatterns.empty() || std::ranges::any_of(messagePatterns, isFound));
+}
+
+bool FailurePolicy::restartsSingleJobs() const {
+  return std::ranges::any_of(rules,
+                             [](const FailureRule& rule) { return rule.action >= FailureRule::Action::RestartJob; });
+}
+
+std::string_view nameOf(FailureRule::Action action) { return kActionNames[static_cast<size_t>(action)]; }
+
+int jobAttemptOf(const Value& status, std::string_view role, int index) {
+  for (const Value& counts : status["replicatedJobsStatus"].items()) {
+    const auto restarts = counts["jobRestarts"].items();
+    if (counts["name"].text() == role && index >= 0 && index < std::ssize(restarts))
+      return decodeCount(restarts[index], "jobRestarts", 0);
+  }
+  return 0;
 }
 
 std::string JobSet::jobName(int role, int index) const {

@@ -13,6 +13,7 @@ namespace muster::dialect::jobset {
 inline constexpr std::string_view kApiVersion = "jobset.x-k8s.io/v1alpha2";
 inline constexpr std::string_view kNameLabel = "jobset.sigs.k8s.io/jobset-name";
 inline constexpr std::string_view kAttemptLabel = "jobset.sigs.k8s.io/restart-attempt";
+inline constexpr std::string_view kJobAttemptLabel = "jobset.sigs.k8s.io/job-restart-attempt";
 inline constexpr std::string_view kExclusiveAnnotation = "alpha.jobset.sigs.k8s.io/exclusive-topology";
 inline constexpr std::string_view kNodeSelectorAnnotation = "alpha.jobset.sigs.k8s.io/node-selector";
 inline constexpr std::string_view kNamespacedJobLabel = "alpha.jobset.sigs.k8s.io/namespaced-job";
@@ -33,11 +34,12 @@ struct ReplicatedJob {
   int firstJob = 0;
   int firstInGroup = 0;
   int jobsInGroup = 0;
+  int parallelism = 1;
   std::vector<Dependency> dependencies;
 };
 
 struct FailureRule {
-  enum class Action { Fail, Restart, RestartUncounted };
+  enum class Action { Fail, Restart, RestartUncounted, RestartJob, RestartJobUncounted };
 
   std::string name;
   Action action = Action::Restart;
@@ -53,7 +55,10 @@ struct FailurePolicy {
   int maxRestarts = 0;
   // No Job is made again until all the old ones are gone.
   bool blocking = false;
+  bool inPlace = false;
   std::vector<FailureRule> rules;
+
+  bool restartsSingleJobs() const;
 };
 
 // A JobSet's spec, with the defaults applied. A role is an index into `roles`.
@@ -77,8 +82,14 @@ struct JobSet {
   // A setting that muster does not implement, naming the field; otherwise empty.
   std::string unsupported;
 
+  bool restartsInPlace() const { return failurePolicy && failurePolicy->inPlace; }
   std::string jobName(int role, int index) const;
 };
+
+// This is the name in a rule.
+std::string_view nameOf(FailureRule::Action action);
+// Returns how often that Job alone has been made again, by a JobSet's status.
+int jobAttemptOf(const manifest::Value& status, std::string_view role, int index);
 
 // Throws InputError with a line.
 JobSet decode(const manifest::Value& object);

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <limits>
 
 #include "dialect/core/fields.h"
 
@@ -12,20 +13,31 @@ namespace {
 using manifest::Value;
 
 constexpr std::string_view kRestarting = "RestartingJobSet";
+constexpr std::string_view kJobRestarts = "jobRestarts";
+constexpr std::string_view kCountedJobRestarts = "jobRestartsCountTowardsMax";
+constexpr std::string_view kTooManyRestarts = "jobset failed due to reaching max number of restarts";
 
 bool holdsNow(const Value& condition) { return condition["status"].text() == "True"; }
 
 }  // namespace
 
 StatusDraft::StatusDraft(const Value& object, const JobSet& set, const Children& children, Time now)
-    : set_(set),
+    : object_(object),
+      set_(set),
       children_(children),
       uid_(object["metadata"]["uid"].text()),
       now_(now),
       counts_(set.roles.size()),
       status_(object["status"]),
       attempt_(decodeCount(object["status"]["restarts"], "status.restarts", 0)) {
+  const auto hasSome = [](const Value& counts) { return !counts["jobRestarts"].isNull(); };
+  hasJobRestarts_ = std::ranges::any_of(status_["replicatedJobsStatus"].items(), hasSome);
   countJobs();
+}
+
+bool StatusDraft::isCurrent(const Child& child) const {
+  return isOwn(child) && child.attempt.value_or(attempt_) >= attempt_ &&
+         (!hasJobRestarts_ || child.jobAttempt >= jobAttemptOf(object_["status"], child.role, child.index));
 }
 
 const Child* StatusDraft::currentChild(int role, int index) const {
@@ -64,15 +76,20 @@ void StatusDraft::countJobs() {
         ++counts.succeeded;
       } else {
         ++counts.failed;
-        failures_.push_back({role, set_.jobName(role, index), child});
+        failures_.push_back({role, index, set_.jobName(role, index), child});
       }
     }
-    statuses.push(Value::object({{"name", set_.roles[role].name},
-                                 {"ready", counts.ready},
-                                 {"succeeded", counts.succeeded},
-                                 {"failed", counts.failed},
-                                 {"active", counts.active},
-                                 {"suspended", counts.suspended}}));
+    Value& entry = statuses.push(Value::object({{"name", set_.roles[role].name},
+                                                {"ready", counts.ready},
+                                                {"succeeded", counts.succeeded},
+                                                {"failed", counts.failed},
+                                                {"active", counts.active},
+                                                {"suspended", counts.suspended}}));
+    for (const Value& stored : object_["status"]["replicatedJobsStatus"].items()) {
+      for (const std::string_view field : {kJobRestarts, kCountedJobRestarts}) {
+        if (stored["name"] == entry["name"] && !stored[field].isNull()) entry.at(field) = stored[field];
+      }
+    }
   }
   std::ranges::stable_sort(failures_, {}, [](const FailedJob& failure) { return failure.child->failedAt; });
   status_.at("restarts") = attempt_;
@@ -109,6 +126,22 @@ void StatusDraft::end(std::string_view state, std::string_view reason, const std
   status_.at("terminalState") = state;
 }
 
+int64_t StatusDraft::countedRestarts() const {
+  int64_t counted = decodeCount(status_["restartsCountTowardsMax"], "restartsCountTowardsMax", 0);
+  for (const Value& counts : status_["replicatedJobsStatus"].items()) {
+    for (const Value& count : counts[kCountedJobRestarts].items())
+      counted += decodeCount(count, kCountedJobRestarts, 0);
+  }
+  return counted;
+}
+
+void StatusDraft::countJobRestart(const FailedJob& job, std::string_view field) {
+  Value& counts = status_.at("replicatedJobsStatus").editItems()[job.role].at(field);
+  while (std::ssize(counts.items()) < set_.roles[job.role].replicas) counts.push(0);
+  Value& count = counts.editItems()[job.index];
+  count = count.integer() + 1;
+}
+
 void StatusDraft::handleFailure() {
   const FailedJob* cause = &failures_.front();
   const auto naming = [&](std::string_view text) {
@@ -130,20 +163,52 @@ void StatusDraft::handleFailure() {
   const FailureRule::Action action = rule != nullptr ? rule->action : Restart;
   if (action == Fail)
     return end("Failed", "FailJobSetFailurePolicyAction", naming("applying FailJobSet failure policy action"));
-  if (action == Restart) {
-    const int counted = decodeCount(status_["restartsCountTowardsMax"], "restartsCountTowardsMax", 0);
-    if (counted >= set_.failurePolicy->maxRestarts)
-      return end("Failed", "ReachedMaxRestarts", naming("jobset failed due to reaching max number of restarts"));
-    status_.at("restartsCountTowardsMax") = counted + 1;
+  if ((action == Restart || action == RestartJob) && countedRestarts() >= set_.failurePolicy->maxRestarts)
+    return end("Failed", "ReachedMaxRestarts", naming(kTooManyRestarts));
+  const std::string message = naming(fmt::format("applying {} failure policy action", nameOf(action)));
+  const StatusEvent applied{
+      .warning = true, .reason = fmt::format("{}FailurePolicyAction", nameOf(action)), .message = message};
+  if (action == RestartJob || action == RestartJobUncounted) {
+    countJobRestart(*cause, kJobRestarts);
+    if (action == RestartJob) countJobRestart(*cause, kCountedJobRestarts);
+    return events_.push_back(applied);
   }
+  if (action == Restart) status_.at("restartsCountTowardsMax") = status_["restartsCountTowardsMax"].integer() + 1;
   status_.at("restarts") = int64_t{attempt_} + 1;
   // Every Job will run again, and its queue must learn that before any does.
   for (Value& counts : status_.at("replicatedJobsStatus").editItems()) counts.at("succeeded") = 0;
-  const std::string_view name = action == Restart ? "RestartJobSet" : "RestartJobSetAndIgnoreMaxRestarts";
-  const std::string message = naming(fmt::format("applying {} failure policy action", name));
   setCondition(kRestarting, true, rule != nullptr ? "FailurePolicy_" + rule->name : "DefaultFailurePolicy", message,
                /*warning=*/true);
-  events_.push_back({.warning = true, .reason = fmt::format("{}FailurePolicyAction", name), .message = message});
+  events_.push_back(applied);
+}
+
+bool StatusDraft::followRanks(const RankStates& ranks) {
+  int restarts = 0;
+  int64_t announced = 0;
+  int lowest = std::numeric_limits<int>::max();
+  int highest = -1;
+  for (const auto& [name, rank] : ranks) {
+    restarts = std::max(restarts, rank.containerRestarts);
+    if (!rank.attempt) continue;
+    ++announced;
+    lowest = std::min(lowest, *rank.attempt);
+    highest = std::max(highest, *rank.attempt);
+  }
+  const int64_t allowed = int64_t{set_.failurePolicy->maxRestarts} + uncountedOf(object_).restarts;
+  const int64_t ignored = attempt_ - status_["restartsCountTowardsMax"].integer();
+  if (restarts > allowed || (lowest >= 0 && highest - ignored > allowed)) {
+    end("Failed", "ReachedMaxRestarts", std::string(kTooManyRestarts));
+    return true;
+  }
+  if (lowest < 0) return false;
+  int64_t pods = 0;
+  for (const ReplicatedJob& role : set_.roles) pods += int64_t{role.replicas} * role.parallelism;
+  if (announced == pods && lowest == highest) {
+    status_.at("currentInPlaceRestartAttempt") = highest;
+  } else if (highest > 0 && highest - 1 > status_["previousInPlaceRestartAttempt"].integer(-1)) {
+    status_.at("previousInPlaceRestartAttempt") = highest - 1;
+  }
+  return false;
 }
 
 bool StatusDraft::hasSucceeded() const {

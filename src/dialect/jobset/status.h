@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "dialect/jobset/child_status.h"
+#include "dialect/jobset/in_place.h"
 #include "dialect/jobset/job_set.h"
 
 namespace muster::dialect::jobset {
@@ -25,7 +26,7 @@ class StatusDraft {
   int attempt() const { return attempt_; }
   // A Job that an earlier JobSet of this name left behind is the garbage collector's.
   bool isOwn(const Child& child) const { return child.ownerUid.empty() || uid_.empty() || child.ownerUid == uid_; }
-  bool isCurrent(const Child& child) const { return isOwn(child) && child.attempt.value_or(attempt_) >= attempt_; }
+  bool isCurrent(const Child& child) const;
   const Child* currentChild(int role, int index) const;
   bool hasStarted(int role) const;
   bool isMet(const Dependency& dependency) const;
@@ -34,6 +35,8 @@ class StatusDraft {
 
   // The result is true if the failure policy or the success policy ends this attempt.
   bool applyPolicies();
+  // This is for a JobSet that restarts in place. The result is true if it has restarted too often, and so fails.
+  bool followRanks(const RankStates& ranks);
   // This is for a JobSet that starts in order.
   void noteStartup(bool inProgress);
   // This is for a JobSet that goes on: it is suspended, or it runs and may have got over its restart.
@@ -52,6 +55,7 @@ class StatusDraft {
   };
   struct FailedJob {
     int role = 0;
+    int index = 0;
     std::string name;
     const Child* child = nullptr;
   };
@@ -61,8 +65,11 @@ class StatusDraft {
                     bool warning = false);
   void end(std::string_view state, std::string_view reason, const std::string& message);
   void handleFailure();
+  int64_t countedRestarts() const;
+  void countJobRestart(const FailedJob& job, std::string_view field);
   bool hasSucceeded() const;
 
+  const manifest::Value& object_;
   const JobSet& set_;
   const Children& children_;
   std::string_view uid_;
@@ -72,6 +79,7 @@ class StatusDraft {
   std::vector<FailedJob> failures_;
   manifest::Value status_;
   int attempt_;
+  bool hasJobRestarts_ = false;
   std::vector<StatusEvent> events_;
 };
 

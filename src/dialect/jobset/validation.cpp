@@ -41,10 +41,24 @@ int indexedPods(const Value& replicated) {
   return decodeCount(job["completions"], "completions", decodeCount(job["parallelism"], "parallelism", 1));
 }
 
+void validateRestarts(const Value& replicated, const FailurePolicy& policy, int replicas) {
+  constexpr int kMostSingleJobs = 1024;
+  if (policy.restartsSingleJobs() && replicas > kMostSingleJobs)
+    refuseAt(replicated.line(), "with a rule that restarts one Job, replicas may be at most {}", kMostSingleJobs);
+  if (!policy.inPlace) return;
+  const Value& job = replicated["template"]["spec"];
+  if (job["backoffLimit"].integer() != INT_MAX) refuseAt(job.line(), "InPlaceRestart needs backoffLimit: {}", INT_MAX);
+  if (job["podReplacementPolicy"].text() != "Failed")
+    refuseAt(job.line(), "InPlaceRestart needs podReplacementPolicy: Failed");
+  if (job["completions"].isNull() || job["completions"] != job["parallelism"])
+    refuseAt(job.line(), "InPlaceRestart needs completions and parallelism, both set and equal");
+}
+
 void validateRole(const Value& replicated, const JobSet& set, int role) {
   const int replicas = set.roles[role].replicas;
   if (int64_t{replicas} * decodeCount(replicated["template"]["spec"]["parallelism"], "parallelism", 1) > INT_MAX)
     refuseAt(replicated.line(), "replicas times parallelism is more than {}", INT_MAX);
+  if (set.failurePolicy) validateRestarts(replicated, *set.failurePolicy, replicas);
   requireLabel(set.roles[role].group, "groupName", replicated.line());
   const std::string lastJob = set.jobName(role, std::max(replicas - 1, 0));
   requireLabel(lastJob, "the Job name", replicated.line());

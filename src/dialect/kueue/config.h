@@ -100,6 +100,8 @@ struct Config {
   // The Configuration itself, to store and to decode again. Null without a file.
   manifest::Value source;
 
+  // This holds unless the Configuration says how long to wait for pods, or not to time them at all.
+  bool leavesReadinessToMuster() const { return waitForPodsReady && source["waitForPodsReady"].isNull(); }
   bool manages(std::string_view framework) const;
   // The pods of services queue as plain pods do, so any service's framework implies "pod".
   bool managesPods() const;

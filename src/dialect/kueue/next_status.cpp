@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <ranges>
 
 #include "dialect/group.h"
 #include "dialect/kueue/enqueue.h"
@@ -61,6 +62,8 @@ class StatusPass {
   void reserve();
   void syncWithPods();
   void syncReclaimablePods();
+  void syncLosses();
+  void obeyEngine(const Cause& cause);
   void supervise();
   bool obeyQueues();
   bool obeyChecks();
@@ -159,12 +162,37 @@ void StatusPass::syncWithPods() {
   if (!needsPodsBack(in_)) syncReclaimablePods();
 }
 
-void StatusPass::supervise() {
-  if (facts_.preemption) {
-    setCondition(next_, kPreempted, true, *facts_.preemption, now_);
-    tell({"Preempted", facts_.preemption->message});
-    return evict({"Preempted", facts_.preemption->message});
+void StatusPass::syncLosses() {
+  // Kueue's CRD takes no more.
+  constexpr size_t kMostUnhealthy = 8;
+  if (!facts_.losses) return;
+  Value unhealthy;
+  for (const std::string& node : facts_.losses->unhealthy | std::views::take(kMostUnhealthy))
+    unhealthy.push(Value::object({{"name", node}}));
+  setOrErase(next_.at("status"), "unhealthyNodes", std::move(unhealthy));
+  if (facts_.losses->admission.isNull()) return;
+  for (Value& assignment : next_.at("status").at("admission").at("podSetAssignments").editItems()) {
+    const Value& mended = entryNamed(facts_.losses->admission["podSetAssignments"], assignment["name"].text());
+    if (!assignment["topologyAssignment"].isNull() && !mended["topologyAssignment"].isNull())
+      assignment.at("topologyAssignment") = mended["topologyAssignment"];
   }
+}
+
+void StatusPass::obeyEngine(const Cause& cause) {
+  if (cause.reason == model::nameOf(model::EvictionCause::NodeFailures)) return evict(cause);
+  if (cause.reason == model::nameOf(model::EvictionCause::StuckGang)) {
+    const bool recovering = causeOf(next_, kPodsReady).reason == "WaitForRecovery";
+    backOffAfterTimeout(next_, WaitForPodsReady(), now_);
+    return evict({"PodsReadyTimeout", cause.message}, recovering ? "WaitForRecovery" : "WaitForStart");
+  }
+  setCondition(next_, kPreempted, true, cause, now_);
+  tell({"Preempted", cause.message});
+  evict({"Preempted", cause.message});
+}
+
+void StatusPass::supervise() {
+  if (facts_.preemption) return obeyEngine(*facts_.preemption);
+  syncLosses();
   if (needsPodsBack(in_)) {
     return evict(
         {std::string(kReclaimedPodsNeeded), "Requeued, since it runs pods again whose quota it had given back"});

@@ -49,6 +49,8 @@ model::GangHistory decodeHistory(const Value& object, const model::Workload& wor
       if (counted["reason"].text() != "Preempted") continue;
       history.evictions = std::max(history.evictions, decodeCount(counted["count"], "count", 0));
     }
+    for (const Value& node : object["status"]["unhealthyNodes"].items())
+      history.lostNodes.emplace_back(node["name"].text());
     const std::string_view text = object["metadata"]["annotations"][kEvictedByAnnotation].text();
     if (text.empty()) return history;
     const Value record = manifest::parseJson(text);

@@ -47,6 +47,14 @@ struct UnwrittenGrant {
   int64_t secondsRun = 0;
 };
 
+// The engine says this of a Workload that has lost nodes since it was admitted.
+struct NodeLosses {
+  // These have yet to be replaced.
+  std::vector<std::string> unhealthy;
+  // This is like status.admission, and says where its pods are now. It is null until that has changed.
+  manifest::Value admission;
+};
+
 // One look at a Workload leaves these for the next. Losing them at a restart does no harm.
 struct WorkloadNotes {
   // The job was seen to go.
@@ -83,6 +91,7 @@ struct WorkloadFacts {
   // The engine has decided these two, and the status has yet to show them.
   std::optional<UnwrittenGrant> grant;
   std::optional<Cause> preemption;
+  std::optional<NodeLosses> losses;
   // The annotation kEvictedByAnnotation should have this text. This is absent until the engine knows the Workload.
   std::optional<std::string> evictedBy;
   // The status lists fewer reclaimable pods than the engine counted on when it granted the quota.

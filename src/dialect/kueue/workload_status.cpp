@@ -116,6 +116,7 @@ void reserveQuota(Value& workload, Value admission, const std::vector<std::strin
 
 void releaseQuota(Value& workload, const Cause& cause, Time now) {
   workload.at("status").erase("admission");
+  workload.at("status").erase("unhealthyNodes");
   syncAdmitted(workload, now);
   setCondition(workload, kQuotaReserved, false, cause, now);
 }
@@ -264,7 +265,8 @@ Cause preemptionCause(const model::Eviction& eviction, std::string_view claimant
   using enum model::EvictionCause;
   if (eviction.cause == Drained) return {"NodeDrain", "Requeued, since one of its nodes is being drained"};
   // Kueue's own reasons all say that the claimant is a Workload of the same queue or cohort.
-  if (claimant.empty()) return {std::string(model::nameOf(eviction.cause)), eviction.message};
+  if (claimant.empty() || eviction.cause == SpareNeeded)
+    return {std::string(model::nameOf(eviction.cause)), eviction.message};
   const auto worded = [&](std::string reason, std::string_view why) {
     return Cause{std::move(reason), fmt::format("Preempted to accommodate workload {} due to {}", claimant, why)};
   };

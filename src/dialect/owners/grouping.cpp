@@ -175,14 +175,16 @@ GroupSpec automaticGroupSpec(const Pod& pod, OwnerChain owners, const AutomaticG
   return spec;
 }
 
-std::optional<size_t> ownerToSuspend(OwnerChain owners) {
+std::optional<size_t> ownerToSuspend(OwnerChain owners, bool admitted) {
   size_t suspendable = 0;
   while (suspendable < owners.size() && owners[suspendable]->kind->canQueue()) ++suspendable;
   if (suspendable == 0 || !owners[suspendable - 1]->suspendable) return std::nullopt;
   if (suspendable < owners.size() && owners[suspendable]->kind->grouping != Grouping::Periodic) return std::nullopt;
-  if (!valueOf(owners[suspendable - 1]->labels, kueue::kQueueLabel).empty()) return std::nullopt;
+  if (!admitted && namesKueuesQueue(*owners[suspendable - 1])) return std::nullopt;
   return suspendable - 1;
 }
+
+bool namesKueuesQueue(const Owner& owner) { return !valueOf(owner.labels, kueue::kQueueLabel).empty(); }
 
 bool cleansUpAfter(const Pod& pod, OwnerChain owners) {
   return owners.size() > 1 && owners[1]->kind->grouping == Grouping::RayCluster &&

@@ -26,7 +26,10 @@ AutomaticGroup automaticGroup(const Pod& pod, OwnerChain owners);
 GroupSpec automaticGroupSpec(const Pod& pod, OwnerChain owners, const AutomaticGroup& group);
 // To evict a gang, muster suspends this one of its owners, which is the job that its user made. There is none if
 // another controller or a queue decides when that is suspended.
-std::optional<size_t> ownerToSuspend(OwnerChain owners);
+// A job that is `admitted` keeps its quota meanwhile.
+std::optional<size_t> ownerToSuspend(OwnerChain owners, bool admitted = false);
+// Only its queue may let this job run.
+bool namesKueuesQueue(const Owner& owner);
 // KubeRay makes this pod from the head's template, once the cluster's own pods have gone. It is no member of theirs.
 bool cleansUpAfter(const Pod& pod, OwnerChain owners);
 

@@ -1,6 +1,7 @@
 #include "dialect/owners/owner.h"
 
 #include "dialect/core/fields.h"
+#include "dialect/jobs/failure_policy.h"
 #include "dialect/jobs/job.h"
 #include "dialect/owners/shapes.h"
 
@@ -23,6 +24,10 @@ Owner decodeOwner(const manifest::Value& object, std::string_view apiVersion, st
   owner.ended = certainEndOf(*owner.kind, object).has_value();
   owner.suspendable = owner.kind->suspendedToEvict && canBeSuspended(*owner.kind, object);
   owner.suspended = owner.suspendable && isSuspended(*owner.kind, object);
+  if (owner.kind->grouping == Grouping::Job) {
+    owner.podsAreSeparate = hasSeparatePods(object["spec"]);
+    owner.failsWithItsPods = failsWithItsPods(object["spec"]);
+  }
   return owner;
 }
 

@@ -24,6 +24,9 @@ struct Owner {
   // muster may evict it by suspending it. Only then is the next one set.
   bool suspendable = false;
   bool suspended = false;
+  // These two are of a Job. Its pods do not wait for each other, and it fails if all but one of them do.
+  bool podsAreSeparate = false;
+  bool failsWithItsPods = false;
   // It carries muster's note to resume it.
   bool suspendedForEviction = false;
 

@@ -49,6 +49,8 @@ Reason ruleReason(Refusal refusal) {
       return {"is", "are", "ruled out by another pod's podAntiAffinity"};
     case Refusal::Draining:
       return {"is", "are", "about to be drained, and open only to work whose declared limit ends first"};
+    case Refusal::Spare:
+      return {"is", "are", "kept spare for another gang, and open only to work that may be evicted"};
     case Refusal::VolumeLimit:
       return {"has", "have", "no room to attach more volumes"};
     case Refusal::VolumeInUse:

@@ -11,10 +11,7 @@ bool matchesTerm(const model::NodeTerm& term, const model::Node& node) {
 }
 
 bool tolerates(const model::NodeFilter& filter, const model::Taint& taint) {
-  return std::ranges::any_of(filter.tolerations, [&](const model::Toleration& it) {
-    return (!it.effect || it.effect == taint.effect) && (it.key.empty() || it.key == taint.key) &&
-           (it.anyValue || it.value == taint.value);
-  });
+  return std::ranges::any_of(filter.tolerations, [&](const model::Toleration& it) { return it.tolerates(taint); });
 }
 
 }  // namespace

@@ -56,6 +56,7 @@ void Nodes::describe(NodeId id, const model::Node* spec) {
   indexLabels(id, /*add=*/false);
   presentCount_ += static_cast<int>(spec != nullptr) - static_cast<int>(node.present);
   node.present = spec != nullptr;
+  if (!node.present) node.spareOf = kNone;
   node.spec = node.present ? *spec : model::Node{.name = node.spec.name};
   indexLabels(id, /*add=*/true);
   for (auto& [keys, level] : levels_) level.assign(id, node.spec.labels);

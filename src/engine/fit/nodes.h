@@ -19,6 +19,8 @@ struct NodeState {
   Room room;
   // This is false for a node known only from the pods on it.
   bool present = false;
+  // The node is a spare of this gang.
+  model::GangId spareOf = kNone;
   // Nodes::fingerprint keeps these, from the room and the node's size.
   uint32_t fingerprintVersion = 0;
   uint64_t fingerprint = 0;
@@ -109,7 +111,7 @@ class Nodes {
 };
 
 inline constexpr std::string_view kCordonTaint = "node.kubernetes.io/unschedulable";
-inline constexpr std::string_view kNotReadyTaint = "node.kubernetes.io/not-ready";
+using model::kNotReadyTaint;
 inline constexpr std::string_view kHostnameLabel = "kubernetes.io/hostname";
 
 model::Node withImpliedTaints(model::Node node);

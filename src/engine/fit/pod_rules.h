@@ -102,6 +102,7 @@ enum class Refusal {
   VolumeLimit,
   VolumeInUse,
   Draining,
+  Spare,
   Avoided
 };
 

@@ -10,6 +10,8 @@
 namespace muster::engine {
 
 Outcome GangSearch::run(GangId gang, const Demand& demand, const Goal& goal, RoomMaker* maker) {
+  const bool anySpares = search_.cluster.spareNodes > 0 || search_.cluster.gangs[gang].spec.spares > 0;
+  if (anySpares && maker == nullptr && placeMindingSpares(gang, demand, goal)) return Outcome::Placed;
   search_.begin(gang, demand, goal, maker);
   if (search_.tally.doomed()) return Outcome::MissingMembers;
   Greedy greedy(search_);
@@ -18,6 +20,18 @@ Outcome GangSearch::run(GangId gang, const Demand& demand, const Goal& goal, Roo
   if (maker != nullptr || greedyIsExact(search_) || provablyShort(search_)) return Outcome::NoRoom;
   const Outcome byRoles = placeByRoles(search_);
   return byRoles == Outcome::OutOfSteps ? backtrack(search_) : byRoles;
+}
+
+// A gang borrows spares only if it fits nowhere else, and starts where there is room for its own if it can.
+bool GangSearch::placeMindingSpares(GangId gang, const Demand& demand, const Goal& goal) {
+  search_.leavesSpares = true;
+  search_.begin(gang, demand, goal, nullptr);
+  Greedy greedy(search_);
+  const bool restarts = search_.gang->restarts(search_.cluster.now);
+  if (!restarts && search_.gang->running == 0) greedy.leaveRoomFor(search_.gang->spec.spares);
+  const bool placed = !search_.tally.doomed() && (restarts ? greedy.placeAsBefore(gang, goal) : greedy.run());
+  search_.leavesSpares = false;
+  return placed;
 }
 
 Charge GangSearch::leastCharge(GangId gang, const Demand& demand, const Goal& goal) {

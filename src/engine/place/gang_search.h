@@ -30,6 +30,8 @@ class GangSearch {
   Shortfall placeWhatFits(GangId gang, const Demand& demand, const Goal& goal);
 
  private:
+  bool placeMindingSpares(GangId gang, const Demand& demand, const Goal& goal);
+
   SearchState search_;
 };
 

@@ -5,6 +5,7 @@
 #include "engine/fit/split.h"
 #include "engine/place/bounds.h"
 #include "engine/place/domains.h"
+#include "engine/place/spare_room.h"
 
 namespace muster::engine {
 namespace {
@@ -54,11 +55,20 @@ bool Greedy::fill(int part) {
   if (tally_[part].ok() && tally_[part].owed == 0) return true;
   if (!tally_[part].able()) return false;
   if (search_.needsScope(part))
-    return tryScopes(search_, part, Levels::PreferredFirst, [&] { return fillInside(part); });
+    return tryScopes(search_, part, Levels::PreferredFirst,
+                     [&, first = search_.placements.size()] { return fillInside(part) && hasRoomForSpares(first); });
   const SearchState::Checkpoint start = search_.checkpoint();
   if (fillInside(part)) return true;
   search_.rewind(start);
   return false;
+}
+
+// This is for the domain of the placements from that one on.
+bool Greedy::hasRoomForSpares(size_t first) {
+  if (spares_ == 0 || first == search_.placements.size()) return true;
+  const auto sizeOfPod = [&](const Placement& it) { return cluster_.pods[it.pod].shape->size; };
+  const SpareRoom room(cluster_, std::ranges::max(std::span(search_.placements).subspan(first), {}, sizeOfPod).pod);
+  return room.domain().first == nullptr || std::ssize(room.freeNodes(spares_)) == spares_;
 }
 
 bool Greedy::fillInside(int part) {
@@ -97,15 +107,33 @@ int Greedy::placeRun(int index, int wanted) {
   if (Pool* pool = search_.poolFor(index)) {
     const Shape& shape = *search_.group(index).shape;
     if (shape.rules.attaches && !shape.sharedClaim().empty() && placeTogether(*pool, index, wanted)) return wanted;
-    int part = search_.gang->hasTopology ? search_.group(index).leaf : kNone;
-    while (part != kNone && !search_.scopes[part]) part = search_.gang->parentOf(part);
-    if (!search_.former.empty()) placed = placeOnFormer(*pool, index, wanted);
-    if (part != kNone)
-      placed += placeCompactly(*pool, search_.topology(part), search_.scopes[part]->index + 1, index, wanted - placed);
-    placed += placeIn(*pool, index, wanted - placed, search_.maker);
+    if (cluster_.mostFaults > 0 && search_.gang->pods.size() > 1) placed = placeOnSoundest(*pool, index, wanted);
+    if (placed < wanted) placed += placeNearby(*pool, index, wanted - placed, search_.maker);
   }
   if (placed < wanted) stuckGroup_ = index;
   return placed;
+}
+
+// Fills the nodes with no fault on record, then those with one, and so on. It leaves out the worst.
+int Greedy::placeOnSoundest(Pool& pool, int index, int wanted) {
+  Probe& probe = search_.probes[index];
+  const bool constrained = std::exchange(probe.constrained, true);
+  int placed = 0;
+  for (probe.mostFaults = 0; probe.mostFaults < cluster_.mostFaults && placed < wanted; ++probe.mostFaults)
+    placed += placeNearby(pool, index, wanted - placed, nullptr);
+  probe.mostFaults = std::numeric_limits<int>::max();
+  probe.constrained = constrained;
+  return placed;
+}
+
+// Tries the gang's former nodes, then the domains where it is, and then any node of the pool.
+int Greedy::placeNearby(Pool& pool, int index, int wanted, RoomMaker* maker) {
+  int part = search_.gang->hasTopology ? search_.group(index).leaf : kNone;
+  while (part != kNone && !search_.scopes[part]) part = search_.gang->parentOf(part);
+  int placed = search_.former.empty() ? 0 : placeOnFormer(pool, index, wanted);
+  if (part != kNone)
+    placed += placeCompactly(pool, search_.topology(part), search_.scopes[part]->index + 1, index, wanted - placed);
+  return placed + placeIn(pool, index, wanted - placed, maker);
 }
 
 // Pods that share a claim need one node, unless its devices can be reached from several. So this looks for a node

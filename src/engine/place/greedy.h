@@ -15,7 +15,13 @@ class Greedy {
   // Returns how many of the group's pods it seated. The maker may be null.
   int placeIn(Pool& pool, int index, int wanted, RoomMaker* maker);
 
+  // From then on, a domain will do only if so many of its nodes stay free.
+  void leaveRoomFor(int spares) { spares_ = spares; }
+
  private:
+  bool hasRoomForSpares(size_t first);
+  int placeOnSoundest(Pool& pool, int index, int wanted);
+  int placeNearby(Pool& pool, int index, int wanted, RoomMaker* maker);
   bool fill(int part);
   bool fillInside(int part);
   bool topUp(int part, int shortPart);
@@ -27,6 +33,7 @@ class Greedy {
   SearchState& search_;
   Cluster& cluster_ = search_.cluster;
   Tally& tally_ = search_.tally;
+  int spares_ = 0;
   int stuckGroup_ = kNone;
   bool emptiestDevices_ = false;
 };

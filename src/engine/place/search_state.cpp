@@ -19,6 +19,7 @@ void SearchState::begin(GangId id, const Demand& wanted, const Goal& goal, RoomM
   probes.clear();
   for (const MemberSet& it : wanted.groups)
     probes.push_back(cluster.probe(cluster.pods[it.pods.back()].spec, *it.shape));
+  for (Probe& probe : leavesSpares ? std::span(probes) : std::span<Probe>()) probe.leavesSpares = true;
   // The whole gang must end before a drain. One that waits for evictions cannot tell when it will start.
   for (Probe& probe : cluster.draining ? std::span(probes) : std::span<Probe>()) {
     if (probe.endsAt > 0)

@@ -57,6 +57,8 @@ class SearchState {
   std::vector<Breach> breaches;
   // A restarting gang tries these nodes first.
   std::span<const Restart::Home> former;
+  // The search leaves other gangs' spares alone. This outlasts begin().
+  bool leavesSpares = false;
   std::vector<std::optional<Scope>> scopes;
   // Each subgroup's anchor is a node where it already has a pod.
   std::vector<NodeId> anchors;

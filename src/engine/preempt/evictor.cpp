@@ -129,7 +129,8 @@ Loss Evictor::open(NodeId node, const Probe& probe, bool largestFirst) {
   for (Refusal refusal; (refusal = cluster_.refusal(probe, node)) != Refusal::None;) {
     if (listedFor != refusal) listCandidates(node, contended(room, request));
     listedFor = refusal;
-    if (candidates_.empty() || refusal == Refusal::Affinity) return {Loss::Severity::Impossible};
+    if (candidates_.empty() || refusal == Refusal::Affinity || refusal == Refusal::Spare)
+      return {Loss::Severity::Impossible};
     // Earlier evictions can only have made a candidate dearer, or useless.
     const auto cheapest = std::ranges::min_element(candidates_, before);
     const bool useful = refusal != Refusal::Room || helps(room, request, cheapest->pod);

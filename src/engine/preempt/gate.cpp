@@ -5,6 +5,14 @@
 #include <algorithm>
 
 namespace muster::engine {
+namespace {
+
+Urgency urgencyOf(model::EvictionCause cause) {
+  using enum model::EvictionCause;
+  return cause == Drained || cause == NodeFailures || cause == StuckGang ? Urgency::Drain : Urgency::Ordinary;
+}
+
+}  // namespace
 
 bool EvictionGate::isEvictable(const PodRecord& pod, Urgency urgency) const {
   if (cluster_.nodes[pod.seat.node].spec.outside) return false;
@@ -72,8 +80,7 @@ void EvictionGate::evict(model::Eviction eviction, std::span<const PodId> pods) 
   }
   eviction.wholeGang = gang.running == 0;
   eviction.forGuarantee &= cluster_.brake.hasSecondAllowance();
-  // A drain is the operator's own wish.
-  if (eviction.cause != model::EvictionCause::Drained) eviction.accelerators = chargeBrake(eviction);
+  if (urgencyOf(eviction.cause) != Urgency::Drain) eviction.accelerators = chargeBrake(eviction);
   gang.evictions += static_cast<int>(eviction.wholeGang);
   cluster_.decisions.evictions.push_back(std::move(eviction));
 }
@@ -111,7 +118,7 @@ bool EvictionGate::takeBack(size_t index) {
 }
 
 bool EvictionGate::release(model::Eviction eviction, std::span<const PodId> pods) {
-  const Urgency urgency = eviction.cause == model::EvictionCause::Drained ? Urgency::Drain : Urgency::Ordinary;
+  const Urgency urgency = urgencyOf(eviction.cause);
   if (urgency == Urgency::Drain ? cluster_.brake.settings().evictionsPaused : cluster_.brake.isOn()) return false;
   {
     const Trial trial(cluster_);

@@ -5,6 +5,7 @@
 namespace muster::engine {
 
 // What an eviction is for decides which pods may refuse it.
+// One for a drain or to heal the gang is for its own good, or is the operator's wish, so the brake does not count it.
 enum class Urgency { Ordinary, Critical, Drain };
 
 // Every eviction passes through here, so that disruption budgets and the brake hold whoever asks.

@@ -18,6 +18,11 @@ std::optional<EvictionCause> VictimRules::causeFor(GangId id, const PodRecord* p
   const QueueTree& queues = cluster_.queues;
   const EvictionCause byPriority = victim.workload ? EvictionCause::Outranked : EvictionCause::Preempted;
   if (victim.spec.critical) return std::nullopt;
+  if (pass_.clearsSpares) {
+    const bool borrows = pod != nullptr && cluster_.nodes[pod->seat.node].spareOf == claimantId_ &&
+                         cluster_.rightToSpare(pod->spec, *pod->shape, claimantId_) == SpareRight::Borrows;
+    return borrows ? std::optional(EvictionCause::SpareNeeded) : std::nullopt;
+  }
   if (claimant_.workload && !isWithinReach(claimant_.workload->spec, victim)) return std::nullopt;
   if (claimant_.spec.critical && pass_.preempts) return byPriority;
   if (!victim.spec.preemptible) return std::nullopt;
@@ -36,7 +41,8 @@ std::optional<EvictionCause> VictimRules::causeFor(GangId id, const PodRecord* p
 }
 
 bool VictimRules::mayTakeFrom(QueueId leaf) {
-  if (claimant_.spec.critical || claimant_.queue == kDefaultQueue || leaf == kDefaultQueue || leaf == claimant_.queue)
+  if (pass_.clearsSpares || claimant_.spec.critical || claimant_.queue == kDefaultQueue || leaf == kDefaultQueue ||
+      leaf == claimant_.queue)
     return true;
   const bool sameFamily = cluster_.queues[leaf].spec.family == cluster_.queues[claimant_.queue].spec.family;
   return sameFamily ? mayReclaimWithinFamily(leaf) : pass_.reclaims && pass_.insideGuarantee;

@@ -39,6 +39,8 @@ class VictimRules {
     bool needsOwnVictims = false;
     // Victims go in the policy's own order, and not node by node.
     bool keepsOrder = false;
+    // The victims are whoever has borrowed the claimant's spare nodes.
+    bool clearsSpares = false;
     // The first is equal for claimants that may take the same pods. The second ignores the pods of a few queues.
     uint64_t fingerprint = 0;
     uint64_t roughFingerprint = 0;

@@ -10,20 +10,21 @@ namespace {
 
 constexpr Loss kImpossible{Loss::Severity::Impossible};
 
-int64_t workSince(const Cluster& cluster, Time started, double size, int evictions) {
-  const double seconds = toSeconds(std::max<Duration>(cluster.now - started, 0)) + 1;
-  return static_cast<int64_t>(std::min(size * 1000 * seconds * (1 + evictions) + 1, 1e15));
+int64_t workSince(const Cluster& cluster, Time started, double size, const GangRecord& gang) {
+  const Duration lost = gang.recovery ? gang.recovery->lossAt(started, cluster.now) : cluster.now - started;
+  const double seconds = toSeconds(std::max<Duration>(lost, 0)) + 1;
+  return static_cast<int64_t>(std::min(size * 1000 * seconds * (1 + gang.evictions) + 1, 1e15));
 }
 
 }  // namespace
 
 int64_t workOf(const Cluster& cluster, const PodRecord& pod) {
-  return workSince(cluster, pod.spec.started, pod.shape->size, cluster.gangs[pod.spec.gang].evictions);
+  return workSince(cluster, pod.spec.started, pod.shape->size, cluster.gangs[pod.spec.gang]);
 }
 
 int64_t workOf(const Cluster& cluster, const GangRecord& workload) {
   const model::Workload& spec = workload.workload->spec;
-  return spec.grant ? workSince(cluster, spec.grant->since, sizeOf(spec, *spec.grant), workload.evictions) : 0;
+  return spec.grant ? workSince(cluster, spec.grant->since, sizeOf(spec, *spec.grant), workload) : 0;
 }
 
 Victims::Victims(Cluster& cluster, EvictionGate& gate, GangId claimant, Grounds grounds, VictimRules* rules)
@@ -35,7 +36,9 @@ Victims::Victims(Cluster& cluster, EvictionGate& gate, GangId claimant, Grounds 
       urgency_(cluster.gangs[claimant].spec.critical ? Urgency::Critical : Urgency::Ordinary) {}
 
 uint64_t Victims::fingerprint() const {
-  return mix(cluster_.surveyEpoch, grounds_, podsWanted_,
+  // Who may use a spare differs from gang to gang.
+  return mix(cluster_.surveyEpoch, grounds_,
+             podsWanted_ + (cluster_.spareNodes > 0 ? (int64_t{claimantId_} + 1) << 32 : 0),
              rules_ != nullptr ? rules_->pass().fingerprint : mix(0, claimant().queue));
 }
 

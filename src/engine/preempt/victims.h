@@ -5,7 +5,8 @@
 
 namespace muster::engine {
 
-// The work that evicting the pod, or all of the workload, would lose. Its gang's earlier evictions make it dearer.
+// The work that evicting the pod, or all of the workload, would lose since its last checkpoint. Its gang's earlier
+// evictions make it dearer.
 int64_t workOf(const Cluster& cluster, const PodRecord& pod);
 int64_t workOf(const Cluster& cluster, const GangRecord& workload);
 

@@ -37,25 +37,27 @@ void Scheduler::decide() {
       serve(*line);
       continue;
     }
-    if (settleHold() || restoreHold()) continue;
+    if (settleHold() || restoreHold() || spares_.reviewNext()) continue;
     refreshTouchedQueues();
     // A restart forgets the reservations. They come back before the work behind them can take their room.
     if (!hasDecided_ && reservations_.reserveNext()) continue;
     if (Line* line = nextLine()) {
       serve(*line);
-    } else if (!shortGangs_.releaseNext() && !retries_.run() && !parts_.starter.unsentEvictions().takeBackUnclaimed() &&
-               !reservations_.reserveNext()) {
+    } else if (!shortGangs_.releaseNext() && !mending_.releaseNext() && !retries_.run() &&
+               !parts_.starter.unsentEvictions().takeBackUnclaimed() && !reservations_.reserveNext()) {
       break;
     }
   }
   hasDecided_ = true;
   reportNominations();
+  mending_.report();
   cluster_.queues.endBatch();
 }
 
 Time Scheduler::nextDecision() const {
-  const Time next = std::min({retries_.nextDecision(), reservations_.nextDecision(), holds_.nextReview(),
-                              shortGangs_.nextDeadline(), resting_.next(), waitList_.nextWake()});
+  const Time next =
+      std::min({retries_.nextDecision(), reservations_.nextDecision(), holds_.nextReview(), shortGangs_.nextDeadline(),
+                mending_.nextDecision(), spares_.nextDecision(), resting_.next(), waitList_.nextWake()});
   return std::max(next, cluster_.now);
 }
 
@@ -84,10 +86,12 @@ void Scheduler::absorbChanges() {
   policies_.fairShare.note(changes);
   policies_.byFlavor.note(changes);
   reservations_.note(changes);
+  spares_.note(changes);
   for (const GangId id : changes.gangs) {
     cluster_.gangs[id].changed = false;
     refile(id);
     shortGangs_.review(id);
+    mending_.review(id);
   }
   for (const NodeId node : changes.freedNodes) wakeForNode(node);
   if (!changes.freedNodes.empty() || changes.layout) waitList_.shortLines().noteMoreRoom();

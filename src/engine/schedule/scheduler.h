@@ -1,17 +1,19 @@
 #pragma once
 
+#include "engine/schedule/mending.h"
 #include "engine/schedule/reservations.h"
 #include "engine/schedule/retries.h"
-#include "engine/schedule/short_gangs.h"
+#include "engine/schedule/spares.h"
 
 namespace muster::engine {
 
 // Turns the cluster's changes into decisions, one batch at a time. In each batch, held room is settled or restored
-// first. Then the lines that are awake are served, short gangs are released, evictions are tried again, and last come
-// reservations.
+// first. Spares are next. Then the lines that are awake are served, short gangs are released, evictions are tried
+// again, and last come reservations.
 class Scheduler {
  public:
-  Scheduler(const Mechanism& mechanism, const Policies& policies, StandIns& standIns, ShortGangs& shortGangs)
+  Scheduler(const Mechanism& mechanism, const Policies& policies, StandIns& standIns, ShortGangs& shortGangs,
+            Spares& spares, EvictionGate& gate)
       : parts_(mechanism),
         cluster_(mechanism.cluster),
         waitList_(mechanism.waitList),
@@ -19,6 +21,8 @@ class Scheduler {
         policies_(policies),
         standIns_(standIns),
         shortGangs_(shortGangs),
+        spares_(spares),
+        mending_(cluster_, mechanism.search, gate, holds_, mechanism.workloads),
         retries_(mechanism, policies),
         reservations_(mechanism, policies) {}
 
@@ -59,6 +63,8 @@ class Scheduler {
   Policies policies_;
   StandIns& standIns_;
   ShortGangs& shortGangs_;
+  Spares& spares_;
+  Mending mending_;
   Retries retries_;
   Reservations reservations_;
 

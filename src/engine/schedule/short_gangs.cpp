@@ -18,12 +18,12 @@ bool isInShortSubgroup(const GangRecord& gang, int leaf) {
 
 }  // namespace
 
-bool ShortGangs::isHalfBound(const GangRecord& gang) const {
+bool isHalfBound(const Cluster& cluster, const GangRecord& gang) {
   if (gang.hasRun) return false;
   Time firstBind = kNever;
   Time oldestUnbound = kNever;
   for (const PodId id : gang.pods) {
-    const PodRecord& pod = cluster_.pods[id];
+    const PodRecord& pod = cluster.pods[id];
     if (pod.spec.state == model::PodState::Bound && pod.spec.boundByMuster)
       firstBind = std::min(firstBind, pod.spec.started);
     const bool unbound = pod.spec.state == model::PodState::Pending || pod.spec.state == model::PodState::Gated;
@@ -60,7 +60,7 @@ void ShortGangs::review(GangId id) {
   if (!gang.shortSince || wholeFor > kBindSettles) gang.shortSince = now;
   if (gang.spec.frozen || gang.queue == kNone || gang.parts[0].succeeded > 0) return;
 
-  if (isHalfBound(gang)) {
+  if (isHalfBound(cluster_, gang)) {
     gangs_[id] = {*gang.shortSince + kHalfBoundFor, model::EvictionCause::HalfBoundGang};
   } else if (gang.spec.releaseWhenShortFor < kNever) {
     gangs_[id] = {*gang.shortSince + gang.spec.releaseWhenShortFor, model::EvictionCause::StaleGang};

@@ -4,6 +4,9 @@
 
 namespace muster::engine {
 
+// Says whether a short gang's first binds were never followed by the rest.
+bool isHalfBound(const Cluster& cluster, const GangRecord& gang);
+
 // Watches gangs and optional subgroups that run below their minimum, and releases those that stay so for too long.
 class ShortGangs {
  public:
@@ -21,8 +24,6 @@ class ShortGangs {
     Time deadline;
     model::EvictionCause cause;
   };
-
-  bool isHalfBound(const GangRecord& gang) const;
 
   Cluster& cluster_;
   EvictionGate& gate_;

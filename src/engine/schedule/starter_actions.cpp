@@ -13,6 +13,8 @@ std::string describeEviction(const Cluster& cluster, const GangRecord& claimant,
   };
   if (victim.cause == model::EvictionCause::Consolidated)
     return fmt::format("moved to make room for {}; it fits elsewhere", claimant.spec.name);
+  if (victim.cause == model::EvictionCause::SpareNeeded)
+    return fmt::format("evicted for {}, which needs the spare node that this gang had borrowed", claimant.spec.name);
   if (victim.cause != model::EvictionCause::Preempted && victim.cause != model::EvictionCause::Outranked)
     return fmt::format("reclaimed for {} of queue {}, since queue {} is above its due", claimant.spec.name,
                        queueName(claimant), queueName(loser));

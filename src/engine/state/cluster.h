@@ -55,8 +55,30 @@ struct Probe {
   // The pod would end by then. This is set only while a drain is yet to come.
   Time endsAt = 0;
   std::span<const NodeId> avoided;
+  // The pod avoids the nodes that have had more faults than this.
+  int mostFaults = std::numeric_limits<int>::max();
+  // This is set only while some node is a spare.
+  const model::Pod* pod = nullptr;
+  // The pod takes no other gang's spare, even one that it may.
+  bool leavesSpares = false;
 
   const Request& request() const { return shape->request; }
+};
+
+// What a pod may do on a node that is another gang's spare.
+enum class SpareRight {
+  // It takes nothing that the spare is kept for.
+  Harmless,
+  Borrows,
+  // It could have evicted the gang itself.
+  Takes,
+  Barred,
+};
+
+struct LostNodes {
+  std::vector<Symbol> nodes;
+  // So many of them are in the decisions made so far.
+  size_t reported = 0;
 };
 
 // Holds the nodes, pods, gangs and queues, and who sits where. Seats change through a journal, so any trial can be
@@ -114,6 +136,11 @@ class Cluster {
   // The node must be one that the shape's filter allows.
   Refusal refusal(const Probe& probe, NodeId node, bool lasting = false);
   Breach breach(PodId id, NodeId node);
+  SpareRight rightToSpare(const model::Pod& pod, const Shape& shape, GangId holder) const;
+  // The gang has lost a member with the node.
+  void noteLostNode(GangId id, const Symbol& node);
+  // Returns what one member of a workload has of its grant.
+  Usage usageOfMember(const PodRecord& pod);
   int& budget(model::BudgetId id);
   void noteGangChange(GangId id);
   // Says whether its definition and its queue let the gang place pods at all.
@@ -147,6 +174,9 @@ class Cluster {
   int64_t effort = 0;
   // Some node may have a drainBy.
   bool draining = false;
+  int spareNodes = 0;
+  // No node has had more faults than this.
+  int mostFaults = 0;
   Nodes nodes;
   PodRules rules;
   Shapes shapes;
@@ -166,6 +196,8 @@ class Cluster {
   std::set<GangId> stoppingWorkloads;
   std::set<GangId> shrinkingWorkloads;
   std::set<GangId> nominatedWorkloads;
+  // These gangs have yet to replace members that they lost with their nodes.
+  std::map<GangId, LostNodes> lostNodes;
   Changes changes;
   // What the current batch has decided so far.
   model::Decisions decisions;
@@ -180,7 +212,6 @@ class Cluster {
   void toggleUsage(GangId id);
   void toggleShedUsage(GangId id);
   void liftPart(GangId id, const Usage& part, int sign);
-  Usage usageOfMember(const PodRecord& pod);
   void keepWithinMaximum(const GangRecord& gang, std::vector<PodId>& waiting) const;
   void countUsage(GangId id, int sign);
   void countAgainstCapacity(NodeId id, const Request& request, int thousandths, int sign);

@@ -61,6 +61,7 @@ void Cluster::describeNode(NodeId id, std::optional<model::Node> described) {
   if (const int64_t memory = node.spec.gpuMemoryMib;
       memory > 0 && (smallestGpuMemory_ == 0 || memory < smallestGpuMemory_))
     smallestGpuMemory_ = memory;
+  mostFaults = std::max(mostFaults, node.spec.faults);
   changes.freedNodes.push_back(id);
   changes.layout = true;
   evictionGraph.noteOutsideChange();
@@ -187,6 +188,12 @@ void Cluster::setHopeless(GangId id, bool hopeless) {
   }
 }
 
+void Cluster::noteLostNode(GangId id, const Symbol& node) {
+  std::vector<Symbol>& lost = lostNodes[id].nodes;
+  if (std::ranges::count(lost, node) == 0) lost.push_back(node);
+  noteGangChange(id);
+}
+
 void Cluster::setBudget(model::BudgetId id, int allowed) {
   if (budget(id) != allowed) ++version;
   budget(id) = allowed;
@@ -234,6 +241,7 @@ void Cluster::updateGang(GangId id, model::Gang spec) {
 
 void Cluster::removeGang(GangId id) {
   noteGangChange(id);
+  if (!lostNodes.empty()) lostNodes.erase(id);
   gangs.remove(id);
   gangs[id].changed = true;
 }

@@ -364,14 +364,53 @@ Probe Cluster::probe(const model::Pod& pod, const Shape& shape) const {
     made.constrained = true;
     made.endsAt = std::min(now + std::max<Duration>(pod.timeLimit, 1), kNever);
   }
+  if (spareNodes > 0) {
+    made.constrained = true;
+    made.pod = &pod;
+  }
   return made;
+}
+
+SpareRight Cluster::rightToSpare(const model::Pod& pod, const Shape& shape, GangId holder) const {
+  const GangRecord& kept = gangs[holder];
+  const bool isForAccelerators = kept.pods.empty() || std::ranges::any_of(kept.pods, [&](PodId member) {
+                                   return model::usesAccelerators(*pods[member].spec.needs);
+                                 });
+  if (shape.filter->tiedToNode() || (!model::usesAccelerators(*pod.needs) && (isForAccelerators || pod.gang == kNone)))
+    return SpareRight::Harmless;
+  if (pod.gang == kNone) return SpareRight::Takes;
+  const GangRecord& gang = gangs[ownerOf(pod.gang)];
+  if (&gang == &kept) return SpareRight::Harmless;
+  if (gang.queue == kNone || kept.queue == kNone || gang.spec.critical) return SpareRight::Takes;
+
+  const auto borrows = [&](QueueId leaf) {
+    return queues.byFlavor(leaf) ? ledger.borrowsAtAll(leaf) : queues.isAboveQuota(leaf);
+  };
+  const bool anyUnqueued = gang.queue == kDefaultQueue || kept.queue == kDefaultQueue;
+  bool outranks = false;
+  if (gang.queue == kept.queue || (anyUnqueued && (gang.workload || kept.workload))) {
+    outranks =
+        gang.queue == kept.queue ? gang.spec.priority > kept.spec.priority : gang.podPriority() > kept.podPriority();
+  } else if (anyUnqueued) {
+    outranks = kept.queue == kDefaultQueue && gang.spec.priority >= kept.spec.priority;
+  } else {
+    outranks = borrows(kept.queue) && !borrows(gang.queue);
+  }
+  if (outranks && kept.spec.preemptible && gang.spec.mayPreempt) return SpareRight::Takes;
+  const bool shielded = !gang.spec.preemptible || !pod.evictable || (gang.workload && gang.workload->spec.shielded);
+  return shielded ? SpareRight::Barred : SpareRight::Borrows;
 }
 
 Refusal Cluster::refusal(const Probe& probe, NodeId node, bool lasting) {
   if (!nodes[node].room.fits(probe.request())) return Refusal::Room;
   if (!probe.constrained) return Refusal::None;
   if (draining && probe.endsAt > nodes[node].spec.drainBy) return Refusal::Draining;
-  if (std::ranges::find(probe.avoided, node) != probe.avoided.end()) return Refusal::Avoided;
+  if (std::ranges::find(probe.avoided, node) != probe.avoided.end() || nodes[node].spec.faults > probe.mostFaults)
+    return Refusal::Avoided;
+  if (probe.pod != nullptr && nodes[node].spareOf != kNone) {
+    const SpareRight right = rightToSpare(*probe.pod, *probe.shape, nodes[node].spareOf);
+    if (right == SpareRight::Barred || (probe.leavesSpares && right != SpareRight::Harmless)) return Refusal::Spare;
+  }
   for (const model::HostPort& wanted : probe.shape->needs->hostPorts) {
     if (std::ranges::any_of(nodes[node].ports, [&](const auto* taken) { return portsCollide(wanted, *taken); }))
       return Refusal::HostPort;

@@ -7,6 +7,16 @@ const Shape& Demand::leadShape() const {
   return *std::ranges::max_element(groups, {}, weight)->shape;
 }
 
+model::Gang keeperFor(const model::Gang& gang) {
+  return {.name = gang.name,
+          .subgroups = {{}},
+          .queue = gang.queue,
+          .priority = gang.priority,
+          .created = gang.created,
+          .preemptible = gang.preemptible,
+          .keeper = true};
+}
+
 bool GangRecord::contains(int part, int descendant) const {
   while (descendant > part) descendant = parentOf(descendant);
   return descendant == part;

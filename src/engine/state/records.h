@@ -5,6 +5,7 @@
 #include "engine/fit/shapes.h"
 #include "engine/quota/flavor_ledger.h"
 #include "model/gang.h"
+#include "model/recovery.h"
 
 namespace muster::engine {
 
@@ -116,6 +117,8 @@ struct WorkloadRecord {
   bool shedUsageLifted = false;
   // A trial has lifted this part of it: for the pods that were shed, and for those that it would shed.
   Usage liftedPart;
+  // This part of its usage is for its spares.
+  Usage spareUsage;
   // Some pod set may shrink.
   bool elastic = false;
   // This is the gang of the candidate for which room is nominated.
@@ -153,6 +156,9 @@ inline constexpr int kManyEvictions = 6;
 
 // A gang that must sit out a batch rests this long.
 inline constexpr Duration kRest = kSecond;
+
+// Returns a gang whose stand-ins are charged as that one's pods are.
+model::Gang keeperFor(const model::Gang& gang);
 
 struct GangRecord {
   bool live = false;
@@ -201,6 +207,8 @@ struct GangRecord {
   // Restarts keeps this.
   std::unique_ptr<Restart> restart;
   std::unique_ptr<WorkloadRecord> workload;
+  // This is null if its job says nothing.
+  std::unique_ptr<const model::Recovery> recovery;
 
   bool extends(const GangRecord& other) const {
     return workload && other.workload && !workload->spec.extends.empty() &&

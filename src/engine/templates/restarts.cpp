@@ -64,14 +64,7 @@ void Restarts::stopKeeping(GangId id) {
 GangId Restarts::keeperOf(GangId id) {
   const auto [entry, added] = keepers_.try_emplace(id);
   if (!added) return entry->second;
-  const model::Gang& spec = cluster_.gangs[id].spec;
-  return entry->second = cluster_.addGang({.name = spec.name,
-                                           .subgroups = {{}},
-                                           .queue = spec.queue,
-                                           .priority = spec.priority,
-                                           .created = spec.created,
-                                           .preemptible = spec.preemptible,
-                                           .keeper = true});
+  return entry->second = cluster_.addGang(keeperFor(cluster_.gangs[id].spec));
 }
 
 void Restarts::removePod(PodId id) {

@@ -76,7 +76,10 @@ StandIns::Census StandIns::takeCensus(GangId id, const Tracked& tracked) {
           pod.spec.needs == tracked.prototypes[index].needs && (!seated || pod.shape->filter->allows(pod.seat.node))) {
         census.rolls[index].standIns.push_back(member);
       } else {
-        census.lostSeat |= seated && state != PodState::Terminating;
+        const bool losesSeat = seated && state != PodState::Terminating;
+        census.lostSeat |= losesSeat;
+        if (losesSeat && gang.workload && !pod.shape->filter->allows(pod.seat.node))
+          cluster_.noteLostNode(id, cluster_.nodes[pod.seat.node].spec.name);
         cluster_.removePod(member);
       }
       continue;

@@ -89,6 +89,7 @@ model::Gang bareGang(const model::Workload& workload) {
           .podPriority = workload.podPriority,
           .created = workload.queued,
           .mayPreempt = workload.podsMayPreempt,
+          .spares = workload.spares,
           .frozen = true,
           .holdsWithoutPods = true};
 }

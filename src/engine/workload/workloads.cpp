@@ -177,7 +177,10 @@ void Workloads::refresh(GangId id) {
   record.shedUsage.clear();
   if (record.elastic && std::ranges::any_of(spec.podSets, &model::PodSet::shed))
     record.shedUsage = usageOf(spec, cluster_.ledger, [](const model::PodSet& it, const auto&) { return it.shed; });
-  cluster_.setUsage(id, spec.grant ? usageOf(spec, cluster_.ledger, activePods) : Usage());
+  Usage usage = spec.grant ? usageOf(spec, cluster_.ledger, activePods) : Usage();
+  for (const Draw& draw : spec.grant ? record.spareUsage : std::span<const Draw>())
+    drawOn(usage, draw.slot) += draw.amount;
+  cluster_.setUsage(id, std::move(usage));
   if (!spec.grant && !spec.shielded && awaitsStop(cluster_, id)) {
     stopsDueAt_.try_emplace(id, std::max(cluster_.now, record.stoppedAt.value_or(0) + kStopPatience));
   } else {

@@ -45,6 +45,12 @@ class Workloads {
 
   // The workload goes on without these pods, which are terminating. A sign of -1 takes that back.
   void shed(GangId id, std::span<const PodId> pods, int sign);
+  // Charges the workload's queue this much beyond its grant.
+  void setSpareUsage(GangId id, Usage usage);
+  // These two are for an admitted workload. The first says whether it has a flavor with a topology.
+  bool isOnTopology(GangId id) const;
+  // Records the domains where its members now are. The result is absent without a topology, or if some have no seat.
+  std::optional<model::Grant> grantAsSeated(GangId id);
   // These lost their grant a while ago, and still have pods that nobody is deleting.
   std::vector<GangId> takeOverdueStops();
   // Says when that will be, if the workload has such pods.

@@ -126,6 +126,35 @@ void Workloads::shed(GangId id, std::span<const PodId> pods, int sign) {
   standIns_.sync(id);
 }
 
+void Workloads::setSpareUsage(GangId id, Usage usage) {
+  const GangRecord& gang = cluster_.gangs[id];
+  if (std::exchange(gang.workload->spareUsage, usage) == usage || !gang.workload->spec.grant) return;
+  refresh(id);
+  if (gang.queue != kNone) cluster_.changes.easedQueues.push_back(gang.queue);
+}
+
+bool Workloads::isOnTopology(GangId id) const {
+  const model::Grant& grant = *cluster_.gangs[id].workload->spec.grant;
+  const auto hasLevels = [&](const model::PodSetGrant& it) { return !flavors_.levelsUnder(it).empty(); };
+  return std::ranges::any_of(grant.podSets, hasLevels) && !isProvisioned(id, grant);
+}
+
+std::optional<model::Grant> Workloads::grantAsSeated(GangId id) {
+  const GangRecord& gang = cluster_.gangs[id];
+  WorkloadRecord& record = *gang.workload;
+  std::vector<StandIns::Spot> spots;
+  for (const PodId member : gang.pods) {
+    const PodRecord& pod = cluster_.pods[member];
+    if (pod.seat.presence == Presence::Running) spots.push_back({pod.leaf, pod.seat.node});
+  }
+  int64_t granted = 0;
+  for (const model::PodSetGrant& podSet : record.spec.grant->podSets) granted += podSet.count;
+  if (!isOnTopology(id) || std::ssize(spots) != granted) return std::nullopt;
+  for (model::PodSetGrant& podSet : record.spec.grant->podSets) podSet.domains.clear();
+  recordDomains(record, spots);
+  return record.spec.grant;
+}
+
 void Workloads::keepKinTogether() {
   if (!std::exchange(kinMayHaveMoved_, false)) return;
   TextMap<GangId> anchors;

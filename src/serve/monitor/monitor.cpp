@@ -115,7 +115,8 @@ Monitor::Monitor(const std::string& address) : parts_(std::make_unique<Parts>())
   // A series that is born at 1 shows no increase.
   for (const EvictionCause cause :
        {EvictionCause::Preempted, EvictionCause::Reclaimed, EvictionCause::Consolidated, EvictionCause::StaleGang,
-        EvictionCause::HalfBoundGang, EvictionCause::Overcommitted, EvictionCause::Drained}) {
+        EvictionCause::HalfBoundGang, EvictionCause::Overcommitted, EvictionCause::Drained, EvictionCause::NodeFailures,
+        EvictionCause::StuckGang, EvictionCause::SpareNeeded}) {
     for (const char* unit : {"pod", "job"}) parts_->evicted(unit, model::nameOf(cause));
   }
   parts_->evicted("workload", "Preempted");
