@@ -70,8 +70,7 @@ def main(muster: str, trace: str) -> int:
             result = json.loads(subprocess.run(command, input=job_set(restart, wait), stdout=subprocess.PIPE, text=True, check=True).stdout)
             seconds, setbacks = progress(faults, result["events"])
             kept = 100 * seconds / (DAYS * DAY_SECONDS)
-            summary = result["summary"]
-            own = 100 * (summary["gpuHoursUsed"] - summary["gpuHoursLost"]) / (PODS * 8 * DAYS * 24)
+            own = 100 * result["summary"]["gpuUseful"] * NODES / PODS
             missed |= kept < least
             print(f"{restart:10} {wait or 'default':14} {setbacks:8} {kept:8.2f} {own:12.2f}", "MISSED" if kept < least else "", flush=True)
     return int(missed)

@@ -11,7 +11,8 @@ bool Topologies::setNode(model::Node node) {
     if (model::isAccelerator(had.resource.view()) && model::amountOf(node.allocatable, had.resource.view()) < had.value)
       shrunk_.emplace(node.name, had);
   }
-  if (!known.ready || !node.ready || known.brokenDevices != node.brokenDevices || known.faultedAt != node.faultedAt)
+  if (known.name.empty() || !known.ready || !node.ready || known.brokenDevices != node.brokenDevices ||
+      known.faultedAt != node.faultedAt)
     healthChanges_.insert(node.name);
   // A node that joins is not ready at first, which is no fault.
   if (known.ready && !known.name.empty() && !node.ready) fallen_.push_back(node.name);

@@ -200,16 +200,26 @@ TEST_F(Healing, PodsThatKeepFailingForGoodDoNotHoldTheirPeersForEver) {
   const Time began = world_.now;
   for (int failure = 0; writes.empty() && failure < 9; ++failure) {
     const std::string name = fmt::format("f{}", failure);
-    const std::string metadata =
-        fmt::format("{}, annotations: {{muster.dev/bound-at: '{}'}}", ownedBy("Job", "j"), formatTimestamp(world_.now));
-    world_.setPod(name, metadata, "nodeName: n0", "phase: Running");
-    world_.step();
-    world_.setPod(name, metadata, "nodeName: n0",
+    world_.setPod(name, ownedBy("Job", "j"));
+    ASSERT_EQ(world_.step(), "bind " + name);
+    world_.settle("bind " + name);
+    const Symbol node = std::get<Bind>(world_.written("bind " + name).action).node;
+    world_.setPod(name, ownedBy("Job", "j"), fmt::format("nodeName: {}", node.view()),
                   "phase: Failed, containerStatuses: [{state: {terminated: {exitCode: 1}}}]");
     writes = run(10 * kSecond << failure);
   }
   EXPECT_EQ(writes, "suspend j after 0s");
   EXPECT_EQ(world_.now - began, 310 * kSecond);
+}
+
+TEST_F(Healing, AnEarlierLeadersBindToANodeThatIsKeptForTheGangIsNoDoubleBooking) {
+  start();
+  world_.setPod("a", ownedBy("Job", "j"), "nodeName: n0",
+                "phase: Failed, containerStatuses: [{state: {terminated: {exitCode: 1}}}]");
+  ASSERT_EQ(world_.step(), "");
+  const std::string bound = fmt::format(", annotations: {{muster.dev/bound-at: '{}'}}", formatTimestamp(world_.now));
+  world_.setPod("c", ownedBy("Job", "j") + bound, "nodeName: n0", "phase: Running");
+  EXPECT_EQ(world_.step(kSecond), "");
 }
 
 TEST_F(Healing, ASweepAndAJobThatSaysNeverAreLeftAlone) {

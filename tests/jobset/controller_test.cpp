@@ -324,9 +324,9 @@ TEST_F(JobSetController, StandsAsideForOtherControllers) {
 }
 
 TEST_F(JobSetController, NamesASettingThatItLacks) {
-  give("failurePolicy: {restartStrategy: InPlaceRestart}, replicatedJobs: [" + role("a") + "]");
+  give("scheduling: {gang: true}, replicatedJobs: [" + role("a") + "]");
   EXPECT_EQ(jobs(), "");
-  EXPECT_TRUE(problems_.contains("spec.failurePolicy.restartStrategy InPlaceRestart is not supported")) << problems_;
+  EXPECT_TRUE(problems_.contains("spec.scheduling is not supported")) << problems_;
 }
 
 TEST_F(JobSetController, ExclusivePodsGoToMuster) {

@@ -30,9 +30,11 @@ class Watcher {
   void step(int at) {
     for (const control::Write& write : controller_.step(kNoon + at * kSecond).writes) {
       const Value& annotations = std::get<control::Patch>(write.action).patch["metadata"]["annotations"];
-      ++patches;
-      kept = manifest::parseJson(annotations[dialect::kAttemptsAnnotation].text());
-      apply(job("annotations: " + manifest::toJson(annotations)));
+      if (const Value& attempts = annotations[dialect::kAttemptsAnnotation]; !attempts.isNull()) {
+        ++patches;
+        kept = manifest::parseJson(attempts.text());
+        apply(job("annotations: " + manifest::toJson(annotations)));
+      }
       controller_.settle(write.id, control::WriteOutcome::Done);
     }
   }

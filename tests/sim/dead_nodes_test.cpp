@@ -3,13 +3,13 @@
 namespace muster::test {
 namespace {
 
-const Arguments kForAnHour{"--until", "1h"};
+const Arguments kUntilAnHour{"--until", "1h"};
 
 TEST(DeadNodes, AJobSetRestartsWhenItsPodsTolerationEndsAndSpendsNoRestart) {
   for (const std::string& labels : {std::string(), kInTeam, std::string("kai.scheduler/queue: q")}) {
     const Simulated run(nodesOf(4, 2) + queueOfGpus(16) + kaiQueue("q", 16, 16) + Training{.labels = labels}.yaml() +
                             silentAt("n0", "10m"),
-                        kForAnHour);
+                        kUntilAnHour);
     EXPECT_EQ(run.times("evict", "train"), (Times{900, 900})) << labels;
     EXPECT_EQ(run.times("bind", "train"), (Times{0, 0, 930, 930})) << labels;
     EXPECT_EQ(nodesUnder(run), "n1 n2") << labels;
@@ -18,7 +18,7 @@ TEST(DeadNodes, AJobSetRestartsWhenItsPodsTolerationEndsAndSpendsNoRestart) {
 }
 
 TEST(DeadNodes, ASilenceThatThePodsTolerateCostsNothing) {
-  const Simulated run(nodesOf(4, 2) + Training{}.yaml() + silentAt("n0", "10m") + nodeAt("n0", "14m59s"), kForAnHour);
+  const Simulated run(nodesOf(4, 2) + Training{}.yaml() + silentAt("n0", "10m") + nodeAt("n0", "14m59s"), kUntilAnHour);
   EXPECT_EQ(run.times("evict", "train"), Times{});
   EXPECT_EQ(nodesUnder(run), "n0 n1");
 }
@@ -26,7 +26,7 @@ TEST(DeadNodes, ASilenceThatThePodsTolerateCostsNothing) {
 TEST(DeadNodes, ThePodsOwnTolerationAndReplaceAfterSetTheWait) {
   const auto givenUpAt = [](const Training& job) {
     const Times times =
-        Simulated(nodesOf(4, 2) + job.yaml() + silentAt("n0", "10m"), kForAnHour).times("evict", "train");
+        Simulated(nodesOf(4, 2) + job.yaml() + silentAt("n0", "10m"), kUntilAnHour).times("evict", "train");
     return times.empty() ? -1 : times.front();
   };
   const auto tolerating = [](const std::string& limit) {
@@ -40,14 +40,14 @@ TEST(DeadNodes, ThePodsOwnTolerationAndReplaceAfterSetTheWait) {
 
 TEST(DeadNodes, SeveralNodesCostOneRestart) {
   const Simulated run(nodesOf(9, 4) + Training{.pods = 4}.yaml() + silentAt("n0", "10m") + silentAt("n2", "12m"),
-                      kForAnHour);
+                      kUntilAnHour);
   EXPECT_EQ(run.times("evict", "train"), Times(4, 900));
   EXPECT_EQ(nodesUnder(run), "n1 n3 n4 n5");
 }
 
 TEST(DeadNodes, AJobThatRestartsInPlaceLosesOnlyThatPod) {
   const Training job{.pods = 3, .policy = "restartStrategy: InPlaceRestart", .job = kInPlaceJob};
-  const Simulated run(nodesOf(5, 3) + job.yaml() + silentAt("n1", "10m"), kForAnHour);
+  const Simulated run(nodesOf(5, 3) + job.yaml() + silentAt("n1", "10m"), kUntilAnHour);
   EXPECT_EQ(run.times("evict", "train"), Times{900});
   EXPECT_EQ(run.times("bind", "train"), (Times{0, 0, 0, 900}));
 }
@@ -57,10 +57,10 @@ TEST(DeadNodes, AFailedMemberEndsTheWait) {
       "---\n{apiVersion: v1, kind: Node, metadata: {name: n1, annotations: {muster.dev/fail-after: 11m}}, "
       "status: {allocatable: {nvidia.com/gpu: 8}}}\n";
   const Simulated run(nodeAt("n0", "0s") + failing + nodeAt("n2", "1m") + nodeAt("n3", "1m") +
-                          Training{.policy = "maxRestarts: 1"}.yaml() + silentAt("n0", "10m"),
-                      kForAnHour);
+                          Training{.policy = "maxRestarts: 1"}.yaml() + silentAt("n0", "10m") + nodeAt("n1", "10m30s"),
+                      kUntilAnHour);
   EXPECT_EQ(run.times("evict", "train"), Times{660});
-  EXPECT_EQ(nodesUnder(run), "n2 n3");
+  EXPECT_EQ(nodesUnder(run), "n1 n2");
 }
 
 TEST(DeadNodes, TheSafeguardsLeaveAPodAloneAndExplainSaysWhy) {
@@ -79,9 +79,9 @@ TEST(DeadNodes, TheSafeguardsLeaveAPodAloneAndExplainSaysWhy) {
       {withVolume("ReadWriteOnce"), "jobset/train", "only one node may write to spec.volumes[d]"}};
   for (const auto& [job, target, why] : cases) {
     const std::string input = nodesOf(4, job.contains("parallelism: 2") ? 2 : 1) + job + silentAt("n0", "10m");
-    const Simulated run(input, kForAnHour);
+    const Simulated run(input, kUntilAnHour);
     EXPECT_EQ(run.times("evict", "train"), Times{}) << why;
-    EXPECT_HAS(nodesUnder(run), "n0");
+    EXPECT_EQ(run.times("bind", "train").back(), 0) << why;
     const manifest::Value answer = askMuster({"explain", target, "--until", "1h"}, input);
     EXPECT_EQ(answer["blocker"], "SilentNode");
     EXPECT_HAS(std::string(answer["message"].text()), "node n0 has not answered for 50m, and pod train-");
@@ -89,7 +89,7 @@ TEST(DeadNodes, TheSafeguardsLeaveAPodAloneAndExplainSaysWhy) {
     EXPECT_HAS(std::string(answer["suggestions"].items()[0].text()), why);
     EXPECT_HAS(std::string(answer["suggestions"].items()[0].text()), "kubectl delete pod -n default train-");
   }
-  EXPECT_EQ(Simulated(nodesOf(4, 1) + withVolume("ReadWriteMany") + silentAt("n0", "10m"), kForAnHour)
+  EXPECT_EQ(Simulated(nodesOf(4, 1) + withVolume("ReadWriteMany") + silentAt("n0", "10m"), kUntilAnHour)
                 .times("evict", "train"),
             Times{900});
 }
@@ -97,17 +97,17 @@ TEST(DeadNodes, TheSafeguardsLeaveAPodAloneAndExplainSaysWhy) {
 TEST(DeadNodes, NothingIsGivenUpWhileMostNodesAreSilent) {
   const std::string input = nodesOf(5, 2) + Training{.annotations = "muster.dev/replace-after: 30s"}.yaml() +
                             silentAt("n0", "10m") + silentAt("n3", "10m") + silentAt("n4", "10m");
-  EXPECT_EQ(Simulated(input, kForAnHour).times("evict", "train"), Times{});
+  EXPECT_EQ(Simulated(input, kUntilAnHour).times("evict", "train"), Times{});
   EXPECT_HAS(manifest::toJson(askMuster({"explain", "jobset/train", "--until", "1h"}, input)), "most nodes are silent");
   // The node that stays away has its time again, from when the others are back.
-  EXPECT_EQ(Simulated(input + nodeAt("n3", "30m") + nodeAt("n4", "30m"), kForAnHour).times("evict", "train"),
+  EXPECT_EQ(Simulated(input + nodeAt("n3", "30m") + nodeAt("n4", "30m"), kUntilAnHour).times("evict", "train"),
             Times(2, 1860));
 }
 
 TEST(DeadNodes, ADrainFreesTheGangsOfADeadNodeAtOnce) {
   std::string drained = nodeAt("n0", "11m", "Unknown", "a", "spec: {unschedulable: true}");
   drained.insert(drained.find("muster.dev/arrive-at"), "muster.dev/drain-by: 11m, ");
-  const Simulated run(nodesOf(4, 2) + Training{}.yaml() + silentAt("n0", "10m") + drained, kForAnHour);
+  const Simulated run(nodesOf(4, 2) + Training{}.yaml() + silentAt("n0", "10m") + drained, kUntilAnHour);
   EXPECT_EQ(run.times("evict", "train"), Times(2, 660));
   EXPECT_EQ(run.times("bind", "train"), (Times{0, 0, 690, 690}));
 }
@@ -137,10 +137,10 @@ TEST(DeadNodes, AGangIsMendedInItsRackWhereItCanBeAndElseMovesWhole) {
   const std::string nodes =
       nodesOf(2, 2) + nodeAt("b0", "1m", "True", "b") + nodeAt("b1", "1m", "True", "b") + silentAt("n0", "10m");
   for (const Training& job : {ofKai, ofKueue}) {
-    const Simulated mended(linuxNodes(nodes + nodeAt("n2", "1m")) + kRacks + job.yaml(), kForAnHour);
+    const Simulated mended(linuxNodes(nodes + nodeAt("n2", "1m")) + kRacks + job.yaml(), kUntilAnHour);
     EXPECT_EQ(nodesUnder(mended), "n1 n2");
     EXPECT_EQ(mended.times("evict", "train"), Times{900});
-    const Simulated moved(linuxNodes(nodes) + kRacks + job.yaml(), kForAnHour);
+    const Simulated moved(linuxNodes(nodes) + kRacks + job.yaml(), kUntilAnHour);
     EXPECT_EQ(nodesUnder(moved), "b0 b1");
     EXPECT_EQ(moved.times("evict", "train"), (Times{900, 905}));
   }
@@ -149,7 +149,7 @@ TEST(DeadNodes, AGangIsMendedInItsRackWhereItCanBeAndElseMovesWhole) {
 TEST(DeadNodes, AGangThatFitsNowhereGivesItsOtherNodesBack) {
   const Simulated run(nodesOf(3, 3) + Training{.pods = 3, .job = "backoffLimit: 9"}.yaml() + silentAt("n0", "10m") +
                           nodeAt("n0", "40m"),
-                      kForAnHour);
+                      kUntilAnHour);
   EXPECT_EQ(run.times("evict", "train"), (Times{900, 1380, 1380}));
   EXPECT_EQ(run.times("bind", "train"), (Times{0, 0, 0, 2400, 2400, 2400}));
 }

@@ -41,7 +41,7 @@ TEST(Spares, WorkThatCannotBeEvictedKeepsOff) {
                           filler("kai.scheduler/preemptibility: non-preemptible"),
                       kForTwoHours);
   ASSERT_EQ(run.count("Pending", "filler"), 1);
-  EXPECT_HAS(run.field("message", "filler")[0], "kept spare for another gang");
+  EXPECT_EQ(run.times("bind", "filler"), Times{});
 }
 
 TEST(Spares, AreChargedToTheQueueAndGivenBackWithTheJob) {

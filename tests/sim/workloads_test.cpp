@@ -224,10 +224,9 @@ TEST(JobSets, AFaultOrAnUnsupportedSettingIsNamed) {
   EXPECT_HAS(refusalOf(workload("JobSet", "s", "coordinator: {replicatedJob: x}, " + roles)), ":2: coordinator");
   EXPECT_HAS(refusalOf(workload("JobSet", "s", "replicatedJobs: [" + childJob("w", "replicas: 100001,", "", {}) + "]")),
              "more than 100000 Jobs");
-  const Simulated run(gpuNode("n1", 8) +
-                      workload("JobSet", "s", "failurePolicy: {rules: [{action: RestartJob}]}, " + roles));
+  const Simulated run(gpuNode("n1", 8) + workload("JobSet", "s", "failurePolicy: {maxRestart: 3}, " + roles));
   ASSERT_EQ(run.field("phase", ""), Arguments{"Pending"});
-  EXPECT_HAS(run.field("message", "")[0], "action RestartJob is not supported");
+  EXPECT_HAS(run.field("message", "")[0], "failurePolicy.maxRestart is not supported");
 }
 
 TEST(JobSets, ExclusivePlacementGivesEachJobADomain) {

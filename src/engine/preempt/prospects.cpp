@@ -35,7 +35,8 @@ void Prospects::listOutranked() {
 void Prospects::listNodesOf(std::span<const GangId> gangs) {
   outranked_.clear();
   for (const GangId id : gangs) {
-    const GangId nominated = cluster_.gangs[id].workload->nominatedAs;
+    const auto& workload = cluster_.gangs[id].workload;
+    const GangId nominated = workload ? workload->nominatedAs : kNone;
     for (const PodId pod : cluster_.gangs[nominated == kNone ? id : nominated].pods) {
       if (const NodeId node = cluster_.pods[pod].seat.node; node != kNone) outranked_.push_back(node);
     }

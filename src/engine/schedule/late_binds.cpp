@@ -22,7 +22,7 @@ std::vector<PodId> LateBinds::rivalsOf(const Suspect& suspect) const {
   Room room = node.room;
   for (const PodId id : node.pods) {
     const PodRecord& pod = cluster_.pods[id];
-    if (pod.seat.presence != Presence::Running || pod.spec.onlyNominated)
+    if (pod.seat.presence != Presence::Running || pod.spec.onlyNominated || pod.spec.standIn)
       room.giveBack(pod.shape->request, pod.seat.devices);
   }
   const auto overfillsWith = [&](const PodRecord& pod) {
