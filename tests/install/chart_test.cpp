@@ -62,7 +62,8 @@ tolerations: [{operator: Exists}]
 TEST(Chart, TheAccountMayWatchEveryKindAndHasNoBlanketRight) {
   std::vector<Value> rules;
   for (const Value& object : install::manifests({.image = "muster"})) {
-    if (object["kind"] == "ClusterRole") rules.assign(object["rules"].items().begin(), object["rules"].items().end());
+    if (object["kind"] == "ClusterRole" && object["metadata"]["name"] == "muster")
+      rules.assign(object["rules"].items().begin(), object["rules"].items().end());
   }
   for (const control::Kind& kind : control::kinds()) {
     EXPECT_TRUE(std::ranges::any_of(rules, [&](const Value& rule) {

@@ -208,6 +208,7 @@ void checkNotJustStarted(Audit& audit, int claimant, const PodList& victims) {
     // A job makes its pods some time after a failure, or after its last ones have gone.
     const auto isNew = [&](const PodLife& other) {
       return (other.created > pod->bound && other.created <= pod->stopped && other.job != pod->job) ||
+             (other.job == claimant && other.end == PodLife::End::GivenUp && other.left == pod->stopped) ||
              (other.job == claimant && other.left > pod->bound && other.left <= pod->stopped);
     };
     // A claimant that was running when the pod was bound was not waiting then.
@@ -246,6 +247,23 @@ void checkBudgets(Audit& audit, const Moment& moment) {
   }
 }
 
+void checkGivenUp(Audit& audit, const PodLife& pod) {
+  constexpr Duration kToleration = 5 * kMinute;
+  const NodeSpec& node = audit.world.nodes[pod.node];
+  // A node is found silent up to a minute after its death.
+  const auto endedMeanwhile = [&](const PodLife& other) {
+    return other.job == pod.job && other.end != PodLife::End::GivenUp && other.stopped <= pod.stopped &&
+           other.left >= node.closes - kMinute;
+  };
+  audit.cover("pods given up");
+  // A pod that was told to stop is given up when its grace period ends, which the history does not show.
+  const bool silent = node.mishap == NodeSpec::Mishap::Silence && !node.openAt(pod.left);
+  if (silent && (pod.left >= node.closes + kToleration || pod.stopped < pod.left ||
+                 std::ranges::any_of(audit.history.pods, endedMeanwhile)))
+    return;
+  audit.accuse(5, "a pod is given up too soon", pod.left, fmt::format("{} was on {}", pod.name, nodeName(pod.node)));
+}
+
 // Who has evicted whom since the world last changed. With nothing new to go by, a cycle could go on for ever.
 class EvictionGraph {
  public:
@@ -273,6 +291,9 @@ class EvictionGraph {
 }  // namespace
 
 void checkEvictions(Audit& audit) {
+  for (const PodLife& pod : audit.history.pods) {
+    if (pod.end == PodLife::End::GivenUp) checkGivenUp(audit, pod);
+  }
   EvictionGraph graph;
   for (size_t index = 0; index < audit.moments.size(); ++index) {
     const Moment& moment = audit.moments[index];

@@ -167,8 +167,8 @@ class Observer {
             ->admitted.insert(jobIn(event.workload.view()));
       if (event.type != sim::Event::Type::Evict && event.type != sim::Event::Type::Finish) continue;
       PodLife& pod = history_.pods[event.pod->serial];
-      pod.end = endFor(event.reason.view());
       pod.message = event.message.str();
+      pod.end = pod.message.starts_with("given up") ? PodLife::End::GivenUp : endFor(event.reason.view());
       if (pod.end == PodLife::End::Displaced) pod.claimant = claimantOf(pod);
     }
     return std::move(history_);

@@ -11,7 +11,8 @@ namespace muster::promises {
 // A pod is pending from `created`, runs from `bound`, is terminating from `stopped`, and is off its node from `left`.
 struct PodLife {
   // The scheduler evicts a pod for a claimant, for a drain, or to release a short gang. Others stop it too.
-  enum class End { None, Succeeded, Displaced, Drained, Released, Other };
+  // One that it gives up on a silent node was lost already, so that is no eviction.
+  enum class End { None, Succeeded, Displaced, Drained, Released, GivenUp, Other };
 
   std::string name;
   int job = 0;

@@ -13,7 +13,7 @@ namespace {
 // again is back sooner.
 constexpr Duration kRemovedFor = 30 * kSecond;
 // A node is found silent up to a minute after it died, and its peers may have failed before that.
-constexpr Duration kFailureLead = 2 * kMinute;
+constexpr Duration kFailureLead = kMinute;
 // After a mass silence, the nodes come back one by one.
 constexpr Duration kCalmFor = kMinute;
 
