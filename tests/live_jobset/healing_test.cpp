@@ -33,7 +33,7 @@ class LiveHealing : public testing::Test {
   }
 
   void submit(const std::string& policy, const std::string& job, const std::string& labels = "",
-              const std::string& scheduler = "muster") {
+              const std::string& placement = "schedulerName: muster") {
     cluster_.apply(fmt::format(R"(
 apiVersion: jobset.x-k8s.io/v1alpha2
 kind: JobSet
@@ -47,10 +47,10 @@ spec:
         spec:
           {{parallelism: 1, completions: 1, {1}, template: {{
             metadata: {{annotations: {{muster.dev/run-for: 24h, {4}}}}},
-            spec: {{schedulerName: {3}, restartPolicy: Never,
+            spec: {{{3}, restartPolicy: Never,
                     containers: [{{name: c, image: work, resources: {{limits: {{nvidia.com/gpu: 8}}}}}}]}}}}}}
 )",
-                               policy, job, labels, scheduler,
+                               policy, job, labels, placement,
                                labels.empty() ? "" : "kueue.x-k8s.io/podset-required-topology: muster.dev/rack"));
   }
 
@@ -84,8 +84,24 @@ spec:
 const std::string kInPlacePolicy = "restartStrategy: InPlaceRestart, maxRestarts: 0";
 const std::string kInPlaceJobSpec = "backoffLimit: 2147483647, podReplacementPolicy: Failed";
 
+const std::string kInTeam = "kueue.x-k8s.io/queue-name: team";
+
+TEST_F(LiveHealing, AQueuedJobSetThatRestartsWholeKeepsItsQuotaAndItsRestarts) {
+  submit("maxRestarts: 0", "backoffLimit: 0", kInTeam);
+  ASSERT_TRUE(runsWithout(""));
+  for (int fault = 0; fault < 2; ++fault) {
+    const Value admitted = workload()["status"]["admission"];
+    const std::string node = running().begin()->first;
+    fail(node);
+    ASSERT_TRUE(runsWithout(node));
+    EXPECT_TRUE(cluster_.eventually([&] { return workload()["status"]["admission"] != admitted; }));
+  }
+  EXPECT_TRUE(workload()["status"]["schedulingStats"].isNull()) << manifest::toJson(workload()["status"]);
+  EXPECT_EQ(jobSet()["status"]["restarts"], 0);
+}
+
 TEST_F(LiveHealing, AQueuedJobSetIsMendedInItsRackAndThenMovesWithoutSpendingARestart) {
-  submit("maxRestarts: 0", "backoffLimit: 0", "kueue.x-k8s.io/queue-name: team");
+  submit("maxRestarts: 0", "backoffLimit: 9, podReplacementPolicy: Failed", kInTeam);
   ASSERT_TRUE(runsWithout(""));
   const Value admitted = workload()["status"]["admission"];
   const std::string first = running().begin()->first;
@@ -97,12 +113,14 @@ TEST_F(LiveHealing, AQueuedJobSetIsMendedInItsRackAndThenMovesWithoutSpendingARe
   const auto before = running();
   const std::string second = before.begin()->first;
   fail(second);
-  EXPECT_TRUE(cluster_.eventually(
-      [&] { return workload()["status"]["unhealthyNodes"] == Value::array({Value::object({{"name", second}})}); }));
+  ASSERT_TRUE(cluster_.eventually([&] {
+    return workload()["status"]["unhealthyNodes"] == Value::array({Value::object({{"name", second}})});
+  })) << manifest::toJson(workload()["status"]);
   ASSERT_TRUE(runsWithout(second));
   for (const auto& [node, uid] : running()) EXPECT_FALSE(before.contains(node));
   const Value status = workload()["status"];
-  EXPECT_EQ(manifest::toJson(status["schedulingStats"]["evictions"].items()[0]["reason"]), "\"NodeFailures\"");
+  ASSERT_EQ(status["schedulingStats"]["evictions"].items().size(), 1) << manifest::toJson(status);
+  EXPECT_EQ(status["schedulingStats"]["evictions"].items()[0]["reason"], "NodeFailures");
   EXPECT_TRUE(status["unhealthyNodes"].isNull());
   EXPECT_EQ(jobSet()["status"]["restarts"], 0);
 
@@ -153,9 +171,10 @@ TEST_F(LiveHealing, RestartJobMakesOnlyTheFailedJobAgainUpToTheLimit) {
   EXPECT_EQ(dialect::conditionOf(jobSet(), "Failed")["reason"], "ReachedMaxRestarts");
 }
 
-// The pods of a scheduler that does not run have no node, so the test plays their kubelets, with the real agent.
+// The fleet does not run this node, so the test plays its kubelet, with the real agent.
 TEST_F(LiveHealing, TheAgentHoldsItsWorkerBackUntilAllHaveComeAndEndsItWhenOneRestarts) {
-  submit("restartStrategy: InPlaceRestart, maxRestarts: 5", kInPlaceJobSpec, "", "nobody");
+  cluster_.apply("{apiVersion: v1, kind: Node, metadata: {name: plain}}");
+  submit("restartStrategy: InPlaceRestart, maxRestarts: 5", kInPlaceJobSpec, "", "nodeName: plain");
   ASSERT_TRUE(cluster_.eventually([&] { return cluster_.pods().size() == 2; }));
   const ScratchFolder folder;
   const std::string log = folder.path() + "/log";
@@ -169,7 +188,7 @@ TEST_F(LiveHealing, TheAgentHoldsItsWorkerBackUntilAllHaveComeAndEndsItWhenOneRe
   ASSERT_TRUE(cluster_.eventually(
       [&] { return cluster_.pods()[0]["metadata"]["annotations"][dialect::kInPlaceAttemptAnnotation] == "0"; }));
   EXPECT_FALSE(cluster_.eventually([&] { return readFile(log).contains("first works"); }, kSecond));
-  EXPECT_EQ(agentOf(1, "exit 7").wait(kMinute), 7);
+  ASSERT_EQ(agentOf(1, "exit 7").wait(20 * kSecond), 7) << readFile(log) << manifest::toJson(jobSet()["status"]);
   ASSERT_TRUE(cluster_.eventually([&] { return readFile(log).contains("first works"); }));
 
   const Process second = agentOf(1, "trap 'echo second saves; exit' TERM; echo second works; sleep 100 & wait");
