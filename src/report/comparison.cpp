@@ -87,8 +87,7 @@ std::vector<Row> comparedFigures(const sim::Summary& first, const sim::Summary& 
     rows.push_back(shareRow(fmt::format("Useful {} time", unit), one.useful, other.useful));
     rows.push_back(shareRow(fmt::format("Allocated {} time", unit), one.utilization, other.utilization));
     rows.push_back(numberRow(fmt::format("Useful {} hours", unit), one.hours.useful(), other.hours.useful(), 1));
-    rows.push_back(
-        numberRow(fmt::format("{} hours lost to eviction", unit), one.hours.allLost(), other.hours.allLost(), 1));
+    rows.push_back(numberRow(fmt::format("{} hours lost", unit), one.hours.allLost(), other.hours.allLost(), 1));
   };
   addDevices("GPUs", "GPU", first.gpus, second.gpus);
   addDevices("TPU chips", "TPU", first.tpus, second.tpus);

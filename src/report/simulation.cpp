@@ -91,8 +91,8 @@ std::string summaryLines(sim::Simulation& simulation, const sim::Summary& summar
     text += fmt::format("{}: {:.1f}% of {:.0f} allocated at the end, {:.1f}% over the run.\n", name,
                         100 * devices.allocation, devices.count, 100 * devices.utilization);
     if (simulation.length() > 0 || devices.hours.allLost() > 0)
-      text += fmt::format("Useful {} time: {:.1f}%, with {:.1f} {} hours lost to eviction.\n", unit,
-                          100 * devices.useful, devices.hours.allLost(), unit);
+      text += fmt::format("Useful {} time: {:.1f}%, with {:.1f} {} hours lost.\n", unit, 100 * devices.useful,
+                          devices.hours.allLost(), unit);
   };
   addDevices("GPUs", "GPU", summary.gpus);
   addDevices("TPU chips", "TPU", summary.tpus);

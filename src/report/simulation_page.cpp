@@ -177,7 +177,7 @@ Value summaryTiles(const sim::Summary& summary) {
   const auto addDevices = [&](std::string_view name, std::string_view unit, const sim::DeviceSummary& devices) {
     if (devices.count == 0) return;
     tile(fmt::format("{:.1f}%", 100 * devices.useful), fmt::format("useful {} time", unit));
-    tile(fmt::format("{:.1f}", devices.hours.allLost()), fmt::format("{} hours lost to eviction", unit));
+    tile(fmt::format("{:.1f}", devices.hours.allLost()), fmt::format("{} hours lost", unit));
     tile(fmt::format("{:.1f}%", 100 * devices.utilization), fmt::format("{} allocated over the run", name));
     tile(fmt::format("{:.1f}%", 100 * devices.allocation), fmt::format("{} allocated at the end", name));
   };

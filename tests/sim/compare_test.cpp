@@ -32,7 +32,7 @@ TEST(UsefulTime, AnEvictedAttemptIsLostWithItsGracePeriod) {
   EXPECT_EQ(train["state"].text(), "Running");
   EXPECT_EQ(jobNamed(run.json["jobs"], "urgent")["waitSeconds"].integer(), 30);
   EXPECT_HAS(runMuster({"simulate", "-f", "-", "--until", "2h"}, oneEviction()).output,
-             "Useful GPU time: 49.6%, with 8.1 GPU hours lost to eviction.");
+             "Useful GPU time: 49.6%, with 8.1 GPU hours lost.");
 }
 
 TEST(UsefulTime, AGangWaitsOnceAndAJobThatNeverStartsWaitsToTheEnd) {
@@ -109,7 +109,7 @@ TEST(Compare, ThePageSetsTheRunsSideBySideAndKeepsFlagsAsText) {
   writeFile(change, gpuNode("n2", 8));
   compared(oneEviction(), {"--report", page, "--compare", "-f", change});
   const std::string html = readFile(page);
-  EXPECT_HAS(html, "<td>GPU hours lost to eviction</td><td class=\"number\">8.1</td><td class=\"number\">0.0</td>");
+  EXPECT_HAS(html, "<td>GPU hours lost</td><td class=\"number\">8.1</td><td class=\"number\">0.0</td>");
   EXPECT_HAS(html, "&lt;b&gt;.yaml");
 }
 

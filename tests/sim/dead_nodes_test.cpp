@@ -76,12 +76,14 @@ TEST(DeadNodes, TheSafeguardsLeaveAPodAloneAndExplainSaysWhy) {
   const std::vector<std::array<std::string, 3>> cases{
       {Training{.annotations = "muster.dev/replace-after: Never"}.yaml(), "jobset/train", "replace-after: never"},
       {workload("StatefulSet", "train", "replicas: 1", {.gpus = 8}), "statefulset/train", "must never run twice"},
+      {barePod("train-0", {.gpus = 8, .podSpec = "nodeName: n0, volumes: [{name: d, iscsi: {lun: 0}}]"}), "pod/train-0",
+       "its spec names a disk"},
       {withVolume("ReadWriteOnce"), "jobset/train", "only one node may write to spec.volumes[d]"}};
   for (const auto& [job, target, why] : cases) {
     const std::string input = nodesOf(4, job.contains("parallelism: 2") ? 2 : 1) + job + silentAt("n0", "10m");
     const Simulated run(input, kUntilAnHour);
     EXPECT_EQ(run.times("evict", "train"), Times{}) << why;
-    EXPECT_EQ(run.times("bind", "train").back(), 0) << why;
+    for (const double bound : run.times("bind", "train")) EXPECT_EQ(bound, 0) << why;
     const manifest::Value answer = askMuster({"explain", target, "--until", "1h"}, input);
     EXPECT_EQ(answer["blocker"], "SilentNode");
     EXPECT_HAS(std::string(answer["message"].text()), "node n0 has not answered for 50m, and pod train-");

@@ -71,6 +71,8 @@ std::string SilentNodes::safeguardOf(const TrackedPod& record) const {
   if (!record.ownersKnown()) return "its owner has yet to be read";
   if (!record.group->recovery().heals) return "its job says muster.dev/replace-after: never";
   if (dialect::mustNeverRunTwice(record.pod)) return "a StatefulSet's pod must never run twice";
+  // Another scheduler may have bound a pod with a disk that muster does not support.
+  if (record.pod.spec->obstacle.starts_with("spec.volumes")) return "its spec names a disk";
   if (record.pod.spec->volumes.empty()) return {};
   const Symbol volume = context_.pods.attachments().singleWriterVolumeOf(record.pod);
   return volume.empty() ? "" : fmt::format("only one node may write to {}", volume.view());
