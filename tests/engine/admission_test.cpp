@@ -241,6 +241,16 @@ TEST_F(Admitting, SlicesStayInTheirRacksAndTheGrantRecordsThem) {
   EXPECT_EQ(job.spec.grant->podSets[0].domains, (std::vector<model::DomainCount>{{{"r1"}, 2}, {{"r2"}, 2}}));
 }
 
+TEST_F(Admitting, TheGrantListsHostsInTheOrderOfTheirRacks) {
+  world().setFlavors({"a"}, {"rack", "kubernetes.io/hostname"});
+  addNodes("a", 1, 4, "r2");
+  addNodes("a", 1, 4, "r1");
+  world().setQueues({flavorQueue("q", {{"a", 8}})});
+  const auto& job = run("pair", "q", gpuPodSet(2, 4));
+  ASSERT_EQ(world().admitted(), "pair:a");
+  EXPECT_EQ(job.spec.grant->podSets[0].domains, (std::vector<model::DomainCount>{{{"a1"}, 1}, {{"a0"}, 1}}));
+}
+
 TEST_F(Admitting, AnExclusiveJobSharesItsDomainWithNoOther) {
   addNodes("a", 2, 8, "r1");
   addNodes("a", 2, 8, "r2");

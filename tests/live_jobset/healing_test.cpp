@@ -2,9 +2,11 @@
 #include <gtest/gtest.h>
 
 #include <csignal>
+#include <set>
 
 #include "base/files.h"
 #include "dialect/core/fields.h"
+#include "dialect/kueue/conversion.h"
 #include "manifest/json.h"
 #include "support/live_cluster.h"
 
@@ -129,6 +131,27 @@ TEST_F(LiveHealing, AQueuedJobSetIsMendedInItsRackAndThenMovesWithoutSpendingARe
     faults = manifest::parseJson(cluster_.muster({"explain", "jobset/train", "-o", "json"}).output)["faults"];
     return faults.items().size() == 2 && !faults.items()[1]["ended"].isNull();
   })) << manifest::toJson(faults);
+}
+
+TEST_F(LiveHealing, AWorkloadWithoutPodsHasOnlyItsLostNodeReplaced) {
+  cluster_.apply(R"({apiVersion: kueue.x-k8s.io/v1beta2, kind: Workload, metadata: {name: w, namespace: default},
+    spec: {queueName: team, podSets: [{name: w, count: 2, topologyRequest: {required: muster.dev/rack}, template: {spec: {
+      schedulerName: muster, containers: [{name: c, image: work, resources: {requests: {nvidia.com/gpu: 8}}}]}}}]}})");
+  const auto hosts = [&] {
+    std::set<std::string> names;
+    const Value assignments = workload()["status"]["admission"]["podSetAssignments"];
+    for (const Value& podSet : assignments.items()) {
+      for (const auto& domain : dialect::kueue::decodeAssignedDomains(podSet["topologyAssignment"]))
+        names.insert(domain.values.back());
+    }
+    return names;
+  };
+  ASSERT_TRUE(cluster_.eventually([&] { return hosts().size() == 2; }));
+  const std::set<std::string> before = hosts();
+  fail(*before.begin());
+  EXPECT_TRUE(cluster_.eventually([&] { return !hosts().contains(*before.begin()); }));
+  EXPECT_TRUE(hosts().contains(*before.rbegin()));
+  EXPECT_TRUE(cluster_.eventually([&] { return workload()["status"]["unhealthyNodes"].isNull(); }));
 }
 
 TEST_F(LiveHealing, InPlaceOnlyTheLostPodIsRemadeAndMustersRestartIsNotCounted) {

@@ -12,6 +12,8 @@ constexpr Duration kFirstLookAfter = 5 * kSecond;
 constexpr Duration kLookEvery = 30 * kSecond;
 // This is time for a reboot or an autoscaler, and with the pods' grace it is under 10 minutes.
 constexpr Duration kUnmendedFor = 8 * kMinute;
+// A lost node is listed for this long even if it is replaced at once, so that whoever watches the Workload hears of it.
+constexpr Duration kListedFor = kSecond;
 
 }  // namespace
 
@@ -101,13 +103,13 @@ void Mending::report() {
     const GangRecord& gang = cluster_.gangs[id];
     if (!gang.workload) return gang.running == 0 || gang.satisfied();
     if (!gang.workload->spec.grant || gang.workload->spec.evicting) return true;
-    const bool mended = gang.satisfied();
-    if (mended) {
-      cluster_.decisions.repairs.push_back({.workload = id, .grant = workloads_.grantAsSeated(id)});
-    } else if (std::exchange(lost.reported, lost.nodes.size()) != lost.nodes.size()) {
+    if (std::exchange(lost.reported, lost.nodes.size()) != lost.nodes.size()) {
       cluster_.decisions.repairs.push_back({.workload = id, .lostNodes = lost.nodes});
+      lost.listedUntil = cluster_.now + kListedFor;
     }
-    return mended;
+    if (!gang.satisfied() || cluster_.now < lost.listedUntil) return false;
+    cluster_.decisions.repairs.push_back({.workload = id, .grant = workloads_.grantAsSeated(id)});
+    return true;
   };
   for (auto entry = cluster_.lostNodes.begin(); entry != cluster_.lostNodes.end();)
     entry = isOver(entry->first, entry->second) ? cluster_.lostNodes.erase(entry) : std::next(entry);
@@ -119,6 +121,9 @@ Time Mending::nextDecision() const {
     // One that is overdue waits for a budget, a nomination or the end of a pause.
     if (state.giveUpAt > cluster_.now) next = std::min(next, state.giveUpAt);
     if (state.lookedAtVersion != cluster_.version) next = std::min(next, state.lookAt);
+  }
+  for (const auto& [id, lost] : cluster_.lostNodes) {
+    if (lost.listedUntil > cluster_.now) next = std::min(next, lost.listedUntil);
   }
   return next;
 }

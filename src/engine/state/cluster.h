@@ -79,6 +79,7 @@ struct LostNodes {
   std::vector<Symbol> nodes;
   // So many of them are in the decisions made so far.
   size_t reported = 0;
+  Time listedUntil = 0;
 };
 
 // Holds the nodes, pods, gangs and queues, and who sits where. Seats change through a journal, so any trial can be

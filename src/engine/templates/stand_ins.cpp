@@ -209,7 +209,9 @@ void StandIns::sync(GangId id) {
   resizeAll();
 
   const bool started = runsRealPods(gang);
-  if (!started && gang.running > 0 && !gang.satisfied()) {
+  // A Workload's maker may act on its recorded nodes. So a lost one is replaced alone, unless the job is restarting.
+  const bool staysPut = gang.workload && gang.hasTopology && !gang.restart && cluster_.lostNodes.contains(id);
+  if (!started && !staysPut && gang.running > 0 && !gang.satisfied()) {
     // Part of its room is no use to the gang, and would pin it to that topology domain.
     for (Roll& roll : census.rolls) {
       for (const PodId member : std::exchange(roll.standIns, {})) cluster_.removePod(member);

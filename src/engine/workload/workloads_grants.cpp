@@ -209,10 +209,8 @@ model::Neighbourhood Workloads::neighbourhoodOf(GangId id, size_t podSet) const 
 void Workloads::recordDomains(WorkloadRecord& record, std::span<const StandIns::Spot> spots) const {
   for (size_t index = 0; index < record.leaves.size(); ++index) {
     model::PodSetGrant& granted = record.spec.grant->podSets[index];
-    std::span<const Symbol> levels = flavors_.levelsUnder(granted);
+    const std::span<const Symbol> levels = flavors_.levelsUnder(granted);
     if (levels.empty()) continue;
-    // A host name says all the rest.
-    if (levels.back().view() == kHostnameLabel) levels = levels.last(1);
     std::map<std::vector<Symbol>, int> counts;
     for (const StandIns::Spot& spot : spots) {
       if (record.podSetOf(spot.leaf) != index) continue;
@@ -225,8 +223,11 @@ void Workloads::recordDomains(WorkloadRecord& record, std::span<const StandIns::
       }
       ++counts[values];
     }
-    if (!counts.empty()) granted.levels.assign(levels.begin(), levels.end());
-    for (const auto& [values, count] : counts) granted.domains.push_back({values, count});
+    // A host name says all the rest. The hosts are still in the order of their domains, as Kueue lists them.
+    const std::ptrdiff_t listed = levels.back().view() == kHostnameLabel ? 1 : std::ssize(levels);
+    if (!counts.empty()) granted.levels.assign(levels.end() - listed, levels.end());
+    for (const auto& [values, count] : counts)
+      granted.domains.push_back({{values.end() - listed, values.end()}, count});
   }
 }
 
