@@ -48,9 +48,10 @@ void StandIns::syncAll() {
   for (const GangId id : std::exchange(due_, {})) sync(id);
 }
 
-bool StandIns::runsRealPods(const GangRecord& gang) const {
+bool StandIns::runsRealPods(const GangRecord& gang, NodeId node) const {
   return std::ranges::any_of(gang.pods, [&](PodId id) {
-    return cluster_.pods[id].seat.presence == Presence::Running && !cluster_.pods[id].spec.standIn;
+    const PodRecord& pod = cluster_.pods[id];
+    return pod.seat.presence == Presence::Running && !pod.spec.standIn && (node == kNone || pod.seat.node == node);
   });
 }
 
@@ -78,7 +79,8 @@ StandIns::Census StandIns::takeCensus(GangId id, const Tracked& tracked) {
       } else {
         const bool losesSeat = seated && state != PodState::Terminating;
         census.lostSeat |= losesSeat;
-        if (losesSeat && gang.workload && !pod.shape->filter->allows(pod.seat.node))
+        if (losesSeat && gang.workload && !pod.shape->filter->allows(pod.seat.node) &&
+            !runsRealPods(gang, pod.seat.node))
           cluster_.noteLostNode(id, cluster_.nodes[pod.seat.node].spec.name);
         cluster_.removePod(member);
       }

@@ -53,7 +53,8 @@ class StandIns {
   bool handOverSeats(std::vector<Roll>& rolls);
   bool seatForGood(std::span<const Placement> plan);
   bool resize(GangId id, Roll& roll, const model::Pod& prototype, bool& lostSeat);
-  bool runsRealPods(const GangRecord& gang) const;
+  // With a node, only the pods there count.
+  bool runsRealPods(const GangRecord& gang, NodeId node = kNone) const;
 
   Cluster& cluster_;
   Picker& picker_;
