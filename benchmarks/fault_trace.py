@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -44,7 +45,7 @@ def progress(faults: list[dict[str, Any]], events: list[dict[str, Any]]) -> tupl
     since: float | None = None
     kept = 0.0
     setbacks = 0
-    for time, change, node in sorted((it for it in changes if it[0] <= DAYS * DAY_SECONDS), key=lambda it: it[0]):
+    for time, change, node in sorted((it for it in changes if it[0] <= DAYS * DAY_SECONDS), key=itemgetter(0)):
         if change.startswith("fault"):
             open_faults[node] += 1 if change == "fault_start" else -1
             (down.add if open_faults[node] > 0 else down.discard)(node)

@@ -139,7 +139,7 @@ TEST(DeadNodes, AGangIsMendedInItsRackWhereItCanBeAndElseMovesWhole) {
   const std::string nodes =
       nodesOf(2, 2) + nodeAt("b0", "1m", "True", "b") + nodeAt("b1", "1m", "True", "b") + silentAt("n0", "10m");
   for (const Training& job : {ofKai, ofKueue}) {
-    const Simulated mended(linuxNodes(nodes + nodeAt("n2", "1m")) + kRacks + job.yaml(), kUntilAnHour);
+    const Simulated mended(linuxNodes(nodes + nodeAt("n2", "1m")).append(kRacks) + job.yaml(), kUntilAnHour);
     EXPECT_EQ(nodesUnder(mended), "n1 n2");
     EXPECT_EQ(mended.times("evict", "train"), Times{900});
     const Simulated moved(linuxNodes(nodes) + kRacks + job.yaml(), kUntilAnHour);

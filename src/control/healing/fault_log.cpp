@@ -94,6 +94,7 @@ void FaultLog::noteFailure(TrackedPod& record, bool isFirst, Time now) {
   if (pod.health->hasLog && context_.options.readsPods &&
       (isNew || (isFirst && !silent_.isSilent(job->lasts() ? job->faults.back().node : "")))) {
     std::vector<const dialect::Pod*> members;
+    members.reserve(record.group->members.size());
     for (const PodHandle& member : record.group->members) members.push_back(&member->pod);
     context_.outbox.wantLog({job->holder, record.ref(), pod.node, dialect::rankInGang(pod, members), *pod.health});
     job->evidenceAt = now;

@@ -210,7 +210,7 @@ void Spares::chargeWorkload(GangId id, const SpareHolder& holder) {
   for (const SpareNode& spare : holder.spares) {
     for (const Draw& draw : spare.usage) drawOn(usage, draw.slot) += draw.amount;
   }
-  workloads_.setSpareUsage(id, std::move(usage));
+  workloads_.setSpareUsage(id, usage);
 }
 
 void Spares::evictBorrowers(GangId id, const SpareHolder& holder) {

@@ -46,7 +46,7 @@ class Workloads {
   // The workload goes on without these pods, which are terminating. A sign of -1 takes that back.
   void shed(GangId id, std::span<const PodId> pods, int sign);
   // Charges the workload's queue this much beyond its grant.
-  void setSpareUsage(GangId id, Usage usage);
+  void setSpareUsage(GangId id, const Usage& usage);
   // These two are for an admitted workload. The first says whether it has a flavor with a topology.
   bool isOnTopology(GangId id) const;
   // Records the domains where its members now are. The result is absent without a topology, or if some have no seat.

@@ -126,7 +126,7 @@ void Workloads::shed(GangId id, std::span<const PodId> pods, int sign) {
   standIns_.sync(id);
 }
 
-void Workloads::setSpareUsage(GangId id, Usage usage) {
+void Workloads::setSpareUsage(GangId id, const Usage& usage) {
   const GangRecord& gang = cluster_.gangs[id];
   if (std::exchange(gang.workload->spareUsage, usage) == usage || !gang.workload->spec.grant) return;
   refresh(id);
