@@ -70,12 +70,14 @@ TEST(LiveInstall, HelmUpgradesTheReleasedChartWhosePodServesAndTakesItOut) {
       .check();
   const std::string columns = "[{op: remove, path: /spec/versions/0/additionalPrinterColumns}]";
   client.call(kube::Request::patch(kWorkloadDefinition, manifest::parseYaml(columns), kube::kJsonPatch)).check();
-  const std::set<std::string> definitions = uidsOfDefinitions(client);
+  const std::set<std::string> released = uidsOfDefinitions(client);
   const std::vector<std::string> upgrade{"upgrade", "muster", sourcePath("deploy/chart"), "--set", "image=muster:next"};
   EXPECT_TRUE(mentions(helm(upgrade, 1), "kubectl annotate --overwrite crd jobsets.jobset.x-k8s.io helm.sh/"));
   cluster.kubectl({"annotate", "--overwrite", "crd", "jobsets.jobset.x-k8s.io", "helm.sh/resource-policy=keep"});
   EXPECT_TRUE(mentions(helm(upgrade), "workloads.kueue.x-k8s.io updated"));
-  EXPECT_EQ(uidsOfDefinitions(client), definitions);
+  // An upgrade may add definitions, and replaces none.
+  const std::set<std::string> definitions = uidsOfDefinitions(client);
+  EXPECT_TRUE(std::ranges::includes(definitions, released));
   install::awaitRollout(client, kMinute);
   ASSERT_TRUE(
       cluster.eventually([&] { return cluster.pods("app.kubernetes.io/name=muster", "kube-system").size() == 2; }));

@@ -100,20 +100,32 @@ void restartAfterANodeFails(std::vector<Value> definitions) {
 
   const std::string dead = first.at("train-slice-1-0.train");
   ASSERT_EQ(cluster.muster({"fleet", "fail", dead}).exitCode, 0);
-  ASSERT_TRUE(cluster.eventually([&] { return placement(cluster, 1).size() == 4; }, kPatience));
-  const auto second = placement(cluster, 1);
+  std::map<std::string, std::string> second;
+  const auto hasMoved = [&] {
+    second = placement(cluster, 0);
+    return second.size() == 4 && second.at("train-slice-1-0.train") != dead;
+  };
+  ASSERT_TRUE(cluster.eventually(hasMoved, kPatience));
   expectARackForEachSlice(cluster, second);
   for (const auto& [host, node] : second) EXPECT_NE(node, dead) << host;
   EXPECT_EQ(cluster.pods().size(), 4);
+  EXPECT_EQ(jobSet()["status"]["restarts"].integer(), 0);
+
+  // The job's own failure does spend a restart.
+  const auto crash = [&] {
+    const std::string pod(cluster.pods("jobset.sigs.k8s.io/job-index=0").at(0)["metadata"]["name"].text());
+    return cluster.kubectl({"annotate", "pod", pod, "muster.dev/fail-after=0s"}).exitCode;
+  };
+  ASSERT_EQ(crash(), 0);
+  ASSERT_TRUE(cluster.eventually([&] { return placement(cluster, 1).size() == 4; }, kPatience));
+  expectARackForEachSlice(cluster, placement(cluster, 1));
   EXPECT_EQ(jobSet()["status"]["restarts"].integer(), 1);
   EXPECT_TRUE(cluster.eventually([&] { return !hasTrueCondition(jobSet(), "RestartingJobSet"); }, kPatience));
   // It kept its admission throughout.
   EXPECT_EQ(dialect::findCondition(workload()["status"]["conditions"], "Admitted"), admitted);
 
   // The second failure is one too many.
-  ASSERT_EQ(cluster.kubectl({"annotate", "pods", "-l", "jobset.sigs.k8s.io/job-index=0", "muster.dev/fail-after=0s"})
-                .exitCode,
-            0);
+  ASSERT_EQ(crash(), 0);
   ASSERT_TRUE(cluster.eventually([&] { return hasTrueCondition(workload(), "Finished"); }, kPatience));
   EXPECT_EQ(dialect::findCondition(jobSet()["status"]["conditions"], "Failed")["reason"].text(), "ReachedMaxRestarts");
   EXPECT_TRUE(cluster.eventually([&] { return placement(cluster, 1).empty(); }, kPatience));

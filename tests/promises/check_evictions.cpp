@@ -255,10 +255,15 @@ void checkGivenUp(Audit& audit, const PodLife& pod) {
     return other.job == pod.job && other.end != PodLife::End::GivenUp && other.stopped <= pod.stopped &&
            other.left >= node.closes - kMinute;
   };
+  // A gang's pods on other silent nodes go with the first.
+  const auto goesFirst = [&](const PodLife& other) {
+    return other.job == pod.job && other.end == PodLife::End::GivenUp && other.left == pod.left &&
+           other.left >= audit.world.nodes[other.node].closes + kToleration;
+  };
   audit.cover("pods given up");
   // A pod that was told to stop is given up when its grace period ends, which the history does not show.
   const bool silent = node.mishap == NodeSpec::Mishap::Silence && !node.openAt(pod.left);
-  if (silent && (pod.left >= node.closes + kToleration || pod.stopped < pod.left ||
+  if (silent && (std::ranges::any_of(audit.history.pods, goesFirst) || pod.stopped < pod.left ||
                  std::ranges::any_of(audit.history.pods, endedMeanwhile)))
     return;
   audit.accuse(5, "a pod is given up too soon", pod.left, fmt::format("{} was on {}", pod.name, nodeName(pod.node)));
