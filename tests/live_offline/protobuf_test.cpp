@@ -95,8 +95,6 @@ Value withoutUnusedFields(const Value& value) {
                                                   "qosClass",
                                                   "podIPs",
                                                   "ready",
-                                                  "restartCount",
-                                                  "lastState",
                                                   "daemonEndpoints",
                                                   "nodeInfo"};
   Value kept = value.isObject() ? Value::object() : value;
@@ -125,9 +123,11 @@ TEST(LiveProtobuf, AgreesWithTheServersJson) {
   message: M
   startTime: "2025-01-02T03:04:05Z"
   conditions: [{type: PodScheduled, status: "False", reason: Unschedulable, message: m, lastTransitionTime: "2025-01-02T03:04:06Z"}]
-  containerStatuses: [{name: main, allocatedResources: {cpu: 1}, resources: {requests: {cpu: 2}}}]
+  containerStatuses:
+  - {name: main, allocatedResources: {cpu: 1}, resources: {requests: {cpu: 2}}, restartCount: 2, containerID: "c://1",
+     state: {waiting: {reason: CrashLoopBackOff}}, lastState: {terminated: {exitCode: 1}}}
   initContainerStatuses:
-  - {name: side, resources: {limits: {cpu: 3}}, state: {terminated: {exitCode: 137, reason: OOMKilled, finishedAt: "2025-01-02T03:04:07Z"}}}
+  - {name: side, restartCount: 1, resources: {limits: {cpu: 3}}, state: {terminated: {exitCode: 137, reason: OOMKilled, finishedAt: "2025-01-02T03:04:07Z"}}}
 )")))
       .check();
   client

@@ -3,9 +3,9 @@
 namespace muster::test {
 namespace {
 
-class InPlace : public WithWorkloads {};
+class Agent : public WithWorkloads {};
 
-TEST_F(InPlace, ACrashRestartsEveryRanksContainerAndRemakesNoPod) {
+TEST_F(Agent, ACrashRestartsEveryRanksContainerAndRemakesNoPod) {
   // The job's image has none of muster's libraries.
   ASSERT_TRUE(succeeds(
       runProgram({"bash", "-c", R"sh(cp "$1" $(ldd "$1" | grep -o '/[^ ]*') "$0" && mv "$0"/ld-linux* "$0"/loader)sh",
