@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/limits.h"
 #include "dialect/core/fields.h"
+#include "dialect/history/stored_list.h"
 #include "dialect/translate/queue_directory.h"
 #include "manifest/json.h"
 
@@ -153,21 +154,10 @@ Attempt decodeRecord(const Value& record) {
 }
 
 std::vector<Attempt> storedAttempts(const Value& metadata) {
-  // The API server's clock is not muster's.
-  constexpr Duration kClockSlack = 2 * kSecond;
-  const Value& annotation = metadata["annotations"][kAttemptsAnnotation];
   std::vector<Attempt> attempts;
-  if (annotation.isNull()) return attempts;
-  try {
-    const Time created = decodeTime(metadata["creationTimestamp"], 0);
-    const Value list = manifest::parseJson(annotation.text());
-    for (const Value& entry : list.items()) {
-      if (Attempt attempt = decodeEnding(entry); attempt.ended + kClockSlack >= created)
-        attempts.push_back(std::move(attempt));
-    }
-  } catch (const InputError&) {
-    return attempts;
-  }
+  forEachStored(metadata, kAttemptsAnnotation, [&](const Value& entry, Time earliest) {
+    if (Attempt attempt = decodeEnding(entry); attempt.ended >= earliest) attempts.push_back(std::move(attempt));
+  });
   return attempts;
 }
 

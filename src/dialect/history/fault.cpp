@@ -2,11 +2,10 @@
 
 #include <fmt/core.h>
 
-#include "base/error.h"
 #include "base/sha1.h"
 #include "base/text.h"
 #include "dialect/core/fields.h"
-#include "manifest/json.h"
+#include "dialect/history/stored_list.h"
 
 namespace muster::dialect {
 
@@ -23,24 +22,14 @@ Value encodeFault(const Fault& fault) {
 }
 
 std::vector<Fault> storedFaults(const Value& metadata) {
-  // The API server's clock is not muster's.
-  constexpr Duration kClockSlack = 2 * kSecond;
-  const Value& annotation = metadata["annotations"][kFaultsAnnotation];
   std::vector<Fault> faults;
-  if (annotation.isNull()) return faults;
-  try {
-    const Time created = decodeTime(metadata["creationTimestamp"], 0);
-    const Value list = manifest::parseJson(annotation.text());
-    for (const Value& entry : list.items()) {
-      Fault fault{decodeTime(entry["began"], -kNever), decodeTime(entry["ended"], kNever),
-                  std::string(entry["pod"].text()), std::string(entry["node"].text()),
-                  std::string(entry["cause"].text())};
-      if (!entry["redoneSeconds"].isNull()) fault.redone = decodeSeconds(entry["redoneSeconds"], "redoneSeconds", 0);
-      if (fault.began + kClockSlack >= created && fault.ended >= fault.began) faults.push_back(std::move(fault));
-    }
-  } catch (const InputError&) {
-    return faults;
-  }
+  forEachStored(metadata, kFaultsAnnotation, [&](const Value& entry, Time earliest) {
+    Fault fault{decodeTime(entry["began"], -kNever), decodeTime(entry["ended"], kNever),
+                std::string(entry["pod"].text()), std::string(entry["node"].text()),
+                std::string(entry["cause"].text())};
+    if (!entry["redoneSeconds"].isNull()) fault.redone = decodeSeconds(entry["redoneSeconds"], "redoneSeconds", 0);
+    if (fault.began >= earliest && fault.ended >= fault.began) faults.push_back(std::move(fault));
+  });
   return faults;
 }
 
