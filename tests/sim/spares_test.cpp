@@ -42,6 +42,11 @@ TEST(Spares, WorkThatCannotBeEvictedKeepsOff) {
                       kForTwoHours);
   ASSERT_EQ(run.count("Pending", "filler"), 1);
   EXPECT_EQ(run.times("bind", "filler"), Times{});
+  // Later it has a reservation, and its message is about that.
+  const Simulated early(nodesOf(3, 2) + Training{.annotations = kOneSpare}.yaml() +
+                            filler("kai.scheduler/preemptibility: non-preemptible"),
+                        {"--until", "2m", "--reserve-after", "1h"});
+  EXPECT_HAS(early.field("message", "filler").at(0), "kept spare for another gang");
 }
 
 TEST(Spares, AreChargedToTheQueueAndGivenBackWithTheJob) {
