@@ -12,7 +12,7 @@ bool Topologies::setNode(model::Node node) {
       shrunk_.emplace(node.name, had);
   }
   if (known.name.empty() || !known.ready || !node.ready || known.brokenDevices != node.brokenDevices ||
-      known.faultedAt != node.faultedAt)
+      known.faultedAt != node.faultedAt || known.isMarkedUnreachable() != node.isMarkedUnreachable())
     healthChanges_.insert(node.name);
   // A node that joins is not ready at first, which is no fault.
   if (known.ready && !known.name.empty() && !node.ready) fallen_.push_back(node.name);

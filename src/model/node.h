@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+
 #include "base/time.h"
 #include "model/labels.h"
 #include "model/resources.h"
@@ -8,6 +10,7 @@ namespace muster::model {
 
 enum class TaintEffect { NoSchedule, PreferNoSchedule, NoExecute };
 
+inline constexpr std::string_view kHostnameLabel = "kubernetes.io/hostname";
 inline constexpr std::string_view kNotReadyTaint = "node.kubernetes.io/not-ready";
 inline constexpr std::string_view kUnreachableTaint = "node.kubernetes.io/unreachable";
 
@@ -55,6 +58,10 @@ struct Node {
   // The gangs on the node are requeued at this time.
   Time drainBy = kNever;
 
+  // The node controller has yet to agree that the node answers.
+  bool isMarkedUnreachable() const {
+    return std::ranges::any_of(taints, [](const Taint& it) { return it.key.view() == kUnreachableTaint; });
+  }
   bool operator==(const Node&) const = default;
 };
 

@@ -105,6 +105,16 @@ TEST_F(Healing, NothingIsEndedDuringAPauseAndTheWaitStartsAgainAfterIt) {
   EXPECT_EQ(run(kHour), "evict a after 30s");
 }
 
+TEST_F(Healing, AReadyNodeThatIsStillMarkedUnreachableLosesOnlyThePodsThatShouldBeGone) {
+  start("backoffLimit: 9", "muster.dev/replace-after: 30s");
+  setNode("n0", "allocatable: {nvidia.com/gpu: 1}",
+          "taints: [{key: node.kubernetes.io/unreachable, effect: NoSchedule}]");
+  EXPECT_EQ(run(kHour), "");
+  world_.setPod("a", ownedBy("Job", "j") + ", deletionTimestamp: " + formatTimestamp(world_.now + 20 * kSecond),
+                "nodeName: n0", "phase: Running");
+  EXPECT_EQ(run(kHour), "evict a after 20s");
+}
+
 TEST_F(Healing, ThePodsOfADeletedNodeAreEndedUnlessItComesBack) {
   start();
   world_.controller.removeNode("n0");

@@ -78,6 +78,8 @@ TEST(DeadNodes, TheSafeguardsLeaveAPodAloneAndExplainSaysWhy) {
       {workload("StatefulSet", "train", "replicas: 1", {.gpus = 8}), "statefulset/train", "must never run twice"},
       {barePod("train-0", {.gpus = 8, .podSpec = "nodeName: n0, volumes: [{name: d, iscsi: {lun: 0}}]"}), "pod/train-0",
        "its spec names a disk"},
+      {Training{.pod = {.gpus = 8, .annotations = "kueue.x-k8s.io/safe-to-forcefully-delete: 'false'"}}.yaml(),
+       "jobset/train", "safe-to-forcefully-delete"},
       {withVolume("ReadWriteOnce"), "jobset/train", "only one node may write to spec.volumes[d]"}};
   for (const auto& [job, target, why] : cases) {
     const std::string input = nodesOf(4, job.contains("parallelism: 2") ? 2 : 1) + job + silentAt("n0", "10m");

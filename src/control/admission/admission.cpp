@@ -9,6 +9,7 @@
 #include "control/admission/child_jobs.h"
 #include "control/admission/namespace_limits.h"
 #include "control/admission/offer.h"
+#include "control/admission/pinned_pods.h"
 #include "control/admission/pod_check.h"
 #include "control/admission/queue_reporter.h"
 #include "control/admission/services.h"
@@ -54,6 +55,7 @@ class WorkloadReconciler final : public QueuedJobs {
   void forget(const ObjectRef& ref) override;
   void observePod(const dialect::Pod& pod) override {
     if (pod.finished()) podCheck_.notePodEnded(pod.namespaceName, pod.name);
+    pinned_.observePod(pod);
     if (const std::string_view named = dialect::workloadNamedBy(pod); !named.empty())
       newlyNamed_.emplace(pod.namespaceName, named);
   }
@@ -102,6 +104,7 @@ class WorkloadReconciler final : public QueuedJobs {
   Slices slices_{context_, catalog_, index_, children_, recent_};
   Services services_{context_, catalog_, index_, recent_};
   PodCheck podCheck_{context_, catalog_, index_};
+  PinnedPods pinned_{context_, index_};
   NamespaceLimits limits_{context_, index_};
   LocalQueueUsage usage_{context_.engine, catalog_, index_};
   QueueReporter reporter_{context_, catalog_, index_, usage_};
@@ -155,6 +158,7 @@ void WorkloadReconciler::forget(const ObjectRef& ref) {
 void WorkloadReconciler::forgetPod(const Symbol& namespaceName, std::string_view name) {
   podCheck_.notePodEnded(namespaceName, name);
   if (!gated_.empty()) gated_.erase({namespaceName, std::string(name)});
+  pinned_.forgetPod(namespaceName, name);
   slices_.forgetPod(namespaceName, name);
   services_.forgetPod(namespaceName, name);
   if (index_.hasPods()) index_.removeJob({&kindFor(Role::Pod), namespaceName, std::string(name)});
@@ -217,6 +221,7 @@ void WorkloadReconciler::prepare(Time now) {
     reporter_.noteChange(now);
   }
   if (admitsWorkloads(context_)) openTopologyGates();
+  pinned_.endStranded(now);
 }
 
 bool WorkloadReconciler::lookAtTouched(Time now) {
@@ -429,7 +434,7 @@ void WorkloadReconciler::conclude(const model::Decisions& decisions, Time now) {
 Time WorkloadReconciler::nextStep() const {
   const bool due = catalog_.changed() || queuesSeen_ || volumesChanged() || pacer_.mayReleaseCreates() ||
                    (!gated_.empty() && admitsWorkloads(context_));
-  return due ? 0 : std::min({index_.next(), usage_.next(), slices_.next(), services_.next()});
+  return due ? 0 : std::min({index_.next(), usage_.next(), slices_.next(), services_.next(), pinned_.next()});
 }
 
 std::optional<Queueing> WorkloadReconciler::queueing(const ObjectRef& object, bool withAdvice) {

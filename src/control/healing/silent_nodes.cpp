@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "control/attachments.h"
+#include "dialect/kueue/names.h"
 
 namespace muster::control {
 namespace {
@@ -23,12 +24,14 @@ bool isBeingDeleted(const TrackedPod& record) { return record.pod.terminating() 
 
 void SilentNodes::noteNode(const Symbol& name, Time now) {
   const model::Node* node = context_.topologies.findNode(name);
-  if (node != nullptr ? node->ready || node->outside : podsOn(name).empty()) {
+  if (node != nullptr ? (node->ready && !node->isMarkedUnreachable()) || node->outside : podsOn(name).empty()) {
     nodes_.erase(name);
     occupied_.erase(name);
     return;
   }
   SilentNode& silent = nodes_.try_emplace(name, SilentNode{.since = now}).first->second;
+  const bool disputed = node != nullptr && node->ready;
+  if (std::exchange(silent.disputed, disputed) != disputed) silent.since = now;
   silent.removed = node == nullptr ? now : kNever;
   if (node != nullptr && node->silentSince > 0) silent.since = std::min(silent.since, node->silentSince);
   occupied_.insert(name);
@@ -71,8 +74,10 @@ std::string SilentNodes::safeguardOf(const TrackedPod& record) const {
   if (!record.ownersKnown()) return "its owner has yet to be read";
   if (!record.group->recovery().heals) return "its job says muster.dev/replace-after: never";
   if (dialect::mustNeverRunTwice(record.pod)) return "a StatefulSet's pod must never run twice";
+  if (dialect::forbidsForcedDeletion(record.pod))
+    return fmt::format("it has {}: \"false\"", dialect::kueue::kSafeToDeleteAnnotation);
   // Another scheduler may have bound a pod with a disk that muster does not support.
-  if (record.pod.spec->obstacle.starts_with("spec.volumes")) return "its spec names a disk";
+  if (record.pod.spec->namesDisk) return "its spec names a disk";
   if (record.pod.spec->volumes.empty()) return {};
   const Symbol volume = context_.pods.attachments().singleWriterVolumeOf(record.pod);
   return volume.empty() ? "" : fmt::format("only one node may write to {}", volume.view());
@@ -88,6 +93,9 @@ Time SilentNodes::dueAt(const TrackedPod& record, Time watchedSince) const {
   const dialect::Pod& pod = record.pod;
   const Group& group = *record.group;
   const SilentNode& silent = nodes_.at(pod.node);
+  const Time notBefore = std::max(massSilenceEnded_ + kCalmFor, record.evictAgainAt);
+  // The node has most likely just come back, so only a pod that should be gone by now is ended.
+  if (silent.disputed) return isBeingDeleted(record) ? std::max(pod.goneBy, notBefore) : kNever;
   const model::Node* node = context_.topologies.findNode(pod.node);
   const Time since = std::max({silent.since, massSilenceEnded_, pod.started});
   const Time tolerated = node != nullptr ? dialect::toleratedUntil(*pod.spec, *node, since) : kNever;
@@ -103,7 +111,7 @@ Time SilentNodes::dueAt(const TrackedPod& record, Time watchedSince) const {
   if (hasFailed && !pod.owner.kind.empty() && node != nullptr &&
       rescue_.cohesionOf(record) == dialect::Cohesion::Always)
     due = since;
-  return std::min(std::max({due, massSilenceEnded_ + kCalmFor, record.evictAgainAt}), kNever);
+  return std::min(std::max(due, notBefore), kNever);
 }
 
 void SilentNodes::excuse(const TrackedPod& record, Time now) {
@@ -117,8 +125,9 @@ void SilentNodes::addCompanions(Casualties& lost) const {
   if (massSilenceEnded_ == kNever || rescue_.cohesionOf(*lost.pods.front()) != dialect::Cohesion::Always) return;
   for (const PodHandle& member : lost.group->members) {
     const bool onNode = member->whereabouts == Whereabouts::Placed || member->whereabouts == Whereabouts::Leaving;
-    if (onNode && isSilent(member->pod.node) && !member->pod.owner.kind.empty() && !member->abandoned &&
-        std::ranges::count(lost.pods, member) == 0 && safeguardOf(*member).empty())
+    if (onNode && isSilent(member->pod.node) && !nodes_.at(member->pod.node).disputed &&
+        !member->pod.owner.kind.empty() && !member->abandoned && std::ranges::count(lost.pods, member) == 0 &&
+        safeguardOf(*member).empty())
       lost.pods.push_back(member);
   }
 }

@@ -28,6 +28,8 @@ class SilentNodes {
     Time since = 0;
     // The node's object was deleted then.
     Time removed = kNever;
+    // It says that it is ready, and only its taint says otherwise.
+    bool disputed = false;
     // Their owners have been told why muster leaves these pods alone.
     std::set<uint64_t> excused;
   };

@@ -80,14 +80,19 @@ std::vector<ExtendedUse> decodeExtendedUses(const Value& spec) {
   return uses;
 }
 
-std::string unsupportedNeed(const Value& spec) {
+// The result is the field of the first one, or is empty.
+std::string inlineDiskOf(const Value& spec) {
   for (const Value& volume : spec["volumes"].items()) {
     for (const auto& [source, settings] : volume.members()) {
       if (settings.isNull() || std::ranges::find(kInlineDisks, source) == kInlineDisks.end()) continue;
-      return fmt::format("spec.volumes[{}].{} is not supported: use a PersistentVolumeClaim", volume["name"].text(),
-                         source);
+      return fmt::format("spec.volumes[{}].{}", volume["name"].text(), source);
     }
   }
+  return {};
+}
+
+std::string unsupportedNeed(const Value& spec, const std::string& inlineDisk) {
+  if (!inlineDisk.empty()) return inlineDisk + " is not supported: use a PersistentVolumeClaim";
   if (!spec["workloadRef"].isNull()) return "spec.workloadRef is not supported: name a PodGroup instead";
   if (!spec["schedulingGroup"].isNull() && spec["schedulingGroup"]["podGroupName"].text().empty())
     return "spec.schedulingGroup without podGroupName is not supported";
@@ -124,6 +129,7 @@ std::vector<std::pair<model::Toleration, Duration>> timeTolerations(std::span<co
 PodSpec decodePodSpec(const Value& object, const Symbol& namespaceName, const model::Labels& labels) {
   const Value& spec = object["spec"];
   const std::string_view schedulerName = spec["schedulerName"].text();
+  const std::string inlineDisk = inlineDiskOf(spec);
   PodSpec decoded{
       .annotations = decodeSchedulingAnnotations(object["metadata"]["annotations"]),
       .schedulerName = schedulerName.empty() ? "default-scheduler" : schedulerName,
@@ -134,6 +140,7 @@ PodSpec decodePodSpec(const Value& object, const Symbol& namespaceName, const mo
       .restartsAlways = spec["restartPolicy"].text() != "Never" && spec["restartPolicy"].text() != "OnFailure",
       .gated = !spec["schedulingGates"].items().empty(),
       .annotationsFull = areFull(object["metadata"]["annotations"]),
+      .namesDisk = !inlineDisk.empty(),
       .volumes = decodeVolumeUses(spec),
       .claims = decodeClaimUses(spec),
       .schedulingGroup = spec["schedulingGroup"]["podGroupName"].text()};
@@ -147,7 +154,7 @@ PodSpec decodePodSpec(const Value& object, const Symbol& namespaceName, const mo
   decoded.obstacle = kai::readGpuShare(decoded.annotations, needs);
   decoded.invalid = !decoded.obstacle.empty();
   if (!decoded.invalid)
-    decoded.obstacle = decoded.gated ? describeGates(spec["schedulingGates"]) : unsupportedNeed(spec);
+    decoded.obstacle = decoded.gated ? describeGates(spec["schedulingGates"]) : unsupportedNeed(spec, inlineDisk);
   // The shares on its device account for it.
   if (kai::isGpuReservation(namespaceName, labels)) model::amountFor(needs.requests, model::kGpu) = 0;
   decoded.needs = model::intern(std::move(needs));

@@ -89,6 +89,8 @@ struct PodSpec {
   bool invalid = false;
   // One more annotation would take it past the API server's limit, after which no write to it succeeds.
   bool annotationsFull = false;
+  // One of its volumes is a disk that the spec itself names, with no claim.
+  bool namesDisk = false;
   // Why it cannot be placed anywhere, naming the field; empty if it can.
   std::string obstacle;
   std::vector<VolumeUse> volumes;

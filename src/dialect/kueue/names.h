@@ -41,6 +41,9 @@ inline constexpr std::string_view kGroupNameLabel = "kueue.x-k8s.io/pod-group-na
 inline constexpr std::string_view kGroupCountAnnotation = "kueue.x-k8s.io/pod-group-total-count";
 inline constexpr std::string_view kRoleHashAnnotation = "kueue.x-k8s.io/role-hash";
 
+// On any pod. It says whether the pod may be deleted without its kubelet.
+inline constexpr std::string_view kSafeToDeleteAnnotation = "kueue.x-k8s.io/safe-to-forcefully-delete";
+
 // Added to pods at admission.
 inline constexpr std::string_view kWorkloadAnnotation = "kueue.x-k8s.io/workload";
 inline constexpr std::string_view kPodSetLabel = "kueue.x-k8s.io/podset";

@@ -6,6 +6,7 @@
 
 #include "base/strings.h"
 #include "dialect/core/fields.h"
+#include "dialect/kueue/names.h"
 
 namespace muster::dialect {
 namespace {
@@ -95,5 +96,9 @@ bool mustRestartWhole(OwnerChain owners) {
 }
 
 bool mustNeverRunTwice(const Pod& pod) { return pod.owner.kind.view() == "StatefulSet"; }
+
+bool forbidsForcedDeletion(const Pod& pod) {
+  return lowerCase(trimmed(annotationOf(pod, kueue::kSafeToDeleteAnnotation))) == "false";
+}
 
 }  // namespace muster::dialect

@@ -50,5 +50,6 @@ Cohesion cohesionOf(OwnerChain owners);
 bool mustRestartWhole(OwnerChain owners);
 // A StatefulSet promises that no two pods have one name and one disk.
 bool mustNeverRunTwice(const Pod& pod);
+bool forbidsForcedDeletion(const Pod& pod);
 
 }  // namespace muster::dialect

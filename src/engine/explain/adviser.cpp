@@ -303,7 +303,7 @@ std::string Adviser::addNodes() {
       model::Node node = pattern;
       node.name = nameOf(added);
       for (model::Label& label : node.labels) {
-        if (label.key.view() == kHostnameLabel) label.value = node.name;
+        if (label.key.view() == model::kHostnameLabel) label.value = node.name;
       }
       cluster_.setNode(node.name, &node);
     }

@@ -112,7 +112,6 @@ class Nodes {
 
 inline constexpr std::string_view kCordonTaint = "node.kubernetes.io/unschedulable";
 using model::kNotReadyTaint;
-inline constexpr std::string_view kHostnameLabel = "kubernetes.io/hostname";
 
 model::Node withImpliedTaints(model::Node node);
 

@@ -195,7 +195,7 @@ int Greedy::placeOnFormer(Pool& pool, int index, int wanted) {
 // Fills free room in as few domains of each lower level as it can: the roomiest first, and the tightest for the rest.
 int Greedy::placeCompactly(Pool& pool, const model::TopologyConstraint& constraint, int index, int groupIndex,
                            int wanted) {
-  if (index >= std::ssize(constraint.levels) || constraint.levels[index].view() == kHostnameLabel) {
+  if (index >= std::ssize(constraint.levels) || constraint.levels[index].view() == model::kHostnameLabel) {
     return placeIn(pool, groupIndex, wanted, nullptr);
   }
   const Level& level = search_.levelAt(constraint, index);

@@ -12,7 +12,7 @@ SpareRoom::SpareRoom(Cluster& cluster, PodId member) : cluster_(cluster), member
   for (int part = pod.leaf; part != kNone && level_ == nullptr; part = gang.parentOf(part)) {
     const model::TopologyConstraint& topology = gang.spec.subgroups[part].topology;
     // Pods that must share a host move to another together.
-    if (topology.required < 0 || topology.levels[topology.required].view() == kHostnameLabel) continue;
+    if (topology.required < 0 || topology.levels[topology.required].view() == model::kHostnameLabel) continue;
     level_ = &cluster.nodes.level(std::span(topology.levels).first(topology.required + 1));
     domain_ = level_->domainOf(pod.seat.node);
   }

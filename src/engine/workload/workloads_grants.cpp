@@ -218,13 +218,13 @@ void Workloads::recordDomains(WorkloadRecord& record, std::span<const StandIns::
       std::vector<Symbol> values;
       for (const Symbol& level : levels) {
         const Symbol* value = model::findLabel(node.labels, level);
-        const Symbol fallback = level.view() == kHostnameLabel ? node.name : Symbol();
+        const Symbol fallback = level.view() == model::kHostnameLabel ? node.name : Symbol();
         values.push_back(value != nullptr ? *value : fallback);
       }
       ++counts[values];
     }
     // A host name says all the rest. The hosts are still in the order of their domains, as Kueue lists them.
-    const std::ptrdiff_t listed = levels.back().view() == kHostnameLabel ? 1 : std::ssize(levels);
+    const std::ptrdiff_t listed = levels.back().view() == model::kHostnameLabel ? 1 : std::ssize(levels);
     if (!counts.empty()) granted.levels.assign(levels.end() - listed, levels.end());
     for (const auto& [values, count] : counts)
       granted.domains.push_back({{values.end() - listed, values.end()}, count});
