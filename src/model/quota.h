@@ -76,6 +76,8 @@ struct AdmissionSettings {
   std::vector<FairRule> fairRules{FairRule::AtMostFinalShare, FairRule::BelowInitialShare};
   // Each new grant blocks others, until its workload says that it no longer does.
   bool oneAtATime = false;
+  // The administrator has said how long a workload may go without all its pods.
+  bool statesReadinessTimeout = false;
 };
 
 struct FlavorUse {

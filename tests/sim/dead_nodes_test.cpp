@@ -151,11 +151,20 @@ TEST(DeadNodes, AGangIsMendedInItsRackWhereItCanBeAndElseMovesWhole) {
 }
 
 TEST(DeadNodes, AGangThatFitsNowhereGivesItsOtherNodesBack) {
-  const Simulated run(nodesOf(3, 3) + Training{.pods = 3, .job = "backoffLimit: 9"}.yaml() + silentAt("n0", "10m") +
-                          nodeAt("n0", "40m"),
-                      kUntilAnHour);
-  EXPECT_EQ(run.times("evict", "train"), (Times{900, 1380, 1380}));
-  EXPECT_EQ(run.times("bind", "train"), (Times{0, 0, 0, 2400, 2400, 2400}));
+  const auto inputFor = [](const std::string& labels) {
+    return nodesOf(3, 3) + queueOfGpus(24) + Training{.pods = 3, .labels = labels, .job = "backoffLimit: 9"}.yaml() +
+           silentAt("n0", "10m") + nodeAt("n0", "40m");
+  };
+  for (const std::string& labels : {std::string(), kInTeam}) {
+    const Simulated run(inputFor(labels), kUntilAnHour);
+    EXPECT_EQ(run.times("evict", "train"), (Times{900, 1380, 1380})) << labels;
+    EXPECT_EQ(run.times("bind", "train"), (Times{0, 0, 0, 2400, 2400, 2400})) << labels;
+  }
+  const ScratchFolder scratch;
+  const std::string config =
+      scratch.write("config.yaml", R"({apiVersion: config.kueue.x-k8s.io/v1beta2, kind: Configuration,
+    waitForPodsReady: {timeout: 1h}})");
+  EXPECT_EQ(Simulated(inputFor(kInTeam), {"--until", "1h", "--config", config}).times("evict", "train"), Times{900});
 }
 
 TEST(DeadNodes, ANoExecuteTaintDeletesThePodsThatDoNotTolerateIt) {

@@ -22,6 +22,7 @@ constexpr Duration kStartupPatience = 10 * kSecond;
 Options withConfiguredAdmission(Options options) {
   if (!options.kueue) return options;
   model::AdmissionSettings& settings = options.settings.admission;
+  settings.statesReadinessTimeout = !options.kueue->leavesReadinessToMuster();
   settings.oneAtATime = options.kueue->waitForPodsReady && options.kueue->waitForPodsReady->blockAdmission;
   if (const auto& fairSharing = options.kueue->fairSharing) {
     settings.fairSharing = true;

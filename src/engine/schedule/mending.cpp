@@ -32,7 +32,8 @@ bool Mending::needsMending(GangId id) const {
 Duration Mending::patienceWith(GangId id) const {
   const GangRecord& gang = cluster_.gangs[id];
   // Kueue evicts a workload with a topology at once, and leaves any other to its timeout for readiness.
-  if (gang.workload) return workloads_.isOnTopology(id) ? kFirstLookAfter : kNever;
+  if (gang.workload && workloads_.isOnTopology(id)) return kFirstLookAfter;
+  if (gang.workload) return cluster_.settings.admission.statesReadinessTimeout ? kNever : kUnmendedFor;
   return cluster_.lostNodes.contains(id) && gang.spec.releaseWhenShortFor == kNever ? kUnmendedFor : kNever;
 }
 
