@@ -241,11 +241,12 @@ std::vector<Placement> Holds::tryToSeat(GangId gang, const Hold& hold, bool firs
   if (restarts && !awaitsOwnPods(cluster_, gang, hold) && placesAfresh() && trial.keep()) return search_.placements();
   {
     Trial onOwnNodes(cluster_);
-    // A nomination was planned around each reservation, or came before it.
+    // A nomination comes before any reservation, since its victims have gone for it. Otherwise the older hold does.
     const auto comesLater = [&](PodId id) {
+      const bool reserved = cluster_.pods[id].seat.presence == Presence::Reserved;
+      if (reserved != hold.reserved) return reserved;
       const auto found = holdOfPod_.find(id);
-      return (found != holdOfPod_.end() && found->second >= hold.serial) ||
-             (!hold.reserved && cluster_.pods[id].seat.presence == Presence::Reserved);
+      return found != holdOfPod_.end() && found->second >= hold.serial;
     };
     if (seatAheadOfHeld(cluster_, picker_, hold.placements, comesLater, !hold.reserved) &&
         subgroupsAreWhole(cluster_.gangs[gang], hold)) {
