@@ -27,6 +27,14 @@ void DisruptionController::observe(StoredObject& object) {
   changed_.emplace(object.namespaceName, object.name);
 }
 
+void DisruptionController::nodeChanged(const Symbol& name, const model::Node* node) {
+  const bool changed = node != nullptr && !node->ready ? silent_.insert(name).second : silent_.erase(name) > 0;
+  if (!changed || byNamespace_.empty()) return;
+  for (const SimPod& pod : cluster_.pods()) {
+    if (pod.holdsNode() && pod.pod.node == name) podChanged(pod);
+  }
+}
+
 void DisruptionController::podChanged(const SimPod& pod) {
   const auto entry = byNamespace_.find(pod.pod.namespaceName);
   if (entry == byNamespace_.end()) return;
@@ -60,8 +68,9 @@ void DisruptionController::count(const SimPod& pod, Budget& budget) {
     budget.pods.erase(known);
   }
   if (!counts) return;
-  budget.pods.emplace(pod.serial, pod.holdsNode());
-  budget.healthy += pod.holdsNode() ? 1 : 0;
+  const bool healthy = pod.holdsNode() && !silent_.contains(pod.pod.node);
+  budget.pods.emplace(pod.serial, healthy);
+  budget.healthy += healthy ? 1 : 0;
 }
 
 void DisruptionController::settle() {

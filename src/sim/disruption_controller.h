@@ -15,6 +15,7 @@ class DisruptionController final : public StandIn {
   DisruptionController(Cluster& cluster, Store& store) : cluster_(cluster), store_(store) {}
 
   void observe(StoredObject& object) override;
+  void nodeChanged(const Symbol& name, const model::Node* node) override;
   void podChanged(const SimPod& pod) override;
   void settle() override;
 
@@ -22,7 +23,7 @@ class DisruptionController final : public StandIn {
   struct Budget {
     StoredObject* object = nullptr;
     dialect::DisruptionBudget spec;
-    // The serials of its pods that have not ended and are not being deleted, and whether each runs.
+    // The serials of its pods that have not ended and are not being deleted, and whether each is healthy.
     HashMap<size_t, bool> pods;
     int healthy = 0;
     // This stands in for the scale of the pods' owners: the most pods at once, less those that have completed.
@@ -44,6 +45,8 @@ class DisruptionController final : public StandIn {
   Store& store_;
   std::map<Symbol, Space> byNamespace_;
   std::set<std::pair<Symbol, std::string>> changed_;
+  // Kubernetes marks the pods on these nodes as not ready.
+  std::set<Symbol> silent_;
 };
 
 }  // namespace muster::sim

@@ -29,7 +29,11 @@ void checkWholeGroups(Audit& audit, const Moment& moment, int job) {
   const JobState& state = moment.jobs[job];
   const auto groupOf = [&](const PodLife* pod) { return std::stoi(pod->name.substr(jobName(job).size() + 1)); };
   for (const PodLife* lost : state.evicted) {
-    if (std::ranges::count(state.running, groupOf(lost), groupOf) == 0) continue;
+    // A group that is released for want of a node may start again in that instant.
+    const auto isLeftBehind = [&](const PodLife* pod) {
+      return groupOf(pod) == groupOf(lost) && (pod->bound < moment.at || lost->claimant != kAny);
+    };
+    if (std::ranges::none_of(state.running, isLeftBehind)) continue;
     return audit.accuse(3, "an eviction leaves a part of a group", moment.at,
                         fmt::format("{} loses {} alone", describe(audit.world, job), lost->name));
   }
@@ -86,8 +90,17 @@ void checkQuotaIsReturned(Audit& audit, int job) {
   constexpr Duration kReturnedWithin = 2 * kMinute;
   Time since = kNever;
   for (const Moment& moment : audit.moments) {
-    const int granted = moment.jobs[job].podsGranted();
-    since = granted > audit.world.jobs[job].sizeAt(moment.at) ? std::min(since, moment.at) : kNever;
+    const JobState& state = moment.jobs[job];
+    const int granted = state.podsGranted();
+    // A StatefulSet's pod on a silent node cannot end, and may still use its GPUs.
+    const auto isStuck = [&](const PodLife* pod) {
+      const NodeSpec& node = audit.world.nodes[pod->node];
+      return audit.world.jobs[job].form == Form::StatefulSet && node.mishap == NodeSpec::Mishap::Silence &&
+             !node.openAt(moment.at);
+    };
+    const auto stuck =
+        std::ranges::count_if(state.running, isStuck) + std::ranges::count_if(state.terminating, isStuck);
+    since = granted > audit.world.jobs[job].sizeAt(moment.at) + stuck ? std::min(since, moment.at) : kNever;
     if (moment.until - since <= kReturnedWithin) continue;
     return audit.accuse(6, "quota outlasts the pods that it was for", since,
                         fmt::format("{} has quota for {} pods", describe(audit.world, job), granted));

@@ -174,14 +174,14 @@ TEST(AllDialects, KeepThePromisesBesideServicesAndElasticJobs) {
 // Each of these found a fault that the first seeds miss.
 TEST(AllDialects, KeepThePromisesOnSeedsThatOnceBrokeThem) {
   playListedSeeds(generate,
-                  {306,  326,  379,  407,  482,  522,  525,  593,  621,  677,   1081,  1363,  1369, 1396, 1451,
-                   1465, 1713, 1790, 1877, 1902, 2203, 2272, 2414, 2603, 3416,  3907,  4266,  4528, 4689, 4734,
-                   4858, 5240, 5495, 7063, 7190, 8241, 8680, 8883, 9525, 11335, 13304, 14225, 20591});
+                  {306,  326,  379,  407,  482,  522,  525,  593,  621,  677,  902,   1081,  1363,  1369, 1396, 1451,
+                   1465, 1511, 1713, 1790, 1877, 1902, 2203, 2272, 2414, 2603, 3416,  3907,  4197,  4266, 4528, 4689,
+                   4734, 4858, 5240, 5495, 7063, 7190, 8241, 8680, 8883, 9525, 11335, 13304, 14225, 20591});
 }
 
 TEST(AllDialects, KeepThePromisesOnSeedsWithResizingThatOnceBrokeThem) {
-  playListedSeeds(generateWithResizing,
-                  {257, 289, 307, 325, 489, 605, 653, 681, 702, 739, 766, 858, 1043, 1153, 1214, 1237, 1457});
+  playListedSeeds(generateWithResizing, {257, 289, 307, 325, 445, 489, 605, 653, 681, 702, 739, 766, 858, 1043, 1153,
+                                         1214, 1237, 1305, 1457});
 }
 
 // The saved manifests are only of use if the program plays them as the test does. Another process also has other
