@@ -146,13 +146,16 @@ constexpr Field kTerminated[] = {
     {1, "exitCode", Type::OptionalInteger}, {3, "reason"}, {4, "message"}, {6, "finishedAt", Type::Timestamp}};
 constexpr Field kWaiting[] = {{1, "reason"}};
 constexpr Field kContainerState[] = {one(1, "waiting", kWaiting), one(2, "running"), one(3, "terminated", kTerminated)};
+constexpr Field kResourceHealth[] = {{1, "resourceID"}, {2, "health"}};
+constexpr Field kResourceStatus[] = {{1, "name"}, many(2, "resources", kResourceHealth)};
 constexpr Field kContainerStatus[] = {{1, "name"},
                                       one(2, "state", kContainerState),
                                       one(3, "lastState", kContainerState),
                                       {5, "restartCount", Type::Integer},
                                       {8, "containerID"},
                                       {10, "allocatedResources", Type::QuantityMap},
-                                      one(11, "resources", kResources)};
+                                      one(11, "resources", kResources),
+                                      many(14, "allocatedResourcesStatus", kResourceStatus)};
 constexpr Field kClaimStatus[] = {{1, "name"}, {2, "resourceClaimName"}};
 constexpr Field kExtendedClaimStatus[] = {{2, "resourceClaimName"}};
 constexpr Field kPodStatus[] = {{1, "phase"},

@@ -253,6 +253,35 @@ TEST_F(Healing, AGangMovesOffAGpuOnceThatIsSurelyItsOwnAndUnhealthy) {
   EXPECT_EQ(run(kHour), "evict a, patch n0 after 3m");
 }
 
+std::string deviceOf(const std::string& resource, const std::string& health) {
+  return fmt::format("allocatedResourcesStatus: [{{name: '{}', resources: [{{resourceID: d, health: {}}}]}}]", resource,
+                     health);
+}
+
+TEST_F(Healing, AGangMovesOffADeviceThatItsKubeletReportsForAMinute) {
+  start();
+  for (const std::string& harmless : {deviceOf("nvidia.com/gpu", "Unknown"), deviceOf("devices/fuse", "Unhealthy")}) {
+    setPod("a", "n0", kRuns, harmless);
+    EXPECT_EQ(run(kHour), "");
+  }
+  setPod("a", "n0", kRuns, deviceOf("nvidia.com/gpu", "Unhealthy"));
+  EXPECT_EQ(run(50 * kSecond), "");
+  setPod("a", "n0", kRuns, deviceOf("nvidia.com/gpu", "Healthy"));
+  EXPECT_EQ(run(kHour), "");
+  setPod("a", "n0", kRuns, deviceOf("claim:gpu/first", "Unhealthy"));
+  EXPECT_EQ(run(kHour), "evict a, patch n0 after 1m");
+}
+
+TEST_F(Healing, AGangRestartsOnceHoweverManyWaysItsBrokenGpusShow) {
+  start("backoffLimit: 0");
+  for (const char* node : {"n0", "n1"})
+    setNode(node, "capacity: {nvidia.com/gpu: 1}, allocatable: {nvidia.com/gpu: 0}");
+  EXPECT_EQ(run(2 * kMinute), "");
+  setPod("a", "n0", kRuns, deviceOf("nvidia.com/gpu", "Unhealthy"));
+  EXPECT_EQ(run(kHour), "patch n0, suspend j after 1m");
+  EXPECT_EQ(whyWritten("suspend j"), "moved, since pod a on node n0 has an accelerator that is unhealthy");
+}
+
 TEST_F(Healing, ANodesFaultsAreKeptOnItAndReadFromIt) {
   start();
   const Time fell = world_.now;

@@ -110,7 +110,7 @@ Value withoutUnusedFields(const Value& value) {
 }
 
 TEST(LiveProtobuf, AgreesWithTheServersJson) {
-  test::LiveCluster cluster(test::apiServerOnly());
+  test::LiveCluster cluster(test::apiServerOnly({.apiServerArguments = {"--feature-gates=ResourceHealthStatus=true"}}));
   kube::Client& client = cluster.client();
   cluster.apply(kRichObjects);
   const std::string pods = kube::resources::pods().path("default");
@@ -125,7 +125,8 @@ TEST(LiveProtobuf, AgreesWithTheServersJson) {
   conditions: [{type: PodScheduled, status: "False", reason: Unschedulable, message: m, lastTransitionTime: "2025-01-02T03:04:06Z"}]
   containerStatuses:
   - {name: main, allocatedResources: {cpu: 1}, resources: {requests: {cpu: 2}}, restartCount: 2, containerID: "c://1",
-     state: {waiting: {reason: CrashLoopBackOff}}, lastState: {terminated: {exitCode: 1}}}
+     state: {waiting: {reason: CrashLoopBackOff}}, lastState: {terminated: {exitCode: 1}},
+     allocatedResourcesStatus: [{name: nvidia.com/gpu, resources: [{resourceID: gpu-1, health: Unhealthy}]}]}
   initContainerStatuses:
   - {name: side, restartCount: 1, resources: {limits: {cpu: 3}}, state: {terminated: {exitCode: 137, reason: OOMKilled, finishedAt: "2025-01-02T03:04:07Z"}}}
 )")))

@@ -12,10 +12,10 @@ void Healer::observe(const ObjectRef& ref, const manifest::Value& object, Time /
 
 void Healer::observePod(const dialect::Pod& pod) {
   silent_.notePod(pod);
-  if (!pod.health && !stuck_.watchesAny()) return;
+  if (!pod.health && !watchesAny()) return;
   const TrackedPod* known = context_.pods.find(pod.namespaceName, pod.name);
   if (known != nullptr && known->pod.uid != pod.uid) forgetPod(pod.namespaceName, pod.name);
-  if (!pod.health && (known == nullptr || !stuck_.watches(*known))) return;
+  if (!pod.health && (known == nullptr || !watches(*known))) return;
   // A failure from before the pod was first seen is no news.
   const bool watched = known != nullptr && known->pod.uid == pod.uid && !known->pod.terminating() && !pod.terminating();
   const bool failed = watched && pod.health && !pod.finished() && !pod.health->failedContainer.empty() &&
@@ -24,8 +24,13 @@ void Healer::observePod(const dialect::Pod& pod) {
 }
 
 void Healer::forgetPod(const Symbol& namespaceName, std::string_view name) {
-  TrackedPod* known = stuck_.watchesAny() ? context_.pods.find(namespaceName, name) : nullptr;
-  if (known != nullptr && stuck_.watches(*known)) gone_.push_back(known->shared_from_this());
+  TrackedPod* known = watchesAny() ? context_.pods.find(namespaceName, name) : nullptr;
+  if (known != nullptr && watches(*known)) gone_.push_back(known->shared_from_this());
+}
+
+void Healer::notePod(TrackedPod& record, Time now) {
+  stuck_.notePod(record, now);
+  devices_.notePod(record, now);
 }
 
 void Healer::followNodes(Time now, bool leading) {
@@ -43,11 +48,11 @@ void Healer::followNodes(Time now, bool leading) {
 
 void Healer::follow(Time now, bool leading) {
   followNodes(now, leading);
-  for (const PodHandle& record : std::exchange(gone_, {})) stuck_.notePod(*record, now);
+  for (const PodHandle& record : std::exchange(gone_, {})) notePod(*record, now);
   for (const HealthChange& change : std::exchange(changed_, {})) {
     TrackedPod* record = context_.pods.find(change.namespaceName, change.name);
     if (record == nullptr) continue;
-    stuck_.notePod(*record, now);
+    notePod(*record, now);
     if (!change.failed || !record->ours || record->group == nullptr) continue;
     record->group->failedAt = now;
     if (leading) log_.noteFailure(*record, /*isFirst=*/false, now);

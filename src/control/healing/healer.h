@@ -37,6 +37,9 @@ class Healer final : public Reconciler {
   };
 
   bool paused() const { return context_.brakes.pause() != Pause::None; }
+  bool watchesAny() const { return stuck_.watchesAny() || devices_.watchesAny(); }
+  bool watches(const TrackedPod& record) const { return stuck_.watches(record) || devices_.watches(record); }
+  void notePod(TrackedPod& record, Time now);
   void followNodes(Time now, bool leading);
 
   Context& context_;

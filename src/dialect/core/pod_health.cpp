@@ -71,6 +71,15 @@ void readTrouble(const Value& pod, PodHealth& health) {
   if (workersRun(pod)) health = {};
 }
 
+bool hasBrokenDevice(const Value& container) {
+  return std::ranges::any_of(container["allocatedResourcesStatus"].items(), [](const Value& resource) {
+    const std::string_view name = resource["name"].text();
+    return (model::isAccelerator(name) || name.starts_with("claim:")) &&
+           std::ranges::any_of(resource["resources"].items(),
+                               [](const Value& it) { return it["health"] == "Unhealthy"; });
+  });
+}
+
 void readFailure(const Value& container, bool podFailed, PodHealth& health) {
   const bool isCurrent = !container["state"]["terminated"].isNull();
   const Value& stop = container[isCurrent ? "state" : "lastState"]["terminated"];
@@ -99,6 +108,8 @@ std::shared_ptr<const PodHealth> decodeHealth(const Value& pod) {
       if (!settled) readFailure(container, phase == "Failed", health);
     }
   }
+  health.hasBrokenDevice =
+      phase == "Running" && std::ranges::any_of(status["containerStatuses"].items(), hasBrokenDevice);
   health.failedInWork = !health.failedContainer.empty() && isWorker(pod, health.failedContainer.view());
   if (const Value& attempt = pod["metadata"]["annotations"][kInPlaceAttemptAnnotation]; !attempt.isNull())
     health.inPlaceAttempt = parseInteger(attempt.text()).value_or(-1);

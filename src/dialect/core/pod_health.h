@@ -22,6 +22,8 @@ struct PodHealth {
   Symbol reason;
   // The kubelet has yet to mount its volumes, or to set up its network.
   bool lacksSandbox = false;
+  // Its kubelet says that a device which it was given is unhealthy.
+  bool hasBrokenDevice = false;
   // No container has restarted more often.
   int restarts = 0;
   // This container was the last to fail and be restarted or, once the pod has failed, the first.
