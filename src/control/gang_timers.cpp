@@ -7,6 +7,7 @@
 #include <tuple>
 
 #include "dialect/core/fields.h"
+#include "dialect/kueue/config.h"
 
 namespace muster::control {
 namespace {
@@ -20,9 +21,6 @@ constexpr size_t kMostSavedLeaves = 4000;
 constexpr Duration kEvictionsKeptFor = 24 * kHour;
 constexpr size_t kMostEvictedGangs = 10'000;
 constexpr int kMostCounted = 1'000'000;
-// These are Kueue's defaults for a Workload whose pods were not ready.
-constexpr Duration kFirstBackOff = kMinute;
-constexpr Duration kLongestBackOff = kHour;
 
 Value encodeTimer(const GroupKey& key, Time at) {
   Value timer = dialect::encodeGroupKey(key);
@@ -79,7 +77,8 @@ void GangTimers::backOff(const Group& group, std::string why, Time now) {
   const int count = last != nullptr ? last->count : 0;
   std::erase_if(backOffs_, [&](const auto& it) { return it.first == group.key; });
   if (backOffs_.size() >= kMostSavedTimers) backOffs_.erase(backOffs_.begin());
-  const Duration pause = std::min(kFirstBackOff << std::min(count, 10), kLongestBackOff);
+  // Any gang backs off as a Workload does by default.
+  const Duration pause = dialect::kueue::WaitForPodsReady().pauseAfter(count);
   backOffs_.emplace_back(group.key, BackOff{group.created, now + pause, count + 1, std::move(why)});
   ++revision_;
 }

@@ -260,7 +260,8 @@ std::string deviceOf(const std::string& resource, const std::string& health) {
 
 TEST_F(Healing, AGangMovesOffADeviceThatItsKubeletReportsForAMinute) {
   start();
-  for (const std::string& harmless : {deviceOf("nvidia.com/gpu", "Unknown"), deviceOf("devices/fuse", "Unhealthy")}) {
+  for (const std::string& harmless : {deviceOf("nvidia.com/gpu", "Unknown"), deviceOf("devices/fuse", "Unhealthy"),
+                                      deviceOf("claim:gpu/first", "Unhealthy")}) {
     setPod("a", "n0", kRuns, harmless);
     EXPECT_EQ(run(kHour), "");
   }
@@ -268,7 +269,7 @@ TEST_F(Healing, AGangMovesOffADeviceThatItsKubeletReportsForAMinute) {
   EXPECT_EQ(run(50 * kSecond), "");
   setPod("a", "n0", kRuns, deviceOf("nvidia.com/gpu", "Healthy"));
   EXPECT_EQ(run(kHour), "");
-  setPod("a", "n0", kRuns, deviceOf("claim:gpu/first", "Unhealthy"));
+  setPod("a", "n0", kRuns, deviceOf("nvidia.com/gpu", "Unhealthy"));
   EXPECT_EQ(run(kHour), "evict a, patch n0 after 1m");
 }
 

@@ -71,12 +71,12 @@ void readTrouble(const Value& pod, PodHealth& health) {
   if (workersRun(pod)) health = {};
 }
 
+// A claim's device is left to its driver's taints, without which the next pod could get the same one.
 bool hasBrokenDevice(const Value& container) {
-  return std::ranges::any_of(container["allocatedResourcesStatus"].items(), [](const Value& resource) {
-    const std::string_view name = resource["name"].text();
-    return (model::isAccelerator(name) || name.starts_with("claim:")) &&
-           std::ranges::any_of(resource["resources"].items(),
-                               [](const Value& it) { return it["health"] == "Unhealthy"; });
+  const auto isUnhealthy = [](const Value& device) { return device["health"] == "Unhealthy"; };
+  return std::ranges::any_of(container["allocatedResourcesStatus"].items(), [&](const Value& resource) {
+    return model::isAccelerator(resource["name"].text()) &&
+           std::ranges::any_of(resource["resources"].items(), isUnhealthy);
   });
 }
 

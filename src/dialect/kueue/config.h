@@ -22,6 +22,12 @@ struct WaitForPodsReady {
   std::optional<int> backoffLimitCount;
   Duration backoffBase = kMinute;
   Duration backoffMax = kHour;
+
+  Duration pauseAfter(int64_t requeues) const {
+    Duration pause = backoffBase;
+    for (; requeues > 0 && pause > 0 && pause < backoffMax; --requeues) pause *= 2;
+    return std::min(pause, backoffMax);
+  }
 };
 
 struct FairSharingConfig {

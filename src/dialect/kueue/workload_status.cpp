@@ -226,10 +226,8 @@ void markRequeued(Value& workload, Time now) {
 
 void backOffAfterTimeout(Value& workload, const WaitForPodsReady& policy, Time now) {
   const int64_t requeues = workload["status"]["requeueState"]["count"].integer();
-  Duration pause = policy.backoffBase;
-  for (int64_t doubling = 0; doubling < requeues && pause > 0 && pause < policy.backoffMax; ++doubling) pause *= 2;
-  workload.at("status").at("requeueState") = Value::object(
-      {{"count", requeues + 1}, {"requeueAt", formatTimestamp(now + std::min(pause, policy.backoffMax))}});
+  workload.at("status").at("requeueState") =
+      Value::object({{"count", requeues + 1}, {"requeueAt", formatTimestamp(now + policy.pauseAfter(requeues))}});
 }
 
 Time placeInLine(const Value& workload, const Config& config, Time created) {
