@@ -80,6 +80,15 @@ TEST_F(PinnedPods, TheUsersOwnSelectorIsLeftAlone) {
   EXPECT_EQ(writesWithin(kHour), "");
 }
 
+TEST_F(PinnedPods, AFlavorsSelectorIsLeftAlone) {
+  start();
+  world_.apply(
+      "{apiVersion: kueue.x-k8s.io/v1beta2, kind: ResourceFlavor, metadata: {name: one}, spec: {nodeLabels: "
+      "{kubernetes.io/hostname: h0}}}");
+  taint();
+  EXPECT_EQ(writesWithin(kHour), "");
+}
+
 TEST_F(PinnedPods, NoneIsEndedDuringAPauseOrWhileKueueRuns) {
   start();
   taint();

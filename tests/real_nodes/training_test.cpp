@@ -126,6 +126,22 @@ TEST_F(Training, TorchrunRestartsAfterAWorkersCrashAndAReboot) {
   EXPECT_TRUE(prints("step 700:"));
 }
 
+// This comes early, since a claimant waits longer to evict on a cluster where much work has ended of late.
+TEST_F(Training, TorchrunResumesAfterADrainAndAPreemption) {
+  ASSERT_TRUE(succeeds(adapt()));
+  ASSERT_TRUE(succeeds(launch("train", twoNodes_, "torchrun train.py model.pt 700")));
+  ASSERT_TRUE(prints("step 100:"));
+  ASSERT_TRUE(succeeds(muster("drain --timeout 2m " + nodeOf("train", 1))));
+  ASSERT_TRUE(prints("resuming at step"));
+
+  ASSERT_TRUE(succeeds(create("urgent", "--device-type l4-8 --num-nodes 2 --priority very-high", "true")));
+  EXPECT_TRUE(completes("urgent"));
+  ASSERT_TRUE(prints("resuming at step", 2));
+  EXPECT_TRUE(completes("train"));
+  EXPECT_TRUE(prints("saved a checkpoint", 2));
+  EXPECT_TRUE(prints("step 700:"));
+}
+
 TEST_F(Training, HealsAfterAPowerCutAndAnUnhealthyGpu) {
   launchFragile(20);
   ASSERT_TRUE(prints("step 100:"));
@@ -184,21 +200,6 @@ TEST_F(Training, LosesNothingToAMinuteOfSilenceOrAnOutageOfTheApiServer) {
   EXPECT_FALSE(cluster().eventually([&] { return podOf("train", 1)["metadata"]["uid"] != uid; }, kMinute));
   EXPECT_TRUE(goesOn());
   EXPECT_EQ(countIn("train.log", "resuming at step"), 0);
-}
-
-TEST_F(Training, TorchrunResumesAfterADrainAndAPreemption) {
-  ASSERT_TRUE(succeeds(adapt()));
-  ASSERT_TRUE(succeeds(launch("train", twoNodes_, "torchrun train.py model.pt 700")));
-  ASSERT_TRUE(prints("step 100:"));
-  ASSERT_TRUE(succeeds(muster("drain --timeout 2m " + nodeOf("train", 1))));
-  ASSERT_TRUE(prints("resuming at step"));
-
-  ASSERT_TRUE(succeeds(create("urgent", "--device-type l4-8 --num-nodes 2 --priority very-high", "true")));
-  EXPECT_TRUE(completes("urgent"));
-  ASSERT_TRUE(prints("resuming at step", 2));
-  EXPECT_TRUE(completes("train"));
-  EXPECT_TRUE(prints("saved a checkpoint", 2));
-  EXPECT_TRUE(prints("step 700:"));
 }
 
 }  // namespace

@@ -104,7 +104,7 @@ class WorkloadReconciler final : public QueuedJobs {
   Slices slices_{context_, catalog_, index_, children_, recent_};
   Services services_{context_, catalog_, index_, recent_};
   PodCheck podCheck_{context_, catalog_, index_};
-  PinnedPods pinned_{context_, index_};
+  PinnedPods pinned_{context_, catalog_, index_};
   NamespaceLimits limits_{context_, index_};
   LocalQueueUsage usage_{context_.engine, catalog_, index_};
   QueueReporter reporter_{context_, catalog_, index_, usage_};

@@ -49,11 +49,14 @@ void PinnedPods::forgetPod(const Symbol& namespaceName, std::string_view name) {
   if (!waiting_.empty()) waiting_.erase({namespaceName, std::string(name)});
 }
 
-// A selector that is in the Workload too is the user's own, and a new pod would have it again.
+// A selector that is in the Workload or in a flavor too is the user's own, and a new pod would have it again.
 bool PinnedPods::wasPinnedByKueue(const dialect::Pod& pod) const {
   const TrackedWorkload* tracked =
       index_.find({pod.namespaceName, std::string(dialect::annotationOf(pod, kueue::kWorkloadAnnotation))});
   if (tracked == nullptr || !tracked->workload) return false;
+  for (const auto& [name, flavor] : catalog_.flavors) {
+    if (dialect::valueOf(flavor.spec.nodeLabels, model::kHostnameLabel) == hostOf(pod)) return false;
+  }
   const manifest::Value workload = tracked->workload->value();
   return std::ranges::none_of(workload["spec"]["podSets"].items(), [&](const manifest::Value& podSet) {
     return podSet["template"]["spec"]["nodeSelector"][model::kHostnameLabel] == hostOf(pod);

@@ -8,7 +8,8 @@ namespace muster::control::admission {
 // a take-over would wait for ever if that node fails. This ends it, so that its owner makes another.
 class PinnedPods {
  public:
-  PinnedPods(Context& context, WorkloadIndex& index) : context_(context), index_(index) {}
+  PinnedPods(Context& context, const kueue::Catalog& catalog, WorkloadIndex& index)
+      : context_(context), catalog_(catalog), index_(index) {}
 
   void observePod(const dialect::Pod& pod);
   void forgetPod(const Symbol& namespaceName, std::string_view name);
@@ -28,6 +29,7 @@ class PinnedPods {
   void end(const TrackedPod& record, Time now);
 
   Context& context_;
+  const kueue::Catalog& catalog_;
   WorkloadIndex& index_;
   std::map<WorkloadKey, Wait> waiting_;
   Time next_ = kNever;
