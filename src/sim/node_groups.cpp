@@ -17,7 +17,6 @@ using manifest::Value;
 
 constexpr std::string_view kLabelPrefix = "label:";
 constexpr std::string_view kTaintPrefix = "taint:";
-constexpr std::string_view kHostname = "kubernetes.io/hostname";
 
 // The value is empty where there is no equals sign.
 std::pair<std::string_view, std::string_view> keyAndValueOf(std::string_view text, std::string_view entry) {
@@ -65,7 +64,7 @@ void addResource(model::Resources& resources, std::string_view entry) {
 model::Node makeNode(const std::string& name, model::Resources allocatable) {
   std::erase_if(allocatable, [](const model::Amount& amount) { return amount.value == 0; });
   return {.name = name,
-          .labels = {{"kubernetes.io/arch", "amd64"}, {kHostname, name}, {"kubernetes.io/os", "linux"}},
+          .labels = {{"kubernetes.io/arch", "amd64"}, {model::kHostnameLabel, name}, {"kubernetes.io/os", "linux"}},
           .allocatable = std::move(allocatable)};
 }
 
@@ -85,7 +84,7 @@ NodeGroup::NodeGroup(std::string_view text) {
       object.at("spec").at("taints").push(taintOf(entry));
     } else if (entry.starts_with(kLabelPrefix)) {
       const auto [key, value] = keyAndValueOf(entry.substr(kLabelPrefix.size()), entry);
-      if (key == kHostname) refuse("--nodes: each node's {} is its name", kHostname);
+      if (key == model::kHostnameLabel) refuse("--nodes: each node's {} is its name", model::kHostnameLabel);
       object.at("metadata").at("labels").at(key) = value;
     } else {
       addResource(resources, entry);
@@ -98,7 +97,7 @@ NodeGroup::NodeGroup(std::string_view text) {
 model::Node NodeGroup::nodeNamed(const std::string& name) const {
   model::Node node = model_;
   node.name = name;
-  std::ranges::find(node.labels, Symbol(kHostname), &model::Label::key)->value = name;
+  std::ranges::find(node.labels, Symbol(model::kHostnameLabel), &model::Label::key)->value = name;
   return node;
 }
 

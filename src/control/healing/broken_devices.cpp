@@ -77,12 +77,8 @@ Casualties BrokenDevices::casualtiesOn(const model::Node& node) const {
 
 bool BrokenDevices::move(const Casualties& ailing, Time now) {
   if (!rescue_.move(ailing, now)) return false;
-  std::set<Symbol> nodes;
-  for (const PodHandle& record : ailing.pods) {
-    nodes.insert(record->pod.node);
-    pods_.erase(record->serial);
-  }
-  for (const Symbol& node : nodes) faults_.add(node, ailing.since, now);
+  for (const PodHandle& record : ailing.pods) pods_.erase(record->serial);
+  for (const Symbol& node : ailing.nodes()) faults_.add(node, ailing.since, now);
   return true;
 }
 

@@ -18,6 +18,12 @@ std::string wordsFor(const Casualties& casualties) {
 
 }  // namespace
 
+std::set<Symbol> Casualties::nodes() const {
+  std::set<Symbol> found;
+  for (const PodHandle& record : pods) found.insert(record->pod.node);
+  return found;
+}
+
 dialect::Cohesion Rescue::cohesionOf(const TrackedPod& record) const {
   if (record.group->minimumPods <= 1) return dialect::Cohesion::Separate;
   return dialect::cohesionOf(context_.owners.chainOf(record));

@@ -16,6 +16,8 @@ struct Casualties {
   // This reads on from that pod's name and node: "cannot pull its image".
   std::string cause;
   Time since = 0;
+
+  std::set<Symbol> nodes() const;
 };
 
 // Stops as little of a gang as will get it going again. Call its methods just before the engine decides.

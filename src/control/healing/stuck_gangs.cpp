@@ -204,9 +204,7 @@ void StuckGangs::look(Episode& episode, Time now) {
     episode.since = kNever;
     return;
   }
-  std::set<Symbol> nodes;
-  for (const PodHandle& record : stuck.pods) nodes.insert(record->pod.node);
-  for (const Symbol& node : nodes) faults_.add(node, now, now);
+  for (const Symbol& node : stuck.nodes()) faults_.add(node, now, now);
 }
 
 void StuckGangs::releaseFailing(Time now) {
