@@ -10,9 +10,12 @@
 #include "dialect/history/attempt.h"
 #include "model/queue.h"
 
-namespace muster::dialect::kueue {
+namespace muster::dialect {
+struct Notice;
+namespace kueue {
 struct Config;
 }
+}  // namespace muster::dialect
 
 namespace muster::control {
 
@@ -59,6 +62,8 @@ struct Options {
   // Of the attempts that are over when the controller first sees them, onAttempt normally hears only those that an
   // earlier leader may have missed. With this, it hears of all.
   bool allPastAttempts = false;
+  // This is told when a job that asks for notices starts, is evicted, fails or ends. It needs onAttempt.
+  std::function<void(const dialect::Notice&)> onNotice;
 };
 
 // These other programs are active in the cluster. muster leaves their jobs to them, and only schedules the pods.
