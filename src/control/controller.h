@@ -11,6 +11,7 @@
 #include "model/queue.h"
 
 namespace muster::dialect {
+struct AttemptProgress;
 struct Notice;
 namespace kueue {
 struct Config;
@@ -62,6 +63,8 @@ struct Options {
   // Of the attempts that are over when the controller first sees them, onAttempt normally hears only those that an
   // earlier leader may have missed. With this, it hears of all.
   bool allPastAttempts = false;
+  // The driver calls takeProgress() from time to time. This needs onAttempt.
+  bool keepsHistory = false;
   // This is told when a job that asks for notices starts, is evicted, fails or ends. It needs onAttempt.
   std::function<void(const dialect::Notice&)> onNotice;
 };
@@ -225,6 +228,9 @@ class Controller {
   std::map<std::string, int64_t> workloadEvictions() const;
   // This is empty without Options::onAttempt, and costs a pass over all pods.
   std::vector<Attempt> runningAttempts();
+  // Returns the attempts that have ended since the last call, and then all that run on accelerators. It needs
+  // Options::keepsHistory.
+  std::vector<dialect::AttemptProgress> takeProgress(Time now);
   // Returns the wall time spent inside the engine on changes and decisions.
   double engineSeconds() const;
   // Throws std::logic_error if the engine's accounts disagree with a recount. Tests call this.

@@ -374,6 +374,8 @@ std::vector<Attempt> Controller::runningAttempts() {
   return parts_->attempts != nullptr ? parts_->attempts->running() : std::vector<Attempt>();
 }
 
+std::vector<dialect::AttemptProgress> Controller::takeProgress(Time now) { return parts_->attempts->takeProgress(now); }
+
 int64_t Controller::claimedGpus(const Symbol& namespaceName, std::string_view pod) const {
   const TrackedPod* record = parts_->pods.find(namespaceName, pod);
   if (record == nullptr || record->id == model::kNone) return 0;

@@ -7,8 +7,11 @@
 #include <ranges>
 
 #include "control/history/job_notes.h"
+#include "control/history/noticer.h"
 #include "control/pods.h"
 #include "dialect/core/fields.h"
+#include "dialect/core/gpu_model.h"
+#include "dialect/core/job_annotations.h"
 #include "dialect/core/pod_end.h"
 #include "dialect/history/open_attempt.h"
 #include "dialect/kueue/names.h"
@@ -18,6 +21,7 @@ namespace history {
 namespace {
 
 using dialect::Accelerators;
+using dialect::AttemptProgress;
 using dialect::Borrowing;
 using dialect::failedByItself;
 using dialect::OpenAttempt;
@@ -27,6 +31,8 @@ using dialect::workloadNamedBy;
 // A new leader logs the attempts that ended this lately, since nobody else may have.
 constexpr Duration kRecoveryWindow = kHour;
 constexpr size_t kMostRecovered = 10'000;
+// A leader holds so many attempts for a history that cannot be written yet.
+constexpr size_t kMostUntaken = 100'000;
 
 // Creation times are in whole seconds, so when muster saw a new object is the better guess.
 Time arrivalOf(Time created, Time seen) { return seen > created && seen - created < 10 * kSecond ? seen : created; }
@@ -60,9 +66,13 @@ class Tracker final : public AttemptTracker {
 
   void observe(const ObjectRef& ref, const manifest::Value& object, Time arrival) override {
     notes_.observe(ref, object, arrival);
+    noticer_.observe(ref, object);
     if (ref.kind->name == "Queue" || ref.kind->name == "ClusterQueue") borrowing_.noteQuotaChange(ref.name);
   }
-  void forget(const ObjectRef& ref) override { notes_.forget(ref); }
+  void forget(const ObjectRef& ref) override {
+    notes_.forget(ref);
+    noticer_.forget(ref);
+  }
 
   void prepare(Time now) override {
     if (leadingSince_ != kNever) return;
@@ -77,7 +87,7 @@ class Tracker final : public AttemptTracker {
     }
   }
 
-  Time nextStep() const override { return kNever; }
+  Time nextStep() const override { return noticer_.hasNews() ? 0 : kNever; }
 
   // A pod that is removed loses its group in the commit, and a new one gets its group there.
   void beforeCommit(Time now) override {
@@ -103,6 +113,7 @@ class Tracker final : public AttemptTracker {
     for (const auto& open : std::exchange(emptied_, {})) {
       if (open->empty()) close(open);
     }
+    noticer_.conclude(now_);
     const auto isOld = [&] {
       return !context_.options.allPastAttempts && ended_.front().ended < now_ - kRecoveryWindow;
     };
@@ -132,10 +143,35 @@ class Tracker final : public AttemptTracker {
     return attempts;
   }
 
+  std::vector<AttemptProgress> takeProgress(Time now) override {
+    now = std::max(now, now_);
+    borrowing_.noteQuotaChange();
+    borrowing_.settle(now);
+    HashMap<OpenAttempt*, std::vector<const Stay*>> stays;
+    for (const auto& [record, own] : participants_) {
+      const Attempt& attempt = own.attempt->record();
+      if (attempt.gpus.most + attempt.tpus.most > 0) stays[own.attempt.get()].push_back(&own.stay);
+    }
+    countSpares(stays, now);
+    std::vector<AttemptProgress> all;
+    std::ranges::move(std::exchange(untaken_, {}), std::back_inserter(all));
+    const auto ended = std::ssize(all);
+    for (const auto& [open, running] : stays) {
+      const bool changed = open->changed();
+      AttemptProgress& progress = all.emplace_back(open->takeProgress());
+      if (changed) progress.record = open->soFar(running, now);
+    }
+    std::ranges::sort(all.begin() + ended, all.end(), {}, &AttemptProgress::serial);
+    return all;
+  }
+
  private:
   struct Participant {
     std::shared_ptr<OpenAttempt> attempt;
     Stay stay;
+    // The history has been told this of the pod.
+    dialect::HoldChange metered;
+    bool ran = false;
     // Nothing says yet why the pod is being deleted.
     bool unexplained = false;
   };
@@ -161,7 +197,9 @@ class Tracker final : public AttemptTracker {
   bool followedWhileRunning(const TrackedPod& record) const {
     if (!record.pod.spec->claims.empty() || !workloadNamedBy(record.pod).empty()) return true;
     const Group& group = *record.group;
-    if (!group.queue.empty() && model::usesAccelerators(*record.pod.spec->needs)) return true;
+    const bool counts = !group.queue.empty() || context_.options.keepsHistory;
+    if (counts && model::usesAccelerators(*record.pod.spec->needs)) return true;
+    if (context_.options.onNotice && !annotationOfJob(record.pod, dialect::kNotifyAnnotation).empty()) return true;
     return !latest_.empty() && latest_.contains(group.key);
   }
 
@@ -188,7 +226,44 @@ class Tracker final : public AttemptTracker {
     return holder;
   }
 
+  // The result is null for a plain pod. A CronJob is no job, but each of its Jobs is.
+  const OwnerEntry* jobOf(const dialect::Pod& pod) const {
+    const std::vector<const OwnerEntry*> chain = ownersOf(pod);
+    for (const OwnerEntry* entry : chain | std::views::reverse) {
+      if (isSubmitted(*entry->owner->kind)) return entry;
+    }
+    return chain.empty() ? nullptr : chain.back();
+  }
+
+  // The top owner has the first word. A pod with an owner has none, since anyone may write its template.
+  std::string_view annotationOfJob(const dialect::Pod& pod, std::string_view key) const {
+    std::string_view value = pod.owner.kind.empty() ? dialect::annotationOf(pod, key) : std::string_view();
+    for (const OwnerEntry* entry : ownersOf(pod)) {
+      if (const std::string_view own = dialect::valueOf(entry->owner->annotations, key); !own.empty()) value = own;
+    }
+    return value;
+  }
+
   Attempt describe(const TrackedPod& record) {
+    const dialect::Pod& pod = record.pod;
+    Attempt attempt = describeGang(record);
+    attempt.user = fmt::format("{:.253}", annotationOfJob(pod, dialect::kUserAnnotation));
+    const OwnerEntry* job = jobOf(pod);
+    if (job != nullptr) {
+      attempt.job = {job->key.kind, job->key.name, job->owner->self.uid};
+    } else if (!pod.owner.kind.empty()) {
+      attempt.job = {pod.owner.kind, pod.owner.name, pod.owner.uid};
+    } else {
+      attempt.job = {attempt.kind, attempt.name, attempt.kind.view() == "Pod" ? pod.uid : ""};
+    }
+    if (job == nullptr || !isSubmitted(*job->owner->kind)) {
+      noticer_.adopt(attempt, job != nullptr ? job->owner->self.apiVersion : "v1",
+                     annotationOfJob(pod, dialect::kNotifyAnnotation));
+    }
+    return attempt;
+  }
+
+  Attempt describeGang(const TrackedPod& record) {
     const dialect::Pod& pod = record.pod;
     Attempt attempt{.namespaceName = pod.namespaceName, .submitted = pod.created, .started = pod.started};
     if (!workloadNamedBy(record.pod).empty()) {
@@ -260,8 +335,36 @@ class Tracker final : public AttemptTracker {
           model::amountOf(context_.engine.untimed().pod(record.id).needs->requests, model::kClaimedGpu);
     held.gpus += own.stay.claimedGpus * model::kWholeDevice;
     if (held == own.stay.held) return;
+    const model::Node* node = context_.topologies.findNode(pod.node);
+    if (const model::Label* label = node != nullptr ? dialect::findModel(node->labels) : nullptr)
+      own.stay.model = label->value;
     own.attempt->hold(std::exchange(own.stay.held, held), -1, borrowing_);
     own.attempt->hold(held, 1, borrowing_);
+  }
+
+  // A pod's start and its devices may both turn out to differ from what was first thought.
+  void meter(Participant& own, const dialect::HoldChange& holding) {
+    if (!context_.options.keepsHistory || holding == own.metered) return;
+    own.attempt->meter(own.metered.undoneAt(own.metered.at));
+    own.attempt->meter(holding);
+    own.metered = holding;
+  }
+
+  // A spare counts as its gang's largest pod, which is what its queue is charged.
+  void countSpares(const HashMap<OpenAttempt*, std::vector<const Stay*>>& stays, Time now) {
+    HashMap<const OpenAttempt*, int> counts;
+    for (const auto& [id, history] : context_.engine.untimed().healing()) {
+      const Group* group = context_.groups.ofGang(id);
+      const auto open = group != nullptr ? latest_.find(group->key) : latest_.end();
+      if (open != latest_.end()) counts[open->second.get()] = static_cast<int>(history.spares.size());
+    }
+    const bool tookOver = !std::exchange(sparesCounted_, true);
+    for (const auto& [open, running] : stays) {
+      if (!open->keepsSpares() && !counts.contains(open)) continue;
+      const auto sizeOf = [](const Stay* it) { return std::tuple(it->held.gpus + it->held.tpus, it->model); };
+      // One that is found with spares is taken to have had them from its start.
+      open->keepSpares(counts[open], *std::ranges::max(running, {}, sizeOf), tookOver ? open->record().started : now);
+    }
   }
 
   void enrol(const TrackedPod& record, const std::shared_ptr<OpenAttempt>& open) {
@@ -283,6 +386,7 @@ class Tracker final : public AttemptTracker {
     }
     open->join(made.stay);
     countAccelerators(record, made);
+    meter(made, {pod.started, made.stay.model, made.stay.held});
   }
 
   void join(const TrackedPod& record, Time until) {
@@ -320,10 +424,14 @@ class Tracker final : public AttemptTracker {
     if (bindFailed(record)) {
       if (stay.stopped == kNever) own.attempt->unplace(0);
       own.attempt->retract();
+      meter(own, {});
       return vacate(record, own);
     }
     stay.started = pod.started;
     if (!ended && !pod.spec->claims.empty()) countAccelerators(record, own);
+    meter(own, {stay.started, stay.model, stay.held});
+    if (pod.phase != dialect::PodPhase::Pending && !std::exchange(own.ran, true))
+      noticer_.noteRunning(own.attempt->record(), enrolled ? now_ : pod.started);
     bool failed = stay.stopped == kNever && failedByItself(pod);
     if (ended || pod.terminating()) {
       noteStop(record, own, failed, watched);
@@ -345,6 +453,8 @@ class Tracker final : public AttemptTracker {
     if (watched && dialect::wentDownWithNode(pod, context_.topologies.findNode(pod.node)))
       own.attempt->noteNodeFailure(describeIt);
     own.attempt->leave(stay, failed ? describeIt : nullptr);
+    own.attempt->meter(own.metered.undoneAt(stay.ended));
+    if (watched && leadingSince_ == kNever) own.attempt->foldChangesBefore(now_ - kRecoveryWindow);
     record.accounted = true;
     vacate(record, own);
   }
@@ -372,7 +482,19 @@ class Tracker final : public AttemptTracker {
   void close(const std::shared_ptr<OpenAttempt>& open) {
     if (const auto found = latest_.find(open->key()); found != latest_.end() && found->second == open)
       latest_.erase(found);
-    if (std::optional<Attempt> attempt = open->finish()) ended_.push_back(std::move(*attempt));
+    // An attempt can be emptied twice in one commit.
+    if (open->record().namespaceName.empty()) return;
+    std::optional<Attempt> attempt = open->finish();
+    if (context_.options.keepsHistory) {
+      AttemptProgress& progress = untaken_.emplace_back(open->takeProgress());
+      progress.ended = true;
+      progress.record = attempt;
+      if (attempt) progress.record->recovered = attempt->ended < leadingSince_;
+      if (untaken_.size() > (leadingSince_ == kNever ? kMostRecovered : kMostUntaken)) untaken_.pop_front();
+    }
+    if (!attempt) return;
+    noticer_.noteEnd(*attempt);
+    ended_.push_back(std::move(*attempt));
   }
 
   bool exists(const ObjectRef& holder) const {
@@ -397,11 +519,14 @@ class Tracker final : public AttemptTracker {
   Context& context_;
   const Kind* workloadKind_ = findKind(dialect::kueue::kApiVersion, "Workload");
   JobNotes notes_{context_.outbox};
+  Noticer noticer_{context_.options, context_.confinement};
   Borrowing borrowing_{context_.queues.directory()};
   HashMap<const TrackedPod*, Participant> participants_;
   // This has each gang's newest attempt, while that is open.
   HashMap<GroupKey, std::shared_ptr<OpenAttempt>> latest_;
   std::deque<Attempt> ended_;
+  std::deque<AttemptProgress> untaken_;
+  bool sparesCounted_ = false;
   Time leadingSince_ = kNever;
   Time now_ = 0;
   uint64_t lastSerial_ = 0;

@@ -15,7 +15,7 @@ using manifest::Value;
 using Operator = model::Requirement::Operator;
 
 bool bearsOnScheduling(std::string_view key) {
-  constexpr std::array<std::string_view, 15> kPrefixes{"kai.scheduler/",
+  constexpr std::array<std::string_view, 16> kPrefixes{"kai.scheduler/",
                                                        "pod-group-name",
                                                        "gpu-",
                                                        "volcano.sh/",
@@ -29,6 +29,7 @@ bool bearsOnScheduling(std::string_view key) {
                                                        "muster.dev/spares",
                                                        "muster.dev/start-up",
                                                        "muster.dev/user",
+                                                       "muster.dev/notify",
                                                        "muster.dev/after"};
   return std::ranges::any_of(kPrefixes, [&](std::string_view prefix) { return key.starts_with(prefix); });
 }

@@ -95,7 +95,7 @@ Value encodeEnding(const Attempt& attempt) {
   return ending;
 }
 
-std::string logMessage(const Attempt& attempt) {
+Value encodeRecord(const Attempt& attempt) {
   Value record = Value::object({{"version", kRecordVersion},
                                 {"namespace", attempt.namespaceName.view()},
                                 {"kind", attempt.kind.view()},
@@ -103,10 +103,18 @@ std::string logMessage(const Attempt& attempt) {
                                 {"queue", queueNameOf(attempt.queueId)}});
   addText(record, "dialect", attempt.queueId.view().substr(0, attempt.queueId.view().find('/')));
   addText(record, "flavor", attempt.flavor.view());
+  addText(record, "user", attempt.user.view());
+  if (attempt.job.kind != attempt.kind || attempt.job.name != attempt.name) {
+    addText(record, "jobKind", attempt.job.kind.view());
+    addText(record, "jobName", attempt.job.name.view());
+  }
+  addText(record, "jobUid", attempt.job.uid.view());
   addUse(record, "gpus", attempt.gpus);
   addUse(record, "tpus", attempt.tpus);
+  for (const auto& [model, seconds] : attempt.models) record.at("models").add(model.str(), toThousandths(seconds));
   record.add("submitted", formatMicroTimestamp(attempt.submitted));
   addEnding(record, attempt);
+  if (attempt.outcome == Attempt::Ending::Running) record.add("ended", formatMicroTimestamp(attempt.ended));
   record.add("priority", attempt.priority);
   record.add("minimum", attempt.minimum);
   if (!attempt.preemptible) record.add("preemptible", false);
@@ -119,7 +127,11 @@ std::string logMessage(const Attempt& attempt) {
     entry.add("ran", toThousandths(toSeconds(pods.ended - pods.started)));
     entry.add("shape", pods.shape);
   }
-  return std::string(kAttemptLogPrefix) + manifest::toJson(record);
+  return record;
+}
+
+std::string logMessage(const Attempt& attempt) {
+  return std::string(kAttemptLogPrefix) + manifest::toJson(encodeRecord(attempt));
 }
 
 Attempt decodeRecord(const Value& record) {
@@ -135,6 +147,11 @@ Attempt decodeRecord(const Value& record) {
   if (const std::string_view dialect = record["dialect"].text(); !dialect.empty())
     attempt.queueId = fmt::format("{}/{}", dialect, record["queue"].text());
   attempt.flavor = record["flavor"].text();
+  attempt.user = record["user"].text();
+  attempt.job = {record["jobKind"].text(attempt.kind.view()), record["jobName"].text(attempt.name.view()),
+                 record["jobUid"].text()};
+  for (const auto& [model, seconds] : record["models"].members())
+    attempt.models.push_back({model, std::max(seconds.number(), 0.0)});
   attempt.gpus = decodeUse(record["gpus"]);
   attempt.tpus = decodeUse(record["tpus"]);
   attempt.submitted = requiredTime(record, "submitted");

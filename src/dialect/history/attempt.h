@@ -43,9 +43,24 @@ struct Attempt {
     manifest::Value shape;
   };
 
+  // A user submitted this. It may have many gangs, as a sweep does.
+  struct SubmittedJob {
+    Symbol kind;
+    Symbol name;
+    Symbol uid;
+  };
+  // The attempt had so many seconds of GPUs or TPU chips of this model. The name is empty if its nodes state none.
+  struct ModelTime {
+    Symbol model;
+    double seconds = 0;
+  };
+
+  // These name the gang.
   Symbol namespaceName;
   Symbol kind;
   Symbol name;
+  SubmittedJob job;
+  Symbol user;
   // This is as in QueueState.
   Symbol queueId;
   Symbol flavor;
@@ -56,12 +71,14 @@ struct Attempt {
   // This is the gang's place in line.
   Time submitted = 0;
   Time started = 0;
+  // While the attempt runs, its figures go up to this time.
   Time ended = 0;
   Ending outcome = Ending::Running;
   Symbol message;
   std::optional<FailedPod> firstFailure;
   DeviceTime gpus;
   DeviceTime tpus;
+  std::vector<ModelTime> models;
   std::vector<PodBatch> pods;
   // The gang had topology constraints, which the record leaves out.
   bool hadTopology = false;
@@ -80,6 +97,7 @@ std::string_view nameOf(Attempt::Ending outcome);
 
 // This entry of kAttemptsAnnotation says when the attempt ran and how it ended.
 manifest::Value encodeEnding(const Attempt& attempt);
+manifest::Value encodeRecord(const Attempt& attempt);
 // This is the whole record, after kAttemptLogPrefix.
 std::string logMessage(const Attempt& attempt);
 // This throws InputError.

@@ -56,6 +56,7 @@ void OpenAttempt::leave(const Stay& stay, const FailureDescriber& failed) {
   const double seconds = toSeconds(stay.ended - stay.started);
   record_.gpus.seconds += wholeDevices(stay.held.gpus) * seconds;
   record_.tpus.seconds += wholeDevices(stay.held.tpus) * seconds;
+  addModelTime(stay.model, stay.held, stay.ended - stay.started);
   addPods(stay);
 
   const bool isFailure = failed != nullptr;
@@ -70,6 +71,65 @@ void OpenAttempt::leave(const Stay& stay, const FailureDescriber& failed) {
   trouble_ = stay.stop;
   troubleAt_ = stay.stopped;
   troubleIsFailure_ = isFailure;
+}
+
+void OpenAttempt::addModelTime(const Symbol& model, const Accelerators& held, Duration time) {
+  if (held == Accelerators()) return;
+  std::vector<Attempt::ModelTime>& models = record_.models;
+  auto found = std::ranges::lower_bound(models, model, {}, &Attempt::ModelTime::model);
+  if (found == models.end() || found->model != model) found = models.insert(found, {model});
+  found->seconds += wholeDevices(held.gpus + held.tpus) * toSeconds(time);
+}
+
+void OpenAttempt::keepSpares(int count, const Stay& pod, Time at) {
+  const HoldChange kept{at, pod.model, {count * pod.held.gpus, count * pod.held.tpus}};
+  if (kept.more != spares_.more) changeSpares(kept);
+}
+
+void OpenAttempt::changeSpares(const HoldChange& kept) {
+  const HoldChange before = std::exchange(spares_, kept);
+  spares_.at = std::max(spares_.at, before.at);
+  const Duration time = spares_.at - before.at;
+  spareGpuSeconds_ += wholeDevices(before.more.gpus) * toSeconds(time);
+  spareTpuSeconds_ += wholeDevices(before.more.tpus) * toSeconds(time);
+  addModelTime(before.model, before.more, time);
+  meter(before.undoneAt(spares_.at));
+  meter(spares_);
+}
+
+void OpenAttempt::meter(const HoldChange& change) {
+  if (change.more == Accelerators()) return;
+  changed_ = true;
+  changes_.push_back(change);
+}
+
+void OpenAttempt::foldChangesBefore(Time old) {
+  if (changes_.size() < foldChangesAt_) return;
+  std::map<std::pair<Time, Symbol>, Accelerators> folded;
+  for (const HoldChange& earlier : std::exchange(changes_, {})) {
+    Accelerators& sum = folded[{std::max(earlier.at, old), earlier.model}];
+    sum = {sum.gpus + earlier.more.gpus, sum.tpus + earlier.more.tpus};
+  }
+  for (const auto& [key, more] : folded) changes_.push_back({key.first, key.second, more});
+  foldChangesAt_ = std::max(foldChangesAt_, 2 * changes_.size());
+}
+
+AttemptProgress OpenAttempt::takeProgress() {
+  changed_ = false;
+  return {serial(), std::exchange(changes_, {}), gpuLoan_.borrowedSeconds, tpuLoan_.borrowedSeconds};
+}
+
+Attempt OpenAttempt::soFar(std::span<const Stay* const> running, Time now) const {
+  OpenAttempt copy = *this;
+  for (const Stay* stay : running) {
+    Stay untilNow = *stay;
+    untilNow.ended = std::max(now, stay->started);
+    copy.leave(untilNow, nullptr);
+  }
+  Attempt record = copy.finish().value_or(record_);
+  record.outcome = Attempt::Ending::Running;
+  record.message = {};
+  return record;
 }
 
 void OpenAttempt::noteNodeFailure(const FailureDescriber& lost) {
@@ -107,6 +167,7 @@ void OpenAttempt::addPods(const Stay& stay) {
 }
 
 std::optional<Attempt> OpenAttempt::finish() {
+  if (keepsSpares()) changeSpares({record_.ended});
   if (record_.pods.empty()) return std::nullopt;
   Attempt done = std::exchange(record_, {});
   done.started = firstStart_;
@@ -124,6 +185,8 @@ std::optional<Attempt> OpenAttempt::finish() {
     if (done.ended > done.started)
       use->most = std::max(use->most, std::floor(use->seconds / toSeconds(done.ended - done.started) + 0.25));
   }
+  done.gpus.seconds += spareGpuSeconds_;
+  done.tpus.seconds += spareTpuSeconds_;
   for (size_t index = 0; index < done.pods.size(); ++index) {
     Attempt::PodBatch& entry = done.pods[index];
     const Stay& example = examples_[index];

@@ -2,9 +2,11 @@
 
 #include <functional>
 #include <map>
+#include <span>
 
 #include "dialect/core/footprint.h"
 #include "dialect/history/borrowing.h"
+#include "dialect/history/progress.h"
 #include "dialect/history/stop.h"
 #include "dialect/translate/group_key.h"
 
@@ -22,6 +24,7 @@ struct Stay {
   int64_t claimedGpus = 0;
   Duration timeLimit = kNever;
   Accelerators held;
+  Symbol model;
   Time arrived = 0;
   Time started = 0;
   // The pod failed or was told to stop then, for this reason.
@@ -36,6 +39,7 @@ class OpenAttempt {
   OpenAttempt(GroupKey key, Attempt described, uint64_t serial);
 
   const GroupKey& key() const { return key_; }
+  uint64_t serial() const { return gpuLoan_.order.second; }
   const Attempt& record() const { return record_; }
   // This says whether a pod that was bound then is part of it, rather than of the next.
   bool takes(Time started) const { return placed_ > 0 || started <= record_.started || started < placedUntil_; }
@@ -54,11 +58,28 @@ class OpenAttempt {
   // The pod's node went down under it. If the attempt fails, that is why, whichever pod was seen to fail first.
   void noteNodeFailure(const FailureDescriber& lost);
 
+  // From then on so many spare nodes are kept for it, each the size of that pod.
+  void keepSpares(int count, const Stay& pod, Time at);
+  bool keepsSpares() const { return spares_.more != Accelerators(); }
+
+  // This adds to what takeProgress() will say.
+  void meter(const HoldChange& change);
+  // Nobody takes a standby's changes. A leader has counted the old ones, so only their sum matters.
+  void foldChangesBefore(Time old);
+  // Its record has changed since takeProgress().
+  bool changed() const { return changed_; }
+  // The result lacks the record.
+  AttemptProgress takeProgress();
+  // This gives the record as it would be if those pods, which still run, ended now.
+  Attempt soFar(std::span<const Stay* const> running, Time now) const;
+
   // Call this once the attempt is empty and its loans are settled. The result is absent if no pod ever ran.
   std::optional<Attempt> finish();
 
  private:
   void addPods(const Stay& stay);
+  void addModelTime(const Symbol& model, const Accelerators& held, Duration time);
+  void changeSpares(const HoldChange& kept);
 
   GroupKey key_;
   Attempt record_;
@@ -66,6 +87,13 @@ class OpenAttempt {
   std::vector<Stay> examples_;
   Borrowing::Loan gpuLoan_;
   Borrowing::Loan tpuLoan_;
+  std::vector<HoldChange> changes_;
+  size_t foldChangesAt_ = 4096;
+  bool changed_ = true;
+  // The spares have held this since its time, and had these seconds until then.
+  HoldChange spares_;
+  double spareGpuSeconds_ = 0;
+  double spareTpuSeconds_ = 0;
   int pods_ = 0;
   int placed_ = 0;
   Time placedUntil_ = 0;
