@@ -11,6 +11,7 @@ class BrakeFlags {
   void addTo(Command command);
   // Changes only what the user gave. Throws InputError.
   void applyTo(control::Options& options) const;
+  bool given() const { return maxEvictedFlag_->given() || requireQueueFlag_->given(); }
 
  private:
   std::string maxEvicted_;

@@ -61,6 +61,13 @@ void EngineFlags::addTo(Command command) {
           .valueName("SELECTOR");
 }
 
+bool EngineFlags::given() const {
+  const std::array flags{nodeSelectorFlag_, namespaceSelectorFlag_, actionsFlag_,       policyFlag_,
+                         reserveAfterFlag_, patienceFlag_,          usageHalfLifeFlag_, admitOnFlag_};
+  return brakes_.given() || !configFile_.empty() ||
+         std::ranges::any_of(flags, [](const auto& flag) { return flag->given(); });
+}
+
 void EngineFlags::applyTo(control::Options& options) const {
   options.settings = settings(options.settings);
   brakes_.applyTo(options);

@@ -11,6 +11,8 @@ class EngineFlags {
   // Changes the settings and Kueue's Configuration as the user asked, and prints what that file says in vain.
   // Throws InputError.
   void applyTo(control::Options& options) const;
+  // Says whether the user gave any of them.
+  bool given() const;
   bool statesActions() const { return actionsFlag_->given(); }
 
  private:

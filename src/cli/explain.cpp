@@ -1,4 +1,5 @@
 #include "base/error.h"
+#include "cli/consult.h"
 #include "cli/scenario_flags.h"
 #include "dialect/core/fields.h"
 #include "manifest/json.h"
@@ -25,7 +26,9 @@ void quoteScheduler(sim::Answer& answer, sim::Simulation& simulation, kube::Clie
       !answer.awaitsScheduler())
     answer = {.object = answer.object, .secondHand = true};
   if (!answer.awaitsScheduler()) return;
-  answer.forecast = fmt::format("a forecast and suggestions need the right to list {} in the whole cluster", forbidden);
+  answer.forecast = fmt::format(
+      "muster serve does not answer, and a forecast without it needs the right to list {} in the whole cluster",
+      forbidden);
   if (answer.awaitsAdmission()) return;
   const sim::SlimPod& pod = simulation.cluster().find(answer.object.namespaceName, answer.waitingPod)->pod;
   std::string& message = answer.advice.explanation.message;
@@ -45,37 +48,52 @@ manifest::Value failureLogOf(kube::Client& client, const control::ObjectRef& job
   return dialect::decodeController(log["metadata"]).uid.view() == job.uid ? log : manifest::Value();
 }
 
-int explain(ExplainFlags& flags) {
-  ScenarioFlags& source = flags.source;
-  sim::Target target = sim::parseTarget(flags.name.empty() ? flags.target : flags.target + "/" + flags.name);
-  const bool live = source.input.paths.empty();
-  std::vector<std::string> forbidden;
-  if (live) {
-    if (!source.input.nodeGroups.empty()) refuse("--nodes needs -f; for a cluster, use simulate --from-cluster");
-    forbidden = source.loadCluster();
-    if (!forbidden.empty()) source.loadOwnNamespace();
-  } else {
-    source.loadFiles();
-  }
-  target.namespaceName = source.input.defaultNamespace;
-  target.anyNamespace = !live && !source.namesNamespace();
-
+// The scenario is loaded. A user who may not list something gets the scheduler's own words in place of a replay.
+sim::Answer answerFrom(ScenarioFlags& source, const sim::Target& target, const std::vector<std::string>& forbidden,
+                       bool replays) {
   source.obeysPause = true;
   const auto ended = std::make_shared<std::vector<dialect::Attempt>>();
   source.options.onAttempt = [ended](const dialect::Attempt& attempt) { ended->push_back(attempt); };
   const bool present = source.asksAboutPresent();
   sim::Simulation& simulation = present ? source.observe(source.scenario) : source.runToQuestion();
   sim::Answer answer = sim::lookUp(simulation, target, *ended);
-  if (live && answer.faultHolder) answer.failureLog = failureLogOf(source.client(), *answer.faultHolder);
   // A cluster's own faults are reported on its objects, and most are not this user's.
-  if (!live) source.printRemarks();
+  if (!source.input.paths.empty()) source.printRemarks();
   // What the scheduler wrote is about the cluster as it was.
   if (!present) answer.schedulerMessage.clear();
   if (!forbidden.empty()) {
     quoteScheduler(answer, simulation, source.client(), forbidden[0]);
-  } else if (answer.awaitsScheduler()) {
+  } else if (replays && answer.awaitsScheduler()) {
     sim::investigate(present ? source.runToQuestion() : simulation, answer);
   }
+  return answer;
+}
+
+sim::Answer answerOfFiles(ScenarioFlags& source, sim::Target target) {
+  source.loadFiles();
+  target.namespaceName = source.input.defaultNamespace;
+  target.anyNamespace = !source.namesNamespace();
+  return answerFrom(source, target, {}, /*replays=*/true);
+}
+
+sim::Answer answerOfCluster(ScenarioFlags& source, sim::Target target) {
+  source.requireFilesForWhatIf();
+  target.namespaceName = source.clusterNamespace();
+  if (!source.changesSettings() && loadJobAlone(source, target)) {
+    sim::Answer answer = answerFrom(source, target, {}, /*replays=*/false);
+    if (consultScheduler(source.client(), answer)) return answer;
+  }
+  const std::vector<std::string> forbidden = source.loadCluster();
+  if (!forbidden.empty()) source.loadOwnNamespace();
+  return answerFrom(source, target, forbidden, /*replays=*/true);
+}
+
+int explain(ExplainFlags& flags) {
+  ScenarioFlags& source = flags.source;
+  const sim::Target target = sim::parseTarget(flags.name.empty() ? flags.target : flags.target + "/" + flags.name);
+  const bool live = source.input.paths.empty();
+  sim::Answer answer = live ? answerOfCluster(source, target) : answerOfFiles(source, target);
+  if (live && answer.faultHolder) answer.failureLog = failureLogOf(source.client(), *answer.faultHolder);
   fmt::print("{}",
              flags.output == "json" ? manifest::toPrettyJson(report::answerValue(answer)) : report::answerText(answer));
   return 0;
@@ -84,10 +102,10 @@ int explain(ExplainFlags& flags) {
 void addExplain(Command root) {
   auto flags = std::make_shared<ExplainFlags>();
   Command command = root.subcommand("explain", "Say why a job waits, when it should start, and how its attempts ended");
-  command.option("KIND", flags->target, "What to explain: job/train, pod/x, jobset/x, workload/x or podgroup/x")
+  command.option("JOB", flags->target, "A name that `jobs` shows, or job/x, pod/x, jobset/x, workload/x or podgroup/x")
       .required()
       .valueName("");
-  command.option("NAME", flags->name, "The name, if it does not follow the kind after a slash").valueName("");
+  command.option("NAME", flags->name, "The name, if the first word is a kind").valueName("");
   flags->source.addTo(command, "With -f, the moment to ask about, instead of the last arrival");
   command.option("-o,--output", flags->output, "The form of the result").oneOf({"table", "json"}).valueName("FORMAT");
   command.run([flags] { return explain(*flags); });

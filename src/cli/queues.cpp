@@ -1,8 +1,9 @@
 #include "report/queues.h"
 
-#include "base/error.h"
+#include "cli/ask.h"
 #include "cli/scenario_flags.h"
 #include "manifest/json.h"
+#include "sim/snapshot.h"
 
 namespace muster::cli {
 namespace {
@@ -15,8 +16,15 @@ struct QueuesFlags {
 int listQueues(QueuesFlags& flags) {
   ScenarioFlags& source = flags.source;
   if (source.input.paths.empty()) {
-    if (!source.input.nodeGroups.empty()) refuse("--nodes needs -f; for a cluster, use simulate --from-cluster");
-    sim::requireRights(source.loadCluster());
+    source.requireFilesForWhatIf();
+    const std::vector<std::string> forbidden = source.loadCluster();
+    const std::optional<manifest::Value> own =
+        forbidden.empty() ? std::nullopt : askScheduler(source.client(), source.clusterNamespace(), "queues");
+    if (own) {
+      fmt::print("{}", flags.output == "json" ? manifest::toPrettyJson((*own)["json"]) : (*own)["table"].text());
+      return 0;
+    }
+    sim::requireRights(forbidden);
   } else {
     source.loadFiles();
   }

@@ -57,7 +57,7 @@ void ScenarioFlags::startFromStoredState(manifest::Value stored) {
 }
 
 std::vector<std::string> ScenarioFlags::loadCluster() {
-  input.defaultNamespace = namesNamespace() ? namespace_ : client().config().defaultNamespace;
+  input.defaultNamespace = clusterNamespace();
   sim::Loader loader(input, true);
   sim::KeptInput own;
   sim::KeptInput& kept = input.kept ? *input.kept : own;
@@ -83,6 +83,18 @@ void ScenarioFlags::loadOwnNamespace() {
   const std::vector<std::string> forbidden = sim::takeSnapshot(client(), loader, input.defaultNamespace);
   if (std::ranges::count(forbidden, "pods") > 0) fail("you may not list pods in namespace {}", input.defaultNamespace);
   takeScenario(loader.finish());
+}
+
+void ScenarioFlags::loadObjects(std::vector<manifest::Value> objects) {
+  sim::Loader loader({.defaultNamespace = clusterNamespace()});
+  for (manifest::Value& object : objects) loader.addLive(std::move(object));
+  loader.setLiveTime(wallClock());
+  takeScenario(loader.finish());
+}
+
+void ScenarioFlags::requireFilesForWhatIf() const {
+  if (!input.nodeGroups.empty()) refuse("--nodes needs -f; for a cluster, use simulate --from-cluster");
+  if (until != kNever) refuse("--until needs -f; for a cluster's future, use simulate --from-cluster");
 }
 
 sim::Simulation& ScenarioFlags::begin(sim::Scenario loaded, control::Pause pause) {
@@ -116,8 +128,15 @@ sim::Simulation& ScenarioFlags::observe(sim::Scenario seen) {
   return simulation;
 }
 
+sim::Simulation& ScenarioFlags::observeUnpaused() {
+  sim::Simulation& simulation = observe(std::move(scenario));
+  control::Brakes& brakes = simulation.controller().brakes();
+  brakes.setPause(serve::orderIn(stored_[control::kBrakesMap]).pause);
+  brakes.apply();
+  return simulation;
+}
+
 sim::Simulation& ScenarioFlags::runToQuestion() {
-  if (client_ && until != kNever) refuse("--until needs -f; for a cluster's future, use simulate --from-cluster");
   if (present_) {
     scenario.claimsPendingPods = false;
     // Nobody knows when a real autoscaler will bring nodes.

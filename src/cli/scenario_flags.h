@@ -22,16 +22,25 @@ class ScenarioFlags {
 
   bool namesNamespace() const { return !namespace_.empty(); }
 
+  // This is the namespace that the user named, or else that of the kubeconfig's context.
+  std::string clusterNamespace() { return namesNamespace() ? namespace_ : client().config().defaultNamespace; }
+  // The running scheduler cannot answer for other settings than its own.
+  bool changesSettings() const { return engine_.given(); }
+  // Throws InputError for a flag that asks about more than a cluster as it is.
+  void requireFilesForWhatIf() const;
+
   // Lets another run load the same input. Call these before either loads.
   void keepInput(sim::KeptInput::Scope scope) { input.kept = std::make_shared<sim::KeptInput>(scope); }
   void shareInputWith(const ScenarioFlags& other) { input.kept = other.input.kept; }
 
-  // Each of these three fills in the next two.
+  // Each of these four fills in the next two.
   void loadFiles();
   // Applies the files as changes, and starts from the running scheduler's settings. Returns what the user may not
   // list; unless that is empty, nothing is loaded.
   std::vector<std::string> loadCluster();
   void loadOwnNamespace();
+  // This takes some objects of a cluster, and nothing else of it.
+  void loadObjects(std::vector<manifest::Value> objects);
   sim::Scenario scenario;
   control::Options options;
 
@@ -45,6 +54,8 @@ class ScenarioFlags {
   bool asksAboutPresent() const { return present_; }
   // Shows such a cluster as it stands: nothing is decided, made or ended. `seen` is the scenario, or a copy of it.
   sim::Simulation& observe(sim::Scenario seen);
+  // Takes the scenario and does the same, but the engine then says why work waits, unless the cluster itself is paused.
+  sim::Simulation& observeUnpaused();
   // Takes the scenario and runs it to --until, else until the last of the input has arrived. For a cluster, that is
   // what its scheduler should decide now. The simulation that observe() gave is destroyed.
   sim::Simulation& runToQuestion();

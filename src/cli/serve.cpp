@@ -16,6 +16,7 @@
 #include "serve/name_owners.h"
 #include "serve/peer_settings.h"
 #include "serve/peers.h"
+#include "serve/questions/desk.h"
 #include "serve/server.h"
 #include "serve/webhook/webhook.h"
 
@@ -102,10 +103,13 @@ void serveCluster(const ServeFlags& flags) {
   const manifest::Value pullSecrets = ownPullSecrets(client);
   const serve::GpuRuntime gpuRuntime(client);
   webhookOptions.gpuRuntime = [&] { return gpuRuntime.className(); };
+  serve::QuestionDesk desk(loop);
+  webhookOptions.askScheduler = std::bind_front(&serve::QuestionDesk::ask, &desk);
   std::optional<serve::Webhook> webhook;
   if (flags.webhookPort->given()) webhook.emplace(client, webhookOptions, peers.active());
   if (monitor) options.stopwatch = steadyNanoseconds;
   serve::Server server(client, options, election.get(), monitor.get());
+  desk.answerFrom([&] { return server.leadingController(); });
   peers.subscribe([&](control::Peers active) {
     server.setPeers(active);
     if (webhook) webhook->setPeers(active);

@@ -24,6 +24,7 @@ using dialect::Attempt;
 
 class Brakes;
 class GangTimers;
+class Overview;
 
 struct Options {
   model::Settings settings;
@@ -118,6 +119,10 @@ struct Queueing {
   std::vector<std::string> flavors;
   int pods = 0;
   Time created = 0;
+  // The kind is null for a Workload without a job.
+  ObjectRef job;
+  // This is the engine's id of the Workload, if it has one.
+  model::GangId gang = model::kNone;
   // This says why the job is not admitted, or how it finished.
   model::Advice advice;
 };
@@ -171,6 +176,7 @@ class Controller {
 
   Brakes& brakes();
   GangTimers& gangTimers();
+  Overview overview();
 
   Step step(Time now);
   // Runs the part of step() that comes before the engine decides.

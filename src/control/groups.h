@@ -38,6 +38,10 @@ class Groups {
   // This says which quota a pending pod with these needs must have and lacks, or is empty.
   std::string missingQuota(const TrackedPod& record, const model::Needs& needs) const;
   Group* find(const GroupKey& key) const;
+  // The groups come in no order.
+  void forEach(const std::function<void(const Group&)>& visit) const {
+    for (const auto& [key, group] : groups_) visit(*group);
+  }
   // The result is null for a gang without a group.
   Group* ofGang(model::GangId id) const { return id < std::ssize(byGang_) ? byGang_[id] : nullptr; }
   // Call this after a change to the queues, topologies or priority classes that specs name.

@@ -53,6 +53,11 @@ class Owners {
   // The result is null unless that very object has been read. It may have been deleted since.
   OwnerEntry* find(const Symbol& namespaceName, const dialect::OwnerReference& reference) const;
 
+  // The owners come in no order.
+  void forEach(const std::function<void(const OwnerEntry&)>& visit) const {
+    for (const auto& [key, entry] : entries_) visit(*entry);
+  }
+
   // This walks up from the pod, and sets its `owners` and `belonging`.
   void attach(TrackedPod& record);
   void detach(TrackedPod& record);

@@ -8,9 +8,16 @@
 #include "control/native_groups.h"
 #include "control/setbacks.h"
 #include "dialect/core/fields.h"
+#include "dialect/core/job_annotations.h"
 
 namespace muster::control {
 namespace {
+
+std::string waitAfter(const model::Labels& annotations) {
+  const std::string_view after = dialect::valueOf(annotations, dialect::kAfterAnnotation);
+  if (after.empty()) return {};
+  return dialect::waitForPredecessors(after, dialect::valueOf(annotations, dialect::kAfterProblemAnnotation));
+}
 
 using model::PodState;
 
@@ -356,7 +363,9 @@ std::string Pods::holdOn(TrackedPod& record, int leaf, dialect::OwnerChain owner
     return fmt::format("waiting to read its owner, {} {}", owner.kind.view(), owner.name.view());
   }
   if (record.belonging == Belonging::NameAwaited) return dialect::awaitedGroupName();
+  if (std::string wait = waitAfter(record.pod.spec->annotations); !wait.empty()) return wait;
   for (size_t index = 0; index < owners.size(); ++index) {
+    if (std::string wait = waitAfter(owners[index]->annotations); !wait.empty()) return wait;
     if (!owners[index]->suspended && !record.owners[index]->suspending) continue;
     return fmt::format("its {} {} is suspended", owners[index]->self.kind.view(), owners[index]->self.name.view());
   }

@@ -347,6 +347,8 @@ model::Advice Engine::advise(model::GangId id) {
   return parts.answer([&] { return Adviser(parts.mechanism, policy, {id, &demand}).advise(explanation); });
 }
 
+std::vector<int> Engine::placesInLine() const { return engine::placesInLine(parts_->cluster); }
+
 model::QuotaState Engine::quotaState(const Symbol& queue) { return engine::quotaState(parts_->cluster, queue); }
 
 void Engine::checkInvariants() { engine::checkInvariants(parts_->mechanism); }

@@ -108,6 +108,8 @@ class Engine {
   model::Explanation explain(model::GangId id);
   // This is far costlier: it tries changes, and undoes them.
   model::Advice advise(model::GangId id);
+  // By gang, this gives the place in its queue's line from 1 on, or 0. It costs a sort of all that wait.
+  std::vector<int> placesInLine() const;
   // This costs a pass over all pods and gangs.
   model::NodeDemand nodeDemand();
   model::QuotaState quotaState(const Symbol& queue);

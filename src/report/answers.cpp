@@ -18,37 +18,6 @@ using manifest::Value;
 using Obstacle = sim::Answer::Obstacle;
 using State = sim::Answer::State;
 
-std::string_view blockerWords(model::Blocker blocker) {
-  using enum model::Blocker;
-  switch (blocker) {
-    case None:
-      return "nothing";
-    case MissingMembers:
-      return "missing members";
-    case Queue:
-      return "its queue or group";
-    case Quota:
-      return "quota";
-    case FairShare:
-      return "fair share";
-    case Constraint:
-      return "a constraint";
-    case Capacity:
-      return "capacity";
-    case Fragmentation:
-      return "fragmentation";
-    case SearchBudget:
-      return "the search budget";
-    case HeldRoom:
-      return "pods that have yet to leave the room held for it";
-    case Paused:
-      return "a pause";
-    case EvictionBrake:
-      return "the eviction brake";
-  }
-  return "";
-}
-
 struct BlockerName {
   std::string_view json;
   std::string_view words;
@@ -74,7 +43,8 @@ BlockerName blockerOf(const sim::Answer& answer) {
 // Whose word the reason is.
 std::string_view sourceOf(const sim::Answer& answer) {
   if (answer.obstacle != Obstacle::Advised && answer.obstacle != Obstacle::Scheduler) return "cluster";
-  return answer.secondHand || answer.obstacle == Obstacle::Scheduler ? "scheduler" : "simulation";
+  return answer.secondHand || answer.fromScheduler || answer.obstacle == Obstacle::Scheduler ? "scheduler"
+                                                                                             : "simulation";
 }
 
 std::string headline(const sim::Answer& answer) {
@@ -186,6 +156,37 @@ std::string attemptsText(const sim::Answer& answer) {
 }
 
 }  // namespace
+
+std::string_view blockerWords(model::Blocker blocker) {
+  using enum model::Blocker;
+  switch (blocker) {
+    case None:
+      return "nothing";
+    case MissingMembers:
+      return "missing members";
+    case Queue:
+      return "its queue or group";
+    case Quota:
+      return "quota";
+    case FairShare:
+      return "fair share";
+    case Constraint:
+      return "a constraint";
+    case Capacity:
+      return "capacity";
+    case Fragmentation:
+      return "fragmentation";
+    case SearchBudget:
+      return "the search budget";
+    case HeldRoom:
+      return "pods that have yet to leave the room held for it";
+    case Paused:
+      return "a pause";
+    case EvictionBrake:
+      return "the eviction brake";
+  }
+  return "";
+}
 
 std::string answerText(const sim::Answer& answer) {
   Table table;

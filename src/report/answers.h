@@ -5,6 +5,7 @@
 // What `muster explain` prints.
 namespace muster::report {
 
+std::string_view blockerWords(model::Blocker blocker);
 std::string answerText(const sim::Answer& answer);
 manifest::Value answerValue(const sim::Answer& answer);
 

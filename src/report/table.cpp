@@ -24,6 +24,8 @@ bool isPlainAscii(std::string_view text) {
   return std::ranges::all_of(text, [](char byte) { return byte >= ' ' && byte <= '~'; });
 }
 
+}  // namespace
+
 size_t displayWidth(std::string_view text) {
   if (isPlainAscii(text)) return text.size();
   size_t width = 0;
@@ -31,7 +33,16 @@ size_t displayWidth(std::string_view text) {
   return width;
 }
 
-}  // namespace
+std::string cutTo(std::string_view text, size_t width) {
+  if (displayWidth(text) <= width) return std::string(text);
+  std::string kept;
+  size_t used = 0;
+  forEachCharacter(text, [&](int code, std::string_view bytes) {
+    used += utf8proc_charwidth(code);
+    if (used < width) kept += bytes;
+  });
+  return kept + "…";
+}
 
 std::string printable(std::string_view text) {
   if (isPlainAscii(text)) return std::string(text);
@@ -55,8 +66,7 @@ void Table::add(std::vector<std::string> row) {
   rows_.push_back(std::move(row));
 }
 
-std::string Table::render(std::string_view indent) const {
-  constexpr size_t kGap = 3;
+std::string Table::render(std::string_view indent, size_t gap) const {
   std::vector<size_t> widths;
   for (const auto& row : rows_) {
     widths.resize(std::max(widths.size(), row.size()));
@@ -69,7 +79,7 @@ std::string Table::render(std::string_view indent) const {
     std::string line(indent);
     for (size_t column = 0; column < row.size(); ++column) {
       line += row[column];
-      if (column + 1 < row.size()) line.append(widths[column] + kGap - displayWidth(row[column]), ' ');
+      if (column + 1 < row.size()) line.append(widths[column] + gap - displayWidth(row[column]), ' ');
     }
     line.erase(line.find_last_not_of(' ') + 1);
     text += line + '\n';

@@ -14,7 +14,7 @@ class Table {
 
   void add(std::vector<std::string> row);
   // Each line ends in a newline.
-  std::string render(std::string_view indent = {}) const;
+  std::string render(std::string_view indent = {}, size_t gap = 3) const;
 
  private:
   std::vector<std::vector<std::string>> rows_;
@@ -22,5 +22,8 @@ class Table {
 
 // Text from users or servers, made safe for a terminal.
 std::string printable(std::string_view text);
+// These two take printable text. One that is cut ends in an ellipsis.
+size_t displayWidth(std::string_view text);
+std::string cutTo(std::string_view text, size_t width);
 
 }  // namespace muster::report

@@ -49,6 +49,10 @@ Server::Server(kube::Client& client, const control::Options& options, Election* 
   if (monitor != nullptr) keepMonitoring();
 }
 
+control::Controller* Server::leadingController() {
+  return hasDecided_ && phase_ == Phase::Leading && mayWrite() && rival_.empty() ? &controller_ : nullptr;
+}
+
 void Server::setPeers(const control::Peers& peers) {
   controller_.setPeers(peers);
   wake();
@@ -171,7 +175,7 @@ void Server::send(control::Write write) {
 }
 
 void Server::keepMonitoring() {
-  const bool leading = hasDecided_ && phase_ == Phase::Leading && mayWrite() && rival_.empty();
+  const bool leading = leadingController() != nullptr;
   if (leading) monitor_->sample(controller_);
   monitor_->setStatus({.ready = watches_.synced() && phase_ != Phase::Stopping,
                        .leading = leading,

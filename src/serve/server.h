@@ -18,6 +18,8 @@ class Server {
   Server(kube::Client& client, const control::Options& options, Election* election, Monitor* monitor);
 
   Writer& writer() { return writer_; }
+  // The result is null unless this replica leads, and has decided since it began to.
+  control::Controller* leadingController();
   void setPeers(const control::Peers& peers);
   // It decides nothing for as long as another scheduler has one of its names. That is a sentence, or empty for none.
   void standAsideFor(const std::string& rival);

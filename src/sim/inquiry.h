@@ -58,6 +58,8 @@ struct Answer {
   std::string schedulerMessage;
   // The user cannot see the cluster, so nothing was worked out here.
   bool secondHand = false;
+  // The running scheduler has given the advice and the forecast.
+  bool fromScheduler = false;
   // This counts from now. Where it is absent, `forecast` says why.
   std::optional<Duration> expectedStart;
   std::string forecast;

@@ -132,15 +132,6 @@ rules:
                     cohorts.kueue.x-k8s.io, multikueueclusters.kueue.x-k8s.io]
     verbs: [patch]
 ---
-# The stock view, edit and admin roles may read pods' logs, so they may read what muster keeps of them.
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata:
-  name: muster-view
-  labels: {rbac.authorization.k8s.io/aggregate-to-view: "true"}
-rules:
-  - {apiGroups: [muster.dev], resources: [failurelogs], verbs: [get, list, watch]}
----
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata: {name: muster}

@@ -80,6 +80,14 @@ class WorkloadReconciler final : public QueuedJobs {
   Time nextReport() const override { return reporter_.next(); }
   std::map<std::string, int64_t> evictions() const override { return pacer_.evictions(); }
   std::optional<Queueing> queueing(const ObjectRef& object, bool withAdvice) override;
+  const kueue::Catalog& catalog() const override { return catalog_; }
+  std::vector<model::GangId> workloadIds() override {
+    std::vector<model::GangId> ids;
+    for (const auto& [key, tracked] : index_.all()) {
+      if (tracked.id != model::kNone) ids.push_back(tracked.id);
+    }
+    return ids;
+  }
 
  private:
   bool volumesChanged() const { return volumesUsed_ && context_.pods.attachments().version() != volumesVersion_; }
@@ -447,7 +455,9 @@ std::optional<Queueing> WorkloadReconciler::queueing(const ObjectRef& object, bo
                  .workload = tracked->workload ? tracked->name : "",
                  .localQueue = tracked->localQueue.str(),
                  .clusterQueue = tracked->clusterQueue.str(),
-                 .created = tracked->created};
+                 .created = tracked->created,
+                 .job = tracked->members.empty() ? ObjectRef() : tracked->firstMember(),
+                 .gang = tracked->id};
   if (catalog_.clusterQueues.contains(place.clusterQueue)) place.queueId = kueue::clusterQueueId(place.clusterQueue);
   if (tracked->id != model::kNone) {
     engine::Engine& engine = context_.engine.untimed();

@@ -2,6 +2,10 @@
 
 #include "control/reconciler.h"
 
+namespace muster::dialect::kueue {
+class Catalog;
+}
+
 namespace muster::control {
 
 struct TrackedPod;
@@ -19,6 +23,10 @@ class QueuedJobs : public Reconciler {
   virtual Time nextReport() const = 0;
   virtual std::optional<Queueing> queueing(const ObjectRef& object, bool withAdvice) = 0;
   virtual std::map<std::string, int64_t> evictions() const = 0;
+
+  virtual const dialect::kueue::Catalog& catalog() const = 0;
+  // These are the Workloads that the engine knows.
+  virtual std::vector<model::GangId> workloadIds() = 0;
 };
 
 std::unique_ptr<QueuedJobs> makeQueuedJobs(Context& context);

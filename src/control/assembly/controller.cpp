@@ -6,8 +6,10 @@
 #include "control/assembly/parts.h"
 #include "control/jobset/job_sets.h"
 #include "control/node_care.h"
+#include "control/overview/overview.h"
 #include "control/provisioning/provisioning.h"
 #include "control/stop_marks.h"
+#include "control/successors/successors.h"
 #include "dialect/core/fields.h"
 #include "dialect/kueue/config.h"
 
@@ -41,13 +43,14 @@ Controller::Parts::Parts(Options chosen)
       jobSets(jobset::makeReconciler(context)),
       provisioning(makeProvisioning(outbox, peers, [this](const Kind& kind) { return context.serves(kind); })),
       admission(makeQueuedJobs(context)),
+      successors(makeSuccessors(context, *admission)),
       stopMarks(makeStopMarks(context)),
       attempts(options.onAttempt ? makeAttemptTracker(context) : nullptr),
       nodeCare(makeNodeCare(context)),
       growth(makeGrowth(context, [this](Time now) { reporter.noteChange(now); })),
-      reconcilers{jobSets.get(),   provisioning.get(), admission.get(), attachments.get(),
-                  stopMarks.get(), attempts.get(),     nodeCare.get(),  growth.get(),
-                  &forecasts,      &nativeGroups,      &healer} {
+      reconcilers{jobSets.get(),     provisioning.get(), admission.get(), successors.get(),
+                  attachments.get(), stopMarks.get(),    attempts.get(),  nodeCare.get(),
+                  growth.get(),      &forecasts,         &nativeGroups,   &healer} {
   std::erase(reconcilers, nullptr);
 }
 
@@ -180,6 +183,8 @@ void Controller::setServed(const Kind& kind, bool served) {
 }
 
 Brakes& Controller::brakes() { return parts_->brakes; }
+
+Overview Controller::overview() { return {*this, parts_->context, *parts_->admission}; }
 
 GangTimers& Controller::gangTimers() { return parts_->groups.timers(); }
 

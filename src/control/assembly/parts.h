@@ -70,6 +70,7 @@ struct Controller::Parts {
   std::unique_ptr<Reconciler> jobSets;
   std::unique_ptr<Reconciler> provisioning;
   std::unique_ptr<QueuedJobs> admission;
+  std::unique_ptr<Reconciler> successors;
   std::unique_ptr<Reconciler> stopMarks;
   // This is null without Options::onAttempt.
   std::unique_ptr<AttemptTracker> attempts;

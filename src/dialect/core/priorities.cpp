@@ -19,6 +19,13 @@ void Priorities::set(const Symbol& name, const std::optional<PriorityClass>& pri
   }
 }
 
+std::vector<std::string> Priorities::names() const {
+  std::vector<std::string> names;
+  names.reserve(classes_.size());
+  for (const auto& [name, priorityClass] : classes_) names.push_back(name.str());
+  return names;
+}
+
 const PriorityClass* Priorities::find(const Symbol& name) const {
   if (name.empty()) return nullptr;
   const auto found = classes_.find(name);

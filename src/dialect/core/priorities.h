@@ -25,6 +25,7 @@ class Priorities {
   // Null if there is none.
   const PriorityClass* find(const Symbol& name) const;
   const PriorityClass* globalDefault() const { return default_; }
+  std::vector<std::string> names() const;
   // A class that does not exist counts as none.
   PriorityClass of(const PodSpec& pod) const;
 

@@ -156,6 +156,10 @@ const JobKind* findIntegratedKind(std::string_view apiVersion, std::string_view 
 // These two see only those of them that are suspended while they wait.
 inline auto queueableKinds() { return jobKinds() | std::views::filter(&JobKind::canQueue); }
 const JobKind* findQueueableKind(std::string_view apiVersion, std::string_view name);
+// The webhook guards muster.dev/user on these kinds and on pods. On any other kind, it is not believed.
+inline bool recordsUser(const JobKind& kind) {
+  return kind.canQueue() || kind.isService() || kind.grouping == Grouping::Periodic;
+}
 // A kind that the table lacks gets a description without a name.
 const JobKind& kindOf(const OwnerReference& reference);
 

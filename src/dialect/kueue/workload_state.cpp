@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "dialect/core/fields.h"
+#include "dialect/core/job_annotations.h"
 #include "dialect/kueue/enqueue.h"
 #include "dialect/kueue/names.h"
 #include "dialect/kueue/ownership.h"
@@ -60,6 +61,11 @@ Cause findObstacle(const LifecycleInput& input, WorkloadAssessment& found) {
   if (!ofQueue.reason.empty()) return ofQueue;
   const std::string_view gates = workload["metadata"]["annotations"][kGatedByAnnotation].text();
   if (!gates.empty()) return {"AdmissionGated", fmt::format("Admission is gated by: {}", gates)};
+  if (input.job != nullptr) {
+    std::string wait =
+        waitForPredecessors(input.job->annotation(kAfterAnnotation), input.job->annotation(kAfterProblemAnnotation));
+    if (!wait.empty()) return {"AdmissionGated", std::move(wait)};
+  }
   if (const Time at = requeueTime(workload); !found.isDue(at, input.now)) {
     return {"PendingEvaluation", fmt::format("{}; back in line at {}", evicted.message, formatTimestamp(at))};
   }

@@ -18,8 +18,12 @@ struct Owner {
   std::string obstacle;
   Time created = 0;
   Duration timeLimit = kNever;
+  // Its pod templates ask for so many accelerators at once. This is known only while it is suspended or has ended.
+  int64_t accelerators = 0;
   // Its end is certain, so it makes no more pods.
   bool ended = false;
+  // This says why it has failed, and is empty unless it has.
+  Symbol failure;
   bool deleting = false;
   // muster may evict it by suspending it. Only then is the next one set.
   bool suspendable = false;

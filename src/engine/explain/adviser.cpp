@@ -68,7 +68,27 @@ std::string joinedWithAnd(const std::vector<std::string>& parts) {
   return text;
 }
 
+bool holdsRoom(const Cluster& cluster, GangId id) {
+  return cluster.gangs[id].parts[0].held > 0 || cluster.nominatedWorkloads.contains(id);
+}
+
 }  // namespace
+
+std::vector<int> placesInLine(const Cluster& cluster) {
+  std::map<std::pair<QueueId, bool>, std::vector<std::pair<bool, Order>>> lines;
+  for (GangId id{}; id < cluster.gangs.end(); ++id) {
+    const GangRecord& gang = cluster.gangs[id];
+    if (gang.asksForGrant() || (gang.pending > 0 && cluster.mayPlace(gang) && !gang.spec.keeper))
+      lines[{gang.queue, gang.asksForGrant()}].emplace_back(!holdsRoom(cluster, id), orderOf(cluster, id));
+  }
+  std::vector<int> places(cluster.gangs.end());
+  for (auto& [key, line] : lines) {
+    std::sort(line.begin(), line.end());
+    int place = 0;
+    for (const auto& [later, order] : line) places[order.gang] = ++place;
+  }
+  return places;
+}
 
 void listAhead(const Cluster& cluster, GangId id, model::Advice& advice) {
   const GangRecord& gang = cluster.gangs[id];
@@ -78,8 +98,7 @@ void listAhead(const Cluster& cluster, GangId id, model::Advice& advice) {
     const GangRecord& rival = cluster.gangs[other];
     const bool waits = gang.asksForGrant() ? rival.asksForGrant() : rival.pending > 0 && cluster.mayPlace(rival);
     if (!waits || rival.queue != gang.queue) continue;
-    const bool holdsRoom = rival.parts[0].held > 0 || cluster.nominatedWorkloads.contains(other);
-    if (Order order = orderOf(cluster, other); other != id && (order < own || holdsRoom))
+    if (Order order = orderOf(cluster, other); other != id && (order < own || holdsRoom(cluster, other)))
       ahead.push_back(std::move(order));
   }
   advice.aheadCount = static_cast<int>(ahead.size());

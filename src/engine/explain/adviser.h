@@ -42,6 +42,8 @@ class Adviser {
 
 // Names the waiting gangs that come before this one in its queue.
 void listAhead(const Cluster& cluster, GangId id, model::Advice& advice);
+// By gang, gives the place among those of its queue that wait for the same thing, or 0.
+std::vector<int> placesInLine(const Cluster& cluster);
 // Suggests the time limit that would end before any of these reservations can be used. It is empty if there is none.
 std::string suggestBackfill(const Cluster& cluster, const Holds& holds, std::span<const GangId> reservers);
 

@@ -78,10 +78,26 @@ class HttpSession : public std::enable_shared_from_this<HttpSession<Stream>> {
     }
   }
 
+  // Only the timer keeps the session alive meanwhile, so it goes with the server.
+  void await(const std::function<void(HttpServer::Finish)>& later) {
+    deadline_.expires_after(limits_.idle);
+    deadline_.async_wait([self = this->shared_from_this()](error_code /*cancelled*/) {});
+    later([weak = this->weak_from_this()](std::function<HttpServer::Reply()> makeReply) {
+      auto self = weak.lock();
+      if (!self) return;
+      const auto executor = self->stream_.get_executor();
+      asio::post(executor, [session = std::move(self), make = std::move(makeReply)] {
+        session->closeAfter(session->limits_.idle);
+        session->send(make());
+      });
+    });
+  }
+
   void send(HttpServer::Reply reply) {
+    if (reply.later) return await(reply.later);
     response_ = {http::int_to_status(reply.status), 11, std::move(reply.text)};
     response_.set(http::field::content_type, reply.contentType);
-    response_.keep_alive(limits_.keepsAlive && parser_->is_done() && parser_->keep_alive());
+    response_.keep_alive(limits_.keepsAlive && !reply.closes && parser_->is_done() && parser_->keep_alive());
     response_.prepare_payload();
     http::async_write(stream_, response_, [self = this->shared_from_this()](error_code error, size_t /*bytes*/) {
       if (!error && self->response_.keep_alive()) self->read();

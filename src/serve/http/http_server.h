@@ -22,10 +22,17 @@ class HttpServer {
     std::string_view path;
     std::string_view body;
   };
+  struct Reply;
+  // The thread that owns the server may call this, once. The argument then runs on the server's thread.
+  using Finish = std::function<void(std::function<Reply()> makeReply)>;
   struct Reply {
     unsigned status = 200;
     std::string text;
     std::string_view contentType = "text/plain";
+    // The connection ends with this reply.
+    bool closes = false;
+    // If this is set, the real reply comes later. Other connections are served meanwhile.
+    std::function<void(Finish)> later;
   };
   // A handler runs on the server's thread, so it must share no Symbol with another. An exception is answered with 400.
   using Handler = std::function<Reply(const Request& request)>;

@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "base/strings.h"
 #include "base/text.h"
+#include "dialect/core/job_annotations.h"
 #include "dialect/jobs/job.h"
 #include "dialect/kueue/enqueue.h"
 #include "dialect/kueue/names.h"
@@ -185,6 +186,43 @@ void addQueueHooks(HookList& hooks, const WebhookOptions& options, const Webhook
   }
 }
 
+Value userKindRules(const Value& operations) {
+  Value rules = Value::array({hookRule(operations, "", Value::array({"pods"}))});
+  for (const dialect::JobKind& kind : dialect::jobKinds()) {
+    if (dialect::recordsUser(kind)) rules.push(hookRule(operations, kind.group, Value::array({kind.plural})));
+  }
+  return rules;
+}
+
+// While muster is down a job may be made without a user, but not with a false one.
+void addUserHooks(HookList& hooks, const WebhookOptions& options) {
+  const auto userOf = [](std::string_view object) {
+    return fmt::format("{}.metadata.?annotations[?'{}']", object, dialect::kUserAnnotation);
+  };
+  const Value outsideOwnNamespace = Value::object(
+      {{"key", "kubernetes.io/metadata.name"}, {"operator", "NotIn"}, {"values", Value::array({kWebhookNamespace})}});
+  const std::string names = manifest::toJson(listOfTexts(options.schedulerNames));
+
+  Value& first = hooks.add(kNewUserPath, userKindRules(Value::array({"CREATE"})), HookList::WhenDown::LetThrough);
+  first.at("timeoutSeconds") = 2;
+  first.at("namespaceSelector").at("matchExpressions").push(outsideOwnNamespace);
+  addHookCondition(
+      first, "is-a-new-job",
+      fmt::format("!object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false))"
+                  " && !{}.hasValue() && !request.?dryRun.orValue(false) && "
+                  "(request.resource.resource == 'pods' ? object.spec.schedulerName in {} : "
+                  "request.resource.group != 'apps' || object.spec.template.spec.schedulerName in {})",
+                  userOf("object"), names, names));
+
+  Value& change =
+      hooks.add(kUserChangePath, userKindRules(Value::array({"CREATE", "UPDATE"})), HookList::WhenDown::Refuse);
+  change.at("namespaceSelector").at("matchExpressions").push(outsideOwnNamespace);
+  addHookCondition(change, "names-another-user",
+                   fmt::format("request.operation == 'UPDATE' ? {0} != {1} : "
+                               "{0}.orValue(request.userInfo.username) != request.userInfo.username",
+                               userOf("object"), userOf("oldObject")));
+}
+
 }  // namespace
 
 Value webhookRegistration(const WebhookOptions& options, const std::string& authorities, const WebhookScope& scope) {
@@ -195,10 +233,14 @@ Value webhookRegistration(const WebhookOptions& options, const std::string& auth
     const Value rule = hookRule(Value::array({"CREATE", "UPDATE"}), "jobset.x-k8s.io", Value::array({"jobsets"}));
     hooks.add(kJobSetPath, Value::array({rule}), HookList::WhenDown::LetThrough).at("timeoutSeconds") = 5;
   }
-  // Last, since it goes by the schedulerName that a queued pod has just been given.
+  // After those, since it goes by the schedulerName that a queued pod has just been given.
   const Value newPods = hookRule(Value::array({"CREATE"}), "", Value::array({"pods"}));
   addHookCondition(hooks.add(kGpuSharingPath, Value::array({newPods}), HookList::WhenDown::Refuse), "shares-a-gpu",
                    gpuShareCondition(options.schedulerNames));
+  addUserHooks(hooks, options);
+  const Value questions =
+      hookRule(Value::array({"CREATE"}), kQuestionGroup, Value::array({"questions", "clusterquestions"}));
+  hooks.add(kQuestionPath, Value::array({questions}), HookList::WhenDown::Refuse).at("timeoutSeconds") = 30;
   return hooks.registration("MutatingWebhookConfiguration");
 }
 

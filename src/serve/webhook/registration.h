@@ -4,6 +4,7 @@
 #include <set>
 
 #include "dialect/kueue/config.h"
+#include "serve/webhook/question_review.h"
 
 // The objects that tell an API server what to send to the webhook.
 namespace muster::serve {
@@ -27,6 +28,7 @@ struct WebhookOptions {
   manifest::Value namespaceRequirements;
   // This names the RuntimeClass for pods that share a GPU. Any thread may call it, and it may be null.
   std::function<std::string_view()> gpuRuntime;
+  AskScheduler askScheduler;
 };
 
 // What muster answers for in this cluster, besides shared GPUs.

@@ -5,11 +5,13 @@
 #include "base/base64.h"
 #include "base/error.h"
 #include "base/strings.h"
+#include "dialect/core/job_annotations.h"
 #include "dialect/jobs/job.h"
 #include "dialect/jobset/validation.h"
 #include "dialect/kueue/conversion.h"
 #include "dialect/kueue/enqueue.h"
 #include "dialect/kueue/names.h"
+#include "dialect/kueue/ownership.h"
 #include "dialect/kueue/pod_handover.h"
 #include "dialect/kueue/service.h"
 #include "dialect/kueue/validation.h"
@@ -96,6 +98,21 @@ void reviewQueueChange(const Value& job, const Value& before) {
   refuse("the label {} can change only while the {} is suspended", kueue::kQueueLabel, kind->name);
 }
 
+// The annotation names whoever made the object, for as long as it exists.
+void recordUser(Value& object, const Value& request) {
+  const Value& before = request["oldObject"];
+  const Value user =
+      before.isNull() ? request["userInfo"]["username"] : before["metadata"]["annotations"][dialect::kUserAnnotation];
+  const Value stated = object["metadata"]["annotations"][dialect::kUserAnnotation];
+  if (stated == user) return;
+  // A manifest that is applied again lacks it, and an operator may copy its parent's.
+  if (!before.isNull() && !stated.isNull() && kueue::controllerOf(object).isNull())
+    refuse("the annotation {} records who made this object, and cannot be changed", dialect::kUserAnnotation);
+  Value& annotations = object.at("metadata").at("annotations");
+  if (user.isNull()) return annotations.erase(dialect::kUserAnnotation);
+  annotations.at(dialect::kUserAnnotation) = user;
+}
+
 Value admissionResponse(std::string_view path, const Value& request, const kueue::Config& config) {
   Value response = Value::object({{"uid", request["uid"]}, {"allowed", true}});
   Value object = request["object"];
@@ -104,6 +121,10 @@ Value admissionResponse(std::string_view path, const Value& request, const kueue
   try {
     if (path == kNamedQueuePath || path == kDefaultQueuePath || path == kServicePodPath) {
       if (kueue::enqueue(object, config, path == kDefaultQueuePath, !forKueue)) kueue::addRoleHash(object);
+      // This spares a queued job a second call.
+      if (kueue::controllerOf(object).isNull() && !request["dryRun"].boolean()) recordUser(object, request);
+    } else if (path == kNewUserPath || path == kUserChangePath) {
+      recordUser(object, request);
     } else if (path == kTemplateChangePath) {
       kueue::keepQueued(object, request["oldObject"], config, !forKueue);
     } else if (path == kQueueChangePath) {

@@ -16,6 +16,10 @@ inline constexpr std::string_view kForKueueSuffix = "-for-kueue";
 inline constexpr std::string_view kQueueChangePath = "/queue-change";
 inline constexpr std::string_view kJobSetPath = "/jobsets";
 inline constexpr std::string_view kQueueObjectsPath = "/queue-objects";
+// The first is for a new job that names no user, and the second for any attempt to name one or to change that.
+inline constexpr std::string_view kNewUserPath = "/user";
+inline constexpr std::string_view kUserChangePath = "/user-change";
+inline constexpr std::string_view kQuestionPath = "/questions";
 inline constexpr std::string_view kConversionPath = "/convert";
 
 // The answer to an AdmissionReview or a ConversionReview. Throws Error for another path or another kind of body.

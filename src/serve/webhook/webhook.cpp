@@ -26,10 +26,13 @@ std::string secretField(const Value& secret, std::string_view key) {
 }
 
 HttpServer::Handler reviewHandler(const WebhookOptions& options) {
-  return answeringPosts(
+  const HttpServer::Handler atOnce = answeringPosts(
       [config = options.queueing, runtime = options.gpuRuntime](std::string_view path, std::string_view body) {
         return manifest::toJson(answerReview(path, manifest::parseJson(body), config, runtime ? runtime() : ""));
       });
+  return [atOnce, ask = options.askScheduler](const HttpServer::Request& request) {
+    return request.path == kQuestionPath ? reviewQuestion(manifest::parseJson(request.body), ask) : atOnce(request);
+  };
 }
 
 kube::Request applyRegistration(const Value& registration) {
