@@ -1,5 +1,5 @@
-# Pieces that `muster workload create` lays over a pod template: mappings merge, and lists grow. `pod` goes on the
-# template, and `container` on the container that runs the user's command.
+# Pieces that `muster workload create` and `muster run` lay over a pod template: mappings merge, and lists grow. `pod`
+# goes on the template, and `container` on the container that runs the user's command.
 
 variables:
   - &jobset-name
@@ -65,6 +65,52 @@ rank-in-one-job:
     env:
       - {name: NODE_RANK, valueFrom: *completion-index}
       - {name: PET_NODE_RANK, value: $(NODE_RANK)}
+
+# The job's name comes from the pod's labels, so that a copy under another name needs no change.
+run-as-jobset:
+  container:
+    env:
+      - *jobset-name
+      - *replicated-job
+      - {name: MUSTER_JOB_NAME, value: $(JOBSET_NAME)}
+      - name: MUSTER_JOB_UID
+        valueFrom: {fieldRef: {fieldPath: "metadata.labels['jobset.sigs.k8s.io/jobset-uid']"}}
+      - &unbuffered {name: PYTHONUNBUFFERED, value: "1"}
+
+run-as-array:
+  container:
+    env:
+      - name: MUSTER_JOB_NAME
+        valueFrom: {fieldRef: {fieldPath: "metadata.labels['batch.kubernetes.io/job-name']"}}
+      - name: MUSTER_JOB_UID
+        valueFrom: {fieldRef: {fieldPath: "metadata.labels['batch.kubernetes.io/controller-uid']"}}
+      - {name: NODE_RANK, value: "0"}
+      - *unbuffered
+
+# A task that is evicted, or lost with its node, starts again and spends no restart.
+array-failure-policy:
+  rules: [{action: Ignore, onPodConditions: [{type: DisruptionTarget, status: "True"}]}]
+
+workdir:
+  pod: {spec: {volumes: [{name: workdir, emptyDir: {}}]}}
+  container: {workingDir: /workdir, volumeMounts: [{name: workdir, mountPath: /workdir}]}
+
+skypilot:
+  container:
+    env:
+      - {name: MUSTER_POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
+      - {name: SKYPILOT_NODE_RANK, value: $(NODE_RANK)}
+      - {name: SKYPILOT_NUM_NODES, value: $(NNODES)}
+      - {name: SKYPILOT_TASK_ID, value: sky-$(MUSTER_JOB_UID)_$(MUSTER_JOB_NAME)_1}
+
+# What Kubernetes' restricted standard for pods demands.
+restricted:
+  pod:
+    spec:
+      securityContext: {runAsNonRoot: true, runAsUser: 1000, runAsGroup: 1000, seccompProfile: {type: RuntimeDefault}}
+  container:
+    env: [{name: HOME, value: /tmp}]
+    securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}
 
 arm:
   pod: {spec: {tolerations: [{key: kubernetes.io/arch, operator: Equal, value: arm64, effect: NoSchedule}]}}

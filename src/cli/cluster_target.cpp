@@ -31,6 +31,12 @@ launch::Target TargetFlags::resolved() const {
   return target;
 }
 
+launch::Target TargetFlags::resolvedForReading() const {
+  launch::Target target = resolved();
+  target.dryRun = false;
+  return target;
+}
+
 void DeviceFlags::addTo(Command& command) {
   command.option("--tpu-type", tpuType, "A TPU type, such as v5litepod-16").valueName("TYPE");
   command.option("--device-type", deviceType, "Any type that `muster devices` lists").valueName("TYPE");

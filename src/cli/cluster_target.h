@@ -17,6 +17,8 @@ struct TargetFlags : launch::Target {
   void addForce(Command& command, const std::string& names = "--force,--quiet");
   // With the defaults of `muster config`.
   launch::Target resolved() const;
+  // The same for a command whose dry run must reach the cluster too.
+  launch::Target resolvedForReading() const;
 };
 
 // --tpu-type and --device-type.

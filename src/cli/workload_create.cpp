@@ -112,8 +112,7 @@ int createWorkload(WorkloadCreateFlags& flags) {
   request.reservation = flags.capacity.reservation;
   request.queueGiven = flags.queue->given();
   request.priorityGiven = flags.priority->given();
-  if (flags.timeLimit->given() && (request.timeLimit == 0 || toSeconds(request.timeLimit) > kLargestCount))
-    refuse("--time-limit must be more than 0, and less than 68 years");
+  if (flags.timeLimit->given()) launch::checkTimeLimit(request.timeLimit);
   if (!request.image.image.empty() &&
       (flags.baseImage->given() || flags.scriptFolder->given() || !request.image.registry.empty()))
     refuse("--docker-image is used as it is, so it excludes --base-docker-image, --script-dir and --image-registry");

@@ -7,7 +7,6 @@
 #include <cstdlib>
 #include <cstring>
 #include <filesystem>
-#include <numeric>
 
 #include "base/error.h"
 #include "base/files.h"
@@ -16,7 +15,9 @@
 #include "base/shell.h"
 #include "base/strings.h"
 #include "cli/cluster_target.h"
+#include "launch/cloud/objects.h"
 #include "launch/ranks/fan_out.h"
+#include "launch/ranks/follow.h"
 #include "launch/ranks/ssh_config.h"
 #include "manifest/json.h"
 #include "report/table.h"
@@ -36,10 +37,13 @@ struct RankArguments {
   std::string container;
   Duration timeout = 0;
   bool noPrefix = false;
+  // On one rank, `muster logs` and `muster exec` behave as kubectl does.
+  bool bareIfAlone = false;
   std::vector<std::string> command;
   bool input = false;
   bool terminal = false;
   int parallel = 0;
+  bool follow = false;
   launch::LogOptions logs;
   std::string user;
   std::string sshFolder;
@@ -51,7 +55,7 @@ struct RankArguments {
 class RankSession {
  public:
   explicit RankSession(const RankArguments& arguments)
-      : session_(forReading(arguments.target.resolved())),
+      : session_(arguments.target.resolvedForReading()),
         job_(launch::findRankedJob(
             client(), arguments.space.empty() ? client().config().defaultNamespace : arguments.space, arguments.name)) {
   }
@@ -68,7 +72,7 @@ class RankSession {
   }
 
   void requirePods() const {
-    if (job_.pods.empty()) fail("{} has no pods yet", job_.name);
+    if (job_.all().empty()) fail("{} has no pods yet", job_.name);
   }
 
   const Value& runningPod(int rank) const {
@@ -97,25 +101,27 @@ class RankSession {
   }
 
  private:
-  static launch::Target forReading(launch::Target target) {
-    target.dryRun = false;
-    return target;
-  }
-
   launch::Session session_;
   launch::RankedJob job_;
 };
 
-launch::FanOut fanOutOf(const RankArguments& arguments, const RankSession& session, bool allByDefault) {
+// It names no ranks unless --rank does.
+launch::FanOut fanOutAsTyped(const RankArguments& arguments, const launch::RankedJob& job) {
   if (arguments.all && !arguments.ranks.empty()) refuse("give --rank or --all, not both");
+  const int count = job.pods.empty() ? launch::kMaxRanks : static_cast<int>(job.pods.size());
+  return {launch::parseRanks(arguments.ranks, count), arguments.container,
+          arguments.timeout > 0 ? arguments.timeout : kNever, !arguments.noPrefix, arguments.bareIfAlone};
+}
+
+launch::FanOut fanOutOf(const RankArguments& arguments, const RankSession& session, bool allByDefault) {
+  const launch::RankedJob& job = session.job();
+  launch::FanOut fanOut = fanOutAsTyped(arguments, job);
   session.requirePods();
-  const auto count = static_cast<int>(session.job().pods.size());
-  launch::FanOut fanOut{launch::parseRanks(arguments.ranks, count), arguments.container,
-                        arguments.timeout > 0 ? arguments.timeout : kNever, !arguments.noPrefix};
-  if (fanOut.ranks.empty()) {
-    fanOut.ranks.resize(arguments.all || allByDefault ? count : 1);
-    std::iota(fanOut.ranks.begin(), fanOut.ranks.end(), 0);
-  }
+  if (!fanOut.ranks.empty()) return fanOut;
+  fanOut.ranks = job.all();
+  if (!arguments.all && !allByDefault) fanOut.ranks.resize(1);
+  // Which task of an array this is, only the prefix says.
+  fanOut.bareIfAlone &= !job.sparse;
   return fanOut;
 }
 
@@ -136,7 +142,7 @@ int runRankPods(const RankArguments& arguments) {
   const RankSession session(arguments);
   report::Table table({"RANK", "POD", "NODE", "STATE", "RESTARTS"});
   Value result = Value::object({{"pods", Value::array()}, {"missing", Value::array()}});
-  for (size_t rank = 0; rank < session.job().pods.size(); ++rank) {
+  for (const int rank : session.job().all()) {
     const Value& pod = session.job().pods[rank];
     const Value& name = pod["metadata"]["name"];
     const Value& node = pod["spec"]["nodeName"];
@@ -158,8 +164,7 @@ int runRankPods(const RankArguments& arguments) {
 }
 
 int runRankExec(const RankArguments& arguments) {
-  if (arguments.command.empty())
-    refuse("give a command after --, as in: muster workload exec NAME --all -- nvidia-smi");
+  if (arguments.command.empty()) refuse("give a command after --, as in: muster exec NAME --all -- nvidia-smi");
   RankSession session(arguments);
   const launch::FanOut fanOut = fanOutOf(arguments, session, false);
   const bool interactive = arguments.input || arguments.terminal;
@@ -175,14 +180,26 @@ int runRankExec(const RankArguments& arguments) {
     for (const int rank : fanOut.ranks) fmt::print("{}\n", shellLine(commandFor(rank)));
     return 0;
   }
-  if (interactive) becomeProgram(commandFor(fanOut.ranks.front()));
+  const bool alone = fanOut.bareIfAlone && fanOut.ranks.size() == 1 && arguments.timeout == 0;
+  if (interactive || alone) becomeProgram(commandFor(fanOut.ranks.front()));
   return reportRankFailures(launch::execOnRanks(session.job(), fanOut, kubectl, arguments.command, arguments.parallel));
 }
 
 int runRankLogs(const RankArguments& arguments) {
   RankSession session(arguments);
+  const launch::RankedJob& job = session.job();
+  // An earlier run of a container has ended, so there is nothing to follow.
+  if (arguments.follow && !arguments.logs.previous) {
+    const launch::Followed followed =
+        launch::followLogs(session.client(), job.found, fanOutAsTyped(arguments, job), arguments.logs);
+    if (followed.ending && followed.ending->how != launch::JobEnding::How::Succeeded)
+      launch::tell(fmt::format("{} {}", job.name, followed.ending->phrase));
+    return reportRankFailures(followed.failures);
+  }
+  if (std::ranges::all_of(job.pods, &Value::isNull))
+    fail("{0} has no pods. `muster logs -f {0}` waits for them, and `muster explain {0}` says why", job.name);
   return reportRankFailures(
-      launch::printLogsOfRanks(session.client(), session.job(), fanOutOf(arguments, session, true), arguments.logs));
+      launch::printLogsOfRanks(session.client(), job, fanOutOf(arguments, session, true), arguments.logs));
 }
 
 std::string userInContainer(RankSession& session, const RankArguments& arguments) {
@@ -200,20 +217,15 @@ std::string userInContainer(RankSession& session, const RankArguments& arguments
   return "root";
 }
 
-int runRankSshConfig(const RankArguments& arguments) {
+launch::SshFolder sshFolderOf(const RankArguments& arguments) {
   const char* home = std::getenv("HOME");
   if (arguments.sshFolder.empty() && (home == nullptr || *home == '\0')) refuse("HOME is not set: give --ssh-dir");
-  const launch::SshFolder folder(arguments.sshFolder.empty() ? fmt::format("{}/.ssh", home) : arguments.sshFolder);
-  if (arguments.remove) {
-    const std::string name = arguments.name.substr(arguments.name.find('/') + 1);
-    const char* done = arguments.target.dryRun ? "Would remove" : folder.remove(name) ? "Removed" : "There is no";
-    fmt::print("{} {}\n", done, folder.pathFor(name));
-    return 0;
-  }
-  RankSession session(arguments);
+  return launch::SshFolder(arguments.sshFolder.empty() ? fmt::format("{}/.ssh", home) : arguments.sshFolder);
+}
+
+std::string sshEntriesOf(RankSession& session, const RankArguments& arguments, const launch::SshFolder& folder) {
   session.requirePods();
-  const launch::RankedJob& job = session.job();
-  if (const std::string host = folder.clash(job); !host.empty()) {
+  if (const std::string host = folder.clash(session.job()); !host.empty()) {
     fail("{} has its own Host {}, which an alias would hide: rename that, or give --ssh-dir", folder.configPath(),
          host);
   }
@@ -221,13 +233,30 @@ int runRankSshConfig(const RankArguments& arguments) {
   proxy.push_back("--public-key=" + folder.keyPath() + ".pub");
   if (!arguments.container.empty()) proxy.push_back("--container=" + arguments.container);
   const std::string user = arguments.user.empty() ? userInContainer(session, arguments) : arguments.user;
-  const std::string entries = launch::sshEntries(job, user, folder.keyPath(), proxy);
+  return launch::sshEntries(session.job(), user, folder.keyPath(), proxy);
+}
+
+std::string sshCommandOf(const RankArguments& arguments, const launch::SshFolder& folder) {
+  return arguments.sshFolder.empty() ? "ssh" : "ssh -F " + shellQuoted(folder.configPath());
+}
+
+int runRankSshConfig(const RankArguments& arguments) {
+  const launch::SshFolder folder = sshFolderOf(arguments);
+  if (arguments.remove) {
+    const std::string name = arguments.name.substr(arguments.name.find('/') + 1);
+    const char* done = arguments.target.dryRun ? "Would remove" : folder.remove(name) ? "Removed" : "There is no";
+    fmt::print("{} {}\n", done, folder.pathFor(name));
+    return 0;
+  }
+  RankSession session(arguments);
+  const launch::RankedJob& job = session.job();
+  const std::string entries = sshEntriesOf(session, arguments, folder);
   if (arguments.target.dryRun) {
     fmt::print("{}", entries);
     return 0;
   }
   folder.install(job.name, entries);
-  const std::string ssh = arguments.sshFolder.empty() ? "ssh" : "ssh -F " + shellQuoted(folder.configPath());
+  const std::string ssh = sshCommandOf(arguments, folder);
   fmt::print("Wrote {}\nRank 0: {} {}\n", folder.pathFor(job.name), ssh, job.name);
   if (const int last = launch::aliasCount(job) - 1; last > 0)
     fmt::print("Rank {}: {} {}\n", last, ssh, launch::aliasOf(job, last));
@@ -263,14 +292,10 @@ void addRankChoice(Command& command, RankArguments& arguments, const std::string
   command.toggle("--no-prefix", arguments.noPrefix, "Leave the output as it comes");
 }
 
-}  // namespace
-
-void addRankCommands(Command workload) {
-  Command pods = workload.subcommand("pods", "List a job's pods by rank");
-  pods.option("-o,--output", addRankBasics(pods, runRankPods)->output, "The format").oneOf({"table", "json"});
-
-  Command exec = workload.subcommand("exec", "Run a command on some ranks, or all, at once");
+void addExecAndLogsTo(Command parent, bool bareIfAlone) {
+  Command exec = parent.subcommand("exec", "Run a command on some ranks, or all, at once");
   const auto executing = addRankBasics(exec, runRankExec);
+  executing->bareIfAlone = bareIfAlone;
   addRankChoice(exec, *executing, "rank 0");
   exec.option("--parallel", executing->parallel, "At most this many ranks at a time; 0 is all")
       .valueName("N")
@@ -279,13 +304,38 @@ void addRankCommands(Command workload) {
   exec.toggle("-t,--tty", executing->terminal, "Give it a terminal");
   exec.option("COMMAND", executing->command, "After --, the program and its arguments");
 
-  Command logs = workload.subcommand("logs", "Print the logs of a job's ranks");
+  Command logs = parent.subcommand("logs", "Print the logs of a job's ranks");
   const auto logging = addRankBasics(logs, runRankLogs);
+  logging->bareIfAlone = bareIfAlone;
   addRankChoice(logs, *logging, "all");
-  logs.toggle("-f,--follow", logging->logs.follow, "Wait for the pods to start, and follow them to their end");
+  logs.toggle("-f,--follow", logging->follow, "Wait for the job to start, and follow it to its end");
   logs.toggle("-p,--previous", logging->logs.previous, "Of each container before its last restart");
   logs.toggle("--timestamps", logging->logs.timestamps, "Start each line with its time");
   logs.option("--tail", logging->logs.tail, "Only this many of the last lines; -1 is all").valueName("N");
+}
+
+}  // namespace
+
+void addLogsAndExec(Command root) { addExecAndLogsTo(root, true); }
+
+std::string writeSshAliases(const TargetFlags& target, const launch::FoundJob& job, const std::string& sshFolder) {
+  // No pod runs yet that could be asked for its user.
+  const RankArguments arguments{
+      .target = target, .space = job.space(), .name = job.reference(), .user = "root", .sshFolder = sshFolder};
+  const launch::SshFolder folder = sshFolderOf(arguments);
+  RankSession session(arguments);
+  folder.install(job.name(), sshEntriesOf(session, arguments, folder));
+  const std::string head =
+      fmt::format("While it runs, `{} {}` reaches it", sshCommandOf(arguments, folder), job.name());
+  return launch::aliasCount(session.job()) == 1 ? head + "."
+                                                : fmt::format("{}s head, and {}-workerN its node N.", head, job.name());
+}
+
+void addRankCommands(Command workload) {
+  Command pods = workload.subcommand("pods", "List a job's pods by rank");
+  pods.option("-o,--output", addRankBasics(pods, runRankPods)->output, "The format").oneOf({"table", "json"});
+
+  addExecAndLogsTo(workload, false);
 
   Command config = workload.subcommand("ssh-config", "Write the SSH aliases NAME, NAME-worker1, ...");
   const auto configuring = addRankBasics(config, runRankSshConfig);

@@ -9,6 +9,7 @@
 #include "manifest/builder.h"
 #include "manifest/json.h"
 #include "manifest/yaml_scalar.h"
+#include "manifest/yaml_text.h"
 
 namespace muster::manifest {
 namespace {
@@ -35,10 +36,12 @@ Value scalarValue(const yaml_event_t& event, int line) {
   return value;
 }
 
+enum class Scalars { Typed, AsText };
+
 class YamlReader {
  public:
-  YamlReader(std::string_view text, Builder::Lists lists, const std::function<void(Value)>& take)
-      : text_(text), builder_(lists, take) {
+  YamlReader(std::string_view text, Builder::Lists lists, Scalars scalars, const std::function<void(Value)>& take)
+      : text_(text), scalars_(scalars), builder_(lists, take) {
     yaml_parser_initialize(&parser_);
     yaml_parser_set_input_string(&parser_, reinterpret_cast<const unsigned char*>(text.empty() ? "" : text.data()),
                                  text.size());
@@ -98,7 +101,9 @@ class YamlReader {
   void scalar(int line) {
     writtenBytes_ += event_.data.scalar.length + 3;
     if (builder_.wantsKey() && isPlain(event_) && scalarText(event_) == "<<") return builder_.mergeKey(line);
-    add(Builder::scalar(scalarValue(event_, line), line), viewOf(event_.data.scalar.anchor), line);
+    Value value = scalarValue(event_, line);
+    if (scalars_ == Scalars::AsText && !value.isNull()) value = scalarText(event_);
+    add(Builder::scalar(std::move(value), line), viewOf(event_.data.scalar.anchor), line);
   }
 
   void alias(std::string_view name, int line) {
@@ -149,6 +154,7 @@ class YamlReader {
   }
 
   std::string_view text_;
+  Scalars scalars_;
   Builder builder_;
   yaml_parser_t parser_{};
   yaml_event_t event_{};
@@ -161,11 +167,9 @@ class YamlReader {
   int aliasLine_ = 0;
 };
 
-}  // namespace
-
-Value parseYaml(std::string_view text) {
+Value onlyDocumentOf(std::string_view text, Scalars scalars) {
   Value only;
-  YamlReader(text, Builder::Lists::Keep, [&](Value document) {
+  YamlReader(text, Builder::Lists::Keep, scalars, [&](Value document) {
     if (document.isNull()) return;
     if (!only.isNull()) refuseAt(document.line(), "expected one document, found a second");
     only = std::move(document);
@@ -173,8 +177,14 @@ Value parseYaml(std::string_view text) {
   return only;
 }
 
+}  // namespace
+
+Value parseYaml(std::string_view text) { return onlyDocumentOf(text, Scalars::Typed); }
+
+Value parseYamlAsText(std::string_view text) { return onlyDocumentOf(text, Scalars::AsText); }
+
 void forEachYamlObject(std::string_view text, const std::function<void(Value)>& take) {
-  YamlReader(text, Builder::Lists::Split, take).read();
+  YamlReader(text, Builder::Lists::Split, Scalars::Typed, take).read();
 }
 
 }  // namespace muster::manifest

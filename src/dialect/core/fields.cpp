@@ -15,7 +15,7 @@ using manifest::Value;
 using Operator = model::Requirement::Operator;
 
 bool bearsOnScheduling(std::string_view key) {
-  constexpr std::array<std::string_view, 16> kPrefixes{"kai.scheduler/",
+  constexpr std::array<std::string_view, 17> kPrefixes{"kai.scheduler/",
                                                        "pod-group-name",
                                                        "gpu-",
                                                        "volcano.sh/",
@@ -25,6 +25,7 @@ bool bearsOnScheduling(std::string_view key) {
                                                        "runai/",
                                                        "kubernetes.io/config.mirror",
                                                        "muster.dev/checkpoint",
+                                                       "muster.dev/priority-class",
                                                        "muster.dev/replace-after",
                                                        "muster.dev/spares",
                                                        "muster.dev/start-up",

@@ -1,6 +1,7 @@
 #include "dialect/kueue/workload_spec.h"
 
 #include "base/error.h"
+#include "dialect/core/job_annotations.h"
 #include "dialect/group.h"
 #include "dialect/kueue/names.h"
 #include "dialect/kueue/ownership.h"
@@ -25,6 +26,25 @@ void followPriorityLabel(Value& workload, const QueuedJob& job, const Catalog& c
   setPriority(workload.at("spec"), job, catalog, lookUp);
 }
 
+// The result is null unless the job's annotation names a class that it may have. A WorkloadPriorityClass comes first.
+const PriorityClass* annotatedPriorityOf(const QueuedJob& job, const PriorityLookup& lookUp) {
+  const std::string_view name = job.annotation(kPriorityAnnotation);
+  if (name.empty() || name.starts_with("system-") || !job.label(kPriorityClassLabel).empty()) return nullptr;
+  return lookUp(name);
+}
+
+void followPriorityAnnotation(Value& workload, const QueuedJob& job, const Catalog& catalog,
+                              const PriorityLookup& lookUp) {
+  const PriorityClass* annotated = annotatedPriorityOf(job, lookUp);
+  if (annotated == nullptr) return;
+  // While it holds quota, the server lets its number change, but not its class.
+  if (holdsQuota(workload)) {
+    workload.at("spec").at("priority") = annotated->value;
+  } else {
+    setPriority(workload.at("spec"), job, catalog, lookUp);
+  }
+}
+
 void dropOwningPods(Value& workload) {
   Value others;
   for (const Value& owner : workload["metadata"]["ownerReferences"].items()) {
@@ -43,6 +63,8 @@ void setPriority(Value& spec, const QueuedJob& job, const Catalog& catalog, cons
     spec.erase("priorityClassRef");
     if (!name.empty()) spec.add("priorityClassRef", Value::object({{"group", group}, {"kind", kind}, {"name", name}}));
   };
+  if (const PriorityClass* annotated = annotatedPriorityOf(job, lookUp))
+    return set("scheduling.k8s.io", "PriorityClass", job.annotation(kPriorityAnnotation), annotated->value);
   const std::string_view named = job.label(kPriorityClassLabel);
   const Listed* own = findByName(catalog.priorityClasses, named.empty() ? "default" : named);
   if (own != nullptr && own->problem.empty()) {
@@ -65,7 +87,10 @@ uint64_t followPriorityClass(Value& workload, const Catalog& catalog, uint64_t r
 
 void followJob(Value& workload, const QueuedJob& job, std::string_view queue, const Catalog& catalog,
                const PriorityLookup& lookUp) {
-  if (!hasPrebuiltWorkload(job)) followPriorityLabel(workload, job, catalog, lookUp);
+  if (!hasPrebuiltWorkload(job)) {
+    followPriorityLabel(workload, job, catalog, lookUp);
+    followPriorityAnnotation(workload, job, catalog, lookUp);
+  }
   // Until it is admitted again, the garbage collector must not take the Workload, and its backoff, with any pods.
   const bool outlastsItsPods = isGroupWorkload(workload) && isTrue(workload, kEvicted);
   if (outlastsItsPods) dropOwningPods(workload);

@@ -18,16 +18,6 @@ namespace {
 
 using manifest::Value;
 
-// Each rank takes a connection or two pipes, and the usual soft limit is 1,024.
-void allowManyDescriptors() {
-  rlimit limit{};
-  getrlimit(RLIMIT_NOFILE, &limit);
-  limit.rlim_cur = limit.rlim_max;
-  setrlimit(RLIMIT_NOFILE, &limit);
-}
-
-std::string stillRunning(const FanOut& fanOut) { return "still running after " + formatDuration(fanOut.timeout); }
-
 // One rank's kubectl.
 class RankCommand {
  public:
@@ -108,20 +98,11 @@ class RankLogs {
     for (const Value& init : pod["status"]["initContainerStatuses"].items()) {
       asksForInit |= init["name"] == fanOut_.container && init["state"]["waiting"].isNull();
     }
-    if (pod.isNull() || (pending && !asksForInit && !options_.follow)) return end(rank, whyNotRunning(pod));
+    if (pod.isNull() || (pending && !asksForInit)) return end(rank, whyNotRunning(pod));
     const std::string path =
         kube::resources::pods().path(pod["metadata"]["namespace"].text(), pod["metadata"]["name"].text());
-    if (pending && !asksForInit) {
-      loop_.after(kSecond, [this, rank, path] {
-        client_.send(kube::Request::get(path), [this, rank](const kube::Response& response) {
-          if (!response.ok()) return end(rank, response.message);
-          start(rank, response.value());
-        });
-      });
-      return;
-    }
     std::string url = kube::withQuery(path + "/log", "container", containerOfPod(pod, fanOut_.container));
-    url += fmt::format("&follow={}&previous={}&timestamps={}", options_.follow, options_.previous, options_.timestamps);
+    url += fmt::format("&previous={}&timestamps={}", options_.previous, options_.timestamps);
     if (options_.tail >= 0) url += fmt::format("&tailLines={}", options_.tail);
     client_.transport().start(
         {.path = url, .accept = "application/json, */*", .timeout = kNever},
@@ -147,6 +128,15 @@ class RankLogs {
 
 }  // namespace
 
+void allowManyDescriptors() {
+  rlimit limit{};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  limit.rlim_cur = limit.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+std::string stillRunning(const FanOut& fanOut) { return "still running after " + formatDuration(fanOut.timeout); }
+
 void RankPrinter::take(std::string_view bytes) {
   // A progress bar may never end its line.
   constexpr size_t kLongestLine = 1 << 20;
@@ -166,7 +156,8 @@ void RankPrinter::finish() {
 }
 
 std::string FanOut::prefixOf(int rank) const {
-  return prefixed ? fmt::format("[{:>{}}] ", rank, std::to_string(ranks.back()).size()) : "";
+  if (!prefixed || (bareIfAlone && ranks.size() == 1)) return "";
+  return fmt::format("[{:>{}}] ", rank, std::to_string(ranks.back()).size());
 }
 
 std::string describeFailures(const RankFailures& failures) {

@@ -32,6 +32,8 @@ struct FanOut {
   // For each rank.
   Duration timeout = kNever;
   bool prefixed = true;
+  // The output of a single rank gets no prefix.
+  bool bareIfAlone = false;
 
   // "[ 3] ".
   std::string prefixOf(int rank) const;
@@ -42,6 +44,9 @@ using RankFailures = std::map<int, std::string>;
 
 // "ranks 1-2: exit code 7", a line for each cause.
 std::string describeFailures(const RankFailures& failures);
+std::string stillRunning(const FanOut& fanOut);
+// Each rank takes a connection or two pipes, and the usual soft limit is 1,024.
+void allowManyDescriptors();
 // Why nothing can run in this pod, or empty.
 std::string whyNotRunning(const manifest::Value& pod);
 
@@ -53,13 +58,12 @@ RankFailures execOnRanks(const RankedJob& job, const FanOut& fanOut, const std::
                          const std::vector<std::string>& command, int parallel);
 
 struct LogOptions {
-  // This also waits for a pod that has yet to start.
-  bool follow = false;
   bool previous = false;
   bool timestamps = false;
   int tail = -1;
 };
 
+// The logs as they are now.
 RankFailures printLogsOfRanks(kube::Client& client, const RankedJob& job, const FanOut& fanOut,
                               const LogOptions& options);
 

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "kube/client.h"
+#include "launch/jobs/find.h"
 #include "launch/ranks/order.h"
 
 namespace muster::launch {
@@ -12,9 +12,11 @@ struct RankedJob : RankedPods {
   // In lower case: "jobset", or "skypilot" for a SkyPilot cluster.
   std::string kind;
   std::string name;
+  FoundJob found;
 };
 
 // From NAME or KIND/NAME. Throws InputError for a bad name or one that fits two jobs, and Error if it fits none.
 RankedJob findRankedJob(kube::Client& client, const std::string& space, const std::string& reference);
+RankedJob rankedJob(const FoundJob& job, std::vector<manifest::Value> pods);
 
 }  // namespace muster::launch

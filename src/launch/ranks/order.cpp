@@ -11,6 +11,7 @@
 #include "base/text.h"
 #include "dialect/core/fields.h"
 #include "dialect/jobs/job_kind.h"
+#include "launch/ranks/array.h"
 
 namespace muster::launch {
 namespace {
@@ -22,6 +23,7 @@ using MaybeRank = std::optional<int64_t>;
 struct Numbering {
   int64_t size = 0;
   std::function<MaybeRank(const Value& pod)> rankOf;
+  bool sparse = false;
 };
 
 MaybeRank numberIn(std::string_view text) {
@@ -49,6 +51,20 @@ MaybeRank rankInName(const Value& pod) {
   const std::string_view word = lastWordOf(pod);
   if (word.starts_with("head")) return 0;
   return word.starts_with(kWorker) ? numberIn(word.substr(kWorker.size())) : std::nullopt;
+}
+
+// The rank of an array's task is its own index, which need not be its place in the Job.
+Numbering jobNumbering(const Value& job) {
+  const Value& spec = job["spec"];
+  const int64_t size = spec["completionMode"] == "Indexed" ? spec["completions"].integer() : 0;
+  const std::string_view array = job["metadata"]["annotations"][kArrayAnnotation].text();
+  if (array.empty()) return {size, completionIndexOf, spec["parallelism"].integer(size) < size};
+  const std::vector<int> indexes = parseArray(array).indexes;
+  const auto rankOf = [indexes](const Value& pod) {
+    const MaybeRank place = completionIndexOf(pod);
+    return place && *place < std::ssize(indexes) ? MaybeRank(indexes[*place]) : std::nullopt;
+  };
+  return {.size = std::ranges::max(indexes) + 1, .rankOf = rankOf, .sparse = true};
 }
 
 Numbering jobSetNumbering(const Value& spec) {
@@ -109,9 +125,8 @@ Numbering numberingOf(const Value& owner) {
   const auto kind = std::ranges::find(dialect::jobKinds(), owner["kind"].text(), &dialect::JobKind::name);
   const dialect::Grouping grouping = kind == dialect::jobKinds().end() ? dialect::Grouping::Roles : kind->grouping;
   if (grouping == dialect::Grouping::JobSet) return jobSetNumbering(spec);
-  if (grouping == dialect::Grouping::Job)
-    return {spec["completionMode"] == "Indexed" ? spec["completions"].integer() : 0, completionIndexOf};
-  if (grouping == dialect::Grouping::Unstated) {
+  if (grouping == dialect::Grouping::Job) return jobNumbering(owner);
+  if (owner["kind"] == "StatefulSet") {
     return {spec["replicas"].integer(1), [start = spec["ordinals"]["start"].integer()](const Value& pod) {
               const MaybeRank ordinal = numberIn(lastWordOf(pod));
               return ordinal && *ordinal >= start ? MaybeRank(*ordinal - start) : std::nullopt;
@@ -135,6 +150,14 @@ std::pair<bool, std::string_view> freshnessOf(const Value& pod) {
 
 }  // namespace
 
+std::vector<int> RankedPods::all() const {
+  std::vector<int> ranks;
+  for (int rank = 0; rank < std::ssize(pods); ++rank) {
+    if (!sparse || !pods[rank].isNull()) ranks.push_back(rank);
+  }
+  return ranks;
+}
+
 RankedPods orderByRank(const Value& owner, std::vector<Value> pods) {
   const Numbering numbering = numberingOf(owner);
   if (numbering.size > kMaxRanks) refuse("{} has more than {} ranks", podNameOf(owner), kMaxRanks);
@@ -157,6 +180,7 @@ RankedPods orderByRank(const Value& owner, std::vector<Value> pods) {
       holder = std::move(pod);
     }
   }
+  ranked.sparse = numbering.sparse;
   ranked.numbered = static_cast<int>(ranked.pods.size());
   std::ranges::move(others, std::back_inserter(ranked.pods));
   return ranked;

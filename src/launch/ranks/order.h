@@ -14,6 +14,11 @@ struct RankedPods {
   std::vector<manifest::Value> pods;
   // The ranks below this belong to an index or a worker's number, and never move. The rest are in order of name.
   int numbered = 0;
+  // Its pods come and go in turn, as an array's do, so a rank without one is no fault.
+  bool sparse = false;
+
+  // Every rank, or in a sparse job every one that has a pod.
+  std::vector<int> all() const;
 };
 
 // The one order of a job's pods, whatever order they come in. Without an owner, their names decide, as in SkyPilot.

@@ -3,11 +3,8 @@
 #include <utf8proc.h>
 
 #include <algorithm>
-#include <cstdlib>
 #include <filesystem>
 #include <fstream>
-#include <memory>
-#include <optional>
 #include <set>
 
 #include "base/error.h"
@@ -15,6 +12,7 @@
 #include "base/process.h"
 #include "base/strings.h"
 #include "launch/inspection_file.h"
+#include "launch/workload/git_ignore.h"
 
 namespace muster::launch {
 namespace {
@@ -43,66 +41,6 @@ std::string patternOf(std::string_view path) {
     path.remove_prefix(size);
   }
   return pattern + "\n";
-}
-
-RunResult runGit(const fs::path& folder, std::vector<std::string> arguments) {
-  arguments.insert(arguments.begin(), {"git", "-C", folder, "--no-optional-locks", "-c", "core.fsmonitor=false"});
-  return runProgram(arguments, {.environment = {"LC_ALL=C"}});
-}
-
-std::string outputOfGit(const fs::path& folder, const RunResult& result) {
-  if (result.exitCode != 0) fail("cannot tell what git ignores in {}: {}", folder.string(), trimmed(result.errors));
-  return result.output;
-}
-
-// Relative to the repository's top. A folder ends with a slash, and stands for all that it holds.
-std::vector<std::string> askWhatIsIgnored(const fs::path& folder, std::vector<std::string> options) {
-  options.insert(options.end(), {"status", "--porcelain", "-z", "--ignored=matching", "--untracked-files=all",
-                                 "--no-renames", "--ignore-submodules=all", "--", "."});
-  const std::string status = outputOfGit(folder, runGit(folder, options));
-  std::vector<std::string> paths;
-  for (const std::string_view entry : split(status, '\0')) {
-    if (entry.starts_with("!! ")) paths.emplace_back(entry.substr(3));
-  }
-  return paths;
-}
-
-// Empty if no repository holds the folder, or if the repository ignores the folder itself, which the user has named.
-std::optional<std::vector<std::string>> ignoredInRepository(const fs::path& folder) {
-  const RunResult place = runGit(folder, {"rev-parse", "--show-prefix"});
-  if (place.exitCode != 0 && place.errors.contains("not a git repository")) return std::nullopt;
-  const size_t prefixSize = outputOfGit(folder, place).size() - 1;
-  std::vector<std::string> paths = askWhatIsIgnored(folder, {});
-  for (std::string& path : paths) {
-    if (path.size() <= prefixSize) return std::nullopt;
-    path.erase(0, prefixSize);
-  }
-  return paths;
-}
-
-// An unpacked copy of a project still has its .gitignore files. git reads them only if it is lent a repository.
-std::vector<std::string> ignoredOutsideRepository(const fs::path& folder) {
-  std::string lent = fs::temp_directory_path() / "muster-git-XXXXXX";
-  if (mkdtemp(lent.data()) == nullptr) fail("cannot create {}", lent);
-  const std::unique_ptr<std::string, void (*)(std::string*)> removal(&lent, [](std::string* path) {
-    std::error_code ignored;
-    fs::remove_all(*path, ignored);
-  });
-  outputOfGit(folder, runGit(lent, {"init", "--quiet", "--bare", "--template=", "."}));
-  return askWhatIsIgnored(folder, {"--git-dir=" + lent, "--work-tree=."});
-}
-
-bool isInRepository(fs::path folder) {
-  while (!fs::exists(folder / ".git") && folder.has_relative_path()) folder = folder.parent_path();
-  return fs::exists(folder / ".git");
-}
-
-// `inspector --output-file` takes any name, but always makes the file private.
-bool isInspectorFile(const fs::path& path, const fs::file_status& status) {
-  if (!fs::is_regular_file(status) || (status.permissions() & fs::perms::others_read) != fs::perms::none) return false;
-  std::string start(64, '\0');
-  std::ifstream(path).read(start.data(), std::ssize(start));
-  return beginsAnInspection(start);
 }
 
 // One walk over the folder. git does not look into a submodule or a nested repository, so each is asked on its own.
@@ -140,8 +78,7 @@ class ContextWalk {
   }
 
   void askGit(const fs::path& folder) {
-    const std::optional<std::vector<std::string>> known = ignoredInRepository(folder);
-    for (std::string name : known ? *known : ignoredOutsideRepository(folder)) {
+    for (std::string name : pathsIgnoredByGit(folder)) {
       if (name.ends_with('/')) name.pop_back();
       const fs::path path = folder / name;
       if (wanted_.contains(path) || !ignored_.insert(path).second) continue;
@@ -175,6 +112,14 @@ class ContextWalk {
 };
 
 }  // namespace
+
+// `inspector --output-file` takes any name, but always makes the file private.
+bool isInspectorFile(const fs::path& path, const fs::file_status& status) {
+  if (!fs::is_regular_file(status) || (status.permissions() & fs::perms::others_read) != fs::perms::none) return false;
+  std::string start(64, '\0');
+  std::ifstream(path).read(start.data(), std::ssize(start));
+  return beginsAnInspection(start);
+}
 
 ImageExclusions exclusionsFor(const std::string& folder, const std::string& variablesFile) {
   try {

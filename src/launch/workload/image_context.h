@@ -1,5 +1,6 @@
 #pragma once
 
+#include <filesystem>
 #include <string>
 #include <vector>
 
@@ -12,6 +13,8 @@ struct ImageExclusions {
   // Relative to the folder.
   std::vector<std::string> ignoredByGit;
 };
+
+bool isInspectorFile(const std::filesystem::path& path, const std::filesystem::file_status& status);
 
 // `variablesFile`, if any, is left out too. Throws Error where it cannot tell what git ignores.
 ImageExclusions exclusionsFor(const std::string& folder, const std::string& variablesFile);

@@ -1,14 +1,16 @@
 #include "launch/workload/lifecycle.h"
 
 #include <algorithm>
+#include <functional>
 
 #include "base/error.h"
 #include "base/text.h"
+#include "dialect/jobs/job.h"
 #include "dialect/kueue/names.h"
-#include "kube/watch.h"
 #include "launch/cloud/names.h"
 #include "launch/cloud/objects.h"
 #include "launch/cloud/plan.h"
+#include "launch/jobs/job_watch.h"
 #include "manifest/json.h"
 #include "report/table.h"
 
@@ -17,15 +19,14 @@ namespace {
 
 using manifest::Value;
 
-Value requireJobSet(kube::Client& client, const std::string& space, const std::string& name) {
-  std::optional<Value> jobSet = name.empty() ? std::nullopt : client.find(jobSets().path(space, name));
-  if (!jobSet)
-    fail("there is no workload {} in namespace {}; `muster workload list` shows them", report::printable(name), space);
-  return std::move(*jobSet);
+[[noreturn]] void failForNoWorkload(const std::string& space, const std::string& name) {
+  fail("there is no workload {} in namespace {}; `muster workload list` shows them", report::printable(name), space);
 }
 
-std::string selectorOfWorkload(const Value& jobSet) {
-  return fmt::format("{}={}", dialect::kueue::kJobUidLabel, jobSet["metadata"]["uid"].text());
+Value requireJobSet(kube::Client& client, const std::string& space, const std::string& name) {
+  std::optional<Value> jobSet = name.empty() ? std::nullopt : client.find(jobSets().path(space, name));
+  if (!jobSet) failForNoWorkload(space, name);
+  return std::move(*jobSet);
 }
 
 // By UID, so that a workload made again under the same name while the question was open is spared.
@@ -56,16 +57,48 @@ Value assumedJobSet(const std::string& space, const std::string& name) {
   return Value::object({{"metadata", Value::object({{"name", name}, {"namespace", space}})}});
 }
 
-// The controller makes it a moment after the JobSet.
-Value awaitQueuedWorkload(kube::Client& client, const kube::Resource& workloads, const Value& jobSet) {
-  const std::string path = kube::withQuery(workloads.path(jobSet["metadata"]["namespace"].text()), "labelSelector",
-                                           selectorOfWorkload(jobSet));
+// The controller makes it a moment after the job.
+std::vector<Value> awaitQueuedWorkloads(kube::Client& client, const FoundJob& job) {
   for (const Time deadline = steadyClock() + 15 * kSecond; steadyClock() < deadline; client.loop().runFor(200)) {
-    for (Value& workload : client.list(path)) {
-      if (trueCondition(workload, "Finished").isNull()) return std::move(workload);
+    std::vector<Value> workloads = listWorkloadsOf(client, job);
+    std::erase_if(workloads, [](const Value& workload) { return !trueCondition(workload, "Finished").isNull(); });
+    if (!workloads.empty()) return workloads;
+  }
+  fail("no Workload has been made for {}; is muster or Kueue running?", job.name());
+}
+
+// `workload list` names a Workload after its owner, which may be a service's pod or of a kind that muster does not
+// know.
+std::vector<Value> workloadsListedAs(kube::Client& client, const std::string& space, const std::string& reference) {
+  std::vector<Value> workloads = listKueue(client, "Workload", space);
+  std::erase_if(workloads, [&](const Value& workload) {
+    const WorkloadRow row = rowOfWorkload(workload);
+    return row.status == "Finished" || (row.name != reference && lowerCase(row.kind) + "/" + row.name != reference);
+  });
+  return workloads;
+}
+
+// A queue's controller owns a job's `suspend`, and would undo a change to it. So in a queue these are its Workloads.
+std::vector<FoundJob> objectsThatStop(kube::Client& client, const std::string& space, const std::string& reference) {
+  JobSearch search = searchJobs(client, space, reference);
+  // A JobSet of that name is what `workload create` made.
+  const auto isJobSet = [](const FoundJob& job) { return job.resource.kind == "JobSet"; };
+  if (std::ranges::any_of(search.jobs, isJobSet)) std::erase_if(search.jobs, std::not_fn(isJobSet));
+  const std::optional<kube::Resource> resource = kueueResource(client, "Workload");
+  std::vector<Value> workloads;
+  if (!search.jobs.empty()) {
+    const FoundJob job = onlyJobOf(search, space, reference);
+    if (endingOf(job)) fail("workload {} has finished", reference);
+    if (dialect::findQueueableKind(job.resource.apiVersion, job.resource.kind) != nullptr) {
+      if (!resource || job.object["metadata"]["labels"][dialect::kueue::kQueueLabel].isNull()) return {job};
+      workloads = awaitQueuedWorkloads(client, job);
     }
   }
-  fail("no Workload has been made for {}; is muster or Kueue running?", objectName(jobSet));
+  if (workloads.empty()) workloads = workloadsListedAs(client, space, reference);
+  if (workloads.empty()) failForNoWorkload(space, reference);
+  std::vector<FoundJob> objects;
+  for (Value& workload : workloads) objects.push_back({*resource, std::move(workload)});
+  return objects;
 }
 
 }  // namespace
@@ -100,78 +133,31 @@ void deleteWorkloads(Session& session, const std::string& space, const std::stri
 
 void setWorkloadStopped(Session& session, const std::string& space, const std::string& name, bool stopped) {
   kube::Client* client = session.reader();
-  const Value jobSet = client == nullptr ? assumedJobSet(space, name) : requireJobSet(*client, space, name);
-  const WorkloadRow row = rowOfJobSet(jobSet);
-  if (row.status == "Finished") fail("workload {} has finished", name);
-
-  // A queue's controller owns spec.suspend, and would undo a change to it.
-  std::optional<kube::Resource> workloads =
-      kube::Resource{std::string(dialect::kueue::kApiVersion), "Workload", "workloads"};
-  if (client != nullptr) workloads = row.queue.empty() ? std::nullopt : kueueResource(*client, "Workload");
-  const kube::Resource kind = workloads.value_or(jobSets());
-  std::string target = name;
-  if (workloads)
-    target = client == nullptr ? "jobset-" + name + "-HASH" : objectName(awaitQueuedWorkload(*client, kind, jobSet));
-  Value patch;
-  patch.at("spec").at(workloads ? "active" : "suspend") = workloads ? !stopped : stopped;
-
+  if (client == nullptr) checkName("workload", name, 63);
+  const FoundJob assumed{{std::string(dialect::kueue::kApiVersion), "Workload", "workloads"},
+                         Value::object({{"metadata", Value::object({{"name", "jobset-" + name + "-HASH"}})}})};
   Plan plan(session);
-  plan.add({.title = fmt::format("{} workload {}", stopped ? "Stop" : "Resume", name),
-            .action =
-                [&] {
-                  client->call(kube::Request::patch(kind.path(space, target), patch)).check();
-                  fmt::print("workload {} {}\n", name, stopped ? "stopped" : "resumed");
-                },
-            .equivalent = {"kubectl", "patch", lowerCase(kind.kind), target, "--namespace=" + space, "--type=merge",
-                           "--patch=" + manifest::toJson(patch)}});
+  for (const FoundJob& target : client == nullptr ? std::vector{assumed} : objectsThatStop(*client, space, name)) {
+    const dialect::JobKind* kind = dialect::findJobKind(target.resource.apiVersion, target.resource.kind);
+    Value patch;
+    dialect::editAt(patch, kind == nullptr ? "spec.active" : kind->suspend) = kind == nullptr ? !stopped : stopped;
+    plan.add({.title = fmt::format("{} workload {}", stopped ? "Stop" : "Resume", name),
+              .action = [=] { client->call(kube::Request::patch(target.path(), patch)).check(); },
+              .equivalent = {"kubectl", "patch", lowerCase(target.resource.kind), target.name(), "--namespace=" + space,
+                             "--type=merge", "--patch=" + manifest::toJson(patch)}});
+  }
   plan.carryOut();
+  if (!session.dryRun()) fmt::print("workload {} {}\n", name, stopped ? "stopped" : "resumed");
 }
 
 Ending awaitWorkload(kube::Client& client, const std::string& space, const std::string& name, Duration timeout) {
-  const Value jobSet = requireJobSet(client, space, name);
-  std::optional<Ending> ending;
-  const auto end = [&](Ending how, std::string_view why) {
-    if (ending) return;
-    ending = how;
-    if (how != Ending::Completed) tell(fmt::format("workload {} {}", name, why));
-  };
-  bool listed = false;
-  const auto onJobSet = [&](const Value& now) {
-    if (now["metadata"]["uid"] != jobSet["metadata"]["uid"]) return;
-    listed = true;
-    const WorkloadRow row = rowOfJobSet(now);
-    if (row.status == "Finished")
-      end(row.state == "SUCCESSFUL" ? Ending::Completed : Ending::Failed, "failed: " + row.message);
-  };
-  onJobSet(jobSet);
-  const kube::Watch setWatch(client, {.resource = jobSets(), .space = space, .fieldSelector = "metadata.name=" + name},
-                             {.onListStart = [&] { listed = false; },
-                              .onListEnd =
-                                  [&] {
-                                    if (!listed) end(Ending::Failed, "was deleted");
-                                  },
-                              .onChanged = onJobSet,
-                              .onDeleted =
-                                  [&](const Value& last) {
-                                    onJobSet(last);
-                                    end(Ending::Failed, "was deleted");
-                                  }});
-
-  // Past its time limit, or rejected by a check, a JobSet stays suspended and never fails.
-  const auto onWorkload = [&](const Value& workload) {
-    const Value& eviction = trueCondition(workload, "Evicted");
-    if (!workload["spec"]["active"].boolean(true) && eviction["reason"].text().starts_with("DeactivatedDueTo"))
-      end(Ending::Failed, fmt::format("was stopped: {}", eviction["message"].text()));
-  };
-  std::optional<kube::Watch> workloadWatch;
-  if (const std::optional<kube::Resource> workloads = kueueResource(client, "Workload")) {
-    workloadWatch.emplace(
-        client, kube::WatchOptions{.resource = *workloads, .space = space, .labelSelector = selectorOfWorkload(jobSet)},
-        kube::WatchHandlers{.onChanged = onWorkload});
-  }
-  client.loop().runUntil([&] { return ending.has_value(); }, timeout);
-  end(Ending::TimedOut, fmt::format("has not finished after {}", formatDuration(timeout)));
-  return *ending;
+  JobWatch watch(client, {jobSets(), requireJobSet(client, space, name)});
+  client.loop().runUntil([&] { return watch.ending().has_value(); }, timeout);
+  const std::optional<JobEnding>& ending = watch.ending();
+  if (ending && ending->how == JobEnding::How::Succeeded) return Ending::Completed;
+  tell(fmt::format("workload {} {}", name,
+                   ending ? ending->phrase : "has not finished after " + formatDuration(timeout)));
+  return ending ? Ending::Failed : Ending::TimedOut;
 }
 
 }  // namespace muster::launch

@@ -31,15 +31,6 @@ std::string daemonDevices(GpuNetwork network) {
   return network == GpuNetwork::Tcpxo ? list + "- path: /dev/dmabuf_import_helper\n" : list;
 }
 
-// Every pod carries a copy.
-std::string withoutComments(std::string_view script) {
-  std::string kept;
-  for (const std::string_view line : split(script, '\n')) {
-    if (!trimmed(line).empty() && !trimmed(line).starts_with('#')) kept.append(line).append("\n");
-  }
-  return kept;
-}
-
 }  // namespace
 
 std::string unexpandable(std::string_view text) {
@@ -62,6 +53,10 @@ const Value& workloadPart(std::string_view name) {
 void PodTemplate::addPart(std::string_view name) {
   layOver(value_, workloadPart(name)["pod"]);
   layOver(container(), workloadPart(name)["container"]);
+}
+
+void PodTemplate::label(std::string_view key, std::string_view text) {
+  value_.at("metadata").at("labels").at(key) = text;
 }
 
 void PodTemplate::annotate(std::string_view key, std::string_view text) {
@@ -123,16 +118,29 @@ std::string_view gpuDirectName(GpuNetwork network) {
   return network == GpuNetwork::Rdma ? "rdma" : "fastrak";
 }
 
+std::string withoutComments(std::string_view script) {
+  std::string kept;
+  for (const std::string_view line : split(script, '\n')) {
+    if (!trimmed(line).empty() && !trimmed(line).starts_with('#')) kept.append(line).append("\n");
+  }
+  return kept;
+}
+
+Value underWrapper(std::string_view setUp, std::string_view command, std::string_view cleanUp) {
+  const std::string script =
+      fmt::format("{}{}{}exit $code\n", setUp, withoutComments(asset("launch/wrapper.sh")), cleanUp);
+  return Value::array({"bash", "-c", unexpandable(script), "bash", unexpandable(command)});
+}
+
 Value wrappedCommand(const WorkloadRequest& request, std::string_view setUp) {
   const bool dumps = !request.dumpBucket.empty();
-  std::string script = "echo \"XPK Start: `date`\"\n";
+  std::string before = "echo \"XPK Start: `date`\"\n";
   if (dumps)
-    script += "command -v gcloud >/dev/null || { echo '--debug-dump-gcs needs gcloud in the image' >&2; exit 24; }\n";
-  script += setUp;
-  script += withoutComments(asset("launch/wrapper.sh"));
-  if (dumps) script += "gcloud storage cp --recursive /tmp/xla_dump/ \"${2%/}/$HOSTNAME\"\n";
-  script += "echo \"XPK End: `date`\"\necho \"EXIT_CODE=$code\"\nexit $code\n";
-  Value command = Value::array({"bash", "-c", unexpandable(script), "bash", unexpandable(request.command)});
+    before += "command -v gcloud >/dev/null || { echo '--debug-dump-gcs needs gcloud in the image' >&2; exit 24; }\n";
+  before += setUp;
+  std::string after = dumps ? "gcloud storage cp --recursive /tmp/xla_dump/ \"${2%/}/$HOSTNAME\"\n" : "";
+  after += "echo \"XPK End: `date`\"\necho \"EXIT_CODE=$code\"\n";
+  Value command = underWrapper(before, request.command, after);
   if (dumps) command.push(unexpandable(request.dumpBucket));
   return command;
 }

@@ -28,6 +28,7 @@ class PodTemplate {
 
   // A name that is no part adds nothing.
   void addPart(std::string_view name);
+  void label(std::string_view key, std::string_view text);
   void annotate(std::string_view key, std::string_view text);
   // The container gets exactly this value, in place of any earlier one.
   void setVariable(std::string_view name, std::string_view text);
@@ -44,8 +45,12 @@ class PodTemplate {
 // tcpx, tcpxo, rdma, or fastrak.
 std::string_view gpuDirectName(GpuNetwork network);
 
-// Runs `setUp`, and then the user's command under assets/launch/wrapper.sh. The command is an argument of its own, so
-// no text of the user's is ever part of the script.
+// For a script of which every pod carries a copy.
+std::string withoutComments(std::string_view script);
+// Runs `setUp`, the user's command under assets/launch/wrapper.sh, and `cleanUp`. The command is an argument of its
+// own, so no text of the user's is ever part of the script.
+manifest::Value underWrapper(std::string_view setUp, std::string_view command, std::string_view cleanUp);
+// The same with xpk's first and last lines, and its upload of dumps.
 manifest::Value wrappedCommand(const WorkloadRequest& request, std::string_view setUp);
 
 }  // namespace muster::launch

@@ -30,42 +30,30 @@ struct TextForm {
 };
 const TextForm kDnsLabel("[a-z0-9]([-a-z0-9]*[a-z0-9])?", 63);
 const TextForm kDnsName("[a-z0-9]([-a-z0-9.]*[a-z0-9])?", 253);
+constexpr std::string_view kNameInWords = "a name of a-z, 0-9 and -";
+constexpr const char* kImageName = "[[:alnum:]][-[:alnum:]._/:@]*";
 constexpr const char* kVariableName = "[A-Za-z_][-.A-Za-z0-9_]*";
 
 bool hasForm(std::string_view text, const char* pattern) { return RE2::FullMatch(std::string(text), pattern); }
 
-void checkContainerText(std::string_view what, std::string_view text, int line = 0) {
-  if (!isUtf8(text) || text.contains('\0')) refuseAt(line, "{} is not UTF-8 text", what);
-  if (text.size() > kLongestArgument) refuseAt(line, "{} is longer than the 128 KiB that Linux allows", what);
+void checkForm(std::string_view flag, const std::string& text, const TextForm& wanted, std::string_view form) {
+  if (!text.empty() && (text.size() > wanted.longest || !hasForm(text, wanted.pattern)))
+    refuse("{} must be {}, not {}", flag, form, shellQuoted(text));
 }
 
 void checkForms(const WorkloadRequest& request) {
-  const auto check = [](std::string_view flag, const std::string& text, const TextForm& wanted, std::string_view form) {
-    if (!text.empty() && (text.size() > wanted.longest || !hasForm(text, wanted.pattern)))
-      refuse("{} must be {}, not {}", flag, form, shellQuoted(text));
-  };
-  constexpr std::string_view kName = "a name of a-z, 0-9 and -";
   if (request.containerName.empty()) refuse("--docker-name is empty");
-  check("--docker-name", request.containerName, kDnsLabel, kName);
-  check("--namespace", request.space, kDnsLabel, kName);
-  check("--queue", request.queue, kDnsName, kName);
-  check("--priority", request.priority, kDnsName, kName);
-  check("--docker-image-pull-secret", request.image.pullSecret, kDnsName, kName);
-  if (request.scheduler != kTopologyScheduler) check("--scheduler", request.scheduler, kDnsName, kName);
-  constexpr const char* kImage = "[[:alnum:]][-[:alnum:]._/:@]*";
-  check("--docker-image", request.image.image, kImage, "an image's name");
-  check("--base-docker-image", request.image.base, kImage, "an image's name");
-  check("--image-registry", request.image.registry, kImage, "a registry's address");
-  check("--server-image", request.pathways.serverImage, kImage, "an image's name");
-  check("--proxy-server-image", request.pathways.proxyImage, kImage, "an image's name");
-  check("--colocated-python-sidecar-image", request.pathways.sidecarImage, kImage, "an image's name");
-  check("--debug-dump-gcs", request.dumpBucket, "gs://.+", "gs://BUCKET/FOLDER");
-  check("--pathways-gcs-location", request.pathways.scratch, "gs://.+", "gs://BUCKET/FOLDER");
-  check("--ramdisk-directory", request.ramdisk, "/*[^/:][^:]*", "a folder's path");
-  for (const Variable& annotation : request.annotations) {
-    fleet::parseLabel(annotation.name + "=", "the key of --pod-annotation");
-    checkContainerText("--pod-annotation " + annotation.name, annotation.value);
-  }
+  checkForm("--docker-name", request.containerName, kDnsLabel, kNameInWords);
+  checkObjectName("--docker-image-pull-secret", request.image.pullSecret);
+  checkImageReference("--docker-image", request.image.image);
+  checkImageReference("--base-docker-image", request.image.base);
+  checkForm("--image-registry", request.image.registry, kImageName, "a registry's address");
+  checkImageReference("--server-image", request.pathways.serverImage);
+  checkImageReference("--proxy-server-image", request.pathways.proxyImage);
+  checkImageReference("--colocated-python-sidecar-image", request.pathways.sidecarImage);
+  checkForm("--debug-dump-gcs", request.dumpBucket, "gs://.+", "gs://BUCKET/FOLDER");
+  checkForm("--pathways-gcs-location", request.pathways.scratch, "gs://.+", "gs://BUCKET/FOLDER");
+  checkForm("--ramdisk-directory", request.ramdisk, "/*[^/:][^:]*", "a folder's path");
 }
 
 std::vector<std::string> idleFlags(const WorkloadRequest& request) {
@@ -109,9 +97,40 @@ Variable parseEnvironmentLine(std::string_view text, int line) {
 
 }  // namespace
 
+void checkContainerText(std::string_view what, std::string_view text, int line) {
+  if (!isUtf8(text) || text.contains('\0')) refuseAt(line, "{} is not UTF-8 text", what);
+  if (text.size() > kLongestArgument) refuseAt(line, "{} is longer than the 128 KiB that Linux allows", what);
+}
+
+void checkObjectName(std::string_view flag, const std::string& text) { checkForm(flag, text, kDnsName, kNameInWords); }
+
+void checkImageReference(std::string_view flag, const std::string& text) {
+  checkForm(flag, text, kImageName, "an image's name");
+}
+
+void checkTimeLimit(Duration limit) {
+  if (limit == 0 || limit / kSecond > INT32_MAX) refuse("--time-limit must be more than 0, and less than 68 years");
+}
+
+void checkCommonFlags(const WorkloadRequest& request) {
+  checkForm("--namespace", request.space, kDnsLabel, kNameInWords);
+  checkObjectName("--queue", request.queue);
+  checkObjectName("--priority", request.priority);
+  if (request.scheduler != kTopologyScheduler) checkObjectName("--scheduler", request.scheduler);
+  for (const Variable& annotation : request.annotations) {
+    fleet::parseLabel(annotation.name + "=", "the key of --pod-annotation");
+    checkContainerText("--pod-annotation " + annotation.name, annotation.value);
+  }
+  for (const Variable& variable : request.environment) {
+    if (!hasForm(variable.name, kVariableName)) refuse("{} is not a variable's name", shellQuoted(variable.name));
+    checkContainerText("the value of " + variable.name, variable.name + "=" + variable.value);
+  }
+}
+
 std::vector<std::string> checkRequest(const WorkloadRequest& request) {
   checkName("workload", request.name);
   checkForms(request);
+  checkCommonFlags(request);
   const PathwaysRequest& pathways = request.pathways;
   if (!pathways.headless && trimmed(request.command).empty())
     refuse("--command is required{}", pathways.enabled ? ", unless you give --headless" : "");
@@ -124,8 +143,6 @@ std::vector<std::string> checkRequest(const WorkloadRequest& request) {
   checkContainerText("a flag's value", pathways.serverArguments + " " + pathways.proxyArguments + " " +
                                            pathways.workerArguments + " " + request.experiment);
   for (const Variable& variable : request.environment) {
-    if (!hasForm(variable.name, kVariableName)) refuse("{} is not a variable's name", shellQuoted(variable.name));
-    checkContainerText("the value of " + variable.name, variable.name + "=" + variable.value);
     if (variable.name == "XLA_FLAGS" && !request.dumpBucket.empty())
       refuse("--debug-dump-gcs sets XLA_FLAGS, and so does your environment; drop one of them");
   }

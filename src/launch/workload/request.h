@@ -92,6 +92,13 @@ struct WorkloadRequest {
 // Throws InputError for what cannot work on any cluster. Returns notes on flags that have no effect.
 std::vector<std::string> checkRequest(const WorkloadRequest& request);
 
+// The checks that `run` needs too. They throw InputError, and an empty name passes.
+void checkCommonFlags(const WorkloadRequest& request);
+void checkContainerText(std::string_view what, std::string_view text, int line = 0);
+void checkObjectName(std::string_view flag, const std::string& text);
+void checkImageReference(std::string_view flag, const std::string& text);
+void checkTimeLimit(Duration limit);
+
 // NAME=VALUE. `flag` is for the message.
 Variable parseAssignment(std::string_view text, std::string_view flag);
 // A line is NAME=VALUE, or a NAME to take from this process's environment.

@@ -74,9 +74,12 @@ void assumeSite(Site& site, Session& session, const WorkloadRequest& request) {
 }
 
 // muster leaves its settings in the cluster for as long as it is installed.
+kube::Response askForSettings(kube::Client& client) {
+  return client.call(kube::Request::get(kube::resources::configMaps().path("kube-system", "muster-settings")));
+}
+
 void chooseScheduler(Site& site, kube::Client& client) {
-  const kube::Response settings =
-      client.call(kube::Request::get(kube::resources::configMaps().path("kube-system", "muster-settings")));
+  const kube::Response settings = askForSettings(client);
   if (settings.ok()) site.scheduler = "muster";
   if (settings.status == 403)
     site.notes.emplace_back(
@@ -186,6 +189,8 @@ void followRecord(Site& site, const std::optional<ClusterRecord>& record, const 
 }
 
 }  // namespace
+
+bool showsMuster(kube::Client& client) { return askForSettings(client).ok(); }
 
 Site surveySite(Session& session, const WorkloadRequest& request) {
   Site site{.space = namespaceOf(session, request.space), .queue = request.queue, .priority = request.priority};

@@ -36,6 +36,9 @@ struct Site {
   std::vector<std::string> notes;
 };
 
+// Whether the user can see that muster is installed.
+bool showsMuster(kube::Client& client);
+
 // Reads the cluster, and throws if it lacks something that the request names. A dry run that cannot read it assumes
 // what `cluster create` makes.
 Site surveySite(Session& session, const WorkloadRequest& request);
