@@ -1,21 +1,48 @@
 #include "cli/run_report.h"
 
-#include <algorithm>
-
 #include "base/signals.h"
+#include "cli/ask.h"
 #include "dialect/kueue/names.h"
 #include "launch/cloud/objects.h"
 #include "launch/ranks/follow.h"
 
 namespace muster::cli {
+namespace {
 
-launch::ClusterOffer offerOfScheduler(launch::Session& /*session*/, const std::string& /*space*/) { return {}; }
+using manifest::Value;
 
-void reportSubmission(kube::Client& /*client*/, const launch::FoundJob& job, FILE* file) {
+std::vector<std::string> textsOfAnswer(const Value& list) {
+  std::vector<std::string> texts;
+  for (const Value& item : list.items()) texts.emplace_back(item.text());
+  return texts;
+}
+
+}  // namespace
+
+launch::ClusterOffer offerOfScheduler(launch::Session& session, const std::string& space) {
+  kube::Client* client = session.reader();
+  if (client == nullptr) return {};
+  const std::optional<Value> answer = askScheduler(*client, launch::namespaceOf(session, space), "offers");
+  if (!answer) return {};
+  std::vector<launch::GpuModel> models;
+  for (const Value& model : (*answer)["models"].items()) {
+    models.push_back({std::string(model["label"].text()), std::string(model["model"].text()),
+                      std::string(model["resource"].text())});
+  }
+  return {.hasMuster = true,
+          .models = models,
+          .nodeLabels = textsOfAnswer((*answer)["nodeLabels"]),
+          .priorityClasses = textsOfAnswer((*answer)["priorityClasses"]),
+          .workloadPriorityClasses = textsOfAnswer((*answer)["workloadPriorityClasses"])};
+}
+
+void reportSubmission(kube::Client& client, const launch::FoundJob& job, FILE* file) {
   fmt::print(file, "{}\n", job.name());
   std::fflush(file);
+  const std::string prospects = describeProspects(client, job.space(), job.resource.kind, job.name());
   const std::string_view queue = job.object["metadata"]["labels"][dialect::kueue::kQueueLabel].text();
-  launch::tell(queue.empty() ? "Submitted." : fmt::format("Submitted to the queue {}.", queue));
+  if (!prospects.empty()) return launch::tell(prospects);
+  launch::tell(queue.empty() ? "It is submitted." : fmt::format("It is submitted to queue {}.", queue));
 }
 
 int followToTheEnd(kube::Client& client, const launch::FoundJob& job) try {
@@ -25,13 +52,12 @@ int followToTheEnd(kube::Client& client, const launch::FoundJob& job) try {
   for (const std::string& line : launch::linesOf(launch::describeFailures(followed.failures)))
     launch::tell("warning: no log from " + line);
   // A group of pods has no end of its own.
-  const bool anyFailed = std::ranges::any_of(
-      followed.ranked.pods, [](const manifest::Value& pod) { return pod["status"]["phase"] == "Failed"; });
-  const launch::JobEnding ending =
-      followed.ending.value_or(launch::JobEnding{anyFailed ? How::Failed : How::Succeeded, "failed"});
-  if (ending.how == How::Succeeded) return 0;
-  launch::tell(fmt::format("muster: {} {}", job.name(), ending.phrase));
-  return ending.how == How::Failed ? launch::exitCodeOfFailure(followed.ranked.pods) : 1;
+  const bool succeeded =
+      followed.ending ? followed.ending->how == How::Succeeded : launch::exitsOf(followed.ranked).empty();
+  if (succeeded) return 0;
+  launch::reportBadEnd(job.name(), followed);
+  const bool failed = !followed.ending || followed.ending->how == How::Failed;
+  return failed ? launch::exitCodeOfFailure(followed.ranked.pods) : 1;
 } catch (const Interrupted&) {
   launch::tell(
       fmt::format("{0} goes on. `muster logs -f {0}` follows it, and `muster cancel {0}` ends it.", job.name()));

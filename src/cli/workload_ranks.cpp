@@ -15,7 +15,6 @@
 #include "base/shell.h"
 #include "base/strings.h"
 #include "cli/cluster_target.h"
-#include "launch/cloud/objects.h"
 #include "launch/ranks/fan_out.h"
 #include "launch/ranks/follow.h"
 #include "launch/ranks/ssh_config.h"
@@ -193,7 +192,7 @@ int runRankLogs(const RankArguments& arguments) {
     const launch::Followed followed =
         launch::followLogs(session.client(), job.found, fanOutAsTyped(arguments, job), arguments.logs);
     if (followed.ending && followed.ending->how != launch::JobEnding::How::Succeeded)
-      launch::tell(fmt::format("{} {}", job.name, followed.ending->phrase));
+      launch::reportBadEnd(job.name, followed);
     return reportRankFailures(followed.failures);
   }
   if (std::ranges::all_of(job.pods, &Value::isNull))

@@ -15,6 +15,8 @@ inline constexpr std::string_view kAfterAnnotation = "muster.dev/after";
 inline constexpr std::string_view kAfterProblemAnnotation = "muster.dev/after-problem";
 // The job's starts and ends are posted here.
 inline constexpr std::string_view kNotifyAnnotation = "muster.dev/notify";
+// A pod's own priority cannot change, so this names a PriorityClass that stands for it in muster's decisions.
+inline constexpr std::string_view kPriorityAnnotation = "muster.dev/priority-class";
 
 // One entry of kAfterAnnotation. A part that is missing is empty.
 struct Predecessor {

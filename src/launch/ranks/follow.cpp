@@ -26,6 +26,10 @@ const Value& statusOfContainer(const Value& pod, const std::string& name) {
   return none;
 }
 
+const Value& endOfMainContainer(const Value& pod) {
+  return statusOfContainer(pod, containerOfPod(pod, ""))["state"]["terminated"];
+}
+
 bool hasPhase(const Value& pod, std::string_view phase) { return pod["status"]["phase"].text() == phase; }
 
 // The log of one run of one container. A connection may break, so only a request that is made after the container's end
@@ -185,10 +189,31 @@ Followed followLogs(kube::Client& client, const FoundJob& job, const FanOut& fan
   return LogFollower(client, job, fanOut, options).follow();
 }
 
+RankFailures exitsOf(const RankedPods& ranked) {
+  RankFailures exits;
+  for (const int rank : ranked.all()) {
+    const Value& pod = ranked.pods[rank];
+    if (!hasPhase(pod, "Failed")) continue;
+    const Value& end = endOfMainContainer(pod);
+    // A reason such as OOMKilled or DeadlineExceeded says more than the code.
+    const std::string_view reason = pod["status"]["reason"].text(end["reason"].text("Error"));
+    exits[rank] = end.isNull() ? std::string(reason) : fmt::format("exit code {}", end["exitCode"].integer());
+    if (!end.isNull() && reason != "Error") exits[rank] += fmt::format(" ({})", reason);
+  }
+  return exits;
+}
+
+void reportBadEnd(const std::string& name, const Followed& followed) {
+  const RankFailures exits = exitsOf(followed.ranked);
+  if (followed.ending && (followed.ending->how != JobEnding::How::Failed || exits.empty()))
+    return tell(fmt::format("{} {}", name, followed.ending->phrase));
+  for (const std::string& line : linesOf(describeFailures(exits))) tell(fmt::format("{} failed: {}", name, line));
+}
+
 int exitCodeOfFailure(const std::vector<Value>& pods) {
   std::map<double, int> codes;
   for (const Value& pod : pods) {
-    const Value& terminated = statusOfContainer(pod, containerOfPod(pod, ""))["state"]["terminated"];
+    const Value& terminated = endOfMainContainer(pod);
     const int64_t code = terminated["exitCode"].integer();
     if (code > 0 && code < 256) codes.emplace(endTimeOf(terminated), static_cast<int>(code));
   }

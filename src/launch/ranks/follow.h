@@ -22,6 +22,10 @@ struct Followed {
 // `fanOut` names no ranks, it takes all, and returns when the job has ended.
 Followed followLogs(kube::Client& client, const FoundJob& job, const FanOut& fanOut, const LogOptions& options);
 
+// "exit code 7" for each rank that has failed.
+RankFailures exitsOf(const RankedPods& ranked);
+// Says on standard error how the job ended.
+void reportBadEnd(const std::string& name, const Followed& followed);
 // The exit code of the pod that failed first, or 1 if none has one.
 int exitCodeOfFailure(const std::vector<manifest::Value>& pods);
 

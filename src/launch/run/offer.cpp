@@ -91,6 +91,7 @@ std::vector<GpuModel> modelsNamed(const std::string& typed, const ClusterOffer& 
   std::vector<GpuModel> alike;
   std::set<std::string> all;
   for (const GpuModel& model : *offer.models) {
+    if (model.label.empty()) continue;
     all.insert(model.value);
     if (lowerCase(model.value) == lowerCase(typed)) exact.push_back(model);
     if (isModel(typed, model)) alike.push_back(model);

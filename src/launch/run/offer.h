@@ -9,7 +9,7 @@
 namespace muster::launch {
 
 struct GpuModel {
-  // Nodes that have it carry this label with this value.
+  // Nodes that have it carry this label with this value. Both are empty for nodes that name no model.
   std::string label;
   std::string value;
   std::string resource;

@@ -107,11 +107,9 @@ bool isAtRest(kube::Client& client, const FoundJob& job) {
 // The copy still waits for those that have yet to succeed.
 std::vector<std::string> stillAwaitedBy(kube::Client& client, const FoundJob& job) {
   std::vector<std::string> references;
-  for (const std::string_view entry :
-       split(job.object["metadata"]["annotations"][dialect::kAfterAnnotation].text(), ',')) {
-    const std::vector<std::string_view> parts = split(trimmed(entry), '/');
-    if (parts.size() < 2) continue;
-    for (const FoundJob& earlier : searchJobs(client, job.space(), fmt::format("{}/{}", parts[0], parts[1])).jobs) {
+  const std::string_view after = job.object["metadata"]["annotations"][dialect::kAfterAnnotation].text();
+  for (const dialect::Predecessor& awaited : dialect::decodePredecessors(after)) {
+    for (const FoundJob& earlier : searchJobs(client, job.space(), awaited.kind + "/" + awaited.name).jobs) {
       const std::optional<JobEnding> ending = endingOf(earlier);
       if (!ending || ending->how != JobEnding::How::Succeeded) references.push_back(earlier.reference());
     }
