@@ -15,7 +15,7 @@ std::optional<manifest::Value> askScheduler(kube::Client& client, std::string_vi
                                             const manifest::Value& parameters = manifest::Value::object());
 
 // For a job that has just been made, this gives a sentence such as "It is number 3 in line in queue lab, and should
-// start in 2h40m." It waits a moment for the scheduler to look at the job, and is empty if no scheduler answers.
+// start in 1h50m." It waits a moment for the scheduler to look at the job, and is empty if no scheduler answers.
 std::string describeProspects(kube::Client& client, std::string_view namespaceName, std::string_view kind,
                               std::string_view name);
 

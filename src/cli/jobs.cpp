@@ -8,7 +8,6 @@
 #include "cli/scenario_flags.h"
 #include "control/overview/overview.h"
 #include "manifest/json.h"
-#include "sim/snapshot.h"
 
 namespace muster::cli {
 namespace {
@@ -66,7 +65,8 @@ Value jobsOfCluster(JobsFlags& flags, bool& warned) {
     if (std::optional<Value> answer = askScheduler(source.client(), namespaceName, "jobs", filter)) return *answer;
   }
   const std::vector<std::string> forbidden = source.loadCluster();
-  if (flags.allNamespaces) sim::requireRights(forbidden);
+  if (flags.allNamespaces && !forbidden.empty())
+    fail("-A needs the right to view every namespace, and you may not list {} there", forbidden[0]);
   if (!forbidden.empty()) source.loadOwnNamespace();
   if (!forbidden.empty() && !std::exchange(warned, true))
     fmt::print(stderr, "note: the scheduler does not answer, so there are no places, start times or reasons\n");

@@ -8,6 +8,7 @@
 #include "install/crds.h"
 #include "install/manifests.h"
 #include "install/saved.h"
+#include "manifest/yaml.h"
 
 namespace muster::install {
 namespace {
@@ -90,6 +91,10 @@ void awaitRollout(kube::Client& client, Duration timeout) {
   if (waitUntil(client, timeout, 500, rolledOut)) return;
   fail("muster is installed, but not ready after {}{}\nSee: kubectl -n {} logs deployment/{}", formatDuration(timeout),
        obstaclesOf(client, deployment), kNamespace, kName);
+}
+
+void extendUserRoles(kube::Client& client) {
+  manifest::forEachYamlObject(asset("deploy/chart/templates/user-roles.yaml"), [&](const Value& role) { applyObject(client, role); });
 }
 
 std::string grantAccess(kube::Client& client) {

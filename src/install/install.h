@@ -36,6 +36,8 @@ std::vector<manifest::Value> musterPods(kube::Client& client);
 // Throws Error, saying what the pods wait for, unless every replica is up to date and ready in time.
 void awaitRollout(kube::Client& client, Duration timeout);
 
+// Adds what muster's users need to the stock view, edit and admin roles.
+void extendUserRoles(kube::Client& client);
 // For a serve outside the cluster: applies all but the CRDs and what runs the pods. Returns a token of the account.
 std::string grantAccess(kube::Client& client);
 

@@ -78,6 +78,8 @@ class Startup {
     if (options_.schedulerAccount) {
       writeKubeconfig(configPath(kSchedulerKubeconfig), url(kApiPort), readFile(configPath("ca.crt")),
                       userWith(install::grantAccess(client)));
+    } else if (options_.installCrds && options_.scheduler == Scheduler::Muster) {
+      install::extendUserRoles(client);
     }
     const fleet::Spec& spec = options_.fleet;
     say("Creating " + counted(fleet::fixedNodeCount(spec), "fake node"));

@@ -274,6 +274,7 @@ void Cluster::recordFinish(const SimPod& pod, std::string_view reason) {
 }
 
 void Cluster::end(SimPod& pod, Timer::Cause cause) {
+  if (cause == Timer::Cause::Deadline && limitsAreRunTimes_) cause = Timer::Cause::Done;
   leaveNode(pod);
   pod.pod.phase = cause == Timer::Cause::Done ? PodPhase::Succeeded : PodPhase::Failed;
   if (cause == Timer::Cause::Done) {

@@ -115,6 +115,8 @@ class Cluster {
   Time nextEnd();
   // From here on, only declared limits end a pod.
   void forgetRunTimes() { knowsRunTimes_ = false; }
+  // A forecast takes a pod to need all of its own time limit, and not to fail by it.
+  void takeLimitsAsRunTimes() { limitsAreRunTimes_ = true; }
   bool knowsRunTimes() const { return knowsRunTimes_; }
 
   void setNode(const model::Node& node, Duration failsPodsAfter = kNever);
@@ -202,6 +204,7 @@ class Cluster {
   std::vector<StandIn*> standIns_;
   Time now_;
   bool knowsRunTimes_ = true;
+  bool limitsAreRunTimes_ = false;
   std::deque<SimPod> pods_;
   boost::unordered_flat_set<SimPod*, ByName, ByName> byName_;
   std::priority_queue<Timer, std::vector<Timer>, std::greater<>> timers_;

@@ -382,6 +382,7 @@ void Simulation::run(Duration until, const std::function<bool()>& done) {
 void Simulation::forgetFuture() {
   arrivals_.resize(arrived_);
   cluster_.forgetRunTimes();
+  cluster_.takeLimitsAsRunTimes();
 }
 
 void Simulation::restartController(const std::vector<model::Node>& nodes) {

@@ -305,7 +305,9 @@ void WorkloadOffer::describe() {
   readRecovery(decoded);
   const std::string unchargeable = addDeviceCharges(decoded);
   settleReclaimablePods();
-  described_.timeLimit = std::min(decoded.timeLimit, kueue::executionTimeLeft(workload_));
+  const int64_t turns = job_ != nullptr ? job_->turns() : 1;
+  const Duration allTurns = decoded.timeLimit < kNever / turns ? decoded.timeLimit * turns : kNever;
+  described_.timeLimit = std::min(allTurns, kueue::executionTimeLeft(workload_));
   described_.neverEnds = decoded.restartAlways && described_.timeLimit == kNever;
   if (job_ != nullptr) job_->complete(described_);
   settleSizes();

@@ -38,14 +38,17 @@ Symbol modelIn(const model::Labels& labels) {
 }
 
 Symbol modelAskedFor(const model::NodeFilter& filter) {
-  model::Labels labels = filter.selector;
-  if (filter.required && filter.required->size() == 1) {
-    for (const model::Requirement& term : filter.required->front().labels) {
-      if (term.op == model::Requirement::Operator::In)
-        labels.push_back({term.key, joined(term.values, "|", &Symbol::view)});
-    }
+  if (Symbol named = modelIn(filter.selector); !named.empty() || !filter.required) return named;
+  std::set<std::string_view> models;
+  for (const model::NodeTerm& term : *filter.required) {
+    const auto namesModels = [](const model::Requirement& it) {
+      return it.op == model::Requirement::Operator::In && std::ranges::count(dialect::kModelLabels, it.key.view()) > 0;
+    };
+    const auto found = std::ranges::find_if(term.labels, namesModels);
+    if (found == term.labels.end()) return {};
+    for (const Symbol& value : found->values) models.insert(value.view());
   }
-  return modelIn(labels);
+  return joined(models, "|");
 }
 
 class JobLister {

@@ -82,9 +82,25 @@ class Foresight {
       Time& deadline = deadlines_.try_emplace(record.id, kNever).first->second;
       deadline = std::min(deadline, pod.created + entry->owner->timeLimit);
     }
+    if (!record.owners.empty() && record.owners.front()->owner) noteJobOf(record);
     // The engine may be stopping it, although nothing has deleted it yet.
     if (pod.state == PodState::Terminating && !record.pod.terminating()) leaving_.insert(record.id);
     planEnd(record.id);
+  }
+
+  void noteJobOf(const TrackedPod& record) {
+    const OwnerEntry* job = record.owners.front();
+    const auto counts = [](const TrackedPod* it) { return it->succeeded() || !(it->pod.finished() || it->removed()); };
+    if (!podsToCome_.contains(job))
+      podsToCome_[job] = job->owner->completions - std::ranges::count_if(job->pods, counts);
+    jobOf_[record.id] = job;
+  }
+
+  // Returns whether its Job makes another pod once this one has used up its own time.
+  bool isFollowed(PodId id) {
+    const auto job = jobOf_.find(id);
+    const bool ends = engine_.pod(id).state == PodState::Bound && now_ < deadlineOf(id);
+    return ends && job != jobOf_.end() && podsToCome_[job->second]-- > 0;
   }
 
   Time deadlineOf(PodId id) const {
@@ -100,15 +116,22 @@ class Foresight {
     podEnds_.set(id, std::min(deadlineOf(id), pod.state == PodState::Bound ? pod.started + pod.timeLimit : kNever));
   }
 
-  void planEnd(GangId id) {
-    const model::Workload& workload = engine_.workload(id);
+  void planEnd(GangId gang) {
+    const model::Workload& workload = engine_.workload(gang);
     if (!workload.grant) return;
     Time end = workload.grant->since + workload.timeLimit;
+    // A job that has restarted, or has run fewer pods at a time, outlasts the limit of its pods.
+    if (end < now_) {
+      for (const PodId id : podsOf_[gang]) {
+        const model::Pod& pod = engine_.pod(id);
+        if (pod.state == PodState::Bound && pod.timeLimit != kNever) end = std::max(end, pod.started + pod.timeLimit);
+      }
+    }
     if (workload.evicting) {
       end = now_;
-      for (const PodId pod : podsOf_[id]) end = std::max(end, now_ + engine_.pod(pod).gracePeriod);
+      for (const PodId id : podsOf_[gang]) end = std::max(end, now_ + engine_.pod(id).gracePeriod);
     }
-    workloadEnds_.set(id, end);
+    workloadEnds_.set(gang, end);
   }
 
   void removePod(PodId id) {
@@ -121,8 +144,8 @@ class Foresight {
   void endPod(PodId id) {
     model::Pod pod = engine_.pod(id);
     if (pod.state == PodState::Pending && awaited_.erase(pod.gang) > 0) forecast_.expiries.emplace(pod.gang, now_);
-    if (leaving_.erase(id) == 0 || !pod.recreated || isOfWorkload(pod)) return removePod(id);
-    // Its owner replaces it.
+    const bool isReplaced = leaving_.erase(id) > 0 ? pod.recreated : isFollowed(id);
+    if (!isReplaced || isOfWorkload(pod)) return removePod(id);
     pod.state = PodState::Pending;
     pod.node = {};
     pod.gpus.clear();
@@ -179,6 +202,8 @@ class Foresight {
   // This has the pods of workloads only.
   std::map<GangId, std::set<PodId>> podsOf_;
   HashMap<PodId, Time> deadlines_;
+  HashMap<PodId, const OwnerEntry*> jobOf_;
+  HashMap<const OwnerEntry*, int64_t> podsToCome_;
   // muster evicts these pods.
   std::set<PodId> leaving_;
   Timetable<PodId> podEnds_;

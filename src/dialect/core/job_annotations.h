@@ -10,6 +10,7 @@ namespace muster::dialect {
 // The webhook records here who made the job.
 inline constexpr std::string_view kUserAnnotation = "muster.dev/user";
 // The job starts once these have succeeded. Each is KIND/NAME or KIND/NAME/UID, with commas between them.
+// A job in no queue should be made suspended, so that its deadline does not run meanwhile. muster then resumes it.
 inline constexpr std::string_view kAfterAnnotation = "muster.dev/after";
 // muster says here why one of those will not succeed.
 inline constexpr std::string_view kAfterProblemAnnotation = "muster.dev/after-problem";

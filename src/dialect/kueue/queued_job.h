@@ -41,6 +41,8 @@ class QueuedJob {
   virtual std::string_view priorityClass() const = 0;
   // Adds what only the job knows.
   virtual void complete(model::Workload& workload) const = 0;
+  // Its pods run in so many turns, one after another, each with the time limit of a pod.
+  virtual int64_t turns() const { return 1; }
   virtual bool isGroup() const { return false; }
   // It changes its size while it runs under that Workload. A gate holds the pods that have no quota yet.
   virtual bool resizes(const manifest::Value& /*workload*/) const { return false; }

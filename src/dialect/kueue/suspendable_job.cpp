@@ -125,6 +125,12 @@ class SuspendableJob final : public QueuedJob {
     return name;
   }
 
+  int64_t turns() const override {
+    if (!isJob()) return 1;
+    const int64_t width = std::max(jobWidth(job_["spec"]), 1);
+    return std::max<int64_t>((job_["spec"]["completions"].integer() + width - 1) / width, 1);
+  }
+
   void complete(model::Workload& workload) const override {
     workload.timeLimit = std::min(workload.timeLimit, timeLimitOf(kind_, job_));
     workload.neverEnds &= workload.timeLimit == kNever && !isJobSet();

@@ -50,6 +50,7 @@ Owner decodeOwner(const manifest::Value& object, std::string_view apiVersion, st
   // At other times it has pods to tell this.
   if (owner.ended || owner.suspended) owner.accelerators = acceleratorsAskedFor(*owner.kind, object);
   if (owner.kind->grouping == Grouping::Job) {
+    owner.completions = object["spec"]["completions"].integer();
     owner.podsAreSeparate = hasSeparatePods(object["spec"]);
     owner.failsWithItsPods = failsWithItsPods(object["spec"]);
   }

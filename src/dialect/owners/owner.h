@@ -31,6 +31,8 @@ struct Owner {
   // These two are of a Job. Its pods do not wait for each other, and it fails if all but one of them do.
   bool podsAreSeparate = false;
   bool failsWithItsPods = false;
+  // This many of a Job's pods must succeed. It is 0 if the Job does not say.
+  int64_t completions = 0;
   // It carries muster's note to resume it.
   bool suspendedForEviction = false;
 

@@ -14,6 +14,13 @@ namespace {
 constexpr std::string_view kOwnPrefix = "muster.dev/";
 constexpr int kMostSpares = 1000;
 
+// The beginning is enough, so that a misspelt one gets a notice.
+bool isAboutRecovery(std::string_view key) {
+  if (!key.starts_with(kOwnPrefix)) return false;
+  key.remove_prefix(kOwnPrefix.size());
+  return key.starts_with("checkpoint") || key.starts_with("replace-after") || key.starts_with("spares") || key.starts_with("start-up");
+}
+
 // The first toleration that matches decides. The API server adds those for a silent node to a pod that has none.
 Duration patienceWithTaint(const PodSpec& spec, const model::Taint& taint) {
   constexpr Duration kDefaultPatience = 5 * kMinute;
@@ -29,12 +36,12 @@ Duration patienceWithTaint(const PodSpec& spec, const model::Taint& taint) {
 }  // namespace
 
 bool statesRecovery(const model::Labels& annotations) {
-  return std::ranges::any_of(annotations, [](const model::Label& it) { return it.key.view().starts_with(kOwnPrefix); });
+  return std::ranges::any_of(annotations, [](const model::Label& it) { return isAboutRecovery(it.key.view()); });
 }
 
 void RecoveryReader::add(const model::Labels& annotations) {
   for (const auto& [key, value] : annotations) {
-    if (!key.view().starts_with(kOwnPrefix)) continue;
+    if (!isAboutRecovery(key.view())) continue;
     found_ = true;
     const std::string_view wanted = read(key.view().substr(kOwnPrefix.size()), trimmed(value.view()));
     if (!wanted.empty())
