@@ -14,7 +14,7 @@ find_package(Threads REQUIRED)
 find_package(Boost 1.81 REQUIRED COMPONENTS json)
 find_package(simdjson REQUIRED)
 pkg_check_modules(libraries REQUIRED IMPORTED_TARGET fmt spdlog libcurl openssl yaml-0.1 re2 libutf8proc pugixml
-                                                     prometheus-cpp-core)
+                                                     prometheus-cpp-core zlib)
 find_library(CSV_LIBRARY csv REQUIRED)
 
 include(cmake/assets.cmake)

@@ -10,6 +10,7 @@ parts:
   - &annotations
     muster.dev/fleet-settings: drop
     muster.dev/storage: drop
+    muster.dev/notify: drop
     muster.dev/*: keep
     kai.scheduler/*: keep
     pod-group-name: keep

@@ -8,6 +8,8 @@ imagePullSecrets: []
 replicas: 2
 # More flags for `muster serve`, such as --scheduler-name=volcano.
 args: []
+# The URLs at or beneath which jobs may have notices posted, with commas between them. See docs/notifications.md.
+notifyAllow: ""
 # Kueue's Configuration, for `muster serve --config`.
 config: |
   apiVersion: config.kueue.x-k8s.io/v1beta2

@@ -7,10 +7,10 @@
 #include "cli/cluster_flags.h"
 #include "cli/engine_flags.h"
 #include "dialect/core/selector_text.h"
-#include "dialect/history/attempt.h"
 #include "kube/transport.h"
 #include "report/table.h"
 #include "serve/dry_run.h"
+#include "serve/history/topic.h"
 #include "serve/kai_reservations.h"
 #include "serve/leftovers.h"
 #include "serve/name_owners.h"
@@ -34,6 +34,7 @@ struct ServeFlags {
   std::string logFormat = "text";
   serve::WebhookOptions webhook;
   std::optional<Flag> webhookPort;
+  std::vector<std::string> notifyAllow;
   std::string reservationImage = "muster:latest";
 };
 
@@ -75,6 +76,7 @@ void serveCluster(const ServeFlags& flags) {
   if (flags.leaseDuration < kSecond || flags.leaseDuration > kHour) {
     refuse("--leader-elect-lease-duration must be between 1s and 1h");
   }
+  std::vector<serve::Destination> destinations = serve::parseAllowed(flags.notifyAllow);
   serve::WebhookOptions webhookOptions = flags.webhook;
   webhookOptions.schedulerNames = options.schedulerNames;
   webhookOptions.namespaceRequirements = dialect::parseSelectorText(options.namespaceSelector);
@@ -89,7 +91,6 @@ void serveCluster(const ServeFlags& flags) {
     if (const std::string note = serve::followVolcanoActions(client, options); !note.empty()) log::info("{}", note);
   }
   if (flags.dryRun) serveDry(client, options, monitor.get());
-  options.onAttempt = [](const dialect::Attempt& attempt) { log::info("{}", dialect::logMessage(attempt)); };
   serve::NameOwners owners(client, options.schedulerNames, flags.leaderElect);
   if (!owners.obstacles().empty()) {
     fail("{}. Two schedulers of one name would bind the same pods: stop the other one, or try --dry-run",
@@ -103,12 +104,14 @@ void serveCluster(const ServeFlags& flags) {
   const manifest::Value pullSecrets = ownPullSecrets(client);
   const serve::GpuRuntime gpuRuntime(client);
   webhookOptions.gpuRuntime = [&] { return gpuRuntime.className(); };
+  serve::HistoryTopic history(client);
   serve::QuestionDesk desk(loop);
+  desk.addTopic(std::string(serve::kHistoryTopic), std::bind_front(&serve::HistoryTopic::answer, &history));
   webhookOptions.askScheduler = std::bind_front(&serve::QuestionDesk::ask, &desk);
   std::optional<serve::Webhook> webhook;
   if (flags.webhookPort->given()) webhook.emplace(client, webhookOptions, peers.active());
   if (monitor) options.stopwatch = steadyNanoseconds;
-  serve::Server server(client, options, election.get(), monitor.get());
+  serve::Server server(client, options, election.get(), monitor.get(), std::move(destinations));
   desk.answerFrom([&] { return server.leadingController(); });
   peers.subscribe([&](control::Peers active) {
     server.setPeers(active);
@@ -163,6 +166,9 @@ void addServe(Command root) {
       .valueName("NAME");
   command.option("--gpu-reservation-image", flags->reservationImage, "The image of muster for GPU reservation pods")
       .valueName("IMAGE");
+  command.option("--notify-allow", flags->notifyAllow, "Let jobs have notices posted to this URL, or beneath it")
+      .commaSeparated()
+      .valueName("URL");
   command.run([flags] { return runServe(*flags); });
 }
 

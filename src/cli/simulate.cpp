@@ -1,11 +1,14 @@
 #include "base/error.h"
 #include "base/files.h"
 #include "base/strings.h"
+#include "cli/history_source.h"
 #include "cli/scenario_flags.h"
 #include "manifest/json.h"
 #include "report/comparison.h"
 #include "report/simulation.h"
 #include "report/simulation_json.h"
+#include "report/table.h"
+#include "sim/replay.h"
 
 namespace muster::cli {
 namespace {
@@ -19,6 +22,7 @@ struct SimulateFlags {
   std::string output = "table";
   std::string reportFile;
   bool fromCluster = false;
+  std::string history;
   bool compares = false;
   int seed = 42;
 };
@@ -27,6 +31,10 @@ void declareSimulateFlags(Command command, SimulateFlags& flags) {
   flags.source.addTo(command, "End after this much simulated time, instead of when nothing more can happen");
   command.toggle("--from-cluster", flags.fromCluster,
                  "Start from a read-only snapshot, and apply -f to it as a change");
+  command
+      .option("--history", flags.history,
+              "Replay what the cluster has run in this long, such as 7d, on its own nodes and queues")
+      .valueName("DURATION");
   command.toggle(std::string(kCompareFlag), flags.compares,
                  "Run again with the flags that follow, and set the two runs side by side");
   command.option("-o,--output", flags.output, "The form of the result")
@@ -47,15 +55,26 @@ std::unique_ptr<SimulateFlags> simulateFlagsFrom(const Arguments& arguments) {
   return flags;
 }
 
+void readHistory(SimulateFlags& flags) {
+  if (flags.fromCluster) refuse("--history replays the past and --from-cluster goes on from the present: give one");
+  const Time since = parseMoment("--history", flags.history, wallClock());
+  serve::PastAttempts past = HistorySource(flags.source.client()).allAttempts({since});
+  for (const std::string& warning : past.warnings) fmt::print(stderr, "warning: {}\n", report::printable(warning));
+  if (past.attempts.empty()) fail("the history has no attempt since {}", formatTimestamp(since));
+  sim::cutOffBefore(since, past.attempts);
+  flags.source.input.history = std::make_shared<const std::vector<dialect::Attempt>>(std::move(past.attempts));
+}
+
 void load(SimulateFlags& flags) {
   ScenarioFlags& source = flags.source;
   source.input.seed = flags.seed;
-  if (flags.fromCluster) {
+  if (!flags.history.empty() && !source.input.history) readHistory(flags);
+  if (flags.fromCluster || source.input.history) {
     sim::requireRights(source.loadCluster());
     source.scenario.claimsPendingPods = true;
   } else {
     if (source.input.paths.empty() && source.input.changes.empty())
-      refuse("simulate needs -f PATH or --from-cluster (see --help)");
+      refuse("simulate needs -f PATH, --from-cluster or --history (see --help)");
     source.loadFiles();
   }
   // In the experiment nothing waits, moves or is evicted.
@@ -74,6 +93,7 @@ sim::Simulation& runToEnd(ScenarioFlags& source, bool keepsSamples) {
 sim::Summary summaryWithoutChange(const SimulateFlags& changed) {
   const auto flags = simulateFlagsFrom(typedFlags("simulate"));
   flags->source.shareInputWith(changed.source);
+  flags->source.input.history = changed.source.input.history;
   flags->source.input.leavesOutChanges = true;
   load(*flags);
   return sim::summarise(runToEnd(flags->source, /*keepsSamples=*/false));
@@ -96,6 +116,9 @@ int simulateOnce(SimulateFlags& flags) {
                                 without ? std::optional(sim::changedJobs(without->jobs, summary.jobs)) : std::nullopt);
   } else if (flags.output == "summary") {
     fmt::print("{}", manifest::toPrettyJson(report::summaryValue(summary)));
+  } else if (source.input.history) {
+    fmt::print("{}{}", report::simulationTables(simulation, summary),
+               without ? report::effectOfChange(*without, summary) : "");
   } else if (source.isCluster()) {
     fmt::print("{}",
                report::whatIfTables(simulation, summary, without ? report::effectOfChange(*without, summary) : ""));
@@ -159,6 +182,7 @@ int compare(const SimulateFlags& shown) {
   second->source.shareInputWith(first->source);
   // A fault in either input is found before the first run.
   load(*first);
+  if (second->history == first->history) second->source.input.history = first->source.input.history;
   load(*second);
   const report::ComparedRun one{nameOfRun(groups[1]), sim::summarise(runToEnd(first->source, /*keepsSamples=*/false))};
   const std::vector<std::string> remarks = first->source.printRemarks();
@@ -181,7 +205,8 @@ void addSimulate(Command root) {
   declareSimulateFlags(command, *flags);
   command.run([flags] {
     // Freeing a large run piece by piece takes seconds, and the process is about to end.
-    [[maybe_unused]] static const void* volatile kept = flags->fromCluster ? nullptr : new std::shared_ptr(flags);
+    [[maybe_unused]] static const void* volatile kept =
+        flags->fromCluster || !flags->history.empty() ? nullptr : new std::shared_ptr(flags);
     return flags->compares ? compare(*flags) : simulateOnce(*flags);
   });
 }

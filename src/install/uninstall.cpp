@@ -12,6 +12,7 @@
 #include "install/saved.h"
 #include "install/take_over.h"
 #include "install/users_objects.h"
+#include "serve/history/pages.h"
 #include "serve/leftovers.h"
 #include "serve/stored_state.h"
 #include "serve/webhook/definitions.h"
@@ -239,6 +240,12 @@ class Uninstall {
     changes_.remove(objectNamed("coordination.k8s.io/v1", "Lease", kNamespace, kName));
     for (const char* name : {"muster-settings", "muster-usage", "muster-brakes"}) {
       changes_.remove(objectNamed("v1", "ConfigMap", kNamespace, name));
+    }
+    if (client_.call(kube::Request::get(serve::historyPath(serve::kHistoryHead))).ok()) {
+      changes_.note(
+          fmt::format("the history stays, for `muster usage` and a later install. To delete it: kubectl -n {} "
+                      "delete configmaps -l {}",
+                      kNamespace, serve::kHistoryLabel));
     }
   }
 

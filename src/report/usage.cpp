@@ -8,7 +8,6 @@
 #include <map>
 
 #include "base/text.h"
-#include "control/queue_index.h"
 #include "manifest/csv.h"
 #include "report/table.h"
 
@@ -30,30 +29,37 @@ std::string textField(const std::string& text) {
   return std::isdigit(static_cast<unsigned char>(field[0])) != 0 ? '"' + field + '"' : field;
 }
 
-}  // namespace
-
-void Usage::Row::add(const dialect::Attempt& attempt) {
-  ++attempts;
-  const std::array seconds{attempt.gpus.seconds, attempt.gpus.borrowedSeconds, attempt.tpus.seconds,
-                           attempt.tpus.borrowedSeconds};
-  for (size_t column = 0; column < hours.size(); ++column) hours[column] += seconds[column] / toSeconds(kHour);
+std::string nameOfRow(const dialect::UseRow& row, std::string_view by) {
+  if (by == "queue") return row.queue.str();
+  if (by == "namespace") return row.namespaceName.str();
+  if (by == "job") return fmt::format("{}/{}", row.namespaceName.view(), row.job.view());
+  const Symbol& name = by == "user" ? row.user : row.model;
+  return name.empty() ? "<none>" : name.str();
 }
 
-Usage::Usage(const std::vector<dialect::Attempt>& attempts, std::string by) : by_(std::move(by)) {
+}  // namespace
+
+void Usage::Row::add(const dialect::UseRow& use) {
+  attempts += use.attempts;
+  for (size_t column = 0; column < hours.size(); ++column) hours[column] += use.seconds[column] / toSeconds(kHour);
+}
+
+Usage::Usage(const dialect::UseReport& use, std::string by)
+    : by_(std::move(by)),
+      from_(std::min(use.from, use.to)),
+      to_(use.to),
+      running_(use.running),
+      warnings_(use.warnings) {
   std::map<std::string, Row> byName;
-  for (const dialect::Attempt& attempt : attempts) {
-    std::string name(by_ == "queue" ? control::queueNameOf(attempt.queueId) : attempt.namespaceName.view());
-    if (by_ == "job") name += fmt::format("/{}", attempt.name.view());
-    byName.try_emplace(name, Row{name}).first->second.add(attempt);
-    total_.add(attempt);
-    from_ = std::min(from_, attempt.started);
-    to_ = std::max(to_, attempt.ended);
+  for (const dialect::UseRow& row : use.rows) {
+    const std::string name = nameOfRow(row, by_);
+    byName.try_emplace(name, Row{name}).first->second.add(row);
+    total_.add(row);
   }
   for (auto& [name, row] : byName) rows_.push_back(std::move(row));
 }
 
 std::string Usage::table() const {
-  if (rows_.empty()) return "No attempt has ended in these logs.\n";
   // TPUs get columns only where there are any.
   const size_t columns = total_.hours[2] > 0 ? 4 : 2;
   std::vector<std::string> headings{by_, "ATTEMPTS", "GPU HOURS", "BORROWED", "TPU HOURS", "BORROWED"};
@@ -67,8 +73,9 @@ std::string Usage::table() const {
   };
   for (const Row& row : rows_) addRow(row.name, row);
   if (rows_.size() > 1) addRow("TOTAL", total_);
-  return fmt::format("{}\n{} from {} to {}.\n", table.render(), counted(total_.attempts, "attempt"),
-                     formatTimestamp(from_), formatTimestamp(to_));
+  return fmt::format("{}\n{} from {} to {}.{}\n", table.render(), counted(total_.attempts, "attempt"),
+                     formatTimestamp(from_), formatTimestamp(to_),
+                     running_ > 0 ? fmt::format(" {} still running.", running_) : "");
 }
 
 std::string Usage::csv() const {
@@ -91,10 +98,14 @@ manifest::Value Usage::value() const {
   };
   Value rows = Value::array();
   for (const Row& row : rows_) rows.push(withFigures(Value::object({{by_, row.name}}), row));
+  Value warnings = Value::array();
+  for (const std::string& warning : warnings_) warnings.push(warning);
   return Value::object({{"from", rows_.empty() ? Value() : formatTimestamp(from_)},
                         {"to", rows_.empty() ? Value() : formatTimestamp(to_)},
                         {"rows", std::move(rows)},
-                        {"total", withFigures({}, total_)}});
+                        {"total", withFigures({}, total_)},
+                        {"running", running_},
+                        {"warnings", std::move(warnings)}});
 }
 
 }  // namespace muster::report

@@ -32,18 +32,21 @@ control::Options forServing(control::Options options) {
 
 }  // namespace
 
-Server::Server(kube::Client& client, const control::Options& options, Election* election, Monitor* monitor)
+Server::Server(kube::Client& client, const control::Options& options, Election* election, Monitor* monitor,
+               std::vector<Destination> noticeDestinations)
     : client_(client),
       options_(options),
       election_(election),
       monitor_(monitor),
-      controller_(forServing(options)),
+      controller_(withRecording(forServing(options))),
       watches_(client, controller_, [this] { wake(); }),
       owners_(client, controller_, watches_, [this] { wake(); }),
       pods_(client, controller_, watches_, [this] { wake(); }),
       writer_(client, watches_),
       reports_(client, controller_, watches_, [this] { wake(); }),
-      brakes_(client, controller_, [this] { wake(); }) {
+      brakes_(client, controller_, [this] { wake(); }),
+      history_(client, controller_, [this] { return hasDecided_ && mayWrite() && rival_.empty(); }),
+      notifier_(client, std::move(noticeDestinations)) {
   controller_.keepReports();
   if (election != nullptr) client.transport().guardWrites([election] { return election->mayWrite(); });
   if (monitor != nullptr) keepMonitoring();
@@ -51,6 +54,16 @@ Server::Server(kube::Client& client, const control::Options& options, Election* 
 
 control::Controller* Server::leadingController() {
   return hasDecided_ && phase_ == Phase::Leading && mayWrite() && rival_.empty() ? &controller_ : nullptr;
+}
+
+control::Options Server::withRecording(control::Options options) {
+  options.onAttempt = [](const dialect::Attempt& attempt) { log::info("{}", dialect::logMessage(attempt)); };
+  options.keepsHistory = true;
+  options.onNotice = [this](const dialect::Notice& notice) {
+    notifier_.take(notice);
+    history_.writeSoon();
+  };
+  return options;
 }
 
 void Server::setPeers(const control::Peers& peers) {
@@ -83,6 +96,7 @@ void Server::lead(const ReservationOptions& reservations) {
   }
   phase_ = Phase::Leading;
   brakes_.lead();
+  history_.lead([this](Time lastWritten) { notifier_.lead(lastWritten); });
   store(storeSettings(options_));
   wake();
   client_.loop().run();
@@ -211,13 +225,17 @@ void Server::drain() {
   phase_ = Phase::Stopping;
   clearStopRequest();
   if (hasDecided_ && options_.settings.usageHalfLife > 0) store(storeUsage(controller_));
+  history_.stop();
   kube::EventLoop& loop = client_.loop();
-  if (!loop.runUntil([this] { return unfinishedWrites() == 0 && unstored_ == 0 && brakes_.idle(); }, kWriteDrainTime)) {
+  const auto allWritten = [this] {
+    return unfinishedWrites() == 0 && unstored_ == 0 && brakes_.idle() && history_.idle();
+  };
+  if (!loop.runUntil(allWritten, kWriteDrainTime)) {
     // They may yet take effect, so the lease is left to expire.
     log::warn("{} writes are unfinished", unfinishedWrites());
     return;
   }
-  loop.runUntil([this] { return reports_.inFlight() == 0 && !woken_; }, kReportDrainTime);
+  loop.runUntil([this] { return reports_.inFlight() == 0 && !woken_ && notifier_.idle(); }, kReportDrainTime);
   if (election_ != nullptr) election_->release();
 }
 

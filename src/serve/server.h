@@ -3,7 +3,9 @@
 #include "serve/brake_keeper.h"
 #include "serve/election/election.h"
 #include "serve/gpu_handover.h"
+#include "serve/history/keeper.h"
 #include "serve/monitor/monitor.h"
+#include "serve/notices/notifier.h"
 #include "serve/owner_reader.h"
 #include "serve/pod_reader.h"
 #include "serve/report_sender.h"
@@ -15,7 +17,8 @@ namespace muster::serve {
 class Server {
  public:
   // With no election it leads from the start. The election and the monitor may be null, and must outlive it.
-  Server(kube::Client& client, const control::Options& options, Election* election, Monitor* monitor);
+  Server(kube::Client& client, const control::Options& options, Election* election, Monitor* monitor,
+         std::vector<Destination> noticeDestinations);
 
   Writer& writer() { return writer_; }
   // The result is null unless this replica leads, and has decided since it began to.
@@ -32,6 +35,7 @@ class Server {
  private:
   enum class Phase { StandingBy, Leading, Stopping };
 
+  control::Options withRecording(control::Options options);
   bool mayWrite() const { return election_ == nullptr || election_->mayWrite(); }
   Time now();
   void wake();
@@ -59,6 +63,8 @@ class Server {
   std::optional<GpuHandover> handover_;
   ReportSender reports_;
   BrakeKeeper brakes_;
+  HistoryKeeper history_;
+  Notifier notifier_;
   kube::EventLoop::Timer alarm_;
   std::string rival_;
   Time alarmAt_ = kNever;

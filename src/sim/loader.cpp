@@ -177,6 +177,7 @@ std::string Loader::identify(Value& object) {
 }
 
 void Loader::addLive(Value object) {
+  if (input_.history && !outlastsWork(object)) return;
   const std::string key = identify(object);
   if (apiGroupOf(object) == dialect::kueue::kApiGroup) object = dialect::kueue::toV1beta2(std::move(object));
   object.at("metadata").erase("managedFields");
@@ -428,6 +429,7 @@ Scenario Loader::finish() {
   if (liveTime_) scenario_.origin = std::max(scenario_.origin, *liveTime_);
   for (const std::string& warning : log_.warnings()) remark(warning);
   addReplay(log_.take(), scenario_);
+  if (input_.history) addReplay(*input_.history, scenario_);
 
   constexpr int64_t kTraceNodeGpus = 8;
   int64_t clusterGpus = 0;

@@ -37,6 +37,8 @@ struct Input {
   bool queuesEverything = false;
   // Of a cluster and the files and nodes that change it, only the cluster counts.
   bool leavesOutChanges = false;
+  // If this is set, these attempts take the place of a live cluster's work.
+  std::shared_ptr<const std::vector<dialect::Attempt>> history;
   // This is null unless another run shares the input.
   std::shared_ptr<KeptInput> kept;
 };

@@ -254,6 +254,21 @@ class Replay {
 
 }  // namespace
 
+bool outlastsWork(const Value& object) {
+  const control::Kind* kind = control::findKind(object["apiVersion"].text(), object["kind"].text());
+  return kind != nullptr && (!kind->namespaced || kind->name == "LocalQueue");
+}
+
+void cutOffBefore(Time beginning, std::vector<Attempt>& attempts) {
+  for (Attempt& attempt : attempts) {
+    std::erase_if(attempt.pods, [&](const Attempt::PodBatch& pods) { return pods.ended < beginning; });
+    for (Time* time : {&attempt.submitted, &attempt.started}) *time = std::max(*time, beginning);
+    for (Attempt::PodBatch& pods : attempt.pods) {
+      for (Time* time : {&pods.arrived, &pods.started}) *time = std::max(*time, beginning);
+    }
+  }
+}
+
 void addReplay(const std::vector<Attempt>& attempts, Scenario& scenario) {
   if (attempts.empty()) return;
   Replay replay(scenario, std::ranges::min_element(attempts, {}, &Attempt::submitted)->submitted);

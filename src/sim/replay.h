@@ -9,4 +9,10 @@ namespace muster::sim {
 // nodes and queues to try them on. Throws InputError.
 void addReplay(const std::vector<dialect::Attempt>& attempts, Scenario& scenario);
 
+// Whether a replay on a cluster's own objects keeps this one, as it does a node or a queue, and not a pod or a claim.
+bool outlastsWork(const manifest::Value& object);
+
+// What the attempts did before that time is cut off, so that a replay begins then.
+void cutOffBefore(Time beginning, std::vector<dialect::Attempt>& attempts);
+
 }  // namespace muster::sim

@@ -86,6 +86,8 @@ spec:
             - --metrics-address=:8080
             - --webhook-port=9443
             - --webhook-service=muster
+            - --notify-allow
+            - {{ .Values.notifyAllow | toJson }}
             - --gpu-reservation-image
             - {{ .Values.image | toJson }}
           args: {{ .Values.args | toJson }}

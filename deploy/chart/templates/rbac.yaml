@@ -112,7 +112,7 @@ rules:
   - {apiGroups: [""], resources: [podtemplates], verbs: [create, patch, delete]}
   - {apiGroups: [autoscaling.x-k8s.io], resources: [provisioningrequests], verbs: [create, patch, delete]}
 
-  # A pod that shares a GPU reads its device from a ConfigMap.
+  # A pod that shares a GPU reads its device from a ConfigMap. The history is kept in others.
   - {apiGroups: [""], resources: [configmaps], verbs: [get, create, update]}
 
   # Its webhooks.

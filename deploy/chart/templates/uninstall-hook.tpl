@@ -58,6 +58,7 @@ rules:
                     muster-view,
                     muster-usage, muster-brakes, muster-take-over]
     verbs: [get, delete]
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [muster-history], verbs: [get]}
   - {apiGroups: [""], resources: [secrets], resourceNames: [muster-webhook], verbs: [delete]}
 ---
 {{ include "muster.hookJob" (dict "name" "muster-uninstall" "events" $events "args" (list "uninstall" "--helm-release" .Release.Name) "retries" 0 "values" .Values) }}
