@@ -26,6 +26,7 @@ struct RunFlags {
   std::string memory;
   std::string image = launch::ImageRequest().base;
   std::string workdir;
+  std::string queue;
   std::vector<std::string> command;
   std::vector<std::string> environment;
   std::vector<std::string> volumes;
@@ -81,7 +82,7 @@ launch::RunRequest requestOfRun(const RunFlags& flags) {
   request.interactive |= flags.terminal;
   if (request.interactive && flags.follow) refuse("-i excludes --follow");
   if (flags.timeLimitFlag->given()) launch::checkTimeLimit(common.timeLimit);
-  common.queueGiven = flags.queueFlag->given();
+  if (flags.queueFlag->given()) request.queue = flags.queue;
   if (!common.image.variablesFile.empty()) common.environment = launch::readEnvironmentFile(common.image.variablesFile);
   for (const std::string& text : flags.environment) common.environment.push_back(launch::parseVariable(text));
   for (const std::string& text : flags.volumes) request.volumes.push_back(launch::parseVolume(text));
@@ -167,7 +168,7 @@ void addRunContainerFlags(Command& command, RunFlags& flags) {
 void addRunQueueFlags(Command& command, RunFlags& flags) {
   launch::WorkloadRequest& common = flags.request.common;
   flags.queueFlag =
-      command.option("--queue", common.queue, "Instead of the namespace's only queue; '' for none").valueName("NAME");
+      command.option("--queue", flags.queue, "Instead of the namespace's only queue; '' for none").valueName("NAME");
   flags.addText(command, "--priority", common.priority, "CLASS", "A PriorityClass or a WorkloadPriorityClass");
   flags.timeLimitFlag =
       command.duration("--time-limit", common.timeLimit, "Stop it after it has run this long, such as 12h");

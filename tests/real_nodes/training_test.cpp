@@ -2,6 +2,7 @@
 #include "local/real_nodes.h"
 #include "manifest/yaml.h"
 #include "real_nodes/workloads.h"
+#include "support/stock_user.h"
 
 namespace muster::test {
 namespace {
@@ -75,6 +76,16 @@ TEST_F(Training, TorchrunHasAProcessForEachGpu) {
   ASSERT_TRUE(succeeds(launch("train", "--device-type l4-2 --num-nodes 2", "torchrun train.py model.pt 5")));
   EXPECT_TRUE(completes("train"));
   EXPECT_TRUE(prints("starting at step 0, in 4 processes"));
+}
+
+TEST_F(Training, TorchrunRunsFromAFolderForAUserWithOnlyTheEditRole) {
+  const ScratchFolder home;
+  const RunResult result = muster(
+      fmt::format("run --kubeconfig {} --image {} --env PATH={}/bin:/usr/bin --nodes 2 --gpus 2 --workdir {} --follow "
+                  "-- torchrun train.py model.pt 5",
+                  kubeconfigWithRole(cluster(), "edit", home), imageNamed("job"), trainingEnvironment(), shared()));
+  EXPECT_TRUE(succeeds(result));
+  EXPECT_TRUE(mentions(result.output, "[0] starting at step 0, in 4 processes"));
 }
 
 TEST_F(Training, JaxHasAProcessForEachPodEvenBesideOthersAndAcrossSlices) {

@@ -1,5 +1,7 @@
 #include "launch/cloud/objects.h"
 
+#include <algorithm>
+
 #include "base/error.h"
 #include "dialect/core/fields.h"
 #include "dialect/jobset/job_set.h"
@@ -46,6 +48,14 @@ std::vector<Value> listKueue(kube::Client& client, std::string_view kind, std::s
 std::optional<std::vector<Value>> listIfAllowed(kube::Client& client, const std::string& path) {
   const kube::Response page = firstPage(client, path);
   return page.status == 403 ? std::nullopt : std::optional(itemsFrom(client, path, page));
+}
+
+std::optional<std::vector<std::string>> namesIfAllowed(kube::Client& client, const std::string& path) {
+  const std::optional<std::vector<Value>> objects = listIfAllowed(client, path);
+  if (!objects) return std::nullopt;
+  std::vector<std::string> names;
+  std::ranges::transform(*objects, std::back_inserter(names), objectName);
+  return names;
 }
 
 std::string objectName(const Value& object) { return std::string(object["metadata"]["name"].text()); }

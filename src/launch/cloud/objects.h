@@ -20,6 +20,7 @@ std::vector<manifest::Value> listServed(kube::Client& client, const std::string&
 std::vector<manifest::Value> listKueue(kube::Client& client, std::string_view kind, std::string_view space = {});
 // Empty if the user may not list it.
 std::optional<std::vector<manifest::Value>> listIfAllowed(kube::Client& client, const std::string& path);
+std::optional<std::vector<std::string>> namesIfAllowed(kube::Client& client, const std::string& path);
 
 std::string objectName(const manifest::Value& object);
 // The condition of that type if it is True, else null.

@@ -9,6 +9,7 @@
 #include "dialect/jobset/job_set.h"
 #include "dialect/kueue/names.h"
 #include "dialect/owners/shapes.h"
+#include "dialect/volcano/volcano.h"
 #include "launch/cloud/objects.h"
 #include "launch/run/sky_task.h"
 #include "launch/workload/job_parts.h"
@@ -107,6 +108,8 @@ PodTemplate podOfRun(const RunRequest& request, const RunSite& site) {
   if (request.array.empty()) pod.addPart("rank-in-one-job");
   if (request.fromSkyPilot) pod.addPart("skypilot");
   if (site.restricted) pod.addPart("restricted");
+  if (!site.kaiQueue.empty()) pod.label("kai.scheduler/queue", site.kaiQueue);
+  if (!site.volcanoQueue.empty()) pod.annotate(dialect::volcano::kQueueAnnotation, site.volcanoQueue);
   askForResources(pod, request, site);
   chooseNodes(pod, request, site);
   mountVolumes(pod, request, site);

@@ -18,6 +18,8 @@ inline constexpr std::string_view kShellAnnotation = "muster.dev/shell";
 // What a request's names stand for in its cluster.
 struct RunSite : Site {
   bool hasMuster = false;
+  std::string kaiQueue;
+  std::string volcanoQueue;
   std::string workloadPriority;
   std::string gpuResource;
   std::vector<GpuModel> models;

@@ -37,14 +37,6 @@ std::string choicesAmong(const std::set<std::string>& names) {
   return names.empty() ? "none" : someOf({names.begin(), names.end()}, 40);
 }
 
-std::optional<std::vector<std::string>> namesIfAllowed(kube::Client& client, const std::string& path) {
-  const std::optional<std::vector<Value>> objects = listIfAllowed(client, path);
-  if (!objects) return std::nullopt;
-  std::vector<std::string> names;
-  std::ranges::transform(*objects, std::back_inserter(names), objectName);
-  return names;
-}
-
 std::string acceleratorOf(const Value& node) {
   for (const auto& [resource, amount] : node["status"]["capacity"].members()) {
     if (model::isAccelerator(resource) && amount != "0") return resource;

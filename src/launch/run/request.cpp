@@ -14,6 +14,7 @@
 #include "dialect/core/fields.h"
 #include "dialect/core/label_syntax.h"
 #include "launch/cloud/names.h"
+#include "launch/run/queue.h"
 
 namespace muster::launch {
 
@@ -105,6 +106,7 @@ void checkRunRequest(const RunRequest& request) {
   checkImageReference("--image", common.image.image);
   checkObjectName("--image-pull-secret", common.image.pullSecret);
   checkCommonFlags(common);
+  parseQueue(request.queue.value_or(""));
   checkContainerText("the command", common.command + request.setup);
   if (!request.sameLabel.empty() && !dialect::isLabelKey(request.sameLabel))
     refuse("--same must be the key of a node label, not {}", shellQuoted(request.sameLabel));

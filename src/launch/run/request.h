@@ -31,10 +31,12 @@ struct VolumeRequest {
 struct RunRequest {
   RunRequest();
 
-  // It has no device here, and `command` is a line for bash.
+  // It has no device or queue here, and `command` is a line for bash.
   WorkloadRequest common;
   // A name that the user did not type gets a number if it is taken.
   bool nameMayChange = true;
+  // As the user typed it, if they did.
+  std::optional<std::string> queue;
   GpuRequest gpus;
   // These two are Kubernetes' quantities, or empty.
   std::string cpus;

@@ -5,32 +5,15 @@
 #include "base/error.h"
 #include "base/strings.h"
 #include "dialect/jobs/job.h"
-#include "dialect/kueue/names.h"
 #include "launch/cloud/objects.h"
 #include "launch/run/create.h"
 #include "launch/run/manifest.h"
+#include "launch/run/queue.h"
 
 namespace muster::launch {
 namespace {
 
 using manifest::Value;
-
-std::string queueOfRun(kube::Client& client, const std::string& space, const WorkloadRequest& request) {
-  if (request.queueGiven && request.queue.empty()) return "";
-  const std::optional<kube::Resource> localQueues = kueueResource(client, "LocalQueue");
-  const auto found = localQueues ? listIfAllowed(client, localQueues->path(space)) : std::vector<Value>();
-  if (!found && !request.queueGiven) tell("note: you may not list LocalQueues, so the job names none; --queue does");
-  if (!found) return request.queue;
-  std::vector<std::string> names;
-  std::ranges::transform(*found, std::back_inserter(names), objectName);
-  if (request.queueGiven && std::ranges::count(names, request.queue) == 0)
-    refuse("namespace {} has no queue {}; it has {}", space, request.queue,
-           names.empty() ? "none" : joined(names, ", "));
-  if (request.queueGiven || names.empty()) return request.queue;
-  if (names.size() == 1) return names.front();
-  if (std::ranges::count(names, dialect::kueue::kDefaultQueue) > 0) return std::string(dialect::kueue::kDefaultQueue);
-  refuse("namespace {} has several queues; give --queue one of {}", space, joined(names, ", "));
-}
 
 void checkVolumes(kube::Client& client, const std::string& space, const RunRequest& request) {
   for (const VolumeRequest& volume : request.volumes) {
@@ -55,7 +38,6 @@ void surveyCluster(kube::Client& client, RunRequest& request, ClusterOffer& offe
     requireFreeName(client, site.space, common.name);
   }
   offer.hasMuster = offer.hasMuster || showsMuster(client);
-  site.queue = queueOfRun(client, site.space, common);
   if (request.gpus.count > 0 || !request.sameLabel.empty()) readNodes(client, offer);
   if (!common.priority.empty()) readPriorityClasses(client, offer);
   checkVolumes(client, site.space, request);
@@ -72,15 +54,20 @@ void chooseSchedulerOfRun(const RunRequest& request, const ClusterOffer& offer, 
     fail(
         "--after and --notify need muster's scheduler, which does not answer. If it is only down, give --scheduler "
         "muster");
-  if (given.empty())
-    tell("note: muster's scheduler does not answer, so the pods name default-scheduler; --scheduler chooses");
+  if (!given.empty()) return;
+  // default-scheduler would pay no heed to their queues.
+  if (!site.kaiQueue.empty() || !site.volcanoQueue.empty())
+    site.scheduler = site.kaiQueue.empty() ? "volcano" : "kai-scheduler";
+  tell(fmt::format("note: muster's scheduler does not answer, so the pods name {}; --scheduler chooses",
+                   site.scheduler));
 }
 
 RunSite siteOfRun(Session& session, RunRequest& request, ClusterOffer& offer) {
   RunSite site;
   site.space = namespaceOf(session, request.common.space);
-  site.queue = request.common.queue;
+  QueueChoice queue = parseQueue(request.queue.value_or(""));
   if (kube::Client* client = session.reader()) {
+    queue = chooseQueue(*client, site.space, request.queue);
     surveyCluster(*client, request, offer, site);
   } else {
     if (!request.gpus.model.empty() || !request.after.empty())
@@ -88,6 +75,9 @@ RunSite siteOfRun(Session& session, RunRequest& request, ClusterOffer& offer) {
     tell("note: this dry run cannot read the cluster, so it checks no names");
     offer.hasMuster = true;
   }
+  site.queue = queue.local;
+  site.kaiQueue = queue.kai;
+  site.volcanoQueue = queue.volcano;
   chooseSchedulerOfRun(request, offer, site);
   if (!request.gpus.model.empty()) site.models = modelsNamed(request.gpus.model, offer);
   if (site.models.size() > 1)

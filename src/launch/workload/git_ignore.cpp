@@ -48,28 +48,45 @@ std::optional<std::vector<std::string>> ignoredInRepository(const fs::path& fold
   return paths;
 }
 
-// An unpacked copy of a project still has its .gitignore files. git reads them only if it is lent a repository.
-std::vector<std::string> ignoredOutsideRepository(const fs::path& folder, std::vector<std::string> options) {
-  std::string lent = fs::temp_directory_path() / "muster-git-XXXXXX";
-  if (mkdtemp(lent.data()) == nullptr) fail("cannot create {}", lent);
-  const std::unique_ptr<std::string, void (*)(std::string*)> removal(&lent, [](std::string* path) {
+// git reads files of patterns only in a repository, so this lends it an empty one.
+class LentRepository {
+ public:
+  explicit LentRepository(const fs::path& folder) {
+    if (mkdtemp(path_.data()) == nullptr) fail("cannot create {}", path_);
+    removal_.reset(&path_);
+    outputOfGit(folder, runGit(path_, {"init", "--quiet", "--bare", "--template=", "."}));
+  }
+
+  std::vector<std::string> options() const { return {"--git-dir=" + path_, "--work-tree=."}; }
+
+ private:
+  static void remove(std::string* path) {
     std::error_code ignored;
     fs::remove_all(*path, ignored);
-  });
-  outputOfGit(folder, runGit(lent, {"init", "--quiet", "--bare", "--template=", "."}));
-  options.insert(options.end(), {"--git-dir=" + lent, "--work-tree=."});
-  return askWhatIsIgnored(folder, options);
-}
+  }
+
+  std::string path_ = fs::temp_directory_path() / "muster-git-XXXXXX";
+  std::unique_ptr<std::string, void (*)(std::string*)> removal_{nullptr, remove};
+};
 
 }  // namespace
 
+// An unpacked copy of a project still has its .gitignore files.
 std::vector<std::string> pathsIgnoredByGit(const fs::path& folder) {
   const std::optional<std::vector<std::string>> known = ignoredInRepository(folder);
-  return known ? *known : ignoredOutsideRepository(folder, {});
+  return known ? *known : askWhatIsIgnored(folder, LentRepository(folder).options());
 }
 
 std::vector<std::string> pathsIgnoredWith(const fs::path& folder, const fs::path& patterns) {
-  return ignoredOutsideRepository(folder, {"-c", "core.excludesFile=" + patterns.string()});
+  const LentRepository lent(folder);
+  std::vector<std::string> command = lent.options();
+  command.insert(command.end(), {"ls-files", "-z", "--others", "--ignored", "--directory", "--exclude-from=" + patterns.string()});
+  const std::string listed = outputOfGit(folder, runGit(folder, command));
+  std::vector<std::string> paths;
+  for (const std::string_view path : split(listed, '\0')) {
+    if (!path.empty()) paths.emplace_back(path);
+  }
+  return paths;
 }
 
 bool isInRepository(fs::path folder) {

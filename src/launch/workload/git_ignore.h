@@ -9,7 +9,7 @@ namespace muster::launch {
 
 // It does not look into submodules or nested repositories. Throws Error where git cannot tell.
 std::vector<std::string> pathsIgnoredByGit(const std::filesystem::path& folder);
-// The same as if nothing were committed, and with one more file of patterns.
+// What it would ignore if that file had the only patterns, and nothing were committed.
 std::vector<std::string> pathsIgnoredWith(const std::filesystem::path& folder, const std::filesystem::path& patterns);
 bool isInRepository(std::filesystem::path folder);
 
