@@ -137,7 +137,8 @@ TEST_F(LiveRun, LogsWaitForAQueuedJobAndAPriorityLetsItIn) {
   EXPECT_TRUE(hasStarted(2));
   EXPECT_TRUE(mentions(muster("priority second rush").errors, "once it is back in line"));
   EXPECT_TRUE(succeeds(start("fourth", "--gpus 8 --priority rush")));
-  EXPECT_TRUE(cluster.eventually([&] { return timesIn(cluster.kubectl({"get", "workloads", "-o", "yaml"}).output, "priority: 200") == 2; }));
+  EXPECT_TRUE(cluster.eventually(
+      [&] { return timesIn(cluster.kubectl({"get", "workloads", "-o", "yaml"}).output, "priority: 200") == 2; }));
   EXPECT_TRUE(succeeds(muster("cancel second")));
   EXPECT_EQ(follower.wait(kMinute), 0);
   EXPECT_TRUE(mentions(readFile(log), "second was deleted"));
@@ -163,10 +164,14 @@ TEST_F(LiveRun, AnyJobIsFoundByItsBareName) {
 {apiVersion: apps/v1, kind: Deployment, metadata: {name: web}, spec: {replicas: 2, selector: {matchLabels: {app: web}},
  template: {metadata: {labels: {app: web}}, spec: {schedulerName: muster, containers: [{name: c, image: i}]}}}}
 ---
+{apiVersion: v1, kind: ReplicationController, metadata: {name: unknown}, spec: {selector: {app: u},
+ template: {metadata: {labels: {app: u}}, spec: {schedulerName: muster, containers: [{name: c, image: i}]}}}}
+---
 {apiVersion: scheduling.volcano.sh/v1beta1, kind: PodGroup, metadata: {name: gang}, spec: {minMember: 2}})");
   for (const char* name : {"member-a", "member-b"})
     addJob(fmt::format("name: {}", name), "annotations: {muster.dev/run-for: 1h, scheduling.k8s.io/group-name: gang}");
-  ASSERT_TRUE(comesToRun("", 7));
+  ASSERT_TRUE(comesToRun("", 8));
+  EXPECT_TRUE(succeeds(muster("logs unknown"), "started"));
 
   EXPECT_TRUE(mentions(muster("logs twin").errors, "say job/twin or pod/twin"));
   EXPECT_TRUE(succeeds(muster("exec pod/twin -- printenv HOSTNAME"), "twin\n"));
@@ -175,7 +180,7 @@ TEST_F(LiveRun, AnyJobIsFoundByItsBareName) {
     EXPECT_EQ(timesIn(muster(fmt::format("logs {}", name)).output, "started"), 2U) << name;
 
   EXPECT_TRUE(mentions(muster("rerun batch").errors, "batch has not ended"));
-  EXPECT_TRUE(mentions(muster("rerun web").errors, "has no end"));
+  EXPECT_TRUE(mentions(muster("rerun web").errors, "no end to a Deployment"));
   EXPECT_TRUE(succeeds(muster("rerun pod/twin --name triplet")));
   EXPECT_TRUE(succeeds(muster("rerun gang --name again")));
   EXPECT_TRUE(comesToRun("triplet", 1));
@@ -193,7 +198,7 @@ TEST_F(LiveRun, AnyJobIsFoundByItsBareName) {
   EXPECT_TRUE(mentions(muster("cancel " + podOfWeb).errors, "is a part of deployment/web"));
   EXPECT_EQ(muster("cancel batch absent").exitCode, 1);
   EXPECT_TRUE(succeeds(muster("cancel batch --dry-run"), "job/batch would be cancelled"));
-  EXPECT_TRUE(succeeds(muster("cancel batch batch-2 web gang again triplet pod/twin job/twin")));
+  EXPECT_TRUE(succeeds(muster("cancel batch batch-2 web gang again unknown triplet pod/twin job/twin")));
   EXPECT_TRUE(cluster.eventually([&] { return names("pods,jobs,podgroups.scheduling.volcano.sh").empty(); }));
 }
 

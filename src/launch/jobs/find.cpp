@@ -12,6 +12,7 @@
 #include "dialect/group.h"
 #include "dialect/jobs/job.h"
 #include "dialect/translate/kinds.h"
+#include "launch/cloud/objects.h"
 #include "report/table.h"
 
 namespace muster::launch {
@@ -60,10 +61,7 @@ std::vector<std::string> versionsToAsk(const FindableKind& kind, const Value& gr
 
 std::vector<kube::Resource> resourcesToAsk(kube::Client& client, const std::string& typedKind) {
   std::vector<FindableKind> kinds = findableKinds();
-  std::set<std::string> known;
-  for (const FindableKind& kind : kinds) known.insert(lowerCase(kind.name));
   std::erase_if(kinds, [&](const FindableKind& kind) { return !typedKind.empty() && !kind.answersTo(typedKind); });
-  if (kinds.empty()) refuse("\"{}\" is not one of these kinds: {}", report::printable(typedKind), joined(known, ", "));
   const Value groups = client.get("/apis");
   std::vector<kube::Resource> resources;
   for (const FindableKind& kind : kinds) {
@@ -73,15 +71,9 @@ std::vector<kube::Resource> resourcesToAsk(kube::Client& client, const std::stri
   return resources;
 }
 
-// A CronJob's Jobs each stand alone.
-bool isPartOfAnother(const FoundJob& job) {
-  const dialect::OwnerReference owner = dialect::decodeController(job.object["metadata"]);
-  return !owner.uid.empty() && dialect::kindOf(owner).grouping != dialect::Grouping::Periodic;
-}
-
 // A PodGroup or a Workload often has the name of the job that it was made for.
 bool standsFor(const FoundJob& group, const FoundJob& job) {
-  if (&group == &job || (group.resource.kind != "PodGroup" && group.resource.kind != "Workload")) return false;
+  if (&group == &job || !isGroupOfPods(group)) return false;
   const auto isJob = [&](const Value& owner) { return owner["uid"].text() == job.uid(); };
   return std::ranges::any_of(group.object["metadata"]["ownerReferences"].items(), isJob) ||
          podGroupOf(job) == group.name();
@@ -98,7 +90,42 @@ std::vector<FoundJob> wholeJobsAmong(const std::vector<FoundJob>& found) {
   return jobs;
 }
 
+// Nothing but its pods tells of a job whose kind muster does not know, so this lists them.
+std::vector<FoundJob> unknownJobsNamed(kube::Client& client, const std::string& space, const std::string& reference) {
+  const size_t slash = reference.find('/');
+  std::vector<FoundJob> jobs;
+  for (const Value& pod : listIfAllowed(client, kube::resources::pods().path(space)).value_or(std::vector<Value>())) {
+    const dialect::OwnerReference owner = dialect::decodeController(pod["metadata"]);
+    if (owner.name.view() != reference.substr(slash + 1) || !dialect::kindOf(owner).name.empty()) continue;
+    if (slash != std::string::npos && lowerCase(owner.kind.view()) != lowerCase(reference.substr(0, slash))) continue;
+    if (std::ranges::count(jobs, owner.uid.str(), &FoundJob::uid) > 0) continue;
+    if (std::optional<FoundJob> job = controllerOf(client, {kube::resources::pods(), pod}))
+      jobs.push_back(std::move(*job));
+  }
+  return jobs;
+}
+
 }  // namespace
+
+// The Jobs of a CronJob, or of a workflow, each stand alone.
+bool isPartOfAnother(const FoundJob& job) {
+  const dialect::OwnerReference owner = dialect::decodeController(job.object["metadata"]);
+  return !owner.uid.empty() && (job.resource.kind == "Pod" || isGroupOfPods(job) || dialect::kindOf(owner).watched);
+}
+
+bool isGroupOfPods(const FoundJob& job) { return job.resource.kind == "PodGroup" || job.resource.kind == "Workload"; }
+
+std::optional<FoundJob> controllerOf(kube::Client& client, const FoundJob& part) {
+  const dialect::OwnerReference owner = dialect::decodeController(part.object["metadata"]);
+  const std::optional<kube::Resource> resource = client.resourceFor(owner.apiVersion.view(), owner.kind.view());
+  if (!resource || !resource->namespaced) return std::nullopt;
+  const kube::Response response = client.call(kube::Request::get(resource->path(part.space(), owner.name.view())));
+  if (response.notFound()) return std::nullopt;
+  const Value named =
+      Value::object({{"name", owner.name.view()}, {"namespace", part.space()}, {"uid", owner.uid.view()}});
+  const FoundJob found{*resource, response.status == 403 ? Value::object({{"metadata", named}}) : response.value()};
+  return found.uid() == owner.uid.view() ? std::optional(found) : std::nullopt;
+}
 
 std::string FoundJob::reference() const { return lowerCase(resource.kind) + "/" + name(); }
 
@@ -126,9 +153,10 @@ JobSearch searchJobs(kube::Client& client, const std::string& space, const std::
   return {wholeJobsAmong(found), {forbidden.begin(), forbidden.end()}};
 }
 
-FoundJob onlyJobOf(JobSearch search, const std::string& space, const std::string& reference) {
+FoundJob onlyJobOf(kube::Client& client, JobSearch search, const std::string& space, const std::string& reference) {
+  if (search.jobs.empty()) search.jobs = unknownJobsNamed(client, space, reference);
   if (search.jobs.empty()) {
-    fail("there is no job named {} in the namespace {}{}", reference.substr(reference.find('/') + 1), space,
+    fail("there is no job named {} in the namespace {}{}", report::printable(reference), space,
          search.forbidden.empty() ? "" : "; you may not read its " + someOf(search.forbidden));
   }
   if (search.jobs.size() == 1) return std::move(search.jobs.front());
@@ -143,7 +171,7 @@ FoundJob onlyJobOf(JobSearch search, const std::string& space, const std::string
 }
 
 FoundJob findJob(kube::Client& client, const std::string& space, const std::string& reference) {
-  return onlyJobOf(searchJobs(client, space, reference), space, reference);
+  return onlyJobOf(client, searchJobs(client, space, reference), space, reference);
 }
 
 std::string podGroupOf(const Value& pod) {

@@ -62,7 +62,7 @@ std::vector<PodQuery> podQueriesOf(const FoundJob& job) {
   // Pods name their group in an annotation, which no query can ask for.
   if (isGroupOfPods(job)) return {PodQuery()};
   const dialect::JobKind* kind = dialect::findJobKind(job.resource.apiVersion, kindName);
-  if (kind == nullptr) return {};
+  if (kind == nullptr) return {PodQuery()};
   if (kind->runsAsJobSet()) kind = dialect::findJobKind(jobSets().apiVersion, "JobSet");
   if (!kind->raySpec.empty()) return podQueriesOfRay(job);
   if (kind->nameLabels.empty()) return {podsSelectedBy(job.object["spec"]["selector"])};
@@ -78,7 +78,10 @@ bool isPodOf(const FoundJob& job, const Value& pod) {
            metadata["annotations"][dialect::kueue::kWorkloadAnnotation].text() == job.name();
   }
   // Selectors may overlap, and an earlier job of this name may have left pods behind.
-  if (kind == "StatefulSet" || kind == "Job") return dialect::decodeController(metadata).uid.view() == job.uid();
+  const bool unknown =
+      dialect::findJobKind(job.resource.apiVersion, kind) == nullptr && kind != "Pod" && !isSkyPilotCluster(job);
+  if (kind == "StatefulSet" || kind == "Job" || unknown)
+    return dialect::decodeController(metadata).uid.view() == job.uid();
   if (kind == "JobSet") return metadata["labels"]["jobset.sigs.k8s.io/jobset-uid"].text(job.uid()) == job.uid();
   return true;
 }
@@ -113,19 +116,13 @@ std::vector<Value> listWorkloadsOf(kube::Client& client, const FoundJob& job) {
 
 FoundJob topOwnerOf(kube::Client& client, FoundJob part) {
   // The bound ends a cycle of owners.
-  for (int depth = 0; depth < 8; ++depth) {
-    const dialect::OwnerReference owner = dialect::decodeController(part.object["metadata"]);
-    if (owner.uid.empty() || dialect::kindOf(owner).grouping == dialect::Grouping::Periodic) break;
-    const std::optional<kube::Resource> resource = client.resourceFor(owner.apiVersion.view(), owner.kind.view());
-    if (!resource || !resource->namespaced) break;
-    std::optional<Value> object = client.find(resource->path(part.space(), owner.name.view()));
-    if (!object || (*object)["metadata"]["uid"].text() != owner.uid.view()) break;
-    part = {*resource, std::move(*object)};
+  for (int depth = 0; depth < 8 && isPartOfAnother(part); ++depth) {
+    std::optional<FoundJob> owner = controllerOf(client, part);
+    if (!owner) break;
+    part = std::move(*owner);
   }
   return part;
 }
-
-bool isGroupOfPods(const FoundJob& job) { return job.resource.kind == "PodGroup" || job.resource.kind == "Workload"; }
 
 std::vector<FoundJob> membersOf(kube::Client& client, const FoundJob& group) {
   std::vector<FoundJob> members;

@@ -31,7 +31,6 @@ std::vector<manifest::Value> listWorkloadsOf(kube::Client& client, const FoundJo
 
 // The job that this is a part of, or else the same one.
 FoundJob topOwnerOf(kube::Client& client, FoundJob part);
-bool isGroupOfPods(const FoundJob& job);
 // The jobs whose pods are in a PodGroup, or in the group of plain pods that a Workload stands for.
 std::vector<FoundJob> membersOf(kube::Client& client, const FoundJob& group);
 

@@ -29,7 +29,7 @@ RankedJob findRankedJob(kube::Client& client, const std::string& space, const st
     std::vector<Value> pods = listPodsOf(client, cluster);
     if (!pods.empty()) return rankedJob(cluster, std::move(pods));
   }
-  const FoundJob job = numberedBy(client, onlyJobOf(std::move(search), space, reference));
+  const FoundJob job = numberedBy(client, onlyJobOf(client, std::move(search), space, reference));
   return rankedJob(job, listPodsOf(client, job));
 }
 

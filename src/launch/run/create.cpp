@@ -77,7 +77,7 @@ std::string afterAnnotationFor(kube::Client& client, const std::string& space,
   for (const std::string& reference : references) {
     const FoundJob job = findJob(client, space, reference);
     if (!statesItsEnd(job))
-      refuse("--after cannot wait for {}, since a {} never succeeds", job.name(), job.resource.kind);
+      refuse("--after cannot wait for {}, since muster knows of no end to a {}", job.name(), job.resource.kind);
     const std::optional<JobEnding> ending = endingOf(job);
     if (ending && ending->how == JobEnding::How::Failed)
       fail("the job would never start: {} {}", job.name(), ending->phrase);

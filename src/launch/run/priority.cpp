@@ -65,6 +65,9 @@ std::vector<PriorityPatch> patchesFor(kube::Client& client, const FoundJob& job,
   if (!queued && namesDefaultScheduler(job))
     fail("the priority of {} cannot change: it is in no queue, and its pods are default-scheduler's", job.name());
   const dialect::JobKind* described = dialect::findJobKind(job.resource.apiVersion, job.resource.kind);
+  const bool watched = described != nullptr ? described->watched : job.resource.kind == "Pod" || isGroupOfPods(job);
+  if (!watched)
+    fail("the priority of {} cannot change, since muster does not watch a {}", job.name(), job.resource.kind);
   if (queued && described != nullptr && described->isService())
     fail("a queued {} takes its priority from its pod template; change it there", job.resource.kind);
   std::vector<PriorityPatch> patches;

@@ -199,7 +199,7 @@ FoundJob rerunJob(kube::Client& client, const RerunRequest& request) {
   if (!job.object["metadata"]["annotations"][kShellAnnotation].isNull())
     refuse("{} is a shell; start another with muster run -it", job.name());
   if (!statesItsEnd(job) && !isGroupOfPods(job))
-    refuse("{} cannot be run again, since a {} has no end", job.name(), job.resource.kind);
+    refuse("{} cannot be run again, since muster knows of no end to a {}", job.name(), job.resource.kind);
   if (request.name.empty() && !isAtRest(client, job))
     fail("{} has not ended, and a copy might write to the same files. To run one beside it, give --name", job.name());
   if (!request.name.empty()) requireFreeName(client, request.space, request.name);

@@ -87,7 +87,7 @@ std::vector<FoundJob> objectsThatStop(kube::Client& client, const std::string& s
   const std::optional<kube::Resource> resource = kueueResource(client, "Workload");
   std::vector<Value> workloads;
   if (!search.jobs.empty()) {
-    const FoundJob job = onlyJobOf(search, space, reference);
+    const FoundJob job = onlyJobOf(client, search, space, reference);
     if (endingOf(job)) fail("workload {} has finished", reference);
     if (dialect::findQueueableKind(job.resource.apiVersion, job.resource.kind) != nullptr) {
       if (!resource || job.object["metadata"]["labels"][dialect::kueue::kQueueLabel].isNull()) return {job};
