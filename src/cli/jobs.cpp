@@ -52,6 +52,7 @@ Value jobsOfFiles(JobsFlags& flags) {
   ScenarioFlags& source = flags.source;
   source.loadFiles();
   source.obeysPause = true;
+  source.scenario.showsEveryStatus = true;
   sim::Simulation& simulation = source.asksAboutPresent() ? source.observeUnpaused() : source.runToQuestion();
   source.printRemarks();
   return jobsIn(simulation, flags, source.namesNamespace() ? source.input.defaultNamespace : "", true);

@@ -31,6 +31,8 @@ BlockerName blockerOf(const sim::Answer& answer) {
       return {"PodCreation", "the API server"};
     case Obstacle::Container:
       return {"Container", "a container"};
+    case Obstacle::Predecessor:
+      return {"Predecessor", "another job"};
     case Obstacle::SilentNode:
       return {"SilentNode", "a node that does not answer"};
     case Obstacle::Advised:

@@ -6,6 +6,7 @@
 
 #include "base/text.h"
 #include "dialect/core/fields.h"
+#include "dialect/core/job_annotations.h"
 #include "dialect/kueue/workload_status.h"
 #include "sim/past_attempts.h"
 
@@ -153,7 +154,7 @@ class Inquiry {
     if (!answer_.end && workload_ != nullptr && isItselfQueued() && answer_.runningPods + answer_.waitingPods == 0)
       answer_.end = endOfJob(simulation_, {workload_->kind, workload_->namespaceName, workload_->name});
     if (answer_.end) return describeEnd(*answer_.end);
-    if (describeSilence()) return;
+    if (describeSilence() || describePredecessors(job)) return;
     if (answer_.awaitsAdmission()) return describeAdmissionWait(job);
     if (job != nullptr && isSuspended(*job)) return describeSuspension(*job);
     if (describeRefusal(job) || (job != nullptr && describeUnacceptedGroup(*job))) return;
@@ -172,6 +173,26 @@ class Inquiry {
     answer_.state = State::Finished;
     answer_.detail = wordsForEnd(end);
     answer_.end = std::move(end);
+  }
+
+  // Returns whether it has any that have yet to succeed.
+  bool describePredecessors(const StoredObject* job) {
+    if (job == nullptr || answer_.runningPods > 0) return false;
+    for (const StoredObject* object : withOwners(simulation_.store(), *job)) {
+      const manifest::Value& annotations = object->value()["metadata"]["annotations"];
+      std::string wait = dialect::waitForPredecessors(annotations[dialect::kAfterAnnotation].text(),
+                                                      annotations[dialect::kAfterProblemAnnotation].text());
+      if (wait.empty()) continue;
+      answer_.state = State::Waiting;
+      answer_.obstacle = Answer::Obstacle::Predecessor;
+      answer_.advice = {.explanation = {.message = std::move(wait)}};
+      answer_.schedulerMessage.clear();
+      answer_.forecast = "it joins the line only then";
+      if (pods_.empty()) answer_.pods = answer_.waitingPods = missingPods(simulation_, *job).value_or(0);
+      refused_ = job;
+      return true;
+    }
+    return false;
   }
 
   void describeAdmissionWait(const StoredObject* job) {
@@ -362,7 +383,7 @@ class Inquiry {
   std::vector<const SimPod*> pods_;
   const SimPod* speaker_ = nullptr;
   const StoredObject* workload_ = nullptr;
-  // This object lacks pods, since the API server or its queue refuses them.
+  // This object lacks pods, since the API server or its queue refuses them, or it waits for another job.
   const StoredObject* refused_ = nullptr;
 };
 

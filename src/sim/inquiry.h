@@ -23,6 +23,8 @@ struct Answer {
     Container,
     // A pod is on a node that does not answer.
     SilentNode,
+    // Another job must succeed first.
+    Predecessor,
   };
 
   control::ObjectRef object;

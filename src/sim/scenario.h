@@ -131,6 +131,8 @@ struct Scenario {
   std::set<std::string> daemonSets;
   // It holds a LimitRange, a RuntimeClass or a ResourceQuota.
   bool limitsPods = false;
+  // Every Job gets a status. Otherwise only those get one whose status a controller reads.
+  bool showsEveryStatus = false;
   // Pending pods that name another scheduler are given to the controller's.
   bool claimsPendingPods = false;
   // Without this, no pod is deleted for a taint.

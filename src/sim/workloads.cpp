@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "dialect/core/fields.h"
+#include "dialect/core/job_annotations.h"
 #include "dialect/jobs/job.h"
 #include "dialect/jobset/job_set.h"
 #include "dialect/kueue/names.h"
@@ -53,6 +54,16 @@ void writeJobStatus(const JobStatus& status, const std::optional<JobStatus>& bef
   set("Failed", !status.failure.empty(), status.failure, failureMessage(status.failure));
 }
 
+bool chainsJobs(const Scenario& scenario) {
+  const auto objectWaits = [](const ObjectPlan& plan) {
+    return !plan.object["metadata"]["annotations"][dialect::kAfterAnnotation].isNull();
+  };
+  const auto podWaits = [](const PodPlan& plan) {
+    return !dialect::annotationOf(plan.pod, dialect::kAfterAnnotation).empty();
+  };
+  return std::ranges::any_of(scenario.objects, objectWaits) || std::ranges::any_of(scenario.pods, podWaits);
+}
+
 // Every kind of job keeps its pod specs in a different place.
 void renameScheduler(manifest::Value& value, const std::vector<std::string>& names) {
   if (value.isArray()) {
@@ -69,6 +80,7 @@ void renameScheduler(manifest::Value& value, const std::vector<std::string>& nam
 Workloads::Workloads(Scenario& scenario, std::vector<std::string> claimingSchedulers, Cluster& cluster, Store& store)
     : claimingSchedulers_(std::move(claimingSchedulers)),
       limitsPods_(scenario.limitsPods),
+      showsEveryStatus_(scenario.showsEveryStatus || chainsJobs(scenario)),
       remarks_(scenario.remarks),
       cluster_(cluster),
       store_(store),
@@ -306,10 +318,10 @@ void Workloads::wake(Entry& entry) {
 void Workloads::showStatus(Entry& entry) {
   StoredObject* object = entry.object;
   if (object == nullptr || object->gone || object->kind->group != "batch") return;
-  if (object->packed() && store_.workloadOf(*object) == nullptr) return;
+  if (!showsEveryStatus_ && object->packed() && store_.workloadOf(*object) == nullptr) return;
   const StoredObject* parent = store_.ownerOf(*object, *jobSetKind_);
   // A status costs more than all the rest of a Job, so one that nobody reads has none.
-  if (parent == nullptr && !object->deleting() && store_.workloadOf(*object) == nullptr &&
+  if (!showsEveryStatus_ && parent == nullptr && !object->deleting() && store_.workloadOf(*object) == nullptr &&
       object->value()["metadata"]["labels"][dialect::kueue::kQueueLabel].isNull()) {
     return;
   }

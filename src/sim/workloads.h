@@ -69,6 +69,7 @@ class Workloads {
 
   std::vector<std::string> claimingSchedulers_;
   bool limitsPods_;
+  bool showsEveryStatus_;
   std::vector<std::string>& remarks_;
   Cluster& cluster_;
   Store& store_;

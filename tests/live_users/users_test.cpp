@@ -38,16 +38,17 @@ struct UsersJob {
   int pods = 1;
   bool queued = true;
   std::string annotations;
-  std::string runFor = "24h";
   std::string spec;
 
   std::string yaml() const {
     return fmt::format(
-        "{{apiVersion: batch/v1, kind: Job, metadata: {{name: {0}, namespace: {1}, labels: {{{2}}}, annotations: {{{3}}}}}, "
+        "{{apiVersion: batch/v1, kind: Job, metadata: {{name: {0}, namespace: {1}, labels: {{{2}}}, annotations: "
+        "{{{3}}}}}, "
         "spec: {{completionMode: Indexed, parallelism: {4}, completions: {4}, activeDeadlineSeconds: 3600, template: "
-        "{{metadata: {{annotations: {{muster.dev/run-for: {5}}}}}, spec: {{restartPolicy: Never, containers: [{{name: c, "
-        "image: i, resources: {{limits: {{nvidia.com/gpu: 8}}}}}}]}}}}, {6}}}}}",
-        name, space, queued ? "kueue.x-k8s.io/queue-name: team" : "", annotations, pods, runFor, spec);
+        "{{metadata: {{annotations: {{muster.dev/run-for: 24h}}}}, spec: {{restartPolicy: Never, containers: [{{name: "
+        "c, "
+        "image: i, resources: {{limits: {{nvidia.com/gpu: 8}}}}}}]}}}}, {5}}}}}",
+        name, space, queued ? "kueue.x-k8s.io/queue-name: team" : "", annotations, pods, spec);
   }
 };
 
@@ -62,8 +63,9 @@ class Users : public testing::Test {
   // Returns the flag that chooses the user's kubeconfig.
   std::string userWith(const std::string& name, const std::string& role) {
     cluster_.kubectl({"create", "rolebinding", name, "--clusterrole", role, "--user", name});
-    EXPECT_TRUE(cluster_.eventually(
-        [&] { return cluster_.kubectl({"auth", "can-i", "create", "questions.muster.dev", "--as", name}).exitCode == 0; }));
+    EXPECT_TRUE(cluster_.eventually([&] {
+      return cluster_.kubectl({"auth", "can-i", "create", "questions.muster.dev", "--as", name}).exitCode == 0;
+    }));
     Value config = manifest::parseYaml(readFile(cluster_.kubeconfig()));
     config.at("users").editItems()[0].at("user").at("as") = name;
     return "--kubeconfig=" + folder_.write(name, manifest::toYaml(config));
@@ -131,7 +133,8 @@ TEST_F(Users, GetTheirOwnAnswersAndNoOtherNamespacesNames) {
   for (const char* key : {"message", "ahead", "holders", "suggestions", "queue", "workload", "pods"})
     EXPECT_EQ(manifest::toJson(whole[key]), manifest::toJson(replayed[key])) << key;
 
-  for (const Words& words : {Words{"jobs", "--all"}, Words{"explain", "train"}, Words{"explain", "unqueued"}, Words{"queues"}}) {
+  for (const Words& words :
+       {Words{"jobs", "--all"}, Words{"explain", "train"}, Words{"explain", "unqueued"}, Words{"queues"}}) {
     for (const char* form : {"table", "json"}) {
       Words command = words;
       command.insert(command.end(), {"-o", form, vic_});
@@ -143,7 +146,8 @@ TEST_F(Users, GetTheirOwnAnswersAndNoOtherNamespacesNames) {
   for (const Words& words : {Words{"jobs", "-A", ada_}, Words{"jobs", "-n", "rivals", ada_},
                              Words{"explain", "hidden-first", "-n", "rivals", ada_}})
     EXPECT_EQ(cluster_.muster(words).exitCode, 1) << words[1];
-  const RunResult stored = create("{apiVersion: muster.dev/v1alpha1, kind: Question, metadata: {name: q}, topic: jobs}");
+  const RunResult stored =
+      create("{apiVersion: muster.dev/v1alpha1, kind: Question, metadata: {name: q}, topic: jobs}");
   EXPECT_CONTAINS(stored.errors, "dry run");
   EXPECT_EQ(cluster_.kubectl({"get", "questions", "-A", "-o", "name"}).output, "");
   for (const char* resource : {"workloads.kueue.x-k8s.io", "localqueues.kueue.x-k8s.io"})
@@ -152,13 +156,15 @@ TEST_F(Users, GetTheirOwnAnswersAndNoOtherNamespacesNames) {
 
 TEST_F(Users, AreRecordedForGoodEvenWhileMusterIsDown) {
   const std::string pod =
-      "{apiVersion: v1, kind: Pod, metadata: {name: shell}, spec: {schedulerName: muster, containers: [{name: c, image: i}]}}";
+      "{apiVersion: v1, kind: Pod, metadata: {name: shell}, spec: {schedulerName: muster, containers: [{name: c, "
+      "image: i}]}}";
   for (const std::string& yaml :
        {UsersJob{.name = "queued"}.yaml(), UsersJob{.name = "plain", .queued = false}.yaml(), pod,
         UsersJob{.name = "forged", .queued = false, .annotations = "muster.dev/user: bob"}.yaml()})
     EXPECT_EQ(create(yaml).exitCode, 0) << yaml;
   for (const std::string object : {"job/queued", "job/plain", "pod/shell", "job/forged"}) {
-    EXPECT_CONTAINS(cluster_.kubectl({"annotate", object, "muster.dev/user=bob", "--overwrite"}).errors, "cannot be changed");
+    EXPECT_CONTAINS(cluster_.kubectl({"annotate", object, "muster.dev/user=bob", "--overwrite"}).errors,
+                    "cannot be changed");
     EXPECT_EQ(cluster_.kubectl({"annotate", object, "muster.dev/user-"}).exitCode, 0);
     EXPECT_EQ(userOf(object), "ada") << object;
   }
@@ -183,21 +189,27 @@ TEST_F(Users, AreRecordedForGoodEvenWhileMusterIsDown) {
 }
 
 TEST_F(Users, CanChainJobsWhoseRecordsVanishAtOnce) {
-  ASSERT_EQ(create(UsersJob{.name = "train", .runFor = "5s", .spec = "ttlSecondsAfterFinished: 0"}.yaml()).exitCode, 0);
+  ASSERT_EQ(create(UsersJob{.name = "train", .spec = "ttlSecondsAfterFinished: 0"}.yaml()).exitCode, 0);
   const std::string after = "muster.dev/after: Job/train";
   ASSERT_EQ(create(UsersJob{.name = "eval", .annotations = after}.yaml()).exitCode, 0);
-  ASSERT_EQ(create(UsersJob{.name = "report", .queued = false, .annotations = after, .spec = "suspend: true"}.yaml()).exitCode, 0);
+  ASSERT_EQ(create(UsersJob{.name = "report", .queued = false, .annotations = after, .spec = "suspend: true"}.yaml())
+                .exitCode,
+            0);
   ASSERT_TRUE(reaches("train", "Running"));
   EXPECT_EQ(listed("eval")["reason"].text(), "after train");
   EXPECT_CONTAINS(ask({"explain", "report", ada_})["message"].text(), "it waits for Job train");
-  EXPECT_EQ(cluster_.pods().size(), 1);
+  const std::vector<Value> pods = cluster_.pods();
+  ASSERT_EQ(pods.size(), 1);
+  cluster_.kubectl({"patch", "pod", std::string(pods[0]["metadata"]["name"].text()), "--subresource=status", "-p",
+                    R"({"status": {"phase": "Succeeded"}})"});
   EXPECT_TRUE(reaches("eval", "Running"));
   EXPECT_TRUE(reaches("report", "Running"));
 
   ASSERT_TRUE(cluster_.eventually([&] { return cluster_.kubectl({"get", "job/train"}).exitCode != 0; }));
   ASSERT_TRUE(reaches("train", "Succeeded"));
   const Value past = ask({"jobs", "--all", "--mine", ada_})["jobs"].items()[0];
-  EXPECT_EQ(fmt::format("{} {} {}", past["name"].text(), past["gpus"].integer(), past["deleted"].boolean()), "train 8 true");
+  EXPECT_EQ(fmt::format("{} {} {}", past["name"].text(), past["gpus"].integer(), past["deleted"].boolean()),
+            "train 8 true");
   const Value answer = ask({"explain", "train", ada_});
   EXPECT_EQ(answer["outcome"].text(), "Succeeded");
   EXPECT_EQ(answer["attempts"].items().size(), 1);

@@ -109,6 +109,7 @@ class JobLister {
     if (!wants(job.user)) return;
     describeWork(job, entry.ref(), std::move(pods), owner.annotations);
     if (owner.ended) {
+      if (job.ended == kNever) job.ended = owner.endedAt;
       setState(job, owner.failure.empty() ? JobState::Succeeded : JobState::Failed, owner.failure.str());
     } else if (owner.deleting) {
       setState(job, JobState::Stopping, "it is being deleted");

@@ -22,6 +22,8 @@ struct Owner {
   int64_t accelerators = 0;
   // Its end is certain, so it makes no more pods.
   bool ended = false;
+  // This is kNever unless it has ended, and its status says when.
+  Time endedAt = kNever;
   // This says why it has failed, and is empty unless it has.
   Symbol failure;
   bool deleting = false;
