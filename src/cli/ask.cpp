@@ -1,5 +1,7 @@
 #include "cli/ask.h"
 
+#include "base/base64.h"
+#include "base/gzip.h"
 #include "base/signals.h"
 #include "manifest/json.h"
 #include "report/jobs.h"
@@ -25,6 +27,13 @@ kube::Response postQuestion(kube::Client& client, const Value& question, std::st
   return client.call(kube::Request::post(kube::withQuery(resource.path(namespaceName), "dryRun", "All"), object));
 }
 
+std::string unpackAnswer(std::string_view packed) {
+  constexpr size_t kMostAnswerBytes = size_t{1} << 30;
+  std::optional<std::string> answer = gunzip(decodeBase64(packed).value_or(""), kMostAnswerBytes);
+  if (!answer) fail("cannot read the scheduler's answer; it may be newer than this command");
+  return std::move(*answer);
+}
+
 }  // namespace
 
 std::optional<Value> askScheduler(kube::Client& client, std::string_view namespaceName, std::string_view topic,
@@ -39,7 +48,7 @@ std::optional<Value> askScheduler(kube::Client& client, std::string_view namespa
     const std::string_view text = answered["answer"].text();
     if (text.empty()) break;
     if (text == serve::kStandbyAnswer) continue;
-    Value answer = manifest::parseJson(text);
+    Value answer = manifest::parseJson(text.starts_with('{') ? std::string(text) : unpackAnswer(text));
     if (!answer["error"].isNull()) fail("{}", answer["error"].text());
     return answer;
   }

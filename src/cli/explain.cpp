@@ -1,5 +1,6 @@
 #include "base/error.h"
 #include "cli/consult.h"
+#include "cli/past_jobs.h"
 #include "cli/scenario_flags.h"
 #include "dialect/core/fields.h"
 #include "manifest/json.h"
@@ -88,14 +89,54 @@ sim::Answer answerOfCluster(ScenarioFlags& source, sim::Target target) {
   return answerFrom(source, target, forbidden, /*replays=*/true);
 }
 
+void printAnswer(const ExplainFlags& flags, const sim::Answer& answer) {
+  fmt::print("{}",
+             flags.output == "json" ? manifest::toPrettyJson(report::answerValue(answer)) : report::answerText(answer));
+}
+
+// Returns whether the history has such a job. Of several, it takes the latest.
+bool explainDeleted(ExplainFlags& flags, const sim::Target& target) {
+  using Outcome = dialect::Attempt::Ending;
+  constexpr size_t kMostAttemptsShown = 10;
+  std::vector<dialect::PastJob> jobs = pastJobs(flags.source.client(), flags.source.clusterNamespace(), target.name);
+  std::erase_if(jobs, [&](const dialect::PastJob& job) {
+    return !target.anyKind && std::ranges::count(target.kinds, job.kind, &control::Kind::name) == 0;
+  });
+  if (jobs.empty()) return false;
+  const dialect::PastJob& job = jobs.back();
+  const control::Kind kind{.name = job.kind};
+  sim::Answer answer{.object = {&kind, job.namespaceName, job.name},
+                     .state = sim::Answer::State::Finished,
+                     .detail = "it was deleted",
+                     .membership = {.group = job.name, .queue = job.queue},
+                     .now = wallClock()};
+  if (job.outcome == Outcome::Succeeded) {
+    answer.end = {sim::Ending::Result::Succeeded};
+    answer.detail = "it has completed, and was then deleted";
+  } else if (job.outcome == Outcome::Failed) {
+    answer.end = {sim::Ending::Result::Failed};
+    answer.detail = "it failed, and was then deleted";
+  }
+  answer.attempts.assign(job.attempts.end() - static_cast<int>(std::min(job.attempts.size(), kMostAttemptsShown)),
+                         job.attempts.end());
+  printAnswer(flags, answer);
+  return true;
+}
+
 int explain(ExplainFlags& flags) {
   ScenarioFlags& source = flags.source;
   const sim::Target target = sim::parseTarget(flags.name.empty() ? flags.target : flags.target + "/" + flags.name);
-  const bool live = source.input.paths.empty();
-  sim::Answer answer = live ? answerOfCluster(source, target) : answerOfFiles(source, target);
-  if (live && answer.faultHolder) answer.failureLog = failureLogOf(source.client(), *answer.faultHolder);
-  fmt::print("{}",
-             flags.output == "json" ? manifest::toPrettyJson(report::answerValue(answer)) : report::answerText(answer));
+  if (!source.input.paths.empty()) {
+    printAnswer(flags, answerOfFiles(source, target));
+    return 0;
+  }
+  try {
+    sim::Answer answer = answerOfCluster(source, target);
+    if (answer.faultHolder) answer.failureLog = failureLogOf(source.client(), *answer.faultHolder);
+    printAnswer(flags, answer);
+  } catch (const sim::NoSuchTarget&) {
+    if (!explainDeleted(flags, target)) throw;
+  }
   return 0;
 }
 

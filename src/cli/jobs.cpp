@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "cli/ask.h"
+#include "cli/past_jobs.h"
 #include "cli/scenario_flags.h"
 #include "control/overview/overview.h"
 #include "manifest/json.h"
@@ -58,9 +59,8 @@ Value jobsOfFiles(JobsFlags& flags) {
   return jobsIn(simulation, flags, source.namesNamespace() ? source.input.defaultNamespace : "", true);
 }
 
-Value jobsOfCluster(JobsFlags& flags, bool& warned) {
+Value jobsOfCluster(JobsFlags& flags, const std::string& namespaceName, bool& warned) {
   ScenarioFlags& source = flags.source;
-  const std::string namespaceName = flags.allNamespaces ? "" : source.clusterNamespace();
   if (!source.changesSettings()) {
     const Value filter = Value::object({{"user", flags.user}, {"all", flags.all}});
     if (std::optional<Value> answer = askScheduler(source.client(), namespaceName, "jobs", filter)) return *answer;
@@ -102,7 +102,9 @@ int listJobs(JobsFlags& flags) {
   const bool redraws = flags.watch && flags.output == "table" && isatty(STDOUT_FILENO) != 0;
   bool warned = false;
   for (Value shown;; source.client().loop().runFor(kJobsWatchInterval)) {
-    const Value listing = jobsOfCluster(flags, warned);
+    const std::string namespaceName = flags.allNamespaces ? "" : source.clusterNamespace();
+    Value listing = jobsOfCluster(flags, namespaceName, warned);
+    if (flags.all) report::addDeletedJobs(listing, pastJobs(source.client(), namespaceName), flags.user);
     // A pipe gets a new list only when more than the time has changed.
     Value gist = listing;
     for (Value& job : gist.at("jobs").editItems()) {

@@ -4,6 +4,7 @@
 
 #include <array>
 
+#include "base/strings.h"
 #include "report/answers.h"
 #include "report/simulation.h"
 
@@ -36,34 +37,9 @@ std::string whyNoStart(const control::StartForecast& forecast, model::GangId gan
   return "no declared time limit (activeDeadlineSeconds, max-exec-time-seconds) of running work would let it start";
 }
 
-}  // namespace
-
-JobListing::JobListing(std::vector<JobSummary> jobs, bool withEnded) : jobs_(std::move(jobs)) {
-  if (!withEnded) leftOut_ = std::erase_if(jobs_, [](const JobSummary& job) { return job.hasEnded(); });
-}
-
-std::set<model::GangId> JobListing::waitingGangs() const {
-  std::set<model::GangId> gangs;
-  for (const JobSummary& job : jobs_) gangs.insert(job.gang);
-  return gangs;
-}
-
-Value JobListing::value(const control::StartForecast& forecast) const {
-  Value jobs = Value::array();
-  for (const JobSummary& job : jobs_) jobs.push(summaryValue(job, forecast));
-  return Value::object({{"jobs", std::move(jobs)}, {"ended", leftOut_}});
-}
-
-void addExpectedStart(Value& value, const control::StartForecast& forecast, model::GangId gang,
-                      model::Blocker blocker) {
-  const auto start = forecast.starts.find(gang);
-  const bool known = start != forecast.starts.end() && !forecast.checked.contains(gang);
-  value.add("expectedStartSeconds", known ? Value(wholeSeconds(start->second - forecast.from)) : Value());
-  if (!known) value.add("forecast", whyNoStart(forecast, gang, blocker));
-}
-
 Value summaryValue(const JobSummary& job, const control::StartForecast& forecast) {
-  static constexpr std::array kStates{"Waiting", "Starting", "Running", "Suspended", "Stopping", "Succeeded", "Failed"};
+  static constexpr std::array kStates{"Waiting",  "Starting",  "Running", "Suspended",
+                                      "Stopping", "Succeeded", "Failed",  "Deleted"};
   const auto wholeGpus = static_cast<int64_t>(job.gpus);
   Value value = Value::object({{"namespace", job.namespaceName.view()},
                                {"name", job.name},
@@ -88,6 +64,69 @@ Value summaryValue(const JobSummary& job, const control::StartForecast& forecast
     value.add("runSeconds", wholeSeconds(std::min(job.ended, forecast.from) - job.started));
   }
   return value;
+}
+
+}  // namespace
+
+JobListing::JobListing(std::vector<JobSummary> jobs, bool withEnded) : jobs_(std::move(jobs)), withEnded_(withEnded) {
+  if (!withEnded) leftOut_ = std::erase_if(jobs_, [](const JobSummary& job) { return job.hasEnded(); });
+}
+
+std::set<model::GangId> JobListing::waitingGangs() const {
+  std::set<model::GangId> gangs;
+  for (const JobSummary& job : jobs_) gangs.insert(job.gang);
+  return gangs;
+}
+
+Value JobListing::value(const control::StartForecast& forecast) const {
+  Value jobs = Value::array();
+  for (const JobSummary& job : jobs_) {
+    Value& listed = jobs.push(summaryValue(job, forecast));
+    // Only then may two jobs share a name.
+    if (withEnded_) listed.add("uid", job.uid);
+  }
+  return Value::object({{"jobs", std::move(jobs)}, {"ended", leftOut_}});
+}
+
+void addExpectedStart(Value& value, const control::StartForecast& forecast, model::GangId gang,
+                      model::Blocker blocker) {
+  const auto start = forecast.starts.find(gang);
+  const bool known = start != forecast.starts.end() && !forecast.checked.contains(gang);
+  value.add("expectedStartSeconds", known ? Value(wholeSeconds(start->second - forecast.from)) : Value());
+  if (!known) value.add("forecast", whyNoStart(forecast, gang, blocker));
+}
+
+void addDeletedJobs(Value& listing, const std::vector<dialect::PastJob>& history, std::string_view user) {
+  using Outcome = dialect::Attempt::Ending;
+  using State = JobSummary::State;
+  std::vector<Value> jobs(listing["jobs"].items().begin(), listing["jobs"].items().end());
+  std::set<std::string> existing;
+  for (const Value& job : jobs) {
+    existing.emplace(job["uid"].text());
+    existing.insert(titleOf(job["kind"].text(), job["namespace"].text(), job["name"].text()));
+  }
+  for (const dialect::PastJob& past : history) {
+    const bool exists =
+        existing.contains(past.uid.empty() ? titleOf(past.kind, past.namespaceName, past.name) : past.uid);
+    if (exists || past.outcome == Outcome::Running || (!user.empty() && past.user != user)) continue;
+    const State ended = past.outcome == Outcome::Failed ? State::Failed : State::Deleted;
+    Value& job = jobs.emplace_back(summaryValue({.namespaceName = past.namespaceName,
+                                                 .name = past.name,
+                                                 .kind = past.kind,
+                                                 .user = past.user,
+                                                 .queue = past.queue,
+                                                 .gpus = past.gpus + past.tpus,
+                                                 .model = past.model,
+                                                 .state = past.outcome == Outcome::Succeeded ? State::Succeeded : ended,
+                                                 .created = past.submitted,
+                                                 .message = past.reason},
+                                                {}));
+    job.add("runSeconds", wholeSeconds(past.timeRun));
+    job.add("uid", past.uid);
+    job.add("deleted", true);
+  }
+  std::ranges::stable_sort(jobs, {}, [](const Value& job) { return job["created"].text(); });
+  listing.at("jobs") = Value::fromItems(std::move(jobs));
 }
 
 }  // namespace muster::report

@@ -2,6 +2,7 @@
 
 #include "control/overview/job_summary.h"
 #include "control/overview/start_forecast.h"
+#include "dialect/history/past_job.h"
 
 // What `muster jobs` prints. The scheduler sends the JSON form, so the text is made from that.
 namespace muster::report {
@@ -18,10 +19,12 @@ class JobListing {
 
  private:
   std::vector<control::JobSummary> jobs_;
+  bool withEnded_;
   size_t leftOut_ = 0;
 };
 
-manifest::Value summaryValue(const control::JobSummary& job, const control::StartForecast& forecast);
+// This adds the jobs that no longer exist to a listing that has the ended ones. An empty user stands for all.
+void addDeletedJobs(manifest::Value& listing, const std::vector<dialect::PastJob>& history, std::string_view user);
 // This adds expectedStartSeconds. Where that is null, `forecast` says why.
 void addExpectedStart(manifest::Value& value, const control::StartForecast& forecast, model::GangId gang,
                       model::Blocker blocker);

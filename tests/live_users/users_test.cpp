@@ -2,6 +2,8 @@
 #include <fmt/core.h>
 #include <gtest/gtest.h>
 
+#include <set>
+
 #include "base/files.h"
 #include "manifest/json.h"
 #include "manifest/yaml.h"
@@ -152,6 +154,21 @@ TEST_F(Users, GetTheirOwnAnswersAndNoOtherNamespacesNames) {
   EXPECT_EQ(cluster_.kubectl({"get", "questions", "-A", "-o", "name"}).output, "");
   for (const char* resource : {"workloads.kueue.x-k8s.io", "localqueues.kueue.x-k8s.io"})
     EXPECT_NE(cluster_.kubectl({"auth", "can-i", "patch", resource, ada_}).exitCode, 0) << resource;
+}
+
+TEST_F(Users, GetALongListWhole) {
+  constexpr size_t kJobs = 200;
+  cluster_.client().sendAll(kJobs, [](size_t index) {
+    const std::string yaml = UsersJob{.name = fmt::format("job-{}", index), .pods = 2}.yaml();
+    return kube::Request::post(kube::resources::jobs().path("default"), manifest::parseYaml(yaml));
+  });
+  std::set<int64_t> places;
+  EXPECT_TRUE(cluster_.eventually([&] {
+    places.clear();
+    const Value listing = ask({"jobs", vic_});
+    for (const Value& job : listing["jobs"].items()) places.insert(job["place"].integer());
+    return places.size() == kJobs && *places.rbegin() == kJobs - 1;
+  })) << places.size();
 }
 
 TEST_F(Users, AreRecordedForGoodEvenWhileMusterIsDown) {

@@ -6,7 +6,7 @@ namespace muster::control {
 
 // A job is what a user submits: the highest owner that muster watches, a PodGroup of plain pods, or one such pod.
 struct JobSummary {
-  enum class State { Waiting, Starting, Running, Suspended, Stopping, Succeeded, Failed };
+  enum class State { Waiting, Starting, Running, Suspended, Stopping, Succeeded, Failed, Deleted };
 
   Symbol namespaceName;
   std::string name;
@@ -39,7 +39,7 @@ struct JobSummary {
   // This says why it waits, or how it failed.
   std::string message;
 
-  bool hasEnded() const { return state == State::Succeeded || state == State::Failed; }
+  bool hasEnded() const { return state == State::Succeeded || state == State::Failed || state == State::Deleted; }
 };
 
 }  // namespace muster::control

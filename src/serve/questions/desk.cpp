@@ -3,13 +3,16 @@
 #include <fcntl.h>
 #include <sys/epoll.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <array>
 #include <csignal>
 
+#include "base/base64.h"
 #include "base/error.h"
+#include "base/gzip.h"
 #include "base/log.h"
 #include "base/strings.h"
 #include "manifest/json.h"
@@ -21,8 +24,12 @@ namespace {
 constexpr size_t kMostWaitingQuestions = 64;
 // The API server waits for 30 seconds at most.
 constexpr unsigned kChildSeconds = 20;
-// A forecast goes as far as it gets in this much processor time.
-constexpr Duration kForecastEffort = 300;
+// The child gives way to the scheduler, and on a busy machine its forecast ends after the least of these efforts.
+constexpr int kChildNiceness = 10;
+constexpr Duration kMostForecastEffort = 500;
+constexpr Duration kLeastForecastEffort = 50;
+// The API server takes long over a large object.
+constexpr size_t kMostUnpackedBytes = 16 << 10;
 
 Duration processorTime() { return std::clock() / (CLOCKS_PER_SEC / kSecond); }
 
@@ -39,16 +46,22 @@ void writeAnswers(control::Controller& controller, const std::vector<Question>& 
       drafts.push_back({.finish = [answer](const control::StartForecast&) { return answer; }});
     }
   }
-  const Duration limit = processorTime() + kForecastEffort;
-  const control::StartForecast forecast =
-      overview.forecast(wallClock(), std::move(awaited), [limit] { return processorTime() > limit; });
-  for (const DraftAnswer& draft : drafts) fmt::print(out, "{}\n", manifest::toJson(draft.finish(forecast)));
+  const auto outOfTime = [soonest = processorTime() + kLeastForecastEffort,
+                          latest = steadyClock() + kMostForecastEffort] {
+    return steadyClock() > latest && processorTime() > soonest;
+  };
+  const control::StartForecast forecast = overview.forecast(wallClock(), std::move(awaited), outOfTime);
+  for (const DraftAnswer& draft : drafts) {
+    const std::string answer = manifest::toJson(draft.finish(forecast));
+    fmt::print(out, "{}\n", answer.size() > kMostUnpackedBytes ? encodeBase64(gzip(answer)) : answer);
+  }
 }
 
 // The parent's other threads are gone here, so this must use nothing of theirs, and run no destructor of the parent's.
 [[noreturn]] void runChild(control::Controller& controller, const std::vector<Question>& questions, int pipe) noexcept {
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   alarm(kChildSeconds);
+  setpriority(PRIO_PROCESS, 0, kChildNiceness);
   dup2(pipe, STDOUT_FILENO);
   // A connection that the parent closes must end.
   closefrom(STDERR_FILENO + 1);

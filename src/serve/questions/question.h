@@ -23,7 +23,8 @@ struct Question {
   std::string parameters;
 };
 
-// This takes a JSON object. One with the member "error" makes the asker fail with that message.
+// This takes a JSON object, which may be in gzip and then base64.
+// One with the member "error" makes the asker fail with that message.
 using TakeAnswer = std::function<void(std::string answer)>;
 
 }  // namespace muster::serve
