@@ -100,6 +100,16 @@ TEST(Ledger, AnAttemptKeepsThePodsThatWentBeforeARestart) {
   EXPECT_EQ(warningsOf(stored), "");
 }
 
+TEST(Ledger, ADeletedPodIsChargedHalfOfTheTimeThatNobodyWatched) {
+  StoredHistory stored;
+  Replica(stored, 0, PodOnNode{.name = "a"}.running()).lead(100);
+  // This one is killed before it has given up looking.
+  Replica(stored, 104).lead(120);
+  Replica(stored, 130).lead(130);
+  EXPECT_EQ(stored.totalsBy(&UseRow::queue), "default 1 102");
+  EXPECT_TRUE(mentions(warningsOf(stored), "from 2024-10-04T00:01:40Z to 2024-10-04T00:01:44Z"));
+}
+
 TEST(Ledger, NewsThatComesLateCorrectsTheTotals) {
   StoredHistory stored;
   const PodOnNode pod{.name = "a", .gpus = 2};

@@ -1,9 +1,12 @@
+#include "base/files.h"
 #include "base/sha256.h"
 #include "base/strings.h"
 #include "manifest/json.h"
+#include "manifest/yaml.h"
 #include "replica.h"
 #include "serve/history/topic.h"
 #include "support/failures.h"
+#include "support/paths.h"
 
 namespace muster::test {
 namespace {
@@ -102,6 +105,22 @@ TEST(HistoryPages, ALaterVersionIsRefused) {
   index.at("version") = 2;
   head.at("data").at("index.json") = manifest::toJson(index);
   EXPECT_TRUE(mentions(messageOf([&] { return serve::HistoryLedger(head, 0, 0).countedUntil(); }), "it has version 2"));
+}
+
+TEST(HistoryPages, TheFirstVersionOpensWholeAndIsCarriedOn) {
+  const Value list = manifest::parseYaml(readFile(sourcePath("tests/released/history-1/configmaps.yaml")));
+  StoredHistory stored;
+  stored.write({list["items"].items().begin(), list["items"].items().end()});
+  const std::string totals = "default 546 1061.685, lab 508 446.801";
+  EXPECT_EQ(stored.totalsBy(&UseRow::namespaceName), totals);
+  const serve::PastAttempts past = stored.reader().attempts({});
+  EXPECT_EQ(past.attempts.size(), 1054);
+  EXPECT_EQ(joined(past.warnings, ""), "");
+  EXPECT_EQ(past.attempts[0].user.view(), "admin");
+
+  record(stored, {}, serve::indexIn(stored.head()).countedUntil);
+  EXPECT_EQ(stored.totalsBy(&UseRow::namespaceName), totals);
+  EXPECT_EQ(stored.reader().attempts({}).attempts.size(), 1054);
 }
 
 TEST(HistoryTopic, AnAnswerNamesNoOtherNamespace) {

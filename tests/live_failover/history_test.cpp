@@ -46,9 +46,9 @@ class PodTimes {
     Times& times = pods_.try_emplace(std::string(metadata["uid"].text()), first).first->second;
     times.ended = std::min(times.ended, gone);
     for (const Value& container : pod["status"]["containerStatuses"].items()) {
-      // A kubelet writes whole seconds.
+      // A kubelet writes whole seconds, and this clock says when in that second.
       if (const auto finished = parseTimestamp(container["state"]["terminated"]["finishedAt"].text()))
-        times.ended = std::min(times.ended, *finished + 500);
+        times.ended = std::min({times.ended, *finished + 999, wallClock()});
     }
   }
 
@@ -88,7 +88,7 @@ TEST(LiveFailover, TwentyKillsLeaveUsageWithinAHundredthOfThePodsOwnTimes) {
     }));
     if (kill == kKills / 2) cluster.processes().stopProcess(leader == "a" ? "b" : "a", 0);
     for (int added = 0; added < kJobsBetweenKills; ++added, ++jobs)
-      cluster.apply(jobOfSeconds(jobs, 8 * kSecond + jobs * 3701 % (14 * kSecond)));
+      cluster.apply(jobOfSeconds(jobs, 14 * kSecond + jobs * 3701 % (14 * kSecond)));
     cluster.loop().runFor(1500 + kill * 677 % 2500);
     cluster.replica(leader).signal(SIGKILL);
     // This one began two kills ago, and is likely to be running.

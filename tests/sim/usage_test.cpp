@@ -57,6 +57,20 @@ TEST(Usage, CountsEachAttemptOnceFromLogsInEitherFormat) {
   EXPECT_EQ(json["total"]["gpuHours"].number(), 4);
 }
 
+TEST(Usage, CutsALogToAPeriodAndTotalsItByUserOrModel) {
+  Attempt mixed = hourLong("a", "red");
+  mixed.user = "al";
+  mixed.models = {{"A100", 1800}, {"H100", 5400}};
+  const std::string log = textLine(mixed) + textLine(hourLong("b", "red", kHour));
+  EXPECT_HAS(usageOf(log, "user").output, "\n<none>,1,2.000000,1.000000,0.000000,0.000000\nal,1,2.000000,");
+  EXPECT_HAS(usageOf(log, "model").output, "\nA100,1,0.500000,0.250000,0.000000,0.000000\nH100,0,1.500000,");
+  const Value middle =
+      askMuster({"usage", "--since", "1970-01-01T00:45:00Z", "--until", "1970-01-01T01:30:00Z"}, log)["total"];
+  EXPECT_EQ(middle["gpuHours"].number(), 1.5);
+  EXPECT_EQ(middle["attempts"].integer(), 1);
+  EXPECT_EQ(runMuster({"usage", "-f", "-", "--since", "1d", "--until", "2d"}, log).exitCode, 2);
+}
+
 TEST(Usage, SaysWhatItCannotRead) {
   const std::string line = textLine(hourLong("a", "red"));
   const RunResult cut = usageOf(line + line.substr(0, 100));

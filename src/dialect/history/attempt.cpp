@@ -111,7 +111,9 @@ Value encodeRecord(const Attempt& attempt) {
   addText(record, "jobUid", attempt.job.uid.view());
   addUse(record, "gpus", attempt.gpus);
   addUse(record, "tpus", attempt.tpus);
-  for (const auto& [model, seconds] : attempt.models) record.at("models").add(model.str(), toThousandths(seconds));
+  for (const auto& [model, seconds] : attempt.models) {
+    if (!model.empty() || attempt.models.size() > 1) record.at("models").add(model.str(), toThousandths(seconds));
+  }
   record.add("submitted", formatMicroTimestamp(attempt.submitted));
   addEnding(record, attempt);
   if (attempt.outcome == Attempt::Ending::Running) record.add("ended", formatMicroTimestamp(attempt.ended));

@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/strings.h"
+#include "dialect/core/job_annotations.h"
 #include "manifest/json.h"
 
 namespace muster::launch {
@@ -46,6 +47,8 @@ void Redactor::learnValues(const Value& value) {
   if (!value.isObject()) return;
   for (const manifest::Member& member : value.members()) {
     learnValues(member.value);
+    // A webhook's URL is its password.
+    if (member.key == dialect::kNotifyAnnotation && member.value.isText()) values_.emplace(member.value.text());
     if (!holdsVariables(member)) continue;
     for (const Value& variable : member.value.items()) {
       // The launcher puts the user's command there, which is worth showing.

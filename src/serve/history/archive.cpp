@@ -21,11 +21,10 @@ int64_t nextSerial(const std::deque<HistoryIndex::Page>& pages) { return pages.e
 
 }  // namespace
 
-Value boundedRecord(const Attempt& attempt) {
-  Value record = dialect::encodeRecord(attempt);
-  if (manifest::toJson(record).size() <= kMostRecordBytes) return record;
+std::string boundedLine(Value record) {
+  if (std::string line = manifest::toJson(record); line.size() <= kMostRecordBytes) return line;
   for (Value& pods : record.at("pods").editItems()) pods.at("shape") = Value::object({{"otherConstraints", true}});
-  return record;
+  return manifest::toJson(record);
 }
 
 HistoryArchive::HistoryArchive(const Value& head, Time now) : index(head.isNull() ? HistoryIndex{now} : indexIn(head)) {
@@ -39,7 +38,7 @@ HistoryArchive::HistoryArchive(const Value& head, Time now) : index(head.isNull(
 }
 
 void HistoryArchive::addAttempt(const Attempt& attempt) {
-  attempts_.push_back(manifest::toJson(boundedRecord(attempt)));
+  attempts_.push_back(boundedLine(dialect::encodeRecord(attempt)));
   attemptTimes_.push_back({attempt.started, attempt.ended});
 }
 

@@ -34,7 +34,7 @@ class HistoryArchive {
   std::map<TotalKey, dialect::UseRow> totals_;
 };
 
-// This is the attempt's record, less its pods' shapes if those are huge.
-manifest::Value boundedRecord(const dialect::Attempt& attempt);
+// This gives an attempt's record as a line, less its pods' shapes if those are huge.
+std::string boundedLine(manifest::Value record);
 
 }  // namespace muster::serve

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "manifest/json.h"
+#include "dialect/core/fields.h"
 
 namespace muster::serve {
 namespace {
@@ -39,10 +39,10 @@ Accelerators heldAround(const std::vector<HoldChange>& changes, Time time) {
   return held;
 }
 
-std::string runningLine(const Attempt& record, const Accelerators& held) {
-  Value line = boundedRecord(record);
+Value runningLine(const Attempt& record, const Accelerators& held) {
+  Value line = dialect::encodeRecord(record);
   line.add("heldThousandths", Value::object({{"gpus", held.gpus}, {"tpus", held.tpus}}));
-  return manifest::toJson(line);
+  return line;
 }
 
 }  // namespace
@@ -51,12 +51,12 @@ HistoryLedger::HistoryLedger(const Value& head, Time watchingSince, Time now)
     : archive_(head, now),
       takeover_(archive_.index.countedUntil),
       inheritedAll_(archive_.index.listsAllRunning),
-      watchingSince_(watchingSince),
       recordedUntil_(takeover_ - kEndsDifferBy) {
   forEachLine(head, HistoryPart::Running, [&](const Value& line) {
     const Attempt record = dialect::decodeRecord(line);
     const Value& held = line["heldThousandths"];
-    inherited_.emplace(keyOf(record), Inherited{record, {held["gpus"].integer(), held["tpus"].integer()}});
+    const Time soughtSince = std::max(dialect::decodeTime(line["soughtSince"], watchingSince), record.ended);
+    inherited_.emplace(keyOf(record), Inherited{record, {held["gpus"].integer(), held["tpus"].integer()}, soughtSince});
   });
   forEachLine(head, HistoryPart::Attempts, [&](const Value& line) {
     const Attempt record = dialect::decodeRecord(line);
@@ -80,7 +80,7 @@ bool HistoryLedger::advance(std::vector<AttemptProgress> progress, Time now) {
     // The last leader did not find it either, if its record is older than the head.
     if (now < giveUpAt_ && gone.record.ended >= takeover_) return false;
     Running running{.record = gone.record, .before = dialect::secondsOf(gone.record)};
-    const Time end = guessEnd(running, gone.held, gone.record.ended);
+    const Time end = guessEnd(running, gone.held, gone);
     Attempt record = recordOf(running, end);
     record.outcome = Attempt::Ending::Deleted;
     record.message = "its pods were deleted while muster was not running";
@@ -127,7 +127,7 @@ void HistoryLedger::take(AttemptProgress& progress, Time now) {
     const Accelerators found = heldAround(progress.changes, inherited->record.ended);
     const Accelerators lost{std::max<int64_t>(inherited->held.gpus - found.gpus, 0),
                             std::max<int64_t>(inherited->held.tpus - found.tpus, 0)};
-    if (lost != Accelerators() && watchingSince_ > takeover_) guessEnd(running, lost, inherited->record.ended);
+    if (lost != Accelerators() && inherited->soughtSince > inherited->record.ended) guessEnd(running, lost, *inherited);
   } else if (isNew && !inheritedAll_) {
     const dialect::DeviceSeconds all = dialect::secondsOf(record);
     for (size_t column = 0; column < all.size(); ++column)
@@ -180,12 +180,12 @@ void HistoryLedger::countBorrowed(Running& running, const std::array<double, 2>&
 }
 
 // These devices were given up at some time while no replica ran. This charges them, and returns until when.
-Time HistoryLedger::guessEnd(Running& running, const Accelerators& lost, Time lastSeen) {
-  const Time missed = std::max(lastSeen < takeover_ ? takeover_ : watchingSince_, lastSeen);
-  const Time end = lastSeen + std::min((missed - lastSeen) / 2, kLongestGuess);
+Time HistoryLedger::guessEnd(Running& running, const Accelerators& lost, const Inherited& last) {
+  const Time lastSeen = last.record.ended;
+  const Time end = lastSeen + std::min((last.soughtSince - lastSeen) / 2, kLongestGuess);
   const std::vector<Attempt::ModelTime>& models = running.record.models;
   count(running, {lastSeen, models.empty() ? Symbol() : models.front().model, lost}, end);
-  archive_.addGap({lastSeen, missed});
+  if (last.soughtSince > lastSeen) archive_.addGap({lastSeen, last.soughtSince});
   return end;
 }
 
@@ -219,12 +219,16 @@ void HistoryLedger::close(const Attempt& record) {
 
 std::vector<Value> HistoryLedger::layOut() {
   std::vector<std::string> lines;
-  for (const auto& [key, gone] : inherited_) lines.push_back(runningLine(gone.record, gone.held));
+  for (const auto& [key, gone] : inherited_) {
+    Value line = runningLine(gone.record, gone.held);
+    line.add("soughtSince", formatMicroTimestamp(gone.soughtSince));
+    lines.push_back(boundedLine(std::move(line)));
+  }
   for (const auto& [serial, running] : running_) {
     if (lines.size() >= kMostListed) break;
     Accelerators held;
     for (const auto& [model, ofModel] : running.held) addHeld(held, ofModel);
-    lines.push_back(runningLine(recordOf(running, countedUntil()), held));
+    lines.push_back(boundedLine(runningLine(recordOf(running, countedUntil()), held)));
   }
   archive_.index.listsAllRunning = lines.size() == inherited_.size() + running_.size();
   return archive_.layOut(lines);

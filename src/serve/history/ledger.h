@@ -40,6 +40,8 @@ class HistoryLedger {
   struct Inherited {
     Attempt record;
     dialect::Accelerators held;
+    // If it has gone, it went before a replica began to watch at this time.
+    Time soughtSince = 0;
   };
 
   static GangKey keyOf(const Attempt& attempt) { return {attempt.namespaceName, attempt.kind, attempt.name}; }
@@ -49,14 +51,13 @@ class HistoryLedger {
   bool isRecorded(const Attempt& attempt) const;
   void count(Running& running, const dialect::HoldChange& holding, Time until);
   void countBorrowed(Running& running, const std::array<double, 2>& more, Time at);
-  Time guessEnd(Running& running, const dialect::Accelerators& lost, Time lastSeen);
+  Time guessEnd(Running& running, const dialect::Accelerators& lost, const Inherited& last);
   void close(const Attempt& record);
 
   HistoryArchive archive_;
   // The last leader counted until then.
   const Time takeover_;
   const bool inheritedAll_;
-  const Time watchingSince_;
   // The last leader has recorded every attempt that ended before this.
   Time recordedUntil_ = 0;
   Time giveUpAt_ = kNever;
