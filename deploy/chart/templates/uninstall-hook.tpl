@@ -55,8 +55,7 @@ rules:
                 rolebindings, clusterroles, clusterrolebindings, flowschemas, prioritylevelconfigurations,
                 mutatingwebhookconfigurations, validatingwebhookconfigurations]
     resourceNames: [muster, muster-conversion, muster-lease, muster-webhook, muster-gpu-reservation, muster-settings,
-                    muster-view,
-                    muster-usage, muster-brakes, muster-take-over]
+                    muster-view, muster-edit, muster-usage, muster-brakes, muster-take-over]
     verbs: [get, delete]
   - {apiGroups: [""], resources: [configmaps], resourceNames: [muster-history], verbs: [get]}
   - {apiGroups: [""], resources: [secrets], resourceNames: [muster-webhook], verbs: [delete]}
