@@ -27,7 +27,7 @@ launch::ClusterOffer offerOfScheduler(launch::Session& session, const std::strin
   std::vector<launch::GpuModel> models;
   for (const Value& model : (*answer)["models"].items()) {
     models.push_back({std::string(model["label"].text()), std::string(model["model"].text()),
-                      std::string(model["resource"].text())});
+                      std::string(model["resource"].text()), model["mostPerNode"].integer()});
   }
   return {.hasMuster = true,
           .models = models,

@@ -77,6 +77,7 @@ TEST_F(LiveRun, EachAliasOfASkyPilotTaskReachesThePodOfThatNumber) {
     EXPECT_EQ(reached.output, fmt::format("sky-node-0-{0} {0}\n", rank)) << reached.errors;
   }
   EXPECT_TRUE(mentions(muster("run --gpus A100:8 -- true").errors, "no GPU model A100; it has NVIDIA-H100-PCIe"));
+  EXPECT_TRUE(mentions(muster("run --gpus 16 --dry-run -- true").errors, "no node has more than 8"));
   EXPECT_TRUE(succeeds(muster("run -f " + task), "sky-2\n"));
 }
 

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "base/error.h"
+#include "base/quantity.h"
 #include "base/shell.h"
 #include "base/strings.h"
 #include "base/text.h"
@@ -57,8 +58,12 @@ void readNodes(kube::Client& client, ClusterOffer& offer) {
     for (const model::Label& label : labels) keys.insert(label.key.str());
     const model::Label* named = dialect::findModel(labels);
     if (named == nullptr) continue;
-    const GpuModel found{named->key.str(), named->value.str(), acceleratorOf(node)};
-    if (std::ranges::count(models, found) == 0) models.push_back(found);
+    auto known = std::ranges::find_if(
+        models, [&](const GpuModel& it) { return it.label == named->key.view() && it.value == named->value.view(); });
+    if (known == models.end())
+      known = models.insert(known, {named->key.str(), named->value.str(), acceleratorOf(node)});
+    known->mostPerNode =
+        std::max(known->mostPerNode, parseQuantity(node["status"]["capacity"][known->resource].text()).value_or(0));
   }
   offer.models = models;
   offer.nodeLabels.emplace(keys.begin(), keys.end());
@@ -98,6 +103,14 @@ std::vector<GpuModel> modelsNamed(const std::string& typed, const ClusterOffer& 
       refuse("{} could be {} or {}; say which", shellQuoted(typed), chosen.front().value, model.value);
   }
   return chosen;
+}
+
+std::string shortageOfGpus(int count, const std::vector<GpuModel>& models) {
+  int64_t most = 0;
+  for (const GpuModel& model : models) most = std::max(most, model.mostPerNode);
+  if (most == 0 || count <= most) return "";
+  return fmt::format("warning: it asks for {} GPUs on each node, and no node has more than {}; --nodes spreads a job",
+                     count, most);
 }
 
 std::string usualGpuResource(const ClusterOffer& offer) {

@@ -13,8 +13,7 @@ struct GpuModel {
   std::string label;
   std::string value;
   std::string resource;
-
-  bool operator==(const GpuModel&) const = default;
+  int64_t mostPerNode = 0;
 };
 
 // What a job may ask of a cluster. A part is absent while it is unknown.
@@ -33,6 +32,8 @@ void readPriorityClasses(kube::Client& client, ClusterOffer& offer);
 // The model of that name, or else all that have each of its words: "a100" is not an A10, and "l4" is not an L40S.
 // Throws InputError that lists the models if there is none.
 std::vector<GpuModel> modelsNamed(const std::string& typed, const ClusterOffer& offer);
+// A warning if no node of today has that many of these models, or else empty.
+std::string shortageOfGpus(int count, const std::vector<GpuModel>& models);
 // The resource to ask for where no model is named.
 std::string usualGpuResource(const ClusterOffer& offer);
 // The label of that key, or the only one that ends in it, as "rack" does for "example.com/rack". Throws InputError.

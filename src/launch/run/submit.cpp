@@ -83,6 +83,9 @@ RunSite siteOfRun(Session& session, RunRequest& request, ClusterOffer& offer) {
   if (site.models.size() > 1)
     tell("note: each node may have any of " + joined(site.models, ", ", &GpuModel::value) +
          "; a full name chooses one");
+  const std::string shortage =
+      shortageOfGpus(request.gpus.count, site.models.empty() ? offer.models.value_or(site.models) : site.models);
+  if (!shortage.empty()) tell(shortage);
   site.gpuResource = site.models.empty() ? usualGpuResource(offer) : site.models.front().resource;
   if (!request.sameLabel.empty()) site.sameLabel = nodeLabelNamed(request.sameLabel, offer);
   if (const std::string& priority = request.common.priority; !priority.empty()) {
