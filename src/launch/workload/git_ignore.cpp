@@ -80,7 +80,8 @@ std::vector<std::string> pathsIgnoredByGit(const fs::path& folder) {
 std::vector<std::string> pathsIgnoredWith(const fs::path& folder, const fs::path& patterns) {
   const LentRepository lent(folder);
   std::vector<std::string> command = lent.options();
-  command.insert(command.end(), {"ls-files", "-z", "--others", "--ignored", "--directory", "--exclude-from=" + patterns.string()});
+  command.insert(command.end(),
+                 {"ls-files", "-z", "--others", "--ignored", "--directory", "--exclude-from=" + patterns.string()});
   const std::string listed = outputOfGit(folder, runGit(folder, command));
   std::vector<std::string> paths;
   for (const std::string_view path : split(listed, '\0')) {
