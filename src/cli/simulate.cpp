@@ -9,6 +9,7 @@
 #include "report/simulation_json.h"
 #include "report/table.h"
 #include "sim/replay.h"
+#include "sim/snapshot.h"
 
 namespace muster::cli {
 namespace {

@@ -7,6 +7,9 @@
 #include "serve/notices/courier.h"
 #include "serve/notices/destinations.h"
 #include "support/failures.h"
+#include "launch/inspect/redactor.h"
+#include "manifest/json.h"
+#include "manifest/yaml.h"
 
 namespace muster::test {
 namespace {
@@ -87,6 +90,13 @@ TEST(Notices, UsersTextStaysTextInChat) {
   const manifest::Value body = serve::noticeBody(notice);
   EXPECT_EQ(body["text"].text(), "`Job lab/a` was evicted: `'&lt;!channel&gt;' *x* &amp; &lt;https://x|y&gt;`");
   EXPECT_EQ(body["reason"].text(), notice.reason);
+}
+
+TEST(Notices, TheInspectorHidesTheUrl) {
+  const manifest::Value job = manifest::parseYaml(indexedJob("train", kNotify));
+  launch::Redactor redactor;
+  redactor.learn(job);
+  EXPECT_TRUE(mentions(manifest::toJson(redactor.object(job)), R"("muster.dev/notify":"[redacted]")"));
 }
 
 TEST(Destinations, OnlyTheAllowedOriginAndPathsBeneathItPass) {

@@ -49,6 +49,7 @@ StoredHistory historyOf(int days) {
   StoredHistory stored;
   for (int64_t day = 0; day < days; ++day) {
     std::vector<Attempt> attempts;
+    attempts.reserve(1000);
     for (int64_t index = 0; index < 1000; ++index)
       attempts.push_back(minuteLong(day * 1000 + index, kMidnight + day * serve::kHistoryDay + (index + 1) * kMinute));
     record(stored, attempts, kMidnight + (day + 1) * serve::kHistoryDay);
