@@ -48,7 +48,7 @@ QueueChoice parseQueue(const std::string& text) {
 
 QueueChoice chooseQueue(kube::Client& client, const std::string& space, const std::optional<std::string>& given) {
   if (!given) return usualQueueOf(client, space);
-  const QueueChoice typed = parseQueue(*given);
+  QueueChoice typed = parseQueue(*given);
   if (!typed.kai.empty() && askForQueue(client, kKaiVersion, typed.kai).notFound())
     refuse("KAI has no queue {}", typed.kai);
   if (!typed.volcano.empty() && askForQueue(client, kVolcanoVersion, typed.volcano).notFound())

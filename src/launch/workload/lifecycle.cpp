@@ -97,6 +97,7 @@ std::vector<FoundJob> objectsThatStop(kube::Client& client, const std::string& s
   if (workloads.empty()) workloads = workloadsListedAs(client, space, reference);
   if (workloads.empty()) failForNoWorkload(space, reference);
   std::vector<FoundJob> objects;
+  objects.reserve(workloads.size());
   for (Value& workload : workloads) objects.push_back({*resource, std::move(workload)});
   return objects;
 }
