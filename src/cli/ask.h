@@ -9,7 +9,7 @@ namespace muster::cli {
 // webhook, or may not be asked. Throws Error if the scheduler refuses the question.
 //
 // The topic "offers" gives {"models": [{"label", "model", "resource", "nodes", "mostPerNode"}], "nodeLabels",
-// "priorityClasses", "workloadPriorityClasses"}. A model's label is empty for nodes that name none.
+// "priorityClasses", "rationedClasses", "workloadPriorityClasses"}. A model's label is empty for nodes that name none.
 std::optional<manifest::Value> askScheduler(kube::Client& client, std::string_view namespaceName,
                                             std::string_view topic,
                                             const manifest::Value& parameters = manifest::Value::object());

@@ -82,6 +82,8 @@ struct GroupSpec {
   QueueName queue;
   // A PodGroup's own.
   Symbol priorityClass;
+  // A job's annotation names this one, which counts unless it is rationed.
+  Symbol annotatedPriorityClass;
   // In a KAI queue, the first of these that exists stands in for it. Elsewhere the pods' priority does.
   std::vector<Symbol> kaiPriorityClasses;
   std::optional<bool> preemptible;

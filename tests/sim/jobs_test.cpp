@@ -44,8 +44,9 @@ TEST(JobList, ShowsEveryKindOnceWithItsPlaceAndStart) {
       "JobSet", "set",
       "replicatedJobs: [{name: w, replicas: 2, template: {spec: {" + podTemplate({.gpus = 2, .runFor = "9h"}) + "}}}]");
   const std::string input =
-      gpuNode("n1", 8, "nvidia.com/gpu.product: NVIDIA-H100") + gpuNode("n2", 8, "nvidia.com/gpu.product: NVIDIA-H100") +
-      queueOfGpus(8) + jobSet + barePod("notebook") + workload("Deployment", "web", "replicas: 3") +
+      gpuNode("n1", 8, "nvidia.com/gpu.product: NVIDIA-H100") +
+      gpuNode("n2", 8, "nvidia.com/gpu.product: NVIDIA-H100") + queueOfGpus(8) + jobSet + barePod("notebook") +
+      workload("Deployment", "web", "replicas: 3") +
       ListedJob{.name = "a", .queue = "team", .annotations = "muster.dev/user: ada", .spec = limitOf(2)}.text() +
       ListedJob{.name = "b", .queue = "team", .annotations = "muster.dev/arrive-at: 10m", .spec = limitOf(3)}.text() +
       ListedJob{.name = "c", .queue = "team", .annotations = "muster.dev/arrive-at: 30m"}.text() +
@@ -57,10 +58,10 @@ TEST(JobList, ShowsEveryKindOnceWithItsPlaceAndStart) {
                                job["gpus"].integer(), job["state"].text(), job["place"].integer(),
                                job["expectedStartSeconds"].integer(-1)));
   }
-  EXPECT_EQ(rows, (Arguments{"Job a team 8 Running 0 -1", "Pod notebook default 1 Running 0 -1",
-                             "JobSet set default 4 Running 0 -1", "Deployment web default 3 Running 0 -1",
-                             "Job b team 8 Waiting 1 3600", "Job c team 8 Waiting 2 14400",
-                             "Job d team 8 Waiting 3 -1"}));
+  EXPECT_EQ(rows,
+            (Arguments{"Job a team 8 Running 0 -1", "Pod notebook default 1 Running 0 -1",
+                       "JobSet set default 4 Running 0 -1", "Deployment web default 3 Running 0 -1",
+                       "Job b team 8 Waiting 1 3600", "Job c team 8 Waiting 2 14400", "Job d team 8 Waiting 3 -1"}));
   EXPECT_EQ(listedJob(listing, "a")["model"].text(), "NVIDIA-H100");
   EXPECT_EQ(listedJob(listing, "a")["runSeconds"].integer(), 3600);
   EXPECT_EQ(listedJob(listing, "b")["reason"].text(), "quota");
@@ -85,7 +86,8 @@ TEST(JobList, FitsItsColumnsAndCutsNoName) {
   const std::string name(60, 'n');
   const std::string input =
       gpuNode("n1", 8, "nvidia.com/gpu.product: NVIDIA-H100-80GB-HBM3-of-a-very-special-kind") +
-      ListedJob{.name = name, .annotations = "muster.dev/user: \"Zoë \\e[31m-with-a-very-long-name@example.org\""}.text() +
+      ListedJob{.name = name, .annotations = "muster.dev/user: \"Zoë \\e[31m-with-a-very-long-name@example.org\""}
+          .text() +
       ListedJob{.name = "other", .podSpec = "nodeSelector: {example.org/a-long-label: absent}"}.text();
   const std::string table = runMuster({"jobs", "-f", "-"}, input).output;
   EXPECT_HAS(table, name);
@@ -97,10 +99,13 @@ TEST(JobList, ASweepHoldsItsRoomUntilItsLastTurn) {
   for (const std::string queue : {"", "team"}) {
     const std::string input =
         gpuNode("n1", 8) + queueOfGpus(8) +
-        ListedJob{.name = "sweep", .pods = 2, .gpus = 4, .queue = queue, .podSpec = limitOf(1), .completions = 10}.text() +
+        ListedJob{.name = "sweep", .pods = 2, .gpus = 4, .queue = queue, .podSpec = limitOf(1), .completions = 10}
+            .text() +
         ListedJob{.name = "next", .queue = queue, .annotations = "muster.dev/arrive-at: 10m"}.text();
-    const int64_t start = listedJob(askMuster({"jobs", "--actions", "allocate"}, input), "next")["expectedStartSeconds"].integer();
-    EXPECT_EQ(start, askMuster({"explain", "next", "--actions", "allocate"}, input)["expectedStartSeconds"].integer()) << queue;
+    const int64_t start =
+        listedJob(askMuster({"jobs", "--actions", "allocate"}, input), "next")["expectedStartSeconds"].integer();
+    EXPECT_EQ(start, askMuster({"explain", "next", "--actions", "allocate"}, input)["expectedStartSeconds"].integer())
+        << queue;
     EXPECT_EQ(start, (5 * 3600) - 600) << queue;
   }
 }
@@ -145,20 +150,50 @@ TEST(JobList, ABareNameMeansTheJobAndAClashListsTheChoices) {
   EXPECT_EQ(runMuster({"explain", "absent", "-f", "-"}, input).exitCode, 1);
 }
 
+TEST(PriorityAnnotation, CannotNameAClassThatAResourceQuotaRations) {
+  const std::string rationing =
+      "---\n{apiVersion: v1, kind: ResourceQuota, metadata: {name: q, namespace: other}, spec: {hard: {pods: 1}, "
+      "scopeSelector: {matchExpressions: [{scopeName: PriorityClass, operator: In, values: [top]}]}}}\n";
+  for (const std::string queue : {"", "team"}) {
+    const auto placeOf = [&](const std::string& named, const std::string& quota) {
+      const std::string input =
+          gpuNode("n1", 4) + queueOfGpus(8) + quota +
+          "---\n{apiVersion: scheduling.k8s.io/v1, kind: PriorityClass, metadata: {name: top}, value: 9}\n" +
+          ListedJob{.name = "first", .queue = queue}.text() +
+          ListedJob{.name = "eager",
+                    .queue = queue,
+                    .annotations = "muster.dev/arrive-at: 1m, muster.dev/priority-class: " + named}
+              .text();
+      return listedJob(askMuster({"jobs"}, input), "eager")["place"].integer();
+    };
+    EXPECT_EQ(placeOf("top", ""), 1) << queue;
+    EXPECT_EQ(placeOf("top", rationing), 2) << queue;
+    EXPECT_EQ(placeOf("system-node-critical", ""), 2) << queue;
+  }
+}
+
 TEST(After, AJobHoldsNothingUntilAllBeforeItHaveSucceeded) {
   for (const std::string queue : {"", "team"}) {
     for (const std::string spec : {"", "suspend: true"}) {
       const std::string input =
           gpuNode("n1", 8) + queueOfGpus(8) + ListedJob{.name = "short", .gpus = 1, .runFor = "10m"}.text() +
           ListedJob{.name = "long", .gpus = 1, .runFor = "1h"}.text() +
-          ListedJob{.name = "eval", .gpus = 6, .queue = queue, .annotations = "muster.dev/after: 'job/short, Job/long'",
-                    .spec = spec, .runFor = "1m"}.text() +
-          ListedJob{.name = "other", .gpus = 6, .queue = queue, .annotations = "muster.dev/arrive-at: 1m", .runFor = "5m"}.text();
+          ListedJob{.name = "eval",
+                    .gpus = 6,
+                    .queue = queue,
+                    .annotations = "muster.dev/after: 'job/short, Job/long'",
+                    .spec = spec,
+                    .runFor = "1m"}
+              .text() +
+          ListedJob{
+              .name = "other", .gpus = 6, .queue = queue, .annotations = "muster.dev/arrive-at: 1m", .runFor = "5m"}
+              .text();
       const Simulated run(input);
       EXPECT_EQ(run.times("bind", "other"), Times{60}) << queue << spec;
       EXPECT_EQ(run.times("bind", "eval"), Times{3600}) << queue << spec;
       EXPECT_EQ(listedJob(askMuster({"jobs", "--until", "20m"}, input), "eval")["reason"].text(), "after long");
-      EXPECT_HAS(std::string(askMuster({"explain", "eval", "--until", "20m"}, input)["message"].text()), "it waits for Job long");
+      EXPECT_HAS(std::string(askMuster({"explain", "eval", "--until", "20m"}, input)["message"].text()),
+                 "it waits for Job long");
     }
   }
 }

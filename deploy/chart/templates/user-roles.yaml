@@ -13,7 +13,8 @@ rules:
   - {apiGroups: [kueue.x-k8s.io], resources: [localqueues, workloads], verbs: *read}
   - {apiGroups: [scheduling.run.ai, scheduling.volcano.sh, scheduling.x-k8s.io], resources: [podgroups], verbs: *read}
 ---
-# Whoever could write a Workload or a LocalQueue could help themselves to quota, so these stay with administrators.
+# Whoever could write a Workload or a LocalQueue could help themselves to quota, and KAI's and Volcano's PodGroups can
+# name any priority. So those rights are an administrator's to give.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -21,4 +22,4 @@ metadata:
   labels: {rbac.authorization.k8s.io/aggregate-to-edit: "true"}
 rules:
   - {apiGroups: [jobset.x-k8s.io], resources: [jobsets], verbs: &write [create, update, patch, delete, deletecollection]}
-  - {apiGroups: [scheduling.run.ai, scheduling.volcano.sh, scheduling.x-k8s.io], resources: [podgroups], verbs: *write}
+  - {apiGroups: [scheduling.x-k8s.io], resources: [podgroups], verbs: *write}

@@ -39,7 +39,6 @@ class WorkloadPass {
 
   void attempt(void (WorkloadPass::*part)());
   bool hasJobUid() const { return !workload_["metadata"]["labels"][kueue::kJobUidLabel].isNull(); }
-  kueue::PriorityLookup priorityLookup() const;
   void readState() { kueue::readState(in_, moves_); }
   void explainState() { kueue::explainState(workload_, moves_); }
 
@@ -83,12 +82,6 @@ void WorkloadPass::attempt(void (WorkloadPass::*part)()) {
   }
 }
 
-kueue::PriorityLookup WorkloadPass::priorityLookup() const {
-  return [&known = in_.priorities](std::string_view name) {
-    return name.empty() ? known.globalDefault() : known.find(name);
-  };
-}
-
 void WorkloadPass::advance() {
   if (moves_.state == WorkloadState::Missing) return submitJob();
   if (moves_.state == WorkloadState::Finished) return tidyFinished();
@@ -127,7 +120,7 @@ void WorkloadPass::submitJob() {
   } else {
     Value made = kueue::workloadFor(*job_, facts_.name, config_);
     if (!queue.empty()) made.at("spec").add("queueName", queue);
-    kueue::setPriority(made.at("spec"), *job_, in_.catalog, priorityLookup());
+    kueue::setPriority(made.at("spec"), *job_, in_.catalog, in_.priorities);
     tellJob({"CreatedWorkload", "Created Workload: " + fullName()});
     write(Verb::Create, std::move(made));
   }
@@ -219,7 +212,7 @@ bool WorkloadPass::syncSpec() {
   Value after = workload_;
   if (dialect::isTrue(workload_, kueue::kDeactivationTarget)) after.at("spec").at("active") = false;
   moves_.notes.priorityRevision = kueue::followPriorityClass(after, in_.catalog, moves_.notes.priorityRevision);
-  if (job_ != nullptr) kueue::followJob(after, *job_, kueue::queueOf(*job_, facts_), in_.catalog, priorityLookup());
+  if (job_ != nullptr) kueue::followJob(after, *job_, kueue::queueOf(*job_, facts_), in_.catalog, in_.priorities);
   if (after == workload_) return false;
   if (moves_.obstacle.reason.empty()) moves_.obstacle = {"PendingEvaluation", "its job has changed"};
   return write(Verb::Patch, std::move(after));

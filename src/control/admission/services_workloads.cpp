@@ -97,16 +97,13 @@ TrackedWorkload* Services::ServicePass::keepWorkload(const Value& wanted, bool m
   const kueue::Catalog& catalog = services_.catalog_;
   const auto job = kueue::serviceAsJob(kind_, object_);
   const std::string_view queue = job->label(kueue::kQueueLabel);
-  const kueue::PriorityLookup lookUp = [&known = services_.context_.priorities](std::string_view name) {
-    return name.empty() ? known.globalDefault() : known.find(name);
-  };
   const std::string name(wanted["metadata"]["name"].text());
   TrackedWorkload* tracked = services_.index_.find({ref_.namespaceName, name});
   if (tracked == nullptr || !tracked->workload) {
     if (!mayCreate || catalog.isTerminating(ref_.namespaceName)) return nullptr;
     Value made = wanted;
     if (!queue.empty()) made.at("spec").add("queueName", queue);
-    kueue::setPriority(made.at("spec"), *job, catalog, lookUp);
+    kueue::setPriority(made.at("spec"), *job, catalog, services_.context_.priorities);
     writes.emplace_back(Create{{&workloadKind(), ref_.namespaceName, name}, std::move(made)});
     return nullptr;
   }
@@ -118,7 +115,7 @@ TrackedWorkload* Services::ServicePass::keepWorkload(const Value& wanted, bool m
     return nullptr;
   }
   Value after = before;
-  kueue::followJob(after, *job, queue, catalog, lookUp);
+  kueue::followJob(after, *job, queue, catalog, services_.context_.priorities);
   const Value& podSets = wanted["spec"]["podSets"];
   if (!kueue::holdsQuota(before) && mayCreate &&
       (!kueue::paysForTheSame(kind_, before, wanted) ||

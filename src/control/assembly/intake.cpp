@@ -70,8 +70,10 @@ void Controller::Parts::read(const ObjectRef& ref, const manifest::Value& object
       return queues.set(ref, kind.translator().decodeQueue(object, arrival), object["status"]);
     case Role::Topology:
       return topologies.directory().set(kind.dialect, ref.name, object);
-    case Role::NativeGroup:
     case Role::Admission:
+      if (kind.name == "ResourceQuota") priorities.setQuota(ref.namespaceName, ref.name, object);
+      return;
+    case Role::NativeGroup:
     case Role::Provisioning:
     case Role::Attachment:
       return;
@@ -152,8 +154,10 @@ void Controller::Parts::forget(const Kind& kind, const Symbol& namespaceName, st
       return queues.remove(dialect::queueId(kind.dialect, name));
     case Role::Topology:
       return topologies.directory().remove(kind.dialect, name);
-    case Role::NativeGroup:
     case Role::Admission:
+      if (kind.name == "ResourceQuota") priorities.setQuota(namespaceName, name, {});
+      return;
+    case Role::NativeGroup:
     case Role::Provisioning:
     case Role::Attachment:
       return;

@@ -38,6 +38,7 @@ class Overview {
   std::vector<ModelOffer> models() const;
   std::set<std::string> nodeLabelKeys() const;
   std::vector<std::string> podPriorityClasses() const;
+  bool isRationed(const Symbol& priorityClass) const { return context_.priorities.isRationed(priorityClass); }
   std::vector<std::string> workloadPriorityClasses() const;
 
   // This is the last question that can be asked. See forecastStarts().

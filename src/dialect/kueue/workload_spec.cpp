@@ -17,31 +17,31 @@ std::string_view workloadPriorityClassOf(const Value& workload) {
   return reference["kind"].text() == "WorkloadPriorityClass" ? reference["name"].text() : "";
 }
 
-void followPriorityLabel(Value& workload, const QueuedJob& job, const Catalog& catalog, const PriorityLookup& lookUp) {
+void followPriorityLabel(Value& workload, const QueuedJob& job, const Catalog& catalog, const Priorities& priorities) {
   const std::string_view current = workloadPriorityClassOf(workload);
   const std::string_view named = job.label(kPriorityClassLabel);
   if (named == current || (named.empty() && current == "default")) return;
   // While it holds quota, the server allows only a change from one WorkloadPriorityClass to another.
   if (holdsQuota(workload) && (current.empty() || !catalog.priorityClasses.contains(named))) return;
-  setPriority(workload.at("spec"), job, catalog, lookUp);
+  setPriority(workload.at("spec"), job, catalog, priorities);
 }
 
 // The result is null unless the job's annotation names a class that it may have. A WorkloadPriorityClass comes first.
-const PriorityClass* annotatedPriorityOf(const QueuedJob& job, const PriorityLookup& lookUp) {
+const PriorityClass* annotatedPriorityOf(const QueuedJob& job, const Priorities& priorities) {
   const std::string_view name = job.annotation(kPriorityAnnotation);
-  if (name.empty() || name.starts_with("system-") || !job.label(kPriorityClassLabel).empty()) return nullptr;
-  return lookUp(name);
+  if (name.empty() || priorities.isRationed(name) || !job.label(kPriorityClassLabel).empty()) return nullptr;
+  return priorities.find(name);
 }
 
 void followPriorityAnnotation(Value& workload, const QueuedJob& job, const Catalog& catalog,
-                              const PriorityLookup& lookUp) {
-  const PriorityClass* annotated = annotatedPriorityOf(job, lookUp);
+                              const Priorities& priorities) {
+  const PriorityClass* annotated = annotatedPriorityOf(job, priorities);
   if (annotated == nullptr) return;
   // While it holds quota, the server lets its number change, but not its class.
   if (holdsQuota(workload)) {
     workload.at("spec").at("priority") = annotated->value;
   } else {
-    setPriority(workload.at("spec"), job, catalog, lookUp);
+    setPriority(workload.at("spec"), job, catalog, priorities);
   }
 }
 
@@ -57,13 +57,13 @@ void dropOwningPods(Value& workload) {
 
 bool hasPrebuiltWorkload(const QueuedJob& job) { return !prebuiltNameOf(job.objects()[0]).empty(); }
 
-void setPriority(Value& spec, const QueuedJob& job, const Catalog& catalog, const PriorityLookup& lookUp) {
+void setPriority(Value& spec, const QueuedJob& job, const Catalog& catalog, const Priorities& priorities) {
   const auto set = [&](std::string_view group, std::string_view kind, std::string_view name, int64_t value) {
     spec.at("priority") = value;
     spec.erase("priorityClassRef");
     if (!name.empty()) spec.add("priorityClassRef", Value::object({{"group", group}, {"kind", kind}, {"name", name}}));
   };
-  if (const PriorityClass* annotated = annotatedPriorityOf(job, lookUp))
+  if (const PriorityClass* annotated = annotatedPriorityOf(job, priorities))
     return set("scheduling.k8s.io", "PriorityClass", job.annotation(kPriorityAnnotation), annotated->value);
   const std::string_view named = job.label(kPriorityClassLabel);
   const Listed* own = findByName(catalog.priorityClasses, named.empty() ? "default" : named);
@@ -72,7 +72,7 @@ void setPriority(Value& spec, const QueuedJob& job, const Catalog& catalog, cons
   }
   if (!named.empty()) throw MissingWorkloadPriorityClass(fmt::format("WorkloadPriorityClass \"{}\" not found", named));
   const std::string_view name = job.priorityClass();
-  const PriorityClass* ofPods = lookUp(name);
+  const PriorityClass* ofPods = name.empty() ? priorities.globalDefault() : priorities.find(name);
   if (ofPods == nullptr && !name.empty()) refuse("PriorityClass \"{}\" not found", name);
   set("scheduling.k8s.io", "PriorityClass", name, ofPods != nullptr ? ofPods->value : 0);
 }
@@ -86,10 +86,10 @@ uint64_t followPriorityClass(Value& workload, const Catalog& catalog, uint64_t r
 }
 
 void followJob(Value& workload, const QueuedJob& job, std::string_view queue, const Catalog& catalog,
-               const PriorityLookup& lookUp) {
+               const Priorities& priorities) {
   if (!hasPrebuiltWorkload(job)) {
-    followPriorityLabel(workload, job, catalog, lookUp);
-    followPriorityAnnotation(workload, job, catalog, lookUp);
+    followPriorityLabel(workload, job, catalog, priorities);
+    followPriorityAnnotation(workload, job, catalog, priorities);
   }
   // Until it is admitted again, the garbage collector must not take the Workload, and its backoff, with any pods.
   const bool outlastsItsPods = isGroupWorkload(workload) && isTrue(workload, kEvicted);

@@ -165,9 +165,7 @@ GroupSpec automaticGroupSpec(const Pod& pod, OwnerChain owners, const AutomaticG
   if (!hasSegments && !inherited.annotation(kSegmentSize).empty()) {
     spec.obstacle = "annotation kai.scheduler/segment-size is supported only on Kubeflow jobs and LeaderWorkerSets";
   }
-  // Kubernetes keeps its own two classes from most users, and so must this.
-  if (const auto name = inherited.annotation(kPriorityAnnotation); !name.starts_with("system-"))
-    spec.priorityClass = name;
+  spec.annotatedPriorityClass = inherited.annotation(kPriorityAnnotation);
   if (spec.queue.dialect == Dialect::Kai) {
     for (const std::string_view name :
          {inherited.label("priorityClassName"), labelOf(pod, "priorityClassName"),

@@ -17,6 +17,9 @@ namespace {
 // The result is null if no class that the group names exists.
 const PriorityClass* priorityClassOf(const GroupSpec& spec, bool inKaiQueue, const Priorities& priorities) {
   const PriorityClass* named = priorities.find(spec.priorityClass);
+  if (const PriorityClass* annotated = priorities.find(spec.annotatedPriorityClass);
+      annotated != nullptr && !priorities.isRationed(spec.annotatedPriorityClass))
+    return annotated;
   if (!inKaiQueue) return named;
   for (const Symbol& name : spec.kaiPriorityClasses) {
     if (named == nullptr) named = priorities.find(name);

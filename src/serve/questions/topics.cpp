@@ -105,7 +105,10 @@ class Respondent {
                                  {"nodes", offer.nodes},
                                  {"mostPerNode", offer.mostPerNode}}));
     }
+    std::vector<std::string> rationed = overview_.podPriorityClasses();
+    std::erase_if(rationed, [this](const std::string& name) { return !overview_.isRationed(name); });
     return finished(Value::object({{"models", std::move(models)},
+                                   {"rationedClasses", arrayOf(rationed)},
                                    {"nodeLabels", arrayOf(overview_.nodeLabelKeys())},
                                    {"priorityClasses", arrayOf(overview_.podPriorityClasses())},
                                    {"workloadPriorityClasses", arrayOf(overview_.workloadPriorityClasses())}}));
