@@ -33,7 +33,8 @@ launch::ClusterOffer offerOfScheduler(launch::Session& session, const std::strin
           .models = models,
           .nodeLabels = textsOfAnswer((*answer)["nodeLabels"]),
           .priorityClasses = textsOfAnswer((*answer)["priorityClasses"]),
-          .workloadPriorityClasses = textsOfAnswer((*answer)["workloadPriorityClasses"])};
+          .workloadPriorityClasses = textsOfAnswer((*answer)["workloadPriorityClasses"]),
+          .rationedClasses = textsOfAnswer((*answer)["rationedClasses"])};
 }
 
 void reportSubmission(kube::Client& client, const launch::FoundJob& job, FILE* file) {

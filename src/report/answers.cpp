@@ -198,6 +198,8 @@ std::string answerText(const sim::Answer& answer) {
   if (!answer.secondHand && !answer.membership.queue.empty()) {
     if (answer.membership.group != answer.object.name) table.add({"Group:", answer.membership.group});
     table.add({"Queue:", answer.membership.queue});
+    if (answer.queueing && answer.queueing->localQueue != answer.membership.queue)
+      table.add({"LocalQueue:", answer.queueing->localQueue});
   }
   if (answer.queueing && !answer.queueing->workload.empty() && answer.object.kind != &sim::workloadKind())
     table.add({"Workload:", answer.queueing->workload});

@@ -122,8 +122,8 @@ std::string prospectsText(const Value& job) {
   if (!start.isNull()) return printable(fmt::format("{}, and should start in {}.", place, spanIn(start)));
   if (!job["notBeforeSeconds"].isNull())
     return printable(fmt::format("{}, and should not start within {}.", place, spanIn(job["notBeforeSeconds"])));
-  return printable(fmt::format("{}. No declared time limit says when it starts; `muster explain {}` has more.", place,
-                               job["name"].text()));
+  return printable(fmt::format("{}, with no expected start: {}. `muster explain {}` has more.", place,
+                               job["message"].text(), job["name"].text()));
 }
 
 }  // namespace muster::report

@@ -166,6 +166,8 @@ FoundJob manifestOfRun(const RunRequest& request, const RunSite& site) {
     if (!text.empty()) metadata.at("annotations").at(key) = text;
   };
   annotate(dialect::kAfterAnnotation, site.after);
+  // Otherwise its time limit would run while it waits. The scheduler resumes it.
+  if (!site.after.empty()) job.object.at("spec").at("suspend") = true;
   annotate(dialect::kNotifyAnnotation, request.notify);
   annotate(kWorkdirAnnotation, joined(site.workdirSecrets, ","));
   annotate(kShellAnnotation, request.interactive ? "true" : "");

@@ -23,6 +23,8 @@ struct ClusterOffer {
   std::optional<std::vector<std::string>> nodeLabels;
   std::optional<std::vector<std::string>> priorityClasses;
   std::optional<std::vector<std::string>> workloadPriorityClasses;
+  // The scheduler lets no annotation name these PriorityClasses.
+  std::vector<std::string> rationedClasses;
 };
 
 // These fill in what is unknown, as far as the user may read it.

@@ -62,6 +62,8 @@ std::vector<PriorityPatch> patchesFor(kube::Client& client, const FoundJob& job,
     return {patchOfPodGroup(findJob(client, job.space(), "podgroup/" + group), priorityClass)};
   if (kind == PriorityKind::OfPods && !offer.hasMuster && !showsMuster(client))
     fail("only muster's scheduler can give a job another PriorityClass, and it does not answer");
+  if (kind == PriorityKind::OfPods && std::ranges::count(offer.rationedClasses, priorityClass) > 0)
+    fail("Kubernetes limits who may use {}, so only a new job can have it: submit one with --priority", priorityClass);
   if (!queued && namesDefaultScheduler(job))
     fail("the priority of {} cannot change: it is in no queue, and its pods are default-scheduler's", job.name());
   const dialect::JobKind* described = dialect::findJobKind(job.resource.apiVersion, job.resource.kind);

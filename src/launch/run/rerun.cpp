@@ -212,7 +212,11 @@ FoundJob rerunJob(kube::Client& client, const RerunRequest& request) {
   FoundJob copy{job.resource, copyOfJob(job, firstWorkloadOf(client, job), name)};
   const std::string after =
       afterAnnotationFor(client, request.space, request.after.empty() ? stillAwaitedBy(client, job) : request.after);
-  if (!after.empty()) copy.object.at("metadata").at("annotations").at(dialect::kAfterAnnotation) = after;
+  if (!after.empty()) {
+    copy.object.at("metadata").at("annotations").at(dialect::kAfterAnnotation) = after;
+    if (const auto* kind = dialect::findQueueableKind(job.resource.apiVersion, job.resource.kind))
+      dialect::editAt(copy.object, kind->suspend) = true;
+  }
   std::vector<Value> secrets = copyWorkdir(client, job, copy);
   return request.dryRun ? printJob(copy, secrets) : createJob(client, copy, std::move(secrets));
 }
