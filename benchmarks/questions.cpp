@@ -177,7 +177,7 @@ class Bench {
     fmt::print("Admissions a second: {:.1f} with no questions ({:.1f} to {:.1f}), and {:.1f} beside {} ({:.1f} to {:.1f})\n",
                medianOf(quiet), std::ranges::min(quiet), std::ranges::max(quiet), medianOf(asked), answers,
                std::ranges::min(asked), std::ranges::max(asked));
-    fmt::print("They are {:.1f}% slower.\n", 100 * slowdown);
+    fmt::print("That is a change of {:+.1f}%.\n", -100 * slowdown);
     return slowdown < 0.1;
   }
 
