@@ -23,20 +23,22 @@ const control::Kind* kindOfReference(const Value& reference) {
   return found == control::kinds().end() ? nullptr : &*found;
 }
 
-std::vector<Value> readObjects(kube::Client& client, const std::string& namespaceName, const Value& references) {
+// What the user may not read is left out, unless it is the first, which the question is about.
+std::vector<Value> readObjects(kube::Client& client, const sim::Target& target, const Value& references) {
   std::map<const control::Kind*, std::optional<kube::Resource>> resources{{nullptr, std::nullopt}};
   std::vector<std::string> paths;
   for (const Value& reference : references.items()) {
     const control::Kind* kind = kindOfReference(reference);
     if (!resources.contains(kind)) resources[kind] = sim::servedResource(client, *kind);
     if (const auto& resource = resources[kind])
-      paths.push_back(resource->path(namespaceName, reference["name"].text()));
+      paths.push_back(resource->path(target.namespaceName, reference["name"].text()));
   }
   std::vector<Value> objects(paths.size());
   client.sendAll(
       paths.size(), [&](size_t index) { return kube::Request::get(paths[index]); },
       [&](size_t index, const kube::Response& response) {
-        if (!response.notFound() && response.status != 403) objects[index] = response.value();
+        const bool isNeeded = index == 0 && target.kinds.size() == 1;
+        if (!response.notFound() && (response.status != 403 || isNeeded)) objects[index] = response.value();
       });
   std::erase(objects, Value());
   return objects;
@@ -85,7 +87,7 @@ bool loadJobAlone(ScenarioFlags& source, sim::Target& target) {
   if (!parts) return false;
   if (const control::Kind* kind = kindOfReference((*parts)["target"]))
     target = {{kind}, std::string((*parts)["target"]["name"].text()), target.namespaceName};
-  std::vector<Value> objects = readObjects(client, target.namespaceName, (*parts)["objects"]);
+  std::vector<Value> objects = readObjects(client, target, (*parts)["objects"]);
   // Events are slow to list, and a job without quota has no pods to be refused.
   const auto lacksQuota = [](const Value& object) {
     return object["kind"].text() == "Workload" && object["status"]["admission"].isNull();

@@ -16,6 +16,7 @@ namespace {
 using manifest::Value;
 
 constexpr Duration kJobsWatchInterval = 2 * kSecond;
+constexpr Duration kOwnForecastTime = 3 * kSecond;
 
 struct JobsFlags {
   ScenarioFlags source;
@@ -46,7 +47,8 @@ Value jobsIn(sim::Simulation& simulation, const JobsFlags& flags, const std::str
     job.message.clear();
   }
   const report::JobListing listing(std::move(jobs), flags.all);
-  return listing.value(overview.forecast(simulation.cluster().now(), listing.waitingGangs()));
+  const auto outOfTime = [end = steadyClock() + kOwnForecastTime] { return steadyClock() > end; };
+  return listing.value(overview.forecast(simulation.cluster().now(), listing.waitingGangs(), outOfTime));
 }
 
 Value jobsOfFiles(JobsFlags& flags) {

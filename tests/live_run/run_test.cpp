@@ -221,6 +221,11 @@ TEST_F(LiveRun, AWorkdirIsHiddenFromViewersAndNeverOutlastsItsJob) {
   EXPECT_TRUE(mentions(muster("run --name kept-2 -- true").errors, "there is a job named kept-2 already"));
 }
 
+TEST_F(LiveRun, ATimeLimitDoesNotRunWhileAJobWaitsForAnother) {
+  ASSERT_TRUE(succeeds(muster("run --name first --pod-annotation muster.dev/run-for=12s -- true")));
+  EXPECT_TRUE(succeeds(muster("run --after first --time-limit 8s --follow -- true"), "exited with code 0"));
+}
+
 TEST_F(LiveRun, FollowEndsWithAFailureOrATimeLimit) {
   addOnlyQueue(cluster, 8);
   const RunResult failed = muster(

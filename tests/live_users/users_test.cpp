@@ -54,6 +54,13 @@ struct UsersJob {
   }
 };
 
+Value jobNamed(std::string_view name, const Value& listing) {
+  for (const Value& job : listing["jobs"].items()) {
+    if (job["name"].text() == name) return job;
+  }
+  return {};
+}
+
 class Users : public testing::Test {
  protected:
   void SetUp() override {
@@ -80,13 +87,7 @@ class Users : public testing::Test {
     EXPECT_EQ(result.exitCode, 0) << result.errors;
     return result.exitCode == 0 ? manifest::parseJson(result.output) : Value();
   }
-  Value listed(std::string_view name) {
-    const Value listing = ask({"jobs", "-A", "--all"});
-    for (const Value& job : listing["jobs"].items()) {
-      if (job["name"].text() == name) return job;
-    }
-    return {};
-  }
+  Value listed(std::string_view name) { return jobNamed(name, ask({"jobs", "-A", "--all"})); }
   [[nodiscard]] bool reaches(std::string_view name, std::string_view state) {
     return cluster_.eventually([&] { return listed(name)["state"].text() == state; });
   }
@@ -154,6 +155,20 @@ TEST_F(Users, GetTheirOwnAnswersAndNoOtherNamespacesNames) {
   EXPECT_EQ(cluster_.kubectl({"get", "questions", "-A", "-o", "name"}).output, "");
   for (const char* resource : {"workloads.kueue.x-k8s.io", "localqueues.kueue.x-k8s.io"})
     EXPECT_NE(cluster_.kubectl({"auth", "can-i", "patch", resource, ada_}).exitCode, 0) << resource;
+}
+
+TEST_F(Users, SeeNoNamesInAQueueThatNamespacesShare) {
+  cluster_.kubectl({"create", "namespace", "strangers"});
+  for (const char* name : {"hidden-first", "hidden-second"}) {
+    cluster_.apply(UsersJob{.name = name, .space = "strangers", .pods = 2, .queued = false}.yaml());
+    cluster_.loop().runFor(kSecond);
+  }
+  ASSERT_EQ(create(UsersJob{.name = "train", .pods = 2, .queued = false}.yaml()).exitCode, 0);
+  ASSERT_TRUE(cluster_.eventually([&] { return listed("train")["place"].integer() == 2; }));
+  EXPECT_CONTAINS(cluster_.muster({"explain", "train"}).output, "strangers/hidden-second");
+  const std::string shown = cluster_.muster({"explain", "train", vic_}).output;
+  EXPECT_CONTAINS(shown, "a job of another namespace");
+  EXPECT_FALSE(shown.contains("strangers") || shown.contains("hidden")) << shown;
 }
 
 TEST_F(Users, GetALongListWhole) {
@@ -224,7 +239,7 @@ TEST_F(Users, CanChainJobsWhoseRecordsVanishAtOnce) {
 
   ASSERT_TRUE(cluster_.eventually([&] { return cluster_.kubectl({"get", "job/train"}).exitCode != 0; }));
   ASSERT_TRUE(reaches("train", "Succeeded"));
-  const Value past = ask({"jobs", "--all", "--mine", ada_})["jobs"].items()[0];
+  const Value past = jobNamed("train", ask({"jobs", "--all", "--mine", ada_}));
   EXPECT_EQ(fmt::format("{} {} {}", past["name"].text(), past["gpus"].integer(), past["deleted"].boolean()),
             "train 8 true");
   const Value answer = ask({"explain", "train", ada_});

@@ -10,6 +10,10 @@ rules:
   # A question changes nothing. Only a ClusterRoleBinding grants the second kind.
   - {apiGroups: [muster.dev], resources: [questions, clusterquestions], verbs: [create]}
   - {apiGroups: [jobset.x-k8s.io], resources: [jobsets], verbs: *read}
+  - {apiGroups: [kubeflow.org], resources: [pytorchjobs, tfjobs, xgboostjobs, jaxjobs, mpijobs], verbs: *read}
+  - {apiGroups: [trainer.kubeflow.org], resources: [trainjobs], verbs: *read}
+  - {apiGroups: [ray.io], resources: [rayclusters, rayjobs, rayservices], verbs: *read}
+  - {apiGroups: [leaderworkerset.x-k8s.io], resources: [leaderworkersets], verbs: *read}
   - {apiGroups: [kueue.x-k8s.io], resources: [localqueues, workloads], verbs: *read}
   - {apiGroups: [scheduling.run.ai, scheduling.volcano.sh, scheduling.x-k8s.io], resources: [podgroups], verbs: *read}
 ---
