@@ -38,10 +38,9 @@ class Bench {
   Bench(const std::string& folder, std::string muster, size_t waiting)
       : muster_(std::move(muster)), waiting_(waiting), cluster_(folder, Process::Lifetime::EndsWithParent, muster_) {
     const size_t gpus = (kTeams * kRunningEach) + (kJobsEachRound * ((2 * kRounds) + 1));
-    cluster_.start({.fleet = {.nodeCount = static_cast<int>((gpus / 8) + 1),
-                              .gpus = 8,
-                              .controller = fleet::ControllerKind::None},
-                    .controllerManager = false});
+    cluster_.start(
+        {.fleet = {.nodeCount = static_cast<int>((gpus / 8) + 1), .gpus = 8, .controller = fleet::ControllerKind::None},
+         .controllerManager = false});
     client_.emplace(loop_, kube::loadConfig(cluster_.kubeconfig()), kube::ClientOptions{.parallelism = 16});
   }
 
@@ -87,11 +86,11 @@ class Bench {
     const auto create = [&](const std::string& fields) {
       client_->create(manifest::parseYaml(fmt::format("{{apiVersion: kueue.x-k8s.io/v1beta2, {}}}", fields)));
     };
-    create(fmt::format(
-        "kind: ClusterQueue, metadata: {{name: {}}}, spec: {{namespaceSelector: {{}}, resourceGroups: [{{"
-        "coveredResources: [nvidia.com/gpu], flavors: [{{name: gpu, resources: [{{name: nvidia.com/gpu, "
-        "nominalQuota: {}}}]}}]}}]}}",
-        name, gpus));
+    create(
+        fmt::format("kind: ClusterQueue, metadata: {{name: {}}}, spec: {{namespaceSelector: {{}}, resourceGroups: [{{"
+                    "coveredResources: [nvidia.com/gpu], flavors: [{{name: gpu, resources: [{{name: nvidia.com/gpu, "
+                    "nominalQuota: {}}}]}}]}}]}}",
+                    name, gpus));
     create(fmt::format("kind: LocalQueue, metadata: {{name: {0}, namespace: {1}}}, spec: {{clusterQueue: {0}}}", name,
                        space));
   }
@@ -120,7 +119,8 @@ class Bench {
     };
     const kube::Watch workloads(*client_, {.resource = {"kueue.x-k8s.io/v1beta2", "Workload", "workloads"}},
                                 {.onChanged = onChanged});
-    client_->sendAll(total, [](size_t index) { return newJob("default", index, fmt::format("team-{}", index % kTeams)); });
+    client_->sendAll(total,
+                     [](size_t index) { return newJob("default", index, fmt::format("team-{}", index % kTeams)); });
     if (!loop_.runUntil([&] { return explained.size() == total; }, kPatience))
       fail("only {} Workloads have a status:\n{}", explained.size(), cluster_.logTail("scheduler"));
     // Their events are still being written.
@@ -156,8 +156,7 @@ class Bench {
     const auto onChanged = [&](const Value& job) {
       if (!job["spec"]["suspend"].boolean()) admitted.emplace(job["metadata"]["name"].text());
     };
-    const kube::Watch jobs(*client_, {.resource = kube::resources::jobs(), .space = "open"},
-                           {.onChanged = onChanged});
+    const kube::Watch jobs(*client_, {.resource = kube::resources::jobs(), .space = "open"}, {.onChanged = onChanged});
     admissionsPerSecond(admitted);
     std::vector<double> quiet;
     std::vector<double> asked;
@@ -174,9 +173,10 @@ class Bench {
       (asks ? asked : quiet).push_back(admissionsPerSecond(admitted));
     }
     const double slowdown = 1 - (medianOf(asked) / medianOf(quiet));
-    fmt::print("Admissions a second: {:.1f} with no questions ({:.1f} to {:.1f}), and {:.1f} beside {} ({:.1f} to {:.1f})\n",
-               medianOf(quiet), std::ranges::min(quiet), std::ranges::max(quiet), medianOf(asked), answers,
-               std::ranges::min(asked), std::ranges::max(asked));
+    fmt::print(
+        "Admissions a second: {:.1f} with no questions ({:.1f} to {:.1f}), and {:.1f} beside {} ({:.1f} to {:.1f})\n",
+        medianOf(quiet), std::ranges::min(quiet), std::ranges::max(quiet), medianOf(asked), answers,
+        std::ranges::min(asked), std::ranges::max(asked));
     fmt::print("That is a change of {:+.1f}%.\n", -100 * slowdown);
     return slowdown < 0.1;
   }

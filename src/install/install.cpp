@@ -94,7 +94,8 @@ void awaitRollout(kube::Client& client, Duration timeout) {
 }
 
 void extendUserRoles(kube::Client& client) {
-  manifest::forEachYamlObject(asset("deploy/chart/templates/user-roles.yaml"), [&](const Value& role) { applyObject(client, role); });
+  manifest::forEachYamlObject(asset("deploy/chart/templates/user-roles.yaml"),
+                              [&](const Value& role) { applyObject(client, role); });
 }
 
 std::string grantAccess(kube::Client& client) {

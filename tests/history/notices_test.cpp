@@ -1,15 +1,15 @@
 #include <future>
 
 #include "base/strings.h"
+#include "launch/inspect/redactor.h"
+#include "manifest/json.h"
+#include "manifest/yaml.h"
 #include "replica.h"
 #include "serve/http/http_server.h"
 #include "serve/notices/body.h"
 #include "serve/notices/courier.h"
 #include "serve/notices/destinations.h"
 #include "support/failures.h"
-#include "launch/inspect/redactor.h"
-#include "manifest/json.h"
-#include "manifest/yaml.h"
 
 namespace muster::test {
 namespace {

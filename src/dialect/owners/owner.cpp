@@ -44,7 +44,8 @@ Owner decodeOwner(const manifest::Value& object, std::string_view apiVersion, st
   if (const std::optional<JobEnd> end = certainEndOf(*owner.kind, object)) {
     owner.ended = true;
     const std::span<const manifest::Value> conditions = object["status"]["conditions"].items();
-    if (!conditions.empty()) owner.endedAt = parseTimestamp(conditions.back()["lastTransitionTime"].text()).value_or(kNever);
+    if (!conditions.empty())
+      owner.endedAt = parseTimestamp(conditions.back()["lastTransitionTime"].text()).value_or(kNever);
     if (!end->succeeded) owner.failure = end->reason.empty() ? "Failed" : end->reason;
   }
   owner.suspendable = owner.kind->suspendedToEvict && canBeSuspended(*owner.kind, object);

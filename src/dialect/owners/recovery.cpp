@@ -18,7 +18,8 @@ constexpr int kMostSpares = 1000;
 bool isAboutRecovery(std::string_view key) {
   if (!key.starts_with(kOwnPrefix)) return false;
   key.remove_prefix(kOwnPrefix.size());
-  return key.starts_with("checkpoint") || key.starts_with("replace-after") || key.starts_with("spares") || key.starts_with("start-up");
+  return key.starts_with("checkpoint") || key.starts_with("replace-after") || key.starts_with("spares") ||
+         key.starts_with("start-up");
 }
 
 // The first toleration that matches decides. The API server adds those for a silent node to a pod that has none.
