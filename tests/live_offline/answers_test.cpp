@@ -156,6 +156,8 @@ class LiveAnswers : public testing::Test {
         question.insert(question.end(), {"-f", snapshot});
         Value saved = ask(question);
         difference = fmt::format("live:  {}\nsaved: {}", manifest::toJson(live), manifest::toJson(saved));
+        // The scheduler gives the live answer, and a simulation the other.
+        if (live["source"] == "scheduler" && saved["source"] == "simulation") saved.at("source") = "scheduler";
         std::vector<double> liveSeconds;
         std::vector<double> savedSeconds;
         takeOutTimes(live, liveSeconds);

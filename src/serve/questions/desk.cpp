@@ -42,8 +42,7 @@ void writeAnswers(control::Controller& controller, const std::vector<Question>& 
       drafts.push_back(beginAnswer(overview, question));
       awaited.merge(drafts.back().awaited);
     } catch (const Error& error) {
-      const manifest::Value answer = manifest::Value::object({{"error", error.what()}});
-      drafts.push_back({.finish = [answer](const control::StartForecast&) { return answer; }});
+      drafts.push_back(finishedAnswer(manifest::Value::object({{"error", error.what()}})));
     }
   }
   const auto outOfTime = [soonest = processorTime() + kLeastForecastEffort,

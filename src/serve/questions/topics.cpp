@@ -26,10 +26,6 @@ Value encodeRef(const ObjectRef& ref) {
   return Value::object({{"group", ref.kind->group}, {"kind", ref.kind->name}, {"name", ref.name}});
 }
 
-DraftAnswer finished(Value answer) {
-  return {.finish = [answer = std::move(answer)](const control::StartForecast&) { return answer; }};
-}
-
 class Respondent {
  public:
   Respondent(const control::Overview& overview, const Question& question)
@@ -61,7 +57,7 @@ class Respondent {
     for (const ObjectRef& target : targets) {
       for (const ObjectRef& part : overview_.partsAround(target)) answer.at("objects").push(encodeRef(part));
     }
-    return finished(std::move(answer));
+    return finishedAnswer(std::move(answer));
   }
 
   DraftAnswer wait() const {
@@ -76,13 +72,13 @@ class Respondent {
     }
     if (place) answer.at("queue") = place->clusterQueue.empty() ? place->localQueue : place->clusterQueue;
     if (forAdmission ? !place || place->stage >= control::Queueing::Stage::Admitted : pod.empty())
-      return finished(std::move(answer));
+      return finishedAnswer(std::move(answer));
     const model::Advice advice = forAdmission ? place->advice : controller_.advise(namespaceName_, pod);
     answer.at("advice") = encodeAdvice(advice);
     const model::GangId gang = forAdmission ? place->gang : overview_.gangOf(namespaceName_, pod);
     const bool checking = forAdmission && place->stage == control::Queueing::Stage::Reserved;
     if (checking) answer.at("forecast") = report::kUpToChecks;
-    if (checking) return finished(std::move(answer));
+    if (checking) return finishedAnswer(std::move(answer));
     return {{gang}, [answer, gang, blocker = advice.explanation.blocker](const auto& forecast) {
               Value whole = answer;
               report::addExpectedStart(whole, forecast, gang, blocker);
@@ -93,7 +89,8 @@ class Respondent {
   DraftAnswer queues() const {
     const std::vector<model::QueueState> queues =
         namespaceName_.empty() ? controller_.queues() : overview_.queuesOf(namespaceName_);
-    return finished(Value::object({{"table", report::queueTable(queues)}, {"json", report::queuesValue(queues)}}));
+    return finishedAnswer(
+        Value::object({{"table", report::queueTable(queues)}, {"json", report::queuesValue(queues)}}));
   }
 
   DraftAnswer offers() const {
@@ -107,11 +104,11 @@ class Respondent {
     }
     std::vector<std::string> rationed = overview_.podPriorityClasses();
     std::erase_if(rationed, [this](const std::string& name) { return !overview_.isRationed(name); });
-    return finished(Value::object({{"models", std::move(models)},
-                                   {"rationedClasses", arrayOf(rationed)},
-                                   {"nodeLabels", arrayOf(overview_.nodeLabelKeys())},
-                                   {"priorityClasses", arrayOf(overview_.podPriorityClasses())},
-                                   {"workloadPriorityClasses", arrayOf(overview_.workloadPriorityClasses())}}));
+    return finishedAnswer(Value::object({{"models", std::move(models)},
+                                         {"rationedClasses", arrayOf(rationed)},
+                                         {"nodeLabels", arrayOf(overview_.nodeLabelKeys())},
+                                         {"priorityClasses", arrayOf(overview_.podPriorityClasses())},
+                                         {"workloadPriorityClasses", arrayOf(overview_.workloadPriorityClasses())}}));
   }
 
  private:
@@ -190,6 +187,10 @@ class Respondent {
 };
 
 }  // namespace
+
+DraftAnswer finishedAnswer(Value answer) {
+  return {.finish = [answer = std::move(answer)](const control::StartForecast&) { return answer; }};
+}
 
 DraftAnswer beginAnswer(const control::Overview& overview, const Question& question) {
   const Respondent respondent(overview, question);

@@ -12,6 +12,8 @@ struct DraftAnswer {
   std::function<manifest::Value(const control::StartForecast&)> finish;
 };
 
+// This is for an answer that needs no forecast.
+DraftAnswer finishedAnswer(manifest::Value answer);
 // Throws Error.
 DraftAnswer beginAnswer(const control::Overview& overview, const Question& question);
 
