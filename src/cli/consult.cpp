@@ -68,7 +68,8 @@ model::Advice decodeAdvice(const Value& value) {
 
 void takeAdvice(const Value& said, sim::Answer& answer) {
   answer.advice = decodeAdvice(said["advice"]);
-  answer.schedulerMessage = answer.advice.explanation.message;
+  // What the scheduler wrote on the object may name another namespace's job.
+  if (!said["seesAll"].boolean()) answer.schedulerMessage = answer.advice.explanation.message;
   answer.forecast = said["forecast"].text();
   if (!said["expectedStartSeconds"].isNull()) answer.expectedStart = said["expectedStartSeconds"].integer() * kSecond;
   if (!answer.advice.explanation.message.empty()) return;

@@ -92,7 +92,8 @@ void addExpectedStart(Value& value, const control::StartForecast& forecast, mode
                       model::Blocker blocker) {
   const auto start = forecast.starts.find(gang);
   const bool known = start != forecast.starts.end() && !forecast.checked.contains(gang);
-  value.add("expectedStartSeconds", known ? Value(wholeSeconds(start->second - forecast.from)) : Value());
+  value.add("expectedStartSeconds",
+            known ? Value(wholeSeconds(start->second - forecast.from + (kSecond / 2))) : Value());
   if (!known) value.add("forecast", whyNoStart(forecast, gang, blocker));
 }
 

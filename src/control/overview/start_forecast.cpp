@@ -120,12 +120,13 @@ class Foresight {
     const model::Workload& workload = engine_.workload(gang);
     if (!workload.grant) return;
     Time end = workload.grant->since + workload.timeLimit;
-    // A job that has restarted, or has run fewer pods at a time, outlasts the limit of its pods.
-    if (end < now_) {
-      for (const PodId id : podsOf_[gang]) {
-        const model::Pod& pod = engine_.pod(id);
-        if (pod.state == PodState::Bound && pod.timeLimit != kNever) end = std::max(end, pod.started + pod.timeLimit);
-      }
+    // The limit of its pods counts from their start, which may be long after its admission.
+    const bool overdue = end < now_;
+    for (const PodId id : podsOf_[gang]) {
+      const model::Pod& pod = engine_.pod(id);
+      if (pod.state != PodState::Bound || pod.timeLimit == kNever) continue;
+      if (overdue || pod.timeLimit == workload.timeLimit)
+        end = std::max(end, std::min(pod.started + pod.timeLimit, deadlineOf(id)));
     }
     if (workload.evicting) {
       end = now_;

@@ -75,6 +75,7 @@ class Respondent {
       return finishedAnswer(std::move(answer));
     const model::Advice advice = forAdmission ? place->advice : controller_.advise(namespaceName_, pod);
     answer.at("advice") = encodeAdvice(advice);
+    answer.at("seesAll") = seesAll_;
     const model::GangId gang = forAdmission ? place->gang : overview_.gangOf(namespaceName_, pod);
     const bool checking = forAdmission && place->stage == control::Queueing::Stage::Reserved;
     if (checking) answer.at("forecast") = report::kUpToChecks;
