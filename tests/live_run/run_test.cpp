@@ -157,6 +157,9 @@ TEST_F(LiveRun, APriorityChangesOutsideAQueueToo) {
 
 TEST_F(LiveRun, AnyJobIsFoundByItsBareName) {
   addOnlyQueue(cluster, 64);
+  // No stock role may write Volcano's PodGroups.
+  cluster.kubectl({"create", "role", "groups", "--verb=create,delete", "--resource=podgroups.scheduling.volcano.sh"});
+  cluster.kubectl({"create", "rolebinding", "groups", "--role=groups", "--user=edit-user"});
   addJob("name: batch, labels: {kueue.x-k8s.io/queue-name: lab}");
   addJob("name: twin");
   cluster.apply(R"(

@@ -15,7 +15,9 @@ rules:
   - {apiGroups: [ray.io], resources: [rayclusters, rayjobs, rayservices], verbs: *read}
   - {apiGroups: [leaderworkerset.x-k8s.io], resources: [leaderworkersets], verbs: *read}
   - {apiGroups: [kueue.x-k8s.io], resources: [localqueues, workloads], verbs: *read}
-  - {apiGroups: [scheduling.run.ai, scheduling.volcano.sh, scheduling.x-k8s.io], resources: [podgroups], verbs: *read}
+  - apiGroups: [scheduling.run.ai, scheduling.volcano.sh, scheduling.x-k8s.io, scheduling.k8s.io]
+    resources: [podgroups]
+    verbs: *read
 ---
 # Whoever could write a Workload or a LocalQueue could help themselves to quota, and KAI's and Volcano's PodGroups can
 # name any priority. So those rights are an administrator's to give.

@@ -1,6 +1,7 @@
 #include "control/overview/overview.h"
 
 #include <algorithm>
+#include <deque>
 
 #include "control/pods.h"
 #include "dialect/core/gpu_model.h"
@@ -19,7 +20,7 @@ std::vector<ObjectRef> Overview::jobsNamed(const Symbol& namespaceName, const st
 
 std::vector<ObjectRef> Overview::partsAround(const ObjectRef& object) const {
   const Symbol& namespaceName = object.namespaceName;
-  std::vector<ObjectRef> parts;
+  std::deque<ObjectRef> parts;
   std::set<std::pair<const Kind*, std::string>> listed;
   const auto add = [&](ObjectRef ref) {
     if (ref.kind != nullptr && listed.emplace(ref.kind, ref.name).second) parts.push_back(std::move(ref));
@@ -39,8 +40,8 @@ std::vector<ObjectRef> Overview::partsAround(const ObjectRef& object) const {
     });
   };
   add(object);
-  for (size_t next = 0; next < parts.size(); ++next) {
-    const ObjectRef part = parts[next];
+  for (size_t next = 0; next < parts.size();) {
+    const ObjectRef& part = parts[next++];
     if (const std::optional<Queueing> place = admission_.queueing(part, /*withAdvice=*/false)) {
       if (!place->workload.empty()) add({workloadKind, namespaceName, place->workload});
       add(place->job);
@@ -56,7 +57,7 @@ std::vector<ObjectRef> Overview::partsAround(const ObjectRef& object) const {
         add({&kindFor(Role::Pod), namespaceName, std::move(pod)});
     }
   }
-  return parts;
+  return {parts.begin(), parts.end()};
 }
 
 model::GangId Overview::gangOf(const Symbol& namespaceName, std::string_view pod) const {
