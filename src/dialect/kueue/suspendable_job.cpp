@@ -3,6 +3,7 @@
 #include <ranges>
 
 #include "base/error.h"
+#include "base/limits.h"
 #include "dialect/core/fields.h"
 #include "dialect/core/requests.h"
 #include "dialect/jobs/ray.h"
