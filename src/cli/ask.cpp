@@ -55,6 +55,12 @@ std::optional<Value> askScheduler(kube::Client& client, std::string_view namespa
   return std::nullopt;
 }
 
+std::vector<std::string> textsOfAnswer(const Value& list) {
+  std::vector<std::string> texts;
+  for (const Value& item : list.items()) texts.emplace_back(item.text());
+  return texts;
+}
+
 std::string describeProspects(kube::Client& client, std::string_view namespaceName, std::string_view kind,
                               std::string_view name) try {
   const Time deadline = steadyClock() + (3 * kSecond);

@@ -14,6 +14,9 @@ std::optional<manifest::Value> askScheduler(kube::Client& client, std::string_vi
                                             std::string_view topic,
                                             const manifest::Value& parameters = manifest::Value::object());
 
+// This reads a list of texts in an answer.
+std::vector<std::string> textsOfAnswer(const manifest::Value& list);
+
 // For a job that has just been made, this gives a sentence such as "It is number 3 in line in queue lab, and should
 // start in 1h50m." It waits a moment for the scheduler to look at the job, and is empty if no scheduler answers.
 std::string describeProspects(kube::Client& client, std::string_view namespaceName, std::string_view kind,

@@ -44,21 +44,15 @@ std::vector<Value> readObjects(kube::Client& client, const sim::Target& target, 
   return objects;
 }
 
-std::vector<std::string> textsIn(const Value& array) {
-  std::vector<std::string> texts;
-  for (const Value& text : array.items()) texts.emplace_back(text.text());
-  return texts;
-}
-
 model::Advice decodeAdvice(const Value& value) {
   model::Advice advice{.explanation = {.message = std::string(value["message"].text()),
                                        .podsNeeded = static_cast<int>(value["podsNeeded"].integer()),
                                        .podsThatFit = static_cast<int>(value["podsThatFit"].integer())},
-                       .ahead = textsIn(value["ahead"]),
+                       .ahead = textsOfAnswer(value["ahead"]),
                        .aheadCount = static_cast<int>(value["aheadCount"].integer()),
-                       .holders = textsIn(value["holders"]),
+                       .holders = textsOfAnswer(value["holders"]),
                        .holderCount = static_cast<int>(value["holderCount"].integer()),
-                       .suggestions = textsIn(value["suggestions"])};
+                       .suggestions = textsOfAnswer(value["suggestions"])};
   for (int number = 0; number <= static_cast<int>(model::Blocker::EvictionBrake); ++number) {
     const auto blocker = static_cast<model::Blocker>(number);
     if (model::nameOf(blocker) == value["blocker"].text()) advice.explanation.blocker = blocker;

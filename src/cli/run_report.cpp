@@ -7,17 +7,8 @@
 #include "launch/ranks/follow.h"
 
 namespace muster::cli {
-namespace {
 
 using manifest::Value;
-
-std::vector<std::string> textsOfAnswer(const Value& list) {
-  std::vector<std::string> texts;
-  for (const Value& item : list.items()) texts.emplace_back(item.text());
-  return texts;
-}
-
-}  // namespace
 
 launch::ClusterOffer offerOfScheduler(launch::Session& session, const std::string& space) {
   kube::Client* client = session.reader();
